@@ -1,0 +1,239 @@
+package span
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"unicode/utf8"
+	"unsafe"
+
+	"github.com/logplayer/logplayer/internal/limit"
+	"github.com/logplayer/logplayer/internal/wire"
+)
+
+// An Op is what a mutation does.
+type Op uint8
+
+// The ops. A store should reject one that it does not know.
+const (
+	OpPut Op = iota
+	OpDelete
+	OpAdd
+	OpTruncate
+)
+
+var opNames = [...]string{"put", "delete", "add", "truncate"}
+
+// String returns "put", "delete", "add" or "truncate".
+func (op Op) String() string {
+	if int(op) < len(opNames) {
+		return opNames[op]
+	}
+	return "op " + strconv.Itoa(int(op))
+}
+
+type placement uint8
+
+const (
+	byKey placement = iota
+	byNumber
+	everywhere
+)
+
+// A Mutation is one change to one table. The slices that it takes and returns are shared, not
+// copied, and must not be changed.
+type Mutation struct {
+	table     string
+	key       []byte // nil means no key
+	value     []byte
+	encoded   []byte // the whole field, if the mutation was read from an entry
+	partition uint64 // meaningful when placement is byNumber
+	ordinal   uint32
+	op        Op
+	placement placement
+}
+
+// NewMutation returns a mutation of any op. A nil key means no key.
+func NewMutation(op Op, table string, key, value []byte) Mutation {
+	return Mutation{op: op, table: table, key: key, value: value}
+}
+
+// Put returns a mutation that sets a key. With a nil key it adds a record that has none.
+func Put(table string, key, value []byte) Mutation { return NewMutation(OpPut, table, key, value) }
+
+// Delete returns a mutation that removes a key.
+func Delete(table string, key []byte) Mutation { return NewMutation(OpDelete, table, key, nil) }
+
+// Add returns a mutation that adds to the integer under a key. A missing key counts as 0.
+func Add(table string, key []byte, delta int64) Mutation {
+	return NewMutation(OpAdd, table, key, strconv.AppendInt(nil, delta, 10))
+}
+
+// Truncate returns a mutation that empties a table, in every partition.
+func Truncate(table string) Mutation { return NewMutation(OpTruncate, table, nil, nil) }
+
+// InPartition returns the mutation placed by the number p instead of by its key.
+func (m Mutation) InPartition(p uint64) Mutation {
+	m.placement, m.partition, m.encoded = byNumber, p, nil
+	return m
+}
+
+// InAllPartitions returns the mutation placed in every partition.
+func (m Mutation) InAllPartitions() Mutation {
+	m.placement, m.partition, m.encoded = everywhere, 0, nil
+	return m
+}
+
+// Op returns what the mutation does.
+func (m Mutation) Op() Op { return m.op }
+
+// Table returns the table's name.
+func (m Mutation) Table() string { return m.table }
+
+// Key returns the key, or nil if there is none. An empty key is not nil.
+func (m Mutation) Key() []byte { return m.key }
+
+// Value returns the value as the producer gave it.
+func (m Mutation) Value() []byte { return m.value }
+
+// Delta returns the integer that an add adds, and 0 for any other op.
+func (m Mutation) Delta() int64 {
+	if m.op != OpAdd {
+		return 0
+	}
+	delta, _ := strconv.ParseInt(string(m.value), 10, 64) // checked on the way into the log
+	return delta
+}
+
+// Partition returns the number given to InPartition, if any.
+func (m Mutation) Partition() (p uint64, ok bool) { return m.partition, m.placement == byNumber }
+
+// AllPartitions reports whether InAllPartitions placed the mutation.
+func (m Mutation) AllPartitions() bool { return m.placement == everywhere }
+
+// Ordinal returns the mutation's place in its whole entry, from 0, whatever the selector.
+func (m Mutation) Ordinal() int { return int(m.ordinal) }
+
+// check tells whether the log may take the mutation.
+func (m *Mutation) check() error {
+	switch {
+	case m.table == "":
+		return errors.New("it has no table")
+	case len(m.table) > limit.Name:
+		return fmt.Errorf("the table name has %d bytes, over the limit of %d", len(m.table), limit.Name)
+	case !utf8.ValidString(m.table):
+		return fmt.Errorf("the table name %q is not UTF-8", m.table)
+	case len(m.key) > limit.Key:
+		return fmt.Errorf("the key has %d bytes, over the limit of %s", len(m.key), limit.Size(limit.Key))
+	}
+	switch m.op {
+	case OpPut:
+	case OpDelete:
+		if m.key == nil && len(m.value) == 0 {
+			return errors.New("a delete needs a key")
+		}
+	case OpAdd:
+		if m.key == nil {
+			return errors.New("an add needs a key")
+		}
+		if _, err := strconv.ParseInt(string(m.value), 10, 64); err != nil {
+			return fmt.Errorf("an add needs a 64-bit integer as its value, not %.40q", m.value)
+		}
+	case OpTruncate:
+		if m.key != nil || len(m.value) > 0 || m.placement == byNumber {
+			return errors.New("a truncate takes no key, value or partition number")
+		}
+	default:
+		return fmt.Errorf("%v is not known", m.op)
+	}
+	return nil
+}
+
+const (
+	tagTable     = 1<<3 | wire.Bytes
+	tagOp        = 2<<3 | wire.Varint
+	tagKey       = 3<<3 | wire.Bytes
+	tagValue     = 4<<3 | wire.Bytes
+	tagPartition = 5<<3 | wire.Varint
+	tagAll       = 6<<3 | wire.Varint
+	tagOrdinal   = 7<<3 | wire.Varint
+)
+
+// decode fills m from the field that outer is at. A strict caller is taking data into the log,
+// and may not pass over a field that it does not know. Readers may, so that the log can grow some.
+func (m *Mutation) decode(outer *wire.Reader, strict bool) error {
+	*m = Mutation{encoded: outer.Field()}
+	r := wire.Read(outer.Bytes)
+	for r.Next() {
+		switch r.Tag {
+		case tagTable:
+			m.table = unsafe.String(unsafe.SliceData(r.Bytes), len(r.Bytes)) // the bytes are immutable
+		case tagOp:
+			m.op = Op(min(r.Uint, 255))
+		case tagKey:
+			m.key = r.Bytes
+		case tagValue:
+			m.value = r.Bytes
+		case tagPartition:
+			m.placement, m.partition = byNumber, r.Uint
+		case tagAll:
+			m.placement, m.partition = byKey, 0
+			if r.Uint != 0 {
+				m.placement = everywhere
+			}
+		case tagOrdinal:
+			m.ordinal = uint32(r.Uint)
+		default:
+			if strict {
+				return r.Unknown()
+			}
+		}
+	}
+	return r.Err()
+}
+
+// size returns the length of what appendTo writes after the field's head.
+func (m *Mutation) size() int {
+	size := wire.SizeBytes(len(m.table))
+	if m.op != OpPut {
+		size += wire.SizeVarint(uint64(m.op))
+	}
+	if m.key != nil {
+		size += wire.SizeBytes(len(m.key))
+	}
+	if len(m.value) > 0 {
+		size += wire.SizeBytes(len(m.value))
+	}
+	if m.placement != byKey {
+		size += wire.SizeVarint(m.partition)
+	}
+	if m.ordinal != 0 {
+		size += wire.SizeVarint(uint64(m.ordinal))
+	}
+	return size
+}
+
+// appendTo appends the mutation as a field of an entry.
+func (m *Mutation) appendTo(b []byte) []byte {
+	b = wire.AppendHead(b, wire.Mutation, m.size())
+	b = wire.AppendBytes(b, tagTable, m.table)
+	if m.op != OpPut {
+		b = wire.AppendVarint(b, tagOp, uint64(m.op))
+	}
+	if m.key != nil {
+		b = wire.AppendBytes(b, tagKey, m.key)
+	}
+	if len(m.value) > 0 {
+		b = wire.AppendBytes(b, tagValue, m.value)
+	}
+	switch m.placement {
+	case byNumber:
+		b = wire.AppendVarint(b, tagPartition, m.partition)
+	case everywhere:
+		b = wire.AppendVarint(b, tagAll, 1)
+	}
+	if m.ordinal != 0 {
+		b = wire.AppendVarint(b, tagOrdinal, uint64(m.ordinal))
+	}
+	return b
+}

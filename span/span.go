@@ -1,0 +1,114 @@
+// Package span holds the values that move from a log to a store, and the rule that makes their
+// delivery exactly once.
+//
+// A [Span] is a stretch of the log with every selected mutation in it. Only code that has just
+// read that stretch makes one. All other code may only join touching spans, cut one at an entry or
+// drop one, so a mistake in queueing can delay data but cannot lose or repeat it. [Judge] decides
+// what a span means to a store at a given [Position].
+//
+// Entries stay protobuf-encoded and are read through iterators. Their bytes are immutable, so a
+// store may keep the keys and values that it is given.
+package span
+
+import (
+	"fmt"
+	"iter"
+	"slices"
+
+	"github.com/logplayer/logplayer/internal/wire"
+)
+
+// A Span is every selected mutation after From, up to and including To, by entry. A span with no
+// entries is a progress marker.
+type Span struct {
+	from, to Position
+	entries  []byte // well-formed; indexes rise, within (from, to]
+}
+
+// Decode returns the span whose entries are the `entries` fields of a protobuf Span. It keeps
+// the bytes, which must not change afterwards.
+func Decode(from, to Position, entries []byte) (Span, error) {
+	if !from.IsEmpty() && (from.log != to.log || from.selector != to.selector) {
+		return Span{}, fmt.Errorf("a span cannot run from %v to %v", from, to)
+	}
+	last := from.index
+	var e Entry
+	r := wire.Read(entries)
+	for r.Next() {
+		if r.Tag != wire.SpanEntry {
+			return Span{}, r.Unknown()
+		}
+		e.decode(r.Bytes)
+		if err := e.check(); err != nil {
+			return Span{}, fmt.Errorf("the entry after %d: %w", last, err)
+		}
+		if e.index <= last || e.index > to.index {
+			return Span{}, fmt.Errorf("entry %d cannot follow %d in a span that ends at %d", e.index, last, to.index)
+		}
+		last = e.index
+	}
+	if err := r.Err(); err != nil {
+		return Span{}, err
+	}
+	return Span{from, to, entries}, nil
+}
+
+// From returns the position that a store must have to apply the span.
+func (s Span) From() Position { return s.from }
+
+// To returns the position that a store has after applying the span.
+func (s Span) To() Position { return s.to }
+
+// Bytes returns the entries in the form that Decode reads. It must not be changed.
+func (s Span) Bytes() []byte { return slices.Clip(s.entries) }
+
+// Entries yields the entries in order, without allocating.
+func (s Span) Entries() iter.Seq[Entry] {
+	return func(yield func(Entry) bool) {
+		var e Entry
+		for r := wire.Read(s.entries); r.Next(); {
+			e.decode(r.Bytes)
+			if !yield(e) {
+				return
+			}
+		}
+	}
+}
+
+// String describes the span for people.
+func (s Span) String() string { return fmt.Sprintf("(%d,%d]", s.from.index, s.to.index) }
+
+// Cut splits the span after its last entry whose index is at most the given one. If there is no
+// such entry, head runs from From to From and tail is the whole span.
+func (s Span) Cut(index uint64) (head, tail Span) {
+	at, size := s.from, 0
+	var e Entry
+	for r := wire.Read(s.entries); r.Next(); size += len(r.Field()) {
+		if e.decode(r.Bytes); e.index > index {
+			break
+		}
+		at = Position{s.to.log, e.timeline, e.index, s.to.selector}
+	}
+	return Span{s.from, at, s.entries[:size]}, Span{at, s.to, s.entries[size:]}
+}
+
+// Join returns one span for the first of the spans and as many of the following as touch, and
+// how many that is.
+func Join(spans []Span) (joined Span, n int) {
+	if len(spans) == 0 {
+		return Span{}, 0
+	}
+	joined = spans[0]
+	size := len(joined.entries)
+	for n = 1; n < len(spans) && spans[n].from == joined.to; n++ {
+		joined.to = spans[n].to
+		size += len(spans[n].entries)
+	}
+	if size > len(joined.entries) {
+		joined.entries = make([]byte, 0, size)
+		for _, s := range spans[:n] {
+			joined.entries = append(joined.entries, s.entries...)
+		}
+	}
+	return joined, n
+}

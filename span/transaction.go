@@ -1,0 +1,89 @@
+package span
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/logplayer/logplayer/internal/limit"
+	"github.com/logplayer/logplayer/internal/wire"
+)
+
+// A Transaction is the mutations of one entry to be: checked against the log's rules, numbered
+// and encoded. The zero Transaction has no mutations.
+type Transaction struct {
+	encoded []byte
+}
+
+// NewTransaction checks and copies the mutations.
+func NewTransaction(mutations ...Mutation) (Transaction, error) {
+	size := 0
+	for i, m := range mutations {
+		if err := m.check(); err != nil {
+			return Transaction{}, inMutation(i, err)
+		}
+		m.ordinal = uint32(i)
+		size += wire.SizeBytes(m.size())
+	}
+	if size > limit.Entry {
+		return Transaction{}, tooLarge(size)
+	}
+	b := make([]byte, 0, size)
+	for i, m := range mutations {
+		m.ordinal = uint32(i)
+		b = m.appendTo(b)
+	}
+	return Transaction{b}, nil
+}
+
+// DecodeTransaction checks the `mutations` fields of a protobuf Transaction. It keeps b, unless
+// it has to set the ordinals.
+func DecodeTransaction(b []byte) (Transaction, error) {
+	if len(b) > limit.Entry {
+		return Transaction{}, tooLarge(len(b))
+	}
+	var m Mutation
+	numbered := true
+	r := wire.Read(b)
+	for i := 0; r.Next(); i++ {
+		if r.Tag != wire.Mutation {
+			return Transaction{}, r.Unknown()
+		}
+		err := m.decode(&r, true)
+		if err == nil {
+			err = m.check()
+		}
+		if err != nil {
+			return Transaction{}, inMutation(i, err)
+		}
+		numbered = numbered && m.Ordinal() == i
+	}
+	if err := r.Err(); err != nil {
+		return Transaction{}, err
+	}
+	if !numbered {
+		if b = renumber(b); len(b) > limit.Entry {
+			return Transaction{}, tooLarge(len(b))
+		}
+	}
+	return Transaction{b}, nil
+}
+
+// Bytes returns the form that DecodeTransaction reads. It must not be changed.
+func (t Transaction) Bytes() []byte { return slices.Clip(t.encoded) }
+
+func renumber(mutations []byte) []byte {
+	b := make([]byte, 0, len(mutations)+len(mutations)/8)
+	var ordinal uint32
+	for m := range (Entry{mutations: mutations}).Mutations() {
+		m.ordinal = ordinal
+		b = m.appendTo(b)
+		ordinal++
+	}
+	return b
+}
+
+func inMutation(i int, err error) error { return fmt.Errorf("mutation %d: %w", i+1, err) }
+
+func tooLarge(size int) error {
+	return fmt.Errorf("the transaction has %d bytes, over the limit of %s for an entry", size, limit.Size(limit.Entry))
+}
