@@ -1,0 +1,145 @@
+package wal
+
+import (
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/logplayer/logplayer/internal/disk"
+	"github.com/logplayer/logplayer/internal/segment"
+)
+
+// A writer appends groups to the last segment.
+type writer struct {
+	file   disk.File
+	salt   uint32
+	start  int64 // where the summary ends
+	offset int64 // where the last group ends; everything before is durable
+	size   int64 // of the file; it holds zeros from offset on
+	ahead  int64 // how many zeros to write at a time
+}
+
+// Syncing a write that does not grow the file takes about half the time, since the file system
+// has nothing of its own to commit. So small groups are written over zeros that an earlier group
+// brought along. Large ones are not: that would double what the disk has to write.
+const smallGroup = 64 << 10
+
+var zeros [1 << 20]byte
+
+func (w *writer) append(group []byte) error {
+	end := w.offset + int64(len(group))
+	if _, err := w.file.WriteAt(group, w.offset); err != nil {
+		return err
+	}
+	if end > w.size {
+		w.size = end
+		if len(group) < smallGroup {
+			if _, err := w.file.WriteAt(zeros[:w.ahead], end); err != nil {
+				return err
+			}
+			w.size += w.ahead
+		}
+	}
+	if err := w.file.Sync(); err != nil {
+		return err
+	}
+	w.offset = end
+	return nil
+}
+
+// finish cuts the file after its last group.
+func (w *writer) finish() error {
+	if w.size == w.offset {
+		return nil
+	}
+	if err := w.file.Truncate(w.offset); err != nil {
+		return err
+	}
+	w.size = w.offset
+	return w.file.Sync()
+}
+
+func (l *Log) newWriter(file disk.File, salt uint32, start int64) writer {
+	ahead := min(int64(len(zeros)), l.segmentBytes/4)
+	return writer{file: file, salt: salt, start: start, offset: start, size: start, ahead: ahead}
+}
+
+// roll seals the last segment and starts the next. Its caller is the only writer.
+func (l *Log) roll() error {
+	if err := l.writer.finish(); err != nil {
+		return err
+	}
+	l.mu.Lock()
+	summary := segment.Summary{After: l.end(), Timelines: slices.Clone(l.timelines), Notes: maps.Clone(l.notes)}
+	for _, e := range l.segments {
+		summary.Sealed = append(summary.Sealed, e.Sealed)
+	}
+	header := segment.Header{LogID: l.id, Number: l.active().Number + 1, Salt: uint32(l.opts.Env.Random())}
+	l.mu.Unlock()
+
+	name, content := segment.Name(header.Number), segment.Start(header, summary)
+	if err := disk.Place(l.folder, name, content); err != nil {
+		return err
+	}
+	file, err := l.folder.Open(name)
+	if err != nil {
+		return err
+	}
+	sealed := l.writer.file
+	l.writer = l.newWriter(file, header.Salt, int64(len(content)))
+	if err := sealed.Close(); err != nil {
+		return err
+	}
+	l.mu.Lock()
+	l.sawSegment(header.Number, summary.After, l.writer.start)
+	l.mu.Unlock()
+	return l.writeHead(0)
+}
+
+// sawSegment takes note of a new last segment. It needs mu.
+func (l *Log) sawSegment(number, after uint64, size int64) {
+	l.segments = append(l.segments, &extent{Sealed: segment.Sealed{Number: number, After: after, Last: after, Size: size}})
+	l.bytes += size
+}
+
+// The headFile has a lock of its own, so that writing it does not hold up appends.
+type headFile struct {
+	mu      sync.Mutex // taken before Log.mu
+	file    disk.File
+	written segment.Head
+	failure error
+}
+
+// Mark records how far the log is durable. From then on, damage up to there is refused as
+// corruption instead of being cut as a torn write. Call it about once a second.
+func (l *Log) Mark() error {
+	if err := l.Info().Failure; err != nil {
+		return err
+	}
+	return l.stopOn(l.writeHead(0))
+}
+
+// writeHead brings the head file up to date. It gives up the segments before first.
+func (l *Log) writeHead(first uint64) error {
+	h := &l.head
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	l.mu.Lock()
+	head := segment.Head{LogID: l.id, First: max(first, h.written.First), Last: l.active().Number, Durable: l.active().Size}
+	l.mu.Unlock()
+	if h.failure == nil && head != h.written {
+		h.written, h.failure = head, disk.Write(h.file, head.Bytes(), 0)
+	}
+	return h.failure
+}
+
+// stopOn stops all writing if err is not nil.
+func (l *Log) stopOn(err error) error {
+	if err == nil {
+		return nil
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.fail(stopped(err))
+	return l.failure
+}
