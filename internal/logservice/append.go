@@ -1,0 +1,142 @@
+package logservice
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync/atomic"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/logplayer/logplayer/internal/notify"
+	"github.com/logplayer/logplayer/internal/rpc"
+	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
+)
+
+// pieceBytes is how much of a batch goes into the log at a time, unless one transaction is more.
+// It keeps groups, and so spans, within a little of the entry limit.
+const pieceBytes = 256 << 10
+
+// Append implements the call. One goroutine takes requests while this one syncs and acknowledges,
+// so what arrives during a sync shares the next.
+func (s *Server) Append(call pb.Log_AppendServer) error {
+	if s.embedded == nil {
+		return s.notHere()
+	}
+	ctx, end := context.WithCancelCause(call.Context())
+	defer end(nil)
+	stream, err := s.open(call, end)
+	if err != nil {
+		return toStatus(err)
+	}
+	defer stream.Close()
+
+	var latest atomic.Pointer[Receipt]
+	appended := notify.NewBell()
+	s.receivers.Go(func() { // gRPC lets it out of a receive only once this handler has returned
+		end(s.receive(ctx, call, stream, func(r Receipt) {
+			latest.Store(&r)
+			appended.Ring()
+		}))
+	})
+	for {
+		// What went in before a bad request is still acknowledged.
+		ended := appended.Wait(ctx)
+		if receipt := latest.Swap(nil); receipt != nil {
+			if err := s.acknowledge(call, *receipt); err != nil {
+				return toStatus(err)
+			}
+		}
+		if errors.Is(ended, io.EOF) {
+			return nil
+		} else if ended != nil {
+			return toStatus(ended)
+		}
+	}
+}
+
+func (s *Server) open(call pb.Log_AppendServer, end context.CancelCauseFunc) (*Stream, error) {
+	message, err := rpc.Receive(call)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	var request pb.AppendRequest
+	if proto.Unmarshal(message, &request) != nil || request.GetOpen() == nil {
+		return nil, invalid(errors.New("the first request of an append stream must be an open"))
+	}
+	open := request.GetOpen()
+	stream, err := s.embedded.OpenStream(open.GetProducer(), open.GetToken(), open.GetAcknowledged(), end)
+	if err != nil {
+		return nil, err
+	}
+	err = call.Send(&pb.AppendResponse{Step: &pb.AppendResponse_Opened{Opened: &pb.Opened{
+		Producer: stream.Name, Token: stream.Token, Number: stream.Number, Index: stream.Index, Checkpoint: stream.Checkpoint,
+	}}})
+	if err != nil {
+		stream.Close()
+	}
+	return stream, err
+}
+
+func (s *Server) acknowledge(call pb.Log_AppendServer, r Receipt) error {
+	if err := s.embedded.Sync(r); err != nil {
+		return err
+	}
+	return call.Send(&pb.AppendResponse{Step: &pb.AppendResponse_Acknowledgement{
+		Acknowledgement: &pb.Acknowledgement{Number: r.Number, Index: r.Index},
+	}})
+}
+
+// receive appends batches until the stream ends. A clean end is io.EOF.
+func (s *Server) receive(ctx context.Context, call pb.Log_AppendServer, stream *Stream, appended func(Receipt)) error {
+	for {
+		message, err := rpc.Receive(call)
+		if err != nil {
+			return err
+		}
+		batch, bad := rpc.ParseBatch(message)
+		if errors.Is(bad, rpc.ErrNoBatch) {
+			return finish(stream, message)
+		}
+		for len(batch.Transactions) > 0 {
+			var piece rpc.Batch
+			piece, batch = cut(batch)
+			err := s.embedded.untilRoom(ctx, func() error {
+				receipt, err := stream.Append(piece)
+				if err == nil {
+					appended(receipt)
+				}
+				return err
+			})
+			if err != nil {
+				return err
+			}
+		}
+		if bad != nil {
+			return invalid(bad)
+		}
+	}
+}
+
+func finish(stream *Stream, message []byte) error {
+	var request pb.AppendRequest
+	if proto.Unmarshal(message, &request) != nil || request.GetFinish() == nil {
+		return invalid(errors.New("after the open, a request must be a well-formed batch or a finish"))
+	}
+	if err := stream.Finish(); err != nil {
+		return err
+	}
+	return io.EOF
+}
+
+func cut(batch rpc.Batch) (piece, rest rpc.Batch) {
+	n, size := 0, 0
+	for _, t := range batch.Transactions {
+		if size += t.Size() + entryOverhead; size > pieceBytes && n > 0 {
+			break
+		}
+		n++
+	}
+	return rpc.Batch{First: batch.First, Transactions: batch.Transactions[:n]},
+		rpc.Batch{First: batch.First + uint64(n), Transactions: batch.Transactions[n:]}
+}

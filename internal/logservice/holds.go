@@ -1,0 +1,123 @@
+package logservice
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/logplayer/logplayer/internal/limit"
+	"github.com/logplayer/logplayer/internal/txlog"
+	"github.com/logplayer/logplayer/wal"
+)
+
+const (
+	maxHolds = 10_000
+	// fullWait is how long an append waits at a full log for the oldest hold to move.
+	fullWait = 10 * time.Second
+)
+
+// SetHolds implements txlog.Log. A hold may move back, as when its store was restored, but not
+// past the base.
+func (s *Service) SetHolds(_ context.Context, holds []txlog.Hold) error {
+	s.holdsMu.Lock()
+	defer s.holdsMu.Unlock()
+	base := s.log.Info().Base
+	next := maps.Clone(s.holds)
+	var notes []wal.Note
+	for _, h := range holds {
+		if err := limit.CheckName("hold", h.Name); err != nil {
+			return invalid(err)
+		}
+		old, exists := next[h.Name]
+		index := max(h.At.Index(), base.Index())
+		at, _ := s.log.At(index)
+		switch {
+		case h.Release && exists:
+			delete(next, h.Name)
+			notes = append(notes, wal.Note{Key: holdPrefix + h.Name})
+		case h.Release, h.At.IsEmpty() && exists:
+		case !h.At.IsEmpty() && (h.At.LogID() != base.LogID() || h.At.Index() == index && h.At.Under(0) != at):
+			return fmt.Errorf("hold %q at %v: %w", h.Name, h.At, wal.ErrNotOnLog)
+		case !exists || index != old:
+			next[h.Name] = index
+			notes = append(notes, wal.Note{Key: holdPrefix + h.Name, Value: binary.BigEndian.AppendUint64(nil, index)})
+		}
+	}
+	if len(next) > maxHolds {
+		return exhausted(fmt.Errorf("the log has reached its limit of %d holds", maxHolds))
+	}
+	if len(notes) == 0 {
+		return nil
+	}
+	if err := s.commit(notes...); err != nil {
+		return err
+	}
+	s.holds = next
+	s.holdsMoved.Broadcast()
+	return nil
+}
+
+func parseHold(b []byte) (uint64, error) {
+	if len(b) != 8 {
+		return 0, errors.New("it is not an index")
+	}
+	return binary.BigEndian.Uint64(b), nil
+}
+
+// held returns the lowest hold. It needs holdsMu.
+func (s *Service) held() uint64 {
+	held := uint64(math.MaxUint64)
+	for _, index := range s.holds {
+		held = min(held, index)
+	}
+	return held
+}
+
+func (s *Service) trim(room int64) error {
+	s.holdsMu.Lock()
+	defer s.holdsMu.Unlock()
+	return s.log.Trim(s.held(), room)
+}
+
+// untilRoom calls try until the log is not full. It gives up once neither the oldest hold nor
+// the base has moved for fullWait.
+func (s *Service) untilRoom(ctx context.Context, try func() error) error {
+	err := try()
+	for errors.Is(err, wal.ErrFull) {
+		s.holdsMu.Lock()
+		held, base := s.held(), s.log.Info().Base
+		s.holdsMu.Unlock()
+		if err = try(); errors.Is(err, wal.ErrFull) {
+			if err := s.awaitMove(ctx, func() bool { return s.held() != held || s.log.Info().Base != base }); err != nil {
+				return err
+			}
+		}
+	}
+	return err
+}
+
+func (s *Service) awaitMove(ctx context.Context, moved func() bool) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, fullWait, wal.ErrFull)
+	defer cancel()
+	s.holdsMu.Lock()
+	defer s.holdsMu.Unlock()
+	if err := s.holdsMoved.Wait(ctx, &s.holdsMu, moved); !errors.Is(err, wal.ErrFull) {
+		return err
+	}
+	held := s.held()
+	var holders []string
+	for _, name := range slices.Sorted(maps.Keys(s.holds)) {
+		if s.holds[name] == held && len(holders) < 10 {
+			holders = append(holders, fmt.Sprintf("%q at index %d", name, held))
+		}
+	}
+	return fmt.Errorf("%w at its limit of %s, and is held by %s. Let that catch up, raise log.max_bytes, "+
+		"or list it as a target with hold: false", wal.ErrFull, limit.Size(s.opts.MaxBytes), cmp.Or(strings.Join(holders, ", "), "nobody"))
+}

@@ -1,0 +1,90 @@
+package logservice
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	"github.com/logplayer/logplayer/internal/rpc"
+	"github.com/logplayer/logplayer/internal/txlog"
+	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
+	"github.com/logplayer/logplayer/span"
+)
+
+// A Server offers a log over gRPC. A daemon that plays a remote log passes reads on to it, so
+// that commands work against either daemon.
+type Server struct {
+	pb.UnimplementedLogServer
+	log       txlog.Log
+	embedded  *Service // nil if the log is remote
+	remoteURL string
+	receivers sync.WaitGroup
+}
+
+// NewServer offers an embedded log.
+func NewServer(s *Service) *Server { return &Server{log: s, embedded: s} }
+
+// NewRelay offers the reads of the remote log at the URL.
+func NewRelay(log txlog.Log, url string) *Server { return &Server{log: log, remoteURL: url} }
+
+// Wait waits for the goroutines of calls that have ended.
+func (s *Server) Wait() { s.receivers.Wait() }
+
+func (s *Server) notHere() error {
+	return conflict(fmt.Errorf("this daemon only plays the log at %s: producers must connect there", s.remoteURL))
+}
+
+// Read implements the call.
+func (s *Server) Read(request *pb.ReadRequest, stream pb.Log_ReadServer) error {
+	selectors := make([]span.Selector, len(request.GetSelectors()))
+	for i, selector := range request.GetSelectors() {
+		var err error
+		if selectors[i], err = rpc.ToSelector(selector); err != nil {
+			return invalid(err)
+		}
+	}
+	to := uint64(txlog.Follow)
+	if request.To != nil {
+		to = request.GetTo()
+	}
+	for read, err := range s.log.Read(stream.Context(), rpc.ToPosition(request.GetAfter()), to, selectors) {
+		if err == nil {
+			err = rpc.SendRead(stream, read)
+		}
+		if err != nil {
+			return toStatus(err)
+		}
+	}
+	return nil
+}
+
+// Describe implements the call.
+func (s *Server) Describe(ctx context.Context, request *pb.DescribeRequest) (*pb.DescribeResponse, error) {
+	d, err := s.log.Describe(ctx, request.GetIndex())
+	if err != nil {
+		return nil, toStatus(err)
+	}
+	response := &pb.DescribeResponse{Name: d.Name, Base: rpc.FromPosition(d.Base), End: rpc.FromPosition(d.End), WantedIndex: d.Wanted}
+	if !d.At.IsEmpty() {
+		response.At = rpc.FromPosition(d.At)
+	}
+	return response, nil
+}
+
+// GetProducer implements the call.
+func (s *Server) GetProducer(_ context.Context, request *pb.GetProducerRequest) (*pb.GetProducerResponse, error) {
+	if s.embedded == nil {
+		return nil, s.notHere()
+	}
+	p, err := s.embedded.Producer(request.GetProducer())
+	return &pb.GetProducerResponse{Number: p.Number, Index: p.Index, Checkpoint: p.Checkpoint}, toStatus(err)
+}
+
+// SetHolds implements the call.
+func (s *Server) SetHolds(ctx context.Context, request *pb.SetHoldsRequest) (*pb.SetHoldsResponse, error) {
+	var holds []txlog.Hold
+	for _, h := range request.GetHolds() {
+		holds = append(holds, txlog.Hold{Name: h.GetName(), At: rpc.ToPosition(h.GetPosition()), Release: h.GetRelease()})
+	}
+	return &pb.SetHoldsResponse{}, toStatus(s.log.SetHolds(ctx, holds))
+}

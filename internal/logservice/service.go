@@ -1,0 +1,181 @@
+// Package logservice is the layer above the log's storage: producers, holds and filtered reads,
+// and the gRPC service that offers them.
+package logservice
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"log/slog"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/logplayer/logplayer/internal/limit"
+	"github.com/logplayer/logplayer/internal/notify"
+	"github.com/logplayer/logplayer/internal/route"
+	"github.com/logplayer/logplayer/internal/txlog"
+	"github.com/logplayer/logplayer/span"
+	"github.com/logplayer/logplayer/wal"
+)
+
+// The keys of the log's notes.
+const (
+	nameKey        = "name"
+	producerPrefix = "producer/"
+	holdPrefix     = "hold/"
+)
+
+// A Service is an embedded log. It is a txlog.Log.
+type Service struct {
+	name   string
+	log    *wal.Log
+	opts   wal.Options
+	opened time.Time
+
+	// mu orders appends, so that producers' numbers reach the log as they were checked.
+	mu              sync.Mutex
+	producers       map[string]*producer
+	checkpointBytes int
+
+	// holdsMu is held through a change of holds and through a trim, so neither overtakes the other.
+	holdsMu    sync.Mutex
+	holds      map[string]uint64 // durable
+	holdsMoved notify.Cond
+}
+
+// Open opens the log. A log keeps the name that it was made with; an empty name accepts any.
+func Open(name string, opts wal.Options) (*Service, error) {
+	opts.MaxBytes = cmp.Or(opts.MaxBytes, limit.DefaultLog)
+	opts.Logger = cmp.Or(opts.Logger, slog.Default())
+	opts.Env = opts.Env.WithDefaults()
+	log, err := wal.Open(opts)
+	if err != nil {
+		return nil, err
+	}
+	s := &Service{log: log, opts: opts, opened: opts.Env.Now(), producers: map[string]*producer{}, holds: map[string]uint64{}}
+	if err := s.load(name); err != nil {
+		return nil, errors.Join(err, log.Close())
+	}
+	return s, nil
+}
+
+func (s *Service) load(name string) (err error) {
+	for key, value := range s.log.Notes() {
+		if name, ok := strings.CutPrefix(key, producerPrefix); ok {
+			p := new(producer)
+			p.record, err = parseRecord(value)
+			s.producers[name] = p
+			s.checkpointBytes += len(p.Checkpoint)
+		} else if name, ok := strings.CutPrefix(key, holdPrefix); ok {
+			s.holds[name], err = parseHold(value)
+		}
+		if err != nil {
+			return fmt.Errorf("the log's note %q: %w", key, err)
+		}
+	}
+	switch s.name = string(s.log.Note(nameKey)); {
+	case s.name == "":
+		s.name = cmp.Or(name, txlog.DefaultName)
+		return s.commit(wal.Note{Key: nameKey, Value: []byte(s.name)})
+	case name != "" && name != s.name:
+		return fmt.Errorf("the log in %s is named %q, not %q. Targets keep their position under its name, "+
+			"so a new one would deliver everything again. Set log.name back", s.opts.Dir, s.name, name)
+	}
+	return nil
+}
+
+func (s *Service) note(notes ...wal.Note) (wal.Ticket, error) {
+	return s.log.Append(nil, func(uint64) []wal.Note { return notes })
+}
+
+func (s *Service) commit(notes ...wal.Note) error {
+	ticket, err := s.note(notes...)
+	if err != nil {
+		return err
+	}
+	return s.log.Sync(ticket)
+}
+
+// Close closes the log.
+func (s *Service) Close() error { return s.log.Close() }
+
+// Info returns the state of the storage.
+func (s *Service) Info() wal.Info { return s.log.Info() }
+
+// Describe implements txlog.Log.
+func (s *Service) Describe(_ context.Context, index uint64) (txlog.Description, error) {
+	for {
+		at, found := s.log.At(index)
+		info := s.log.Info()
+		if within := info.Base.Index() <= index && index <= info.End.Index(); within == found {
+			return txlog.Description{Name: s.name, Base: info.Base, End: info.End, At: at, Wanted: info.Wanted}, nil
+		}
+	}
+}
+
+// Read implements txlog.Log.
+func (s *Service) Read(ctx context.Context, after span.Position, to uint64, selectors []span.Selector) iter.Seq2[span.Span, error] {
+	return func(yield func(span.Span, error) bool) {
+		if end := s.log.Info().End.Index(); to != txlog.Follow && to > end {
+			yield(span.Span{}, fmt.Errorf("%w: index %d is past its end at %d", wal.ErrNotOnLog, to, end))
+			return
+		}
+		cursor := s.log.Read(after)
+		defer cursor.Close()
+		filter := route.Filter(selectors)
+		for at := after.Index(); ; {
+			read, err := cursor.Next(to)
+			switch {
+			case errors.Is(err, io.EOF) && at >= to:
+				return
+			case errors.Is(err, io.EOF):
+				err = s.log.Await(ctx, at)
+			case err == nil:
+				if !yield(filter(read), nil) {
+					return
+				}
+				at, err = read.To().Index(), context.Cause(ctx)
+			}
+			if err != nil {
+				yield(span.Span{}, err)
+				return
+			}
+		}
+	}
+}
+
+// Run calls Tend once a second until ctx ends. A log that has failed stays readable, so the
+// failure is reported and does not end the daemon.
+func (s *Service) Run(ctx context.Context) {
+	ticker := time.NewTicker(time.Second)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		if err := s.Tend(); err != nil {
+			s.opts.Logger.Error("the log has failed", "error", err)
+			return
+		}
+	}
+}
+
+// Tend forgets expired producers, syncs what nobody waits for, marks the durable end and trims.
+func (s *Service) Tend() error {
+	if err := s.expireProducers(); err != nil {
+		return err
+	}
+	if err := s.commit(); err != nil {
+		return err
+	}
+	if err := s.log.Mark(); err != nil {
+		return err
+	}
+	return s.trim(0)
+}

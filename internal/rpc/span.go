@@ -1,0 +1,152 @@
+package rpc
+
+import (
+	"errors"
+
+	"github.com/logplayer/logplayer/internal/wire"
+	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
+	"github.com/logplayer/logplayer/span"
+)
+
+// FromPosition converts to the generated type.
+func FromPosition(p span.Position) *pb.Position {
+	return &pb.Position{LogId: p.LogID(), Timeline: p.Timeline(), Index: p.Index(), Selector: p.Selector()}
+}
+
+// ToPosition converts from the generated type.
+func ToPosition(p *pb.Position) span.Position {
+	return span.NewPosition(p.GetLogId(), p.GetTimeline(), p.GetIndex(), p.GetSelector())
+}
+
+// FromSelector converts to the generated type.
+func FromSelector(s span.Selector) *pb.Selector {
+	i, n := s.Partition()
+	return &pb.Selector{Tables: s.Tables(), Partition: i, Partitions: n}
+}
+
+// ToSelector converts from the generated type.
+func ToSelector(s *pb.Selector) (span.Selector, error) {
+	return span.NewSelector(s.GetTables(), s.GetPartition(), s.GetPartitions())
+}
+
+const (
+	tagLogID    = 1<<3 | wire.Fixed64
+	tagTimeline = 2<<3 | wire.Fixed64
+	tagIndex    = 3<<3 | wire.Varint
+	tagSelector = 4<<3 | wire.Fixed64
+
+	tagFrom = 1<<3 | wire.Bytes
+	tagTo   = 2<<3 | wire.Bytes
+
+	tagReadSpan = 1<<3 | wire.Bytes
+
+	tagDeliverNumber = 1<<3 | wire.Varint
+	tagDeliverLog    = 2<<3 | wire.Bytes
+	tagDeliverSpan   = 3<<3 | wire.Bytes
+
+	// spanHead is room for all of a message but its log name and entries.
+	spanHead = 128
+)
+
+func positionSize(p span.Position) int { return 3*9 + wire.SizeVarint(p.Index()) }
+
+func appendPosition(b []byte, tag wire.Tag, p span.Position) []byte {
+	b = wire.AppendHead(b, tag, positionSize(p))
+	b = wire.AppendFixed64(b, tagLogID, p.LogID())
+	b = wire.AppendFixed64(b, tagTimeline, p.Timeline())
+	b = wire.AppendVarint(b, tagIndex, p.Index())
+	return wire.AppendFixed64(b, tagSelector, p.Selector())
+}
+
+func parsePosition(b []byte) (span.Position, error) {
+	var log, timeline, index, selector uint64
+	r := wire.Read(b)
+	for r.Next() {
+		switch r.Tag {
+		case tagLogID:
+			log = r.Uint
+		case tagTimeline:
+			timeline = r.Uint
+		case tagIndex:
+			index = r.Uint
+		case tagSelector:
+			selector = r.Uint
+		}
+	}
+	return span.NewPosition(log, timeline, index, selector), r.Err()
+}
+
+// spanFrame ends a message with a span. Its entries are not copied.
+func spanFrame(head []byte, tag wire.Tag, s span.Span) frame {
+	size := wire.SizeBytes(positionSize(s.From())) + wire.SizeBytes(positionSize(s.To())) + len(s.Bytes())
+	head = wire.AppendHead(head, tag, size)
+	return frame{appendPosition(appendPosition(head, tagFrom, s.From()), tagTo, s.To()), s.Bytes()}
+}
+
+func parseSpan(b []byte) (s span.Span, err error) {
+	var from, to span.Position
+	var entries wire.Run
+	r := wire.Read(b)
+	for err == nil && r.Next() {
+		switch r.Tag {
+		case tagFrom:
+			from, err = parsePosition(r.Bytes)
+		case tagTo:
+			to, err = parsePosition(r.Bytes)
+		case wire.SpanEntry:
+			entries.Add(r.Field())
+		}
+	}
+	if err := errors.Join(err, r.Err()); err != nil {
+		return span.Span{}, err
+	}
+	return span.Decode(from, to, entries.Bytes)
+}
+
+// SendRead sends a ReadResponse.
+func SendRead(stream Stream, s span.Span) error {
+	return stream.SendMsg(spanFrame(make([]byte, 0, spanHead), tagReadSpan, s))
+}
+
+// ParseRead reads a ReadResponse.
+func ParseRead(message []byte) (span.Span, error) {
+	r := wire.Read(message)
+	for r.Next() {
+		if r.Tag == tagReadSpan {
+			return parseSpan(r.Bytes)
+		}
+	}
+	return span.Span{}, errors.Join(errors.New("the response has no span"), r.Err())
+}
+
+// A Delivery is a DeliverRequest. A Number of 0 means that there is no span.
+type Delivery struct {
+	Number uint64
+	Log    string
+	Span   span.Span
+}
+
+// SendDelivery sends a DeliverRequest.
+func SendDelivery(stream Stream, d Delivery) error {
+	head := wire.AppendBytes(make([]byte, 0, spanHead+len(d.Log)), tagDeliverLog, d.Log)
+	if d.Number == 0 {
+		return stream.SendMsg(frame{head})
+	}
+	return stream.SendMsg(spanFrame(wire.AppendVarint(head, tagDeliverNumber, d.Number), tagDeliverSpan, d.Span))
+}
+
+// ParseDelivery reads a DeliverRequest.
+func ParseDelivery(message []byte) (d Delivery, err error) {
+	r := wire.Read(message)
+	for err == nil && r.Next() {
+		switch r.Tag {
+		case tagDeliverNumber:
+			d.Number = r.Uint
+		case tagDeliverLog:
+			d.Log = string(r.Bytes)
+		case tagDeliverSpan:
+			d.Span, err = parseSpan(r.Bytes)
+		}
+	}
+	return d, errors.Join(err, r.Err())
+}

@@ -1,0 +1,74 @@
+// Package txlog says what readers need of a transaction log, wherever it is kept, and reaches
+// one that another daemon keeps.
+package txlog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"math"
+
+	"github.com/logplayer/logplayer/span"
+)
+
+// DefaultName is the name of a log that was given none.
+const DefaultName = "main"
+
+// Follow, as the end of a range, means to go on as the log grows.
+const Follow = math.MaxUint64
+
+// A Log shows only what is durable.
+type Log interface {
+	// Describe returns the log's present extent, and the position of the index.
+	Describe(ctx context.Context, index uint64) (Description, error)
+	// Read yields touching spans from the position to the index, with the mutations that any of
+	// the selectors takes, or all if there are none. It yields every entry or ends with an error.
+	Read(ctx context.Context, after span.Position, to uint64, selectors []span.Selector) iter.Seq2[span.Span, error]
+	// SetHolds makes the changes durably, all or none.
+	SetHolds(ctx context.Context, holds []Hold) error
+}
+
+// A Description is a log at one moment.
+type Description struct {
+	Name      string
+	Base, End span.Position
+	// At is the position of the index that was asked for. It is empty if that is not on the log.
+	At span.Position
+	// Wanted is an index that retention will soon want every hold to have reached.
+	Wanted uint64
+}
+
+// A Hold keeps the entries after a position from being trimmed.
+type Hold struct {
+	Name string
+	// At may be empty: a new hold then starts at the base, and one that exists stays.
+	At      span.Position
+	Release bool
+}
+
+// Check tells why a store at pos cannot go on with this log under the selector. The description
+// must have been asked for pos's index, after pos was read.
+func (d Description) Check(pos span.Position, selector uint64) error {
+	index := pos.Index()
+	switch {
+	case !pos.IsEmpty() && pos.LogID() != d.End.LogID():
+		return fmt.Errorf("it was fed by another log named %q (id %x; this one is %x). "+
+			"If the log was deleted and made again, bring back the old one, or %w", d.Name, pos.LogID(), d.End.LogID(), errStartOver)
+	case !pos.IsEmpty() && pos.Selector() != selector:
+		return fmt.Errorf("it was fed with other tables or another partition than it has now. "+
+			"Put them back as they were, or %w", errStartOver)
+	case index > d.End.Index():
+		return fmt.Errorf("it is at index %d, past the log's end at %d. "+
+			"If the log was restored from a backup, restore a later one, or %w", index, d.End.Index(), errStartOver)
+	case index < d.Base.Index():
+		return fmt.Errorf("it is at index %d, but the log now starts at %d. "+
+			"Restore its store from a copy that has reached index %d", index, d.Base.Index()+1, d.Base.Index())
+	case pos.Timeline() != d.At.Timeline():
+		return fmt.Errorf("its entry %d is not the one that the log has now, but from another timeline. "+
+			"If the log was restored from a backup, bring back the log that fed it, or %w", index, errStartOver)
+	}
+	return nil
+}
+
+var errStartOver = errors.New("give the target an empty store: logplayer shard --data NEW_FOLDER")
