@@ -1,0 +1,190 @@
+// Package health keeps one target connected: it connects, probes, suspends the target when it
+// fails and resumes it when it is back.
+package health
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/logplayer/logplayer/internal/notify"
+	"github.com/logplayer/logplayer/internal/retry"
+)
+
+const (
+	// A connection is probed after a whole period without progress. So one that is half open is
+	// suspended within two periods and basePatience.
+	period       = 2 * time.Second
+	basePatience = 5 * time.Second
+	maxPatience  = 5 * time.Minute
+	// A store that answers probes may take this many times the patience over one commit.
+	commitFactor = 6
+)
+
+// ErrHalt marks an error that needs a person. The target is still tried, at a steady pace.
+var ErrHalt = errors.New("halted")
+
+// A Connection is a target whose position has been read and checked.
+type Connection interface {
+	// Deliver delivers until something fails. It calls progressed whenever the position moves.
+	Deliver(ctx context.Context, progressed func()) error
+	// Probe reads the position from the store, and reports whether it has moved.
+	Probe(ctx context.Context) (moved bool, err error)
+	// Pending reports whether the target lacks anything.
+	Pending() bool
+	// Close is given the reason. No other method is running by then.
+	Close(cause error)
+}
+
+// A Report is the outcome of a try.
+type Report struct {
+	// Err is nil if the target is well. It wraps ErrHalt if the target is halted.
+	Err error
+	// Began is when the try began.
+	Began time.Time
+}
+
+// Options configure a Monitor.
+type Options struct {
+	// Connect makes a connection. The context covers only the connecting.
+	Connect func(ctx context.Context) (Connection, error)
+	// Report is called when the target becomes well, and after each failed try. Calls do not overlap.
+	Report func(Report)
+}
+
+// A Monitor looks after one target.
+type Monitor struct {
+	opts  Options
+	nudge notify.Bell
+
+	// patience is how long the store may leave a probe unanswered while it commits. It doubles
+	// each time that it runs out, so a store that is slow and not stuck gets through in the end.
+	patience time.Duration
+	// doubted means that the last try failed after connecting, so connecting proves nothing.
+	doubted bool
+}
+
+// New returns a Monitor.
+func New(opts Options) *Monitor {
+	return &Monitor{opts: opts, nudge: notify.NewBell(), patience: basePatience}
+}
+
+// Nudge cuts short the wait before the next try.
+func (m *Monitor) Nudge() { m.nudge.Ring() }
+
+// Run tries for ever, until ctx ends.
+func (m *Monitor) Run(ctx context.Context) {
+	var backoff retry.Backoff
+	for {
+		began := time.Now()
+		err := m.try(ctx, sync.OnceFunc(func() {
+			backoff = retry.Backoff{}
+			m.opts.Report(Report{Began: began})
+		}))
+		if ctx.Err() != nil {
+			return
+		}
+		m.opts.Report(Report{Err: err, Began: began})
+		wait := period
+		if !errors.Is(err, ErrHalt) {
+			wait = backoff.Next()
+		}
+		if retry.Sleep(ctx, wait, m.nudge) != nil {
+			return
+		}
+	}
+}
+
+// try makes one connection and returns why it ended.
+func (m *Monitor) try(ctx context.Context, well func()) error {
+	conn, err := within(ctx, basePatience, m.opts.Connect)
+	if err != nil {
+		m.doubted = false
+		return err
+	}
+	if !m.doubted || !conn.Pending() {
+		well()
+	}
+	m.doubted = true
+
+	var progress atomic.Bool
+	progressed := func() {
+		progress.Store(true)
+		well()
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return conn.Deliver(ctx, progressed) })
+	group.Go(func() error { return m.watch(ctx, conn, &progress, well) })
+	err = group.Wait()
+	conn.Close(err)
+	return err
+}
+
+// watch returns when the store behind a connection no longer works.
+func (m *Monitor) watch(ctx context.Context, conn Connection, progress *atomic.Bool, well func()) error {
+	waiting := time.Now() // since when the store has owed an answer
+	// The first wait is random, so that many targets are not probed at one instant.
+	for wait := rand.N(period); ; wait = period {
+		if err := retry.Sleep(ctx, wait, nil); err != nil {
+			return err
+		}
+		pending := conn.Pending()
+		moved := progress.Swap(false)
+		if !moved {
+			var err error
+			moved, err = m.probe(ctx, conn, pending)
+			if errors.Is(err, errSilent) && progress.Swap(false) {
+				moved, err = true, nil // the probe only waited behind commits
+			}
+			if err != nil {
+				return m.losePatience(err, pending)
+			}
+		}
+		switch waited := time.Since(waiting); {
+		case moved || !pending:
+			if moved && waited < basePatience {
+				m.patience = basePatience
+			}
+			waiting = time.Now()
+			well()
+		case waited > commitFactor*m.patience:
+			return m.losePatience(fmt.Errorf("%w to a delivery in %v", errSilent, commitFactor*m.patience), true)
+		}
+	}
+}
+
+func (m *Monitor) probe(ctx context.Context, conn Connection, pending bool) (bool, error) {
+	if pending {
+		return within(ctx, m.patience, conn.Probe)
+	}
+	return within(ctx, basePatience, conn.Probe)
+}
+
+func (m *Monitor) losePatience(err error, pending bool) error {
+	if pending && errors.Is(err, errSilent) {
+		m.patience = min(2*m.patience, maxPatience)
+	}
+	return err
+}
+
+var errSilent = errors.New("no answer")
+
+// within uses a timer and not a deadline, which gRPC would pass on, so that either end might be
+// the first to report it.
+func within[T any](ctx context.Context, limit time.Duration, f func(context.Context) (T, error)) (T, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	timer := time.AfterFunc(limit, func() { cancel(fmt.Errorf("%w in %v", errSilent, limit)) })
+	defer timer.Stop()
+	result, err := f(ctx)
+	if err != nil && ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	return result, err
+}

@@ -1,0 +1,165 @@
+package apply
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/logplayer/logplayer/internal/notify"
+	"github.com/logplayer/logplayer/span"
+)
+
+// A session takes no more spans once this many, or this many bytes of them, wait for a commit.
+const (
+	inboxBytes = 8 << 20
+	inboxSpans = 1024
+)
+
+// An Applier lets any number of players deliver to one store.
+type Applier struct {
+	store Store
+
+	mu        sync.Mutex
+	lanes     map[string]*lane // by log name, while it has sessions
+	committed notify.Cond
+	commits   uint64
+}
+
+// A lane makes the commits of one log serial.
+type lane struct {
+	turn      chan struct{}
+	committer Committer // belongs to whoever has the turn
+	sessions  map[*Session]bool
+}
+
+// New returns an Applier for the store.
+func New(store Store) *Applier { return &Applier{store: store, lanes: map[string]*lane{}} }
+
+// A Session is one player's stream of spans. Send and Receive may run side by side.
+type Session struct {
+	applier *Applier
+	lane    *lane
+
+	mu          sync.Mutex
+	changed     notify.Cond
+	inbox       []span.Span
+	bytes       int
+	number      uint64 // of the last span sent
+	wantsMarker bool
+	ended       error
+}
+
+// An Answer is a DeliverResponse.
+type Answer struct {
+	Number      uint64
+	Position    span.Position
+	Rejection   *Rejection
+	WantsMarker bool
+}
+
+// Open starts a session, which must be closed.
+func (a *Applier) Open(log string) *Session {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	l := a.lanes[log]
+	if l == nil {
+		l = &lane{turn: make(chan struct{}, 1), committer: Committer{Store: a.store, Log: log}, sessions: map[*Session]bool{}}
+		a.lanes[log] = l
+	}
+	s := &Session{applier: a, lane: l}
+	l.sessions[s] = true
+	return s
+}
+
+// Close ends the session. Receive must not be running.
+func (s *Session) Close() {
+	a := s.applier
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if delete(s.lane.sessions, s); len(s.lane.sessions) == 0 {
+		delete(a.lanes, s.lane.committer.Log)
+	}
+}
+
+// Send queues a span. It waits while the inbox is full.
+func (s *Session) Send(ctx context.Context, number uint64, sp span.Span) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.changed.Wait(ctx, &s.mu, func() bool { return s.bytes < inboxBytes && len(s.inbox) < inboxSpans }); err != nil {
+		return err
+	}
+	s.inbox, s.number = append(s.inbox, sp), number
+	s.bytes += len(sp.Bytes())
+	s.changed.Broadcast()
+	return nil
+}
+
+// End makes Receive return the error, once it has answered what was sent.
+func (s *Session) End(err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.ended = err
+	s.changed.Broadcast()
+}
+
+// Receive waits for spans, and commits as one group all that has arrived.
+func (s *Session) Receive(ctx context.Context) (Answer, error) {
+	s.mu.Lock()
+	err := s.changed.Wait(ctx, &s.mu, func() bool { return len(s.inbox) > 0 || s.wantsMarker || s.ended != nil })
+	spans, ended, answer := s.inbox, s.ended, Answer{WantsMarker: s.wantsMarker}
+	if len(spans) > 0 {
+		answer.Number = s.number
+	}
+	s.inbox, s.bytes, s.wantsMarker = nil, 0, false
+	s.changed.Broadcast()
+	s.mu.Unlock()
+	switch {
+	case err != nil:
+		return Answer{}, err
+	case len(spans) == 0:
+		return answer, ended
+	}
+
+	select {
+	case s.lane.turn <- struct{}{}:
+	case <-ctx.Done():
+		return Answer{}, context.Cause(ctx)
+	}
+	answer.Position, answer.Rejection, err = s.lane.committer.Commit(ctx, spans)
+	<-s.lane.turn
+
+	a := s.applier
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.commits++
+	a.committed.Broadcast()
+	return answer, err
+}
+
+// Logs returns the names of the logs that are being delivered.
+func (a *Applier) Logs() []string {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return slices.Sorted(maps.Keys(a.lanes))
+}
+
+// Prompt asks the log's players for a progress marker, since an idle store would otherwise not
+// hear for a minute that the log has moved. It returns after the next commit or a short while.
+func (a *Applier) Prompt(ctx context.Context, log string) {
+	ctx, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
+	defer cancel()
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if l := a.lanes[log]; l != nil {
+		for s := range l.sessions {
+			s.mu.Lock()
+			s.wantsMarker = true
+			s.changed.Broadcast()
+			s.mu.Unlock()
+		}
+	}
+	commits := a.commits
+	_ = a.committed.Wait(ctx, &a.mu, func() bool { return a.commits != commits }) // either way, the caller looks again
+}

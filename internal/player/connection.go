@@ -1,0 +1,162 @@
+package player
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/logplayer/logplayer/health"
+	"github.com/logplayer/logplayer/internal/apply"
+	"github.com/logplayer/logplayer/internal/target"
+	"github.com/logplayer/logplayer/span"
+	"github.com/logplayer/logplayer/targetqueue"
+)
+
+// A connection is a feed's link to its store. It is a health.Connection.
+type connection struct {
+	*feed
+	conn target.Conn
+}
+
+// A halt is an error that needs a person.
+type halt struct{ error }
+
+func (halt) Is(err error) bool { return err == health.ErrHalt }
+
+// A rejection is a halt that leaves the position in no doubt.
+type rejection struct{ halt }
+
+func (f *feed) connect(ctx context.Context) (health.Connection, error) {
+	conn, err := f.Store.Connect()
+	if err != nil {
+		return nil, err
+	}
+	c := connection{f, conn}
+	pos, err := conn.Position(ctx, f.run.logName)
+	if err == nil {
+		err = f.check(ctx, pos)
+	}
+	if err != nil {
+		c.Close(err)
+		return nil, err
+	}
+	f.change(func(q *targetqueue.Queue) {
+		q.Resume(pos)
+		f.checked, f.current = true, true
+	})
+	return c, nil
+}
+
+// check compares a position that was just read with the log as it is now.
+func (f *feed) check(ctx context.Context, pos span.Position) error {
+	log, err := f.run.describe(ctx, pos.Index())
+	if err != nil {
+		return fmt.Errorf("cannot check its position against the log: %w", err)
+	}
+	if err := log.Check(pos, f.Selector.Fingerprint()); err != nil {
+		f.change(func(*targetqueue.Queue) { f.checked, f.current = false, false })
+		return halt{err}
+	}
+	return nil
+}
+
+func (c connection) Close(cause error) {
+	_ = c.conn.Close() // it is of no more use either way
+	_, rejected := errors.AsType[rejection](cause)
+	c.change(func(q *targetqueue.Queue) {
+		q.Suspend()
+		c.current = c.current && rejected
+	})
+}
+
+func (c connection) Pending() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.queue.Status().Pending
+}
+
+func (c connection) Deliver(ctx context.Context, progressed func()) error {
+	group, ctx := errgroup.WithContext(ctx)
+	stream, err := c.conn.Deliver(ctx, c.run.logName)
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
+	group.Go(func() error { return c.run.recovery.Run(ctx, c.Selector, c.feed) })
+	group.Go(func() error { return c.send(ctx, stream) })
+	group.Go(func() error { return c.receive(ctx, stream, progressed) })
+	return group.Wait()
+}
+
+func (c connection) send(ctx context.Context, stream target.Stream) error {
+	for {
+		number, s, err := c.next(ctx)
+		if err != nil {
+			return err
+		}
+		if err := stream.Send(ctx, number, s); err != nil {
+			return err
+		}
+	}
+}
+
+func (c connection) receive(ctx context.Context, stream target.Stream, progressed func()) error {
+	for {
+		answer, err := stream.Receive(ctx)
+		if err != nil {
+			return err
+		}
+		if answer.WantsMarker {
+			c.run.fetcher.Mark(c.place)
+		}
+		switch {
+		case answer.Rejection != nil:
+			return c.rejected(ctx, answer)
+		case answer.Number != 0:
+			if err := c.take(ctx, answer.Number, answer.Position); err != nil {
+				return err
+			}
+			progressed()
+		}
+	}
+}
+
+func (c connection) rejected(ctx context.Context, answer apply.Answer) error {
+	if err := c.take(ctx, 0, answer.Position); err != nil {
+		return err
+	}
+	return rejection{halt{fmt.Errorf("it rejected entry %d: %s. It goes on once its store takes that entry. "+
+		"To see the entry: logplayer read --from %[1]d --to %[1]d", answer.Rejection.Index, answer.Rejection.Reason)}}
+}
+
+// take gives the queue a position from the store, checked unless the queue vouches for it.
+func (c connection) take(ctx context.Context, number uint64, pos span.Position) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.queue.Vouches(pos) {
+		c.mu.Unlock()
+		err := c.check(ctx, pos)
+		c.mu.Lock()
+		if h, ok := errors.AsType[halt](err); ok {
+			return h.error // the answer may be old, so a fresh connection decides whether to halt
+		} else if err != nil {
+			return err
+		}
+	}
+	defer c.changed()
+	return c.queue.Answer(number, pos)
+}
+
+func (c connection) Probe(ctx context.Context) (moved bool, err error) {
+	before, _ := c.stored()
+	pos, err := c.conn.Position(ctx, c.run.logName)
+	switch {
+	case err != nil || pos == before:
+		return false, err
+	case pos.Index() < before.Index():
+		return false, fmt.Errorf("its position went back from index %d to %d, as after a restore", before.Index(), pos.Index())
+	}
+	return true, c.take(ctx, 0, pos)
+}

@@ -1,0 +1,99 @@
+package bolt
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"go.etcd.io/bbolt"
+
+	"github.com/logplayer/logplayer/internal/kv"
+	"github.com/logplayer/logplayer/shard"
+	"github.com/logplayer/logplayer/span"
+)
+
+// A write is a put, delete or add that waits for its table to be flushed.
+type write struct {
+	key, value []byte
+	delta      int64
+	order      int
+	op         span.Op
+}
+
+// applySpan writes each table in key order. bbolt splits pages only when it commits, so keys in
+// any other order would take time that grows with the square of their number.
+func applySpan(tables *bbolt.Bucket, log string, s span.Span) error {
+	waiting := map[string][]write{}
+	for e := range s.Entries() {
+		for m := range e.Mutations() {
+			table, key := m.Table(), kv.Key(log, e, m)
+			switch {
+			case m.Op() == span.OpTruncate:
+				// Flushed first, so that whether an add is rejected does not depend on the grouping.
+				if err := flush(tables, table, waiting[table]); err != nil {
+					return err
+				}
+				delete(waiting, table)
+				if err := truncate(tables, table); err != nil {
+					return err
+				}
+			case m.Op() > span.OpTruncate:
+				return shard.Reject(fmt.Errorf("this shard does not know %v", m.Op()))
+			case key == nil:
+				return shard.Reject(fmt.Errorf("the %v in table %q has no key, which a key-value store needs", m.Op(), table))
+			default:
+				writes := waiting[table]
+				waiting[table] = append(writes, write{key, m.Value(), m.Delta(), len(writes), m.Op()})
+			}
+		}
+	}
+	for _, table := range slices.Sorted(maps.Keys(waiting)) {
+		if err := flush(tables, table, waiting[table]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func truncate(tables *bbolt.Bucket, table string) error {
+	if tables.Bucket([]byte(table)) == nil {
+		return nil
+	}
+	return tables.DeleteBucket([]byte(table))
+}
+
+func flush(tables *bbolt.Bucket, table string, writes []write) error {
+	if len(writes) == 0 {
+		return nil
+	}
+	bucket, err := tables.CreateBucketIfNotExists([]byte(table))
+	if err != nil {
+		return err
+	}
+	slices.SortFunc(writes, func(a, b write) int { return cmp.Or(bytes.Compare(a.key, b.key), a.order-b.order) })
+	key := []byte(keyPrefix)
+	for _, w := range writes {
+		key = append(key[:len(keyPrefix)], w.key...) // bbolt copies keys
+		switch w.op {
+		case span.OpDelete:
+			err = bucket.Delete(key)
+		case span.OpAdd:
+			sum, cause := kv.Add(bucket.Get(key), w.delta)
+			if cause != nil {
+				return shard.Reject(fmt.Errorf("cannot add %d to key %.80q of table %q: %w", w.delta, w.key, table, cause))
+			}
+			err = bucket.Put(key, sum)
+		default:
+			if w.value == nil {
+				w.value = []byte{} // until the commit, bbolt would show nil as a missing key
+			}
+			err = bucket.Put(key, w.value)
+		}
+		if err != nil {
+			return fmt.Errorf("table %q: %w", table, err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,174 @@
+// Package bolt is the reference shard: a key-value store on bbolt. docs/log-format.md lays out
+// its file.
+package bolt
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"sync"
+
+	"go.etcd.io/bbolt"
+
+	"github.com/logplayer/logplayer/internal/disk"
+	"github.com/logplayer/logplayer/shard"
+	"github.com/logplayer/logplayer/span"
+)
+
+const (
+	fileName = "shard.db"
+	format   = "1"
+
+	// Growing the memory map waits for every reader, so a slow dump would stop deliveries. Mapping
+	// this much from the start costs only address space.
+	mapBytes = min(1<<38, math.MaxInt/4)
+)
+
+var (
+	metaBucket      = []byte("meta")
+	formatKey       = []byte("format")
+	positionsBucket = []byte("positions")
+	tablesBucket    = []byte("tables")
+)
+
+// keyPrefix starts each stored key, because bbolt takes no empty one.
+const keyPrefix = "k"
+
+func storedKey(key []byte) []byte { return append([]byte(keyPrefix), key...) }
+
+// A Store is a shard.Store, a shard.Snapshotter and a shard.Getter.
+type Store struct {
+	folder disk.Folder
+	db     *bbolt.DB
+
+	// bbolt shows a commit to readers before its last sync, so Position waits for Apply.
+	mu sync.Mutex
+	// failure is a commit that failed. It may show in the file without being on disk.
+	failure error
+}
+
+// Open opens the store in a folder, or makes it.
+func Open(dir string) (*Store, error) {
+	if err := disk.Make(dir); err != nil {
+		return nil, err
+	}
+	folder, err := disk.Lock(dir)
+	if err != nil {
+		return nil, err
+	}
+	db, err := openFile(folder)
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("cannot open %s: %w", folder.Path(fileName), err), folder.Close())
+	}
+	return &Store{folder: folder, db: db}, nil
+}
+
+func openFile(folder disk.Folder) (*bbolt.DB, error) {
+	db, err := bbolt.Open(folder.Path(fileName), 0o600, &bbolt.Options{InitialMmapSize: mapBytes, FreelistType: bbolt.FreelistMapType})
+	if err != nil {
+		return nil, err
+	}
+	// Committing also makes durable whatever a killed process wrote and did not sync.
+	if err := errors.Join(db.Update(prepare), folder.Sync()); err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return db, nil
+}
+
+func prepare(tx *bbolt.Tx) error {
+	if meta := tx.Bucket(metaBucket); meta != nil {
+		if found := meta.Get(formatKey); string(found) != format {
+			return fmt.Errorf("it has format %q, and this release reads format %s. Use the release that wrote it", found, format)
+		}
+		return nil
+	}
+	for _, name := range [][]byte{metaBucket, positionsBucket, tablesBucket} {
+		if _, err := tx.CreateBucket(name); err != nil {
+			return err
+		}
+	}
+	return tx.Bucket(metaBucket).Put(formatKey, []byte(format))
+}
+
+// Close closes the store and unlocks its folder.
+func (s *Store) Close() error { return errors.Join(s.db.Close(), s.folder.Close()) }
+
+// Position implements shard.Store.
+func (s *Store) Position(_ context.Context, log string) (pos span.Position, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.failure != nil {
+		// Whichever state readers now see, a commit on top of it makes that one durable.
+		if s.failure = s.db.Update(prepare); s.failure != nil {
+			return span.Position{}, s.failure
+		}
+	}
+	err = s.db.View(func(tx *bbolt.Tx) error {
+		pos, err = span.ParsePosition(tx.Bucket(positionsBucket).Get([]byte(log)))
+		return err
+	})
+	return pos, err
+}
+
+// Apply implements shard.Store.
+func (s *Store) Apply(_ context.Context, log string, sp span.Span) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	committing := false
+	err := s.db.Update(func(tx *bbolt.Tx) error {
+		positions := tx.Bucket(positionsBucket)
+		pos, err := span.ParsePosition(positions.Get([]byte(log)))
+		if err != nil {
+			return err
+		}
+		if pos != sp.From() {
+			return shard.ErrMoved
+		}
+		if err := applySpan(tx.Bucket(tablesBucket), log, sp); err != nil {
+			return err
+		}
+		committing = true
+		return positions.Put([]byte(log), sp.To().Bytes())
+	})
+	if committing {
+		s.failure = err
+	}
+	return err
+}
+
+// Get implements shard.Getter.
+func (s *Store) Get(_ context.Context, table string, key []byte) (value []byte, found bool, err error) {
+	err = s.db.View(func(tx *bbolt.Tx) error {
+		if bucket := tx.Bucket(tablesBucket).Bucket([]byte(table)); bucket != nil {
+			value = bytes.Clone(bucket.Get(storedKey(key)))
+		}
+		return nil
+	})
+	return value, value != nil, err
+}
+
+// Snapshot implements shard.Snapshotter. Records come in order of table and key.
+func (s *Store) Snapshot(_ context.Context, begin func(map[string]span.Position) error, record func(table string, key, value []byte) error) error {
+	return s.db.View(func(tx *bbolt.Tx) error {
+		positions := map[string]span.Position{}
+		err := tx.Bucket(positionsBucket).ForEach(func(log, stored []byte) (err error) {
+			positions[string(log)], err = span.ParsePosition(stored)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		if err := begin(positions); err != nil {
+			return err
+		}
+		tables := tx.Bucket(tablesBucket)
+		return tables.ForEachBucket(func(name []byte) error {
+			table := string(name)
+			return tables.Bucket(name).ForEach(func(key, value []byte) error {
+				return record(table, key[len(keyPrefix):], value)
+			})
+		})
+	})
+}

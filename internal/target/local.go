@@ -1,0 +1,38 @@
+package target
+
+import (
+	"context"
+
+	"github.com/logplayer/logplayer/internal/apply"
+	"github.com/logplayer/logplayer/internal/shardserver"
+	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
+	"github.com/logplayer/logplayer/shard"
+)
+
+// Local returns a store that runs inside this process.
+func Local(store shard.Store, closeStore func() error) Store {
+	return local{localConn{store, apply.New(store)}, closeStore}
+}
+
+type local struct {
+	conn       localConn
+	closeStore func() error
+}
+
+func (l local) Connect() (Conn, error) { return l.conn, nil }
+func (l local) Close() error           { return l.closeStore() }
+
+type localConn struct {
+	shard.Store
+	applier *apply.Applier
+}
+
+func (c localConn) Deliver(_ context.Context, log string) (Stream, error) {
+	return c.applier.Open(log), nil
+}
+
+func (c localConn) Snapshot(ctx context.Context, send func(*pb.SnapshotResponse) error) error {
+	return shardserver.Snapshot(ctx, c.Store, send)
+}
+
+func (localConn) Close() error { return nil }

@@ -1,0 +1,91 @@
+package target
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"google.golang.org/grpc"
+
+	"github.com/logplayer/logplayer/internal/apply"
+	"github.com/logplayer/logplayer/internal/rpc"
+	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
+	"github.com/logplayer/logplayer/span"
+)
+
+// Remote returns the shard at an address. Each connection is a gRPC channel of its own, so
+// gRPC's backoff never adds to the player's, and a half-open socket is never used again.
+func Remote(addr string, options ...grpc.DialOption) Store { return remote{addr, options} }
+
+type remote struct {
+	addr    string
+	options []grpc.DialOption
+}
+
+func (r remote) Connect() (Conn, error) {
+	conn, err := rpc.Dial(r.addr, r.options...)
+	if err != nil {
+		return nil, err
+	}
+	return remoteConn{conn, pb.NewShardClient(conn)}, nil
+}
+
+func (remote) Close() error { return nil }
+
+type remoteConn struct {
+	io.Closer
+	client pb.ShardClient
+}
+
+func (c remoteConn) Position(ctx context.Context, log string) (span.Position, error) {
+	response, err := c.client.GetPosition(ctx, &pb.GetPositionRequest{LogName: log})
+	return rpc.ToPosition(response.GetPosition()), rpc.Plain(err)
+}
+
+func (c remoteConn) Deliver(ctx context.Context, log string) (Stream, error) {
+	call, err := c.client.Deliver(ctx)
+	if err != nil {
+		return nil, rpc.Plain(err)
+	}
+	stream := remoteStream{call, log}
+	return stream, stream.Send(ctx, 0, span.Span{})
+}
+
+func (c remoteConn) Snapshot(ctx context.Context, send func(*pb.SnapshotResponse) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	call, err := c.client.Snapshot(ctx, &pb.SnapshotRequest{})
+	if err != nil {
+		return rpc.Plain(err)
+	}
+	return rpc.Each(call, send)
+}
+
+type remoteStream struct {
+	call pb.Shard_DeliverClient
+	log  string
+}
+
+func (s remoteStream) Send(_ context.Context, number uint64, sp span.Span) error {
+	err := rpc.SendDelivery(s.call, rpc.Delivery{Number: number, Log: s.log, Span: sp})
+	if errors.Is(err, io.EOF) {
+		return nil // the stream has ended, and Receive will tell why
+	}
+	return rpc.Plain(err)
+}
+
+func (s remoteStream) Receive(context.Context) (apply.Answer, error) {
+	response, err := s.call.Recv()
+	if errors.Is(err, io.EOF) {
+		return apply.Answer{}, errors.New("the shard ended the stream")
+	} else if err != nil {
+		return apply.Answer{}, rpc.Plain(err)
+	}
+	answer := apply.Answer{Number: response.GetNumber(), Position: rpc.ToPosition(response.GetPosition()), WantsMarker: response.GetWantsMarker()}
+	if r := response.GetRejection(); r != nil {
+		answer.Rejection = &apply.Rejection{Index: r.GetIndex(), Reason: r.GetReason()}
+	}
+	return answer, nil
+}
+
+func (remoteStream) Close() {}

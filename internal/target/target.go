@@ -1,0 +1,72 @@
+// Package target reaches the stores that the player delivers to.
+package target
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"github.com/logplayer/logplayer/internal/apply"
+	"github.com/logplayer/logplayer/internal/rpc"
+	"github.com/logplayer/logplayer/internal/target/bolt"
+	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
+	"github.com/logplayer/logplayer/span"
+)
+
+// A Store is a target's store, near or far.
+type Store interface {
+	// Connect returns a connection that shares nothing with earlier ones.
+	Connect() (Conn, error)
+	Close() error
+}
+
+// A Conn is one connection to a store.
+type Conn interface {
+	Position(ctx context.Context, log string) (span.Position, error)
+	// Deliver opens a stream that lasts until ctx ends, and must be closed.
+	Deliver(ctx context.Context, log string) (Stream, error)
+	Snapshot(ctx context.Context, send func(*pb.SnapshotResponse) error) error
+	Close() error
+}
+
+// A Stream carries spans one way and answers the other. Send and Receive may run side by side.
+type Stream interface {
+	Send(ctx context.Context, number uint64, s span.Span) error
+	Receive(ctx context.Context) (apply.Answer, error)
+	Close()
+}
+
+// A URL says where a store is.
+type URL struct {
+	scheme, place string
+}
+
+// ParseURL reads grpc://HOST:PORT or bolt://DIR. A relative DIR starts at the given folder.
+func ParseURL(text, folder string) (URL, error) {
+	switch scheme, place, _ := strings.Cut(text, "://"); {
+	case scheme == "grpc":
+		place = strings.TrimSuffix(place, "/")
+		return URL{scheme, place}, rpc.CheckAddr(place)
+	case scheme == "bolt" && place != "":
+		if !filepath.IsAbs(place) {
+			place = filepath.Join(folder, place)
+		}
+		return URL{scheme, filepath.Clean(place)}, nil
+	}
+	return URL{}, fmt.Errorf("%q is not a target URL: expected grpc://HOST:PORT or bolt://DIR", text)
+}
+
+func (u URL) String() string { return u.scheme + "://" + u.place }
+
+// Open opens a store inside this process, or prepares to reach one outside.
+func (u URL) Open() (Store, error) {
+	if u.scheme == "grpc" {
+		return Remote(u.place), nil
+	}
+	store, err := bolt.Open(u.place)
+	if err != nil {
+		return nil, err
+	}
+	return Local(store, store.Close), nil
+}

@@ -1,0 +1,85 @@
+// Package recovery reads from the log exactly what a target has missed, at the target's pace.
+package recovery
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"runtime"
+
+	"github.com/logplayer/logplayer/span"
+	"github.com/logplayer/logplayer/targetqueue"
+)
+
+// A Log yields touching spans after a position, with the mutations that any selector takes.
+type Log interface {
+	Read(ctx context.Context, after span.Position, to uint64, selectors []span.Selector) iter.Seq2[span.Span, error]
+}
+
+// A Queue is one target's queue, with waits added.
+type Queue interface {
+	// Missing waits until a range is missing.
+	Missing(ctx context.Context) (targetqueue.Range, error)
+	// Push hands over the range's next span, and waits until there is room for another. It
+	// reports whether the range is still wanted.
+	Push(ctx context.Context, term uint64, s span.Span) (bool, error)
+}
+
+// Options configure a Recovery.
+type Options struct {
+	Log Log
+	// Readers is how many targets may be reading at one instant. They take turns span by span.
+	// The default leaves a processor to the live targets.
+	Readers int
+}
+
+// A Recovery serves all the targets of one log.
+type Recovery struct {
+	log   Log
+	turns chan struct{}
+}
+
+// New returns a Recovery.
+func New(opts Options) *Recovery {
+	if opts.Readers == 0 {
+		opts.Readers = max(1, runtime.GOMAXPROCS(0)-1)
+	}
+	return &Recovery{log: opts.Log, turns: make(chan struct{}, opts.Readers)}
+}
+
+// Run fills each gap of one target's queue, until the log fails or ctx ends.
+func (r *Recovery) Run(ctx context.Context, selector span.Selector, q Queue) error {
+	for {
+		missing, err := q.Missing(ctx)
+		if err != nil {
+			return err
+		}
+		if err := r.fill(ctx, selector, q, missing); err != nil {
+			return err
+		}
+	}
+}
+
+func (r *Recovery) fill(ctx context.Context, selector span.Selector, q Queue, missing targetqueue.Range) error {
+	next, stop := iter.Pull2(r.log.Read(ctx, missing.After, missing.To, []span.Selector{selector}))
+	defer stop()
+	for {
+		select {
+		case r.turns <- struct{}{}:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+		s, err, ok := next()
+		<-r.turns
+		if !ok {
+			return nil
+		}
+		if err != nil {
+			return fmt.Errorf("reading entries %d to %d: %w", missing.After.Index()+1, missing.To, err)
+		}
+		if wanted, err := q.Push(ctx, missing.Term, s); !wanted {
+			return err
+		}
+		runtime.Gosched() // live work that became ready meanwhile goes first
+	}
+}
