@@ -1,0 +1,122 @@
+// Package client appends to a LogPlayer daemon and reads from it.
+//
+// A call that cannot reach the daemon fails at once if the client has never reached it. After
+// that, calls reconnect by themselves and go on where they were.
+package client
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/logplayer/logplayer/internal/retry"
+	"github.com/logplayer/logplayer/internal/rpc"
+	"github.com/logplayer/logplayer/internal/txlog"
+	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
+)
+
+// Options configure a Client.
+type Options struct {
+	// ReconnectFor is how long the daemon may stay away before a call fails. The default is a minute.
+	ReconnectFor time.Duration
+}
+
+// A Client is a connection to one daemon. Its methods may be called from any goroutine.
+type Client struct {
+	addr    string
+	opts    Options
+	conn    *grpc.ClientConn
+	log     txlog.Log
+	reached atomic.Bool
+}
+
+// New returns a client of the daemon at HOST:PORT. It connects on first use.
+func New(addr string, opts Options) (*Client, error) {
+	conn, err := rpc.Dial(addr)
+	if err != nil {
+		return nil, err
+	}
+	opts.ReconnectFor = cmp.Or(opts.ReconnectFor, time.Minute)
+	return &Client{addr: addr, opts: opts, conn: conn, log: txlog.Remote(conn)}, nil
+}
+
+// Close ends the connection, and with it every producer and read.
+func (c *Client) Close() error { return c.conn.Close() }
+
+// Wait returns once the named targets, or all if none is named, have committed the entry at the
+// index. It fails if one of them is halted before it.
+func (c *Client) Wait(ctx context.Context, index uint64, targets ...string) error {
+	again := false
+	return c.persist(ctx, func(connected func()) error {
+		// A wait may be long and silent, so ask for something quick to learn that the daemon is there.
+		if again || !c.reached.Load() {
+			if _, err := c.log.Describe(ctx, 0); err != nil {
+				return err
+			}
+			connected()
+		}
+		again = true
+		_, err := pb.NewAdminClient(c.conn).Wait(ctx, &pb.WaitRequest{Index: &index, Targets: targets})
+		return err
+	})
+}
+
+// Progress is a producer's latest durable transaction. It is zero if there is none.
+type Progress struct {
+	// Number counts the producer's transactions, from 1.
+	Number uint64
+	// Index is that transaction's entry.
+	Index uint64
+	// Checkpoint is the latest that the producer attached.
+	Checkpoint []byte
+}
+
+// Progress tells how far a producer has come, without disturbing it.
+func (c *Client) Progress(ctx context.Context, producer string) (progress Progress, err error) {
+	err = c.persist(ctx, func(func()) error {
+		p, err := pb.NewLogClient(c.conn).GetProducer(ctx, &pb.GetProducerRequest{Producer: producer})
+		progress = Progress{p.GetNumber(), p.GetIndex(), p.GetCheckpoint()}
+		return err
+	})
+	return progress, err
+}
+
+// persist repeats a call while the daemon is away. A call that has got through says so, which
+// makes its next failure a new outage.
+func (c *Client) persist(ctx context.Context, call func(connected func()) error) error {
+	var backoff retry.Backoff
+	var away time.Time
+	connected := func() {
+		c.reached.Store(true)
+		backoff, away = retry.Backoff{}, time.Time{}
+	}
+	for {
+		err := rpc.Plain(call(connected))
+		switch {
+		case err == nil:
+			connected()
+			return nil
+		case ctx.Err() != nil:
+			return context.Cause(ctx)
+		case status.Code(err) == codes.DeadlineExceeded:
+			return context.DeadlineExceeded // the daemon saw ctx's deadline pass first
+		case status.Code(err) != codes.Unavailable:
+			return err
+		case !c.reached.Load():
+			return rpc.Unreachable("daemon", c.addr, err)
+		case away.IsZero():
+			away = time.Now()
+		case time.Since(away) > c.opts.ReconnectFor:
+			return fmt.Errorf("the daemon at %s has been away for %v: %w", c.addr, c.opts.ReconnectFor, err)
+		}
+		if err := retry.Sleep(ctx, backoff.Next(), nil); err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,114 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/logplayer/logplayer/client"
+	"github.com/logplayer/logplayer/internal/jsonl"
+	"github.com/logplayer/logplayer/internal/limit"
+	"github.com/logplayer/logplayer/internal/load"
+)
+
+func appendCommand() *cobra.Command {
+	var name string
+	var parser jsonl.Parser
+	cmd := &cobra.Command{
+		Use:   "append [FILE]...",
+		Short: "Append JSON Lines to the log",
+		Long: `Append JSON Lines to the log, from files or from standard input.
+
+Each line is one transaction: a mutation, or an array of them. A mutation has a table, an op (put,
+delete, add or truncate; put if absent), a key, a value, and perhaps a partition. A bad line stops
+the command: the lines before it are in the log, and none after it.`,
+		Example: `  echo '{"table":"users","key":"alice","value":{"city":"Zürich"}}' | logplayer append
+  logplayer append --producer import --table users --key id users.jsonl`,
+	}
+	daemon := daemonFlag(cmd)
+	cmd.Flags().StringVar(&name, "producer", "", "a `NAME` under which a second run goes on where the first stopped")
+	cmd.Flags().StringVar(&parser.Table, "table", "", "take each line as a bare record for this `TABLE`")
+	cmd.Flags().StringVar(&parser.Key, "key", "", "with --table, the `FIELD` that holds each record's key")
+	cmd.RunE = func(cmd *cobra.Command, files []string) error {
+		for _, flag := range []string{"producer", "table", "key"} {
+			if f := cmd.Flag(flag); f.Changed {
+				if err := limit.CheckName(flag, f.Value.String()); err != nil {
+					return usageError{err}
+				}
+			}
+		}
+		if parser.Key != "" && parser.Table == "" {
+			return usagef("--key needs --table")
+		}
+		input, err := load.NewInput(files)
+		if err != nil {
+			return err
+		}
+		return daemon.withClient(func(c *client.Client) error {
+			producer, err := c.Producer(cmd.Context(), client.ProducerOptions{Name: name})
+			if err != nil {
+				return err
+			}
+			return appendAll(cmd.Context(), &load.Job{Input: input, Parser: &parser, Producer: producer, Name: name})
+		})
+	}
+	return cmd
+}
+
+func appendAll(ctx context.Context, job *load.Job) error {
+	before := job.Producer.Progress().Number
+	bar := newProgress("appending")
+	bar.bytes = true
+	bar.enabled = bar.enabled && (job.Input.Size > 0 || !isTerminal(os.Stdin)) // not while someone types
+
+	// A read of standard input cannot be interrupted, so after a signal this goroutine is left to
+	// end with the process. It appends nothing more, since the producer is closed.
+	done := make(chan error, 1)
+	go func() { done <- job.Run(ctx) }()
+	ticker := time.NewTicker(100 * time.Millisecond)
+	defer ticker.Stop()
+	var stopped error
+	for running := true; running; {
+		select {
+		case stopped = <-done:
+			running = false
+		case <-ctx.Done():
+			stopped, running = context.Cause(ctx), false
+		case <-ticker.C:
+			bar.set(job.Input.Done.Load(), job.Input.Size)
+		}
+	}
+
+	if ctx.Err() != nil {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+		defer cancel()
+	}
+	unsettled := job.Producer.Close(ctx)
+	bar.clear()
+	summary := describeAppend(before, job.Producer.Progress())
+	switch {
+	case unsettled != nil && job.Name != "":
+		return fmt.Errorf("%w; %s. Run the same command again to go on", unsettled, summary)
+	case unsettled != nil:
+		return fmt.Errorf("%w; %s, and perhaps the next few. With --producer, a second run would go on exactly", unsettled, summary)
+	case stopped != nil:
+		return fmt.Errorf("%w; %s", stopped, summary)
+	}
+	fmt.Fprintln(os.Stderr, summary)
+	return nil
+}
+
+func describeAppend(before uint64, after client.Progress) string {
+	text := "appended " + plural(after.Number-before, "transaction")
+	if after.Number > before {
+		text += fmt.Sprintf(", up to index %d", after.Index)
+	}
+	if before > 0 {
+		text += fmt.Sprintf(" (%d went in before)", before)
+	}
+	return text
+}

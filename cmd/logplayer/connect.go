@@ -1,0 +1,82 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc"
+
+	"github.com/logplayer/logplayer/client"
+	"github.com/logplayer/logplayer/internal/config"
+	"github.com/logplayer/logplayer/internal/rpc"
+	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
+)
+
+// An address is the value of --addr or --shard.
+type address struct{ hostPort string }
+
+func (a *address) String() string { return a.hostPort }
+func (a *address) Type() string   { return "ADDR" }
+
+// Set also takes the URL that a config file has for the same place.
+func (a *address) Set(text string) error {
+	a.hostPort = strings.TrimPrefix(text, "grpc://")
+	return rpc.CheckAddr(a.hostPort)
+}
+
+func daemonFlag(cmd *cobra.Command) *address {
+	a := new(address)
+	_ = a.Set(cmp.Or(os.Getenv("LOGPLAYER_ADDR"), config.DefaultListen)) // dialling checks it again, if no flag replaces it
+	cmd.Flags().Var(a, "addr", "the daemon's address; also taken from LOGPLAYER_ADDR")
+	return a
+}
+
+func shardFlag(cmd *cobra.Command) *address {
+	a := new(address)
+	cmd.Flags().Var(a, "shard", "the shard's address")
+	return a
+}
+
+func required(cmd *cobra.Command, flags ...string) {
+	for _, flag := range flags {
+		cobra.CheckErr(cmd.MarkFlagRequired(flag))
+	}
+}
+
+func (a *address) withConn(f func(*grpc.ClientConn) error) error {
+	conn, err := rpc.Dial(a.hostPort)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	return f(conn)
+}
+
+func (a *address) withClient(f func(*client.Client) error) error {
+	c, err := client.New(a.hostPort, client.Options{})
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	return f(c)
+}
+
+func getStatus(ctx context.Context, conn *grpc.ClientConn, daemon *address) (*pb.StatusResponse, error) {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	status, err := pb.NewAdminClient(conn).Status(ctx, &pb.StatusRequest{})
+	return status, rpc.Unreachable("daemon", daemon.hostPort, err)
+}
+
+// snapshotTarget streams the snapshot of a target through its daemon.
+func snapshotTarget(ctx context.Context, conn *grpc.ClientConn, name string, take func(*pb.SnapshotResponse) error) error {
+	call, err := pb.NewAdminClient(conn).SnapshotTarget(ctx, &pb.SnapshotTargetRequest{Target: name})
+	if err != nil {
+		return err
+	}
+	return rpc.Each(call, func(r *pb.SnapshotTargetResponse) error { return take(r.GetPart()) })
+}

@@ -1,0 +1,61 @@
+// Command logplayer delivers a transaction log to many stores, in order and exactly once.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	code := run(ctx)
+	stop()
+	os.Exit(code)
+}
+
+// A usageError is a command line that is wrong whatever the state of the world.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+func run(ctx context.Context) (exitCode int) {
+	started := false // errors before this are cobra's, about flags and arguments
+	root := &cobra.Command{
+		Use:           "logplayer",
+		Short:         "Deliver a transaction log to many stores, in order and exactly once",
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
+			started = err == nil
+			return err
+		},
+	}
+	cobra.EnableCommandSorting = false
+	root.AddCommand(demoCommand(), serveCommand(), shardCommand(), appendCommand(), readCommand(),
+		statusCommand(), waitCommand(), dumpCommand(), getCommand(), verifyCommand())
+	if len(os.Args) == 1 {
+		fmt.Fprint(os.Stderr, root.Short, "\n\n", root.UsageString())
+		return 2
+	}
+
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	text := printable(strings.TrimSpace(strings.NewReplacer("\n\n", ". ", "\n\t", " ", "\n", " ").Replace(err.Error())))
+	if _, wrongUsage := errors.AsType[usageError](err); wrongUsage || !started {
+		fmt.Fprintf(os.Stderr, "logplayer: %s (see %s --help)\n", text, cmd.CommandPath())
+		return 2
+	}
+	fmt.Fprintln(os.Stderr, "logplayer:", text)
+	return 1
+}

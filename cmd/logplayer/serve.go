@@ -1,0 +1,78 @@
+package main
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/logplayer/logplayer/internal/config"
+	"github.com/logplayer/logplayer/internal/daemon"
+	"github.com/logplayer/logplayer/internal/target"
+)
+
+type serveFlags struct {
+	file, data   string
+	listen, http address
+	insecure     bool
+	targets      []string
+}
+
+func serveCommand() *cobra.Command {
+	var f serveFlags
+	cmd := &cobra.Command{
+		Use:     "serve",
+		Short:   "Run the daemon: keep the log and deliver it",
+		Long:    "Run the daemon: keep the log and deliver it. Flags override the config file, and add to its targets.",
+		Example: "  logplayer serve --target kv=grpc://127.0.0.1:7700 --target copy=bolt://./copy",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			c, err := f.config()
+			if err != nil {
+				return err
+			}
+			d, err := daemon.Open(cmd.Context(), c, newLogger())
+			if err != nil {
+				return err
+			}
+			return d.Run(cmd.Context())
+		},
+	}
+	cmd.Flags().StringVar(&f.file, "config", "", "the YAML config `FILE`")
+	cmd.Flags().StringVar(&f.data, "data", "", "the `DIR` that holds the log (default ./data)")
+	cmd.Flags().Var(&f.listen, "listen", "where to serve gRPC (default "+config.DefaultListen+")")
+	cmd.Flags().Var(&f.http, "http", "where to serve /metrics, /healthz and /readyz (default "+config.DefaultHTTP+", if gRPC is on its default port)")
+	cmd.Flags().StringArrayVar(&f.targets, "target", nil, "a target for the whole log, as `NAME=URL` with grpc://HOST:PORT or bolt://DIR; may be repeated")
+	insecureFlag(cmd, &f.insecure)
+	return cmd
+}
+
+func insecureFlag(cmd *cobra.Command, insecure *bool) {
+	cmd.Flags().BoolVar(insecure, "insecure", false, "allow listening beyond loopback, with no encryption or authentication")
+}
+
+func (f *serveFlags) config() (c config.Config, err error) {
+	if c = config.Default(); f.file != "" {
+		if c, err = config.Load(f.file); err != nil {
+			return c, err
+		}
+	}
+	c.Data = cmp.Or(f.data, c.Data)
+	c.Listen = cmp.Or(f.listen.hostPort, c.Listen)
+	c.HTTP = cmp.Or(f.http.hostPort, c.HTTP)
+	c.Insecure = c.Insecure || f.insecure
+	for _, flag := range f.targets {
+		name, text, ok := strings.Cut(flag, "=")
+		if !ok {
+			return c, usagef("--target %q: expected NAME=URL", flag)
+		}
+		url, err := target.ParseURL(text, ".")
+		if err == nil {
+			err = c.AddTarget(config.Target{Name: name, URL: url, Hold: true})
+		}
+		if err != nil {
+			return c, usagef("--target: %w", err)
+		}
+	}
+	return c, nil
+}

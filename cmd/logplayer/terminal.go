@@ -1,0 +1,82 @@
+package main
+
+import (
+	"log/slog"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/schollz/progressbar/v3"
+	"golang.org/x/term"
+)
+
+func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
+
+// printable escapes whatever a terminal would obey instead of showing.
+func printable(text string) string {
+	var b strings.Builder
+	for _, r := range text {
+		if unicode.IsGraphic(r) {
+			b.WriteRune(r)
+		} else {
+			b.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return b.String()
+}
+
+func plural[T int | uint64](n T, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return strconv.FormatUint(uint64(n), 10) + " " + noun
+}
+
+func newLogger() *slog.Logger { return slog.New(slog.NewTextHandler(os.Stderr, nil)) }
+
+// A progress is a bar on standard error. It appears only on a terminal, and only once the work
+// has turned out to be long. It is for one goroutine.
+type progress struct {
+	label   string
+	bytes   bool
+	enabled bool
+	began   time.Time
+	bar     *progressbar.ProgressBar
+}
+
+func newProgress(label string) *progress {
+	return &progress{label: label, enabled: isTerminal(os.Stderr), began: time.Now()}
+}
+
+// outputProgress is for work that writes to standard output, which a bar would garble.
+func outputProgress(label string) *progress {
+	p := newProgress(label)
+	p.enabled = p.enabled && !isTerminal(os.Stdout)
+	return p
+}
+
+// set shows how much is done. A total of 0 is unknown.
+func (p *progress) set(done, total uint64) {
+	if !p.enabled || p.bar == nil && time.Since(p.began) < 300*time.Millisecond {
+		return
+	}
+	if p.bar == nil {
+		size := int64(total)
+		if total == 0 {
+			size = -1
+		}
+		p.bar = progressbar.NewOptions64(size, progressbar.OptionSetWriter(os.Stderr), progressbar.OptionSetDescription(printable(p.label)),
+			progressbar.OptionShowBytes(p.bytes), progressbar.OptionShowCount(), progressbar.OptionSetWidth(20),
+			progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionSetSpinnerChangeInterval(0), progressbar.OptionClearOnFinish())
+	}
+	_ = p.bar.Set64(int64(done)) // a bar that cannot be drawn is no reason to stop
+}
+
+// clear takes the bar off the screen, until the next set.
+func (p *progress) clear() {
+	if p.bar != nil {
+		_ = p.bar.Clear()
+	}
+}

@@ -1,0 +1,204 @@
+// Package config reads the daemon's config file.
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/logplayer/logplayer/internal/limit"
+	"github.com/logplayer/logplayer/internal/rpc"
+	"github.com/logplayer/logplayer/internal/target"
+	"github.com/logplayer/logplayer/span"
+)
+
+// The default addresses.
+const (
+	DefaultListen = "127.0.0.1:7600"
+	DefaultHTTP   = "127.0.0.1:7601"
+)
+
+const (
+	maxFileBytes = 4 << 20
+	minLogBytes  = 1 << 20
+)
+
+// Config is what a daemon is told. Its paths are ready to use from the working directory.
+type Config struct {
+	Listen   string
+	HTTP     string
+	Insecure bool
+	Data     string
+	Log      Log
+	Targets  []Target
+}
+
+// Log is the `log` section. What is not set is zero.
+type Log struct {
+	Name     string
+	Addr     string // of a remote log
+	Retain   time.Duration
+	MaxBytes int64
+}
+
+// Target is one item of `targets`.
+type Target struct {
+	Name     string
+	URL      target.URL
+	Selector span.Selector
+	Hold     bool
+}
+
+// Default returns the config of a daemon that has no file.
+func Default() Config { return Config{Listen: DefaultListen, Data: "data"} }
+
+// HTTPAddr returns where to serve HTTP, or "" for nowhere. Only the daemon on the default port
+// takes the default HTTP port, so that a second daemon needs just a --listen of its own.
+func (c *Config) HTTPAddr() string {
+	if c.HTTP == "" && strings.HasSuffix(c.Listen, ":7600") {
+		return DefaultHTTP
+	}
+	return c.HTTP
+}
+
+// Load reads a config file. An error names its line.
+func Load(path string) (Config, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return Config{}, err
+	}
+	defer file.Close()
+	c, err := Parse(file, filepath.Dir(path))
+	if err != nil {
+		return Config{}, fmt.Errorf("%s: %w", path, err)
+	}
+	return c, nil
+}
+
+// Parse reads a config whose relative paths start at the folder.
+func Parse(r io.Reader, folder string) (Config, error) {
+	root, err := document(r)
+	if err != nil {
+		return Config{}, err
+	}
+	c := Default()
+	err = mapping(root, keys{
+		"listen":   address(&c.Listen),
+		"http":     address(&c.HTTP),
+		"insecure": boolean(&c.Insecure),
+		"data":     text(func(s string) error { c.Data = s; return nil }),
+		"log":      c.Log.parse,
+		"targets":  list(func(n *yaml.Node) error { return c.parseTarget(n, folder) }),
+	})
+	if !filepath.IsAbs(c.Data) {
+		c.Data = filepath.Join(folder, c.Data)
+	}
+	return c, err
+}
+
+func address(addr *string) parser {
+	return text(func(s string) error { *addr = s; return rpc.CheckAddr(s) })
+}
+
+func (l *Log) parse(n *yaml.Node) error {
+	err := mapping(n, keys{
+		"name":      text(func(s string) error { l.Name = s; return limit.CheckName("log", s) }),
+		"url":       text(l.parseURL),
+		"retain":    text(l.parseRetain),
+		"max_bytes": text(l.parseMaxBytes),
+	})
+	if err == nil && l.Addr != "" && (l.Retain != 0 || l.MaxBytes != 0) {
+		return errors.New("retain and max_bytes belong in the config of the daemon that keeps the log, not beside a url")
+	}
+	return err
+}
+
+func (l *Log) parseURL(s string) error {
+	addr, ok := strings.CutPrefix(strings.TrimSuffix(s, "/"), "grpc://")
+	if !ok {
+		return fmt.Errorf("%q is not a log URL: expected grpc://HOST:PORT", s)
+	}
+	l.Addr = addr
+	return rpc.CheckAddr(addr)
+}
+
+func (l *Log) parseRetain(s string) (err error) {
+	if l.Retain, err = time.ParseDuration(s); err != nil || l.Retain <= 0 {
+		return fmt.Errorf("%q is not a time above zero in hours, minutes or seconds, such as 168h", s)
+	}
+	return nil
+}
+
+func (l *Log) parseMaxBytes(s string) error {
+	size, err := humanize.ParseBytes(s)
+	// The library drops commas, which would read 1,5GiB as 15.
+	if err != nil || strings.Contains(s, ",") || size < minLogBytes || size > math.MaxInt64/2 {
+		return fmt.Errorf("%q is not a size of at least %s, such as 10GiB", s, limit.Size(minLogBytes))
+	}
+	l.MaxBytes = int64(size)
+	return nil
+}
+
+func (c *Config) parseTarget(n *yaml.Node, folder string) error {
+	t := Target{Hold: true}
+	var tables []string
+	var i, of uint32
+	err := mapping(n, keys{
+		"name":      text(func(s string) error { t.Name = s; return nil }),
+		"url":       text(func(s string) (err error) { t.URL, err = target.ParseURL(s, folder); return err }),
+		"hold":      boolean(&t.Hold),
+		"partition": text(func(s string) (err error) { i, of, err = parsePartition(s); return err }),
+		"tables": func(n *yaml.Node) error {
+			if err := list(text(func(s string) error { tables = append(tables, s); return nil }))(n); err != nil || tables != nil {
+				return err
+			}
+			return errors.New("the list is empty. For every table, leave the key out")
+		},
+	})
+	if err != nil {
+		return err
+	}
+	if t.Selector, err = span.NewSelector(tables, i, of); err != nil {
+		return err
+	}
+	return c.AddTarget(t)
+}
+
+func parsePartition(s string) (i, n uint32, err error) {
+	left, right, _ := strings.Cut(s, "/")
+	part, err1 := strconv.ParseUint(strings.TrimSpace(left), 10, 32)
+	parts, err2 := strconv.ParseUint(strings.TrimSpace(right), 10, 32)
+	if err1 != nil || err2 != nil || part >= parts {
+		return 0, 0, fmt.Errorf("%q is not a partition: expected i/n with i from 0 to n-1, such as 0/2", s)
+	}
+	return uint32(part), uint32(parts), nil
+}
+
+// AddTarget adds a target, if it is whole and unlike the others.
+func (c *Config) AddTarget(t Target) error {
+	if err := limit.CheckName("target", t.Name); err != nil {
+		return err
+	}
+	if t.URL == (target.URL{}) {
+		return fmt.Errorf("target %q has no url", t.Name)
+	}
+	for _, other := range c.Targets {
+		if other.Name == t.Name {
+			return fmt.Errorf("two targets are named %q", t.Name)
+		}
+		if other.URL == t.URL {
+			return fmt.Errorf("targets %q and %q are both %v, and a store has one position for a log", other.Name, t.Name, t.URL)
+		}
+	}
+	c.Targets = append(c.Targets, t)
+	return nil
+}
