@@ -1,0 +1,41 @@
+# make [ONLY=delivery] [MEASURES=latency,throughput] [PEERS=no] [LENGTH=full|quick|smoke]
+LENGTH ?= full
+PEERS ?= yes
+
+NATS_VERSION := v2.15.3
+MAVEN_COPY := org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies
+
+TOOLS := $(abspath ../.tools)
+BUILT := $(TOOLS)/bench
+KAFKA := $(TOOLS)/kafka
+NATS := $(TOOLS)/nats-$(NATS_VERSION)/nats-server
+
+ifeq ($(PEERS),yes)
+PEER_FILES := $(KAFKA)/pom.xml $(NATS)
+PEER_FLAGS := --kafka "$(KAFKA)/libs" --nats "$(NATS)"
+else ifneq ($(PEERS),no)
+$(error PEERS is "$(PEERS)": expected yes or no)
+endif
+
+.PHONY: run smoke build peers
+
+run: build peers
+	"$(BUILT)/bench" --logplayer "$(BUILT)/logplayer" $(PEER_FLAGS) --length "$(LENGTH)" --measures "$(MEASURES)" $(FLAGS) $(ONLY)
+
+smoke: override LENGTH := smoke
+smoke: run
+
+build:
+	cd .. && CGO_ENABLED=0 go build -o "$(BUILT)/logplayer" ./cmd/logplayer
+	CGO_ENABLED=0 go build -o "$(BUILT)/bench" .
+
+peers: $(PEER_FILES)
+
+# The copy of the pom marks a finished install.
+$(KAFKA)/pom.xml: kafka/pom.xml
+	rm -rf "$(KAFKA)"
+	mvn --batch-mode --quiet --file $< $(MAVEN_COPY) -DincludeScope=runtime -DoutputDirectory="$(KAFKA)/libs"
+	cp $< "$@"
+
+$(NATS):
+	GOBIN="$(@D)" CGO_ENABLED=0 go install github.com/nats-io/nats-server/v2@$(NATS_VERSION)

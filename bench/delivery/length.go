@@ -1,0 +1,36 @@
+package delivery
+
+import "time"
+
+// A Length says how long and how large a run is.
+type Length struct {
+	Rounds int
+	// Paced and Flood are the timed part of one turn, and Warm is the untimed part before it.
+	Paced, Flood, Warm time.Duration
+	// WarmJVM is how long Kafka works before its first turn.
+	WarmJVM time.Duration
+	// Backlog is the bytes that a shard falls behind, and Missed the entries that a bbolt shard does.
+	Backlog int64
+	Missed  int
+	// Judged means that a shortfall fails the run.
+	Judged bool
+}
+
+// Lengths are the lengths by name. A quick run has the true sizes, and fewer samples.
+var Lengths = map[string]Length{
+	"full": {
+		Rounds: 3, Paced: 4 * time.Second, Flood: 2 * time.Second, Warm: 500 * time.Millisecond, WarmJVM: time.Minute,
+		Backlog: 2 << 30, Missed: 100_000, Judged: true,
+	},
+	"quick": {
+		Rounds: 1, Paced: 1500 * time.Millisecond, Flood: time.Second, Warm: 200 * time.Millisecond, WarmJVM: 15 * time.Second,
+		Backlog: 2 << 30, Missed: 100_000, Judged: true,
+	},
+	"smoke": {
+		Rounds: 1, Paced: 200 * time.Millisecond, Flood: 100 * time.Millisecond, Warm: 20 * time.Millisecond, WarmJVM: 100 * time.Millisecond,
+		Backlog: 64 << 20, Missed: 2_000,
+	},
+}
+
+// count returns how many transactions a paced turn has.
+func (l Length) count(rate int) int { return max(int(l.Paced.Seconds()*float64(rate)), 1) }

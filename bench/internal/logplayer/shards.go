@@ -1,0 +1,94 @@
+package logplayer
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/logplayer/logplayer/bench/internal/board"
+	"github.com/logplayer/logplayer/bench/internal/clock"
+	"github.com/logplayer/logplayer/bench/internal/role"
+	"github.com/logplayer/logplayer/internal/target/bolt"
+	"github.com/logplayer/logplayer/shard"
+	"github.com/logplayer/logplayer/span"
+)
+
+// Shards is the role of Count shards, for the partitions from First on, out of Of. Each has its
+// own listener and is served by the public SDK.
+type Shards struct {
+	Board            string
+	First, Count, Of int
+	// Bolt, if set, is the folder for the reference shard's stores. Otherwise the shards discard.
+	Bolt string
+}
+
+func (r *Shards) Serve(ctx context.Context, listen string) error {
+	b, err := board.Open(r.Board)
+	if err != nil {
+		return err
+	}
+	stores := make([]shard.Store, r.Count)
+	for i := range stores {
+		var store shard.Store = new(discarding)
+		if r.Bolt != "" {
+			if store, err = bolt.Open(filepath.Join(r.Bolt, fmt.Sprint("kv-", i))); err != nil {
+				return err
+			}
+		}
+		stores[i] = checked{store, b, r.First + i, r.Of}
+	}
+	listeners, err := role.Listen(listen, r.Count)
+	if err != nil {
+		return err
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	for i, l := range listeners {
+		group.Go(func() error { return shard.Serve(ctx, l, stores[i], shard.Options{}) })
+	}
+	return group.Wait()
+}
+
+// checked puts on the board what its store has committed.
+type checked struct {
+	shard.Store
+	board *board.Board
+	i, n  int
+}
+
+func (c checked) Apply(ctx context.Context, log string, s span.Span) error {
+	if err := c.Store.Apply(ctx, log, s); err != nil {
+		return err
+	}
+	now := clock.Now()
+	for e := range s.Entries() {
+		for m := range e.Mutations() {
+			c.board.Receive(c.i, c.n, m.Value(), now)
+		}
+	}
+	return nil
+}
+
+// discarding keeps the position of one log, and nothing else.
+type discarding struct {
+	mu  sync.Mutex
+	pos span.Position
+}
+
+func (d *discarding) Position(context.Context, string) (span.Position, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.pos, nil
+}
+
+func (d *discarding) Apply(_ context.Context, _ string, s span.Span) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.pos != s.From() {
+		return shard.ErrMoved
+	}
+	d.pos = s.To()
+	return nil
+}
