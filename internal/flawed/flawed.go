@@ -6,8 +6,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"slices"
-	"sync"
 
 	"github.com/logplayer/logplayer/shard"
 	"github.com/logplayer/logplayer/span"
@@ -30,70 +28,6 @@ const (
 	KeepsRejected  Flaw = "keeps the start of a rejected span"
 	DropsLarge     Flaw = "drops large values"
 )
-
-type row struct {
-	table      string
-	key, value []byte
-}
-
-type state struct {
-	rows      []row
-	positions map[string]span.Position
-}
-
-// A Disk outlives the stores that are opened on it.
-type Disk struct {
-	flaw Flaw
-
-	mu              sync.Mutex
-	visible, synced state
-	failing         chan struct{} // closed by the Apply that meets the failure
-	failed          bool
-}
-
-// NewDisk returns an empty disk whose stores have the flaw.
-func NewDisk(flaw Flaw) *Disk {
-	return &Disk{flaw: flaw, visible: state{positions: map[string]span.Position{}}, synced: state{positions: map[string]span.Position{}}}
-}
-
-// Crash forgets what was not synced, and ends a failure.
-func (d *Disk) Crash() {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.visible, d.failed = d.synced.clone(), false
-}
-
-// FailAfterNextCommit makes every commit after the next one fail until Crash, as if the process
-// had died there. The channel is closed at that moment.
-func (d *Disk) FailAfterNextCommit() <-chan struct{} {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.failing = make(chan struct{})
-	return d.failing
-}
-
-func (s state) clone() state { return state{slices.Clip(s.rows), maps.Clone(s.positions)} }
-
-// commit is one transaction. Like a database driver, it first looks at the context. It needs mu.
-func (d *Disk) commit(ctx context.Context, changes ...func()) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	if d.failed {
-		return errors.New("the disk has failed")
-	}
-	for _, change := range changes {
-		change()
-	}
-	if d.flaw != AcksEarly {
-		d.synced = d.visible.clone()
-	}
-	if d.failing != nil {
-		close(d.failing)
-		d.failing, d.failed = nil, true
-	}
-	return nil
-}
 
 // A Store is a shard.Store and a shard.Snapshotter. It takes puts and rejects any other op.
 type Store struct {
@@ -160,11 +94,16 @@ func (s *Store) fits(log string, from span.Position) bool {
 	return from == s.visible.positions[log]
 }
 
+// A BadEntry is the index of an entry that was rejected.
+type BadEntry uint64
+
+func (BadEntry) Error() string { return "this store takes only puts" }
+
 func (s *Store) rows(sp span.Span) (rows []row, err error) {
 	for e := range sp.Entries() {
 		for m := range e.Mutations() {
 			if m.Op() != span.OpPut {
-				return rows, shard.Reject(errors.New("this store takes only puts"))
+				return rows, shard.Reject(BadEntry(e.Index()))
 			}
 			if s.flaw != DropsLarge || len(m.Value()) < 1<<20 {
 				rows = append(rows, row{m.Table(), m.Key(), m.Value()})
