@@ -19,7 +19,7 @@ func (c *checker) admit(ctx context.Context) error {
 	for _, log := range []string{txlog.DefaultName, c.log} {
 		response, err := c.client.GetPosition(ctx, &pb.GetPositionRequest{LogName: log})
 		if err != nil {
-			return during("GetPosition", rpc.Unreachable("shard", c.Addr, err))
+			return fmt.Errorf("GetPosition at %s failed: %w. Start the shard, and give its address and not the daemon's", c.Addr, rpc.Plain(err))
 		}
 		if !rpc.ToPosition(response.GetPosition()).IsEmpty() {
 			return c.notScratch("a position in log %q", log)

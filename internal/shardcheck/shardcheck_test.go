@@ -138,6 +138,22 @@ func TestCatchesWrongUseOfTheWire(t *testing.T) {
 	})
 }
 
+// A forgetful shard finds no key.
+type forgetful struct{ shard.Store }
+
+func (forgetful) Get(context.Context, string, []byte) ([]byte, bool, error) { return nil, false, nil }
+
+func TestUnreadableRecordsFailUnlessOnlyPositionsAreAskedFor(t *testing.T) {
+	opts := start(t, reference(t, func(s *bolt.Store) shard.Store { return forgetful{s} }))
+	wantFailure(t, opts, "cannot be read back", "--positions-only")
+	opts.PositionsOnly, opts.Restart = true, nil
+	unchecked, err := shardcheck.Run(t.Context(), opts)
+	want := []string{"effects, because of --positions-only", "what survives a kill, which needs --restart"}
+	if err != nil || !slices.Equal(unchecked, want) {
+		t.Fatalf("got %v, with %q not checked", err, unchecked)
+	}
+}
+
 func TestARestartMustKill(t *testing.T) {
 	opts := start(t, newBare(flawed.None).serve)
 	opts.Restart = func(context.Context) error { return nil }
