@@ -1,0 +1,98 @@
+//go:build tla
+
+package tla
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+var producerWitnesses = []string{
+	"resend", "lost acknowledgement made up", "append after the connection ended", "name taken over",
+	"refused for its token", "refused for lost transactions",
+}
+
+var faultWitnesses = []string{
+	"fetching completed", "live span kept in recovery", "live span dropped", "push of an old term",
+	"several in flight", "stale span", "gap", "foreign span", "span cut", "refusal", "late commit",
+	"halt past the end", "halt on another timeline", "shard restored", "fed by two timelines", "unsynced entry lost",
+}
+
+// models has the configurations that must pass, by their name in config/.
+var models = map[string]struct {
+	module    string
+	witnesses []string
+}{
+	"OneFault":  {"DeliveryModel", faultWitnesses},
+	"TwoFaults": {"DeliveryModel", faultWitnesses},
+	"Liveness":  {"DeliveryModel", faultWitnesses},
+	"Retention": {"DeliveryModel", []string{
+		"log full", "trimmed", "marker committed", "hold moved back", "halt before the base", "fetcher overtaken",
+	}},
+	"TwoPlayers":    {"DeliveryModel", []string{"stale span", "span cut", "answer ahead of fetcher", "refusal", "late commit"}},
+	"StalledPlayer": {"DeliveryModel", []string{"stale span", "span cut", "answer ahead of fetcher"}},
+	"TwoTargets":    {"DeliveryModel", []string{"marker committed", "live span dropped", "late commit"}},
+	"StalledTarget": {"DeliveryModel", []string{"done beside a stalled target", "log full", "halt before the base"}},
+	"Committer":     {"Committer", []string{"comparison failed", "foreign span", "span cut"}},
+	"Producers":     {"Producers", producerWitnesses},
+	"Resends":       {"Producers", []string{"resend", "lost acknowledgement made up", "refused for lost transactions"}},
+}
+
+// A model may come to rest, which TLC would call a deadlock.
+var modelFlags = []string{"-deadlock", "-lncheck", "final"}
+
+func TestModels(t *testing.T) {
+	t.Parallel()
+	for name, m := range models {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			job{module: m.module, config: config(t, name)}.run(t, modelFlags...).expectPass(t, m.witnesses)
+		})
+	}
+}
+
+// Each case is a configuration that passes, less one rule.
+func TestOmittedRules(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct{ rule, model, broken string }{
+		{"dedup", "OneFault", "INVARIANTS ExactlyOnce"},
+		{"gap check", "OneFault", "INVARIANTS ExactlyOnce"},
+		{"timeline check", "OneFault", "INVARIANTS ExactlyOnce"},
+		{"sync before delivery", "OneFault", "INVARIANTS ExactlyOnce"},
+		{"holds", "Retention", "INVARIANTS NeverTrimmedPast"},
+		{"recovery without traffic", "Liveness", "PROPERTIES EveryEntryArrives"},
+		{"probes", "Liveness", "PROPERTIES EveryEntryArrives"},
+		{"progress markers", "StalledTarget", "PROPERTIES AppendsGoOn"},
+		{"compare-and-set", "Committer", "INVARIANTS ExactlyOnce"},
+		{"token check", "Producers", "INVARIANTS NoFalseAcknowledgement"},
+		{"sync before acknowledgement", "Producers", "INVARIANTS NoFalseAcknowledgement"},
+	} {
+		t.Run(c.rule, func(t *testing.T) {
+			t.Parallel()
+			text := config(t, c.model)
+			kind, name, _ := strings.Cut(c.broken, " ")
+			if !regexp.MustCompile(`(?m)^` + kind + `.* ` + name + `\b`).MatchString(text) {
+				t.Fatalf("%s does not check %s with the rule in place", c.model, name)
+			}
+			// TLC does not say which temporal property failed, so it is given only one.
+			text = regexp.MustCompile(`(?m)^(INVARIANTS|PROPERTIES|ACTION_CONSTRAINT) .*\n`).ReplaceAllString(text, "") + c.broken
+			text = strings.Replace(text, "Omit = {}", fmt.Sprintf("Omit = {%q}", c.rule), 1)
+			r := job{module: models[c.model].module, config: text}.run(t, modelFlags...)
+			if kind == "INVARIANTS" {
+				r.expect(t, exitInvariant, "Invariant "+name+" is violated")
+			} else {
+				r.expect(t, exitTemporal, "Temporal properties were violated")
+			}
+			t.Logf("%s fails after %s states", name, r.last(`State (\d+): <`))
+		})
+	}
+}
+
+// This is a flaw of the protocol as built, which README.md describes.
+func TestSharedHoldIsLeftBehind(t *testing.T) {
+	t.Parallel()
+	r := job{module: "DeliveryModel", config: config(t, "SharedHold")}.run(t, modelFlags...)
+	r.expect(t, exitInvariant, "Invariant NoHoldLeftBehind is violated")
+}
