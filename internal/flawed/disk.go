@@ -55,7 +55,7 @@ func (s state) clone() state { return state{slices.Clip(s.rows), maps.Clone(s.po
 
 // commit is one transaction. Like a database driver, it first looks at the context. It needs mu.
 func (d *Disk) commit(ctx context.Context, changes ...func()) error {
-	if err := ctx.Err(); err != nil {
+	if err := ctx.Err(); err != nil && d.flaw != BlindDataFirst {
 		return err
 	}
 	if d.failed {

@@ -20,6 +20,7 @@ const (
 	IgnoresFrom    Flaw = "ignores from"
 	ComparesIndex  Flaw = "compares only the index"
 	DataFirst      Flaw = "commits its data and then its position"
+	BlindDataFirst Flaw = "commits its data first and ignores its context"
 	PositionFirst  Flaw = "commits its position and then its data"
 	AcksEarly      Flaw = "acknowledges before it syncs"
 	CachesPosition Flaw = "compares with a position in memory"
@@ -74,7 +75,9 @@ func (s *Store) Apply(ctx context.Context, log string, sp span.Span) error {
 		return bad
 	case s.flaw == SkipsMarkers && len(rows) == 0:
 		return nil
-	case s.flaw == DataFirst:
+	case s.flaw == BlindDataFirst && log == "": // as bbolt does with an empty key
+		return errors.Join(s.commit(ctx, data), errors.New("key required"))
+	case s.flaw == DataFirst, s.flaw == BlindDataFirst:
 		return errors.Join(s.commit(ctx, data), s.commit(ctx, position))
 	case s.flaw == PositionFirst:
 		return errors.Join(s.commit(ctx, position), s.commit(ctx, data))

@@ -24,7 +24,7 @@ type server func(context.Context, net.Listener) error
 // start serves on a free port, and returns the options that check it.
 func start(t *testing.T, serve server) shardcheck.Options {
 	t.Helper()
-	opts := shardcheck.Options{Addr: "127.0.0.1:0", Timeout: 30 * time.Second, Passed: func(string) {}}
+	opts := shardcheck.Options{Addr: "127.0.0.1:0", Timeout: 2 * time.Minute, Passed: func(string) {}}
 	stop := func() {}
 	opts.Restart = func(context.Context) error {
 		stop()

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/logplayer/logplayer/internal/scratchlog"
+	"github.com/logplayer/logplayer/span"
 )
 
 // survives checks that all that was acknowledged is there after a crash.
@@ -29,6 +30,17 @@ func (t *trial[S]) crashes(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// unstorable tries to make the position's write fail and no other. No log has an empty name, and
+// some storage, such as bbolt, takes no empty key. The store may fail or not, but not by halves.
+func (t *trial[S]) unstorable(ctx context.Context) error {
+	b := t.ledger.Next(span.Position{}, scratchlog.Small(1)...)
+	err := t.store.Apply(ctx, "", b.Span)
+	if pos, _ := t.store.Position(ctx, ""); err == nil || pos == b.To() { // a store may refuse the name here too
+		t.ledger.Applied(b.Records)
+	}
+	return during("Apply for a log with no name returned "+outcome(err), t.survives(ctx))
 }
 
 // maxLooks ends the check for a store that polls its context.

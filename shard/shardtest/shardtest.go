@@ -71,6 +71,7 @@ func Check[S shard.Store](ctx context.Context, opts Options[S]) (err error) {
 		{"markers and moves", t.moves},
 		{"a crash after Apply", t.crashes},
 		{"an interrupted Apply", t.interruptions},
+		{"a position that cannot be stored", t.unstorable},
 		{"a bad entry", t.rejection},
 		{"a reader during Apply", t.watched},
 		{"two logs", t.twoLogs},

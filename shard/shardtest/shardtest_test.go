@@ -46,6 +46,7 @@ func TestCatchesEachFlaw(t *testing.T) {
 		flawed.IgnoresFrom:    {"an empty store", "returned nil instead of shard.ErrMoved"},
 		flawed.ComparesIndex:  {"spans that do not fit", "has another log id"},
 		flawed.DataFirst:      {"an interrupted Apply", "did not move the position"},
+		flawed.BlindDataFirst: {"a position that cannot be stored", "did not move the position"},
 		flawed.PositionFirst:  {"an interrupted Apply", "is missing"},
 		flawed.AcksEarly:      {"a crash after Apply", "durable before Apply returns"},
 		flawed.CachesPosition: {"two stores racing", "was applied through another store"},
