@@ -66,6 +66,8 @@ ExactlyOnce == \E log \in Logs : HasExactly(store, log, "target")
 \* This is what lets Delivery treat a commit as one step.
 CommitIsOneStep == [][Restore \/ \E c \in Committers : store' = Committed(store, committer[c].spans)]_store
 
+Alike == Permutations(Committers)
+
 Witnesses ==
     \A c \in Committers :
         /\ Witness("comparison failed", Fits(c) /\ committer[c].fresh /\ store.pos # committer[c].pos)

@@ -14,6 +14,9 @@ FeedView(f) ==
 
 View == <<logVars, fetcher, [p \in Players, t \in Targets |-> FeedView(feed[p][t])], store, late, faultVars>>
 
+\* Only for configurations without liveness, for which TLC's symmetry is unsound.
+Alike == Permutations(Players)
+
 FeedWitnesses(p, t, f, g) ==
     LET q == f.queue
         arrived == g.connection = "open" /\ Len(g.inbox) < Len(f.inbox)
