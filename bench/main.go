@@ -2,6 +2,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -12,17 +13,18 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
-	"time"
 
 	"github.com/logplayer/logplayer/bench/delivery"
 	"github.com/logplayer/logplayer/bench/internal/floor"
+	"github.com/logplayer/logplayer/bench/internal/kafka"
 	"github.com/logplayer/logplayer/bench/internal/logplayer"
+	"github.com/logplayer/logplayer/bench/internal/nats"
 	"github.com/logplayer/logplayer/bench/internal/report"
 	"github.com/logplayer/logplayer/bench/internal/role"
 )
 
 func main() {
-	role.Play(new(floor.Answerer), new(logplayer.Shards))
+	role.Play(new(floor.Answerer), new(logplayer.Shards), new(logplayer.TimedDaemon), new(kafka.Consumers), new(nats.Consumers))
 	log.SetFlags(0)
 	log.SetPrefix("bench: ")
 	opts, results, err := parseFlags()
@@ -41,7 +43,8 @@ func parseFlags() (opts delivery.Options, results string, err error) {
 	flag.StringVar((*string)(&opts.LogPlayer), "logplayer", "logplayer", "the product's `binary`")
 	flag.StringVar(&opts.Kafka, "kafka", "", "the `folder` of Kafka's jars; without it, Kafka is left out")
 	flag.StringVar(&opts.NATS, "nats", "", "the nats-server `binary`; without it, NATS is left out")
-	flag.IntVar(&opts.Rate, "rate", 100, "transactions a second in a paced load")
+	flag.IntVar(&opts.Rate, "rate", 40, "transactions a second in a paced load")
+	warmJVM := flag.Duration("warm-jvm", 0, "how long Kafka works before its first turn (default by the length)")
 	flag.StringVar(&results, "results", "results", "the `folder` for JSON and plots")
 	flag.StringVar(&opts.Dir, "dir", "", "a `folder` on the disk to measure (default that of the results)")
 	flag.Parse()
@@ -54,6 +57,7 @@ func parseFlags() (opts delivery.Options, results string, err error) {
 	if opts.Length, ok = delivery.Lengths[*length]; !ok {
 		return opts, "", fmt.Errorf("there is no length %q. Choose from: full, quick, smoke", *length)
 	}
+	opts.WarmJVM = cmp.Or(*warmJVM, opts.WarmJVM)
 	if opts.Rate < 1 {
 		return opts, "", fmt.Errorf("--rate is %d: expected at least 1", opts.Rate)
 	}
@@ -74,10 +78,10 @@ func run(opts delivery.Options, results string) (err error) {
 	if opts.Dir, err = os.MkdirTemp(opts.Dir, "data-"); err != nil {
 		return err
 	}
-	r := &report.Report{Benchmark: "delivery", Began: time.Now()}
+	r := report.Begin("delivery", opts)
 	err = errors.Join(delivery.Run(ctx, opts, r), os.RemoveAll(opts.Dir))
 	if len(r.Series) > 0 {
-		err = errors.Join(err, r.WriteJSON(filepath.Join(results, r.Benchmark+".json")), r.Print(os.Stdout))
+		err = errors.Join(err, r.WriteJSON(results), r.WritePlots(results), r.Print(os.Stdout))
 	}
 	switch {
 	case err != nil:

@@ -16,7 +16,7 @@ import (
 )
 
 // A recovery lasts only seconds, so its p99 needs more samples a second than the usual rate gives.
-const backlogRateFactor = 5
+const backlogRateFactor = 10
 
 type backlogSeries struct{ calm, disturbed, recovery, memory *report.Series }
 
@@ -44,6 +44,7 @@ func (r *run) backlog(ctx context.Context) error {
 	peak := series.memory.Samples[len(series.memory.Samples)-1]
 	r.Judge(report.Row{Name: "Peak memory while a shard falls " + size + " behind and catches up", Figure: peak, Unit: "MiB", Must: report.Under(256)})
 	r.ratio("Others' p99 during that recovery / undisturbed", series.disturbed.P99, series.calm.P99, report.AtMost(3), report.AtMost(1.5))
+	r.ratio("Others' median during that recovery / undisturbed", series.disturbed.Median, series.calm.Median, none, none)
 	return nil
 }
 
@@ -53,7 +54,7 @@ func (r *run) fallBehind(ctx context.Context, s *system.Session, laggard *proc.S
 	if err := behind.Warm(ctx, r.Warm); err != nil {
 		return err
 	}
-	trips, calm, err := r.pace(ctx, s, live, rate)
+	trips, calm, err := r.pace(ctx, s, live, rate, r.count(rate))
 	if err != nil {
 		return err
 	}

@@ -4,12 +4,14 @@ package delivery
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/logplayer/logplayer/bench/internal/kafka"
 	"github.com/logplayer/logplayer/bench/internal/logplayer"
 	"github.com/logplayer/logplayer/bench/internal/report"
 	"github.com/logplayer/logplayer/bench/internal/system"
@@ -22,6 +24,9 @@ const (
 )
 
 var standard = system.Shape{Shards: shards, Size: kilobyte}
+
+// patience keeps a broken run from hanging.
+const patience = time.Minute
 
 // Options configure a run.
 type Options struct {
@@ -40,21 +45,28 @@ type Options struct {
 type run struct {
 	Options
 	*report.Report
+	broker *kafka.Broker // nil until a measure needs it
 }
 
 type measure struct {
-	name string
-	run  func(*run, context.Context) error
+	name  string
+	peers bool
+	run   func(*run, context.Context) error
 }
 
 var measures = []measure{
-	{"latency", (*run).latency},
-	{"throughput", (*run).throughput},
-	{"backlog", (*run).backlog},
+	{"latency", true, (*run).latency},
+	{"throughput", true, (*run).throughput},
+	{"dispatch", false, (*run).dispatch},
+	{"targets", false, (*run).targets},
+	{"catchup", false, (*run).catchUp},
+	{"backlog", false, (*run).backlog},
+	{"together", false, (*run).together},
+	{"restart", false, (*run).restart},
 }
 
 // Run adds the measures to the report. After an error, it holds those that were finished.
-func Run(ctx context.Context, opts Options, out *report.Report) error {
+func Run(ctx context.Context, opts Options, out *report.Report) (err error) {
 	var names []string
 	for _, m := range measures {
 		names = append(names, m.name)
@@ -65,9 +77,15 @@ func Run(ctx context.Context, opts Options, out *report.Report) error {
 		}
 	}
 	r := &run{Options: opts, Report: out}
+	defer func() { err = errors.Join(err, r.stopKafka()) }()
 	for _, m := range measures {
 		if len(opts.Measures) > 0 && !slices.Contains(opts.Measures, m.name) {
 			continue
+		}
+		if !m.peers {
+			if err := r.stopKafka(); err != nil {
+				return err
+			}
 		}
 		began, finished := time.Now(), len(out.Series)
 		log.Printf("measuring %s", m.name)

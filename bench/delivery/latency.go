@@ -17,13 +17,13 @@ import (
 // latency times 10 KB over 10 shards, from the intended send to receipt by the last shard.
 func (r *run) latency(ctx context.Context) error {
 	const size = shards * kilobyte
-	n := r.count(r.Rate)
+	n := r.brief(r.Rate)
 	c := r.contest("latency", report.Milliseconds)
 	sustained := 1.0
 	enter := func(sys system.System) *report.Series {
 		return c.enter(sys.Name, func(series *report.Series) error {
 			return sys.Run(ctx, r.Dir, standard, func(s *system.Session) error {
-				trips, u, err := r.pace(ctx, s, s.Load(), r.Rate)
+				trips, u, err := r.pace(ctx, s, s.Load(), r.Rate, r.count(r.Rate))
 				if err != nil {
 					return err
 				}
@@ -44,6 +44,10 @@ func (r *run) latency(ctx context.Context) error {
 	}
 	own := enter(r.LogPlayer.Discarding())
 	enter(r.LogPlayer.Bolt())
+	peers, err := r.enterPeers(ctx, standard, enter)
+	if err != nil {
+		return err
+	}
 	growing := enterFloor("fdatasync, growing file", func() ([]time.Duration, error) { return floor.Sync(ctx, r.Dir, size, r.Rate, n, false) })
 	prepared := enterFloor("fdatasync, prepared file", func() ([]time.Duration, error) { return floor.Sync(ctx, r.Dir, size, r.Rate, n, true) })
 	one := enterFloor("round trip, 1 connection", func() ([]time.Duration, error) { return floor.RoundTrip(ctx, 1, size, r.Rate, n) })
@@ -57,6 +61,16 @@ func (r *run) latency(ctx context.Context) error {
 	r.ratio("Latency median / (faster sync + round trip to 10)", own.Median, sync+ten.Median, report.AtMost(1.5), report.AtMost(1.2))
 	r.ratio("Latency median / (growing file's sync + round trip to 1)", own.Median, growing.Median+one.Median, none, none)
 	r.ratio("Latency median / (growing file's sync + round trip to 10)", own.Median, growing.Median+ten.Median, none, none)
+	against := func(peer *report.Series, mean, p99, aim report.Bound) {
+		if peer != nil {
+			r.ratio("Latency mean: "+peer.Name+" / LogPlayer", peer.Mean, own.Mean, mean, aim)
+			r.ratio("Latency p99: "+peer.Name+" / LogPlayer", peer.P99, own.P99, p99, aim)
+		}
+	}
+	against(peers.kafkaSyncing, report.AtLeast(4), report.AtLeast(6), none)
+	against(peers.kafkaDefault, none, none, report.AtLeast(10))
+	against(peers.natsSyncing, none, none, none)
+	against(peers.natsDefault, none, none, none)
 	r.Judge(report.Row{Name: "Share of the rate delivered in the slowest turn", Figure: 100 * sustained, Unit: "%", Must: report.AtLeast(95)})
 	return nil
 }

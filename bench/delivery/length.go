@@ -19,11 +19,11 @@ type Length struct {
 // Lengths are the lengths by name. A quick run has the true sizes, and fewer samples.
 var Lengths = map[string]Length{
 	"full": {
-		Rounds: 3, Paced: 4 * time.Second, Flood: 2 * time.Second, Warm: 500 * time.Millisecond, WarmJVM: time.Minute,
+		Rounds: 3, Paced: 5 * time.Second, Flood: 2 * time.Second, Warm: 500 * time.Millisecond, WarmJVM: 80 * time.Second,
 		Backlog: 2 << 30, Missed: 100_000, Judged: true,
 	},
 	"quick": {
-		Rounds: 1, Paced: 1500 * time.Millisecond, Flood: time.Second, Warm: 200 * time.Millisecond, WarmJVM: 15 * time.Second,
+		Rounds: 1, Paced: 2500 * time.Millisecond, Flood: time.Second, Warm: 200 * time.Millisecond, WarmJVM: 40 * time.Second,
 		Backlog: 2 << 30, Missed: 100_000, Judged: true,
 	},
 	"smoke": {
@@ -33,4 +33,7 @@ var Lengths = map[string]Length{
 }
 
 // count returns how many transactions a paced turn has.
-func (l Length) count(rate int) int { return max(int(l.Paced.Seconds()*float64(rate)), 1) }
+func (l Length) count(rate int) int { return max(int(l.Paced.Seconds()*float64(rate)), 2) }
+
+// brief is count for a figure that is not a p99, and so needs fewer samples.
+func (l Length) brief(rate int) int { return l.count(rate) / 2 }

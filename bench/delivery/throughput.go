@@ -22,11 +22,16 @@ func (r *run) throughput(ctx context.Context) error {
 
 func (r *run) throughputOf(ctx context.Context, label string, size int) error {
 	c := r.contest("throughput "+label, "MB/s")
+	shape := system.Shape{Shards: shards, Size: size, Bulk: true}
 	enter := func(sys system.System) *report.Series {
-		return c.enter(sys.Name, func(series *report.Series) error { return r.flood(ctx, sys, size, series) })
+		return c.enter(sys.Name, func(series *report.Series) error { return r.flood(ctx, sys, shape, series) })
 	}
 	own := enter(r.LogPlayer.Discarding())
 	enter(r.LogPlayer.Bolt())
+	peers, err := r.enterPeers(ctx, shape, enter)
+	if err != nil {
+		return err
+	}
 	var disk *report.Series
 	if size == kilobyte {
 		disk = c.enter("floor: sequential synced writes", func(series *report.Series) error {
@@ -44,14 +49,23 @@ func (r *run) throughputOf(ctx context.Context, label string, size int) error {
 
 	name := fmt.Sprint("Throughput at ", label)
 	r.Judge(report.Row{Name: name, Figure: own.Median * megabyte / float64(size), Unit: "mutations/s"})
+	against := func(peer *report.Series, must, aim report.Bound) {
+		if peer != nil {
+			r.ratio(name+" / "+peer.Name, own.Median, peer.Median, must, aim)
+		}
+	}
+	against(peers.kafkaSyncing, report.Over(1), none)
+	against(peers.natsSyncing, report.Over(1), none)
+	against(peers.kafkaDefault, none, report.AtLeast(2))
+	against(peers.natsDefault, none, none)
 	if disk != nil {
 		r.ratio(name+" / sequential synced writes", own.Median, disk.Median, report.AtLeast(0.5), report.AtLeast(0.8))
 	}
 	return nil
 }
 
-func (r *run) flood(ctx context.Context, sys system.System, size int, series *report.Series) error {
-	return sys.Run(ctx, r.Dir, system.Shape{Shards: shards, Size: size, Bulk: true}, func(s *system.Session) error {
+func (r *run) flood(ctx context.Context, sys system.System, shape system.Shape, series *report.Series) error {
+	return sys.Run(ctx, r.Dir, shape, func(s *system.Session) error {
 		l := s.Load()
 		if _, err := l.Flood(ctx, r.Warm); err != nil {
 			return err
@@ -64,7 +78,7 @@ func (r *run) flood(ctx context.Context, sys system.System, size int, series *re
 			values, err = l.Flood(ctx, r.Flood)
 			return err
 		})
-		series.Add(u, values*float64(size)/megabyte)
+		series.Add(u, values*float64(shape.Size)/megabyte)
 		return err
 	})
 }

@@ -3,6 +3,7 @@ package delivery
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/logplayer/logplayer/bench/internal/load"
 	"github.com/logplayer/logplayer/bench/internal/report"
@@ -43,16 +44,24 @@ func (c *contest) play() error {
 	return nil
 }
 
+// warm gives a JVM longer, since a new topic sends some of its code back to the compiler.
+func (r *run) warm(s *system.Session) time.Duration {
+	if s.JVM {
+		return 4 * r.Warm
+	}
+	return r.Warm
+}
+
 // pace warms the load's path, and then times one paced turn.
-func (r *run) pace(ctx context.Context, s *system.Session, l *load.Load, rate int) (trips []load.Trip, u usage.Usage, err error) {
-	if err := l.Warm(ctx, r.Warm); err != nil {
+func (r *run) pace(ctx context.Context, s *system.Session, l *load.Load, rate, n int) (trips []load.Trip, u usage.Usage, err error) {
+	if err := l.Warm(ctx, r.warm(s)); err != nil {
 		return nil, u, err
 	}
 	if err := system.Quiet(r.Dir); err != nil {
 		return nil, u, err
 	}
 	u, err = s.Processes.During(func() error {
-		trips, err = l.Paced(ctx, rate, load.Count(r.count(rate)))
+		trips, err = l.Paced(ctx, rate, load.Count(n))
 		return err
 	})
 	return trips, u, err

@@ -22,7 +22,7 @@ const (
 	// Dispatched is the lane in which a timed daemon notes what it is about to dispatch.
 	Dispatched = Lanes - 1
 	// Kept is how many of a lane's latest receipts keep their times.
-	Kept = 1 << 14
+	Kept = 1 << 15
 )
 
 type memory struct {

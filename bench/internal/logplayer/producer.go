@@ -50,3 +50,6 @@ func (p *Producer) Close() error {
 	_ = p.producer.Close(ctx) // a load flushes what it counts
 	return p.client.Close()
 }
+
+// Index returns the index of the latest entry that was acknowledged.
+func (p *Producer) Index() uint64 { return p.producer.Progress().Index }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"math"
 	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -13,11 +14,17 @@ import (
 
 // A Report is one run of one benchmark.
 type Report struct {
-	Benchmark string            `json:"benchmark"`
-	Began     time.Time         `json:"began"`
-	Setting   map[string]string `json:"setting"`
-	Series    []*Series         `json:"series"`
-	Rows      []Row             `json:"rows"`
+	Benchmark string    `json:"benchmark"`
+	Began     time.Time `json:"began"`
+	Machine   Machine   `json:"machine"`
+	Options   any       `json:"options"`
+	Series    []*Series `json:"series"`
+	Rows      []Row     `json:"rows"`
+}
+
+// Begin returns an empty report.
+func Begin(benchmark string, options any) *Report {
+	return &Report{Benchmark: benchmark, Began: time.Now(), Machine: thisMachine(), Options: options}
 }
 
 // Milliseconds is the unit of a series of latencies.
@@ -72,11 +79,11 @@ func quantile(sorted []float64, q float64) float64 {
 	return sorted[max(int(math.Ceil(q*float64(len(sorted))))-1, 0)]
 }
 
-// WriteJSON writes the whole report.
-func (r *Report) WriteJSON(path string) error {
+// WriteJSON writes the whole report into the folder.
+func (r *Report) WriteJSON(dir string) error {
 	text, err := json.MarshalIndent(r, "", " ")
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(path, append(text, '\n'), 0o644)
+	return os.WriteFile(filepath.Join(dir, r.Benchmark+".json"), append(text, '\n'), 0o644)
 }

@@ -39,6 +39,8 @@ type Session struct {
 
 	Producer  load.Producer
 	Processes usage.Processes
+	// JVM means that the server compiles itself as it runs.
+	JVM bool
 	// LogFiles are patterns for the files that hold what was acknowledged. Each must match some.
 	LogFiles []string
 

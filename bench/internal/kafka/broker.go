@@ -1,0 +1,89 @@
+// Package kafka sets Apache Kafka up for a benchmark, with transactions and read_committed.
+package kafka
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/logplayer/logplayer/bench/internal/peer"
+)
+
+//go:embed server.properties
+var properties string
+
+// jvm holds the heap and collector settings of Kafka's own start scripts.
+var jvm = []string{
+	"-Xms1G", "-Xmx1G", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20", "-XX:InitiatingHeapOccupancyPercent=35",
+	"-XX:+ExplicitGCInvokesConcurrent", "-XX:MaxInlineLevel=15",
+	"-XX:-UsePerfData", "-Dorg.slf4j.simpleLogger.defaultLogLevel=error",
+}
+
+// clusterID is any 16 bytes in base64.
+const clusterID = "bG9ncGxheWVyLWJlbmNoIQ"
+
+// A Broker outlasts the turns, so that its JVM stays warm. Each turn has a topic of its own.
+type Broker struct {
+	addr, dir string
+	server    *peer.Server
+	admin     *kadm.Client
+	topics    int
+}
+
+// Start starts a broker from a folder of jars, with its data under dir. It must be stopped.
+func Start(ctx context.Context, jars, dir string) (*Broker, error) {
+	b := &Broker{dir: filepath.Join(dir, "kafka")}
+	addrs, err := peer.FreeAddrs(2)
+	if err != nil {
+		return nil, err
+	}
+	b.addr = addrs[0]
+	config := filepath.Join(dir, "server.properties")
+	text := fmt.Sprintf("%slisteners=PLAINTEXT://%s,CONTROLLER://%s\ncontroller.quorum.voters=1@%[3]s\nlog.dirs=%s\n", properties, b.addr, addrs[1], b.dir)
+	if err := os.WriteFile(config, []byte(text), 0o600); err != nil {
+		return nil, err
+	}
+	java := func(args ...string) *exec.Cmd {
+		return exec.CommandContext(ctx, "java", slices.Concat(jvm, []string{"-cp", filepath.Join(jars, "*")}, args)...)
+	}
+	if output, err := java("kafka.tools.StorageTool", "format", "--cluster-id", clusterID, "--config", config).CombinedOutput(); err != nil {
+		return nil, fmt.Errorf("cannot format Kafka's storage, which needs Java 17 or later: %w\n%s", err, output)
+	}
+	client, err := newClient(b.addr)
+	if err != nil {
+		return nil, err
+	}
+	b.admin = kadm.NewClient(client)
+	b.server, err = peer.Start(ctx, java("kafka.Kafka", config), func(ctx context.Context) error {
+		brokers, err := b.admin.ListBrokers(ctx)
+		if err == nil && len(brokers) == 0 {
+			return errors.New("the broker has not registered")
+		}
+		return err
+	})
+	if err != nil {
+		b.admin.Close()
+		return nil, err
+	}
+	return b, nil
+}
+
+// Stop kills the broker and deletes its data.
+func (b *Broker) Stop() error {
+	b.admin.Close()
+	b.server.Kill()
+	return os.RemoveAll(b.dir)
+}
+
+func newClient(addr string, more ...kgo.Opt) (*kgo.Client, error) {
+	return kgo.NewClient(append(more, kgo.SeedBrokers(addr), kgo.DisableClientMetrics(), kgo.MetadataMinAge(50*time.Millisecond))...)
+}

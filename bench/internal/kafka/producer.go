@@ -1,0 +1,88 @@
+package kafka
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/logplayer/logplayer/bench/internal/clock"
+)
+
+// commitEvery is how long a transaction stays open in bulk: that of Kafka Streams with exactly-once on.
+const commitEvery = 100 * time.Millisecond
+
+// A producer makes a Kafka transaction of each transaction or, in bulk, of many.
+type producer struct {
+	client  *kgo.Client
+	bulk    bool
+	began   time.Duration // of the open transaction, or 0
+	failure atomic.Pointer[error]
+	// The client holds a record until its transaction ends, and then the next one reuses the memory.
+	records []*kgo.Record
+	used    int
+}
+
+func newProducer(addr, topic string, bulk bool) (*producer, error) {
+	opts := []kgo.Opt{
+		kgo.TransactionalID(topic),
+		kgo.DefaultProduceTopic(topic),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()),
+		kgo.ProducerBatchCompression(kgo.NoCompression()), // the values stand for incompressible data
+		kgo.ConcurrentTransactionsBackoff(time.Millisecond),
+		kgo.RecordDeliveryTimeout(adminTimeout),
+	}
+	if bulk {
+		opts = append(opts, kgo.ProducerLinger(commitEvery/2), kgo.MaxBufferedRecords(1<<20), kgo.MaxBufferedBytes(32<<20))
+	} else {
+		// The commit's flush then sends all partitions at once, in one request.
+		opts = append(opts, kgo.ProducerLinger(0), kgo.ManualFlushing())
+	}
+	client, err := newClient(addr, opts...)
+	return &producer{client: client, bulk: bulk}, err
+}
+
+func (p *producer) Send(ctx context.Context, first int, values [][]byte) error {
+	if p.began == 0 {
+		if err := p.client.BeginTransaction(); err != nil {
+			return err
+		}
+		p.began = clock.Now()
+	}
+	produced := p.produced
+	for i, value := range values {
+		if p.used == len(p.records) {
+			p.records = append(p.records, new(kgo.Record))
+		}
+		record := p.records[p.used]
+		p.used++
+		*record = kgo.Record{Partition: int32(first + i), Value: append(record.Value[:0], value...)}
+		p.client.Produce(ctx, record, produced)
+	}
+	if p.bulk && clock.Now()-p.began < commitEvery {
+		return nil
+	}
+	return p.Flush(ctx)
+}
+
+func (p *producer) produced(_ *kgo.Record, err error) {
+	if err != nil {
+		failure := err // a copy, so that only a failure allocates
+		p.failure.Store(&failure)
+	}
+}
+
+func (p *producer) Flush(ctx context.Context) error {
+	if p.began == 0 {
+		return nil
+	}
+	if err := p.client.Flush(ctx); err != nil {
+		return err
+	}
+	if failure := p.failure.Load(); failure != nil {
+		return *failure
+	}
+	p.began, p.used = 0, 0
+	return p.client.EndTransaction(ctx, kgo.TryCommit)
+}

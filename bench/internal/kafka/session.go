@@ -1,0 +1,113 @@
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+
+	"github.com/logplayer/logplayer/bench/internal/role"
+	"github.com/logplayer/logplayer/bench/internal/system"
+	"github.com/logplayer/logplayer/bench/internal/usage"
+	"github.com/logplayer/logplayer/internal/retry"
+)
+
+const (
+	// flushEvery is set for the broker and not the topic, so that it covers the transaction log too.
+	flushEvery   = "log.flush.interval.messages"
+	adminTimeout = 30 * time.Second
+)
+
+// System returns the broker syncing every write, or at its default.
+func (b *Broker) System(syncs bool) system.System {
+	name := "Kafka, not syncing"
+	if syncs {
+		name = "Kafka, syncing"
+	}
+	return system.System{Name: name, Syncs: syncs, Start: func(ctx context.Context, s *system.Session) error {
+		if err := b.setSyncing(ctx, syncs); err != nil {
+			return err
+		}
+		return b.open(ctx, s)
+	}}
+}
+
+func (b *Broker) open(ctx context.Context, s *system.Session) error {
+	b.topics++
+	topic := fmt.Sprint("turn", b.topics)
+	if _, err := b.admin.CreateTopic(ctx, int32(s.Shards), 1, nil, topic); err != nil {
+		return err
+	}
+	s.Defer(func() error { return b.deleteTopic(ctx, topic) })
+	consumers := role.New(&Consumers{Board: s.Board.Path(), Addr: b.addr, Topic: topic, Count: s.Shards})
+	if err := consumers.Start(ctx); err != nil {
+		return err
+	}
+	s.DeferStop(consumers.Kill)
+	p, err := newProducer(b.addr, topic, s.Bulk)
+	if err != nil {
+		return err
+	}
+	s.DeferStop(p.client.Close)
+	s.Producer, s.Processes = p, usage.Processes{Server: b.server.Pid(), Receivers: []int{consumers.Pid()}}
+	s.JVM = true
+	s.LogFiles = []string{filepath.Join(b.dir, topic+"-*", "*.log"), filepath.Join(b.dir, "__transaction_state-*", "*.log")}
+
+	// The first transaction waits for leaders and a coordinator, which is no part of any warm-up.
+	first, cancel := context.WithTimeout(ctx, adminTimeout)
+	defer cancel()
+	_, _, err = p.client.ProducerID(first)
+	return err
+}
+
+func (b *Broker) setSyncing(ctx context.Context, syncs bool) error {
+	change := kadm.AlterConfig{Op: kadm.DeleteConfig, Name: flushEvery}
+	if syncs {
+		change = kadm.AlterConfig{Op: kadm.SetConfig, Name: flushEvery, Value: new("1")}
+	}
+	responses, err := b.admin.AlterBrokerConfigs(ctx, []kadm.AlterConfig{change})
+	for _, response := range responses {
+		err = cmp.Or(err, response.Err)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot change %s: %w", flushEvery, err)
+	}
+	return await(ctx, "the broker to take "+flushEvery, func() (bool, error) {
+		brokers, err := b.admin.DescribeBrokerConfigs(ctx, 1)
+		for _, broker := range brokers {
+			for _, c := range broker.Configs {
+				if c.Key == flushEvery {
+					return (c.MaybeValue() == "1") == syncs, nil
+				}
+			}
+		}
+		return false, err
+	})
+}
+
+func (b *Broker) deleteTopic(ctx context.Context, topic string) error {
+	if _, err := b.admin.DeleteTopic(ctx, topic); err != nil {
+		return err
+	}
+	return await(ctx, "the files of a deleted topic to go", func() (bool, error) {
+		left, err := filepath.Glob(filepath.Join(b.dir, topic+"-*"))
+		return len(left) == 0, err
+	})
+}
+
+func await(ctx context.Context, what string, done func() (bool, error)) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, adminTimeout, errors.New("gave up waiting for "+what))
+	defer cancel()
+	for {
+		if ok, err := done(); ok || err != nil {
+			return err
+		}
+		if err := retry.Sleep(ctx, 20*time.Millisecond, nil); err != nil {
+			return err
+		}
+	}
+}

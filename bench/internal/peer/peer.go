@@ -1,0 +1,71 @@
+// Package peer runs another project's server as a child process.
+package peer
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"net"
+	"os/exec"
+	"syscall"
+	"time"
+
+	"github.com/logplayer/logplayer/internal/retry"
+)
+
+const startTimeout = 90 * time.Second
+
+// FreeAddrs returns loopback addresses that were free a moment ago.
+func FreeAddrs(n int) (addrs []string, err error) {
+	for range n {
+		l, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			return nil, err
+		}
+		defer l.Close()
+		addrs = append(addrs, l.Addr().String())
+	}
+	return addrs, nil
+}
+
+// A Server is a running process, which dies with this one.
+type Server struct {
+	cmd    *exec.Cmd
+	exited chan struct{}
+}
+
+// Start returns once ready succeeds.
+func Start(ctx context.Context, cmd *exec.Cmd, ready func(context.Context) error) (*Server, error) {
+	var output bytes.Buffer // read only after the exit
+	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = &output, &output, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	if err := cmd.Start(); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	s := &Server{cmd, make(chan struct{})}
+	go func() {
+		_ = cmd.Wait() // it only ever ends by failing or being killed
+		cancel()
+		close(s.exited)
+	}()
+	for {
+		err := ready(ctx)
+		if err == nil {
+			return s, nil
+		}
+		if retry.Sleep(ctx, 20*time.Millisecond, nil) != nil {
+			s.Kill()
+			return nil, fmt.Errorf("%s did not start: %w\n%s", cmd.Path, err, &output)
+		}
+	}
+}
+
+// Pid returns the id of the process.
+func (s *Server) Pid() int { return s.cmd.Process.Pid }
+
+// Kill ends the process.
+func (s *Server) Kill() {
+	_ = s.cmd.Process.Kill() // fails only if it has ended
+	<-s.exited
+}
