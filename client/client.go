@@ -13,6 +13,7 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/status"
 
 	"github.com/logplayer/logplayer/internal/retry"
@@ -56,7 +57,7 @@ func (c *Client) Wait(ctx context.Context, index uint64, targets ...string) erro
 	return c.persist(ctx, func(connected func()) error {
 		// A wait may be long and silent, so ask for something quick to learn that the daemon is there.
 		if again || !c.reached.Load() {
-			if _, err := c.log.Describe(ctx, 0); err != nil {
+			if _, err := grpc_health_v1.NewHealthClient(c.conn).Check(ctx, &grpc_health_v1.HealthCheckRequest{}); err != nil {
 				return err
 			}
 			connected()
@@ -106,9 +107,7 @@ func (c *Client) persist(ctx context.Context, call func(connected func()) error)
 			return context.Cause(ctx)
 		case status.Code(err) == codes.DeadlineExceeded:
 			return context.DeadlineExceeded // the daemon saw ctx's deadline pass first
-		case status.Code(err) != codes.Unavailable:
-			return err
-		case !c.reached.Load():
+		case status.Code(err) != codes.Unavailable || !c.reached.Load():
 			return rpc.Unreachable("daemon", c.addr, err)
 		case away.IsZero():
 			away = time.Now()

@@ -46,8 +46,8 @@ type Connection interface {
 type Report struct {
 	// Err is nil if the target is well. It wraps ErrHalt if the target is halted.
 	Err error
-	// Began is when the try began.
-	Began time.Time
+	// Try counts the monitor's tries, from 1.
+	Try uint64
 }
 
 // Options configure a Monitor.
@@ -62,6 +62,7 @@ type Options struct {
 type Monitor struct {
 	opts  Options
 	nudge notify.Bell
+	tries atomic.Uint64
 
 	// patience is how long the store may leave a probe unanswered while it commits. It doubles
 	// each time that it runs out, so a store that is slow and not stuck gets through in the end.
@@ -75,22 +76,25 @@ func New(opts Options) *Monitor {
 	return &Monitor{opts: opts, nudge: notify.NewBell(), patience: basePatience}
 }
 
-// Nudge cuts short the wait before the next try.
-func (m *Monitor) Nudge() { m.nudge.Ring() }
+// Nudge cuts short the wait before the next try, and returns that try's number.
+func (m *Monitor) Nudge() (try uint64) {
+	defer m.nudge.Ring()
+	return m.tries.Load() + 1
+}
 
 // Run tries for ever, until ctx ends.
 func (m *Monitor) Run(ctx context.Context) {
 	var backoff retry.Backoff
 	for {
-		began := time.Now()
+		try := m.tries.Add(1)
 		err := m.try(ctx, sync.OnceFunc(func() {
 			backoff = retry.Backoff{}
-			m.opts.Report(Report{Began: began})
+			m.opts.Report(Report{Try: try})
 		}))
 		if ctx.Err() != nil {
 			return
 		}
-		m.opts.Report(Report{Err: err, Began: began})
+		m.opts.Report(Report{Err: err, Try: try})
 		wait := period
 		if !errors.Is(err, ErrHalt) {
 			wait = backoff.Next()

@@ -3,12 +3,15 @@ package main
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"os"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/logplayer/logplayer/client"
 	"github.com/logplayer/logplayer/internal/config"
@@ -68,8 +71,11 @@ func (a *address) withClient(f func(*client.Client) error) error {
 func getStatus(ctx context.Context, conn *grpc.ClientConn, daemon *address) (*pb.StatusResponse, error) {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	status, err := pb.NewAdminClient(conn).Status(ctx, &pb.StatusRequest{})
-	return status, rpc.Unreachable("daemon", daemon.hostPort, err)
+	response, err := pb.NewAdminClient(conn).Status(ctx, &pb.StatusRequest{})
+	if status.Code(err) == codes.DeadlineExceeded {
+		return nil, fmt.Errorf("the daemon at %v does not answer: %w", daemon, context.DeadlineExceeded)
+	}
+	return response, rpc.Unreachable("daemon", daemon.hostPort, err)
 }
 
 // snapshotTarget streams the snapshot of a target through its daemon.

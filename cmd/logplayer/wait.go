@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,6 +21,7 @@ import (
 type waiter struct {
 	daemon  *address
 	index   uint64
+	toEnd   bool // the index is still to be taken from the log
 	targets []string
 	timeout time.Duration
 }
@@ -38,19 +40,8 @@ func waitCommand() *cobra.Command {
 	cmd.Flags().StringArrayVar(&w.targets, "target", nil, "the `NAME` of a target to wait for; may be repeated (default: all)")
 	timeoutFlag(cmd, &w.timeout, 0)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return w.daemon.withConn(func(conn *grpc.ClientConn) error {
-			status, err := getStatus(cmd.Context(), conn, w.daemon)
-			switch log := status.GetLog(); {
-			case err != nil:
-				return err
-			case cmd.Flag("index").Changed:
-			case log.GetName() == "":
-				return errors.New(log.GetError())
-			default:
-				w.index = log.GetLast()
-			}
-			return w.wait(cmd.Context(), conn)
-		})
+		w.toEnd = !cmd.Flag("index").Changed
+		return w.daemon.withConn(func(conn *grpc.ClientConn) error { return w.run(cmd.Context(), conn) })
 	}
 	return cmd
 }
@@ -67,16 +58,33 @@ func withTimeout(ctx context.Context, timeout time.Duration) (context.Context, c
 }
 
 func (w *waiter) wait(ctx context.Context, conn *grpc.ClientConn) error {
-	limited, cancel := withTimeout(ctx, w.timeout)
+	for w.toEnd {
+		status, err := getStatus(ctx, conn, w.daemon)
+		if log := status.GetLog(); log.GetName() != "" {
+			w.index, w.toEnd = log.GetLast(), false
+		} else if err := cmp.Or(context.Cause(ctx), err, retry.Sleep(ctx, 50*time.Millisecond, nil)); err != nil {
+			return err
+		}
+	}
+	ctx, cancel := context.WithCancel(ctx)
 	var shown sync.WaitGroup
-	shown.Go(func() { w.showProgress(limited, conn) })
-	err := w.daemon.withClient(func(c *client.Client) error { return c.Wait(limited, w.index, w.targets...) })
-	cancel()
-	shown.Wait()
+	defer shown.Wait()
+	defer cancel()
+	shown.Go(func() { w.showProgress(ctx, conn) })
+	return w.daemon.withClient(func(c *client.Client) error { return c.Wait(ctx, w.index, w.targets...) })
+}
+
+func (w *waiter) run(ctx context.Context, conn *grpc.ClientConn) error {
+	limited, cancel := withTimeout(ctx, w.timeout)
+	defer cancel()
+	err := w.wait(limited, conn)
 	if !errors.Is(err, context.DeadlineExceeded) {
 		return err
 	}
 	status, err := getStatus(ctx, conn, w.daemon)
+	if err == nil && status.GetLog().GetName() == "" {
+		err = errors.New(status.GetLog().GetError())
+	}
 	if err != nil {
 		return fmt.Errorf("timed out after %v: %w", w.timeout, err)
 	}
@@ -90,7 +98,7 @@ func (w *waiter) awaited(status *pb.StatusResponse) []*pb.TargetStatus {
 }
 
 func (w *waiter) explain(status *pb.StatusResponse) string {
-	if log := status.GetLog(); log.GetName() != "" && log.GetLast() < w.index {
+	if log := status.GetLog(); log.GetLast() < w.index {
 		return fmt.Sprintf("the log ends at %d", log.GetLast())
 	}
 	var behind []string

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"sync"
 
+	"google.golang.org/grpc/status"
+
 	"github.com/logplayer/logplayer/internal/rpc"
 	"github.com/logplayer/logplayer/internal/txlog"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
@@ -61,8 +63,8 @@ func (s *Server) Read(request *pb.ReadRequest, stream pb.Log_ReadServer) error {
 // Describe implements the call.
 func (s *Server) Describe(ctx context.Context, request *pb.DescribeRequest) (*pb.DescribeResponse, error) {
 	d, err := s.log.Describe(ctx, request.GetIndex())
-	if err != nil {
-		return nil, toStatus(err)
+	if err != nil { // only a remote log fails to describe itself
+		return nil, coded(status.Code(err), fmt.Errorf("it plays the log at %s, which does not answer: %w", s.remoteURL, err))
 	}
 	response := &pb.DescribeResponse{Name: d.Name, Base: rpc.FromPosition(d.Base), End: rpc.FromPosition(d.End), WantedIndex: d.Wanted}
 	if !d.At.IsEmpty() {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
-	"time"
 
 	"github.com/logplayer/logplayer/health"
 	"github.com/logplayer/logplayer/internal/notify"
@@ -134,17 +133,14 @@ func (f *feed) reported(report health.Report) {
 
 // wait returns once the target has committed an index that the fetcher has dispatched.
 func (f *feed) wait(ctx context.Context, index uint64) error {
-	began := time.Now()
+	fresh := f.monitor.Nudge() // if the target has failed, the cause may be gone
 	if stored, _ := f.stored(); stored.Index() < index {
 		f.run.fetcher.Mark(f.place)
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.report.Err != nil {
-		f.monitor.Nudge() // the cause may be gone
-	}
 	reached := func() bool { return f.current && f.queue.Status().Stored.Index() >= index }
-	halted := func() bool { return errors.Is(f.report.Err, health.ErrHalt) && !f.report.Began.Before(began) }
+	halted := func() bool { return errors.Is(f.report.Err, health.ErrHalt) && f.report.Try >= fresh }
 	if err := f.moved.Wait(ctx, &f.mu, func() bool { return reached() || halted() }); err != nil || reached() {
 		return err
 	}

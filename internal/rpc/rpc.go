@@ -131,7 +131,7 @@ func Listen(addr string, exposed bool) (net.Listener, error) {
 
 // Plain returns the error of a call with gRPC's framing taken off its text. Its code is kept.
 func Plain(err error) error {
-	if _, ok := err.(interface{ GRPCStatus() *status.Status }); !ok { //nolint:errorlint // a wrapped one has its own text
+	if _, ok := err.(interface{ GRPCStatus() *status.Status }); !ok { // a wrapped one has its own text
 		return err
 	}
 	return plain{status.Convert(err)}
@@ -155,8 +155,11 @@ func (p plain) Error() string {
 
 // Unreachable says whom a call failed to reach, if that is why it failed.
 func Unreachable(role, addr string, err error) error {
-	if status.Code(err) != codes.Unavailable {
-		return Plain(err)
+	switch s := status.Convert(err); {
+	case s.Code() == codes.Unavailable:
+		return fmt.Errorf("cannot reach the %s at %s: %w", role, addr, Plain(err))
+	case s.Code() == codes.Unimplemented && strings.HasPrefix(s.Message(), "unknown service"):
+		return fmt.Errorf("the server at %s is not a LogPlayer %s", addr, role)
 	}
-	return fmt.Errorf("cannot reach the %s at %s: %w", role, addr, Plain(err))
+	return Plain(err)
 }

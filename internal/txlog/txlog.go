@@ -15,7 +15,7 @@ import (
 // DefaultName is the name of a log that was given none.
 const DefaultName = "main"
 
-// Follow, as the end of a range, means to go on as the log grows.
+// Follow is the end of a range that goes on as the log grows.
 const Follow = math.MaxUint64
 
 // A Log shows only what is durable.
@@ -71,4 +71,4 @@ func (d Description) Check(pos span.Position, selector uint64) error {
 	return nil
 }
 
-var errStartOver = errors.New("give the target an empty store: logplayer shard --data NEW_FOLDER")
+var errStartOver = errors.New("give the target an empty store (for the reference shard: logplayer shard --data NEW_FOLDER)")
