@@ -1,9 +1,7 @@
 package wal
 
 import (
-	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 	"strings"
@@ -69,9 +67,7 @@ func (l *Log) create(files map[string]int64) (map[string]int64, error) {
 	return l.folder.List()
 }
 
-func (l *Log) missing(name string) error {
-	return &segment.Damage{Path: l.folder.Path(name), Cause: "the file is missing"}
-}
+func (l *Log) missing(name string) error { return segment.Missing(l.folder.Path(name)) }
 
 // loadSummary opens the last segment, and checks the sizes of the others against its summary.
 func (l *Log) loadSummary(head segment.Head, files map[string]int64) (*segment.Reader, error) {
@@ -120,7 +116,12 @@ func (l *Log) loadGroups(r *segment.Reader, mark int64) (unmarked *segment.Group
 		g, err := r.Next(0)
 		if err != nil {
 			l.writer.offset, l.writer.size = r.Offset, r.Offset
-			return unmarked, l.judgeEnd(r, mark, err)
+			torn, err := r.Finish(mark, err)
+			if err == nil && torn.Written > 0 {
+				l.opts.Logger.Warn("cutting off a write that a crash left unfinished",
+					"file", l.folder.Path(segment.Name(r.Header.Number)), "offset", r.Offset, "bytes", torn.Written)
+			}
+			return unmarked, err
 		}
 		if err := l.loadGroup(g); err != nil {
 			r.Offset = g.Offset
@@ -152,30 +153,6 @@ func (l *Log) loadGroup(g segment.Group) error {
 		l.sawEntries(g.Offset, whole.To(), oldest, newest)
 	}
 	return l.sawGroup(g.End()-g.Offset, g.Notes)
-}
-
-// judgeEnd decides whether the log may end where reading stopped.
-func (l *Log) judgeEnd(r *segment.Reader, mark int64, stop error) error {
-	if errors.Is(stop, io.EOF) {
-		if r.Offset < mark {
-			return r.Damage(fmt.Sprintf("the file is cut short: it had at least %d bytes", mark))
-		}
-		return nil
-	}
-	if _, damaged := errors.AsType[*segment.Damage](stop); !damaged || r.Offset < mark {
-		return stop
-	}
-	rest, err := r.Remainder()
-	switch {
-	case err != nil:
-		return err
-	case rest.Marked:
-		return stop
-	case rest.Written > 0:
-		l.opts.Logger.Warn("cutting off a write that a crash left unfinished",
-			"file", l.folder.Path(segment.Name(r.Header.Number)), "offset", r.Offset, "bytes", rest.Written)
-	}
-	return nil
 }
 
 // settle makes durable all that the log is about to show. After a failed sync, Linux can hold

@@ -26,7 +26,7 @@ type Reader struct {
 
 // NewReader reads a segment's header, and checks that it is the expected one.
 func NewReader(file io.ReaderAt, path string, logID, number uint64, limit int64) (*Reader, error) {
-	header, err := unseal[Header](file, path, headerMagic)
+	header, err := ReadHeader(file, path)
 	if err != nil {
 		return nil, err
 	}
@@ -96,8 +96,26 @@ type Remainder struct {
 	Last uint64
 }
 
-// Remainder searches from Offset to the limit.
-func (r *Reader) Remainder() (Remainder, error) {
+// Finish decides whether the last segment may end where Next stopped with the given error. The
+// head's mark says how far it was durable at least. What a crash tore is no error.
+func (r *Reader) Finish(mark int64, stop error) (Remainder, error) {
+	if errors.Is(stop, io.EOF) {
+		if r.Offset < mark {
+			return Remainder{}, r.Damage(fmt.Sprintf("the file is cut short: it had at least %d bytes", mark))
+		}
+		return Remainder{}, nil
+	}
+	if _, damaged := errors.AsType[*Damage](stop); !damaged {
+		return Remainder{}, stop
+	}
+	rest, err := r.remainder()
+	if err == nil && (rest.Marked || r.Offset < mark) {
+		err = stop
+	}
+	return rest, err
+}
+
+func (r *Reader) remainder() (Remainder, error) {
 	var rest Remainder
 	for at := r.Offset; at < r.Limit; at += readAhead {
 		b, err := r.read(at, min(readAhead+GroupHeaderSize-1, r.Limit-at), false)

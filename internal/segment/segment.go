@@ -39,6 +39,9 @@ func (d *Damage) Error() string {
 	return fmt.Sprintf("the log is damaged: %s, offset %d: %s", d.Path, d.Offset, d.Cause)
 }
 
+// Missing returns the damage of a file that is not there.
+func Missing(path string) error { return &Damage{Path: path, Cause: "the file is missing"} }
+
 // A Header starts each segment.
 type Header struct {
 	LogID  uint64
@@ -55,6 +58,11 @@ const headerMagic = "LPSEGM"
 
 // Bytes returns the header as it is stored.
 func (h Header) Bytes() []byte { return seal(headerMagic, h) }
+
+// ReadHeader reads the header of a segment.
+func ReadHeader(file io.ReaderAt, path string) (Header, error) {
+	return unseal[Header](file, path, headerMagic)
+}
 
 // HeadName is the file that holds the Head.
 const HeadName = "head"
@@ -95,11 +103,13 @@ func unseal[T any](file io.ReaderAt, path, magic string) (record T, err error) {
 	if string(b[:len(magic)]) != magic {
 		return record, &Damage{path, 0, "the file does not start as LogPlayer's do"}
 	}
-	if version := order.Uint16(b[len(magic):]); version != Version {
-		return record, fmt.Errorf("%s, offset %d: the file has format %d, and this release reads format %d. Use the release that wrote it",
-			path, len(magic), version, Version)
-	}
-	if crc32.Checksum(body, castagnoli) != sum {
+	// If the checksum is right for this release's version, another version is a flipped bit.
+	version := order.Uint16(b[len(magic):])
+	order.PutUint16(b[len(magic):], Version)
+	switch intact := crc32.Checksum(body, castagnoli) == sum; {
+	case version != Version && !intact:
+		return record, fmt.Errorf("%s has format %d, and this release reads format %d. Use the release that wrote it", path, version, Version)
+	case version != Version || !intact:
 		return record, &Damage{path, 0, "the header's checksum does not match"}
 	}
 	_, err = binary.Decode(body[prefix:], order, &record)
