@@ -17,10 +17,14 @@ import (
 	"github.com/logplayer/logplayer/internal/logservice"
 	"github.com/logplayer/logplayer/internal/player"
 	"github.com/logplayer/logplayer/internal/rpc"
+	"github.com/logplayer/logplayer/internal/segment"
 	"github.com/logplayer/logplayer/internal/txlog"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 	"github.com/logplayer/logplayer/wal"
 )
+
+// LogFolder is where the embedded log lies within the data folder.
+const LogFolder = "log"
 
 // A Daemon has its ports, its log and its stores, and is ready to run.
 type Daemon struct {
@@ -95,10 +99,11 @@ func (d *Daemon) openLog(c config.Config) error {
 		d.logServer = logservice.NewRelay(d.options.Log, "grpc://"+c.Log.Addr)
 		return nil
 	}
-	service, err := logservice.Open(c.Log.Name, wal.Options{
-		Dir: filepath.Join(c.Data, "log"), Retain: c.Log.Retain, MaxBytes: c.Log.MaxBytes, Logger: d.logger,
-	})
-	if err != nil {
+	dir := filepath.Join(c.Data, LogFolder)
+	service, err := logservice.Open(c.Log.Name, wal.Options{Dir: dir, Retain: c.Log.Retain, MaxBytes: c.Log.MaxBytes, Logger: d.logger})
+	if _, damaged := errors.AsType[*segment.Damage](err); damaged {
+		return fmt.Errorf("%w. Restore it from a backup, or see what a repair would lose: logplayer log repair %s", err, dir)
+	} else if err != nil {
 		return err
 	}
 	d.closers = append(d.closers, service)
