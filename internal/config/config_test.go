@@ -1,0 +1,101 @@
+package config_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/logplayer/logplayer/internal/check"
+	"github.com/logplayer/logplayer/internal/config"
+	"github.com/logplayer/logplayer/internal/target"
+	"github.com/logplayer/logplayer/span"
+)
+
+const full = `---
+listen: 127.0.0.1:1
+http: 127.0.0.1:2
+data: ./here
+log:
+  name: orders
+  retain: 24h
+  max_bytes: 2GiB
+targets:
+  - {name: kv-0, url: "grpc://127.0.0.1:3", partition: 0/2, tables: &some [a, "b.*"]}
+  - name: 007
+    url: bolt://copy
+    tables: *some
+    hold: false
+`
+
+func parse(text string) (config.Config, error) {
+	return config.Parse(strings.NewReader(text), "/etc/lp")
+}
+
+func TestEveryKeyHoweverTheFileIsSaved(t *testing.T) {
+	tables := []string{"a", "b.*"}
+	want := config.Config{
+		Listen: "127.0.0.1:1", HTTP: "127.0.0.1:2", Data: "/etc/lp/here",
+		Log: config.Log{Name: "orders", Retain: 24 * time.Hour, MaxBytes: 2 << 30},
+		Targets: []config.Target{
+			{Name: "kv-0", URL: check.Must(target.ParseURL("grpc://127.0.0.1:3", "")), Selector: check.Must(span.NewSelector(tables, 0, 2)), Hold: true},
+			{Name: "007", URL: check.Must(target.ParseURL("bolt:///etc/lp/copy", "")), Selector: check.Must(span.NewSelector(tables, 0, 0))},
+		},
+	}
+	utf16 := check.Must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(full))
+	for _, text := range []string{full, "\uFEFF" + full, strings.ReplaceAll(full, "\n", "\r\n"), utf16, full + "---\n"} {
+		check.Equal(t, check.Must(parse(text)), want)
+	}
+}
+
+func TestDefaults(t *testing.T) {
+	for _, text := range []string{"", "# nothing\n", "log:\ntargets:\n"} {
+		c := check.Must(parse(text))
+		check.Equal(t, []string{c.Listen, c.HTTPAddr(), c.Data}, []string{"127.0.0.1:7600", "127.0.0.1:7601", "/etc/lp/data"})
+	}
+	second := check.Must(parse("listen: 127.0.0.1:7610"))
+	check.Equal(t, second.HTTPAddr(), "")
+}
+
+func TestErrorsNameTheirLine(t *testing.T) {
+	const one = "targets:\n  - name: a\n    url: bolt://a\n"
+	for text, want := range map[string]string{
+		"data: x\nlisen: x":                        `line 2: unknown key "lisen". The keys here are data, http,`,
+		"log:\n  name: x\n  retian: 1h":            `line 3: unknown key "retian"`,
+		one + "    partiton: 0/2":                  `line 4: unknown key "partiton"`,
+		"data: a\ndata: b":                         `line 2: the key "data" is given twice`,
+		"listen: 7600":                             `line 1: listen: "7600" is not an address`,
+		"data:":                                    "line 1: data: expected a single value",
+		"log:\n  retain: 7d":                       `line 2: retain: "7d" is not a time`,
+		"log:\n  max_bytes: 1,5GiB":                "line 2: max_bytes:",
+		"log:\n  max_bytes: 10":                    "at least 1 MiB",
+		"log:\n  url: kafka://a:1/t":               "line 2: url:",
+		"log: {url: 'grpc://a:1', retain: 1h}":     "line 1: log: retain and max_bytes belong",
+		one + "    partition: 2/2":                 `line 4: partition: "2/2" is not a partition`,
+		one + "    tables: []":                     "line 4: tables: the list is empty",
+		one + "    tables: users":                  "line 4: tables: expected a list",
+		one + "    hold: never":                    "line 4: hold: expected true or false",
+		one + "  - {name: a, url: 'bolt://b'}":     `line 4: two targets are named "a"`,
+		one + "  - {name: b, url: 'bolt://./a/'}":  `line 4: targets "a" and "b" are both bolt:///etc/lp/a`,
+		one + "  - {name: b}":                      `line 4: target "b" has no url`,
+		one + "  - {url: 'bolt://b'}":              "line 4: the target has no name",
+		one + "  - {name: b, url: '127.0.0.1:77'}": "line 4: url: \"127.0.0.1:77\" is not a target URL",
+		"data: a\n---\ndata: b":                    "line 2: a second YAML document",
+		"log:\n\tname: x":                          "line 2:",
+		"listen = 1":                               "line 1: expected `key: value` pairs",
+		strings.Repeat("#", 5<<20):                 "over the limit of 4 MiB",
+	} {
+		_, err := parse(text)
+		check.Error(t, err, want)
+	}
+}
+
+func FuzzParse(f *testing.F) {
+	f.Add(full)
+	f.Fuzz(func(t *testing.T, text string) {
+		if c, err := parse(text); err == nil && (c.Listen == "" || c.Data == "") {
+			t.Fatalf("%+v lacks a default", c)
+		}
+	})
+}
