@@ -1,0 +1,78 @@
+# Tools are pinned here and installed into .tools, which git ignores.
+TOOLS := $(CURDIR)/.tools
+BUF := github.com/bufbuild/buf/cmd/buf@v1.75.0
+LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+GEN_GO := google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12
+GEN_GRPC := google.golang.org/grpc/cmd/protoc-gen-go-grpc@v1.6.2
+
+export PATH := $(TOOLS)/bin:$(PATH)
+installed = $(foreach tool,$(1),$(TOOLS)/installed/$(tool))
+ISO_CODES := $(TOOLS)/iso_3166-2.json
+
+.PHONY: demo build install test test-quick test-extra lint generate generated tla mutants fuzz soak bench clean
+
+demo: build
+	bin/logplayer demo
+
+build:
+	CGO_ENABLED=0 go build -o bin/logplayer ./cmd/logplayer
+
+install:
+	CGO_ENABLED=0 go install ./cmd/logplayer
+
+test-quick:
+	go test ./...
+
+test: lint generated $(ISO_CODES)
+	go test -race ./...
+	go test -count=1 -p 1 -timeout 20m -tags e2e ./e2e ./examples/...
+	$(MAKE) mutants fuzz tla
+	$(MAKE) -C bench smoke
+
+# For checks that need programs from conda-forge.
+test-extra:
+	@echo "No check needs conda-forge."
+
+lint: $(call installed,$(LINT))
+	@unformatted=$$(gofmt -l $$(git ls-files -co --exclude-standard '*.go')); test -z "$$unformatted" || { echo "gofmt: $$unformatted"; exit 1; }
+	golangci-lint run ./...
+	cd bench && golangci-lint run ./...
+	go mod tidy -diff
+
+generate: $(call installed,$(BUF) $(GEN_GO) $(GEN_GRPC))
+	cd proto && buf format -w && buf generate
+	go test ./internal/api -update
+
+# The listing of the Go API is compared by a test in internal/api.
+generated: $(call installed,$(BUF) $(GEN_GO) $(GEN_GRPC))
+	cd proto && buf lint && buf format --diff --exit-code
+	rm -rf $(TOOLS)/generated
+	cd proto && buf generate -o $(TOOLS)/generated
+	diff -r -x '*.proto' proto/logplayer $(TOOLS)/generated/logplayer
+
+tla:
+	$(MAKE) -C tla
+
+mutants:
+	go test -count=1 -timeout 20m -tags mutants ./internal/mutants
+
+FUZZTIME := 3s
+fuzz:
+	scripts/fuzz $(FUZZTIME)
+
+soak:
+	go test -count=1 -timeout 0 ./internal/sim -schedules 100000
+	go test -count=1 -timeout 30m -tags e2e,soak -v -run 'Kills|Partitions' ./e2e
+
+bench:
+	$(MAKE) -C bench ONLY=$(ONLY)
+
+clean:
+	rm -rf bin .tools bench/results
+
+$(TOOLS)/installed/%:
+	GOBIN=$(TOOLS)/bin go install $*
+	@mkdir -p $(dir $@) && touch $@
+
+$(ISO_CODES):
+	scripts/debian-file iso-codes usr/share/iso-codes/json/iso_3166-2.json $@
