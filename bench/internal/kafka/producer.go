@@ -6,18 +6,17 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
-
-	"github.com/logplayer/logplayer/bench/internal/clock"
 )
 
-// commitEvery is how long a transaction stays open in bulk: that of Kafka Streams with exactly-once on.
-const commitEvery = 100 * time.Millisecond
+// bulkBytes is the size of a transaction in bulk. Each commit drains the pipeline, which speaks for
+// large ones, but consumers cannot start on a transaction before its commit.
+const bulkBytes = 32 << 20
 
 // A producer makes a Kafka transaction of each transaction or, in bulk, of many.
 type producer struct {
 	client  *kgo.Client
 	bulk    bool
-	began   time.Duration // of the open transaction, or 0
+	bytes   int // in the open transaction; 0 if there is none
 	failure atomic.Pointer[error]
 	// The client holds a record until its transaction ends, and then the next one reuses the memory.
 	records []*kgo.Record
@@ -34,7 +33,7 @@ func newProducer(addr, topic string, bulk bool) (*producer, error) {
 		kgo.RecordDeliveryTimeout(adminTimeout),
 	}
 	if bulk {
-		opts = append(opts, kgo.ProducerLinger(commitEvery/2), kgo.MaxBufferedRecords(1<<20), kgo.MaxBufferedBytes(32<<20))
+		opts = append(opts, kgo.ProducerLinger(200*time.Millisecond), kgo.MaxBufferedRecords(1<<20))
 	} else {
 		// The commit's flush then sends all partitions at once, in one request.
 		opts = append(opts, kgo.ProducerLinger(0), kgo.ManualFlushing())
@@ -44,11 +43,10 @@ func newProducer(addr, topic string, bulk bool) (*producer, error) {
 }
 
 func (p *producer) Send(ctx context.Context, first int, values [][]byte) error {
-	if p.began == 0 {
+	if p.bytes == 0 {
 		if err := p.client.BeginTransaction(); err != nil {
 			return err
 		}
-		p.began = clock.Now()
 	}
 	produced := p.produced
 	for i, value := range values {
@@ -56,11 +54,11 @@ func (p *producer) Send(ctx context.Context, first int, values [][]byte) error {
 			p.records = append(p.records, new(kgo.Record))
 		}
 		record := p.records[p.used]
-		p.used++
+		p.used, p.bytes = p.used+1, p.bytes+len(value)
 		*record = kgo.Record{Partition: int32(first + i), Value: append(record.Value[:0], value...)}
 		p.client.Produce(ctx, record, produced)
 	}
-	if p.bulk && clock.Now()-p.began < commitEvery {
+	if p.bulk && p.bytes < bulkBytes {
 		return nil
 	}
 	return p.Flush(ctx)
@@ -74,7 +72,7 @@ func (p *producer) produced(_ *kgo.Record, err error) {
 }
 
 func (p *producer) Flush(ctx context.Context) error {
-	if p.began == 0 {
+	if p.bytes == 0 {
 		return nil
 	}
 	if err := p.client.Flush(ctx); err != nil {
@@ -83,6 +81,6 @@ func (p *producer) Flush(ctx context.Context) error {
 	if failure := p.failure.Load(); failure != nil {
 		return *failure
 	}
-	p.began, p.used = 0, 0
+	p.bytes, p.used = 0, 0
 	return p.client.EndTransaction(ctx, kgo.TryCommit)
 }

@@ -68,9 +68,9 @@ func percentiles(p *plot.Plot, series []*Series) error {
 	for _, ms := range []float64{0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000, 3000, 10000} {
 		yTicks = append(yTicks, plot.Tick{Value: ms, Label: fmt.Sprint(ms)})
 	}
-	p.X.Label.Text, p.X.Tick.Marker, p.X.Max = "percentile", xTicks, 3.2 // leaves room for the legend
+	p.X.Label.Text, p.X.Tick.Marker, p.X.Max = "percentile", xTicks, 3.4 // leaves room for the legend
 	p.Y.Label.Text, p.Y.Tick.Marker, p.Y.Scale = Milliseconds, yTicks, plot.LogScale{}
-	p.Y.Min, p.Y.Max, p.Legend.Top = p.Y.Min/1.5, p.Y.Max*1.5, true
+	p.Y.Min, p.Y.Max, p.Legend.Top, p.Legend.Padding = p.Y.Min/1.5, p.Y.Max*1.5, true, vg.Points(4)
 	return nil
 }
 
@@ -87,6 +87,6 @@ func bars(p *plot.Plot, series []*Series) error {
 	chart.Horizontal, chart.Color, chart.LineStyle.Width = true, plotutil.Color(2), 0
 	p.Add(chart)
 	p.NominalY(names...)
-	p.X.Label.Text = series[0].Unit + ", median of the turns"
+	p.X.Label.Text, p.X.Max = series[0].Unit+", median of the turns", p.X.Max*1.05
 	return nil
 }

@@ -1,6 +1,7 @@
 package system
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -9,9 +10,21 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Unsynced returns a log file with pages that are not on disk, or "" if there is none. Before
-// Linux 6.5, or where cachestat(2) is forbidden, it returns errors.ErrUnsupported.
+// Unsynced returns a log file with pages that are not on disk, or "" if there is none. Where
+// cachestat(2) cannot tell, as before Linux 6.5, it returns errors.ErrUnsupported.
 func (s *Session) Unsynced() (string, error) {
+	// Some file systems show no dirty page at all, and there every system would pass.
+	control, err := os.CreateTemp(s.Dir, "control-")
+	if err != nil {
+		return "", err
+	}
+	defer control.Close()
+	if _, err := control.WriteString("unsynced"); err != nil {
+		return "", err
+	}
+	if dirty, err := isDirty(control.Name()); !dirty {
+		return "", cmp.Or(err, errors.ErrUnsupported)
+	}
 	for _, pattern := range s.LogFiles {
 		paths, err := filepath.Glob(pattern)
 		if err != nil || len(paths) == 0 {
