@@ -45,9 +45,10 @@ func (j job) run(t *testing.T, flags ...string) result {
 		must(t, os.WriteFile(filepath.Join(dir, name+".tla"), []byte(text), 0o600))
 	}
 	// One worker makes counts and counterexamples repeat. TLC unpacks its standard modules into
-	// the temporary folder, so runs must not share one.
-	args := []string{"-XX:+UseSerialGC", "-Xms256m", "-Xmx2g", "-Xss16m", "-Djava.io.tmpdir=" + dir,
-		"-cp", jar(t), "tlc2.TLC", "-workers", "1"}
+	// the temporary folder, so runs must not share one. Most are too short to repay Java's
+	// optimizing compiler.
+	args := []string{"-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Xms256m", "-Xmx2g", "-Xss16m",
+		"-Djava.io.tmpdir=" + dir, "-cp", jar(t), "tlc2.TLC", "-workers", "1"}
 	cmd := exec.CommandContext(t.Context(), "java", slices.Concat(args, flags, []string{j.module})...)
 	cmd.Dir = dir
 	output, err := cmd.CombinedOutput()

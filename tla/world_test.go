@@ -12,15 +12,15 @@ import (
 )
 
 // These agree with config/DeliveryTrace.cfg.
-const maxEntries = 60
+const (
+	maxEntries = 60
+	holding    = "a" // the one target that has a hold
+)
 
 var (
 	playerNames = []string{"p", "q"}
 	targetNames = []string{"a", "b"}
 )
-
-// holding is the one target that has a hold.
-const holding = "a"
 
 // A world is a log, two players and two targets, stepped by one schedule.
 type world struct {

@@ -15,7 +15,8 @@ FeedView(f) ==
 View == <<logVars, fetcher, [p \in Players, t \in Targets |-> FeedView(feed[p][t])], store, late, faultVars>>
 
 \* Only for configurations without liveness, for which TLC's symmetry is unsound.
-Alike == Permutations(Players)
+AlikePlayers == Permutations(Players)
+AlikeTargets == Permutations(Targets)
 
 FeedWitnesses(p, t, f, g) ==
     LET q == f.queue
