@@ -24,6 +24,8 @@ func (r *rig) work() (acknowledged, trimmable uint64, err error) {
 			}
 			acknowledged = r.end()
 			switch i % 4 {
+			case 0:
+				err = r.Prepare()
 			case 1:
 				err = r.Mark()
 			case 3:
@@ -144,7 +146,9 @@ func TestDiskFillsAtEverySize(t *testing.T) {
 		err := r.tryOpen()
 		for err == nil {
 			acknowledged = r.end()
-			err = r.group(groupSize)
+			if err = r.Prepare(); err == nil {
+				err = r.group(groupSize)
+			}
 		}
 		if !errors.Is(err, syscall.ENOSPC) {
 			t.Fatalf("capacity %d: %v", capacity, err)

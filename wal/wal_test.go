@@ -199,3 +199,15 @@ func TestFolderIsLocked(t *testing.T) {
 	check.OK(t, log.Close())
 	check.OK(t, check.Must(wal.Open(wal.Options{Dir: dir})).Close())
 }
+
+func TestSmallGroupsGoOverPreparedZerosWhichClosingCutsOff(t *testing.T) {
+	r := newRig(t, 1)
+	r.maxBytes = 1 << 30
+	size := func() int64 { return int64(len(r.disk.Files()["000000000001.wal"])) }
+	check.OK(t, r.open().groups(10, 1).Prepare())
+	prepared := size()
+	r.groups(10, 1).checkWhole()
+	check.Equal(t, size(), prepared)
+	check.OK(t, r.Close())
+	check.Equal(t, size(), r.Info().Bytes)
+}

@@ -16,34 +16,22 @@ type writer struct {
 	start  int64 // where the summary ends
 	offset int64 // where the last group ends; everything before is durable
 	size   int64 // of the file; it holds zeros from offset on
-	ahead  int64 // how many zeros to write at a time
+	small  int64 // bytes of small groups since the last Prepare
 }
 
-// Syncing a write that does not grow the file takes about half the time, since the file system
-// has nothing of its own to commit. So small groups are written over zeros that an earlier group
-// brought along. Large ones are not: that would double what the disk has to write.
-const smallGroup = 64 << 10
-
-var zeros [1 << 20]byte
+func newWriter(file disk.File, salt uint32, start int64) writer {
+	return writer{file: file, salt: salt, start: start, offset: start, size: start}
+}
 
 func (w *writer) append(group []byte) error {
-	end := w.offset + int64(len(group))
-	if _, err := w.file.WriteAt(group, w.offset); err != nil {
+	if err := disk.Write(w.file, group, w.offset); err != nil {
 		return err
 	}
-	if end > w.size {
-		w.size = end
-		if len(group) < smallGroup {
-			if _, err := w.file.WriteAt(zeros[:w.ahead], end); err != nil {
-				return err
-			}
-			w.size += w.ahead
-		}
+	w.offset += int64(len(group))
+	w.size = max(w.size, w.offset)
+	if len(group) < smallGroup {
+		w.small += int64(len(group))
 	}
-	if err := w.file.Sync(); err != nil {
-		return err
-	}
-	w.offset = end
 	return nil
 }
 
@@ -57,11 +45,6 @@ func (w *writer) finish() error {
 	}
 	w.size = w.offset
 	return w.file.Sync()
-}
-
-func (l *Log) newWriter(file disk.File, salt uint32, start int64) writer {
-	ahead := min(int64(len(zeros)), l.segmentBytes/4)
-	return writer{file: file, salt: salt, start: start, offset: start, size: start, ahead: ahead}
 }
 
 // roll seals the last segment and starts the next. Its caller is the only writer.
@@ -86,7 +69,7 @@ func (l *Log) roll() error {
 		return err
 	}
 	sealed := l.writer.file
-	l.writer = l.newWriter(file, header.Salt, int64(len(content)))
+	l.writer = newWriter(file, header.Salt, int64(len(content)))
 	if err := sealed.Close(); err != nil {
 		return err
 	}

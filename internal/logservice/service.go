@@ -166,7 +166,8 @@ func (s *Service) Run(ctx context.Context) {
 	}
 }
 
-// Tend forgets expired producers, syncs what nobody waits for, marks the durable end and trims.
+// Tend forgets expired producers, syncs what nobody waits for, marks the durable end, trims, and
+// prepares the file for the next second.
 func (s *Service) Tend() error {
 	if err := s.expireProducers(); err != nil {
 		return err
@@ -177,5 +178,8 @@ func (s *Service) Tend() error {
 	if err := s.log.Mark(); err != nil {
 		return err
 	}
-	return s.trim(0)
+	if err := s.trim(0); err != nil {
+		return err
+	}
+	return s.log.Prepare()
 }
