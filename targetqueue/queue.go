@@ -54,7 +54,7 @@ type Options struct {
 }
 
 // maxFlights bounds the spans in flight, however small they are.
-const maxFlights = 256
+const maxFlights = 1024
 
 // A Queue holds one target's spans.
 type Queue struct {
@@ -146,6 +146,9 @@ func (q *Queue) PushRecovered(term uint64, s span.Span) {
 	}
 	q.settle()
 }
+
+// SetWindow changes Options.Window.
+func (q *Queue) SetWindow(bytes int) { q.opts.Window = bytes }
 
 // Ready reports whether Next has a span.
 func (q *Queue) Ready() bool {

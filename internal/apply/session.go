@@ -8,12 +8,13 @@ import (
 	"time"
 
 	"github.com/logplayer/logplayer/internal/notify"
+	"github.com/logplayer/logplayer/internal/pace"
 	"github.com/logplayer/logplayer/span"
 )
 
 // A session takes no more spans once this many, or this many bytes of them, wait for a commit.
 const (
-	inboxBytes = 8 << 20
+	inboxBytes = pace.MaxWindow / 2
 	inboxSpans = 1024
 )
 

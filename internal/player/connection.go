@@ -1,14 +1,17 @@
 package player
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/logplayer/logplayer/health"
 	"github.com/logplayer/logplayer/internal/apply"
+	"github.com/logplayer/logplayer/internal/pace"
 	"github.com/logplayer/logplayer/internal/target"
 	"github.com/logplayer/logplayer/span"
 	"github.com/logplayer/logplayer/targetqueue"
@@ -17,7 +20,8 @@ import (
 // A connection is a feed's link to its store. It is a health.Connection.
 type connection struct {
 	*feed
-	conn target.Conn
+	conn   target.Conn
+	window *pace.Window // under mu
 }
 
 // A halt is an error that needs a person.
@@ -33,7 +37,7 @@ func (f *feed) connect(ctx context.Context) (health.Connection, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := connection{f, conn}
+	c := connection{f, conn, pace.New()}
 	pos, err := conn.Position(ctx, f.run.logName)
 	if err == nil {
 		err = f.check(ctx, pos)
@@ -44,6 +48,7 @@ func (f *feed) connect(ctx context.Context) (health.Connection, error) {
 	}
 	f.change(func(q *targetqueue.Queue) {
 		q.Resume(pos)
+		c.adapt()
 		f.checked, f.current = true, true
 	})
 	return c, nil
@@ -92,7 +97,15 @@ func (c connection) Deliver(ctx context.Context, progressed func()) error {
 
 func (c connection) send(ctx context.Context, stream target.Stream) error {
 	for {
-		number, s, err := c.next(ctx)
+		var number uint64
+		var s span.Span
+		err := c.await(ctx, c.sendable, func() (ok bool) {
+			if number, s, ok = c.queue.Next(); ok {
+				c.window.Sent(number, len(s.Bytes()), time.Now())
+				c.changed()
+			}
+			return ok
+		})
 		if err != nil {
 			return err
 		}
@@ -146,7 +159,14 @@ func (c connection) take(ctx context.Context, number uint64, pos span.Position) 
 		}
 	}
 	defer c.changed()
+	c.window.Answered(number, time.Now())
+	c.adapt()
 	return c.queue.Answer(number, pos)
+}
+
+// adapt needs mu.
+func (c connection) adapt() {
+	c.queue.SetWindow(cmp.Or(c.run.opts.Queue.Window, c.window.Bytes()))
 }
 
 func (c connection) Probe(ctx context.Context) (moved bool, err error) {

@@ -77,17 +77,6 @@ func (f *feed) await(ctx context.Context, bell notify.Bell, ready func() bool) e
 	}
 }
 
-// next waits for a span to send.
-func (f *feed) next(ctx context.Context) (number uint64, s span.Span, err error) {
-	err = f.await(ctx, f.sendable, func() (ok bool) {
-		if number, s, ok = f.queue.Next(); ok {
-			f.changed()
-		}
-		return ok
-	})
-	return number, s, err
-}
-
 // Missing implements recovery.Queue.
 func (f *feed) Missing(ctx context.Context) (missing targetqueue.Range, err error) {
 	err = f.await(ctx, f.recoverable, func() (ok bool) {

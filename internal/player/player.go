@@ -38,7 +38,7 @@ type Options struct {
 	Remote  bool
 	Targets []Target
 	Logger  *slog.Logger
-	// Queue overrides the sizes of the queues.
+	// Queue overrides the sizes of the queues. A Window that is set does not adapt.
 	Queue targetqueue.Options
 }
 
