@@ -41,7 +41,7 @@ func run(ctx context.Context) (exitCode int) {
 	}
 	cobra.EnableCommandSorting = false
 	root.AddCommand(demoCommand(), serveCommand(), shardCommand(), appendCommand(), readCommand(),
-		statusCommand(), waitCommand(), dumpCommand(), getCommand(), verifyCommand(), logCommand(), checkShardCommand())
+		statusCommand(), waitCommand(), dumpCommand(), getCommand(), verifyCommand(), benchCommand(), logCommand(), checkShardCommand())
 	if len(os.Args) == 1 {
 		fmt.Fprint(os.Stderr, root.Short, "\n\n", root.UsageString())
 		return 2

@@ -18,6 +18,7 @@ import (
 	"github.com/logplayer/logplayer/internal/proc"
 	"github.com/logplayer/logplayer/internal/retry"
 	"github.com/logplayer/logplayer/internal/rpc"
+	"github.com/logplayer/logplayer/internal/timing"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
 
@@ -101,8 +102,8 @@ func (d *demo) play(ctx context.Context) error {
 	}
 	d.say("\nAll %d balances match the ledger after %d transfers and two kills: none lost, none repeated.", len(records), d.bank.transfers)
 	d.say("Latency of %d transfers, one at a time, before the kills:", len(durable))
-	d.say("  durable in the log          %s", summarize(durable))
-	d.say("  committed by all %d shards   %s", shards, summarize(committed))
+	d.say("  durable in the log          %s", durable)
+	d.say("  committed by all %d shards   %s", shards, committed)
 	return nil
 }
 
@@ -115,7 +116,7 @@ func (d *demo) settle(ctx context.Context) (durable time.Time, err error) {
 	return time.Now(), d.client.Wait(ctx, index)
 }
 
-func (d *demo) measure(ctx context.Context) (durable, committed []time.Duration, err error) {
+func (d *demo) measure(ctx context.Context) (durable, committed timing.Times, err error) {
 	if _, err := d.settle(ctx); err != nil {
 		return nil, nil, err
 	}
@@ -131,12 +132,6 @@ func (d *demo) measure(ctx context.Context) (durable, committed []time.Duration,
 		durable, committed = append(durable, logged.Sub(sent)), append(committed, time.Since(sent))
 	}
 	return durable, committed, nil
-}
-
-func summarize(times []time.Duration) string {
-	slices.Sort(times)
-	at := func(percent int) float64 { return times[len(times)*percent/100].Seconds() * 1000 }
-	return fmt.Sprintf("median %.2f ms, p99 %.2f ms", at(50), at(99))
 }
 
 // underLoad runs the story while transfers go on.

@@ -22,31 +22,43 @@ func ReferenceShards(binary, folder string, n int) (shards []*Server) {
 	return shards
 }
 
-// StartCluster starts the shards, and then a daemon with its config and data in the folder. The
-// config ends with the list of targets, followed by more.
-func StartCluster(ctx context.Context, binary, folder string, shards []*Server, more string) (*Cluster, error) {
-	path := filepath.Join(folder, "logplayer.yaml")
-	c := &Cluster{Daemon: New(binary, "serve", "--config", path), Shards: shards}
-	if err := c.start(ctx, path, more); err != nil {
-		c.Kill()
+// StartCluster starts the shards, and then their daemon.
+func StartCluster(ctx context.Context, binary, folder string, shards []*Server, more string) (_ *Cluster, err error) {
+	c := &Cluster{Daemon: New(), Shards: shards}
+	defer func() {
+		if err != nil {
+			c.Kill()
+		}
+	}()
+	var addrs []string
+	for _, shard := range shards {
+		if err := shard.Start(ctx); err != nil {
+			return nil, err
+		}
+		addrs = append(addrs, shard.Addr)
+	}
+	daemon, err := StartDaemon(ctx, binary, folder, addrs, more)
+	if err != nil {
 		return nil, err
 	}
+	c.Daemon = daemon
 	return c, nil
 }
 
-func (c *Cluster) start(ctx context.Context, path, more string) error {
+// StartDaemon starts a daemon for the shards at the addresses, with its config and data in the
+// folder. The config ends with the list of targets, followed by more.
+func StartDaemon(ctx context.Context, binary, folder string, shards []string, more string) (*Server, error) {
 	var config strings.Builder
 	config.WriteString("targets:\n")
-	for i, shard := range c.Shards {
-		if err := shard.Start(ctx); err != nil {
-			return err
-		}
-		fmt.Fprintf(&config, "  - {name: kv-%d, url: \"grpc://%s\", partition: %[1]d/%[3]d}\n", i, shard.Addr, len(c.Shards))
+	for i, addr := range shards {
+		fmt.Fprintf(&config, "  - {name: kv-%d, url: %q, partition: %[1]d/%[3]d}\n", i, "grpc://"+addr, len(shards))
 	}
+	path := filepath.Join(folder, "logplayer.yaml")
 	if err := os.WriteFile(path, []byte(config.String()+more), 0o600); err != nil {
-		return err
+		return nil, err
 	}
-	return c.Daemon.Start(ctx)
+	daemon := New(binary, "serve", "--config", path)
+	return daemon, daemon.Start(ctx)
 }
 
 // Kill ends every process.
