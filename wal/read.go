@@ -1,6 +1,7 @@
 package wal
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -25,6 +26,13 @@ type Cursor struct {
 	// While the cursor is behind the tail in memory:
 	file   disk.File
 	reader *segment.Reader
+	next   place // where the group after the cursor starts, if that is known
+}
+
+// A place is an offset in a segment.
+type place struct {
+	segment uint64
+	offset  int64
 }
 
 // Read returns a cursor that starts after the position. It must be closed.
@@ -46,9 +54,9 @@ func (c *Cursor) Next(to uint64) (span.Span, error) {
 	case c.at.Index() >= to:
 		return span.Span{}, io.EOF
 	case spans != nil:
-		err = c.Close()
+		c.next, err = place{}, c.Close()
 	default:
-		spans, err = c.readFile()
+		spans, err = c.readShared()
 	}
 	if err != nil {
 		return span.Span{}, err
@@ -59,10 +67,10 @@ func (c *Cursor) Next(to uint64) (span.Span, error) {
 	}
 	if s.To().Index() > to {
 		s, _ = s.Cut(to)
-		err = c.Close() // the reader is past what was returned
+		c.next = place{}
 	}
 	c.at = s.To()
-	return s, err
+	return s, nil
 }
 
 // Close lets go of the cursor's file.
@@ -124,6 +132,7 @@ func (c *Cursor) readFile() ([]span.Span, error) {
 			return nil, c.reader.Damage(err.Error())
 		}
 		spans, last, size = append(spans, s), g.Last, size+len(g.Entries)
+		c.next = place{c.reader.Header.Number, g.End()}
 	}
 	return spans, nil
 }
@@ -138,64 +147,30 @@ func (c *Cursor) seek() error {
 	}
 	e := *l.segments[sort.Search(len(l.segments), func(i int) bool { return l.segments[i].Last > index })]
 	l.mu.Unlock()
-	if c.reader != nil && c.reader.Header.Number == e.Number {
-		c.reader.Limit = e.Size
-		return nil
-	}
-	if err := c.Close(); err != nil {
-		return err
-	}
-	name := segment.Name(e.Number)
-	file, err := l.folder.Open(name)
-	if err != nil {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		if trimmed := c.check(); trimmed != nil {
-			return trimmed
+	if c.reader == nil || c.reader.Header.Number != e.Number {
+		if err := c.open(e.Sealed); err != nil {
+			return err
 		}
-		return err
 	}
-	c.file = file
-	if c.reader, err = segment.NewReader(file, l.folder.Path(name), l.id, e.Number, e.Size); err != nil {
-		return err
-	}
-	if i := sort.Search(len(e.stops), func(i int) bool { return e.stops[i].after > index }); i > 0 {
+	c.reader.Offset, c.reader.Limit = segment.HeaderSize, e.Size
+	if c.next.segment == e.Number {
+		c.reader.Offset = c.next.offset
+	} else if i := sort.Search(len(e.stops), func(i int) bool { return e.stops[i].after > index }); i > 0 {
 		c.reader.Offset = e.stops[i-1].offset
 	}
 	return nil
 }
 
-// The tail is the newest groups, kept so that a reader at the log's end touches no file.
-type tail struct {
-	spans []span.Span // touching
-	bytes int
-}
-
-// tailOverhead stands for what a span costs beside its entries.
-const tailOverhead = 256
-
-func (t *tail) add(s span.Span) {
-	t.spans = append(t.spans, s)
-	t.bytes += len(s.Bytes()) + tailOverhead
-	for t.bytes > tailBytes && len(t.spans) > 1 {
-		t.bytes -= len(t.spans[0].Bytes()) + tailOverhead
-		t.spans[0] = span.Span{}
-		t.spans = t.spans[1:]
+func (c *Cursor) open(e segment.Sealed) (err error) {
+	if err := c.Close(); err != nil {
+		return err
 	}
-}
-
-// after returns spans from the one that holds the entry after the index, or nil if none does.
-func (t *tail) after(index uint64) (spans []span.Span) {
-	if len(t.spans) == 0 || index < t.spans[0].From().Index() {
-		return nil
+	l, name := c.log, segment.Name(e.Number)
+	if c.file, err = l.folder.Open(name); err != nil {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		return cmp.Or(c.check(), err) // trimming may have come between
 	}
-	first := sort.Search(len(t.spans), func(i int) bool { return t.spans[i].To().Index() > index })
-	size := 0
-	for _, s := range t.spans[first:] {
-		if size += len(s.Bytes()); size > spanBytes && spans != nil {
-			break
-		}
-		spans = append(spans, s)
-	}
-	return spans
+	c.reader, err = segment.NewReader(c.file, l.folder.Path(name), l.id, e.Number, e.Size)
+	return err
 }

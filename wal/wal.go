@@ -45,6 +45,9 @@ const (
 	groupBytes = 2 << 20
 	// tailBytes is how much of the log's end readers take from memory.
 	tailBytes = 8 << 20
+	// Cursors that are no further apart than this share their reads of the files.
+	cacheBytes  = 24 << 20
+	cacheChunks = 256
 )
 
 // ErrClosed is returned by a log that has been closed.
@@ -75,6 +78,7 @@ type Log struct {
 	timelines []segment.Timeline
 	notes     map[string][]byte
 	tail      tail
+	cache     cache
 	durable   Ticket
 
 	// What is not: the group that takes appends, and totals that include one being written.
@@ -114,7 +118,7 @@ func Open(opts Options) (*Log, error) {
 		}
 	}
 	l.timeline = l.drawID()
-	l.next = group{ticket: 1}
+	l.next, l.cache.loading = group{ticket: 1}, map[uint64]bool{}
 	if err := l.load(); err != nil {
 		return nil, errors.Join(err, l.closeFiles())
 	}
@@ -237,7 +241,7 @@ func (l *Log) timelinesUpTo(index uint64) int {
 	return sort.Search(len(l.timelines), func(i int) bool { return l.timelines[i].First > index })
 }
 
-// await has no context, because all that it waits for is a write, which cannot be called off.
+// await has no context, because all that it waits for is the disk, which cannot be called off.
 func (l *Log) await(ready func() bool) {
 	_ = l.changed.Wait(context.Background(), &l.mu, ready)
 }

@@ -211,3 +211,28 @@ func TestSmallGroupsGoOverPreparedZerosWhichClosingCutsOff(t *testing.T) {
 	check.OK(t, r.Close())
 	check.Equal(t, size(), r.Info().Bytes)
 }
+
+func TestCursorsThatReadTogetherCostOnePass(t *testing.T) {
+	r := newRig(t, 1)
+	r.maxBytes = 16 << 20
+	r.open()
+	const entries, size = 30, 300 << 10
+	for range entries {
+		check.OK(t, r.Sync(check.Must(r.Append([]span.Transaction{transaction(strings.Repeat("x", size))}, nil))))
+	}
+	check.OK(t, r.Close())
+	r.open()
+	r.disk.BytesRead = 0
+	var wg sync.WaitGroup
+	for range 8 {
+		wg.Go(func() {
+			if values, err := read(r.Log, r.Info().Base, entries); err != nil || len(values) != entries {
+				t.Error(len(values), err)
+			}
+		})
+	}
+	wg.Wait()
+	if r.disk.BytesRead > 2*entries*size {
+		t.Fatalf("read %d bytes of a log of %d", r.disk.BytesRead, entries*size)
+	}
+}

@@ -29,6 +29,8 @@ type Disk struct {
 	Before func(op string) error
 	// Capacity, if set, is how many bytes the files may hold together.
 	Capacity int
+	// BytesRead counts what was read from files.
+	BytesRead int
 
 	mu      sync.Mutex
 	random  *rand.Rand
@@ -216,7 +218,8 @@ type file struct {
 
 func (f file) ReadAt(b []byte, offset int64) (n int, err error) {
 	err = f.do("", func() error {
-		if n = copy(b, f.cache[min(int(offset), len(f.cache)):]); n < len(b) {
+		n = copy(b, f.cache[min(int(offset), len(f.cache)):])
+		if f.BytesRead += n; n < len(b) {
 			return io.EOF
 		}
 		return nil
