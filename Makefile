@@ -9,7 +9,7 @@ export PATH := $(TOOLS)/bin:$(PATH)
 installed = $(foreach tool,$(1),$(TOOLS)/installed/$(tool))
 ISO_CODES := $(TOOLS)/iso_3166-2.json
 
-.PHONY: demo build install test test-quick test-extra lint generate generated tla mutants fuzz soak bench clean
+.PHONY: demo build install test test-quick test-extra system-packages lint generate generated tla mutants fuzz soak bench clean
 
 demo: build
 	bin/logplayer demo
@@ -23,11 +23,14 @@ install:
 test-quick:
 	go test ./...
 
-test: lint generated $(ISO_CODES)
+test: system-packages lint generated $(ISO_CODES)
 	go test -race ./...
 	go test -count=1 -p 1 -timeout 20m -tags e2e ./e2e ./examples/...
 	$(MAKE) mutants fuzz tla
 	$(MAKE) -C bench smoke
+
+system-packages:
+	scripts/debian-commands gcc=build-essential java=openjdk-17-jre-headless mvn=maven pip3=python3-pip
 
 # For checks that need programs from conda-forge.
 test-extra:
@@ -50,7 +53,7 @@ generated: $(call installed,$(BUF) $(GEN_GO) $(GEN_GRPC))
 	cd proto && buf generate -o $(TOOLS)/generated
 	diff -r -x '*.proto' proto/logplayer $(TOOLS)/generated/logplayer
 
-tla:
+tla: system-packages
 	$(MAKE) -C tla
 
 mutants:
@@ -61,10 +64,11 @@ fuzz:
 	scripts/fuzz $(FUZZTIME)
 
 soak:
+	scripts/debian-commands ip=iproute2
 	go test -count=1 -timeout 0 ./internal/sim -schedules 100000
 	go test -count=1 -timeout 30m -tags e2e,soak -v -run 'Kills|Partitions' ./e2e
 
-bench:
+bench: system-packages
 	$(MAKE) -C bench ONLY=$(ONLY)
 
 clean:

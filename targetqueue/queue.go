@@ -227,12 +227,17 @@ type Status struct {
 	Pending bool
 	// Recovering means that the target has not committed all of the last range that was missing.
 	Recovering bool
+	// Drained means that nothing is in flight or ready to send.
+	Drained bool
 }
 
 // Status returns the queue's state.
 func (q *Queue) Status() Status {
 	index := q.stored.Index()
-	return Status{State: q.state, Stored: q.stored, Pending: index < q.head.Index(), Recovering: index < q.missing.To}
+	return Status{
+		State: q.state, Stored: q.stored,
+		Pending: index < q.head.Index(), Recovering: index < q.missing.To, Drained: len(q.flights) == 0 && q.front() == nil,
+	}
 }
 
 // restart forgets what was sent, and goes on from pos.

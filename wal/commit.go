@@ -138,7 +138,7 @@ func (l *Log) commit(g group, from span.Position) error {
 		b = wire.AppendEntry(b, to.Index(), l.timeline, e.unixNano, e.Bytes())
 	}
 	entries := b[segment.GroupHeaderSize:]
-	s, err := span.Decode(from, to, entries)
+	s, err := span.Decode(from, to, detach(entries, g.notes))
 	if err != nil {
 		return err
 	}

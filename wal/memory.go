@@ -7,6 +7,15 @@ import (
 	"github.com/logplayer/logplayer/span"
 )
 
+// detach copies a group's entries unless they are most of their buffer. Queues count only the
+// entries of a span, so it must not keep much else alive, such as a large checkpoint.
+func detach(entries, notes []byte) []byte {
+	if len(entries) < spanBytes/2 || len(notes) > len(entries)/8 {
+		return slices.Clone(entries)
+	}
+	return entries
+}
+
 // The tail is the newest groups, kept so that a reader at the log's end touches no file.
 type tail struct {
 	spans []span.Span // touching

@@ -127,11 +127,11 @@ func (c *Cursor) readFile() ([]span.Span, error) {
 		if err != nil {
 			return nil, err
 		}
-		s, err := span.Decode(from, to, g.Entries)
+		s, err := span.Decode(from, to, detach(g.Entries, g.Notes))
 		if err != nil {
 			return nil, c.reader.Damage(err.Error())
 		}
-		spans, last, size = append(spans, s), g.Last, size+len(g.Entries)
+		spans, last, size = append(spans, s), g.Last, size+len(g.Entries)+len(g.Notes)
 		c.next = place{c.reader.Header.Number, g.End()}
 	}
 	return spans, nil

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"math"
+	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -235,4 +236,25 @@ func TestCursorsThatReadTogetherCostOnePass(t *testing.T) {
 	if r.disk.BytesRead > 2*entries*size {
 		t.Fatalf("read %d bytes of a log of %d", r.disk.BytesRead, entries*size)
 	}
+}
+
+func TestSpansDoNotKeepLargeNotesAlive(t *testing.T) {
+	dir := t.TempDir()
+	log := check.Must(wal.Open(wal.Options{Dir: dir}))
+	note := func(uint64) []wal.Note { return []wal.Note{{Key: "checkpoint", Value: make([]byte, 1<<20)}} }
+	const entries = 100
+	for range entries {
+		check.OK(t, log.Sync(check.Must(log.Append([]span.Transaction{transaction("x")}, note))))
+	}
+	for range 2 { // from the tail, and from the files
+		check.Equal(t, len(check.Must(read(log, log.Info().Base, entries))), entries)
+		var stats runtime.MemStats
+		runtime.GC()
+		if runtime.ReadMemStats(&stats); stats.HeapAlloc > entries<<20/2 {
+			t.Fatalf("%d bytes are live", stats.HeapAlloc)
+		}
+		check.OK(t, log.Close())
+		log = check.Must(wal.Open(wal.Options{Dir: dir}))
+	}
+	check.OK(t, log.Close())
 }

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/logplayer/logplayer/client"
 	"github.com/logplayer/logplayer/internal/jsonl"
@@ -90,7 +92,9 @@ func appendAll(ctx context.Context, job *load.Job) error {
 	unsettled := job.Producer.Close(ctx)
 	bar.clear()
 	summary := describeAppend(before, job.Producer.Progress())
-	switch {
+	switch code := status.Code(unsettled); {
+	case code == codes.InvalidArgument || code == codes.ResourceExhausted: // the log has acknowledged all that it took
+		return fmt.Errorf("%w; %s", job.Blame(unsettled), summary)
 	case unsettled != nil && job.Name != "":
 		return fmt.Errorf("%w; %s. Run the same command again to go on", unsettled, summary)
 	case unsettled != nil:

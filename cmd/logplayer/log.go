@@ -93,8 +93,15 @@ func repairLog(r *salvage.Report, yes bool) error {
 		fmt.Printf("It loses the entries up to %d. A target that lacks any of them will halt.\n", r.Base)
 	}
 	if r.LosesEnd {
-		fmt.Printf("It loses whatever came after entry %d (%s that can still be counted), though producers were told that it was durable. "+
-			"A target that has any of it will halt.\n", r.End, plural(r.Newest-r.End, "transaction"))
+		count := "an unknown number"
+		if r.Newest > r.End {
+			count = fmt.Sprint("at least ", r.Newest-r.End)
+		}
+		fmt.Printf("It loses all entries after %d, which are %s, though producers were told that they were durable. "+
+			"A target that has any of them will halt.\n", r.End, count)
+	}
+	if r.Headless {
+		fmt.Println("Without the head, it cannot tell whether there were later entries. A target that has any will halt.")
 	}
 	if !yes {
 		return errors.New("nothing was changed. To repair the log, add --yes")

@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 )
 
 func main() {
@@ -35,6 +36,11 @@ func run(ctx context.Context) (exitCode int) {
 		SilenceUsage:  true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
 			err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
+			cmd.Flags().Visit(func(f *pflag.Flag) { // as from a variable that is not set, or a slip of the sign
+				if value := f.Value.String(); value == "" || f.Value.Type() == "duration" && value[0] == '-' {
+					err = fmt.Errorf("--%s cannot be %q", f.Name, value)
+				}
+			})
 			started = err == nil
 			return err
 		},

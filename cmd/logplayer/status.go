@@ -73,7 +73,11 @@ func printStatus(status *pb.StatusResponse) error {
 	var problems strings.Builder
 	for _, t := range status.GetTargets() {
 		name := printable(t.GetName())
-		fmt.Fprintf(out, "%s\t%s\t%d\t%d\t%s\n", name, t.GetState(), t.GetIndex(), lag(log, t), printable(describeSelector(t.GetSelector())))
+		indexAndLag := "?\t?"
+		if t.Index != nil {
+			indexAndLag = fmt.Sprint(t.GetIndex(), "\t", lag(log, t))
+		}
+		fmt.Fprintf(out, "%s\t%s\t%s\t%s\n", name, t.GetState(), indexAndLag, printable(describeSelector(t.GetSelector())))
 		if t.GetError() != "" && t.GetError() != log.GetError() {
 			fmt.Fprintf(&problems, "\ntarget %s %s: %s\n", name, t.GetState(), printable(t.GetError()))
 		}

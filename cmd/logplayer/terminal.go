@@ -42,6 +42,7 @@ type progress struct {
 	label   string
 	bytes   bool
 	enabled bool
+	shown   bool
 	began   time.Time
 	bar     *progressbar.ProgressBar
 }
@@ -59,7 +60,7 @@ func outputProgress(label string) *progress {
 
 // set shows how much is done. A total of 0 is unknown.
 func (p *progress) set(done, total uint64) {
-	if !p.enabled || p.bar == nil && time.Since(p.began) < 300*time.Millisecond {
+	if !p.enabled {
 		return
 	}
 	if p.bar == nil {
@@ -71,12 +72,14 @@ func (p *progress) set(done, total uint64) {
 			progressbar.OptionShowBytes(p.bytes), progressbar.OptionShowCount(), progressbar.OptionSetWidth(20),
 			progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionSetSpinnerChangeInterval(0), progressbar.OptionClearOnFinish())
 	}
-	_ = p.bar.Set64(int64(done)) // a bar that cannot be drawn is no reason to stop
+	if p.shown = time.Since(p.began) > 300*time.Millisecond; p.shown {
+		_ = p.bar.Set64(int64(done)) // a bar that cannot be drawn is no reason to stop
+	}
 }
 
 // clear takes the bar off the screen, until the next set.
 func (p *progress) clear() {
-	if p.bar != nil {
+	if p.shown {
 		_ = p.bar.Clear()
 	}
 }

@@ -103,7 +103,10 @@ func (w *waiter) explain(status *pb.StatusResponse) string {
 	}
 	var behind []string
 	for _, t := range w.awaited(status) {
-		text := fmt.Sprintf("target %s is %s at index %d", t.GetName(), t.GetState(), t.GetIndex())
+		text := fmt.Sprintf("target %s is %s", t.GetName(), t.GetState())
+		if t.Index != nil {
+			text += fmt.Sprint(" at index ", t.GetIndex())
+		}
 		if t.GetError() != "" {
 			behind = append(behind, text+" ("+t.GetError()+")")
 		} else if t.GetIndex() < w.index {

@@ -66,6 +66,8 @@ func TestErrorsNameTheirLine(t *testing.T) {
 		one + "    partiton: 0/2":                  `line 4: unknown key "partiton"`,
 		"data: a\ndata: b":                         `line 2: the key "data" is given twice`,
 		"listen: 7600":                             `line 1: listen: "7600" is not an address`,
+		"data: ~/lp":                               "line 1: data: \"~/lp\" would be taken as it is spelled",
+		"data: ${HOME}/lp":                         "would be taken as it is spelled",
 		"data:":                                    "line 1: data: expected a single value",
 		"log:\n  retain: 7d":                       `line 2: retain: "7d" is not a time`,
 		"log:\n  max_bytes: 1,5GiB":                "line 2: max_bytes:",

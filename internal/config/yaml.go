@@ -111,6 +111,9 @@ func text(parse func(string) error) parser {
 		if n.Kind != yaml.ScalarNode || isNull(n) || n.Value == "" {
 			return errors.New("expected a single value")
 		}
+		if strings.Contains(n.Value, "${") || strings.HasPrefix(n.Value, "~/") || strings.Contains(n.Value, "://~/") {
+			return fmt.Errorf("%q would be taken as it is spelled: write out what ~ or ${…} stands for", n.Value)
+		}
 		return parse(n.Value)
 	}
 }

@@ -40,9 +40,11 @@ func (a *admin) Status(ctx context.Context, _ *pb.StatusRequest) (*pb.StatusResp
 		Log: &pb.LogStatus{Name: log.Name, First: log.Base.Index() + 1, Last: log.End.Index(), Error: message(failure)},
 	}
 	for _, t := range targets {
-		response.Targets = append(response.Targets, &pb.TargetStatus{
-			Name: t.Name, State: t.State, Index: t.Index, Error: message(t.Err), Selector: rpc.FromSelector(t.Selector),
-		})
+		target := &pb.TargetStatus{Name: t.Name, State: t.State, Error: message(t.Err), Selector: rpc.FromSelector(t.Selector)}
+		if t.Checked {
+			target.Index = &t.Index
+		}
+		response.Targets = append(response.Targets, target)
 	}
 	return response, nil
 }

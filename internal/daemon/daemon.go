@@ -17,7 +17,6 @@ import (
 	"github.com/logplayer/logplayer/internal/logservice"
 	"github.com/logplayer/logplayer/internal/player"
 	"github.com/logplayer/logplayer/internal/rpc"
-	"github.com/logplayer/logplayer/internal/segment"
 	"github.com/logplayer/logplayer/internal/txlog"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 	"github.com/logplayer/logplayer/wal"
@@ -101,9 +100,7 @@ func (d *Daemon) openLog(c config.Config) error {
 	}
 	dir := filepath.Join(c.Data, LogFolder)
 	service, err := logservice.Open(c.Log.Name, wal.Options{Dir: dir, Retain: c.Log.Retain, MaxBytes: c.Log.MaxBytes, Logger: d.logger})
-	if _, damaged := errors.AsType[*segment.Damage](err); damaged {
-		return fmt.Errorf("%w. Restore it from a backup, or see what a repair would lose: logplayer log repair %s", err, dir)
-	} else if err != nil {
+	if err != nil {
 		return err
 	}
 	d.closers = append(d.closers, service)

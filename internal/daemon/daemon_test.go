@@ -130,3 +130,10 @@ func TestBadRequestEndsOnlyItsOwnStream(t *testing.T) {
 		})
 	}
 }
+
+func TestDaemonThatIsToldToPlayItselfSaysSo(t *testing.T) {
+	d := daemontest.Start(t, "")
+	d.Config.Log.Addr = d.Config.Listen
+	d.Restart(t)
+	check.Error(t, connect(t, d).Hold(t.Context(), "h", 0), "Point log.url at the one that does")
+}

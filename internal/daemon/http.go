@@ -57,10 +57,14 @@ func (m metrics) Collect(out chan<- prometheus.Metric) {
 		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value), labels...)
 	}
 	s, _ := m.admin.Status(context.Background(), nil)
-	gauge(firstIndex, s.GetLog().GetFirst())
-	gauge(lastIndex, s.GetLog().GetLast())
+	if log := s.GetLog(); log.GetName() != "" {
+		gauge(firstIndex, log.GetFirst())
+		gauge(lastIndex, log.GetLast())
+	}
 	for _, t := range s.GetTargets() {
-		gauge(targetIndex, t.GetIndex(), t.GetName())
+		if t.Index != nil {
+			gauge(targetIndex, t.GetIndex(), t.GetName())
+		}
 		for _, state := range player.States {
 			var value uint64
 			if state == t.GetState() {

@@ -2,6 +2,7 @@
 package demo
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -66,7 +67,7 @@ func Run(ctx context.Context, binary string, out io.Writer) (err error) {
 	if d.bank.producer, err = d.client.Producer(ctx, client.ProducerOptions{}); err != nil {
 		return err
 	}
-	return errors.Join(d.play(ctx), d.bank.producer.Close(ctx))
+	return cmp.Or(d.play(ctx), d.bank.producer.Close(ctx))
 }
 
 func (d *demo) say(format string, args ...any) { fmt.Fprintf(d.out, format+"\n", args...) }

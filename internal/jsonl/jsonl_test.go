@@ -38,7 +38,8 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	}
 	for _, text := range []string{
 		clean, crlf, "\uFEFF" + clean, utf16(unicode.LittleEndian), utf16(unicode.BigEndian),
-		strings.TrimSpace(clean), "\n \t\r\n" + strings.ReplaceAll(clean, "\n", " \n\n"),
+		strings.TrimSpace(clean), want[0] + "\n\uFEFF" + want[1],
+		"\n \t\r\n" + strings.ReplaceAll(clean, "\n", " \n\n"),
 	} {
 		check.Equal(t, check.Must(lines(iotest.OneByteReader(strings.NewReader(text)))), want)
 	}

@@ -41,7 +41,8 @@ func (l *Lines) Next() ([]byte, error) {
 		if err != nil && !errors.Is(err, io.EOF) {
 			return nil, err
 		}
-		if line := bytes.Trim(l.line, " \t\r\n"); len(line) > 0 {
+		// Files that were joined with cat keep their byte-order marks.
+		if line := bytes.Trim(bytes.TrimPrefix(l.line, []byte("\uFEFF")), " \t\r\n"); len(line) > 0 {
 			return line, nil
 		}
 		if err != nil {

@@ -31,7 +31,7 @@ var lenient = []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.Al
 // Parse returns mutations that are good until the line changes or Parse is called again.
 func (p *Parser) Parse(line []byte) ([]span.Mutation, error) {
 	if !utf8.Valid(line) {
-		return nil, errors.New("the line is not UTF-8 text. Save the file as UTF-8")
+		return nil, errors.New("the line is not UTF-8 text. Expected JSON Lines, uncompressed and saved as UTF-8")
 	}
 	if err := p.checkSyntax(line); err != nil {
 		return nil, err
@@ -68,7 +68,7 @@ func (p *Parser) checkSyntax(line []byte) error {
 	case tooDeep(line, limit.Nesting+2):
 		return errTooDeep
 	case errors.Is(err, io.ErrUnexpectedEOF):
-		return fmt.Errorf("the JSON value does not end on this line. %s, not one pretty-printed document (jq -c converts one)", expected)
+		return fmt.Errorf("the JSON value is cut off, or goes on past this line. %s, not one pretty-printed document (jq -c converts one)", expected)
 	case syntax != nil:
 		return fmt.Errorf("bad JSON at byte %d: %w", syntax.ByteOffset+1, syntax.Err)
 	}

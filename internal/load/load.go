@@ -10,6 +10,7 @@ import (
 	"hash"
 	"io"
 	"os"
+	"sync"
 	"sync/atomic"
 
 	"github.com/logplayer/logplayer/client"
@@ -72,6 +73,41 @@ type Job struct {
 	before client.Progress
 	count  uint64
 	hash   hash.Hash
+
+	mu sync.Mutex
+	// places are those of the last lines queued, from before the first that is not acknowledged.
+	places []place
+	queued uint64 // the number of the last of them
+}
+
+type place struct {
+	file string
+	line int
+}
+
+func (p place) blame(err error) error { return fmt.Errorf("%s, line %d: %w", p.file, p.line, err) }
+
+// Blame adds to an error the place of the first line that the log has not acknowledged.
+func (j *Job) Blame(err error) error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if waiting := j.waiting(); len(waiting) > 0 {
+		return waiting[0].blame(err)
+	}
+	return err
+}
+
+// waiting needs mu.
+func (j *Job) waiting() []place {
+	return j.places[len(j.places)-int(j.queued-min(j.Producer.Progress().Number, j.queued)):]
+}
+
+func (j *Job) remember(p place) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.places, j.queued = append(j.places, p), j.count; j.queued%1024 == 0 {
+		j.places = j.waiting()
+	}
 }
 
 // checkpointVersion starts a checkpoint. The hash is SHA-256 over each encoded transaction and
@@ -108,16 +144,17 @@ func (j *Job) file(ctx context.Context, name string) error {
 		if errors.Is(err, io.EOF) {
 			return nil
 		}
+		at := place{name, lines.Number}
 		if err == nil {
-			err = j.line(ctx, line)
+			err = j.line(ctx, line, at)
 		}
 		if err != nil {
-			return fmt.Errorf("%s, line %d: %w", name, lines.Number, err)
+			return at.blame(err)
 		}
 	}
 }
 
-func (j *Job) line(ctx context.Context, line []byte) error {
+func (j *Job) line(ctx context.Context, line []byte, at place) error {
 	mutations, err := j.Parser.Parse(line)
 	if err != nil {
 		return err
@@ -133,6 +170,7 @@ func (j *Job) line(ctx context.Context, line []byte) error {
 	}
 	switch j.count++; {
 	case j.count > j.before.Number:
+		j.remember(at)
 		_, err = j.Producer.AppendWithCheckpoint(ctx, checkpoint, mutations...)
 	case j.count == j.before.Number && !bytes.Equal(checkpoint, j.before.Checkpoint):
 		err = j.otherInput()

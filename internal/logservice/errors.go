@@ -3,11 +3,13 @@ package logservice
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/logplayer/logplayer/internal/rpc"
+	"github.com/logplayer/logplayer/internal/segment"
 	"github.com/logplayer/logplayer/wal"
 )
 
@@ -17,6 +19,15 @@ func invalid(err error) error     { return coded(codes.InvalidArgument, err) }
 func exhausted(err error) error   { return coded(codes.ResourceExhausted, err) }
 func conflict(err error) error    { return coded(codes.FailedPrecondition, err) }
 func unavailable(err error) error { return coded(codes.Unavailable, err) }
+
+// withRemedy tells what to do about damage.
+func withRemedy(err error, dir string) error {
+	if _, damaged := errors.AsType[*segment.Damage](err); !damaged {
+		return err
+	}
+	return coded(codes.DataLoss, fmt.Errorf("%w. Restore the log from a backup, or with the daemon stopped, "+
+		"see what a repair would lose: logplayer log repair %s", err, dir))
+}
 
 // toStatus gives an error the code that docs/protocol.md promises. Only Unavailable invites
 // another try.

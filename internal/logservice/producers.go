@@ -15,8 +15,11 @@ import (
 )
 
 const (
-	maxProducers       = 100_000
-	maxCheckpointBytes = 16 << 20 // of all producers together
+	// Each segment starts with the records of all producers, so they may take a quarter of the log's
+	// size, within these bounds. A record counts its name and checkpoint, and recordOverhead.
+	minRecordBytes = 256 << 10
+	maxRecordBytes = 16 << 20
+	recordOverhead = 64
 
 	// An unnamed producer is forgotten once it has had no stream for unnamedLife, but not within
 	// reconnectGrace of the log's opening.
@@ -77,7 +80,7 @@ func (s *Service) takeOver(name string, token, acknowledged uint64, ended contex
 		return nil, 0, err
 	}
 	if p == nil {
-		if err := s.makeRoomForProducer(); err != nil {
+		if err := s.reserve(len(name) + recordOverhead); err != nil {
 			return nil, 0, err
 		}
 		p = new(producer)
@@ -178,18 +181,18 @@ func (st *Stream) append(batch rpc.Batch) (Receipt, error) {
 		next.Checkpoint = bytes.Clone(checkpoint) // or it would keep the whole request alive
 	}
 	growth := len(next.Checkpoint) - len(p.Checkpoint)
-	if s.checkpointBytes+growth > maxCheckpointBytes {
-		return Receipt{}, exhausted(fmt.Errorf("the producers' checkpoints have reached their limit of %s together", limit.Size(maxCheckpointBytes)))
+	if err := s.reserve(growth); err != nil {
+		return Receipt{}, err
 	}
 	ticket, err := s.log.Append(transactions, func(last uint64) []wal.Note {
 		next.Index = last
 		return []wal.Note{next.note(st.Name)}
 	})
 	if err != nil {
+		s.recordBytes -= growth
 		return Receipt{}, err
 	}
 	p.record = next
-	s.checkpointBytes += growth
 	return Receipt{next.Number, next.Index, ticket}, nil
 }
 
@@ -245,16 +248,21 @@ func (s *Service) idleUnnamed(since time.Time) (names []string) {
 	return names
 }
 
-// makeRoomForProducer lets idle unnamed producers expire early rather than refuse a new one.
-func (s *Service) makeRoomForProducer() error {
-	if len(s.producers) < maxProducers {
-		return nil
+// reserve counts more bytes of records. It lets idle unnamed producers expire early rather than refuse.
+func (s *Service) reserve(bytes int) error {
+	room := int(min(max(s.opts.MaxBytes/4, minRecordBytes), maxRecordBytes))
+	full := func() bool { return bytes > 0 && s.recordBytes+bytes > room }
+	if full() {
+		if err := s.forget(s.idleUnnamed(s.opts.Env.Now().Add(-reconnectGrace))...); err != nil {
+			return err
+		}
 	}
-	idle := s.idleUnnamed(s.opts.Env.Now().Add(-reconnectGrace))
-	if len(idle) == 0 {
-		return exhausted(fmt.Errorf("the log has reached its limit of %d producers", maxProducers))
+	if full() {
+		return exhausted(fmt.Errorf("the names and checkpoints of the log's %d producers have reached their limit of %s. "+
+			"Use fewer names or smaller checkpoints", len(s.producers), limit.Size(room)))
 	}
-	return s.forget(idle...)
+	s.recordBytes += bytes
+	return nil
 }
 
 func (s *Service) forget(names ...string) error {
@@ -262,7 +270,7 @@ func (s *Service) forget(names ...string) error {
 		if _, err := s.note(wal.Note{Key: producerPrefix + name}); err != nil {
 			return err
 		}
-		s.checkpointBytes -= len(s.producers[name].Checkpoint)
+		s.recordBytes -= s.producers[name].size(name)
 		delete(s.producers, name)
 	}
 	return nil

@@ -30,6 +30,8 @@ const (
 	tagUnnamed    = 6<<3 | wire.Varint
 )
 
+func (r record) size(name string) int { return len(name) + len(r.Checkpoint) + recordOverhead }
+
 func (r record) note(name string) wal.Note {
 	b := wire.AppendVarint(make([]byte, 0, 48+len(r.Checkpoint)), tagNumber, r.Number)
 	b = wire.AppendVarint(b, tagIndex, r.Index)

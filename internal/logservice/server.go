@@ -2,9 +2,11 @@ package logservice
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
 	"github.com/logplayer/logplayer/internal/rpc"
@@ -36,11 +38,28 @@ func (s *Server) notHere() error {
 	return conflict(fmt.Errorf("this daemon only plays the log at %s: producers must connect there", s.remoteURL))
 }
 
+const relayedKey = "logplayer-relayed"
+
+// pass returns the context for passing a call on. A call is passed on only once, or a daemon that
+// is given its own address as log.url would call itself without end.
+func (s *Server) pass(ctx context.Context) (context.Context, error) {
+	switch {
+	case s.embedded != nil:
+		return ctx, nil
+	case metadata.ValueFromIncomingContext(ctx, relayedKey) != nil:
+		return nil, conflict(errors.New("that daemon keeps no log either. Point log.url at the one that does"))
+	}
+	return metadata.AppendToOutgoingContext(ctx, relayedKey, "1"), nil
+}
+
 // Read implements the call.
 func (s *Server) Read(request *pb.ReadRequest, stream pb.Log_ReadServer) error {
+	ctx, err := s.pass(stream.Context())
+	if err != nil {
+		return err
+	}
 	selectors := make([]span.Selector, len(request.GetSelectors()))
 	for i, selector := range request.GetSelectors() {
-		var err error
 		if selectors[i], err = rpc.ToSelector(selector); err != nil {
 			return invalid(err)
 		}
@@ -49,7 +68,7 @@ func (s *Server) Read(request *pb.ReadRequest, stream pb.Log_ReadServer) error {
 	if request.To != nil {
 		to = request.GetTo()
 	}
-	for read, err := range s.log.Read(stream.Context(), rpc.ToPosition(request.GetAfter()), to, selectors) {
+	for read, err := range s.log.Read(ctx, rpc.ToPosition(request.GetAfter()), to, selectors) {
 		if err == nil {
 			err = rpc.SendRead(stream, read)
 		}
@@ -62,9 +81,13 @@ func (s *Server) Read(request *pb.ReadRequest, stream pb.Log_ReadServer) error {
 
 // Describe implements the call.
 func (s *Server) Describe(ctx context.Context, request *pb.DescribeRequest) (*pb.DescribeResponse, error) {
+	ctx, err := s.pass(ctx)
+	if err != nil {
+		return nil, err
+	}
 	d, err := s.log.Describe(ctx, request.GetIndex())
 	if err != nil { // only a remote log fails to describe itself
-		return nil, coded(status.Code(err), fmt.Errorf("it plays the log at %s, which does not answer: %w", s.remoteURL, err))
+		return nil, coded(status.Code(err), fmt.Errorf("it plays the log at %s, which fails: %w", s.remoteURL, err))
 	}
 	response := &pb.DescribeResponse{Name: d.Name, Base: rpc.FromPosition(d.Base), End: rpc.FromPosition(d.End), WantedIndex: d.Wanted}
 	if !d.At.IsEmpty() {
@@ -84,6 +107,10 @@ func (s *Server) GetProducer(_ context.Context, request *pb.GetProducerRequest) 
 
 // SetHolds implements the call.
 func (s *Server) SetHolds(ctx context.Context, request *pb.SetHoldsRequest) (*pb.SetHoldsResponse, error) {
+	ctx, err := s.pass(ctx)
+	if err != nil {
+		return nil, err
+	}
 	var holds []txlog.Hold
 	for _, h := range request.GetHolds() {
 		holds = append(holds, txlog.Hold{Name: h.GetName(), At: rpc.ToPosition(h.GetPosition()), Release: h.GetRelease()})

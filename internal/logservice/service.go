@@ -37,9 +37,9 @@ type Service struct {
 	opened time.Time
 
 	// mu orders appends, so that producers' numbers reach the log as they were checked.
-	mu              sync.Mutex
-	producers       map[string]*producer
-	checkpointBytes int
+	mu          sync.Mutex
+	producers   map[string]*producer
+	recordBytes int
 
 	// holdsMu is held through a change of holds and through a trim, so neither overtakes the other.
 	holdsMu    sync.Mutex
@@ -54,7 +54,7 @@ func Open(name string, opts wal.Options) (*Service, error) {
 	opts.Env = opts.Env.WithDefaults()
 	log, err := wal.Open(opts)
 	if err != nil {
-		return nil, err
+		return nil, withRemedy(err, opts.Dir)
 	}
 	s := &Service{log: log, opts: opts, opened: opts.Env.Now(), producers: map[string]*producer{}, holds: map[string]uint64{}}
 	if err := s.load(name); err != nil {
@@ -69,7 +69,7 @@ func (s *Service) load(name string) (err error) {
 			p := new(producer)
 			p.record, err = parseRecord(value)
 			s.producers[name] = p
-			s.checkpointBytes += len(p.Checkpoint)
+			s.recordBytes += p.size(name)
 		} else if name, ok := strings.CutPrefix(key, holdPrefix); ok {
 			s.holds[name], err = parseHold(value)
 		}
@@ -141,7 +141,7 @@ func (s *Service) Read(ctx context.Context, after span.Position, to uint64, sele
 				at, err = read.To().Index(), context.Cause(ctx)
 			}
 			if err != nil {
-				yield(span.Span{}, err)
+				yield(span.Span{}, withRemedy(err, s.opts.Dir))
 				return
 			}
 		}

@@ -177,3 +177,15 @@ func FuzzParseRecord(f *testing.F) {
 		}
 	})
 }
+
+func TestCheckpointsCannotCrowdOutTheEntries(t *testing.T) {
+	s := check.Must(Open("", wal.Options{MaxBytes: 1 << 20, Env: disk.Env{Folder: disktest.New(1).Folder()}}))
+	large := batch(1)
+	large.Transactions[0].Checkpoint = make([]byte, 64<<10)
+	var err error
+	for name := "p"; err == nil; name += "p" {
+		_, err = check.Must(s.OpenStream(name, 0, 0, ignore)).Append(large)
+	}
+	check.Error(t, err, "4 producers have reached their limit of 256 KiB")
+	appendUpTo(t, check.Must(s.OpenStream("small", 0, 0, ignore)), 3000)
+}

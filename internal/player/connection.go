@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/logplayer/logplayer/health"
 	"github.com/logplayer/logplayer/internal/apply"
@@ -89,10 +91,21 @@ func (c connection) Deliver(ctx context.Context, progressed func()) error {
 		return err
 	}
 	defer stream.Close()
-	group.Go(func() error { return c.run.recovery.Run(ctx, c.Selector, c.feed) })
+	group.Go(func() error { return c.recover(ctx) })
 	group.Go(func() error { return c.send(ctx, stream) })
 	group.Go(func() error { return c.receive(ctx, stream, progressed) })
 	return group.Wait()
+}
+
+func (c connection) recover(ctx context.Context) error {
+	err := c.run.recovery.Run(ctx, c.Selector, c.feed)
+	if status.Code(err) != codes.DataLoss {
+		return err
+	}
+	// What came before the damage is delivered first, or each try would seem to get somewhere.
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return cmp.Or[error](c.moved.Wait(ctx, &c.mu, func() bool { return c.queue.Status().Drained }), halt{err})
 }
 
 func (c connection) send(ctx context.Context, stream target.Stream) error {

@@ -97,10 +97,10 @@ func (f *feed) Push(ctx context.Context, term uint64, s span.Span) (wanted bool,
 	return wanted && err == nil, err
 }
 
-func (f *feed) stored() (pos span.Position, checked bool) {
+func (f *feed) stored() (pos span.Position, current bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.queue.Status().Stored, f.checked
+	return f.queue.Status().Stored, f.current
 }
 
 // reported takes the outcome of a try, and logs it if it is news.

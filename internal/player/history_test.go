@@ -7,6 +7,7 @@ import (
 	"github.com/logplayer/logplayer/internal/check"
 	"github.com/logplayer/logplayer/internal/memstore"
 	"github.com/logplayer/logplayer/internal/player"
+	"github.com/logplayer/logplayer/internal/txlog"
 	"github.com/logplayer/logplayer/span"
 	"github.com/logplayer/logplayer/wal"
 )
@@ -135,4 +136,36 @@ func TestTargetWithoutAHoldIsTrimmedPastAndHalts(t *testing.T) {
 		check.Error(r.t, r.status(0).Err, "it is at index 3, but the log now starts at")
 		check.Equal(r.t, r.shards[0].State().Values, r.want[0][:3])
 	}, smallLog, func(r *rig) { r.shards[0].hold = false })
+}
+
+// A player that wakes with an old position may move a shared hold back, and then be gone.
+func TestHoldThatAnotherPlayerMovedBackIsMovedOn(t *testing.T) {
+	play(t, func(r *rig) {
+		check.OK(r.t, r.wait(time.Second))
+		old := r.log.Info().End
+		r.append(55, 0, 1)
+		r.checkDelivered()
+		time.Sleep(time.Minute)
+		check.OK(r.t, r.log.SetHolds(r.t.Context(), []txlog.Hold{{Name: "kv-0", At: old}}))
+		check.Eventually(r.t, 10*time.Minute, "trimming", func() bool { return r.log.Info().Base.Index() == 55 })
+	}, smallLog, func(r *rig) { r.retain = 5 * time.Minute })
+}
+
+func TestDamageInAnOldSegmentHaltsTheTargetThatNeedsIt(t *testing.T) {
+	play(t, func(r *rig) {
+		r.shards[0].stop()
+		r.append(40, 0, 1)
+		check.OK(r.t, r.wait(time.Second, "kv-1"))
+		files := r.disk.Files()
+		files["000000000002.wal"][1000] ^= 1
+		r.replaceLog(files, 1)
+		r.startShard(r.shards[0])
+		r.until(time.Minute, player.Halted, player.Live)
+		check.Error(r.t, r.wait(time.Minute), "damaged: 000000000002.wal, offset", "logplayer log repair")
+		for range 100 {
+			time.Sleep(100 * time.Millisecond)
+			check.Equal(r.t, r.status(0).State, player.Halted)
+		}
+		check.Equal(r.t, r.shards[0].State().Values, r.want[0][:r.status(0).Index])
+	}, smallLog)
 }

@@ -74,36 +74,31 @@ func (r *run) play() error {
 // worked tells a run that ended from one that could never get going.
 func (r *run) worked() bool { return time.Since(r.began) > time.Second }
 
-// tend moves the holds after the targets, and sends idle targets their progress markers.
+// tend moves the holds after the targets, and sends idle targets their progress markers. It sends
+// holds that it has sent before, since another player may have moved one back meanwhile.
 func (r *run) tend() error {
-	held := make([]uint64, len(r.feeds))
 	lastHold, lastMark := time.Now(), time.Now()
 	for retry.Sleep(r.ctx, tendEvery, nil) == nil {
 		log, err := r.describe(r.ctx, 0)
 		if err != nil {
 			return err
 		}
-		markAll, holdAll := due(&lastMark, markEvery), due(&lastHold, holdEvery)
+		markAll, holdAll := due(&lastMark, markEvery), due(&lastHold, holdEvery) || log.Wanted > 0
+		if !markAll && !holdAll {
+			continue
+		}
 		var holds []txlog.Hold
-		var moved []int
 		for i, f := range r.feeds {
-			stored, checked := f.stored()
+			stored, current := f.stored()
 			if markAll || stored.Index() < log.Wanted {
 				r.fetcher.Mark(i)
 			}
-			urgent := held[i] < log.Wanted || stored.Index() < held[i]
-			if f.Hold && checked && stored.Index() != held[i] && (holdAll || urgent) {
+			if f.Hold && current {
 				// An empty position would leave the hold where it is.
 				holds = append(holds, txlog.Hold{Name: f.Name, At: cmp.Or(stored, log.Base)})
-				moved = append(moved, i)
 			}
 		}
-		// A log that cannot write can still be read, so delivery goes on.
-		if len(holds) > 0 && r.setHolds(holds) == nil {
-			for j, i := range moved {
-				held[i] = holds[j].At.Index()
-			}
-		}
+		_ = r.setHolds(holds) // a log that cannot write can still be read, so delivery goes on
 	}
 	return nil
 }

@@ -25,7 +25,9 @@ type Status struct {
 	// Index is how far the target has all of its part of the log. It runs ahead of the stored
 	// position while nothing in the log is for this target.
 	Index uint64
-	Err   error
+	// Checked means that Index is known.
+	Checked bool
+	Err     error
 }
 
 // Status returns the state of each target, and why the log cannot be read if it cannot.
@@ -50,7 +52,7 @@ func (p *Player) Status() ([]Status, error) {
 func (f *feed) status(dispatched uint64) Status {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	s := Status{Target: f.Target, State: f.state(), Err: f.report.Err}
+	s := Status{Target: f.Target, State: f.state(), Checked: f.checked, Err: f.report.Err}
 	if queue := f.queue.Status(); f.checked && queue.Pending {
 		s.Index = queue.Stored.Index()
 	} else if f.checked {

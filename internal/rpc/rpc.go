@@ -147,19 +147,23 @@ func (p plain) Error() string {
 		text = strings.Trim(quoted, `"`)
 		text = strings.TrimPrefix(strings.TrimPrefix(text, "transport: "), "Error while dialing: ")
 	}
-	if strings.HasPrefix(text, "error reading from server") {
-		text = "the connection broke"
+	switch {
+	case strings.HasPrefix(text, "error reading from server"):
+		return "the connection broke"
+	case strings.HasPrefix(text, "error reading server preface"):
+		return "it takes connections, but does not answer as a gRPC server"
+	case strings.HasPrefix(text, "unknown service logplayer.v1.Shard"):
+		return "the server there is not a LogPlayer shard"
+	case strings.HasPrefix(text, "unknown service logplayer.v1."):
+		return "the server there is not a LogPlayer daemon"
 	}
 	return text
 }
 
 // Unreachable says whom a call failed to reach, if that is why it failed.
 func Unreachable(role, addr string, err error) error {
-	switch s := status.Convert(err); {
-	case s.Code() == codes.Unavailable:
+	if s := status.Convert(err); s.Code() == codes.Unavailable || strings.HasPrefix(s.Message(), "unknown service") {
 		return fmt.Errorf("cannot reach the %s at %s: %w", role, addr, Plain(err))
-	case s.Code() == codes.Unimplemented && strings.HasPrefix(s.Message(), "unknown service"):
-		return fmt.Errorf("the server at %s is not a LogPlayer %s", addr, role)
 	}
 	return Plain(err)
 }

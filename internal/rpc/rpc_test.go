@@ -115,3 +115,12 @@ func TestListenRefusesToLeaveLoopbackUnasked(t *testing.T) {
 	_, err := Listen(listener.Addr().String(), false)
 	check.Equal(t, err.Error(), "cannot listen on "+listener.Addr().String()+": address already in use")
 }
+
+func FuzzParseRead(f *testing.F) {
+	f.Add(sent(f, func(s Stream) error { return SendRead(s, spantest.Counting(3, 5)) }))
+	f.Fuzz(func(t *testing.T, message []byte) {
+		if read, err := ParseRead(message); err == nil {
+			check.Equal(t, check.Must(ParseRead(sent(t, func(s Stream) error { return SendRead(s, read) }))), read)
+		}
+	})
+}

@@ -29,6 +29,8 @@ type Report struct {
 	// known to have been in the log.
 	LosesStart, LosesEnd bool
 	Newest               uint64
+	// Headless means that the head is lost, and with it the knowledge of which segments there were.
+	Headless bool
 
 	folder disk.Folder
 	files  map[string]int64
@@ -144,6 +146,7 @@ func (c *checker) head() (head segment.Head, err error) {
 	if err == nil || c.note(err) != nil {
 		return head, err
 	}
+	c.Headless = true
 	head = segment.Head{First: segment.Newest(c.files) + 1}
 	for name := range c.files {
 		number, ok := segment.ParseName(name)

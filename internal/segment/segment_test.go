@@ -52,3 +52,12 @@ func FuzzTail(f *testing.F) {
 		check.Equal(t, int(rest.Written), len(bytes.TrimRight(tail, "\x00")))
 	})
 }
+
+func FuzzHead(f *testing.F) {
+	f.Add(Head{1, 2, 3, 4}.Bytes())
+	f.Fuzz(func(t *testing.T, file []byte) {
+		if head, err := ReadHead(bytes.NewReader(file), "head"); err == nil {
+			check.Equal(t, bytes.HasPrefix(file, head.Bytes()), true)
+		}
+	})
+}

@@ -3,6 +3,7 @@
 package selfbench
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -83,7 +84,7 @@ func Run(ctx context.Context, opts Options) (err error) {
 	if r.producer, err = r.client.Producer(ctx, client.ProducerOptions{}); err != nil {
 		return err
 	}
-	return errors.Join(r.deliver(ctx), r.producer.Close(ctx))
+	return cmp.Or(r.deliver(ctx), r.producer.Close(ctx))
 }
 
 func (r *run) print(name string, figure any) { fmt.Fprintf(r.Out, "%-44s %v\n", name, figure) }
@@ -93,7 +94,7 @@ func (r *run) repeat(ctx context.Context, name string, step func() error) error 
 	var times timing.Times
 	for start := time.Now(); len(times) == 0 || time.Since(start) < r.Each; {
 		began := time.Now()
-		if err := errors.Join(step(), context.Cause(ctx)); err != nil {
+		if err := cmp.Or(step(), context.Cause(ctx)); err != nil {
 			return err
 		}
 		times = append(times, time.Since(began))

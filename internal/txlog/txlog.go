@@ -61,6 +61,9 @@ func (d Description) Check(pos span.Position, selector uint64) error {
 	case index > d.End.Index():
 		return fmt.Errorf("it is at index %d, past the log's end at %d. "+
 			"If the log was restored from a backup, restore a later one, or %w", index, d.End.Index(), errStartOver)
+	case index == 0 && d.Base.Index() > 0:
+		return fmt.Errorf("it is empty, but the log now starts at %d. "+
+			"Start it from a copy of a store that has the same tables and partition", d.Base.Index()+1)
 	case index < d.Base.Index():
 		return fmt.Errorf("it is at index %d, but the log now starts at %d. "+
 			"Restore its store from a copy that has reached index %d", index, d.Base.Index()+1, d.Base.Index())

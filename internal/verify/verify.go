@@ -14,6 +14,9 @@ import (
 	"slices"
 	"strings"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	"github.com/logplayer/logplayer/internal/kv"
 	"github.com/logplayer/logplayer/internal/rpc"
 	"github.com/logplayer/logplayer/internal/txlog"
@@ -54,6 +57,7 @@ type comparison struct {
 	spill *spill
 	// Mutations are counted in the log's order. truncated is the count at each table's last truncate.
 	count     uint64
+	void      uint64 // those up to this count are left out
 	truncated map[string]uint64
 }
 
@@ -101,13 +105,26 @@ func (c *comparison) replay(ctx context.Context, positions map[string]*pb.Positi
 	if delete(positions, log.Name); len(positions) > 0 {
 		return fmt.Errorf("the logs %q feed it too, so this one cannot tell what it should hold", slices.Sorted(maps.Keys(positions)))
 	}
-	if log, err = c.Log.Describe(ctx, pos.Index()); err != nil {
-		return err
+	c.Index = pos.Index()
+	for {
+		if log, err = c.Log.Describe(ctx, c.Index); err != nil {
+			return err
+		}
+		// If trimming overtakes the replay, what was replayed before the hole proves nothing.
+		c.Base, c.void, c.truncated = min(log.Base.Index(), c.Index), c.count, map[string]uint64{}
+		if pos.LogID() == log.Base.LogID() && c.Index < log.Base.Index() {
+			return nil
+		}
+		if err := log.Check(pos, c.Selector.Fingerprint()); err != nil {
+			return err
+		}
+		if err := c.replayFromBase(ctx, log); status.Code(err) != codes.OutOfRange {
+			return err
+		}
 	}
-	if err := log.Check(pos, c.Selector.Fingerprint()); err != nil {
-		return err
-	}
-	c.Base, c.Index = log.Base.Index(), pos.Index()
+}
+
+func (c *comparison) replayFromBase(ctx context.Context, log txlog.Description) error {
 	for s, err := range c.Log.Read(ctx, log.Base, c.Index, []span.Selector{c.Selector}) {
 		if err == nil {
 			err = c.replaySpan(log.Name, s)
@@ -160,7 +177,7 @@ func (c *comparison) compare(share func(func(record)) error) error {
 	states := map[name]*state{}
 	err := share(func(r record) {
 		truncated, wasTruncated := c.truncated[r.table]
-		if r.count != 0 && r.count < truncated {
+		if r.count != 0 && r.count <= max(truncated, c.void) {
 			return
 		}
 		n := name{r.table, string(r.key)}

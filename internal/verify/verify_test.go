@@ -9,6 +9,9 @@ import (
 	"strings"
 	"testing"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	"github.com/logplayer/logplayer/internal/check"
 	"github.com/logplayer/logplayer/internal/rpc"
 	"github.com/logplayer/logplayer/internal/spantest"
@@ -39,7 +42,7 @@ func (l madeLog) Read(_ context.Context, after span.Position, to uint64, _ []spa
 	}
 }
 
-func run(t *testing.T, log madeLog, positions map[string]*pb.Position, records ...string) (verify.Result, []string, error) {
+func run(t *testing.T, log txlog.Log, positions map[string]*pb.Position, records ...string) (verify.Result, []string, error) {
 	part := &pb.SnapshotResponse{Positions: positions}
 	for _, r := range records {
 		f := strings.SplitN(r, " ", 3)
@@ -130,5 +133,30 @@ func TestKeysAreNotAllInMemoryAtOnce(t *testing.T) {
 	check.Equal(t, result.Different, entries)
 	if peak > entries*keyBytes/4 {
 		t.Fatalf("%d bytes were live", peak)
+	}
+}
+
+// An overtaken log is trimmed up to its second entry once the first has been read.
+type overtaken struct{ *madeLog }
+
+func (l overtaken) Read(ctx context.Context, after span.Position, to uint64, _ []span.Selector) iter.Seq2[span.Span, error] {
+	if l.base > 0 {
+		return l.madeLog.Read(ctx, after, to, nil)
+	}
+	return func(yield func(span.Span, error) bool) {
+		if l.base = 2; yield(spantest.Of(0, story(1)), nil) {
+			yield(span.Span{}, status.Error(codes.OutOfRange, "trimmed"))
+		}
+	}
+}
+
+func TestTrimmingDuringTheReplayGivesNoFalseAlarm(t *testing.T) {
+	for log, want := range map[txlog.Log]verify.Result{
+		overtaken{&madeLog{end: 4, entry: story}}: {Base: 2, Index: 3, Equal: 2, Unchecked: 3},
+		&madeLog{base: 4, end: 4}:                 {Base: 3, Index: 3, Unchecked: 5},
+	} {
+		result, _, err := run(t, log, at(3), right...)
+		check.OK(t, err)
+		check.Equal(t, result, want)
 	}
 }

@@ -8,7 +8,9 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
 	"sync"
+	"syscall"
 
 	"go.etcd.io/bbolt"
 
@@ -66,7 +68,14 @@ func Open(dir string) (*Store, error) {
 }
 
 func openFile(folder disk.Folder) (*bbolt.DB, error) {
-	db, err := bbolt.Open(folder.Path(fileName), 0o600, &bbolt.Options{InitialMmapSize: mapBytes, FreelistType: bbolt.FreelistMapType})
+	path := folder.Path(fileName)
+	if err := checkSize(path); err != nil {
+		return nil, err
+	}
+	db, err := bbolt.Open(path, 0o600, &bbolt.Options{InitialMmapSize: mapBytes, FreelistType: bbolt.FreelistMapType})
+	if errors.Is(err, syscall.ENOMEM) { // the process's address space is limited
+		db, err = bbolt.Open(path, 0o600, &bbolt.Options{FreelistType: bbolt.FreelistMapType})
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -75,6 +84,25 @@ func openFile(folder disk.Folder) (*bbolt.DB, error) {
 		return nil, errors.Join(err, db.Close())
 	}
 	return db, nil
+}
+
+// checkSize refuses a file that is cut short, on which bbolt would die of SIGBUS.
+func checkSize(path string) error {
+	info, err := os.Stat(path)
+	if err != nil || info.Size() == 0 {
+		return nil // bbolt makes the file, or says why it cannot
+	}
+	db, err := bbolt.Open(path, 0o600, &bbolt.Options{ReadOnly: true})
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	return db.View(func(tx *bbolt.Tx) error {
+		if tx.Size() > info.Size() {
+			return fmt.Errorf("it is cut short: it has %d of at least %d bytes. Restore it from a copy, or start with an empty folder", info.Size(), tx.Size())
+		}
+		return nil
+	})
 }
 
 func prepare(tx *bbolt.Tx) error {

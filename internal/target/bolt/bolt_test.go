@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/logplayer/logplayer/internal/apply"
@@ -95,4 +97,15 @@ func TestStalledSnapshotDoesNotStopCommits(t *testing.T) {
 		return done
 	}, nil)
 	check.Equal(t, err, done)
+}
+
+func TestFileThatIsCutShortIsAnError(t *testing.T) {
+	for _, size := range []int64{100, 5000, 20_000, 100_000} {
+		dir := t.TempDir()
+		store := check.Must(bolt.Open(dir))
+		s, _ := span.Judge(spantest.Of(0, []span.Mutation{span.Put("t", nil, make([]byte, 200_000))}), span.Position{})
+		check.OK(t, errors.Join(store.Apply(t.Context(), "main", s), store.Close(), os.Truncate(filepath.Join(dir, "shard.db"), size)))
+		_, err := bolt.Open(dir)
+		check.Error(t, err, "cannot open", "shard.db")
+	}
 }

@@ -111,7 +111,8 @@ func (x *StatusResponse) GetTargets() []*TargetStatus {
 
 type LogStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Empty while the log is out of reach.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// The oldest and newest index. In an empty log, first is last + 1.
 	First uint64 `protobuf:"varint,2,opt,name=first,proto3" json:"first,omitempty"`
 	Last  uint64 `protobuf:"varint,3,opt,name=last,proto3" json:"last,omitempty"`
@@ -184,8 +185,9 @@ type TargetStatus struct {
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// live, recovering, suspended or halted. More may be added.
 	State string `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
-	// The target has all of its part of the log up to here.
-	Index         uint64    `protobuf:"varint,3,opt,name=index,proto3" json:"index,omitempty"`
+	// The target has all of its part of the log up to here. Absent while its position has not
+	// passed a check against the log.
+	Index         *uint64   `protobuf:"varint,3,opt,name=index,proto3,oneof" json:"index,omitempty"`
 	Error         string    `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
 	Selector      *Selector `protobuf:"bytes,5,opt,name=selector,proto3" json:"selector,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -237,8 +239,8 @@ func (x *TargetStatus) GetState() string {
 }
 
 func (x *TargetStatus) GetIndex() uint64 {
-	if x != nil {
-		return x.Index
+	if x != nil && x.Index != nil {
+		return *x.Index
 	}
 	return 0
 }
@@ -456,13 +458,14 @@ const file_logplayer_v1_admin_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05first\x18\x02 \x01(\x04R\x05first\x12\x12\n" +
 	"\x04last\x18\x03 \x01(\x04R\x04last\x12\x14\n" +
-	"\x05error\x18\x04 \x01(\tR\x05error\"\x98\x01\n" +
+	"\x05error\x18\x04 \x01(\tR\x05error\"\xa7\x01\n" +
 	"\fTargetStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
-	"\x05state\x18\x02 \x01(\tR\x05state\x12\x14\n" +
-	"\x05index\x18\x03 \x01(\x04R\x05index\x12\x14\n" +
+	"\x05state\x18\x02 \x01(\tR\x05state\x12\x19\n" +
+	"\x05index\x18\x03 \x01(\x04H\x00R\x05index\x88\x01\x01\x12\x14\n" +
 	"\x05error\x18\x04 \x01(\tR\x05error\x122\n" +
-	"\bselector\x18\x05 \x01(\v2\x16.logplayer.v1.SelectorR\bselector\"L\n" +
+	"\bselector\x18\x05 \x01(\v2\x16.logplayer.v1.SelectorR\bselectorB\b\n" +
+	"\x06_index\"L\n" +
 	"\vWaitRequest\x12\x19\n" +
 	"\x05index\x18\x01 \x01(\x04H\x00R\x05index\x88\x01\x01\x12\x18\n" +
 	"\atargets\x18\x02 \x03(\tR\atargetsB\b\n" +
@@ -528,6 +531,7 @@ func file_logplayer_v1_admin_proto_init() {
 	}
 	file_logplayer_v1_shard_proto_init()
 	file_logplayer_v1_span_proto_init()
+	file_logplayer_v1_admin_proto_msgTypes[3].OneofWrappers = []any{}
 	file_logplayer_v1_admin_proto_msgTypes[4].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
