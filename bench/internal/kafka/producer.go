@@ -6,24 +6,35 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/logplayer/logplayer/bench/internal/clock"
+	"github.com/logplayer/logplayer/bench/internal/system"
 )
 
-// bulkBytes is the size of a transaction in bulk. Each commit drains the pipeline, which speaks for
-// large ones, but consumers cannot start on a transaction before its commit.
-const bulkBytes = 32 << 20
+// commitEvery returns how long a transaction stays open. Each commit drains the pipeline, but consumers
+// cannot start on a transaction before it. Small values take longer to fill their batches.
+func commitEvery(shape system.Shape) time.Duration {
+	switch {
+	case !shape.Bulk:
+		return 0
+	case shape.Size < 1024:
+		return 400 * time.Millisecond
+	}
+	return 100 * time.Millisecond
+}
 
 // A producer makes a Kafka transaction of each transaction or, in bulk, of many.
 type producer struct {
 	client  *kgo.Client
-	bulk    bool
-	bytes   int // in the open transaction; 0 if there is none
+	every   time.Duration
+	began   time.Duration // of the open transaction, or 0
 	failure atomic.Pointer[error]
 	// The client holds a record until its transaction ends, and then the next one reuses the memory.
 	records []*kgo.Record
 	used    int
 }
 
-func newProducer(addr, topic string, bulk bool) (*producer, error) {
+func newProducer(addr, topic string, shape system.Shape) (*producer, error) {
 	opts := []kgo.Opt{
 		kgo.TransactionalID(topic),
 		kgo.DefaultProduceTopic(topic),
@@ -32,21 +43,23 @@ func newProducer(addr, topic string, bulk bool) (*producer, error) {
 		kgo.ConcurrentTransactionsBackoff(time.Millisecond),
 		kgo.RecordDeliveryTimeout(adminTimeout),
 	}
-	if bulk {
-		opts = append(opts, kgo.ProducerLinger(200*time.Millisecond), kgo.MaxBufferedRecords(1<<20))
+	every := commitEvery(shape)
+	if shape.Bulk {
+		opts = append(opts, kgo.ProducerLinger(every/2), kgo.MaxBufferedRecords(1<<20), kgo.MaxBufferedBytes(32<<20))
 	} else {
 		// The commit's flush then sends all partitions at once, in one request.
 		opts = append(opts, kgo.ProducerLinger(0), kgo.ManualFlushing())
 	}
 	client, err := newClient(addr, opts...)
-	return &producer{client: client, bulk: bulk}, err
+	return &producer{client: client, every: every}, err
 }
 
 func (p *producer) Send(ctx context.Context, first int, values [][]byte) error {
-	if p.bytes == 0 {
+	if p.began == 0 {
 		if err := p.client.BeginTransaction(); err != nil {
 			return err
 		}
+		p.began = clock.Now()
 	}
 	produced := p.produced
 	for i, value := range values {
@@ -54,11 +67,11 @@ func (p *producer) Send(ctx context.Context, first int, values [][]byte) error {
 			p.records = append(p.records, new(kgo.Record))
 		}
 		record := p.records[p.used]
-		p.used, p.bytes = p.used+1, p.bytes+len(value)
+		p.used++
 		*record = kgo.Record{Partition: int32(first + i), Value: append(record.Value[:0], value...)}
 		p.client.Produce(ctx, record, produced)
 	}
-	if p.bulk && p.bytes < bulkBytes {
+	if clock.Now()-p.began < p.every {
 		return nil
 	}
 	return p.Flush(ctx)
@@ -72,7 +85,7 @@ func (p *producer) produced(_ *kgo.Record, err error) {
 }
 
 func (p *producer) Flush(ctx context.Context) error {
-	if p.bytes == 0 {
+	if p.began == 0 {
 		return nil
 	}
 	if err := p.client.Flush(ctx); err != nil {
@@ -81,6 +94,6 @@ func (p *producer) Flush(ctx context.Context) error {
 	if failure := p.failure.Load(); failure != nil {
 		return *failure
 	}
-	p.bytes, p.used = 0, 0
+	p.began, p.used = 0, 0
 	return p.client.EndTransaction(ctx, kgo.TryCommit)
 }

@@ -48,7 +48,7 @@ func (b *Broker) open(ctx context.Context, s *system.Session) error {
 		return err
 	}
 	s.DeferStop(consumers.Kill)
-	p, err := newProducer(b.addr, topic, s.Bulk)
+	p, err := newProducer(b.addr, topic, s.Shape)
 	if err != nil {
 		return err
 	}
