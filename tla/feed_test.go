@@ -24,7 +24,6 @@ type feed struct {
 	queue   *targetqueue.Queue
 	head    span.Position
 	checked bool
-	held    uint64
 
 	read *span.Position // read from the store and not yet checked
 	conn *connection
@@ -43,7 +42,7 @@ type connection struct {
 func (f *feed) offerMoves(faulty bool) {
 	c, stored := f.conn, f.queue.Status().Stored
 	f.offer(3, f.head.Index() < f.run.fetcher.Index(), f.mark)
-	f.offer(6, faulty && f.target.name == holding && f.checked && stored.Index() != f.held && !f.unsynced(), f.moveHold)
+	f.offer(6, faulty && f.target.name == holding && f.checked && max(stored.Index(), f.base()) != f.hold && !f.unsynced(), f.moveHold)
 	f.offer(1, faulty && (c != nil || f.read != nil), func() { f.close(); f.noteStep("LoseConnection") })
 	if c == nil {
 		// A halted target is tried for ever, but seldom.
@@ -92,7 +91,7 @@ func (f *feed) mark() {
 func (f *feed) moveHold() {
 	at := cmp.Or(f.queue.Status().Stored, f.log.Info().Base)
 	if f.log.SetHolds(f.t.Context(), []txlog.Hold{{Name: holding, At: at}}) == nil {
-		f.held, f.hold = at.Index(), max(at.Index(), f.base())
+		f.hold = max(at.Index(), f.base())
 		f.noteStep("MoveHold")
 	}
 }

@@ -33,6 +33,7 @@ var models = map[string]struct {
 	}},
 	"TwoPlayers":    {"DeliveryModel", []string{"stale span", "span cut", "answer ahead of fetcher", "refusal", "late commit"}},
 	"StalledPlayer": {"DeliveryModel", []string{"stale span", "span cut", "answer ahead of fetcher"}},
+	"SharedHold":    {"DeliveryModel", []string{"hold moved back", "log full", "trimmed"}},
 	"TwoTargets":    {"DeliveryModel", []string{"fetching completed", "live span dropped", "late commit"}},
 	"StalledTarget": {"DeliveryModel", []string{"done beside a stalled target", "marker committed", "log full", "halt before the base"}},
 	"Committer":     {"Committer", []string{"comparison failed", "foreign span", "span cut"}},
@@ -88,11 +89,4 @@ func TestOmittedRules(t *testing.T) {
 			t.Logf("%s fails after %s states", name, r.last(`State (\d+): <`))
 		})
 	}
-}
-
-// This is a flaw of the protocol as built, which README.md describes.
-func TestSharedHoldIsLeftBehind(t *testing.T) {
-	t.Parallel()
-	r := job{module: "DeliveryModel", config: config(t, "SharedHold")}.run(t, modelFlags...)
-	r.expect(t, exitInvariant, "Invariant NoHoldLeftBehind is violated")
 }

@@ -19,7 +19,7 @@ NoReader == Range(0, Empty, 0)
 
 \* The inbox holds the latest spans sent, so their numbers end at the queue's.
 NewFeed(start) ==
-    [queue |-> NewQueue(start), checked |-> FALSE, held |-> 0, connection |-> "none",
+    [queue |-> NewQueue(start), checked |-> FALSE, connection |-> "none",
      read |-> Empty, reader |-> NoReader, inbox |-> <<>>, answers |-> <<>>]
 
 Init ==
@@ -75,14 +75,12 @@ Mark(p, t) ==
     IN  /\ Has("progress markers") /\ f.queue.head.index < fetcher[p].at
         /\ Set(p, t, [f EXCEPT !.queue = Push(@, Span(f.queue.head, to, <<>>), FALSE)])
 
-\* A player remembers where it last put the hold, and says nothing until the target has moved.
+\* A player keeps sending its hold, wherever another has put it. Only a change counts as a step.
 MoveHold(p, t) ==
     LET f == feed[p][t]
-        stored == f.queue.stored
-    IN  /\ Trims /\ t \in Holding /\ f.checked /\ stored.index # f.held
-        /\ SetHold(t, stored)
-        /\ feed' = [feed EXCEPT ![p][t].held = IF stored = Empty THEN base ELSE stored.index]
-        /\ UNCHANGED <<fetcher, store, late>>
+    IN  /\ Trims /\ t \in Holding /\ f.checked
+        /\ SetHold(t, f.queue.stored) /\ hold' # hold
+        /\ UNCHANGED <<fetcher, feed, store, late>>
 
 -----------------------------------------------------------------------------
 (* A connection. *)
