@@ -11,8 +11,9 @@ type Builder struct {
 }
 
 type pickedEntry struct {
-	Entry
-	runs, size int
+	index, timeline uint64
+	unixNano        int64
+	runs, size      int
 }
 
 // Add adds a mutation of e. Calls must come in the log's order.
@@ -21,7 +22,7 @@ func (b *Builder) Add(e Entry, m Mutation) {
 		m.encoded = m.appendTo(nil)
 	}
 	if len(b.entries) == 0 || b.entries[len(b.entries)-1].index != e.index {
-		b.entries = append(b.entries, pickedEntry{Entry: e})
+		b.entries = append(b.entries, pickedEntry{index: e.index, timeline: e.timeline, unixNano: e.unixNano})
 		b.size += wire.MaxEntryHead
 	}
 	picked := &b.entries[len(b.entries)-1]
@@ -56,7 +57,7 @@ func (b *Builder) Span(from, to Position) Span {
 // recycle empties a slice for reuse, and lets go of what it pointed to. It does not keep one that
 // a rare large span has grown.
 func recycle[T any](s []T) []T {
-	if cap(s) > 1<<14 {
+	if cap(s) > 1<<15 {
 		return nil
 	}
 	clear(s)

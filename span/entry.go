@@ -24,11 +24,12 @@ func (e Entry) Time() time.Time { return time.Unix(0, e.unixNano) }
 // Mutations yields the mutations in order, without allocating.
 func (e Entry) Mutations() iter.Seq[Mutation] {
 	return func(yield func(Mutation) bool) {
-		var m Mutation
-		for r := wire.Read(e.mutations); r.Next(); {
+		r := wire.Read(e.mutations)
+		for r.Next() {
 			if r.Tag != wire.Mutation {
 				continue
 			}
+			var m Mutation
 			_ = m.decode(&r, false) // Decode has checked it
 			if !yield(m) {
 				return
@@ -37,22 +38,23 @@ func (e Entry) Mutations() iter.Seq[Mutation] {
 	}
 }
 
-// decode fills e from an Entry message. It stops early once it has the three fields of the head,
-// so that stepping over an entry does not cost a step for each mutation.
-func (e *Entry) decode(message []byte) {
-	*e = Entry{mutations: message}
-	const all = 0b111
-	seen := 0
-	for r := wire.Read(message); seen != all && r.Next(); {
+// parseEntry reads an Entry message. For the log's own spelling, it does not step over the mutations.
+func parseEntry(message []byte) Entry {
+	if index, timeline, unixNano, mutations, ok := wire.ReadEntryHead(message); ok {
+		return Entry{index, timeline, unixNano, mutations}
+	}
+	e := Entry{mutations: message}
+	for r := wire.Read(message); r.Next(); {
 		switch r.Tag {
 		case wire.EntryIndex:
-			e.index, seen = r.Uint, seen|0b001
+			e.index = r.Uint
 		case wire.EntryTimeline:
-			e.timeline, seen = r.Uint, seen|0b010
+			e.timeline = r.Uint
 		case wire.EntryTime:
-			e.unixNano, seen = int64(r.Uint), seen|0b100
+			e.unixNano = int64(r.Uint)
 		}
 	}
+	return e
 }
 
 // check makes sure that Mutations will meet no malformed bytes.
@@ -62,7 +64,7 @@ func (e *Entry) check() error {
 		if r.Tag != wire.Mutation {
 			continue
 		}
-		inner := wire.Read(r.Bytes)
+		inner := wire.Read(r.Bytes())
 		for inner.Next() {
 		}
 		if err := inner.Err(); err != nil {

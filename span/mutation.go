@@ -159,21 +159,22 @@ const (
 	tagOrdinal   = 7<<3 | wire.Varint
 )
 
-// decode fills m from the field that outer is at. A strict caller is taking data into the log,
+// decode fills a zero m from the field that outer is at. A strict caller is taking data into the log,
 // and may not pass over a field that it does not know. Readers may, so that the log can grow some.
 func (m *Mutation) decode(outer *wire.Reader, strict bool) error {
-	*m = Mutation{encoded: outer.Field()}
-	r := wire.Read(outer.Bytes)
+	m.encoded = outer.Field()
+	r := wire.Read(outer.Bytes())
 	for r.Next() {
 		switch r.Tag {
 		case tagTable:
-			m.table = unsafe.String(unsafe.SliceData(r.Bytes), len(r.Bytes)) // the bytes are immutable
+			table := r.Bytes()
+			m.table = unsafe.String(unsafe.SliceData(table), len(table)) // the bytes are immutable
 		case tagOp:
 			m.op = Op(min(r.Uint, 255))
 		case tagKey:
-			m.key = r.Bytes
+			m.key = r.Bytes()
 		case tagValue:
-			m.value = r.Bytes
+			m.value = r.Bytes()
 		case tagPartition:
 			m.placement, m.partition = byNumber, r.Uint
 		case tagAll:

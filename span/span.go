@@ -11,6 +11,7 @@
 package span
 
 import (
+	"bytes"
 	"fmt"
 	"iter"
 	"slices"
@@ -32,13 +33,12 @@ func Decode(from, to Position, entries []byte) (Span, error) {
 		return Span{}, fmt.Errorf("a span cannot run from %v to %v", from, to)
 	}
 	last := from.index
-	var e Entry
 	r := wire.Read(entries)
 	for r.Next() {
 		if r.Tag != wire.SpanEntry {
 			return Span{}, r.Unknown()
 		}
-		e.decode(r.Bytes)
+		e := parseEntry(r.Bytes())
 		if err := e.check(); err != nil {
 			return Span{}, fmt.Errorf("the entry after %d: %w", last, err)
 		}
@@ -65,10 +65,9 @@ func (s Span) Bytes() []byte { return slices.Clip(s.entries) }
 // Entries yields the entries in order, without allocating.
 func (s Span) Entries() iter.Seq[Entry] {
 	return func(yield func(Entry) bool) {
-		var e Entry
-		for r := wire.Read(s.entries); r.Next(); {
-			e.decode(r.Bytes)
-			if !yield(e) {
+		r := wire.Read(s.entries)
+		for r.Next() {
+			if !yield(parseEntry(r.Bytes())) {
 				return
 			}
 		}
@@ -82,9 +81,9 @@ func (s Span) String() string { return fmt.Sprintf("(%d,%d]", s.from.index, s.to
 // such entry, head runs from From to From and tail is the whole span.
 func (s Span) Cut(index uint64) (head, tail Span) {
 	at, size := s.from, 0
-	var e Entry
 	for r := wire.Read(s.entries); r.Next(); size += len(r.Field()) {
-		if e.decode(r.Bytes); e.index > index {
+		e := parseEntry(r.Bytes())
+		if e.index > index {
 			break
 		}
 		at = Position{s.to.log, e.timeline, e.index, s.to.selector}
@@ -105,10 +104,11 @@ func Join(spans []Span) (joined Span, n int) {
 		size += len(spans[n].entries)
 	}
 	if size > len(joined.entries) {
-		joined.entries = make([]byte, 0, size)
-		for _, s := range spans[:n] {
-			joined.entries = append(joined.entries, s.entries...)
+		parts := make([][]byte, n)
+		for i := range parts {
+			parts[i] = spans[i].entries
 		}
+		joined.entries = bytes.Join(parts, nil) // which, unlike make, does not clear the memory first
 	}
 	return joined, n
 }

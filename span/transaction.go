@@ -41,13 +41,13 @@ func DecodeTransaction(b []byte) (Transaction, error) {
 	if len(b) > limit.Entry {
 		return Transaction{}, tooLarge(len(b))
 	}
-	var m Mutation
 	numbered := true
 	r := wire.Read(b)
 	for i := 0; r.Next(); i++ {
 		if r.Tag != wire.Mutation {
 			return Transaction{}, r.Unknown()
 		}
+		var m Mutation
 		err := m.decode(&r, true)
 		if err == nil {
 			err = m.check()

@@ -42,11 +42,11 @@ type Options struct {
 const (
 	maxSegmentBytes = 64 << 20
 	// groupBytes is how much may wait for a sync before Append waits too.
-	groupBytes = 2 << 20
+	groupBytes = 1 << 20
 	// tailBytes is how much of the log's end readers take from memory.
 	tailBytes = 8 << 20
 	// Cursors that are no further apart than this share their reads of the files.
-	cacheBytes  = 24 << 20
+	cacheBytes  = 16 << 20
 	cacheChunks = 256
 )
 

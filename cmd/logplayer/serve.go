@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"runtime"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -35,6 +36,9 @@ func serveCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			// The daemon keeps little and passes much through, so by default it would collect garbage
+			// many times a second. This counts towards the heap, and is never touched or resident.
+			defer runtime.KeepAlive(make([]byte, 32<<20))
 			return d.Run(cmd.Context())
 		},
 	}

@@ -54,7 +54,7 @@ func parseRecord(b []byte) (record, error) {
 		case tagIndex:
 			parsed.Index = r.Uint
 		case tagCheckpoint:
-			parsed.Checkpoint = r.Bytes
+			parsed.Checkpoint = r.Bytes()
 		case tagToken:
 			parsed.token = r.Uint
 		case tagUsed:

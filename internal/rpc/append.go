@@ -73,7 +73,7 @@ func ParseBatch(message []byte) (Batch, error) {
 	if !request.Next() || request.Tag != tagBatch {
 		return Batch{}, errors.Join(ErrNoBatch, request.Err())
 	}
-	r := wire.Read(request.Bytes)
+	r := wire.Read(request.Bytes())
 	if request.Next() || request.Err() != nil {
 		return Batch{}, errors.New("the request holds more than a batch")
 	}
@@ -87,7 +87,7 @@ func ParseBatch(message []byte) (Batch, error) {
 			return Batch{}, r.Unknown()
 		case bad == nil:
 			var t Transaction
-			if t, bad = parseTransaction(r.Bytes); bad == nil {
+			if t, bad = parseTransaction(r.Bytes()); bad == nil {
 				batch.Transactions = append(batch.Transactions, t)
 			}
 		}
@@ -107,7 +107,7 @@ func parseTransaction(b []byte) (t Transaction, err error) {
 	for r.Next() {
 		switch r.Tag {
 		case tagCheckpoint:
-			t.Checkpoint = r.Bytes
+			t.Checkpoint = r.Bytes()
 		case wire.Mutation:
 			mutations.Add(r.Field())
 		default:

@@ -1,6 +1,7 @@
 package rpc
 
 import (
+	"bytes"
 	"errors"
 	"io"
 
@@ -42,7 +43,11 @@ func (codec) Unmarshal(data mem.BufferSlice, v any) error {
 	if !ok {
 		return generated.Unmarshal(data, v)
 	}
-	*message = data.Materialize()
+	parts := make([][]byte, len(data))
+	for i, buffer := range data {
+		parts[i] = buffer.ReadOnlyData()
+	}
+	*message = bytes.Join(parts, nil) // which, unlike Materialize, does not clear the memory first
 	return nil
 }
 

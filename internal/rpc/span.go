@@ -90,9 +90,9 @@ func parseSpan(b []byte) (s span.Span, err error) {
 	for err == nil && r.Next() {
 		switch r.Tag {
 		case tagFrom:
-			from, err = parsePosition(r.Bytes)
+			from, err = parsePosition(r.Bytes())
 		case tagTo:
-			to, err = parsePosition(r.Bytes)
+			to, err = parsePosition(r.Bytes())
 		case wire.SpanEntry:
 			entries.Add(r.Field())
 		}
@@ -113,7 +113,7 @@ func ParseRead(message []byte) (span.Span, error) {
 	r := wire.Read(message)
 	for r.Next() {
 		if r.Tag == tagReadSpan {
-			return parseSpan(r.Bytes)
+			return parseSpan(r.Bytes())
 		}
 	}
 	return span.Span{}, errors.Join(errors.New("the response has no span"), r.Err())
@@ -143,9 +143,9 @@ func ParseDelivery(message []byte) (d Delivery, err error) {
 		case tagDeliverNumber:
 			d.Number = r.Uint
 		case tagDeliverLog:
-			d.Log = string(r.Bytes)
+			d.Log = string(r.Bytes())
 		case tagDeliverSpan:
-			d.Span, err = parseSpan(r.Bytes)
+			d.Span, err = parseSpan(r.Bytes())
 		}
 	}
 	return d, errors.Join(err, r.Err())

@@ -77,11 +77,11 @@ func ApplyNotes(notes map[string][]byte, b []byte) error {
 	for r.Next() {
 		switch r.Tag {
 		case tagNoteRemoved:
-			delete(notes, string(r.Bytes))
+			delete(notes, string(r.Bytes()))
 		case tagNoteKey:
-			key = string(r.Bytes)
+			key = string(r.Bytes())
 		case tagNoteValue:
-			notes[key] = append([]byte{}, r.Bytes...)
+			notes[key] = append([]byte{}, r.Bytes()...)
 		default:
 			return r.Unknown()
 		}

@@ -3,6 +3,7 @@
 package wire
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 
@@ -35,40 +36,62 @@ func (t Tag) Number() uint64 { return uint64(t >> 3) }
 // ErrMalformed means that bytes are not a protobuf message.
 var ErrMalformed = errors.New("malformed protobuf")
 
-// A Reader steps through the fields of one message.
+// A Reader steps through the fields of one message. A step writes no pointer, so it costs the
+// same while the garbage collector runs.
 type Reader struct {
-	message    []byte
-	start, end int // of the current field, tag included
-	malformed  bool
+	message           []byte
+	start, value, end int // of the current field: its tag, its bytes, and the field after it
+	malformed         bool
 
-	Tag   Tag
-	Uint  uint64 // the value of a numeric field
-	Bytes []byte // the value of a length-delimited field; it aliases the message
+	Tag  Tag
+	Uint uint64 // the value of a numeric field
 }
 
 // Read returns a reader placed before the message's first field.
 func Read(message []byte) Reader { return Reader{message: message} }
 
 // Next moves to the next field. It returns false at the end and on malformed bytes.
-func (r *Reader) Next() bool {
+func (r *Reader) Next() bool { return r.end < len(r.message) && r.next() }
+
+// next takes the fields that make up nearly all of a span: a short tag and a short varint.
+func (r *Reader) next() bool {
 	b := r.message[r.end:]
-	if len(b) == 0 {
-		return false
+	if len(b) < 2 || b[0] < 1<<3 || b[0] >= 0x80 {
+		return r.nextOfAnyForm()
 	}
-	tag, n := uint64(b[0]), 1
-	if tag >= 0x80 {
-		tag, n = protowire.ConsumeVarint(b)
+	tag, v, size := Tag(b[0]), int(b[1]), 2
+	if v >= 0x80 {
+		if len(b) < 3 || b[2] >= 0x80 {
+			return r.nextOfAnyForm()
+		}
+		v, size = v&0x7f|int(b[2])<<7, 3
 	}
-	number, kind := protowire.DecodeTag(tag)
-	if n < 0 || number < protowire.MinValidNumber || number > protowire.MaxValidNumber {
+	switch {
+	case tag&7 == Bytes && size+v <= len(b):
+		r.value = r.end + size
+		size += v
+	case tag&7 == Varint:
+		r.Uint = uint64(v)
+	default:
+		return r.nextOfAnyForm()
+	}
+	r.Tag, r.start, r.end = tag, r.end, r.end+size
+	return true
+}
+
+func (r *Reader) nextOfAnyForm() bool {
+	b := r.message[r.end:]
+	number, kind, n := protowire.ConsumeTag(b)
+	if n < 0 || number > protowire.MaxValidNumber {
 		r.malformed = true
 		return false
 	}
 	var size int
 	switch kind {
 	case protowire.BytesType:
-		r.Bytes, size = protowire.ConsumeBytes(b[n:])
-		r.Bytes = r.Bytes[:len(r.Bytes):len(r.Bytes)]
+		var value []byte
+		value, size = protowire.ConsumeBytes(b[n:])
+		r.value = r.end + n + size - len(value)
 	case protowire.VarintType:
 		r.Uint, size = protowire.ConsumeVarint(b[n:])
 	case protowire.Fixed64Type:
@@ -80,9 +103,12 @@ func (r *Reader) Next() bool {
 		r.malformed = true
 		return false
 	}
-	r.Tag, r.start, r.end = Tag(tag), r.end, r.end+n+size
+	r.Tag, r.start, r.end = Tag(protowire.EncodeTag(number, kind)), r.end, r.end+n+size
 	return true
 }
+
+// Bytes returns the value of a length-delimited field. It aliases the message.
+func (r *Reader) Bytes() []byte { return r.message[r.value:r.end:r.end] }
 
 // Field returns the current field whole, tag included. Its capacity reaches the message's end,
 // so that Extend can recognise the field after it.
@@ -170,6 +196,19 @@ func AppendEntryHead(b []byte, index, timeline uint64, unixNano int64, mutations
 	b = AppendVarint(b, EntryIndex, index)
 	b = AppendFixed64(b, EntryTimeline, timeline)
 	return AppendFixed64(b, EntryTime, uint64(unixNano))
+}
+
+// ReadEntryHead reads an Entry message that starts as AppendEntryHead writes it, and returns what
+// follows. It reports false for any other spelling.
+func ReadEntryHead(b []byte) (index, timeline uint64, unixNano int64, rest []byte, ok bool) {
+	if len(b) == 0 || Tag(b[0]) != EntryIndex {
+		return 0, 0, 0, nil, false
+	}
+	index, n := protowire.ConsumeVarint(b[1:])
+	if b = b[1+max(n, 0):]; n < 0 || len(b) < 2*9 || Tag(b[0]) != EntryTimeline || Tag(b[9]) != EntryTime {
+		return 0, 0, 0, nil, false
+	}
+	return index, binary.LittleEndian.Uint64(b[1:]), int64(binary.LittleEndian.Uint64(b[10:])), b[18:], true
 }
 
 // MaxEntryHead is the most that AppendEntryHead appends.
