@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"iter"
 	"runtime"
+	"time"
 
+	"github.com/logplayer/logplayer/internal/retry"
 	"github.com/logplayer/logplayer/span"
 	"github.com/logplayer/logplayer/targetqueue"
 )
@@ -31,11 +33,14 @@ type Options struct {
 	// Readers is how many targets may be reading at one instant. They take turns span by span.
 	// The default leaves a processor to the live targets.
 	Readers int
+	// Live, if set, returns the index that live delivery has reached.
+	Live func() uint64
 }
 
 // A Recovery serves all the targets of one log.
 type Recovery struct {
 	log   Log
+	live  func() uint64
 	turns chan struct{}
 }
 
@@ -44,7 +49,10 @@ func New(opts Options) *Recovery {
 	if opts.Readers == 0 {
 		opts.Readers = max(1, runtime.GOMAXPROCS(0)-1)
 	}
-	return &Recovery{log: opts.Log, turns: make(chan struct{}, opts.Readers)}
+	if opts.Live == nil {
+		opts.Live = func() uint64 { return 0 }
+	}
+	return &Recovery{log: opts.Log, live: opts.Live, turns: make(chan struct{}, opts.Readers)}
 }
 
 // Run fills each gap of one target's queue, until the log fails or ctx ends.
@@ -63,23 +71,43 @@ func (r *Recovery) Run(ctx context.Context, selector span.Selector, q Queue) err
 func (r *Recovery) fill(ctx context.Context, selector span.Selector, q Queue, missing targetqueue.Range) error {
 	next, stop := iter.Pull2(r.log.Read(ctx, missing.After, missing.To, []span.Selector{selector}))
 	defer stop()
+	pace := newPacer(missing.After.Index(), r.live())
 	for {
-		select {
-		case r.turns <- struct{}{}:
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
-		s, err, ok := next()
-		<-r.turns
-		if !ok {
-			return nil
-		}
+		var s span.Span
+		var took time.Duration
+		more := false
+		err := r.inTurn(ctx, func() (err error) {
+			began := time.Now()
+			s, err, more = next()
+			took = time.Since(began)
+			return err
+		})
 		if err != nil {
 			return fmt.Errorf("reading entries %d to %d: %w", missing.After.Index()+1, missing.To, err)
+		} else if !more {
+			return nil
 		}
-		if wanted, err := q.Push(ctx, missing.Term, s); !wanted {
-			return err
+		pieces, rest := pace.spread(s, took, r.live(), time.Now())
+		for _, piece := range pieces {
+			if wanted, err := q.Push(ctx, missing.Term, piece); !wanted {
+				return err
+			}
+			// Resting in turn keeps many recoveries together as gentle as one.
+			if rest > 0 {
+				if err := r.inTurn(ctx, func() error { return retry.Sleep(ctx, rest, nil) }); err != nil {
+					return err
+				}
+			}
 		}
-		runtime.Gosched() // live work that became ready meanwhile goes first
+	}
+}
+
+func (r *Recovery) inTurn(ctx context.Context, f func() error) error {
+	select {
+	case r.turns <- struct{}{}:
+		defer func() { <-r.turns }()
+		return f()
+	case <-ctx.Done():
+		return context.Cause(ctx)
 	}
 }

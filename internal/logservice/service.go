@@ -31,10 +31,11 @@ const (
 
 // A Service is an embedded log. It is a txlog.Log.
 type Service struct {
-	name   string
-	log    *wal.Log
-	opts   wal.Options
-	opened time.Time
+	name    string
+	log     *wal.Log
+	opts    wal.Options
+	opened  time.Time
+	filters route.Shared
 
 	// mu orders appends, so that producers' numbers reach the log as they were checked.
 	mu          sync.Mutex
@@ -126,7 +127,8 @@ func (s *Service) Read(ctx context.Context, after span.Position, to uint64, sele
 		}
 		cursor := s.log.Read(after)
 		defer cursor.Close()
-		filter := route.Filter(selectors)
+		filter, leave := s.filters.Filter(selectors, after.Index())
+		defer leave()
 		for at := after.Index(); ; {
 			read, err := cursor.Next(to)
 			switch {

@@ -70,6 +70,9 @@ func (w *Window) adapt(took time.Duration, filled bool) {
 		w.bytes, w.changed = w.bytes/2, w.last
 	case took < aim && filled && w.bytes < MaxWindow:
 		w.bytes, w.changed = w.bytes*2, w.last
+		if took < aim/4 && w.bytes < MaxWindow {
+			w.bytes *= 2
+		}
 	}
 }
 

@@ -80,7 +80,7 @@ func TestStoreThatFailsEveryCommitStaysSuspendedAndIsNotFlooded(t *testing.T) {
 			time.Sleep(10 * time.Millisecond)
 			check.Error(r.t, r.status(0).Err, "disk full")
 		}
-		if dials := r.shards[0].dials.Load(); dials > 70 {
+		if dials := r.shards[0].dials.Load(); dials > 110 {
 			r.t.Fatalf("%d connections in 10 s", dials)
 		}
 	})

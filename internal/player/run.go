@@ -43,7 +43,7 @@ type run struct {
 var errRunEnded = errors.New("the connection to the log ended")
 
 func newRun(ctx context.Context, opts Options, log txlog.Description) *run {
-	r := &run{began: time.Now(), opts: opts, logName: log.Name, recovery: recovery.New(recovery.Options{Log: opts.Log})}
+	r := &run{began: time.Now(), opts: opts, logName: log.Name}
 	r.ctx, r.end = context.WithCancelCause(ctx)
 	sizes := opts.Queue
 	sizes.Used, sizes.Total = new(atomic.Int64), cmp.Or(sizes.Total, queueBytes)
@@ -56,6 +56,7 @@ func newRun(ctx context.Context, opts Options, log txlog.Description) *run {
 		targets = append(targets, fetcher.Target{Selector: t.Selector, Push: f.push})
 	}
 	r.fetcher = fetcher.New(fetcher.Options{Log: opts.Log, Start: log.End, Targets: targets, Filter: opts.Remote})
+	r.recovery = recovery.New(recovery.Options{Log: opts.Log, Live: r.fetcher.Index})
 	return r
 }
 

@@ -27,7 +27,7 @@ func (b *Backoff) Next() time.Duration {
 	if b.waits == nil {
 		b.waits = backoff.NewExponentialBackOff(
 			backoff.WithInitialInterval(10*time.Millisecond),
-			backoff.WithMultiplier(2),
+			backoff.WithMultiplier(1.05), // so a wait is about a twentieth of the outage so far
 			backoff.WithRandomizationFactor(jitter),
 			backoff.WithMaxInterval(quickMax),
 			backoff.WithMaxElapsedTime(0),

@@ -1,0 +1,40 @@
+package route
+
+import (
+	"math/rand/v2"
+	"testing"
+
+	"github.com/logplayer/logplayer/internal/check"
+	"github.com/logplayer/logplayer/internal/spantest"
+	"github.com/logplayer/logplayer/span"
+)
+
+// Readers overtake each other, and now and then get a span with other bounds than the rest.
+func TestSharingChangesNoResult(t *testing.T) {
+	const readers, end = 5, 400
+	var shared Shared
+	var selectors [readers][]span.Selector
+	var filters [readers]func(span.Span) span.Span
+	var leave [readers]func()
+	var at [readers]uint64
+	for i := range uint32(readers) {
+		selectors[i] = []span.Selector{check.Must(span.NewSelector(nil, i%3, 3))}
+		filters[i], leave[i] = shared.Filter(selectors[i], 0)
+	}
+	random, waiting := rand.New(rand.NewPCG(1, 1)), 0
+	for range end {
+		i := random.IntN(readers)
+		to := at[i] + 4 - at[i]%4
+		if random.IntN(10) == 0 {
+			to = at[i] + 1
+		}
+		whole := spantest.Counting(at[i], to)
+		check.Equal(t, filters[i](whole), Filter(selectors[i])(whole))
+		at[i], waiting = to, max(waiting, shared.bytes)
+	}
+	check.Equal(t, waiting > 0, true)
+	for _, leave := range leave {
+		leave()
+	}
+	check.Equal(t, shared.bytes, 0)
+}

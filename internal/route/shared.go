@@ -1,0 +1,125 @@
+package route
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/logplayer/logplayer/span"
+)
+
+const (
+	// A reader is served by those that are up to this many spans ahead of it.
+	maxAhead = 8
+	// maxSharedBytes bounds the parts that wait for all readers together.
+	maxSharedBytes = 16 << 20
+)
+
+// Shared lets readers that go through the same spans of a log at about the same time walk each
+// span once: the first to get there makes the parts of those behind it too. The zero Shared is ready.
+type Shared struct {
+	mu      sync.Mutex
+	readers []*reader
+	bytes   int
+}
+
+type reader struct {
+	selector span.Selector
+	at       uint64  // the index that it will go on from
+	parts    []*part // made for it by others
+}
+
+// A part is what a reader's selector takes of the span between two positions of the whole log.
+type part struct {
+	from, to span.Position
+	span     span.Span
+	made     bool
+	dropped  bool
+}
+
+// Filter is like the function Filter, for a reader that starts after an index. It must call leave
+// when it is done.
+func (s *Shared) Filter(selectors []span.Selector, after uint64) (filter func(span.Span) span.Span, leave func()) {
+	if len(selectors) != 1 || selectors[0].Fingerprint() == 0 {
+		return Filter(selectors), func() {}
+	}
+	r := &reader{selector: selectors[0], at: after}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.readers = append(s.readers, r)
+	return func(whole span.Span) span.Span { return s.filter(r, whole) }, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.drop(r, func(*part) bool { return true })
+		s.readers = slices.DeleteFunc(s.readers, func(other *reader) bool { return other == r })
+	}
+}
+
+func (s *Shared) filter(r *reader, whole span.Span) span.Span {
+	own, selectors, parts := s.claim(r, whole)
+	if own.made {
+		return own.span
+	}
+	spans := split(whole, selectors)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for i, p := range parts {
+		if size := len(spans[i+1].Bytes()); !p.dropped && s.bytes+size <= maxSharedBytes {
+			p.span, p.made = spans[i+1], true
+			s.bytes += size
+		}
+	}
+	return spans[0]
+}
+
+// claim returns the reader's part if that is made. Otherwise it returns the selectors to split by,
+// the reader's first, and the parts to fill in for the others.
+func (s *Shared) claim(r *reader, whole span.Span) (own part, selectors []span.Selector, parts []*part) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	from, to := whole.From().Index(), whole.To().Index()
+	same := func(p *part) bool { return p.from == whole.From() && p.to == whole.To() }
+	if i := slices.IndexFunc(r.parts, same); i >= 0 {
+		own = *r.parts[i]
+	}
+	r.at = to
+	if s.drop(r, func(p *part) bool { return p.from.Index() < to }); own.made {
+		return own, nil, nil
+	}
+	selectors = []span.Selector{r.selector}
+	for _, other := range s.readers {
+		near := other.at <= from && from-other.at < maxAhead*(to-from)
+		if near && s.bytes < maxSharedBytes && len(other.parts) < maxAhead && !slices.ContainsFunc(other.parts, same) {
+			p := &part{from: whole.From(), to: whole.To()}
+			other.parts, selectors, parts = append(other.parts, p), append(selectors, other.selector), append(parts, p)
+		}
+	}
+	return own, selectors, parts
+}
+
+// drop needs mu.
+func (s *Shared) drop(r *reader, useless func(*part) bool) {
+	r.parts = slices.DeleteFunc(r.parts, func(p *part) bool {
+		if p.dropped = useless(p); p.dropped {
+			s.bytes -= len(p.span.Bytes())
+		}
+		return p.dropped
+	})
+}
+
+// split returns what each selector takes of a span of the whole log.
+func split(whole span.Span, selectors []span.Selector) []span.Span {
+	router, builders := New(selectors), make([]span.Builder, len(selectors))
+	for e := range whole.Entries() {
+		for m := range e.Mutations() {
+			for _, i := range router.Route(e, m) {
+				builders[i].Add(e, m)
+			}
+		}
+	}
+	spans := make([]span.Span, len(selectors))
+	for i, selector := range selectors {
+		fingerprint := selector.Fingerprint()
+		spans[i] = builders[i].Span(whole.From().Under(fingerprint), whole.To().Under(fingerprint))
+	}
+	return spans
+}
