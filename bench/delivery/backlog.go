@@ -13,6 +13,7 @@ import (
 	"github.com/logplayer/logplayer/bench/internal/system"
 	"github.com/logplayer/logplayer/bench/internal/usage"
 	"github.com/logplayer/logplayer/internal/proc"
+	"github.com/logplayer/logplayer/internal/retry"
 )
 
 // A recovery lasts only seconds, so its p99 needs more samples a second than the usual rate gives.
@@ -65,6 +66,10 @@ func (r *run) fallBehind(ctx context.Context, s *system.Session, laggard *proc.S
 	before := behind.Sent
 	filling, err := s.Processes.During(func() error { return behind.Fill(ctx, r.Backlog) })
 	if err != nil {
+		return err
+	}
+	// A virtual disk stalls now and then for half a minute after such a burst, recovery or not.
+	if err := retry.Sleep(ctx, r.Settle, nil); err != nil {
 		return err
 	}
 	resumed := clock.Now()

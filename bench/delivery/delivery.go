@@ -63,6 +63,7 @@ var measures = []measure{
 	{"backlog", false, (*run).backlog},
 	{"together", false, (*run).together},
 	{"restart", false, (*run).restart},
+	{"groups", false, (*run).groups},
 }
 
 // Run adds the measures to the report. After an error, it holds those that were finished.

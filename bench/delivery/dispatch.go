@@ -16,7 +16,7 @@ func (r *run) dispatch(ctx context.Context) error {
 	c := r.contest("dispatch", report.Milliseconds)
 	for _, n := range []int{1, 5, 10, 20} {
 		c.enter(fmt.Sprintf("to %d of %[1]d shards", n), func(series *report.Series) error {
-			return logplayer.Timed().Run(ctx, r.Dir, system.Shape{Shards: n, Size: kilobyte}, func(s *system.Session) error {
+			return logplayer.Timed(logplayer.Shards{}, 0).Run(ctx, r.Dir, system.Shape{Shards: n, Size: kilobyte}, func(s *system.Session) error {
 				trips, u, err := r.pace(ctx, s, s.Load(), r.Rate, r.brief(r.Rate))
 				if err != nil {
 					return err

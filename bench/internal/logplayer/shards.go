@@ -2,11 +2,14 @@ package logplayer
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
 
 	"github.com/logplayer/logplayer/bench/internal/board"
 	"github.com/logplayer/logplayer/bench/internal/clock"
@@ -23,6 +26,8 @@ type Shards struct {
 	First, Count, Of int
 	// Bolt, if set, is the folder for the reference shard's stores. Otherwise the shards discard.
 	Bolt string
+	// A discarding shard sleeps through each commit for Commit, and PerMiB for its data.
+	Commit, PerMiB time.Duration
 }
 
 func (r *Shards) Serve(ctx context.Context, listen string) error {
@@ -32,7 +37,7 @@ func (r *Shards) Serve(ctx context.Context, listen string) error {
 	}
 	stores := make([]shard.Store, r.Count)
 	for i := range stores {
-		var store shard.Store = new(discarding)
+		var store shard.Store = &discarding{costs: r}
 		if r.Bolt != "" {
 			if store, err = bolt.Open(filepath.Join(r.Bolt, fmt.Sprint("kv-", i))); err != nil {
 				return err
@@ -73,8 +78,9 @@ func (c checked) Apply(ctx context.Context, log string, s span.Span) error {
 
 // discarding keeps the position of one log, and nothing else.
 type discarding struct {
-	mu  sync.Mutex
-	pos span.Position
+	costs *Shards
+	mu    sync.Mutex
+	pos   span.Position
 }
 
 func (d *discarding) Position(context.Context, string) (span.Position, error) {
@@ -84,6 +90,12 @@ func (d *discarding) Position(context.Context, string) (span.Position, error) {
 }
 
 func (d *discarding) Apply(_ context.Context, _ string, s span.Span) error {
+	if cost := d.costs.Commit + d.costs.PerMiB*time.Duration(len(s.Bytes()))>>20; cost > 0 {
+		// time.Sleep would round a tenth of a millisecond up to a whole one.
+		for left := unix.NsecToTimespec(int64(cost)); errors.Is(unix.Nanosleep(&left, &left), unix.EINTR); {
+			continue
+		}
+	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.pos != s.From() {

@@ -16,17 +16,19 @@ import (
 	"github.com/logplayer/logplayer/internal/txlog"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 	"github.com/logplayer/logplayer/span"
+	"github.com/logplayer/logplayer/targetqueue"
 	"github.com/logplayer/logplayer/wal"
 )
 
-// Timed returns discarding shards behind a TimedDaemon.
-func Timed() system.System {
+// Timed returns discarding shards with the given costs behind a TimedDaemon with that Window.
+func Timed(shards Shards, window int) system.System {
 	return system.System{Name: "LogPlayer", Syncs: true, Start: func(ctx context.Context, s *system.Session) error {
-		_, addrs, err := StartShards(ctx, s, Shards{Count: s.Shards})
+		shards.Count = s.Shards
+		_, addrs, err := StartShards(ctx, s, shards)
 		if err != nil {
 			return err
 		}
-		return connect(ctx, s, role.New(&TimedDaemon{Board: s.Board.Path(), Dir: LogDir(s.Dir), Shards: addrs}))
+		return connect(ctx, s, role.New(&TimedDaemon{Board: s.Board.Path(), Dir: LogDir(s.Dir), Shards: addrs, Window: window}))
 	}}
 }
 
@@ -35,6 +37,8 @@ func Timed() system.System {
 type TimedDaemon struct {
 	Board, Dir string
 	Shards     []string
+	// Window, if set, fixes the bytes in flight, which users cannot.
+	Window int
 }
 
 func (d *TimedDaemon) Serve(ctx context.Context, listen string) error {
@@ -46,7 +50,7 @@ func (d *TimedDaemon) Serve(ctx context.Context, listen string) error {
 	if err != nil {
 		return err
 	}
-	opts := player.Options{Log: timedLog{service, b}, Logger: slog.Default()}
+	opts := player.Options{Log: timedLog{service, b}, Logger: slog.Default(), Queue: targetqueue.Options{Window: d.Window}}
 	for i, addr := range d.Shards {
 		selector, err := span.NewSelector(nil, uint32(i), uint32(len(d.Shards)))
 		if err != nil {
