@@ -12,7 +12,8 @@ const (
 	// A recovery rests this many times as long as it has read, which lets the span be sent and
 	// committed before the next is read.
 	restFactor = 5
-	maxRest    = 20 * time.Millisecond // a read that long has waited, and not computed
+	// A read that takes more than a fifth of this for each MiB has waited, and not computed.
+	maxRestPerMiB = 8 * time.Millisecond
 	// Live traffic counts as present for this long after its last entry.
 	liveFor = 100 * time.Millisecond
 	// A recovery rests only while it is this many times as fast as the log grows.
@@ -34,9 +35,14 @@ func (p *pacer) spread(s span.Span, took time.Duration, live uint64, now time.Ti
 	if live != p.live {
 		p.live, p.liveAt = live, now
 	}
-	if now.Sub(p.liveAt) > liveFor || minGain*(live-p.liveFrom) > s.To().Index()-p.from {
-		return []span.Span{s}, 0
+	// The first entry goes alone, so that its commit shows the player the store's fixed cost.
+	if head, tail := s.Cut(p.from + 1); len(head.Bytes()) > 0 && len(tail.Bytes()) > pieceBytes {
+		pieces, s = append(pieces, head), tail
 	}
+	if now.Sub(p.liveAt) > liveFor || minGain*(live-p.liveFrom) > s.To().Index()-p.from {
+		return append(pieces, s), 0
+	}
+	rest = min(restFactor*took, max(maxRestPerMiB*time.Duration(len(s.Bytes()))>>20, time.Millisecond))
 	for n := uint64(len(s.Bytes()) / pieceBytes); n > 1; n-- {
 		from := s.From().Index()
 		if head, tail := s.Cut(from + (s.To().Index()-from)/n); len(head.Bytes()) > 0 {
@@ -44,5 +50,5 @@ func (p *pacer) spread(s span.Span, took time.Duration, live uint64, now time.Ti
 		}
 	}
 	pieces = append(pieces, s)
-	return pieces, min(restFactor*took, maxRest) / time.Duration(len(pieces))
+	return pieces, rest / time.Duration(len(pieces))
 }

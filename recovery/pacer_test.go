@@ -18,12 +18,12 @@ func TestRecoveryGivesWayOnlyToLiveTrafficThatItOutruns(t *testing.T) {
 		pieces int
 		rest   time.Duration
 	}{
-		"no traffic":    {1000, 1, 0},
-		"light traffic": {1005, 4, 5 * time.Millisecond},
-		"heavy traffic": {1050, 1, 0},
+		"no traffic":    {1000, 2, 0},
+		"light traffic": {1005, 5, time.Millisecond},
+		"heavy traffic": {1050, 2, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
-			pieces, rest := newPacer(0, 1000).spread(s, 4*time.Millisecond, c.live, now)
+			pieces, rest := newPacer(0, 1000).spread(s, time.Millisecond, c.live, now)
 			joined, n := span.Join(pieces)
 			check.Equal(t, joined, s)
 			check.Equal(t, []any{n, len(pieces), rest}, []any{c.pieces, c.pieces, c.rest})

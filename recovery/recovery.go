@@ -68,20 +68,30 @@ func (r *Recovery) Run(ctx context.Context, selector span.Selector, q Queue) err
 	}
 }
 
+// A read this quick was served by what another target had just read. Its target goes on without
+// waiting for a turn, so that it draws level with that one instead of staying as far behind.
+const cheapRead = 100 * time.Microsecond
+
 func (r *Recovery) fill(ctx context.Context, selector span.Selector, q Queue, missing targetqueue.Range) error {
 	next, stop := iter.Pull2(r.log.Read(ctx, missing.After, missing.To, []span.Selector{selector}))
 	defer stop()
 	pace := newPacer(missing.After.Index(), r.live())
+	var s span.Span
+	var took time.Duration
+	var more bool
+	read := func() (err error) {
+		began := time.Now()
+		s, err, more = next()
+		took = time.Since(began)
+		return err
+	}
 	for {
-		var s span.Span
-		var took time.Duration
-		more := false
-		err := r.inTurn(ctx, func() (err error) {
-			began := time.Now()
-			s, err, more = next()
-			took = time.Since(began)
-			return err
-		})
+		var err error
+		if more && took < cheapRead {
+			err = read()
+		} else {
+			err = r.inTurn(ctx, read)
+		}
 		if err != nil {
 			return fmt.Errorf("reading entries %d to %d: %w", missing.After.Index()+1, missing.To, err)
 		} else if !more {

@@ -19,7 +19,7 @@ type pickedEntry struct {
 // Add adds a mutation of e. Calls must come in the log's order.
 func (b *Builder) Add(e Entry, m Mutation) {
 	if m.encoded == nil {
-		m.encoded = m.appendTo(nil)
+		m.encoded = m.appendTo(nil, m.ordinal)
 	}
 	if len(b.entries) == 0 || b.entries[len(b.entries)-1].index != e.index {
 		b.entries = append(b.entries, pickedEntry{index: e.index, timeline: e.timeline, unixNano: e.unixNano})

@@ -194,7 +194,7 @@ func (m *Mutation) decode(outer *wire.Reader, strict bool) error {
 }
 
 // size returns the length of what appendTo writes after the field's head.
-func (m *Mutation) size() int {
+func (m *Mutation) size(ordinal uint32) int {
 	size := wire.SizeBytes(len(m.table))
 	if m.op != OpPut {
 		size += wire.SizeVarint(uint64(m.op))
@@ -208,15 +208,15 @@ func (m *Mutation) size() int {
 	if m.placement != byKey {
 		size += wire.SizeVarint(m.partition)
 	}
-	if m.ordinal != 0 {
-		size += wire.SizeVarint(uint64(m.ordinal))
+	if ordinal != 0 {
+		size += wire.SizeVarint(uint64(ordinal))
 	}
 	return size
 }
 
 // appendTo appends the mutation as a field of an entry.
-func (m *Mutation) appendTo(b []byte) []byte {
-	b = wire.AppendHead(b, wire.Mutation, m.size())
+func (m *Mutation) appendTo(b []byte, ordinal uint32) []byte {
+	b = wire.AppendHead(b, wire.Mutation, m.size(ordinal))
 	b = wire.AppendBytes(b, tagTable, m.table)
 	if m.op != OpPut {
 		b = wire.AppendVarint(b, tagOp, uint64(m.op))
@@ -233,8 +233,8 @@ func (m *Mutation) appendTo(b []byte) []byte {
 	case everywhere:
 		b = wire.AppendVarint(b, tagAll, 1)
 	}
-	if m.ordinal != 0 {
-		b = wire.AppendVarint(b, tagOrdinal, uint64(m.ordinal))
+	if ordinal != 0 {
+		b = wire.AppendVarint(b, tagOrdinal, uint64(ordinal))
 	}
 	return b
 }

@@ -17,20 +17,19 @@ type Transaction struct {
 // NewTransaction checks and copies the mutations.
 func NewTransaction(mutations ...Mutation) (Transaction, error) {
 	size := 0
-	for i, m := range mutations {
+	for i := range mutations {
+		m := &mutations[i] // a copy of each would cost as much as encoding it
 		if err := m.check(); err != nil {
 			return Transaction{}, inMutation(i, err)
 		}
-		m.ordinal = uint32(i)
-		size += wire.SizeBytes(m.size())
+		size += wire.SizeBytes(m.size(uint32(i)))
 	}
 	if size > limit.Entry {
 		return Transaction{}, tooLarge(size)
 	}
 	b := make([]byte, 0, size)
-	for i, m := range mutations {
-		m.ordinal = uint32(i)
-		b = m.appendTo(b)
+	for i := range mutations {
+		b = mutations[i].appendTo(b, uint32(i))
 	}
 	return Transaction{b}, nil
 }
@@ -75,8 +74,7 @@ func renumber(mutations []byte) []byte {
 	b := make([]byte, 0, len(mutations)+len(mutations)/8)
 	var ordinal uint32
 	for m := range (Entry{mutations: mutations}).Mutations() {
-		m.ordinal = ordinal
-		b = m.appendTo(b)
+		b = m.appendTo(b, ordinal)
 		ordinal++
 	}
 	return b

@@ -13,7 +13,6 @@ import (
 	"github.com/logplayer/logplayer/bench/internal/logplayer"
 	"github.com/logplayer/logplayer/bench/internal/report"
 	"github.com/logplayer/logplayer/bench/internal/system"
-	"github.com/logplayer/logplayer/bench/internal/usage"
 	"github.com/logplayer/logplayer/internal/retry"
 )
 
@@ -100,17 +99,22 @@ func (r *run) surge(ctx context.Context, s *system.Session, t groupsTrial) error
 	var flood errgroup.Group
 	counts, times := []uint64{1}, []time.Duration{clock.Now()}
 	flood.Go(func() error { _, err := l.Flood(flooding, 2*r.Flood); return err })
-	for range 2 {
-		// The last receipt ends a commit, so no part of one is counted.
-		if err := errors.Join(retry.Sleep(ctx, r.Flood, nil), l.Await(ctx, 2)); err != nil {
-			stop()
-			return errors.Join(err, flood.Wait())
+	u, err := s.Processes.During(func() error {
+		for range 2 {
+			if err := errors.Join(retry.Sleep(ctx, r.Flood, nil), l.Await(ctx, 2)); err != nil {
+				return err
+			}
+			count := l.Delivered() // the last receipt ends a commit, so no part of one is counted
+			counts, times = append(counts, count), append(times, l.Received(count-1))
 		}
-		count := l.Delivered()
-		counts, times = append(counts, count), append(times, l.Received(count-1))
+		return nil
+	})
+	if err != nil {
+		stop()
+		return errors.Join(err, flood.Wait())
 	}
 	for from, series := range []*report.Series{t.rising, t.high} {
-		series.Add(usage.Usage{}, float64(counts[2]-counts[from])*kilobyte/megabyte/max(times[2]-times[from], 1).Seconds())
+		series.Add(u, float64(counts[2]-counts[from])*kilobyte/megabyte/max(times[2]-times[from], 1).Seconds())
 	}
 	if t.after == nil {
 		stop() // a small window would take minutes over its backlog

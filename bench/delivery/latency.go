@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"slices"
 	"time"
 
 	"github.com/logplayer/logplayer/bench/internal/floor"
@@ -19,7 +20,7 @@ func (r *run) latency(ctx context.Context) error {
 	const size = shards * kilobyte
 	n := r.brief(r.Rate)
 	c := r.contest("latency", report.Milliseconds)
-	sustained := 1.0
+	growth := 0.0
 	enter := func(sys system.System) *report.Series {
 		return c.enter(sys.Name, func(series *report.Series) error {
 			return sys.Run(ctx, r.Dir, standard, func(s *system.Session) error {
@@ -28,7 +29,7 @@ func (r *run) latency(ctx context.Context) error {
 					return err
 				}
 				series.AddTimes(u, load.Latencies(trips)...)
-				sustained = min(sustained, r.kept(trips))
+				growth = max(growth, queueing(trips))
 				return checkSynced(sys, s)
 			})
 		})
@@ -71,14 +72,21 @@ func (r *run) latency(ctx context.Context) error {
 	against(peers.kafkaDefault, none, none, report.AtLeast(10))
 	against(peers.natsSyncing, none, none, none)
 	against(peers.natsDefault, none, none, none)
-	r.Judge(report.Row{Name: "Share of the rate delivered in the slowest turn", Figure: 100 * sustained, Unit: "%", Must: report.AtLeast(95)})
+	r.Judge(report.Row{Name: "Rate is sustained: a turn's last quarter / its first, at worst", Figure: growth, Unit: report.Times, Must: report.AtMost(2)})
 	return nil
 }
 
-// kept returns the share of the rate at which a turn was delivered. Behind a growing queue, a
-// latency would measure only the length of the turn.
-func (r *run) kept(trips []load.Trip) float64 {
-	return float64(len(trips)) / float64(r.Rate) / (trips[len(trips)-1].Received - trips[0].Due).Seconds()
+// queueing returns the median latency of a turn's last quarter over that of its first. Behind a
+// growing queue, a latency would measure only the length of the turn.
+func queueing(trips []load.Trip) float64 {
+	n := len(trips)/4 + 1
+	return float64(percentile(trips[len(trips)-n:], 50)) / float64(percentile(trips[:n], 50))
+}
+
+func percentile(trips []load.Trip, percent int) time.Duration {
+	latencies := load.Latencies(trips)
+	slices.Sort(latencies)
+	return latencies[len(latencies)*percent/100]
 }
 
 // checkSynced makes sure that a system which is said to sync has left nothing in the page cache alone.
@@ -87,7 +95,7 @@ func checkSynced(sys system.System, s *system.Session) error {
 		return nil
 	}
 	// A write may be on its way to a sync. Linux itself would leave it for half a minute.
-	for deadline := time.Now().Add(2 * time.Second); ; time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(200 * time.Millisecond); ; time.Sleep(10 * time.Millisecond) {
 		switch path, err := s.Unsynced(); {
 		case errors.Is(err, errors.ErrUnsupported):
 			log.Printf("cannot check that %s syncs: %v", sys.Name, err)

@@ -67,7 +67,7 @@ func (r *run) throughputOf(ctx context.Context, label string, size int) error {
 func (r *run) flood(ctx context.Context, sys system.System, shape system.Shape, series *report.Series) error {
 	return sys.Run(ctx, r.Dir, shape, func(s *system.Session) error {
 		l := s.Load()
-		if _, err := l.Flood(ctx, r.Warm); err != nil {
+		if _, err := l.Flood(ctx, r.warm(s)); err != nil {
 			return err
 		}
 		if err := system.Quiet(r.Dir); err != nil {

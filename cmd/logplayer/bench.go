@@ -2,10 +2,12 @@ package main
 
 import (
 	"os"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/logplayer/logplayer/internal/rpc"
 	"github.com/logplayer/logplayer/internal/selfbench"
 	"github.com/logplayer/logplayer/shard"
 )
@@ -22,6 +24,13 @@ shards that discard their data. To measure a network, start a sink at its far en
 		Example: "  logplayer bench --data /var/lib\n  logplayer bench --sink host-a:7700 --sink host-b:7700",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			for i, addr := range opts.Sinks {
+				if err := rpc.CheckAddr(addr); err != nil {
+					return usagef("--sink: %w", err)
+				} else if i >= selfbench.MaxSinks || slices.Contains(opts.Sinks[:i], addr) {
+					return usagef("--sink takes up to %d different addresses", selfbench.MaxSinks)
+				}
+			}
 			if opts.Binary, err = os.Executable(); err != nil {
 				return err
 			}

@@ -28,6 +28,10 @@ func serveCommand() *cobra.Command {
 		Example: "  logplayer serve --target kv=grpc://127.0.0.1:7700 --target copy=bolt://./copy",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			// The daemon keeps little and passes much through, so by default it would collect garbage
+			// many times a second. This counts towards the heap. Made first, it is fresh memory that
+			// nothing touches, and so is not resident.
+			defer runtime.KeepAlive(make([]byte, 32<<20))
 			c, err := f.config()
 			if err != nil {
 				return err
@@ -36,9 +40,6 @@ func serveCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			// The daemon keeps little and passes much through, so by default it would collect garbage
-			// many times a second. This counts towards the heap, and is never touched or resident.
-			defer runtime.KeepAlive(make([]byte, 32<<20))
 			return d.Run(cmd.Context())
 		},
 	}

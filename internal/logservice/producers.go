@@ -259,7 +259,7 @@ func (s *Service) reserve(bytes int) error {
 	}
 	if full() {
 		return exhausted(fmt.Errorf("the names and checkpoints of the log's %d producers have reached their limit of %s. "+
-			"Use fewer names or smaller checkpoints", len(s.producers), limit.Size(room)))
+			"A larger log.max_bytes raises it, up to %s, and an empty checkpoint frees a producer's old one", len(s.producers), limit.Size(room), limit.Size(maxRecordBytes)))
 	}
 	s.recordBytes += bytes
 	return nil

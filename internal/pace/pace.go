@@ -17,7 +17,8 @@ const (
 type Window struct {
 	bytes int
 	// fixed is the quickest flight: a round trip and a commit with little in it. It is measured
-	// afresh whenever even the smallest window is too slow, since the store may have changed.
+	// afresh whenever even the smallest window is too slow, since the store may have changed, or
+	// have given one answer with no commit behind it.
 	fixed time.Duration
 
 	flights  []flight
@@ -64,7 +65,7 @@ func (w *Window) Answered(number uint64, now time.Time) {
 
 func (w *Window) adapt(took time.Duration, filled bool) {
 	switch aim := w.aim(); {
-	case took > 3*aim && w.bytes == MinWindow:
+	case w.bytes == MinWindow && (took > 3*aim || took >= aim && filled):
 		w.fixed = took
 	case took > 3*aim:
 		w.bytes, w.changed = w.bytes/2, w.last

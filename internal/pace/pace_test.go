@@ -8,7 +8,10 @@ import (
 	"github.com/logplayer/logplayer/internal/pace"
 )
 
-const spanBytes = 256 << 10
+const (
+	spanBytes = 256 << 10
+	flood     = 1 << 20 // spans
+)
 
 // A store commits all that it was sent during its last commit.
 type store struct {
@@ -38,7 +41,6 @@ func (s *store) run(fixed, perMiB time.Duration, limit int) (longest time.Durati
 }
 
 func TestWindowFollowsTheStoreAndTheLoad(t *testing.T) {
-	const flood = 1 << 20
 	s := &store{Window: pace.New(), now: time.Unix(1, 0)}
 	s.run(50*time.Millisecond, time.Millisecond, 1)
 	check.Equal(t, s.Bytes(), pace.MinWindow) // it is never full
@@ -56,4 +58,11 @@ func TestWindowFollowsTheStoreAndTheLoad(t *testing.T) {
 	if longest := s.run(500*time.Millisecond, time.Second, flood); longest > 7*time.Second {
 		t.Fatalf("with costly data, a commit takes %v in a window of %d", longest, s.Bytes())
 	}
+}
+
+func TestOneQuickAnswerDoesNotPinTheWindow(t *testing.T) {
+	s := &store{Window: pace.New(), now: time.Unix(1, 0)}
+	s.run(200*time.Microsecond, 0, 1)
+	s.run(50*time.Millisecond, 8*time.Millisecond, flood)
+	check.Equal(t, s.Bytes(), pace.MaxWindow)
 }

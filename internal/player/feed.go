@@ -60,7 +60,13 @@ func (f *feed) changed() {
 	f.moved.Broadcast()
 }
 
-func (f *feed) push(s span.Span) { f.change(func(q *targetqueue.Queue) { q.Push(s) }) }
+func (f *feed) push(s span.Span) {
+	f.change(func(q *targetqueue.Queue) {
+		if q.Push(s); q.Status().State == targetqueue.Normal {
+			f.run.live.Store(s.To().Index())
+		}
+	})
+}
 
 // await waits on a bell until ready, which runs under mu, returns true.
 func (f *feed) await(ctx context.Context, bell notify.Bell, ready func() bool) error {

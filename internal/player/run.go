@@ -38,6 +38,7 @@ type run struct {
 	fetcher  *fetcher.Fetcher
 	recovery *recovery.Recovery
 	feeds    []*feed
+	live     atomic.Uint64 // the last index that went to a target which is not recovering
 }
 
 var errRunEnded = errors.New("the connection to the log ended")
@@ -45,6 +46,7 @@ var errRunEnded = errors.New("the connection to the log ended")
 func newRun(ctx context.Context, opts Options, log txlog.Description) *run {
 	r := &run{began: time.Now(), opts: opts, logName: log.Name}
 	r.ctx, r.end = context.WithCancelCause(ctx)
+	r.live.Store(log.End.Index())
 	sizes := opts.Queue
 	sizes.Used, sizes.Total = new(atomic.Int64), cmp.Or(sizes.Total, queueBytes)
 	sizes.Share = sizes.Total / max(len(opts.Targets), 1)
@@ -56,7 +58,7 @@ func newRun(ctx context.Context, opts Options, log txlog.Description) *run {
 		targets = append(targets, fetcher.Target{Selector: t.Selector, Push: f.push})
 	}
 	r.fetcher = fetcher.New(fetcher.Options{Log: opts.Log, Start: log.End, Targets: targets, Filter: opts.Remote})
-	r.recovery = recovery.New(recovery.Options{Log: opts.Log, Live: r.fetcher.Index})
+	r.recovery = recovery.New(recovery.Options{Log: opts.Log, Live: r.live.Load})
 	return r
 }
 

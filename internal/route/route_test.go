@@ -38,3 +38,12 @@ func TestSharingChangesNoResult(t *testing.T) {
 	}
 	check.Equal(t, shared.bytes, 0)
 }
+
+func TestOverlappingReadersDoNotMultiplyALargeSpan(t *testing.T) {
+	var shared Shared
+	for range 100 {
+		shared.Filter([]span.Selector{check.Must(span.NewSelector([]string{"t"}, 0, 0))}, 0)
+	}
+	selectors, _ := shared.claim(shared.readers[0], spantest.Of(0, []span.Mutation{span.Put("t", nil, make([]byte, 7<<20))}))
+	check.Equal(t, len(selectors), 3)
+}

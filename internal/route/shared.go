@@ -9,7 +9,7 @@ import (
 
 const (
 	// A reader is served by those that are up to this many spans ahead of it.
-	maxAhead = 8
+	maxAhead = 16
 	// maxSharedBytes bounds the parts that wait for all readers together.
 	maxSharedBytes = 16 << 20
 )
@@ -32,6 +32,7 @@ type reader struct {
 type part struct {
 	from, to span.Position
 	span     span.Span
+	done     chan struct{} // closed once its maker is through, which never waits
 	made     bool
 	dropped  bool
 }
@@ -55,10 +56,10 @@ func (s *Shared) Filter(selectors []span.Selector, after uint64) (filter func(sp
 }
 
 func (s *Shared) filter(r *reader, whole span.Span) span.Span {
-	own, selectors, parts := s.claim(r, whole)
-	if own.made {
-		return own.span
+	if own, made := s.take(r, whole); made {
+		return own
 	}
+	selectors, parts := s.claim(r, whole)
 	spans := split(whole, selectors)
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -67,33 +68,46 @@ func (s *Shared) filter(r *reader, whole span.Span) span.Span {
 			p.span, p.made = spans[i+1], true
 			s.bytes += size
 		}
+		close(p.done)
 	}
 	return spans[0]
 }
 
-// claim returns the reader's part if that is made. Otherwise it returns the selectors to split by,
-// the reader's first, and the parts to fill in for the others.
-func (s *Shared) claim(r *reader, whole span.Span) (own part, selectors []span.Selector, parts []*part) {
+func (p *part) of(whole span.Span) bool { return p.from == whole.From() && p.to == whole.To() }
+
+// take moves a reader past a span, and returns its part if another has made that.
+func (s *Shared) take(r *reader, whole span.Span) (own span.Span, made bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	r.at = whole.To().Index()
+	if i := slices.IndexFunc(r.parts, func(p *part) bool { return p.of(whole) }); i >= 0 {
+		p := r.parts[i]
+		s.mu.Unlock()
+		<-p.done
+		s.mu.Lock()
+		own, made = p.span, p.made
+	}
+	s.drop(r, func(p *part) bool { return p.from.Index() < r.at })
+	return own, made
+}
+
+// claim returns the selectors to split a span by, the reader's first, and the others' parts to fill in.
+func (s *Shared) claim(r *reader, whole span.Span) (selectors []span.Selector, parts []*part) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	from, to := whole.From().Index(), whole.To().Index()
-	same := func(p *part) bool { return p.from == whole.From() && p.to == whole.To() }
-	if i := slices.IndexFunc(r.parts, same); i >= 0 {
-		own = *r.parts[i]
-	}
-	r.at = to
-	if s.drop(r, func(p *part) bool { return p.from.Index() < to }); own.made {
-		return own, nil, nil
-	}
+	same := func(p *part) bool { return p.of(whole) }
 	selectors = []span.Selector{r.selector}
 	for _, other := range s.readers {
 		near := other.at <= from && from-other.at < maxAhead*(to-from)
-		if near && s.bytes < maxSharedBytes && len(other.parts) < maxAhead && !slices.ContainsFunc(other.parts, same) {
-			p := &part{from: whole.From(), to: whole.To()}
+		// A part may be as large as the whole, since selectors can overlap.
+		room := s.bytes+len(selectors)*len(whole.Bytes()) <= maxSharedBytes
+		if near && room && len(other.parts) < maxAhead && !slices.ContainsFunc(other.parts, same) {
+			p := &part{from: whole.From(), to: whole.To(), done: make(chan struct{})}
 			other.parts, selectors, parts = append(other.parts, p), append(selectors, other.selector), append(parts, p)
 		}
 	}
-	return own, selectors, parts
+	return selectors, parts
 }
 
 // drop needs mu.

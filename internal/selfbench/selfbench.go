@@ -26,8 +26,13 @@ const (
 	mutations  = 10
 	valueBytes = 1000
 	// logBytes is all that a run keeps on the disk.
-	logBytes = "512MiB"
+	logBytes  = "512MiB"
+	syncBytes = 256 << 20
+	patience  = 15 * time.Second
 )
+
+// MaxSinks is how many sinks a transaction reaches.
+const MaxSinks = mutations
 
 // Options configure a run.
 type Options struct {
@@ -94,8 +99,8 @@ func (r *run) repeat(ctx context.Context, name string, step func() error) error 
 	var times timing.Times
 	for start := time.Now(); len(times) == 0 || time.Since(start) < r.Each; {
 		began := time.Now()
-		if err := cmp.Or(step(), context.Cause(ctx)); err != nil {
-			return err
+		if err := step(); err != nil || ctx.Err() != nil {
+			return cmp.Or(context.Cause(ctx), err)
 		}
 		times = append(times, time.Since(began))
 	}
@@ -130,6 +135,12 @@ func (r *run) sync(ctx context.Context) error {
 	}
 	data, offset := random(mutations*valueBytes), int64(0)
 	err = r.repeat(ctx, "Append and sync 10 KB to a plain file", func() error {
+		if offset > syncBytes {
+			if err := file.Truncate(0); err != nil {
+				return err
+			}
+			offset = 0
+		}
 		offset += int64(len(data))
 		return disk.Write(file, data, offset-int64(len(data)))
 	})
@@ -150,7 +161,15 @@ func (r *run) deliver(ctx context.Context) error {
 	var index uint64
 	queue := func() error { _, err := r.producer.Append(ctx, transaction...); return err }
 	flush := func() (err error) { index, err = r.producer.Flush(ctx); return err }
-	wait := func() error { return r.client.Wait(ctx, index) }
+	wait := func() error {
+		ctx, cancel := context.WithTimeout(ctx, patience)
+		defer cancel()
+		err := r.client.Wait(ctx, index)
+		if errors.Is(err, context.DeadlineExceeded) {
+			return fmt.Errorf("one of the sinks %v has not confirmed for %v", r.Sinks, patience)
+		}
+		return err
+	}
 	if err := inTurn(queue, flush, wait)(); err != nil { // the daemon connects
 		return err
 	}

@@ -111,9 +111,10 @@ func (c *comparison) replay(ctx context.Context, positions map[string]*pb.Positi
 			return err
 		}
 		// If trimming overtakes the replay, what was replayed before the hole proves nothing.
-		c.Base, c.void, c.truncated = min(log.Base.Index(), c.Index), c.count, map[string]uint64{}
-		if pos.LogID() == log.Base.LogID() && c.Index < log.Base.Index() {
-			return nil
+		c.Base, c.void, c.truncated = log.Base.Index(), c.count, map[string]uint64{}
+		if pos.LogID() == log.Base.LogID() && c.Index < c.Base {
+			return fmt.Errorf("its snapshot is at index %d and the log now starts at %d, so nothing can be checked. "+
+				"If status shows it as live, try again", c.Index, c.Base+1)
 		}
 		if err := log.Check(pos, c.Selector.Fingerprint()); err != nil {
 			return err

@@ -151,12 +151,9 @@ func (l overtaken) Read(ctx context.Context, after span.Position, to uint64, _ [
 }
 
 func TestTrimmingDuringTheReplayGivesNoFalseAlarm(t *testing.T) {
-	for log, want := range map[txlog.Log]verify.Result{
-		overtaken{&madeLog{end: 4, entry: story}}: {Base: 2, Index: 3, Equal: 2, Unchecked: 3},
-		&madeLog{base: 4, end: 4}:                 {Base: 3, Index: 3, Unchecked: 5},
-	} {
-		result, _, err := run(t, log, at(3), right...)
-		check.OK(t, err)
-		check.Equal(t, result, want)
-	}
+	result, _, err := run(t, overtaken{&madeLog{end: 4, entry: story}}, at(3), right...)
+	check.OK(t, err)
+	check.Equal(t, result, verify.Result{Base: 2, Index: 3, Equal: 2, Unchecked: 3})
+	_, _, err = run(t, madeLog{base: 4, end: 4}, at(3), right...)
+	check.Error(t, err, "nothing can be checked")
 }

@@ -160,6 +160,9 @@ func (r *Run) Add(field []byte) {
 
 // AppendVarint appends a varint field, or the head of a length-delimited one.
 func AppendVarint(b []byte, tag Tag, v uint64) []byte {
+	if v < 0x80 {
+		return append(b, byte(tag), byte(v))
+	}
 	return protowire.AppendVarint(append(b, byte(tag)), v)
 }
 
