@@ -27,7 +27,7 @@ var mutants = []struct{ bug, file, right, wrong, caughtBy string }{
 	{"live queue is unbounded", "targetqueue/queue.go", " && q.live.bytes+size <= q.opts.Live && q.withinTotal(size)", " && size > 0", "targetqueue TestUnderAnySchedule"},
 	{"store answers from memory", "internal/apply/apply.go", "if c.known = fresh; fresh {", "if c.known = fresh; true {", "internal/apply TestCommitterNeverAnswersFromMemory"},
 	{"trimming passes a hold", "wal/trim.go", "e.Last > held || ", "", simulator},
-	{"acknowledged before the sync", "wal/writer.go", "if err := w.file.Sync(); err != nil {", "if err := error(nil); err != nil {", simulator},
+	{"acknowledged before the sync", "wal/writer.go", "err := disk.Write(w.file, group, w.offset)", "_, err := w.file.WriteAt(group, w.offset)", simulator},
 	{"older stream may go on", "internal/logservice/producers.go", "if p == nil || p.stream != st {\n\t\treturn Receipt", "if p == nil {\n\t\treturn Receipt", simulator},
 	{"lost transactions go unnoticed", "internal/logservice/producers.go", "case p.Number < acknowledged:", "case false:", simulator},
 	{"failed sync is tried again", "wal/commit.go", "l.fail(stopped(err))", "_ = stopped(err)", "wal TestEveryOperationFailsOnce"},
