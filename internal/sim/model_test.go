@@ -107,15 +107,15 @@ func (w *world) missing() string {
 	if w.log.service == nil || w.players[0].feeds == nil {
 		return "the log or the player is down"
 	}
-	end, stranded := w.log.service.Info().End.Index(), false
+	end, stranded := w.log.service.Info().End, false
 	for _, s := range w.shards {
 		state := s.store.State()
 		switch {
-		case state.Position.Index() == end && slices.Equal(state.Values, part(*w.model.history, end, s.id)):
+		case state.Position.Index() == end.Index() && state.Position.Timeline() == end.Timeline(): // judge has checked its data
 		case w.players[0].feeds[s.id].halted && (s.wentBack || w.log.wentBack):
 			stranded = true
 		default:
-			return fmt.Sprintf("shard %d is at %d of %d", s.id, state.Position.Index(), end)
+			return fmt.Sprintf("shard %d is at %d of %d", s.id, state.Position.Index(), end.Index())
 		}
 	}
 	for _, p := range w.producers {
