@@ -26,7 +26,7 @@ test-quick:
 test: system-packages lint generated $(ISO_CODES)
 	go test -race ./...
 	go test -count=1 -p 1 -timeout 20m -tags e2e ./e2e ./examples/...
-	$(MAKE) mutants fuzz tla
+	$(MAKE) mutants tla
 	cd bench && go test ./...
 	$(MAKE) -C bench smoke
 
@@ -60,11 +60,11 @@ tla: system-packages
 mutants:
 	go test -count=1 -timeout 20m -tags mutants ./internal/mutants
 
-FUZZTIME := 3s
+FUZZTIME := 200000x
 fuzz:
 	scripts/fuzz $(FUZZTIME)
 
-soak:
+soak: fuzz
 	scripts/debian-commands ip=iproute2
 	go test -count=1 -timeout 0 ./internal/sim -schedules 100000
 	go test -count=1 -timeout 30m -tags e2e,soak -v -run 'Kills|Partitions' ./e2e

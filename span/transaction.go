@@ -35,12 +35,12 @@ func NewTransaction(mutations ...Mutation) (Transaction, error) {
 }
 
 // DecodeTransaction checks the `mutations` fields of a protobuf Transaction. It keeps b, unless
-// it has to set the ordinals.
+// it has to set the ordinals or drop a repeated field.
 func DecodeTransaction(b []byte) (Transaction, error) {
 	if len(b) > limit.Entry {
 		return Transaction{}, tooLarge(len(b))
 	}
-	numbered := true
+	plain := true
 	r := wire.Read(b)
 	for i := 0; r.Next(); i++ {
 		if r.Tag != wire.Mutation {
@@ -54,12 +54,13 @@ func DecodeTransaction(b []byte) (Transaction, error) {
 		if err != nil {
 			return Transaction{}, inMutation(i, err)
 		}
-		numbered = numbered && m.Ordinal() == i
+		// A longer spelling repeats a field, and the first of two may be one that other parsers refuse.
+		plain = plain && m.Ordinal() == i && len(r.Bytes()) == m.size(m.ordinal)
 	}
 	if err := r.Err(); err != nil {
 		return Transaction{}, err
 	}
-	if !numbered {
+	if !plain {
 		if b = renumber(b); len(b) > limit.Entry {
 			return Transaction{}, tooLarge(len(b))
 		}
