@@ -22,24 +22,30 @@ const (
 
 // A pacer makes one recovery give way to live traffic.
 type pacer struct {
-	from, liveFrom uint64 // where recovery and live delivery were at the start
-	live           uint64
-	liveAt         time.Time
+	live          func() (end, delivered uint64)
+	from, endFrom uint64 // where recovery and the log's end were at the start
+	delivered     uint64
+	deliveredAt   time.Time
 }
 
-func newPacer(from, live uint64) *pacer { return &pacer{from: from, liveFrom: live, live: live} }
+func newPacer(from uint64, live func() (end, delivered uint64)) *pacer {
+	p := &pacer{live: live, from: from}
+	p.endFrom, p.delivered = live()
+	return p
+}
 
 // spread returns the pieces in which to send a span that took so long to read, and how long to
 // rest after each.
-func (p *pacer) spread(s span.Span, took time.Duration, live uint64, now time.Time) (pieces []span.Span, rest time.Duration) {
-	if live != p.live {
-		p.live, p.liveAt = live, now
+func (p *pacer) spread(s span.Span, took time.Duration, now time.Time) (pieces []span.Span, rest time.Duration) {
+	end, delivered := p.live()
+	if delivered != p.delivered {
+		p.delivered, p.deliveredAt = delivered, now
 	}
 	// The first entry goes alone, so that its commit shows the player the store's fixed cost.
 	if head, tail := s.Cut(p.from + 1); len(head.Bytes()) > 0 && len(tail.Bytes()) > pieceBytes {
 		pieces, s = append(pieces, head), tail
 	}
-	if now.Sub(p.liveAt) > liveFor || minGain*(live-p.liveFrom) > s.To().Index()-p.from {
+	if now.Sub(p.deliveredAt) > liveFor || minGain*(end-p.endFrom) > s.To().Index()-p.from {
 		return append(pieces, s), 0
 	}
 	rest = min(restFactor*took, max(maxRestPerMiB*time.Duration(len(s.Bytes()))>>20, time.Millisecond))

@@ -33,14 +33,14 @@ type Options struct {
 	// Readers is how many targets may be reading at one instant. They take turns span by span.
 	// The default leaves a processor to the live targets.
 	Readers int
-	// Live, if set, returns the index that live delivery has reached.
-	Live func() uint64
+	// Live, if set, returns the log's end, and the last index that went to a live target.
+	Live func() (end, delivered uint64)
 }
 
 // A Recovery serves all the targets of one log.
 type Recovery struct {
 	log   Log
-	live  func() uint64
+	live  func() (end, delivered uint64)
 	turns chan struct{}
 }
 
@@ -50,7 +50,7 @@ func New(opts Options) *Recovery {
 		opts.Readers = max(1, runtime.GOMAXPROCS(0)-1)
 	}
 	if opts.Live == nil {
-		opts.Live = func() uint64 { return 0 }
+		opts.Live = func() (end, delivered uint64) { return 0, 0 }
 	}
 	return &Recovery{log: opts.Log, live: opts.Live, turns: make(chan struct{}, opts.Readers)}
 }
@@ -75,7 +75,7 @@ const cheapRead = 100 * time.Microsecond
 func (r *Recovery) fill(ctx context.Context, selector span.Selector, q Queue, missing targetqueue.Range) error {
 	next, stop := iter.Pull2(r.log.Read(ctx, missing.After, missing.To, []span.Selector{selector}))
 	defer stop()
-	pace := newPacer(missing.After.Index(), r.live())
+	pace := newPacer(missing.After.Index(), r.live)
 	var s span.Span
 	var took time.Duration
 	var more bool
@@ -97,7 +97,7 @@ func (r *Recovery) fill(ctx context.Context, selector span.Selector, q Queue, mi
 		} else if !more {
 			return nil
 		}
-		pieces, rest := pace.spread(s, took, r.live(), time.Now())
+		pieces, rest := pace.spread(s, took, time.Now())
 		for _, piece := range pieces {
 			if wanted, err := q.Push(ctx, missing.Term, piece); !wanted {
 				return err

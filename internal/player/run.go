@@ -58,7 +58,9 @@ func newRun(ctx context.Context, opts Options, log txlog.Description) *run {
 		targets = append(targets, fetcher.Target{Selector: t.Selector, Push: f.push})
 	}
 	r.fetcher = fetcher.New(fetcher.Options{Log: opts.Log, Start: log.End, Targets: targets, Filter: opts.Remote})
-	r.recovery = recovery.New(recovery.Options{Log: opts.Log, Live: r.live.Load})
+	r.recovery = recovery.New(recovery.Options{Log: opts.Log, Live: func() (end, delivered uint64) {
+		return r.fetcher.Index(), r.live.Load()
+	}})
 	return r
 }
 
