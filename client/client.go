@@ -7,6 +7,7 @@ package client
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"fmt"
 	"sync/atomic"
 	"time"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/logplayer/logplayer/internal/retry"
 	"github.com/logplayer/logplayer/internal/rpc"
+	"github.com/logplayer/logplayer/internal/secure"
 	"github.com/logplayer/logplayer/internal/txlog"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
@@ -26,6 +28,11 @@ import (
 type Options struct {
 	// ReconnectFor is how long the daemon may stay away before a call fails. The default is a minute.
 	ReconnectFor time.Duration
+	// TLS, if set, encrypts the connection. A client certificate goes here too.
+	TLS *tls.Config
+	// Token is shown to a daemon that has tokens. Producers need the right append, reads and holds
+	// the right read, and Wait any right.
+	Token string
 }
 
 // A Client is a connection to one daemon. Its methods may be called from any goroutine.
@@ -39,7 +46,11 @@ type Client struct {
 
 // New returns a client of the daemon at HOST:PORT. It connects on first use.
 func New(addr string, opts Options) (*Client, error) {
-	conn, err := rpc.Dial(addr)
+	options, err := secure.Fixed(opts.TLS, opts.Token)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := rpc.Dial(addr, options...)
 	if err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"slices"
 	"sync"
 
 	"github.com/logplayer/logplayer/internal/notify"
@@ -21,136 +22,141 @@ type Log interface {
 	Read(ctx context.Context, after span.Position, to uint64, selectors []span.Selector) iter.Seq2[span.Span, error]
 }
 
-// A Target is handed touching spans, from the fetcher's start on.
-type Target struct {
-	Selector span.Selector
-	// Push must not block or call the fetcher.
-	Push func(span.Span)
-}
-
 // Options configure a Fetcher.
 type Options struct {
 	Log Log
 	// Start is where to begin: the log's end. What lies before it is left to recovery.
-	Start   span.Position
-	Targets []Target
+	Start span.Position
 	// Filter asks the log to leave out what no target takes, which pays when it is far away.
 	Filter bool
 }
 
 // A Fetcher serves one connection to the log.
 type Fetcher struct {
-	opts      Options
-	selectors []span.Selector // distinct, and in the order of lanes
-	lanes     []*lane
-	laneOf    []*lane // by target
-	whole     *lane   // the lane that takes the whole log, if any; it is not in lanes
+	opts Options
 
-	mu      sync.Mutex
-	moved   notify.Cond
-	at      span.Position // every lane has been handed all of its mutations up to here
-	router  *route.Router
-	touched []*lane
+	mu    sync.Mutex
+	moved notify.Cond
+	at    span.Position // every lane has been handed all of its mutations up to here
+
+	added  int
+	laneOf map[int]*lane // by target
+	whole  *lane         // the lane that takes the whole log, if any
+	lanes  []*lane       // the others
+	// splitter lists the selectors of lanes, in their order. It is nil after a change of them.
+	splitter *route.Splitter
+	// reread ends a filtered read, which knows nothing of lanes that came after it began.
+	reread context.CancelFunc
 }
 
 // A lane is the targets that share a selector, and so share their spans.
 type lane struct {
+	selector    span.Selector
 	fingerprint uint64
-	pushes      []func(span.Span)
+	targets     []target
 	last        span.Position // the end of the last span handed out
-	builder     span.Builder
-	touched     bool
 }
 
-// New returns a fetcher that has not begun to read.
+type target struct {
+	id   int
+	push func(span.Span)
+}
+
+// New returns a fetcher that has no targets and has not begun to read.
 func New(opts Options) *Fetcher {
-	f := &Fetcher{opts: opts, at: opts.Start}
-	lanes := map[uint64]*lane{}
-	for _, t := range opts.Targets {
-		fingerprint := t.Selector.Fingerprint()
-		l := lanes[fingerprint]
-		if l == nil {
-			l = &lane{fingerprint: fingerprint, last: opts.Start.Under(fingerprint)}
-			if lanes[fingerprint] = l; fingerprint == 0 {
-				f.whole = l
-			} else {
-				f.lanes, f.selectors = append(f.lanes, l), append(f.selectors, t.Selector)
-			}
-		}
-		l.pushes = append(l.pushes, t.Push)
-		f.laneOf = append(f.laneOf, l)
+	return &Fetcher{opts: opts, at: opts.Start, laneOf: map[int]*lane{}, reread: func() {}}
+}
+
+// Add has a target handed touching spans from the position that it returns. Targets are numbered
+// from 0. The function must not block or call the fetcher.
+func (f *Fetcher) Add(selector span.Selector, push func(span.Span)) (id int, start span.Position) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	l := f.lane(selector)
+	id, f.added = f.added, f.added+1
+	l.targets, f.laneOf[id] = append(l.targets, target{id, push}), l
+	return id, l.last
+}
+
+func (f *Fetcher) lane(selector span.Selector) *lane {
+	fingerprint := selector.Fingerprint()
+	if i := slices.IndexFunc(f.lanes, func(l *lane) bool { return l.fingerprint == fingerprint }); i >= 0 {
+		return f.lanes[i]
+	} else if fingerprint == 0 && f.whole != nil {
+		return f.whole
 	}
-	f.router = route.New(f.selectors)
-	return f
+	l := &lane{selector: selector, fingerprint: fingerprint, last: f.at.Under(fingerprint)}
+	if fingerprint == 0 {
+		f.whole = l
+	} else {
+		f.lanes, f.splitter = append(f.lanes, l), nil
+	}
+	f.reread()
+	return l
+}
+
+// Remove hands a target nothing more.
+func (f *Fetcher) Remove(id int) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	l := f.laneOf[id]
+	delete(f.laneOf, id)
+	if l.targets = slices.DeleteFunc(l.targets, func(t target) bool { return t.id == id }); len(l.targets) > 0 {
+		return
+	}
+	if l == f.whole {
+		f.whole = nil
+	} else {
+		f.lanes, f.splitter = slices.DeleteFunc(f.lanes, func(other *lane) bool { return other == l }), nil
+	}
+	f.reread()
 }
 
 // Run follows the log until that fails or ctx ends.
 func (f *Fetcher) Run(ctx context.Context) error {
-	var selectors []span.Selector
-	if f.opts.Filter && f.whole == nil {
-		selectors = f.selectors
-	}
-	for s, err := range f.opts.Log.Read(ctx, f.opts.Start, txlog.Follow, selectors) {
-		if err != nil {
+	for ctx.Err() == nil {
+		if err := f.follow(ctx); err != nil {
 			return err
 		}
-		f.dispatch(s)
+	}
+	return context.Cause(ctx)
+}
+
+// follow returns nil if the read was called off.
+func (f *Fetcher) follow(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var selectors []span.Selector
+	f.mu.Lock()
+	start := f.at
+	if f.opts.Filter {
+		if f.reread = cancel; f.whole == nil {
+			selectors = f.selectors()
+		}
+	}
+	f.mu.Unlock()
+	for s, err := range f.opts.Log.Read(ctx, start, txlog.Follow, selectors) {
+		f.mu.Lock()
+		calledOff := ctx.Err() != nil
+		if !calledOff && err == nil {
+			f.dispatch(s)
+		}
+		f.mu.Unlock()
+		if calledOff {
+			return nil
+		} else if err != nil {
+			return err
+		}
 	}
 	return errors.New("the log stopped without a reason")
 }
 
-func (f *Fetcher) dispatch(s span.Span) {
+// Mark hands a target a progress marker up to the fetcher's index, unless its last span ends there.
+func (f *Fetcher) Mark(id int) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.at = s.To()
-	if f.whole != nil {
-		f.whole.push(s)
-	}
-	if len(f.lanes) > 0 {
-		f.split(s)
-	}
-	for _, l := range f.touched {
-		f.flush(l)
-	}
-	f.touched = f.touched[:0]
-	f.moved.Broadcast()
-}
-
-func (f *Fetcher) split(s span.Span) {
-	for e := range s.Entries() {
-		for m := range e.Mutations() {
-			for _, i := range f.router.Route(e, m) {
-				l := f.lanes[i]
-				l.builder.Add(e, m)
-				if !l.touched {
-					l.touched, f.touched = true, append(f.touched, l)
-				}
-			}
-		}
-	}
-}
-
-// flush hands a lane everything since its last span. That span may lie far back: the fetcher has
-// read all that came between, and none of it was the lane's.
-func (f *Fetcher) flush(l *lane) {
-	l.touched = false
-	l.push(l.builder.Span(l.last, f.at.Under(l.fingerprint)))
-}
-
-func (l *lane) push(s span.Span) {
-	l.last = s.To()
-	for _, push := range l.pushes {
-		push(s)
-	}
-}
-
-// Mark hands a target, given by its place in the options, a progress marker up to the fetcher's
-// index, unless its last span ends there.
-func (f *Fetcher) Mark(target int) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if l := f.laneOf[target]; l.last.Index() < f.at.Index() {
-		f.flush(l)
+	if l := f.laneOf[id]; l != nil && l.last.Index() < f.at.Index() {
+		l.push(new(span.Builder).Span(l.last, f.at.Under(l.fingerprint)))
 	}
 }
 
@@ -166,4 +172,40 @@ func (f *Fetcher) Await(ctx context.Context, index uint64) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return f.moved.Wait(ctx, &f.mu, func() bool { return f.at.Index() >= index })
+}
+
+// The methods below need mu.
+
+func (f *Fetcher) selectors() (selectors []span.Selector) {
+	for _, l := range f.lanes {
+		selectors = append(selectors, l.selector)
+	}
+	return selectors
+}
+
+func (f *Fetcher) dispatch(s span.Span) {
+	defer f.moved.Broadcast()
+	f.at = s.To()
+	if f.whole != nil {
+		f.whole.push(s)
+	}
+	if len(f.lanes) == 0 {
+		return
+	}
+	if f.splitter == nil {
+		f.splitter = route.NewSplitter(f.selectors())
+	}
+	for _, i := range f.splitter.Split(s) {
+		// The lane's last span may lie far back. The fetcher has read all that came between, and
+		// none of it was the lane's.
+		l := f.lanes[i]
+		l.push(f.splitter.Take(i, l.last, f.at.Under(l.fingerprint)))
+	}
+}
+
+func (l *lane) push(s span.Span) {
+	l.last = s.To()
+	for _, t := range l.targets {
+		t.push(s)
+	}
 }

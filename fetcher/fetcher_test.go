@@ -37,15 +37,13 @@ func TestEachTargetGetsWhatItsSelectorTakesInTouchingSpans(t *testing.T) {
 	selectors := []span.Selector{{}, selector(0, 2), selector(1, 2), selector(1, 2), selector(2, 3, "a*"), selector(0, 0, "b", "c"), selector(0, 0, "none")}
 	got, want := make([][]string, len(selectors)), make([][]string, len(selectors))
 	at := make([]span.Position, len(selectors))
-	opts := Options{Start: spantest.At(5)}
+	f, random := New(Options{Start: spantest.At(5)}), rand.New(rand.NewPCG(1, 1))
 	for i, s := range selectors {
-		at[i] = opts.Start.Under(s.Fingerprint())
-		opts.Targets = append(opts.Targets, Target{s, func(s span.Span) {
+		_, at[i] = f.Add(s, func(s span.Span) {
 			check.Equal(t, s.From(), at[i])
 			at[i], got[i] = s.To(), append(got[i], describe(s, span.Selector{})...)
-		}})
+		})
 	}
-	f, random := New(opts), rand.New(rand.NewPCG(1, 1))
 	for range 300 {
 		transactions := make([][]span.Mutation, 1+random.IntN(3))
 		for i := range transactions {
@@ -69,15 +67,15 @@ func TestEachTargetGetsWhatItsSelectorTakesInTouchingSpans(t *testing.T) {
 
 func TestDispatchAllocatesOncePerTargetTouched(t *testing.T) {
 	pushes := 0
-	var opts Options
+	f := New(Options{})
 	for i := range uint32(1000) {
-		opts.Targets = append(opts.Targets, Target{selector(i, 1000), func(span.Span) { pushes++ }})
+		f.Add(selector(i, 1000), func(span.Span) { pushes++ })
 	}
 	var mutations []span.Mutation
 	for i := range uint64(5000) {
 		mutations = append(mutations, span.Put("t", []byte("key"), []byte("value")).InPartition(i%10))
 	}
-	f, s := New(opts), spantest.Of(0, mutations)
+	s := spantest.Of(0, mutations)
 	check.Equal(t, testing.AllocsPerRun(9, func() { f.dispatch(s) }), 10)
 	check.Equal(t, pushes, 100)
 }

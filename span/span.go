@@ -53,6 +53,10 @@ func Decode(from, to Position, entries []byte) (Span, error) {
 	return Span{from, to, entries}, nil
 }
 
+// Move returns the span of an operator's move. It has no entries, and alone among spans it says
+// nothing of the log: to may lie anywhere, even before from or in another log. Never judge one.
+func Move(from, to Position) Span { return Span{from: from, to: to} }
+
 // From returns the position that a store must have to apply the span.
 func (s Span) From() Position { return s.from }
 

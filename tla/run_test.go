@@ -56,15 +56,15 @@ type run struct {
 
 func newRun(w *world, name string) *run {
 	r := &run{world: w, name: name, timeline: w.timeline}
-	opts := fetcher.Options{Log: r, Start: w.log.Info().End}
+	start := w.log.Info().End
+	r.fetcher = fetcher.New(fetcher.Options{Log: r, Start: start})
 	for place, t := range w.targets {
 		queue := sizes
-		queue.Start, queue.Used = opts.Start.Under(t.selector.Fingerprint()), &r.used
+		queue.Start, queue.Used = start.Under(t.selector.Fingerprint()), &r.used
 		f := &feed{world: w, run: r, target: t, place: place, queue: targetqueue.New(queue), head: queue.Start}
 		r.feeds = append(r.feeds, f)
-		opts.Targets = append(opts.Targets, fetcher.Target{Selector: t.selector, Push: f.push})
+		r.fetcher.Add(t.selector, f.push)
 	}
-	r.fetcher = fetcher.New(opts)
 	r.fetching.start(func() error { return r.fetcher.Run(w.t.Context()) })
 	return r
 }

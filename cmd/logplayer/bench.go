@@ -44,12 +44,12 @@ shards that discard their data. To measure a network, start a sink at its far en
 	sink := &cobra.Command{Use: "sink --listen ADDR", Short: "Run a shard that discards its data", Args: cobra.NoArgs}
 	listen := shardListenFlags(sink)
 	sink.RunE = func(cmd *cobra.Command, _ []string) error {
-		listener, err := listen()
+		listener, opts, err := listen.open()
 		if err != nil {
 			return err
 		}
 		newLogger().Info("serving", "listen", listener.Addr().String())
-		return shard.Serve(cmd.Context(), listener, new(selfbench.Sink), shard.Options{})
+		return shard.Serve(cmd.Context(), listener, new(selfbench.Sink), opts)
 	}
 	cmd.AddCommand(sink)
 	return cmd

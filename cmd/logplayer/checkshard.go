@@ -39,7 +39,11 @@ func checkShardCommand() *cobra.Command {
 		case cmd.Flag("restart").Changed:
 			return usagef("--restart is empty: give it a command, or leave it out")
 		}
-		opts.Addr = shard.hostPort
+		dial, err := shard.dialOptions()
+		if err != nil {
+			return err
+		}
+		opts.Addr, opts.Dial = shard.hostPort, dial
 		opts.Passed = func(check string) { fmt.Println("ok:", check) }
 		unchecked, err := shardcheck.Run(cmd.Context(), opts)
 		for _, what := range unchecked {

@@ -20,7 +20,10 @@ import (
 )
 
 // An address is the value of --addr or --shard.
-type address struct{ hostPort string }
+type address struct {
+	hostPort string
+	cmd      *cobra.Command // whose flags hold the credentials for it
+}
 
 func (a *address) String() string { return a.hostPort }
 func (a *address) Type() string   { return "ADDR" }
@@ -32,14 +35,16 @@ func (a *address) Set(text string) error {
 }
 
 func daemonFlag(cmd *cobra.Command) *address {
-	a := new(address)
+	a := &address{cmd: cmd}
+	credentialFlags(cmd)
 	_ = a.Set(cmp.Or(os.Getenv("LOGPLAYER_ADDR"), config.DefaultListen)) // dialling checks it again, if no flag replaces it
 	cmd.Flags().Var(a, "addr", "the daemon's address; also taken from LOGPLAYER_ADDR")
 	return a
 }
 
 func shardFlag(cmd *cobra.Command) *address {
-	a := new(address)
+	a := &address{cmd: cmd}
+	credentialFlags(cmd)
 	cmd.Flags().Var(a, "shard", "the shard's address")
 	return a
 }
@@ -51,7 +56,11 @@ func required(cmd *cobra.Command, flags ...string) {
 }
 
 func (a *address) withConn(f func(*grpc.ClientConn) error) error {
-	conn, err := rpc.Dial(a.hostPort)
+	options, err := a.dialOptions()
+	if err != nil {
+		return err
+	}
+	conn, err := rpc.Dial(a.hostPort, options...)
 	if err != nil {
 		return err
 	}
@@ -60,7 +69,11 @@ func (a *address) withConn(f func(*grpc.ClientConn) error) error {
 }
 
 func (a *address) withClient(f func(*client.Client) error) error {
-	c, err := client.New(a.hostPort, client.Options{})
+	opts, err := a.clientOptions()
+	if err != nil {
+		return err
+	}
+	c, err := client.New(a.hostPort, opts)
 	if err != nil {
 		return err
 	}

@@ -32,7 +32,11 @@ func dumpCommand() *cobra.Command {
 				return rpc.Unreachable("daemon", daemon.hostPort, snapshotTarget(cmd.Context(), conn, name, d.print))
 			})
 		}
-		conn, err := target.Remote(shard.hostPort).Connect()
+		options, err := shard.dialOptions()
+		if err != nil {
+			return err
+		}
+		conn, err := target.Remote(shard.hostPort, options...).Connect()
 		if err != nil {
 			return err
 		}

@@ -70,6 +70,13 @@ func (c *Committer) Commit(ctx context.Context, spans []span.Span) (span.Positio
 	}
 }
 
+// Move applies an operator's move, unjudged and once. It returns ErrMoved unless the store was at
+// the move's beginning. After any other error, the outcome is unknown.
+func (c *Committer) Move(ctx context.Context, move span.Span) error {
+	c.known = false
+	return c.Store.Apply(ctx, c.Log, move)
+}
+
 // reread goes on after ErrMoved. After any other error, the outcome is unknown.
 func (c *Committer) reread(ctx context.Context, cause error) error {
 	c.known = false

@@ -5,18 +5,17 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize"
 	"go.yaml.in/yaml/v3"
 
 	"github.com/logplayer/logplayer/internal/limit"
 	"github.com/logplayer/logplayer/internal/rpc"
+	"github.com/logplayer/logplayer/internal/secure"
 	"github.com/logplayer/logplayer/internal/target"
 	"github.com/logplayer/logplayer/span"
 )
@@ -37,6 +36,9 @@ type Config struct {
 	Listen   string
 	HTTP     string
 	Insecure bool
+	TLS      secure.TLS
+	Tokens   []Token
+	Limits   Limits
 	Data     string
 	Log      Log
 	Targets  []Target
@@ -44,22 +46,24 @@ type Config struct {
 
 // Log is the `log` section. What is not set is zero.
 type Log struct {
-	Name     string
-	Addr     string // of a remote log
-	Retain   time.Duration
-	MaxBytes int64
+	Name        string
+	Addr        string // of a remote log
+	Credentials secure.Credentials
+	Retain      time.Duration
+	MaxBytes    int64
 }
 
 // Target is one item of `targets`.
 type Target struct {
-	Name     string
-	URL      target.URL
-	Selector span.Selector
-	Hold     bool
+	Name        string
+	URL         target.URL
+	Credentials secure.Credentials
+	Selector    span.Selector
+	Hold        bool
 }
 
 // Default returns the config of a daemon that has no file.
-func Default() Config { return Config{Listen: DefaultListen, Data: "data"} }
+func Default() Config { return Config{Listen: DefaultListen, Data: "data", Limits: defaultLimits} }
 
 // HTTPAddr returns where to serve HTTP, or "" for nowhere. Only the daemon on the default port
 // takes the default HTTP port, so that a second daemon needs just a --listen of its own.
@@ -84,48 +88,58 @@ func Load(path string) (Config, error) {
 	return c, nil
 }
 
-// Parse reads a config whose relative paths start at the folder.
-func Parse(r io.Reader, folder string) (Config, error) {
+// Parse reads a config whose relative paths start at dir.
+func Parse(r io.Reader, dir string) (Config, error) {
 	root, err := document(r)
 	if err != nil {
 		return Config{}, err
 	}
-	c := Default()
+	c, f := Default(), folder(dir)
 	err = mapping(root, keys{
 		"listen":   address(&c.Listen),
 		"http":     address(&c.HTTP),
 		"insecure": boolean(&c.Insecure),
-		"data":     text(func(s string) error { c.Data = s; return nil }),
-		"log":      c.Log.parse,
-		"targets":  list(func(n *yaml.Node) error { return c.parseTarget(n, folder) }),
+		"tls":      f.serverTLS(&c.TLS),
+		"tokens":   list(func(n *yaml.Node) error { return c.parseToken(n, f) }),
+		"limits":   c.Limits.parse,
+		"data":     word(&c.Data),
+		"log":      func(n *yaml.Node) error { return c.Log.parse(n, f) },
+		"targets":  list(func(n *yaml.Node) error { return c.parseTarget(n, f) }),
 	})
-	if !filepath.IsAbs(c.Data) {
-		c.Data = filepath.Join(folder, c.Data)
-	}
+	c.Data = f.resolve(c.Data)
 	return c, err
 }
+
+func word(value *string) parser { return text(func(s string) error { *value = s; return nil }) }
 
 func address(addr *string) parser {
 	return text(func(s string) error { *addr = s; return rpc.CheckAddr(s) })
 }
 
-func (l *Log) parse(n *yaml.Node) error {
+func (l *Log) parse(n *yaml.Node, f folder) error {
 	err := mapping(n, keys{
 		"name":      text(func(s string) error { l.Name = s; return limit.CheckName("log", s) }),
 		"url":       text(l.parseURL),
 		"retain":    text(l.parseRetain),
-		"max_bytes": text(l.parseMaxBytes),
+		"max_bytes": size(&l.MaxBytes, minLogBytes, "10GiB"),
+		"tls":       f.clientTLS(&l.Credentials.TLS),
+		"token":     f.secret(&l.Credentials.Token),
 	})
-	if err == nil && l.Addr != "" && (l.Retain != 0 || l.MaxBytes != 0) {
+	switch {
+	case err != nil:
+		return err
+	case l.Addr != "" && (l.Retain != 0 || l.MaxBytes != 0):
 		return errors.New("retain and max_bytes belong in the config of the daemon that keeps the log, not beside a url")
+	case l.Addr == "" && l.Credentials != secure.Credentials{}:
+		return errors.New("tls and token here are for reaching a url. To guard this daemon, use tls and tokens at the top")
 	}
-	return err
+	return nil
 }
 
 func (l *Log) parseURL(s string) error {
 	addr, ok := strings.CutPrefix(strings.TrimSuffix(s, "/"), "grpc://")
 	if !ok {
-		return fmt.Errorf("%q is not a log URL: expected grpc://HOST:PORT", s)
+		return fmt.Errorf("%q is not a log URL: expected grpc://HOST:PORT", rpc.Redact(s))
 	}
 	l.Addr = addr
 	return rpc.CheckAddr(addr)
@@ -138,23 +152,15 @@ func (l *Log) parseRetain(s string) (err error) {
 	return nil
 }
 
-func (l *Log) parseMaxBytes(s string) error {
-	size, err := humanize.ParseBytes(s)
-	// The library drops commas, which would read 1,5GiB as 15.
-	if err != nil || strings.Contains(s, ",") || size < minLogBytes || size > math.MaxInt64/2 {
-		return fmt.Errorf("%q is not a size of at least %s, such as 10GiB", s, limit.Size(minLogBytes))
-	}
-	l.MaxBytes = int64(size)
-	return nil
-}
-
-func (c *Config) parseTarget(n *yaml.Node, folder string) error {
+func (c *Config) parseTarget(n *yaml.Node, f folder) error {
 	t := Target{Hold: true}
 	var tables []string
 	var i, of uint32
 	err := mapping(n, keys{
-		"name":      text(func(s string) error { t.Name = s; return nil }),
-		"url":       text(func(s string) (err error) { t.URL, err = target.ParseURL(s, folder); return err }),
+		"name":      word(&t.Name),
+		"url":       text(func(s string) (err error) { t.URL, err = target.ParseURL(s, string(f)); return err }),
+		"tls":       f.clientTLS(&t.Credentials.TLS),
+		"token":     f.secret(&t.Credentials.Token),
 		"hold":      boolean(&t.Hold),
 		"partition": text(func(s string) (err error) { i, of, err = parsePartition(s); return err }),
 		"tables": func(n *yaml.Node) error {
@@ -190,6 +196,9 @@ func (c *Config) AddTarget(t Target) error {
 	}
 	if t.URL == (target.URL{}) {
 		return fmt.Errorf("target %q has no url", t.Name)
+	}
+	if t.URL.Addr() == "" && t.Credentials != (secure.Credentials{}) {
+		return fmt.Errorf("target %q is inside the daemon, so it takes no tls or token", t.Name)
 	}
 	for _, other := range c.Targets {
 		if other.Name == t.Name {

@@ -36,7 +36,7 @@ func parse(text string) (config.Config, error) {
 func TestEveryKeyHoweverTheFileIsSaved(t *testing.T) {
 	tables := []string{"a", "b.*"}
 	want := config.Config{
-		Listen: "127.0.0.1:1", HTTP: "127.0.0.1:2", Data: "/etc/lp/here",
+		Limits: config.Default().Limits, Listen: "127.0.0.1:1", HTTP: "127.0.0.1:2", Data: "/etc/lp/here",
 		Log: config.Log{Name: "orders", Retain: 24 * time.Hour, MaxBytes: 2 << 30},
 		Targets: []config.Target{
 			{Name: "kv-0", URL: check.Must(target.ParseURL("grpc://127.0.0.1:3", "")), Selector: check.Must(span.NewSelector(tables, 0, 2)), Hold: true},

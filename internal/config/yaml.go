@@ -12,6 +12,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/logplayer/logplayer/internal/limit"
+	"github.com/logplayer/logplayer/internal/rpc"
 )
 
 // A parser takes the value of one key. The config is walked as nodes, and not decoded into a
@@ -112,7 +113,7 @@ func text(parse func(string) error) parser {
 			return errors.New("expected a single value")
 		}
 		if strings.Contains(n.Value, "${") || strings.HasPrefix(n.Value, "~/") || strings.Contains(n.Value, "://~/") {
-			return fmt.Errorf("%q would be taken as it is spelled: write out what ~ or ${…} stands for", n.Value)
+			return fmt.Errorf("%q would be taken as it is spelled: write out what ~ or ${…} stands for", rpc.Redact(n.Value))
 		}
 		return parse(n.Value)
 	}

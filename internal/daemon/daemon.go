@@ -63,7 +63,7 @@ func (d *Daemon) open(ctx context.Context, c config.Config) (err error) {
 		return err
 	}
 	for _, t := range c.Targets {
-		store, err := t.URL.Open()
+		store, err := t.URL.Open(t.Credentials, d.logger)
 		if err != nil {
 			return fmt.Errorf("target %s: %w", t.Name, err)
 		}

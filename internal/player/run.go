@@ -50,14 +50,13 @@ func newRun(ctx context.Context, opts Options, log txlog.Description) *run {
 	sizes := opts.Queue
 	sizes.Used, sizes.Total = new(atomic.Int64), cmp.Or(sizes.Total, queueBytes)
 	sizes.Share = sizes.Total / max(len(opts.Targets), 1)
-	var targets []fetcher.Target
+	r.fetcher = fetcher.New(fetcher.Options{Log: opts.Log, Start: log.End, Filter: opts.Remote})
 	for i, t := range opts.Targets {
 		sizes.Start = log.End.Under(t.Selector.Fingerprint())
 		f := newFeed(r, i, t, sizes)
 		r.feeds = append(r.feeds, f)
-		targets = append(targets, fetcher.Target{Selector: t.Selector, Push: f.push})
+		r.fetcher.Add(t.Selector, f.push)
 	}
-	r.fetcher = fetcher.New(fetcher.Options{Log: opts.Log, Start: log.End, Targets: targets, Filter: opts.Remote})
 	r.recovery = recovery.New(recovery.Options{Log: opts.Log, Live: func() (end, delivered uint64) {
 		return r.fetcher.Index(), r.live.Load()
 	}})

@@ -15,8 +15,7 @@ import (
 // maxTables bounds the cache. Past it, a table costs one pass over the selectors again.
 const maxTables = 4096
 
-// A Router is for one goroutine.
-type Router struct {
+type router struct {
 	selectors []span.Selector
 	tables    map[string]*table
 	last      *table // neighbouring mutations mostly share their table
@@ -37,14 +36,13 @@ type spread struct {
 	partitions map[uint64][]int
 }
 
-// New returns a router over the selectors.
-func New(selectors []span.Selector) *Router {
-	return &Router{selectors: selectors, tables: map[string]*table{}}
+func newRouter(selectors []span.Selector) *router {
+	return &router{selectors: selectors, tables: map[string]*table{}}
 }
 
-// Route returns the places in the list of the selectors that take a mutation of e. The result is
+// route returns the places in the list of the selectors that take a mutation of e. The result is
 // good until the next call.
-func (r *Router) Route(e span.Entry, m span.Mutation) []int {
+func (r *router) route(e span.Entry, m *span.Mutation) []int {
 	if r.last == nil || r.last.name != m.Table() {
 		r.last = r.table(m.Table())
 	}
@@ -52,7 +50,7 @@ func (r *Router) Route(e span.Entry, m span.Mutation) []int {
 	if len(t.spreads) == 0 {
 		return t.all
 	}
-	p, all := span.Place(e, m)
+	p, all := span.Place(e, *m)
 	if all {
 		return t.all
 	}
@@ -63,7 +61,7 @@ func (r *Router) Route(e span.Entry, m span.Mutation) []int {
 	return r.found
 }
 
-func (r *Router) table(name string) *table {
+func (r *router) table(name string) *table {
 	if t, ok := r.tables[name]; ok {
 		return t
 	}
@@ -98,12 +96,12 @@ func Filter(selectors []span.Selector) func(span.Span) span.Span {
 	if fingerprint == 0 {
 		return func(s span.Span) span.Span { return s }
 	}
-	router := New(selectors)
+	router := newRouter(selectors)
 	var builder span.Builder
 	return func(s span.Span) span.Span {
 		for e := range s.Entries() {
 			for m := range e.Mutations() {
-				if len(router.Route(e, m)) > 0 {
+				if len(router.route(e, &m)) > 0 {
 					builder.Add(e, m)
 				}
 			}

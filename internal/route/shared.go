@@ -122,18 +122,12 @@ func (s *Shared) drop(r *reader, useless func(*part) bool) {
 
 // split returns what each selector takes of a span of the whole log.
 func split(whole span.Span, selectors []span.Selector) []span.Span {
-	router, builders := New(selectors), make([]span.Builder, len(selectors))
-	for e := range whole.Entries() {
-		for m := range e.Mutations() {
-			for _, i := range router.Route(e, m) {
-				builders[i].Add(e, m)
-			}
-		}
-	}
+	splitter := NewSplitter(selectors)
+	splitter.Split(whole)
 	spans := make([]span.Span, len(selectors))
 	for i, selector := range selectors {
 		fingerprint := selector.Fingerprint()
-		spans[i] = builders[i].Span(whole.From().Under(fingerprint), whole.To().Under(fingerprint))
+		spans[i] = splitter.Take(i, whole.From().Under(fingerprint), whole.To().Under(fingerprint))
 	}
 	return spans
 }

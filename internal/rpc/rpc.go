@@ -8,19 +8,18 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
-	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/reflection"
-	"google.golang.org/grpc/status"
 
 	"github.com/logplayer/logplayer/internal/limit"
 )
@@ -62,8 +61,8 @@ func Dial(addr string, more ...grpc.DialOption) (*grpc.ClientConn, error) {
 }
 
 // NewServer returns a server with the standard health and reflection services.
-func NewServer(maxRequest int) *grpc.Server {
-	server := grpc.NewServer(
+func NewServer(maxRequest int, more ...grpc.ServerOption) *grpc.Server {
+	server := grpc.NewServer(append([]grpc.ServerOption{
 		grpc.ForceServerCodecV2(codec{}),
 		grpc.MaxRecvMsgSize(maxRequest),
 		grpc.StaticStreamWindowSize(streamWindow),
@@ -73,7 +72,7 @@ func NewServer(maxRequest int) *grpc.Server {
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: pingAfter / 2, PermitWithoutStream: true}),
 		grpc.ConnectionTimeout(pingTimeout),
 		grpc.WaitForHandlers(true),
-	)
+	}, more...)...)
 	grpc_health_v1.RegisterHealthServer(server, health.NewServer())
 	reflection.Register(server)
 	return server
@@ -98,14 +97,19 @@ func CheckAddr(addr string) error {
 	if err == nil {
 		_, err = strconv.ParseUint(port, 10, 16)
 	}
-	if err != nil {
-		return fmt.Errorf("%q is not an address of the form HOST:PORT", addr)
+	if err != nil || strings.Contains(addr, "@") {
+		return fmt.Errorf("%q is not an address of the form HOST:PORT", Redact(addr))
 	}
 	return nil
 }
 
+var userOrQuery = regexp.MustCompile(`(?s)^(\w+://)?.*@|\?.*`)
+
+// Redact blanks the parts of a mistyped URL or address that may hold a password.
+func Redact(url string) string { return userOrQuery.ReplaceAllString(url, "$1…") }
+
 // ErrExposed means that an address can be reached from other machines.
-var ErrExposed = errors.New("other machines could reach it, and connections are neither encrypted nor authenticated")
+var ErrExposed = errors.New("other machines could reach it, and that takes TLS, with tokens or client certificates")
 
 // Listen listens on a TCP address. Unless exposed is set, it must be a loopback address.
 func Listen(addr string, exposed bool) (net.Listener, error) {
@@ -127,43 +131,4 @@ func Listen(addr string, exposed bool) (net.Listener, error) {
 		return nil, fmt.Errorf("cannot listen on %s: %w", addr, err)
 	}
 	return listener, nil
-}
-
-// Plain returns the error of a call with gRPC's framing taken off its text. Its code is kept.
-func Plain(err error) error {
-	if _, ok := err.(interface{ GRPCStatus() *status.Status }); !ok { // a wrapped one has its own text
-		return err
-	}
-	return plain{status.Convert(err)}
-}
-
-type plain struct{ status *status.Status }
-
-func (p plain) GRPCStatus() *status.Status { return p.status }
-
-func (p plain) Error() string {
-	text := p.status.Message()
-	if quoted, ok := strings.CutPrefix(text, "connection error: desc = "); ok {
-		text = strings.Trim(quoted, `"`)
-		text = strings.TrimPrefix(strings.TrimPrefix(text, "transport: "), "Error while dialing: ")
-	}
-	switch {
-	case strings.HasPrefix(text, "error reading from server"):
-		return "the connection broke"
-	case strings.HasPrefix(text, "error reading server preface"):
-		return "it takes connections, but does not answer as a gRPC server"
-	case strings.HasPrefix(text, "unknown service logplayer.v1.Shard"):
-		return "the server there is not a LogPlayer shard"
-	case strings.HasPrefix(text, "unknown service logplayer.v1."):
-		return "the server there is not a LogPlayer daemon"
-	}
-	return text
-}
-
-// Unreachable says whom a call failed to reach, if that is why it failed.
-func Unreachable(role, addr string, err error) error {
-	if s := status.Convert(err); s.Code() == codes.Unavailable || strings.HasPrefix(s.Message(), "unknown service") {
-		return fmt.Errorf("cannot reach the %s at %s: %w", role, addr, Plain(err))
-	}
-	return Plain(err)
 }

@@ -29,7 +29,7 @@ func broken(err error) error {
 func (c *checker) withPlayer(ctx context.Context, log string, f func(*player) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	conn, err := target.Remote(c.Addr).Connect()
+	conn, err := target.Remote(c.Addr, c.Dial...).Connect()
 	if err != nil {
 		return err
 	}

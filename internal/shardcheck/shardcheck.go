@@ -8,6 +8,8 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"google.golang.org/grpc"
+
 	"github.com/logplayer/logplayer/internal/rpc"
 	"github.com/logplayer/logplayer/internal/scratchlog"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
@@ -20,6 +22,7 @@ const logPrefix = "check-shard-"
 // Options configure Run.
 type Options struct {
 	Addr string
+	Dial []grpc.DialOption
 	// Restart kills the shard and starts it again. If it is nil, restarts are not checked.
 	Restart func(context.Context) error
 	// PositionsOnly leaves the shard's records unread.
@@ -49,7 +52,7 @@ type check struct {
 
 // Run stops at the first check that fails. If none does, it returns what it could not check.
 func Run(ctx context.Context, opts Options) (unchecked []string, err error) {
-	conn, err := rpc.Dial(opts.Addr)
+	conn, err := rpc.Dial(opts.Addr, opts.Dial...)
 	if err != nil {
 		return nil, err
 	}

@@ -3,6 +3,7 @@ package shardserver
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -16,6 +17,7 @@ import (
 	"github.com/logplayer/logplayer/internal/apply"
 	"github.com/logplayer/logplayer/internal/limit"
 	"github.com/logplayer/logplayer/internal/rpc"
+	"github.com/logplayer/logplayer/internal/secure"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
 
@@ -26,11 +28,38 @@ type server struct {
 	receivers sync.WaitGroup
 }
 
+// Options is shard.Options.
+type Options struct {
+	TLS                *tls.Config
+	Tokens, ReadTokens []string
+}
+
+var needs = secure.Needs{
+	pb.Shard_GetPosition_FullMethodName: secure.Read,
+	pb.Shard_Snapshot_FullMethodName:    secure.Read,
+	pb.Shard_Get_FullMethodName:         secure.Read,
+	pb.Shard_BackUp_FullMethodName:      secure.Read,
+}
+
 // Serve is shard.Serve.
-func Serve(ctx context.Context, listener net.Listener, store apply.Store) error {
+func Serve(ctx context.Context, listener net.Listener, store apply.Store, opts Options) error {
+	var grants []secure.Grant
+	for _, token := range opts.ReadTokens {
+		grants = append(grants, secure.Grant{Name: "reader", Token: token, Rights: secure.Read})
+	}
+	for _, token := range opts.Tokens {
+		grants = append(grants, secure.Grant{Name: "player", Token: token, Rights: secure.All})
+	}
+	for _, g := range grants {
+		if err := secure.CheckToken(g.Token); err != nil {
+			return errors.Join(fmt.Errorf("the shard's options: %w", err), listener.Close())
+		}
+	}
+	var guard secure.Guard
+	guard.SetGrants(grants)
 	s := &server{store: store, applier: apply.New(store)}
 	defer s.receivers.Wait()
-	grpcServer := rpc.NewServer(rpc.MaxSpan)
+	grpcServer := rpc.NewServer(rpc.MaxSpan, guard.ServerOptions(opts.TLS, needs)...)
 	pb.RegisterShardServer(grpcServer, s)
 	return rpc.Serve(ctx, grpcServer, listener)
 }

@@ -49,7 +49,7 @@ func (p *player) start() {
 		return
 	}
 	p.at = p.log.service.Info().End
-	opts := fetcher.Options{Log: p, Start: p.at}
+	p.fetcher = fetcher.New(fetcher.Options{Log: p, Start: p.at})
 	used := new(atomic.Int64)
 	for _, s := range p.shards {
 		size := func() int { return 1 + p.random.IntN(700) }
@@ -58,9 +58,8 @@ func (p *player) start() {
 			Live:  size(), ReadAhead: size(), Window: size(), Message: size(), Used: used, Total: 2 * size(), Share: size(),
 		})}
 		p.feeds = append(p.feeds, f)
-		opts.Targets = append(opts.Targets, fetcher.Target{Selector: s.selector, Push: f.queue.Push})
+		p.fetcher.Add(s.selector, f.queue.Push)
 	}
-	p.fetcher = fetcher.New(opts)
 	p.note("player %d starts at %d", p.id, p.at.Index())
 }
 

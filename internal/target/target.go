@@ -4,11 +4,13 @@ package target
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"path/filepath"
 	"strings"
 
 	"github.com/logplayer/logplayer/internal/apply"
 	"github.com/logplayer/logplayer/internal/rpc"
+	"github.com/logplayer/logplayer/internal/secure"
 	"github.com/logplayer/logplayer/internal/target/bolt"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 	"github.com/logplayer/logplayer/span"
@@ -54,15 +56,32 @@ func ParseURL(text, folder string) (URL, error) {
 		}
 		return URL{scheme, filepath.Clean(place)}, nil
 	}
-	return URL{}, fmt.Errorf("%q is not a target URL: expected grpc://HOST:PORT or bolt://DIR", text)
+	return URL{}, fmt.Errorf("%q is not a target URL: expected grpc://HOST:PORT or bolt://DIR", rpc.Redact(text))
 }
 
 func (u URL) String() string { return u.scheme + "://" + u.place }
 
-// Open opens a store inside this process, or prepares to reach one outside.
-func (u URL) Open() (Store, error) {
+// Addr returns the address of a shard, and "" for a store inside this process.
+func (u URL) Addr() string {
 	if u.scheme == "grpc" {
-		return Remote(u.place), nil
+		return u.place
+	}
+	return ""
+}
+
+// Dir returns the folder of a store inside this process, and "" for a shard.
+func (u URL) Dir() string {
+	if u.scheme == "bolt" {
+		return u.place
+	}
+	return ""
+}
+
+// Open opens a store inside this process, or prepares to reach one outside.
+func (u URL) Open(credentials secure.Credentials, logger *slog.Logger) (Store, error) {
+	if u.scheme == "grpc" {
+		options, err := credentials.DialOptions(logger)
+		return Remote(u.place, options...), err
 	}
 	store, err := bolt.Open(u.place)
 	if err != nil {

@@ -21,6 +21,132 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type Action int32
+
+const (
+	Action_ACTION_UNSPECIFIED Action = 0
+	// Sends the target nothing more, through restarts.
+	Action_ACTION_PAUSE Action = 1
+	// Ends a pause, and gives a forgotten target its hold again.
+	Action_ACTION_RESUME Action = 2
+	// Moves the target past the entry that it is halted on.
+	Action_ACTION_SKIP Action = 3
+	// Moves the target to an index, under its present selector.
+	Action_ACTION_SEEK Action = 4
+	// Empties the target's store, and moves it to before the log's first entry.
+	Action_ACTION_RESEED Action = 5
+	// Lets go of a hold.
+	Action_ACTION_FORGET Action = 6
+	// Drops a producer's number and checkpoint.
+	Action_ACTION_FORGET_PRODUCER Action = 7
+)
+
+// Enum value maps for Action.
+var (
+	Action_name = map[int32]string{
+		0: "ACTION_UNSPECIFIED",
+		1: "ACTION_PAUSE",
+		2: "ACTION_RESUME",
+		3: "ACTION_SKIP",
+		4: "ACTION_SEEK",
+		5: "ACTION_RESEED",
+		6: "ACTION_FORGET",
+		7: "ACTION_FORGET_PRODUCER",
+	}
+	Action_value = map[string]int32{
+		"ACTION_UNSPECIFIED":     0,
+		"ACTION_PAUSE":           1,
+		"ACTION_RESUME":          2,
+		"ACTION_SKIP":            3,
+		"ACTION_SEEK":            4,
+		"ACTION_RESEED":          5,
+		"ACTION_FORGET":          6,
+		"ACTION_FORGET_PRODUCER": 7,
+	}
+)
+
+func (x Action) Enum() *Action {
+	p := new(Action)
+	*p = x
+	return p
+}
+
+func (x Action) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Action) Descriptor() protoreflect.EnumDescriptor {
+	return file_logplayer_v1_admin_proto_enumTypes[0].Descriptor()
+}
+
+func (Action) Type() protoreflect.EnumType {
+	return &file_logplayer_v1_admin_proto_enumTypes[0]
+}
+
+func (x Action) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Action.Descriptor instead.
+func (Action) EnumDescriptor() ([]byte, []int) {
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{0}
+}
+
+type Outcome int32
+
+const (
+	// The store did not answer, or the daemon stopped first. The move may or may not have happened.
+	Outcome_OUTCOME_UNSPECIFIED Outcome = 0
+	Outcome_OUTCOME_DONE        Outcome = 1
+	// The store was no longer at `from`, and changed nothing.
+	Outcome_OUTCOME_REFUSED Outcome = 2
+	// The store has since been found before `to`, as after a restore.
+	Outcome_OUTCOME_UNDONE Outcome = 3
+)
+
+// Enum value maps for Outcome.
+var (
+	Outcome_name = map[int32]string{
+		0: "OUTCOME_UNSPECIFIED",
+		1: "OUTCOME_DONE",
+		2: "OUTCOME_REFUSED",
+		3: "OUTCOME_UNDONE",
+	}
+	Outcome_value = map[string]int32{
+		"OUTCOME_UNSPECIFIED": 0,
+		"OUTCOME_DONE":        1,
+		"OUTCOME_REFUSED":     2,
+		"OUTCOME_UNDONE":      3,
+	}
+)
+
+func (x Outcome) Enum() *Outcome {
+	p := new(Outcome)
+	*p = x
+	return p
+}
+
+func (x Outcome) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Outcome) Descriptor() protoreflect.EnumDescriptor {
+	return file_logplayer_v1_admin_proto_enumTypes[1].Descriptor()
+}
+
+func (Outcome) Type() protoreflect.EnumType {
+	return &file_logplayer_v1_admin_proto_enumTypes[1]
+}
+
+func (x Outcome) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Outcome.Descriptor instead.
+func (Outcome) EnumDescriptor() ([]byte, []int) {
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{1}
+}
+
 type StatusRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -57,10 +183,14 @@ func (*StatusRequest) Descriptor() ([]byte, []int) {
 	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{0}
 }
 
+// Rates are taken over the last ten seconds.
 type StatusResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Log           *LogStatus             `protobuf:"bytes,1,opt,name=log,proto3" json:"log,omitempty"`
-	Targets       []*TargetStatus        `protobuf:"bytes,2,rep,name=targets,proto3" json:"targets,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Log     *LogStatus             `protobuf:"bytes,1,opt,name=log,proto3" json:"log,omitempty"`
+	Targets []*TargetStatus        `protobuf:"bytes,2,rep,name=targets,proto3" json:"targets,omitempty"`
+	// The 100 that were used last, the latest first.
+	Producers     []*ProducerStatus `protobuf:"bytes,3,rep,name=producers,proto3" json:"producers,omitempty"`
+	Daemon        *DaemonStatus     `protobuf:"bytes,4,opt,name=daemon,proto3" json:"daemon,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -109,6 +239,185 @@ func (x *StatusResponse) GetTargets() []*TargetStatus {
 	return nil
 }
 
+func (x *StatusResponse) GetProducers() []*ProducerStatus {
+	if x != nil {
+		return x.Producers
+	}
+	return nil
+}
+
+func (x *StatusResponse) GetDaemon() *DaemonStatus {
+	if x != nil {
+		return x.Daemon
+	}
+	return nil
+}
+
+type DaemonStatus struct {
+	state           protoimpl.MessageState `protogen:"open.v1"`
+	Version         string                 `protobuf:"bytes,1,opt,name=version,proto3" json:"version,omitempty"`
+	StartedUnixNano int64                  `protobuf:"fixed64,2,opt,name=started_unix_nano,json=startedUnixNano,proto3" json:"started_unix_nano,omitempty"`
+	// Why the last reload was refused, if it was.
+	ReloadError string `protobuf:"bytes,3,opt,name=reload_error,json=reloadError,proto3" json:"reload_error,omitempty"`
+	// When the certificate that the daemon serves ends. 0 without TLS.
+	CertificateExpiryUnixNano int64  `protobuf:"fixed64,4,opt,name=certificate_expiry_unix_nano,json=certificateExpiryUnixNano,proto3" json:"certificate_expiry_unix_nano,omitempty"`
+	Connections               *Usage `protobuf:"bytes,5,opt,name=connections,proto3" json:"connections,omitempty"`
+	Streams                   *Usage `protobuf:"bytes,6,opt,name=streams,proto3" json:"streams,omitempty"`
+	BufferedBytes             *Usage `protobuf:"bytes,7,opt,name=buffered_bytes,json=bufferedBytes,proto3" json:"buffered_bytes,omitempty"`
+	// Calls that lacked a right, since the start.
+	DeniedCalls   uint64 `protobuf:"varint,8,opt,name=denied_calls,json=deniedCalls,proto3" json:"denied_calls,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DaemonStatus) Reset() {
+	*x = DaemonStatus{}
+	mi := &file_logplayer_v1_admin_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DaemonStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DaemonStatus) ProtoMessage() {}
+
+func (x *DaemonStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_logplayer_v1_admin_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DaemonStatus.ProtoReflect.Descriptor instead.
+func (*DaemonStatus) Descriptor() ([]byte, []int) {
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *DaemonStatus) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
+func (x *DaemonStatus) GetStartedUnixNano() int64 {
+	if x != nil {
+		return x.StartedUnixNano
+	}
+	return 0
+}
+
+func (x *DaemonStatus) GetReloadError() string {
+	if x != nil {
+		return x.ReloadError
+	}
+	return ""
+}
+
+func (x *DaemonStatus) GetCertificateExpiryUnixNano() int64 {
+	if x != nil {
+		return x.CertificateExpiryUnixNano
+	}
+	return 0
+}
+
+func (x *DaemonStatus) GetConnections() *Usage {
+	if x != nil {
+		return x.Connections
+	}
+	return nil
+}
+
+func (x *DaemonStatus) GetStreams() *Usage {
+	if x != nil {
+		return x.Streams
+	}
+	return nil
+}
+
+func (x *DaemonStatus) GetBufferedBytes() *Usage {
+	if x != nil {
+		return x.BufferedBytes
+	}
+	return nil
+}
+
+func (x *DaemonStatus) GetDeniedCalls() uint64 {
+	if x != nil {
+		return x.DeniedCalls
+	}
+	return 0
+}
+
+// How much of a limit is taken.
+type Usage struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Used  uint64                 `protobuf:"varint,1,opt,name=used,proto3" json:"used,omitempty"`
+	Limit uint64                 `protobuf:"varint,2,opt,name=limit,proto3" json:"limit,omitempty"`
+	// How often the limit has turned something away or made it wait, since the start.
+	Reached       uint64 `protobuf:"varint,3,opt,name=reached,proto3" json:"reached,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Usage) Reset() {
+	*x = Usage{}
+	mi := &file_logplayer_v1_admin_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Usage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Usage) ProtoMessage() {}
+
+func (x *Usage) ProtoReflect() protoreflect.Message {
+	mi := &file_logplayer_v1_admin_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Usage.ProtoReflect.Descriptor instead.
+func (*Usage) Descriptor() ([]byte, []int) {
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Usage) GetUsed() uint64 {
+	if x != nil {
+		return x.Used
+	}
+	return 0
+}
+
+func (x *Usage) GetLimit() uint64 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+func (x *Usage) GetReached() uint64 {
+	if x != nil {
+		return x.Reached
+	}
+	return 0
+}
+
 type LogStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Empty while the log is out of reach.
@@ -117,14 +426,17 @@ type LogStatus struct {
 	First uint64 `protobuf:"varint,2,opt,name=first,proto3" json:"first,omitempty"`
 	Last  uint64 `protobuf:"varint,3,opt,name=last,proto3" json:"last,omitempty"`
 	// Why the log cannot be read or appended to.
-	Error         string `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
+	Error            string  `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
+	EntriesPerSecond float64 `protobuf:"fixed64,5,opt,name=entries_per_second,json=entriesPerSecond,proto3" json:"entries_per_second,omitempty"`
+	// Absent if another daemon keeps the log.
+	Storage       *Storage `protobuf:"bytes,6,opt,name=storage,proto3" json:"storage,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *LogStatus) Reset() {
 	*x = LogStatus{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[2]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -136,7 +448,7 @@ func (x *LogStatus) String() string {
 func (*LogStatus) ProtoMessage() {}
 
 func (x *LogStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[2]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -149,7 +461,7 @@ func (x *LogStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogStatus.ProtoReflect.Descriptor instead.
 func (*LogStatus) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{2}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *LogStatus) GetName() string {
@@ -180,23 +492,312 @@ func (x *LogStatus) GetError() string {
 	return ""
 }
 
+func (x *LogStatus) GetEntriesPerSecond() float64 {
+	if x != nil {
+		return x.EntriesPerSecond
+	}
+	return 0
+}
+
+func (x *LogStatus) GetStorage() *Storage {
+	if x != nil {
+		return x.Storage
+	}
+	return nil
+}
+
+type Storage struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Bytes    uint64                 `protobuf:"varint,1,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	MaxBytes uint64                 `protobuf:"varint,2,opt,name=max_bytes,json=maxBytes,proto3" json:"max_bytes,omitempty"`
+	// The part of `bytes` that holds keep from being deleted. Appends stop when it nears max_bytes.
+	HeldBytes uint64 `protobuf:"varint,3,opt,name=held_bytes,json=heldBytes,proto3" json:"held_bytes,omitempty"`
+	// Appended since the start.
+	WrittenBytes   uint64  `protobuf:"varint,4,opt,name=written_bytes,json=writtenBytes,proto3" json:"written_bytes,omitempty"`
+	BytesPerSecond float64 `protobuf:"fixed64,5,opt,name=bytes_per_second,json=bytesPerSecond,proto3" json:"bytes_per_second,omitempty"`
+	// Until appends stop, at the present rates. Absent while the oldest hold keeps up.
+	SecondsUntilFull *float64 `protobuf:"fixed64,6,opt,name=seconds_until_full,json=secondsUntilFull,proto3,oneof" json:"seconds_until_full,omitempty"`
+	// The 100 oldest, the oldest first.
+	Holds []*HoldStatus `protobuf:"bytes,7,rep,name=holds,proto3" json:"holds,omitempty"`
+	// All that the log knows, listed or not.
+	Producers uint64 `protobuf:"varint,8,opt,name=producers,proto3" json:"producers,omitempty"`
+	// What to do, if the log is filling or full.
+	Advice        string `protobuf:"bytes,9,opt,name=advice,proto3" json:"advice,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Storage) Reset() {
+	*x = Storage{}
+	mi := &file_logplayer_v1_admin_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Storage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Storage) ProtoMessage() {}
+
+func (x *Storage) ProtoReflect() protoreflect.Message {
+	mi := &file_logplayer_v1_admin_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Storage.ProtoReflect.Descriptor instead.
+func (*Storage) Descriptor() ([]byte, []int) {
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Storage) GetBytes() uint64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
+func (x *Storage) GetMaxBytes() uint64 {
+	if x != nil {
+		return x.MaxBytes
+	}
+	return 0
+}
+
+func (x *Storage) GetHeldBytes() uint64 {
+	if x != nil {
+		return x.HeldBytes
+	}
+	return 0
+}
+
+func (x *Storage) GetWrittenBytes() uint64 {
+	if x != nil {
+		return x.WrittenBytes
+	}
+	return 0
+}
+
+func (x *Storage) GetBytesPerSecond() float64 {
+	if x != nil {
+		return x.BytesPerSecond
+	}
+	return 0
+}
+
+func (x *Storage) GetSecondsUntilFull() float64 {
+	if x != nil && x.SecondsUntilFull != nil {
+		return *x.SecondsUntilFull
+	}
+	return 0
+}
+
+func (x *Storage) GetHolds() []*HoldStatus {
+	if x != nil {
+		return x.Holds
+	}
+	return nil
+}
+
+func (x *Storage) GetProducers() uint64 {
+	if x != nil {
+		return x.Producers
+	}
+	return 0
+}
+
+func (x *Storage) GetAdvice() string {
+	if x != nil {
+		return x.Advice
+	}
+	return ""
+}
+
+type HoldStatus struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// The entries after this one are kept.
+	Index uint64 `protobuf:"varint,2,opt,name=index,proto3" json:"index,omitempty"`
+	// False for a reader, another player's target, and a target that has left the config.
+	IsTarget      bool `protobuf:"varint,3,opt,name=is_target,json=isTarget,proto3" json:"is_target,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HoldStatus) Reset() {
+	*x = HoldStatus{}
+	mi := &file_logplayer_v1_admin_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HoldStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HoldStatus) ProtoMessage() {}
+
+func (x *HoldStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_logplayer_v1_admin_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HoldStatus.ProtoReflect.Descriptor instead.
+func (*HoldStatus) Descriptor() ([]byte, []int) {
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *HoldStatus) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *HoldStatus) GetIndex() uint64 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+func (x *HoldStatus) GetIsTarget() bool {
+	if x != nil {
+		return x.IsTarget
+	}
+	return false
+}
+
+type ProducerStatus struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Its latest durable transaction, and that one's entry.
+	Number        uint64 `protobuf:"varint,2,opt,name=number,proto3" json:"number,omitempty"`
+	Index         uint64 `protobuf:"varint,3,opt,name=index,proto3" json:"index,omitempty"`
+	Connected     bool   `protobuf:"varint,4,opt,name=connected,proto3" json:"connected,omitempty"`
+	UsedUnixNano  int64  `protobuf:"fixed64,5,opt,name=used_unix_nano,json=usedUnixNano,proto3" json:"used_unix_nano,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ProducerStatus) Reset() {
+	*x = ProducerStatus{}
+	mi := &file_logplayer_v1_admin_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ProducerStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ProducerStatus) ProtoMessage() {}
+
+func (x *ProducerStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_logplayer_v1_admin_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ProducerStatus.ProtoReflect.Descriptor instead.
+func (*ProducerStatus) Descriptor() ([]byte, []int) {
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *ProducerStatus) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *ProducerStatus) GetNumber() uint64 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *ProducerStatus) GetIndex() uint64 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+func (x *ProducerStatus) GetConnected() bool {
+	if x != nil {
+		return x.Connected
+	}
+	return false
+}
+
+func (x *ProducerStatus) GetUsedUnixNano() int64 {
+	if x != nil {
+		return x.UsedUnixNano
+	}
+	return 0
+}
+
 type TargetStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// live, recovering, suspended or halted. More may be added.
+	// live, recovering, suspended, paused or halted. More may be added.
 	State string `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
 	// The target has all of its part of the log up to here. Absent while its position has not
 	// passed a check against the log.
-	Index         *uint64   `protobuf:"varint,3,opt,name=index,proto3,oneof" json:"index,omitempty"`
-	Error         string    `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
-	Selector      *Selector `protobuf:"bytes,5,opt,name=selector,proto3" json:"selector,omitempty"`
+	Index *uint64 `protobuf:"varint,3,opt,name=index,proto3,oneof" json:"index,omitempty"`
+	// What is wrong now. For a halted target, it ends with what mends that.
+	Error    string    `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
+	Selector *Selector `protobuf:"bytes,5,opt,name=selector,proto3" json:"selector,omitempty"`
+	Url      string    `protobuf:"bytes,6,opt,name=url,proto3" json:"url,omitempty"`
+	// The log's entries after `index`, whether or not they have something for this target. Where
+	// `index` is absent, the target's hold stands in for it.
+	Pending *uint64 `protobuf:"varint,7,opt,name=pending,proto3,oneof" json:"pending,omitempty"`
+	// The age of the first of those: 0 if there is none, and absent if it cannot be read.
+	PendingAgeSeconds *float64 `protobuf:"fixed64,8,opt,name=pending_age_seconds,json=pendingAgeSeconds,proto3,oneof" json:"pending_age_seconds,omitempty"`
+	// How fast `index` rises.
+	EntriesPerSecond float64 `protobuf:"fixed64,9,opt,name=entries_per_second,json=entriesPerSecond,proto3" json:"entries_per_second,omitempty"`
+	// Absent unless the target is behind and gaining.
+	SecondsToCatchUp *float64 `protobuf:"fixed64,10,opt,name=seconds_to_catch_up,json=secondsToCatchUp,proto3,oneof" json:"seconds_to_catch_up,omitempty"`
+	// What to type next, where `error` does not say it.
+	Advice string `protobuf:"bytes,11,opt,name=advice,proto3" json:"advice,omitempty"`
+	// The latest error since the start, which may be over.
+	LastError         string `protobuf:"bytes,12,opt,name=last_error,json=lastError,proto3" json:"last_error,omitempty"`
+	LastErrorUnixNano int64  `protobuf:"fixed64,13,opt,name=last_error_unix_nano,json=lastErrorUnixNano,proto3" json:"last_error_unix_nano,omitempty"`
+	// Whether the log keeps what the target lacks.
+	Hold bool `protobuf:"varint,14,opt,name=hold,proto3" json:"hold,omitempty"`
+	// Of spans that this daemon has sent since the start.
+	SentBytes uint64 `protobuf:"varint,15,opt,name=sent_bytes,json=sentBytes,proto3" json:"sent_bytes,omitempty"`
+	// How often it has become suspended or halted since the start.
+	Failures      uint64 `protobuf:"varint,16,opt,name=failures,proto3" json:"failures,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TargetStatus) Reset() {
 	*x = TargetStatus{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[3]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -208,7 +809,7 @@ func (x *TargetStatus) String() string {
 func (*TargetStatus) ProtoMessage() {}
 
 func (x *TargetStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[3]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -221,7 +822,7 @@ func (x *TargetStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TargetStatus.ProtoReflect.Descriptor instead.
 func (*TargetStatus) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{3}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *TargetStatus) GetName() string {
@@ -259,6 +860,83 @@ func (x *TargetStatus) GetSelector() *Selector {
 	return nil
 }
 
+func (x *TargetStatus) GetUrl() string {
+	if x != nil {
+		return x.Url
+	}
+	return ""
+}
+
+func (x *TargetStatus) GetPending() uint64 {
+	if x != nil && x.Pending != nil {
+		return *x.Pending
+	}
+	return 0
+}
+
+func (x *TargetStatus) GetPendingAgeSeconds() float64 {
+	if x != nil && x.PendingAgeSeconds != nil {
+		return *x.PendingAgeSeconds
+	}
+	return 0
+}
+
+func (x *TargetStatus) GetEntriesPerSecond() float64 {
+	if x != nil {
+		return x.EntriesPerSecond
+	}
+	return 0
+}
+
+func (x *TargetStatus) GetSecondsToCatchUp() float64 {
+	if x != nil && x.SecondsToCatchUp != nil {
+		return *x.SecondsToCatchUp
+	}
+	return 0
+}
+
+func (x *TargetStatus) GetAdvice() string {
+	if x != nil {
+		return x.Advice
+	}
+	return ""
+}
+
+func (x *TargetStatus) GetLastError() string {
+	if x != nil {
+		return x.LastError
+	}
+	return ""
+}
+
+func (x *TargetStatus) GetLastErrorUnixNano() int64 {
+	if x != nil {
+		return x.LastErrorUnixNano
+	}
+	return 0
+}
+
+func (x *TargetStatus) GetHold() bool {
+	if x != nil {
+		return x.Hold
+	}
+	return false
+}
+
+func (x *TargetStatus) GetSentBytes() uint64 {
+	if x != nil {
+		return x.SentBytes
+	}
+	return 0
+}
+
+func (x *TargetStatus) GetFailures() uint64 {
+	if x != nil {
+		return x.Failures
+	}
+	return 0
+}
+
 type WaitRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// When absent, the log's present end.
@@ -271,7 +949,7 @@ type WaitRequest struct {
 
 func (x *WaitRequest) Reset() {
 	*x = WaitRequest{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[4]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -283,7 +961,7 @@ func (x *WaitRequest) String() string {
 func (*WaitRequest) ProtoMessage() {}
 
 func (x *WaitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[4]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -296,7 +974,7 @@ func (x *WaitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitRequest.ProtoReflect.Descriptor instead.
 func (*WaitRequest) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{4}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *WaitRequest) GetIndex() uint64 {
@@ -322,7 +1000,7 @@ type WaitResponse struct {
 
 func (x *WaitResponse) Reset() {
 	*x = WaitResponse{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[5]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -334,7 +1012,7 @@ func (x *WaitResponse) String() string {
 func (*WaitResponse) ProtoMessage() {}
 
 func (x *WaitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[5]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -347,7 +1025,7 @@ func (x *WaitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitResponse.ProtoReflect.Descriptor instead.
 func (*WaitResponse) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{5}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *WaitResponse) GetIndex() uint64 {
@@ -366,7 +1044,7 @@ type SnapshotTargetRequest struct {
 
 func (x *SnapshotTargetRequest) Reset() {
 	*x = SnapshotTargetRequest{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[6]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -378,7 +1056,7 @@ func (x *SnapshotTargetRequest) String() string {
 func (*SnapshotTargetRequest) ProtoMessage() {}
 
 func (x *SnapshotTargetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[6]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -391,7 +1069,7 @@ func (x *SnapshotTargetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotTargetRequest.ProtoReflect.Descriptor instead.
 func (*SnapshotTargetRequest) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{6}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *SnapshotTargetRequest) GetTarget() string {
@@ -410,7 +1088,7 @@ type SnapshotTargetResponse struct {
 
 func (x *SnapshotTargetResponse) Reset() {
 	*x = SnapshotTargetResponse{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[7]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -422,7 +1100,7 @@ func (x *SnapshotTargetResponse) String() string {
 func (*SnapshotTargetResponse) ProtoMessage() {}
 
 func (x *SnapshotTargetResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[7]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -435,7 +1113,7 @@ func (x *SnapshotTargetResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotTargetResponse.ProtoReflect.Descriptor instead.
 func (*SnapshotTargetResponse) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{7}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *SnapshotTargetResponse) GetPart() *SnapshotResponse {
@@ -445,27 +1123,631 @@ func (x *SnapshotTargetResponse) GetPart() *SnapshotResponse {
 	return nil
 }
 
+type ActRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Action Action                 `protobuf:"varint,1,opt,name=action,proto3,enum=logplayer.v1.Action" json:"action,omitempty"`
+	Name   string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// For a skip, the entry to pass. For a seek, the last entry to count as applied; when absent,
+	// the log's present end.
+	Index *uint64 `protobuf:"varint,3,opt,name=index,proto3,oneof" json:"index,omitempty"`
+	// At most 1,000 bytes. A skip must have one.
+	Reason string `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
+	// Without it, an action that loses data is only described.
+	Confirmed     bool `protobuf:"varint,5,opt,name=confirmed,proto3" json:"confirmed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ActRequest) Reset() {
+	*x = ActRequest{}
+	mi := &file_logplayer_v1_admin_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ActRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ActRequest) ProtoMessage() {}
+
+func (x *ActRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_logplayer_v1_admin_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ActRequest.ProtoReflect.Descriptor instead.
+func (*ActRequest) Descriptor() ([]byte, []int) {
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *ActRequest) GetAction() Action {
+	if x != nil {
+		return x.Action
+	}
+	return Action_ACTION_UNSPECIFIED
+}
+
+func (x *ActRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *ActRequest) GetIndex() uint64 {
+	if x != nil && x.Index != nil {
+		return *x.Index
+	}
+	return 0
+}
+
+func (x *ActRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *ActRequest) GetConfirmed() bool {
+	if x != nil {
+		return x.Confirmed
+	}
+	return false
+}
+
+type ActResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What was done, or would be.
+	Description   string `protobuf:"bytes,1,opt,name=description,proto3" json:"description,omitempty"`
+	Done          bool   `protobuf:"varint,2,opt,name=done,proto3" json:"done,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ActResponse) Reset() {
+	*x = ActResponse{}
+	mi := &file_logplayer_v1_admin_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ActResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ActResponse) ProtoMessage() {}
+
+func (x *ActResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_logplayer_v1_admin_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ActResponse.ProtoReflect.Descriptor instead.
+func (*ActResponse) Descriptor() ([]byte, []int) {
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *ActResponse) GetDescription() string {
+	if x != nil {
+		return x.Description
+	}
+	return ""
+}
+
+func (x *ActResponse) GetDone() bool {
+	if x != nil {
+		return x.Done
+	}
+	return false
+}
+
+type AuditRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// When empty, the records of every name.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Leaves out skipped entries, which may be large.
+	WithoutEntries bool `protobuf:"varint,2,opt,name=without_entries,json=withoutEntries,proto3" json:"without_entries,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *AuditRequest) Reset() {
+	*x = AuditRequest{}
+	mi := &file_logplayer_v1_admin_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AuditRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AuditRequest) ProtoMessage() {}
+
+func (x *AuditRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_logplayer_v1_admin_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AuditRequest.ProtoReflect.Descriptor instead.
+func (*AuditRequest) Descriptor() ([]byte, []int) {
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *AuditRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *AuditRequest) GetWithoutEntries() bool {
+	if x != nil {
+		return x.WithoutEntries
+	}
+	return false
+}
+
+type AuditResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Record        *AuditRecord           `protobuf:"bytes,1,opt,name=record,proto3" json:"record,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AuditResponse) Reset() {
+	*x = AuditResponse{}
+	mi := &file_logplayer_v1_admin_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AuditResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AuditResponse) ProtoMessage() {}
+
+func (x *AuditResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_logplayer_v1_admin_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AuditResponse.ProtoReflect.Descriptor instead.
+func (*AuditResponse) Descriptor() ([]byte, []int) {
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *AuditResponse) GetRecord() *AuditRecord {
+	if x != nil {
+		return x.Record
+	}
+	return nil
+}
+
+type AuditRecord struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Rises from 1.
+	Number       uint64 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
+	TimeUnixNano int64  `protobuf:"fixed64,2,opt,name=time_unix_nano,json=timeUnixNano,proto3" json:"time_unix_nano,omitempty"`
+	Action       Action `protobuf:"varint,3,opt,name=action,proto3,enum=logplayer.v1.Action" json:"action,omitempty"`
+	Name         string `protobuf:"bytes,4,opt,name=name,proto3" json:"name,omitempty"`
+	// The name of the caller's token or certificate, or else its address.
+	Caller  string  `protobuf:"bytes,5,opt,name=caller,proto3" json:"caller,omitempty"`
+	Reason  string  `protobuf:"bytes,6,opt,name=reason,proto3" json:"reason,omitempty"`
+	Outcome Outcome `protobuf:"varint,7,opt,name=outcome,proto3,enum=logplayer.v1.Outcome" json:"outcome,omitempty"`
+	// For a skip, seek or reseed: the store's position before and after.
+	From *Position `protobuf:"bytes,8,opt,name=from,proto3" json:"from,omitempty"`
+	To   *Position `protobuf:"bytes,9,opt,name=to,proto3" json:"to,omitempty"`
+	// For a skip: the target's part of the entry, and why its store rejected that.
+	Skipped       *Span  `protobuf:"bytes,10,opt,name=skipped,proto3" json:"skipped,omitempty"`
+	Rejection     string `protobuf:"bytes,11,opt,name=rejection,proto3" json:"rejection,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AuditRecord) Reset() {
+	*x = AuditRecord{}
+	mi := &file_logplayer_v1_admin_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AuditRecord) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AuditRecord) ProtoMessage() {}
+
+func (x *AuditRecord) ProtoReflect() protoreflect.Message {
+	mi := &file_logplayer_v1_admin_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AuditRecord.ProtoReflect.Descriptor instead.
+func (*AuditRecord) Descriptor() ([]byte, []int) {
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *AuditRecord) GetNumber() uint64 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *AuditRecord) GetTimeUnixNano() int64 {
+	if x != nil {
+		return x.TimeUnixNano
+	}
+	return 0
+}
+
+func (x *AuditRecord) GetAction() Action {
+	if x != nil {
+		return x.Action
+	}
+	return Action_ACTION_UNSPECIFIED
+}
+
+func (x *AuditRecord) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *AuditRecord) GetCaller() string {
+	if x != nil {
+		return x.Caller
+	}
+	return ""
+}
+
+func (x *AuditRecord) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *AuditRecord) GetOutcome() Outcome {
+	if x != nil {
+		return x.Outcome
+	}
+	return Outcome_OUTCOME_UNSPECIFIED
+}
+
+func (x *AuditRecord) GetFrom() *Position {
+	if x != nil {
+		return x.From
+	}
+	return nil
+}
+
+func (x *AuditRecord) GetTo() *Position {
+	if x != nil {
+		return x.To
+	}
+	return nil
+}
+
+func (x *AuditRecord) GetSkipped() *Span {
+	if x != nil {
+		return x.Skipped
+	}
+	return nil
+}
+
+func (x *AuditRecord) GetRejection() string {
+	if x != nil {
+		return x.Rejection
+	}
+	return ""
+}
+
+type ReloadRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReloadRequest) Reset() {
+	*x = ReloadRequest{}
+	mi := &file_logplayer_v1_admin_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReloadRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReloadRequest) ProtoMessage() {}
+
+func (x *ReloadRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_logplayer_v1_admin_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReloadRequest.ProtoReflect.Descriptor instead.
+func (*ReloadRequest) Descriptor() ([]byte, []int) {
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{18}
+}
+
+// The names of targets.
+type ReloadResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Added         []string               `protobuf:"bytes,1,rep,name=added,proto3" json:"added,omitempty"`
+	Changed       []string               `protobuf:"bytes,2,rep,name=changed,proto3" json:"changed,omitempty"`
+	Removed       []string               `protobuf:"bytes,3,rep,name=removed,proto3" json:"removed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReloadResponse) Reset() {
+	*x = ReloadResponse{}
+	mi := &file_logplayer_v1_admin_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReloadResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReloadResponse) ProtoMessage() {}
+
+func (x *ReloadResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_logplayer_v1_admin_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReloadResponse.ProtoReflect.Descriptor instead.
+func (*ReloadResponse) Descriptor() ([]byte, []int) {
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *ReloadResponse) GetAdded() []string {
+	if x != nil {
+		return x.Added
+	}
+	return nil
+}
+
+func (x *ReloadResponse) GetChanged() []string {
+	if x != nil {
+		return x.Changed
+	}
+	return nil
+}
+
+func (x *ReloadResponse) GetRemoved() []string {
+	if x != nil {
+		return x.Removed
+	}
+	return nil
+}
+
+type BackUpDataRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// When empty, the daemon's own data.
+	Target        string `protobuf:"bytes,1,opt,name=target,proto3" json:"target,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BackUpDataRequest) Reset() {
+	*x = BackUpDataRequest{}
+	mi := &file_logplayer_v1_admin_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BackUpDataRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BackUpDataRequest) ProtoMessage() {}
+
+func (x *BackUpDataRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_logplayer_v1_admin_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BackUpDataRequest.ProtoReflect.Descriptor instead.
+func (*BackUpDataRequest) Descriptor() ([]byte, []int) {
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *BackUpDataRequest) GetTarget() string {
+	if x != nil {
+		return x.Target
+	}
+	return ""
+}
+
+type BackUpDataResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The next bytes of the backup file.
+	Data          []byte `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BackUpDataResponse) Reset() {
+	*x = BackUpDataResponse{}
+	mi := &file_logplayer_v1_admin_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BackUpDataResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BackUpDataResponse) ProtoMessage() {}
+
+func (x *BackUpDataResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_logplayer_v1_admin_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BackUpDataResponse.ProtoReflect.Descriptor instead.
+func (*BackUpDataResponse) Descriptor() ([]byte, []int) {
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *BackUpDataResponse) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
 var File_logplayer_v1_admin_proto protoreflect.FileDescriptor
 
 const file_logplayer_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"\x18logplayer/v1/admin.proto\x12\flogplayer.v1\x1a\x18logplayer/v1/shard.proto\x1a\x17logplayer/v1/span.proto\"\x0f\n" +
-	"\rStatusRequest\"q\n" +
+	"\rStatusRequest\"\xe1\x01\n" +
 	"\x0eStatusResponse\x12)\n" +
 	"\x03log\x18\x01 \x01(\v2\x17.logplayer.v1.LogStatusR\x03log\x124\n" +
-	"\atargets\x18\x02 \x03(\v2\x1a.logplayer.v1.TargetStatusR\atargets\"_\n" +
+	"\atargets\x18\x02 \x03(\v2\x1a.logplayer.v1.TargetStatusR\atargets\x12:\n" +
+	"\tproducers\x18\x03 \x03(\v2\x1c.logplayer.v1.ProducerStatusR\tproducers\x122\n" +
+	"\x06daemon\x18\x04 \x01(\v2\x1a.logplayer.v1.DaemonStatusR\x06daemon\"\xfd\x02\n" +
+	"\fDaemonStatus\x12\x18\n" +
+	"\aversion\x18\x01 \x01(\tR\aversion\x12*\n" +
+	"\x11started_unix_nano\x18\x02 \x01(\x10R\x0fstartedUnixNano\x12!\n" +
+	"\freload_error\x18\x03 \x01(\tR\vreloadError\x12?\n" +
+	"\x1ccertificate_expiry_unix_nano\x18\x04 \x01(\x10R\x19certificateExpiryUnixNano\x125\n" +
+	"\vconnections\x18\x05 \x01(\v2\x13.logplayer.v1.UsageR\vconnections\x12-\n" +
+	"\astreams\x18\x06 \x01(\v2\x13.logplayer.v1.UsageR\astreams\x12:\n" +
+	"\x0ebuffered_bytes\x18\a \x01(\v2\x13.logplayer.v1.UsageR\rbufferedBytes\x12!\n" +
+	"\fdenied_calls\x18\b \x01(\x04R\vdeniedCalls\"K\n" +
+	"\x05Usage\x12\x12\n" +
+	"\x04used\x18\x01 \x01(\x04R\x04used\x12\x14\n" +
+	"\x05limit\x18\x02 \x01(\x04R\x05limit\x12\x18\n" +
+	"\areached\x18\x03 \x01(\x04R\areached\"\xbe\x01\n" +
 	"\tLogStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05first\x18\x02 \x01(\x04R\x05first\x12\x12\n" +
 	"\x04last\x18\x03 \x01(\x04R\x04last\x12\x14\n" +
-	"\x05error\x18\x04 \x01(\tR\x05error\"\xa7\x01\n" +
+	"\x05error\x18\x04 \x01(\tR\x05error\x12,\n" +
+	"\x12entries_per_second\x18\x05 \x01(\x01R\x10entriesPerSecond\x12/\n" +
+	"\astorage\x18\x06 \x01(\v2\x15.logplayer.v1.StorageR\astorage\"\xda\x02\n" +
+	"\aStorage\x12\x14\n" +
+	"\x05bytes\x18\x01 \x01(\x04R\x05bytes\x12\x1b\n" +
+	"\tmax_bytes\x18\x02 \x01(\x04R\bmaxBytes\x12\x1d\n" +
+	"\n" +
+	"held_bytes\x18\x03 \x01(\x04R\theldBytes\x12#\n" +
+	"\rwritten_bytes\x18\x04 \x01(\x04R\fwrittenBytes\x12(\n" +
+	"\x10bytes_per_second\x18\x05 \x01(\x01R\x0ebytesPerSecond\x121\n" +
+	"\x12seconds_until_full\x18\x06 \x01(\x01H\x00R\x10secondsUntilFull\x88\x01\x01\x12.\n" +
+	"\x05holds\x18\a \x03(\v2\x18.logplayer.v1.HoldStatusR\x05holds\x12\x1c\n" +
+	"\tproducers\x18\b \x01(\x04R\tproducers\x12\x16\n" +
+	"\x06advice\x18\t \x01(\tR\x06adviceB\x15\n" +
+	"\x13_seconds_until_full\"S\n" +
+	"\n" +
+	"HoldStatus\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05index\x18\x02 \x01(\x04R\x05index\x12\x1b\n" +
+	"\tis_target\x18\x03 \x01(\bR\bisTarget\"\x96\x01\n" +
+	"\x0eProducerStatus\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
+	"\x06number\x18\x02 \x01(\x04R\x06number\x12\x14\n" +
+	"\x05index\x18\x03 \x01(\x04R\x05index\x12\x1c\n" +
+	"\tconnected\x18\x04 \x01(\bR\tconnected\x12$\n" +
+	"\x0eused_unix_nano\x18\x05 \x01(\x10R\fusedUnixNano\"\xe2\x04\n" +
 	"\fTargetStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x19\n" +
 	"\x05index\x18\x03 \x01(\x04H\x00R\x05index\x88\x01\x01\x12\x14\n" +
 	"\x05error\x18\x04 \x01(\tR\x05error\x122\n" +
-	"\bselector\x18\x05 \x01(\v2\x16.logplayer.v1.SelectorR\bselectorB\b\n" +
-	"\x06_index\"L\n" +
+	"\bselector\x18\x05 \x01(\v2\x16.logplayer.v1.SelectorR\bselector\x12\x10\n" +
+	"\x03url\x18\x06 \x01(\tR\x03url\x12\x1d\n" +
+	"\apending\x18\a \x01(\x04H\x01R\apending\x88\x01\x01\x123\n" +
+	"\x13pending_age_seconds\x18\b \x01(\x01H\x02R\x11pendingAgeSeconds\x88\x01\x01\x12,\n" +
+	"\x12entries_per_second\x18\t \x01(\x01R\x10entriesPerSecond\x122\n" +
+	"\x13seconds_to_catch_up\x18\n" +
+	" \x01(\x01H\x03R\x10secondsToCatchUp\x88\x01\x01\x12\x16\n" +
+	"\x06advice\x18\v \x01(\tR\x06advice\x12\x1d\n" +
+	"\n" +
+	"last_error\x18\f \x01(\tR\tlastError\x12/\n" +
+	"\x14last_error_unix_nano\x18\r \x01(\x10R\x11lastErrorUnixNano\x12\x12\n" +
+	"\x04hold\x18\x0e \x01(\bR\x04hold\x12\x1d\n" +
+	"\n" +
+	"sent_bytes\x18\x0f \x01(\x04R\tsentBytes\x12\x1a\n" +
+	"\bfailures\x18\x10 \x01(\x04R\bfailuresB\b\n" +
+	"\x06_indexB\n" +
+	"\n" +
+	"\b_pendingB\x16\n" +
+	"\x14_pending_age_secondsB\x16\n" +
+	"\x14_seconds_to_catch_up\"L\n" +
 	"\vWaitRequest\x12\x19\n" +
 	"\x05index\x18\x01 \x01(\x04H\x00R\x05index\x88\x01\x01\x12\x18\n" +
 	"\atargets\x18\x02 \x03(\tR\atargetsB\b\n" +
@@ -475,11 +1757,68 @@ const file_logplayer_v1_admin_proto_rawDesc = "" +
 	"\x15SnapshotTargetRequest\x12\x16\n" +
 	"\x06target\x18\x01 \x01(\tR\x06target\"L\n" +
 	"\x16SnapshotTargetResponse\x122\n" +
-	"\x04part\x18\x01 \x01(\v2\x1e.logplayer.v1.SnapshotResponseR\x04part2\xea\x01\n" +
+	"\x04part\x18\x01 \x01(\v2\x1e.logplayer.v1.SnapshotResponseR\x04part\"\xa9\x01\n" +
+	"\n" +
+	"ActRequest\x12,\n" +
+	"\x06action\x18\x01 \x01(\x0e2\x14.logplayer.v1.ActionR\x06action\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x19\n" +
+	"\x05index\x18\x03 \x01(\x04H\x00R\x05index\x88\x01\x01\x12\x16\n" +
+	"\x06reason\x18\x04 \x01(\tR\x06reason\x12\x1c\n" +
+	"\tconfirmed\x18\x05 \x01(\bR\tconfirmedB\b\n" +
+	"\x06_index\"C\n" +
+	"\vActResponse\x12 \n" +
+	"\vdescription\x18\x01 \x01(\tR\vdescription\x12\x12\n" +
+	"\x04done\x18\x02 \x01(\bR\x04done\"K\n" +
+	"\fAuditRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12'\n" +
+	"\x0fwithout_entries\x18\x02 \x01(\bR\x0ewithoutEntries\"B\n" +
+	"\rAuditResponse\x121\n" +
+	"\x06record\x18\x01 \x01(\v2\x19.logplayer.v1.AuditRecordR\x06record\"\x8e\x03\n" +
+	"\vAuditRecord\x12\x16\n" +
+	"\x06number\x18\x01 \x01(\x04R\x06number\x12$\n" +
+	"\x0etime_unix_nano\x18\x02 \x01(\x10R\ftimeUnixNano\x12,\n" +
+	"\x06action\x18\x03 \x01(\x0e2\x14.logplayer.v1.ActionR\x06action\x12\x12\n" +
+	"\x04name\x18\x04 \x01(\tR\x04name\x12\x16\n" +
+	"\x06caller\x18\x05 \x01(\tR\x06caller\x12\x16\n" +
+	"\x06reason\x18\x06 \x01(\tR\x06reason\x12/\n" +
+	"\aoutcome\x18\a \x01(\x0e2\x15.logplayer.v1.OutcomeR\aoutcome\x12*\n" +
+	"\x04from\x18\b \x01(\v2\x16.logplayer.v1.PositionR\x04from\x12&\n" +
+	"\x02to\x18\t \x01(\v2\x16.logplayer.v1.PositionR\x02to\x12,\n" +
+	"\askipped\x18\n" +
+	" \x01(\v2\x12.logplayer.v1.SpanR\askipped\x12\x1c\n" +
+	"\trejection\x18\v \x01(\tR\trejection\"\x0f\n" +
+	"\rReloadRequest\"Z\n" +
+	"\x0eReloadResponse\x12\x14\n" +
+	"\x05added\x18\x01 \x03(\tR\x05added\x12\x18\n" +
+	"\achanged\x18\x02 \x03(\tR\achanged\x12\x18\n" +
+	"\aremoved\x18\x03 \x03(\tR\aremoved\"+\n" +
+	"\x11BackUpDataRequest\x12\x16\n" +
+	"\x06target\x18\x01 \x01(\tR\x06target\"(\n" +
+	"\x12BackUpDataResponse\x12\x12\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data*\xa9\x01\n" +
+	"\x06Action\x12\x16\n" +
+	"\x12ACTION_UNSPECIFIED\x10\x00\x12\x10\n" +
+	"\fACTION_PAUSE\x10\x01\x12\x11\n" +
+	"\rACTION_RESUME\x10\x02\x12\x0f\n" +
+	"\vACTION_SKIP\x10\x03\x12\x0f\n" +
+	"\vACTION_SEEK\x10\x04\x12\x11\n" +
+	"\rACTION_RESEED\x10\x05\x12\x11\n" +
+	"\rACTION_FORGET\x10\x06\x12\x1a\n" +
+	"\x16ACTION_FORGET_PRODUCER\x10\a*]\n" +
+	"\aOutcome\x12\x17\n" +
+	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x10\n" +
+	"\fOUTCOME_DONE\x10\x01\x12\x13\n" +
+	"\x0fOUTCOME_REFUSED\x10\x02\x12\x12\n" +
+	"\x0eOUTCOME_UNDONE\x10\x032\x82\x04\n" +
 	"\x05Admin\x12C\n" +
 	"\x06Status\x12\x1b.logplayer.v1.StatusRequest\x1a\x1c.logplayer.v1.StatusResponse\x12=\n" +
 	"\x04Wait\x12\x19.logplayer.v1.WaitRequest\x1a\x1a.logplayer.v1.WaitResponse\x12]\n" +
-	"\x0eSnapshotTarget\x12#.logplayer.v1.SnapshotTargetRequest\x1a$.logplayer.v1.SnapshotTargetResponse0\x01B?Z=github.com/logplayer/logplayer/proto/logplayer/v1;logplayerv1b\x06proto3"
+	"\x0eSnapshotTarget\x12#.logplayer.v1.SnapshotTargetRequest\x1a$.logplayer.v1.SnapshotTargetResponse0\x01\x12:\n" +
+	"\x03Act\x12\x18.logplayer.v1.ActRequest\x1a\x19.logplayer.v1.ActResponse\x12B\n" +
+	"\x05Audit\x12\x1a.logplayer.v1.AuditRequest\x1a\x1b.logplayer.v1.AuditResponse0\x01\x12C\n" +
+	"\x06Reload\x12\x1b.logplayer.v1.ReloadRequest\x1a\x1c.logplayer.v1.ReloadResponse\x12Q\n" +
+	"\n" +
+	"BackUpData\x12\x1f.logplayer.v1.BackUpDataRequest\x1a .logplayer.v1.BackUpDataResponse0\x01B?Z=github.com/logplayer/logplayer/proto/logplayer/v1;logplayerv1b\x06proto3"
 
 var (
 	file_logplayer_v1_admin_proto_rawDescOnce sync.Once
@@ -493,35 +1832,76 @@ func file_logplayer_v1_admin_proto_rawDescGZIP() []byte {
 	return file_logplayer_v1_admin_proto_rawDescData
 }
 
-var file_logplayer_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_logplayer_v1_admin_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_logplayer_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_logplayer_v1_admin_proto_goTypes = []any{
-	(*StatusRequest)(nil),          // 0: logplayer.v1.StatusRequest
-	(*StatusResponse)(nil),         // 1: logplayer.v1.StatusResponse
-	(*LogStatus)(nil),              // 2: logplayer.v1.LogStatus
-	(*TargetStatus)(nil),           // 3: logplayer.v1.TargetStatus
-	(*WaitRequest)(nil),            // 4: logplayer.v1.WaitRequest
-	(*WaitResponse)(nil),           // 5: logplayer.v1.WaitResponse
-	(*SnapshotTargetRequest)(nil),  // 6: logplayer.v1.SnapshotTargetRequest
-	(*SnapshotTargetResponse)(nil), // 7: logplayer.v1.SnapshotTargetResponse
-	(*Selector)(nil),               // 8: logplayer.v1.Selector
-	(*SnapshotResponse)(nil),       // 9: logplayer.v1.SnapshotResponse
+	(Action)(0),                    // 0: logplayer.v1.Action
+	(Outcome)(0),                   // 1: logplayer.v1.Outcome
+	(*StatusRequest)(nil),          // 2: logplayer.v1.StatusRequest
+	(*StatusResponse)(nil),         // 3: logplayer.v1.StatusResponse
+	(*DaemonStatus)(nil),           // 4: logplayer.v1.DaemonStatus
+	(*Usage)(nil),                  // 5: logplayer.v1.Usage
+	(*LogStatus)(nil),              // 6: logplayer.v1.LogStatus
+	(*Storage)(nil),                // 7: logplayer.v1.Storage
+	(*HoldStatus)(nil),             // 8: logplayer.v1.HoldStatus
+	(*ProducerStatus)(nil),         // 9: logplayer.v1.ProducerStatus
+	(*TargetStatus)(nil),           // 10: logplayer.v1.TargetStatus
+	(*WaitRequest)(nil),            // 11: logplayer.v1.WaitRequest
+	(*WaitResponse)(nil),           // 12: logplayer.v1.WaitResponse
+	(*SnapshotTargetRequest)(nil),  // 13: logplayer.v1.SnapshotTargetRequest
+	(*SnapshotTargetResponse)(nil), // 14: logplayer.v1.SnapshotTargetResponse
+	(*ActRequest)(nil),             // 15: logplayer.v1.ActRequest
+	(*ActResponse)(nil),            // 16: logplayer.v1.ActResponse
+	(*AuditRequest)(nil),           // 17: logplayer.v1.AuditRequest
+	(*AuditResponse)(nil),          // 18: logplayer.v1.AuditResponse
+	(*AuditRecord)(nil),            // 19: logplayer.v1.AuditRecord
+	(*ReloadRequest)(nil),          // 20: logplayer.v1.ReloadRequest
+	(*ReloadResponse)(nil),         // 21: logplayer.v1.ReloadResponse
+	(*BackUpDataRequest)(nil),      // 22: logplayer.v1.BackUpDataRequest
+	(*BackUpDataResponse)(nil),     // 23: logplayer.v1.BackUpDataResponse
+	(*Selector)(nil),               // 24: logplayer.v1.Selector
+	(*SnapshotResponse)(nil),       // 25: logplayer.v1.SnapshotResponse
+	(*Position)(nil),               // 26: logplayer.v1.Position
+	(*Span)(nil),                   // 27: logplayer.v1.Span
 }
 var file_logplayer_v1_admin_proto_depIdxs = []int32{
-	2, // 0: logplayer.v1.StatusResponse.log:type_name -> logplayer.v1.LogStatus
-	3, // 1: logplayer.v1.StatusResponse.targets:type_name -> logplayer.v1.TargetStatus
-	8, // 2: logplayer.v1.TargetStatus.selector:type_name -> logplayer.v1.Selector
-	9, // 3: logplayer.v1.SnapshotTargetResponse.part:type_name -> logplayer.v1.SnapshotResponse
-	0, // 4: logplayer.v1.Admin.Status:input_type -> logplayer.v1.StatusRequest
-	4, // 5: logplayer.v1.Admin.Wait:input_type -> logplayer.v1.WaitRequest
-	6, // 6: logplayer.v1.Admin.SnapshotTarget:input_type -> logplayer.v1.SnapshotTargetRequest
-	1, // 7: logplayer.v1.Admin.Status:output_type -> logplayer.v1.StatusResponse
-	5, // 8: logplayer.v1.Admin.Wait:output_type -> logplayer.v1.WaitResponse
-	7, // 9: logplayer.v1.Admin.SnapshotTarget:output_type -> logplayer.v1.SnapshotTargetResponse
-	7, // [7:10] is the sub-list for method output_type
-	4, // [4:7] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	6,  // 0: logplayer.v1.StatusResponse.log:type_name -> logplayer.v1.LogStatus
+	10, // 1: logplayer.v1.StatusResponse.targets:type_name -> logplayer.v1.TargetStatus
+	9,  // 2: logplayer.v1.StatusResponse.producers:type_name -> logplayer.v1.ProducerStatus
+	4,  // 3: logplayer.v1.StatusResponse.daemon:type_name -> logplayer.v1.DaemonStatus
+	5,  // 4: logplayer.v1.DaemonStatus.connections:type_name -> logplayer.v1.Usage
+	5,  // 5: logplayer.v1.DaemonStatus.streams:type_name -> logplayer.v1.Usage
+	5,  // 6: logplayer.v1.DaemonStatus.buffered_bytes:type_name -> logplayer.v1.Usage
+	7,  // 7: logplayer.v1.LogStatus.storage:type_name -> logplayer.v1.Storage
+	8,  // 8: logplayer.v1.Storage.holds:type_name -> logplayer.v1.HoldStatus
+	24, // 9: logplayer.v1.TargetStatus.selector:type_name -> logplayer.v1.Selector
+	25, // 10: logplayer.v1.SnapshotTargetResponse.part:type_name -> logplayer.v1.SnapshotResponse
+	0,  // 11: logplayer.v1.ActRequest.action:type_name -> logplayer.v1.Action
+	19, // 12: logplayer.v1.AuditResponse.record:type_name -> logplayer.v1.AuditRecord
+	0,  // 13: logplayer.v1.AuditRecord.action:type_name -> logplayer.v1.Action
+	1,  // 14: logplayer.v1.AuditRecord.outcome:type_name -> logplayer.v1.Outcome
+	26, // 15: logplayer.v1.AuditRecord.from:type_name -> logplayer.v1.Position
+	26, // 16: logplayer.v1.AuditRecord.to:type_name -> logplayer.v1.Position
+	27, // 17: logplayer.v1.AuditRecord.skipped:type_name -> logplayer.v1.Span
+	2,  // 18: logplayer.v1.Admin.Status:input_type -> logplayer.v1.StatusRequest
+	11, // 19: logplayer.v1.Admin.Wait:input_type -> logplayer.v1.WaitRequest
+	13, // 20: logplayer.v1.Admin.SnapshotTarget:input_type -> logplayer.v1.SnapshotTargetRequest
+	15, // 21: logplayer.v1.Admin.Act:input_type -> logplayer.v1.ActRequest
+	17, // 22: logplayer.v1.Admin.Audit:input_type -> logplayer.v1.AuditRequest
+	20, // 23: logplayer.v1.Admin.Reload:input_type -> logplayer.v1.ReloadRequest
+	22, // 24: logplayer.v1.Admin.BackUpData:input_type -> logplayer.v1.BackUpDataRequest
+	3,  // 25: logplayer.v1.Admin.Status:output_type -> logplayer.v1.StatusResponse
+	12, // 26: logplayer.v1.Admin.Wait:output_type -> logplayer.v1.WaitResponse
+	14, // 27: logplayer.v1.Admin.SnapshotTarget:output_type -> logplayer.v1.SnapshotTargetResponse
+	16, // 28: logplayer.v1.Admin.Act:output_type -> logplayer.v1.ActResponse
+	18, // 29: logplayer.v1.Admin.Audit:output_type -> logplayer.v1.AuditResponse
+	21, // 30: logplayer.v1.Admin.Reload:output_type -> logplayer.v1.ReloadResponse
+	23, // 31: logplayer.v1.Admin.BackUpData:output_type -> logplayer.v1.BackUpDataResponse
+	25, // [25:32] is the sub-list for method output_type
+	18, // [18:25] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_logplayer_v1_admin_proto_init() }
@@ -531,20 +1911,23 @@ func file_logplayer_v1_admin_proto_init() {
 	}
 	file_logplayer_v1_shard_proto_init()
 	file_logplayer_v1_span_proto_init()
-	file_logplayer_v1_admin_proto_msgTypes[3].OneofWrappers = []any{}
-	file_logplayer_v1_admin_proto_msgTypes[4].OneofWrappers = []any{}
+	file_logplayer_v1_admin_proto_msgTypes[5].OneofWrappers = []any{}
+	file_logplayer_v1_admin_proto_msgTypes[8].OneofWrappers = []any{}
+	file_logplayer_v1_admin_proto_msgTypes[9].OneofWrappers = []any{}
+	file_logplayer_v1_admin_proto_msgTypes[13].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_logplayer_v1_admin_proto_rawDesc), len(file_logplayer_v1_admin_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   8,
+			NumEnums:      2,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_logplayer_v1_admin_proto_goTypes,
 		DependencyIndexes: file_logplayer_v1_admin_proto_depIdxs,
+		EnumInfos:         file_logplayer_v1_admin_proto_enumTypes,
 		MessageInfos:      file_logplayer_v1_admin_proto_msgTypes,
 	}.Build()
 	File_logplayer_v1_admin_proto = out.File

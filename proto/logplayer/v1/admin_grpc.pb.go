@@ -22,19 +22,31 @@ const (
 	Admin_Status_FullMethodName         = "/logplayer.v1.Admin/Status"
 	Admin_Wait_FullMethodName           = "/logplayer.v1.Admin/Wait"
 	Admin_SnapshotTarget_FullMethodName = "/logplayer.v1.Admin/SnapshotTarget"
+	Admin_Act_FullMethodName            = "/logplayer.v1.Admin/Act"
+	Admin_Audit_FullMethodName          = "/logplayer.v1.Admin/Audit"
+	Admin_Reload_FullMethodName         = "/logplayer.v1.Admin/Reload"
+	Admin_BackUpData_FullMethodName     = "/logplayer.v1.Admin/BackUpData"
 )
 
 // AdminClient is the client API for Admin service.
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// The player's view of its targets.
+// What an operator sees of a daemon, and does to it.
 type AdminClient interface {
 	Status(ctx context.Context, in *StatusRequest, opts ...grpc.CallOption) (*StatusResponse, error)
 	// Returns once targets have committed an index. Fails if one of them is halted before it.
 	Wait(ctx context.Context, in *WaitRequest, opts ...grpc.CallOption) (*WaitResponse, error)
 	// Streams a snapshot of one target, wherever its store runs.
 	SnapshotTarget(ctx context.Context, in *SnapshotTargetRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[SnapshotTargetResponse], error)
+	// Does one thing to a target, hold or producer, once, and leaves an audit record.
+	Act(ctx context.Context, in *ActRequest, opts ...grpc.CallOption) (*ActResponse, error)
+	// Streams the audit records, oldest first.
+	Audit(ctx context.Context, in *AuditRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[AuditResponse], error)
+	// Reads the config again. If that fails, nothing changes.
+	Reload(ctx context.Context, in *ReloadRequest, opts ...grpc.CallOption) (*ReloadResponse, error)
+	// Streams a backup of the log and the operator state, or of one target's store.
+	BackUpData(ctx context.Context, in *BackUpDataRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[BackUpDataResponse], error)
 }
 
 type adminClient struct {
@@ -84,17 +96,83 @@ func (c *adminClient) SnapshotTarget(ctx context.Context, in *SnapshotTargetRequ
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Admin_SnapshotTargetClient = grpc.ServerStreamingClient[SnapshotTargetResponse]
 
+func (c *adminClient) Act(ctx context.Context, in *ActRequest, opts ...grpc.CallOption) (*ActResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ActResponse)
+	err := c.cc.Invoke(ctx, Admin_Act_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminClient) Audit(ctx context.Context, in *AuditRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[AuditResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Admin_ServiceDesc.Streams[1], Admin_Audit_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[AuditRequest, AuditResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Admin_AuditClient = grpc.ServerStreamingClient[AuditResponse]
+
+func (c *adminClient) Reload(ctx context.Context, in *ReloadRequest, opts ...grpc.CallOption) (*ReloadResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReloadResponse)
+	err := c.cc.Invoke(ctx, Admin_Reload_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminClient) BackUpData(ctx context.Context, in *BackUpDataRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[BackUpDataResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Admin_ServiceDesc.Streams[2], Admin_BackUpData_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[BackUpDataRequest, BackUpDataResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Admin_BackUpDataClient = grpc.ServerStreamingClient[BackUpDataResponse]
+
 // AdminServer is the server API for Admin service.
 // All implementations must embed UnimplementedAdminServer
 // for forward compatibility.
 //
-// The player's view of its targets.
+// What an operator sees of a daemon, and does to it.
 type AdminServer interface {
 	Status(context.Context, *StatusRequest) (*StatusResponse, error)
 	// Returns once targets have committed an index. Fails if one of them is halted before it.
 	Wait(context.Context, *WaitRequest) (*WaitResponse, error)
 	// Streams a snapshot of one target, wherever its store runs.
 	SnapshotTarget(*SnapshotTargetRequest, grpc.ServerStreamingServer[SnapshotTargetResponse]) error
+	// Does one thing to a target, hold or producer, once, and leaves an audit record.
+	Act(context.Context, *ActRequest) (*ActResponse, error)
+	// Streams the audit records, oldest first.
+	Audit(*AuditRequest, grpc.ServerStreamingServer[AuditResponse]) error
+	// Reads the config again. If that fails, nothing changes.
+	Reload(context.Context, *ReloadRequest) (*ReloadResponse, error)
+	// Streams a backup of the log and the operator state, or of one target's store.
+	BackUpData(*BackUpDataRequest, grpc.ServerStreamingServer[BackUpDataResponse]) error
 	mustEmbedUnimplementedAdminServer()
 }
 
@@ -113,6 +191,18 @@ func (UnimplementedAdminServer) Wait(context.Context, *WaitRequest) (*WaitRespon
 }
 func (UnimplementedAdminServer) SnapshotTarget(*SnapshotTargetRequest, grpc.ServerStreamingServer[SnapshotTargetResponse]) error {
 	return status.Error(codes.Unimplemented, "method SnapshotTarget not implemented")
+}
+func (UnimplementedAdminServer) Act(context.Context, *ActRequest) (*ActResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Act not implemented")
+}
+func (UnimplementedAdminServer) Audit(*AuditRequest, grpc.ServerStreamingServer[AuditResponse]) error {
+	return status.Error(codes.Unimplemented, "method Audit not implemented")
+}
+func (UnimplementedAdminServer) Reload(context.Context, *ReloadRequest) (*ReloadResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Reload not implemented")
+}
+func (UnimplementedAdminServer) BackUpData(*BackUpDataRequest, grpc.ServerStreamingServer[BackUpDataResponse]) error {
+	return status.Error(codes.Unimplemented, "method BackUpData not implemented")
 }
 func (UnimplementedAdminServer) mustEmbedUnimplementedAdminServer() {}
 func (UnimplementedAdminServer) testEmbeddedByValue()               {}
@@ -182,6 +272,64 @@ func _Admin_SnapshotTarget_Handler(srv interface{}, stream grpc.ServerStream) er
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Admin_SnapshotTargetServer = grpc.ServerStreamingServer[SnapshotTargetResponse]
 
+func _Admin_Act_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ActRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).Act(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_Act_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).Act(ctx, req.(*ActRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Admin_Audit_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(AuditRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(AdminServer).Audit(m, &grpc.GenericServerStream[AuditRequest, AuditResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Admin_AuditServer = grpc.ServerStreamingServer[AuditResponse]
+
+func _Admin_Reload_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReloadRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).Reload(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_Reload_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).Reload(ctx, req.(*ReloadRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Admin_BackUpData_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(BackUpDataRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(AdminServer).BackUpData(m, &grpc.GenericServerStream[BackUpDataRequest, BackUpDataResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Admin_BackUpDataServer = grpc.ServerStreamingServer[BackUpDataResponse]
+
 // Admin_ServiceDesc is the grpc.ServiceDesc for Admin service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -197,11 +345,29 @@ var Admin_ServiceDesc = grpc.ServiceDesc{
 			MethodName: "Wait",
 			Handler:    _Admin_Wait_Handler,
 		},
+		{
+			MethodName: "Act",
+			Handler:    _Admin_Act_Handler,
+		},
+		{
+			MethodName: "Reload",
+			Handler:    _Admin_Reload_Handler,
+		},
 	},
 	Streams: []grpc.StreamDesc{
 		{
 			StreamName:    "SnapshotTarget",
 			Handler:       _Admin_SnapshotTarget_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "Audit",
+			Handler:       _Admin_Audit_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "BackUpData",
+			Handler:       _Admin_BackUpData_Handler,
 			ServerStreams: true,
 		},
 	},

@@ -28,6 +28,8 @@ const (
 	Feature_FEATURE_UNSPECIFIED Feature = 0
 	Feature_FEATURE_SNAPSHOT    Feature = 1
 	Feature_FEATURE_GET         Feature = 2
+	Feature_FEATURE_EMPTY       Feature = 3
+	Feature_FEATURE_BACK_UP     Feature = 4
 )
 
 // Enum value maps for Feature.
@@ -36,11 +38,15 @@ var (
 		0: "FEATURE_UNSPECIFIED",
 		1: "FEATURE_SNAPSHOT",
 		2: "FEATURE_GET",
+		3: "FEATURE_EMPTY",
+		4: "FEATURE_BACK_UP",
 	}
 	Feature_value = map[string]int32{
 		"FEATURE_UNSPECIFIED": 0,
 		"FEATURE_SNAPSHOT":    1,
 		"FEATURE_GET":         2,
+		"FEATURE_EMPTY":       3,
+		"FEATURE_BACK_UP":     4,
 	}
 )
 
@@ -172,8 +178,11 @@ type DeliverRequest struct {
 	// Rises from 1 within a stream.
 	Number uint64 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
 	// The same throughout a stream. A stream's first request has this field alone.
-	LogName       string `protobuf:"bytes,2,opt,name=log_name,json=logName,proto3" json:"log_name,omitempty"`
-	Span          *Span  `protobuf:"bytes,3,opt,name=span,proto3" json:"span,omitempty"`
+	LogName string `protobuf:"bytes,2,opt,name=log_name,json=logName,proto3" json:"log_name,omitempty"`
+	Span    *Span  `protobuf:"bytes,3,opt,name=span,proto3" json:"span,omitempty"`
+	// The span is an operator's move: it has no entries, and `to` may be any position. A shard that
+	// applies every span whose `from` equals its position need not look at this.
+	Move          bool `protobuf:"varint,4,opt,name=move,proto3" json:"move,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -229,6 +238,13 @@ func (x *DeliverRequest) GetSpan() *Span {
 	return nil
 }
 
+func (x *DeliverRequest) GetMove() bool {
+	if x != nil {
+		return x.Move
+	}
+	return false
+}
+
 type DeliverResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Answers every request up to this one. 0 answers none.
@@ -238,7 +254,9 @@ type DeliverResponse struct {
 	// Set if the store will not take an entry as it is.
 	Rejection *Rejection `protobuf:"bytes,3,opt,name=rejection,proto3" json:"rejection,omitempty"`
 	// Asks for a progress marker, because a reader is waiting for the position to move.
-	WantsMarker   bool `protobuf:"varint,4,opt,name=wants_marker,json=wantsMarker,proto3" json:"wants_marker,omitempty"`
+	WantsMarker bool `protobuf:"varint,4,opt,name=wants_marker,json=wantsMarker,proto3" json:"wants_marker,omitempty"`
+	// May be set in the answer to a move that was not applied, in case the store is at `to` anyway.
+	MoveRefused   bool `protobuf:"varint,5,opt,name=move_refused,json=moveRefused,proto3" json:"move_refused,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -297,6 +315,13 @@ func (x *DeliverResponse) GetRejection() *Rejection {
 func (x *DeliverResponse) GetWantsMarker() bool {
 	if x != nil {
 		return x.WantsMarker
+	}
+	return false
+}
+
+func (x *DeliverResponse) GetMoveRefused() bool {
+	if x != nil {
+		return x.MoveRefused
 	}
 	return false
 }
@@ -617,6 +642,192 @@ func (x *GetResponse) GetValue() []byte {
 	return nil
 }
 
+type EmptyRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	LogName       string                 `protobuf:"bytes,1,opt,name=log_name,json=logName,proto3" json:"log_name,omitempty"`
+	From          *Position              `protobuf:"bytes,2,opt,name=from,proto3" json:"from,omitempty"`
+	To            *Position              `protobuf:"bytes,3,opt,name=to,proto3" json:"to,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EmptyRequest) Reset() {
+	*x = EmptyRequest{}
+	mi := &file_logplayer_v1_shard_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EmptyRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EmptyRequest) ProtoMessage() {}
+
+func (x *EmptyRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_logplayer_v1_shard_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EmptyRequest.ProtoReflect.Descriptor instead.
+func (*EmptyRequest) Descriptor() ([]byte, []int) {
+	return file_logplayer_v1_shard_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *EmptyRequest) GetLogName() string {
+	if x != nil {
+		return x.LogName
+	}
+	return ""
+}
+
+func (x *EmptyRequest) GetFrom() *Position {
+	if x != nil {
+		return x.From
+	}
+	return nil
+}
+
+func (x *EmptyRequest) GetTo() *Position {
+	if x != nil {
+		return x.To
+	}
+	return nil
+}
+
+type EmptyResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The stored position was not `from`, and nothing was changed.
+	Refused       bool `protobuf:"varint,1,opt,name=refused,proto3" json:"refused,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EmptyResponse) Reset() {
+	*x = EmptyResponse{}
+	mi := &file_logplayer_v1_shard_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EmptyResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EmptyResponse) ProtoMessage() {}
+
+func (x *EmptyResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_logplayer_v1_shard_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EmptyResponse.ProtoReflect.Descriptor instead.
+func (*EmptyResponse) Descriptor() ([]byte, []int) {
+	return file_logplayer_v1_shard_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *EmptyResponse) GetRefused() bool {
+	if x != nil {
+		return x.Refused
+	}
+	return false
+}
+
+type BackUpRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BackUpRequest) Reset() {
+	*x = BackUpRequest{}
+	mi := &file_logplayer_v1_shard_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BackUpRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BackUpRequest) ProtoMessage() {}
+
+func (x *BackUpRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_logplayer_v1_shard_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BackUpRequest.ProtoReflect.Descriptor instead.
+func (*BackUpRequest) Descriptor() ([]byte, []int) {
+	return file_logplayer_v1_shard_proto_rawDescGZIP(), []int{12}
+}
+
+type BackUpResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The next bytes of the backup file.
+	Data          []byte `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BackUpResponse) Reset() {
+	*x = BackUpResponse{}
+	mi := &file_logplayer_v1_shard_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BackUpResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BackUpResponse) ProtoMessage() {}
+
+func (x *BackUpResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_logplayer_v1_shard_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BackUpResponse.ProtoReflect.Descriptor instead.
+func (*BackUpResponse) Descriptor() ([]byte, []int) {
+	return file_logplayer_v1_shard_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *BackUpResponse) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
 var File_logplayer_v1_shard_proto protoreflect.FileDescriptor
 
 const file_logplayer_v1_shard_proto_rawDesc = "" +
@@ -626,16 +837,18 @@ const file_logplayer_v1_shard_proto_rawDesc = "" +
 	"\blog_name\x18\x01 \x01(\tR\alogName\"|\n" +
 	"\x13GetPositionResponse\x122\n" +
 	"\bposition\x18\x01 \x01(\v2\x16.logplayer.v1.PositionR\bposition\x121\n" +
-	"\bfeatures\x18\x02 \x03(\x0e2\x15.logplayer.v1.FeatureR\bfeatures\"k\n" +
+	"\bfeatures\x18\x02 \x03(\x0e2\x15.logplayer.v1.FeatureR\bfeatures\"\x7f\n" +
 	"\x0eDeliverRequest\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x19\n" +
 	"\blog_name\x18\x02 \x01(\tR\alogName\x12&\n" +
-	"\x04span\x18\x03 \x01(\v2\x12.logplayer.v1.SpanR\x04span\"\xb7\x01\n" +
+	"\x04span\x18\x03 \x01(\v2\x12.logplayer.v1.SpanR\x04span\x12\x12\n" +
+	"\x04move\x18\x04 \x01(\bR\x04move\"\xda\x01\n" +
 	"\x0fDeliverResponse\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x122\n" +
 	"\bposition\x18\x02 \x01(\v2\x16.logplayer.v1.PositionR\bposition\x125\n" +
 	"\trejection\x18\x03 \x01(\v2\x17.logplayer.v1.RejectionR\trejection\x12!\n" +
-	"\fwants_marker\x18\x04 \x01(\bR\vwantsMarker\"9\n" +
+	"\fwants_marker\x18\x04 \x01(\bR\vwantsMarker\x12!\n" +
+	"\fmove_refused\x18\x05 \x01(\bR\vmoveRefused\"9\n" +
 	"\tRejection\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\"\x11\n" +
@@ -658,16 +871,29 @@ const file_logplayer_v1_shard_proto_rawDesc = "" +
 	"\blog_name\x18\x04 \x01(\tR\alogName\"2\n" +
 	"\vGetResponse\x12\x19\n" +
 	"\x05value\x18\x01 \x01(\fH\x00R\x05value\x88\x01\x01B\b\n" +
-	"\x06_value*I\n" +
+	"\x06_value\"}\n" +
+	"\fEmptyRequest\x12\x19\n" +
+	"\blog_name\x18\x01 \x01(\tR\alogName\x12*\n" +
+	"\x04from\x18\x02 \x01(\v2\x16.logplayer.v1.PositionR\x04from\x12&\n" +
+	"\x02to\x18\x03 \x01(\v2\x16.logplayer.v1.PositionR\x02to\")\n" +
+	"\rEmptyResponse\x12\x18\n" +
+	"\arefused\x18\x01 \x01(\bR\arefused\"\x0f\n" +
+	"\rBackUpRequest\"$\n" +
+	"\x0eBackUpResponse\x12\x12\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data*q\n" +
 	"\aFeature\x12\x17\n" +
 	"\x13FEATURE_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10FEATURE_SNAPSHOT\x10\x01\x12\x0f\n" +
-	"\vFEATURE_GET\x10\x022\xb0\x02\n" +
+	"\vFEATURE_GET\x10\x02\x12\x11\n" +
+	"\rFEATURE_EMPTY\x10\x03\x12\x13\n" +
+	"\x0fFEATURE_BACK_UP\x10\x042\xb9\x03\n" +
 	"\x05Shard\x12R\n" +
 	"\vGetPosition\x12 .logplayer.v1.GetPositionRequest\x1a!.logplayer.v1.GetPositionResponse\x12J\n" +
 	"\aDeliver\x12\x1c.logplayer.v1.DeliverRequest\x1a\x1d.logplayer.v1.DeliverResponse(\x010\x01\x12K\n" +
 	"\bSnapshot\x12\x1d.logplayer.v1.SnapshotRequest\x1a\x1e.logplayer.v1.SnapshotResponse0\x01\x12:\n" +
-	"\x03Get\x12\x18.logplayer.v1.GetRequest\x1a\x19.logplayer.v1.GetResponseB?Z=github.com/logplayer/logplayer/proto/logplayer/v1;logplayerv1b\x06proto3"
+	"\x03Get\x12\x18.logplayer.v1.GetRequest\x1a\x19.logplayer.v1.GetResponse\x12@\n" +
+	"\x05Empty\x12\x1a.logplayer.v1.EmptyRequest\x1a\x1b.logplayer.v1.EmptyResponse\x12E\n" +
+	"\x06BackUp\x12\x1b.logplayer.v1.BackUpRequest\x1a\x1c.logplayer.v1.BackUpResponse0\x01B?Z=github.com/logplayer/logplayer/proto/logplayer/v1;logplayerv1b\x06proto3"
 
 var (
 	file_logplayer_v1_shard_proto_rawDescOnce sync.Once
@@ -682,7 +908,7 @@ func file_logplayer_v1_shard_proto_rawDescGZIP() []byte {
 }
 
 var file_logplayer_v1_shard_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_logplayer_v1_shard_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_logplayer_v1_shard_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_logplayer_v1_shard_proto_goTypes = []any{
 	(Feature)(0),                // 0: logplayer.v1.Feature
 	(*GetPositionRequest)(nil),  // 1: logplayer.v1.GetPositionRequest
@@ -695,32 +921,42 @@ var file_logplayer_v1_shard_proto_goTypes = []any{
 	(*Record)(nil),              // 8: logplayer.v1.Record
 	(*GetRequest)(nil),          // 9: logplayer.v1.GetRequest
 	(*GetResponse)(nil),         // 10: logplayer.v1.GetResponse
-	nil,                         // 11: logplayer.v1.SnapshotResponse.PositionsEntry
-	(*Position)(nil),            // 12: logplayer.v1.Position
-	(*Span)(nil),                // 13: logplayer.v1.Span
+	(*EmptyRequest)(nil),        // 11: logplayer.v1.EmptyRequest
+	(*EmptyResponse)(nil),       // 12: logplayer.v1.EmptyResponse
+	(*BackUpRequest)(nil),       // 13: logplayer.v1.BackUpRequest
+	(*BackUpResponse)(nil),      // 14: logplayer.v1.BackUpResponse
+	nil,                         // 15: logplayer.v1.SnapshotResponse.PositionsEntry
+	(*Position)(nil),            // 16: logplayer.v1.Position
+	(*Span)(nil),                // 17: logplayer.v1.Span
 }
 var file_logplayer_v1_shard_proto_depIdxs = []int32{
-	12, // 0: logplayer.v1.GetPositionResponse.position:type_name -> logplayer.v1.Position
+	16, // 0: logplayer.v1.GetPositionResponse.position:type_name -> logplayer.v1.Position
 	0,  // 1: logplayer.v1.GetPositionResponse.features:type_name -> logplayer.v1.Feature
-	13, // 2: logplayer.v1.DeliverRequest.span:type_name -> logplayer.v1.Span
-	12, // 3: logplayer.v1.DeliverResponse.position:type_name -> logplayer.v1.Position
+	17, // 2: logplayer.v1.DeliverRequest.span:type_name -> logplayer.v1.Span
+	16, // 3: logplayer.v1.DeliverResponse.position:type_name -> logplayer.v1.Position
 	5,  // 4: logplayer.v1.DeliverResponse.rejection:type_name -> logplayer.v1.Rejection
-	11, // 5: logplayer.v1.SnapshotResponse.positions:type_name -> logplayer.v1.SnapshotResponse.PositionsEntry
+	15, // 5: logplayer.v1.SnapshotResponse.positions:type_name -> logplayer.v1.SnapshotResponse.PositionsEntry
 	8,  // 6: logplayer.v1.SnapshotResponse.records:type_name -> logplayer.v1.Record
-	12, // 7: logplayer.v1.SnapshotResponse.PositionsEntry.value:type_name -> logplayer.v1.Position
-	1,  // 8: logplayer.v1.Shard.GetPosition:input_type -> logplayer.v1.GetPositionRequest
-	3,  // 9: logplayer.v1.Shard.Deliver:input_type -> logplayer.v1.DeliverRequest
-	6,  // 10: logplayer.v1.Shard.Snapshot:input_type -> logplayer.v1.SnapshotRequest
-	9,  // 11: logplayer.v1.Shard.Get:input_type -> logplayer.v1.GetRequest
-	2,  // 12: logplayer.v1.Shard.GetPosition:output_type -> logplayer.v1.GetPositionResponse
-	4,  // 13: logplayer.v1.Shard.Deliver:output_type -> logplayer.v1.DeliverResponse
-	7,  // 14: logplayer.v1.Shard.Snapshot:output_type -> logplayer.v1.SnapshotResponse
-	10, // 15: logplayer.v1.Shard.Get:output_type -> logplayer.v1.GetResponse
-	12, // [12:16] is the sub-list for method output_type
-	8,  // [8:12] is the sub-list for method input_type
-	8,  // [8:8] is the sub-list for extension type_name
-	8,  // [8:8] is the sub-list for extension extendee
-	0,  // [0:8] is the sub-list for field type_name
+	16, // 7: logplayer.v1.EmptyRequest.from:type_name -> logplayer.v1.Position
+	16, // 8: logplayer.v1.EmptyRequest.to:type_name -> logplayer.v1.Position
+	16, // 9: logplayer.v1.SnapshotResponse.PositionsEntry.value:type_name -> logplayer.v1.Position
+	1,  // 10: logplayer.v1.Shard.GetPosition:input_type -> logplayer.v1.GetPositionRequest
+	3,  // 11: logplayer.v1.Shard.Deliver:input_type -> logplayer.v1.DeliverRequest
+	6,  // 12: logplayer.v1.Shard.Snapshot:input_type -> logplayer.v1.SnapshotRequest
+	9,  // 13: logplayer.v1.Shard.Get:input_type -> logplayer.v1.GetRequest
+	11, // 14: logplayer.v1.Shard.Empty:input_type -> logplayer.v1.EmptyRequest
+	13, // 15: logplayer.v1.Shard.BackUp:input_type -> logplayer.v1.BackUpRequest
+	2,  // 16: logplayer.v1.Shard.GetPosition:output_type -> logplayer.v1.GetPositionResponse
+	4,  // 17: logplayer.v1.Shard.Deliver:output_type -> logplayer.v1.DeliverResponse
+	7,  // 18: logplayer.v1.Shard.Snapshot:output_type -> logplayer.v1.SnapshotResponse
+	10, // 19: logplayer.v1.Shard.Get:output_type -> logplayer.v1.GetResponse
+	12, // 20: logplayer.v1.Shard.Empty:output_type -> logplayer.v1.EmptyResponse
+	14, // 21: logplayer.v1.Shard.BackUp:output_type -> logplayer.v1.BackUpResponse
+	16, // [16:22] is the sub-list for method output_type
+	10, // [10:16] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_logplayer_v1_shard_proto_init() }
@@ -736,7 +972,7 @@ func file_logplayer_v1_shard_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_logplayer_v1_shard_proto_rawDesc), len(file_logplayer_v1_shard_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   11,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

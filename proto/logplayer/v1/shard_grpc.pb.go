@@ -23,6 +23,8 @@ const (
 	Shard_Deliver_FullMethodName     = "/logplayer.v1.Shard/Deliver"
 	Shard_Snapshot_FullMethodName    = "/logplayer.v1.Shard/Snapshot"
 	Shard_Get_FullMethodName         = "/logplayer.v1.Shard/Get"
+	Shard_Empty_FullMethodName       = "/logplayer.v1.Shard/Empty"
+	Shard_BackUp_FullMethodName      = "/logplayer.v1.Shard/BackUp"
 )
 
 // ShardClient is the client API for Shard service.
@@ -39,6 +41,11 @@ type ShardClient interface {
 	Snapshot(ctx context.Context, in *SnapshotRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[SnapshotResponse], error)
 	// Reads one key.
 	Get(ctx context.Context, in *GetRequest, opts ...grpc.CallOption) (*GetResponse, error)
+	// In one transaction, and only if the stored position is `from`: removes all data and every
+	// log's position, and stores `to`.
+	Empty(ctx context.Context, in *EmptyRequest, opts ...grpc.CallOption) (*EmptyResponse, error)
+	// Streams a backup file of the reference shard's store.
+	BackUp(ctx context.Context, in *BackUpRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[BackUpResponse], error)
 }
 
 type shardClient struct {
@@ -101,6 +108,35 @@ func (c *shardClient) Get(ctx context.Context, in *GetRequest, opts ...grpc.Call
 	return out, nil
 }
 
+func (c *shardClient) Empty(ctx context.Context, in *EmptyRequest, opts ...grpc.CallOption) (*EmptyResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(EmptyResponse)
+	err := c.cc.Invoke(ctx, Shard_Empty_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *shardClient) BackUp(ctx context.Context, in *BackUpRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[BackUpResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Shard_ServiceDesc.Streams[2], Shard_BackUp_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[BackUpRequest, BackUpResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Shard_BackUpClient = grpc.ServerStreamingClient[BackUpResponse]
+
 // ShardServer is the server API for Shard service.
 // All implementations must embed UnimplementedShardServer
 // for forward compatibility.
@@ -115,6 +151,11 @@ type ShardServer interface {
 	Snapshot(*SnapshotRequest, grpc.ServerStreamingServer[SnapshotResponse]) error
 	// Reads one key.
 	Get(context.Context, *GetRequest) (*GetResponse, error)
+	// In one transaction, and only if the stored position is `from`: removes all data and every
+	// log's position, and stores `to`.
+	Empty(context.Context, *EmptyRequest) (*EmptyResponse, error)
+	// Streams a backup file of the reference shard's store.
+	BackUp(*BackUpRequest, grpc.ServerStreamingServer[BackUpResponse]) error
 	mustEmbedUnimplementedShardServer()
 }
 
@@ -136,6 +177,12 @@ func (UnimplementedShardServer) Snapshot(*SnapshotRequest, grpc.ServerStreamingS
 }
 func (UnimplementedShardServer) Get(context.Context, *GetRequest) (*GetResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Get not implemented")
+}
+func (UnimplementedShardServer) Empty(context.Context, *EmptyRequest) (*EmptyResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Empty not implemented")
+}
+func (UnimplementedShardServer) BackUp(*BackUpRequest, grpc.ServerStreamingServer[BackUpResponse]) error {
+	return status.Error(codes.Unimplemented, "method BackUp not implemented")
 }
 func (UnimplementedShardServer) mustEmbedUnimplementedShardServer() {}
 func (UnimplementedShardServer) testEmbeddedByValue()               {}
@@ -212,6 +259,35 @@ func _Shard_Get_Handler(srv interface{}, ctx context.Context, dec func(interface
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Shard_Empty_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(EmptyRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ShardServer).Empty(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Shard_Empty_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ShardServer).Empty(ctx, req.(*EmptyRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Shard_BackUp_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(BackUpRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(ShardServer).BackUp(m, &grpc.GenericServerStream[BackUpRequest, BackUpResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Shard_BackUpServer = grpc.ServerStreamingServer[BackUpResponse]
+
 // Shard_ServiceDesc is the grpc.ServiceDesc for Shard service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -227,6 +303,10 @@ var Shard_ServiceDesc = grpc.ServiceDesc{
 			MethodName: "Get",
 			Handler:    _Shard_Get_Handler,
 		},
+		{
+			MethodName: "Empty",
+			Handler:    _Shard_Empty_Handler,
+		},
 	},
 	Streams: []grpc.StreamDesc{
 		{
@@ -238,6 +318,11 @@ var Shard_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "Snapshot",
 			Handler:       _Shard_Snapshot_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "BackUp",
+			Handler:       _Shard_BackUp_Handler,
 			ServerStreams: true,
 		},
 	},

@@ -1,0 +1,58 @@
+package rpc
+
+import (
+	"fmt"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+)
+
+// Plain returns the error of a call with gRPC's framing taken off its text. Its code is kept.
+func Plain(err error) error {
+	if _, ok := err.(interface{ GRPCStatus() *status.Status }); !ok { // a wrapped one has its own text
+		return err
+	}
+	return plain{status.Convert(err)}
+}
+
+type plain struct{ status *status.Status }
+
+func (p plain) GRPCStatus() *status.Status { return p.status }
+
+func (p plain) Error() string {
+	text := p.status.Message()
+	if quoted, ok := strings.CutPrefix(text, "connection error: desc = "); ok {
+		text = strings.Trim(quoted, `"`)
+		text = strings.TrimPrefix(strings.TrimPrefix(text, "transport: "), "Error while dialing: ")
+	}
+	_, alert, refused := strings.Cut(text, "remote error: tls: ")
+	handshake, failed := strings.CutPrefix(text, "authentication handshake failed: ")
+	switch {
+	case refused && alert == "certificate required":
+		return "it needs a client certificate, and was given none"
+	case refused:
+		return "it refused the TLS connection or the client certificate: " + alert
+	case failed && strings.Contains(handshake, "does not look like a TLS handshake"):
+		return "it does not serve TLS, and this end uses it"
+	case failed:
+		return "the TLS handshake failed: " + strings.ReplaceAll(strings.TrimPrefix(handshake, "tls: "), `\"`, `"`)
+	case strings.HasPrefix(text, "error reading from server"):
+		return "the connection broke"
+	case strings.HasPrefix(text, "error reading server preface"):
+		return "it takes connections, but does not answer as a gRPC server. If it serves TLS, this end must use TLS too"
+	case strings.HasPrefix(text, "unknown service logplayer.v1.Shard"):
+		return "the server there is not a LogPlayer shard"
+	case strings.HasPrefix(text, "unknown service logplayer.v1."):
+		return "the server there is not a LogPlayer daemon"
+	}
+	return text
+}
+
+// Unreachable says whom a call failed to reach, if that is why it failed.
+func Unreachable(role, addr string, err error) error {
+	if s := status.Convert(err); s.Code() == codes.Unavailable || strings.HasPrefix(s.Message(), "unknown service") {
+		return fmt.Errorf("cannot reach the %s at %s: %w", role, addr, Plain(err))
+	}
+	return Plain(err)
+}

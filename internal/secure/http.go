@@ -1,0 +1,46 @@
+package secure
+
+import (
+	"net/http"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+)
+
+// An HTTPGuard checks requests. A probe can show no certificate, so an HTTP server's handshake
+// lets in clients that have none, and leaves it to this to refuse them.
+type HTTPGuard struct {
+	*Guard
+	NeedsCertificate bool
+}
+
+// Check returns an error unless the request has one of the rights. The token may be a bearer
+// token, or the password of any user, which is what a browser can send.
+func (g HTTPGuard) Check(r *http.Request, needs Rights) error {
+	if g.NeedsCertificate && (r.TLS == nil || len(r.TLS.VerifiedChains) == 0) {
+		return g.deny(codes.PermissionDenied, "the server needs a client certificate, and was given none")
+	}
+	_, token, basic := r.BasicAuth()
+	if !basic {
+		token = bearerToken(r.Header.Get("Authorization"))
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	_, err := g.check(token, needs)
+	return err
+}
+
+// Require answers 401 or 403 to a request that Check refuses.
+func (g HTTPGuard) Require(needs Rights, next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch refusal := status.Convert(g.Check(r, needs)); refusal.Code() {
+		case codes.OK:
+			next.ServeHTTP(w, r)
+		case codes.Unauthenticated:
+			w.Header().Set("WWW-Authenticate", `Basic realm="LogPlayer: give a token as the password"`)
+			http.Error(w, refusal.Message(), http.StatusUnauthorized)
+		default:
+			http.Error(w, refusal.Message(), http.StatusForbidden)
+		}
+	})
+}

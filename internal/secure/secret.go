@@ -1,0 +1,73 @@
+// Package secure encrypts connections and decides who may make a call.
+//
+// No error or log line of this package holds a secret.
+package secure
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/logplayer/logplayer/internal/limit"
+)
+
+const (
+	minToken     = 16
+	maxToken     = 4096
+	maxFileBytes = 4 << 20 // room for a bundle of every public authority
+)
+
+// A Secret says where a token is: in a file or in a variable of the environment. The zero Secret
+// is no token.
+type Secret struct{ File, Env string }
+
+// Read returns the token as it is now.
+func (s Secret) Read() (string, error) {
+	if s == (Secret{}) {
+		return "", nil
+	}
+	text, where := os.Getenv(s.Env), "the variable "+s.Env
+	if s.File != "" {
+		content, err := readText(s.File)
+		if err != nil {
+			return "", fmt.Errorf("cannot read a token: %w", err)
+		}
+		text, where = string(content), s.File
+	}
+	text = strings.TrimSpace(text)
+	if err := CheckToken(text); err != nil {
+		return "", fmt.Errorf("%s: %w", where, err)
+	}
+	return text, nil
+}
+
+// CheckToken refuses a token that is easy to guess, or that a header cannot carry.
+func CheckToken(token string) error {
+	const remedy = "To make one: openssl rand -hex 32"
+	switch {
+	case token == "":
+		return fmt.Errorf("it holds no token. %s", remedy)
+	case strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }):
+		return fmt.Errorf("a token is one word of printable ASCII, and this is not. %s", remedy)
+	case len(token) < minToken || len(token) > maxToken:
+		return fmt.Errorf("a token has %d to %d characters, and this has %d. %s", minToken, maxToken, len(token), remedy)
+	}
+	return nil
+}
+
+func readText(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	content, err := io.ReadAll(transform.NewReader(io.LimitReader(file, maxFileBytes+1), unicode.BOMOverride(transform.Nop)))
+	if len(content) > maxFileBytes {
+		return nil, fmt.Errorf("%s is over the limit of %s", path, limit.Size(maxFileBytes))
+	}
+	return content, err
+}
