@@ -1,0 +1,151 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+// The alert rules in deploy/monitoring draw the same two lines.
+const (
+	behindAfter       = time.Minute
+	certificateNotice = 14 * 24 * time.Hour
+)
+
+// A Problem is something that a person should know of.
+type Problem struct {
+	// Critical means that entries do not get through, and that nobody has asked for that.
+	Critical bool `json:"critical"`
+	// Target is empty for a problem of the log or the daemon.
+	Target  string `json:"target"`
+	Summary string `json:"summary"`
+	Cause   string `json:"cause"`
+	Advice  string `json:"advice"`
+}
+
+// problems lists the log's first, since they touch every target, and the daemon's last.
+func (s Status) problems() []Problem {
+	problems := append([]Problem{}, s.Log.problems()...)
+	for _, t := range s.WorstFirst() {
+		// While the log cannot be read, each target repeats its error.
+		if t.Troubled() && (t.Error == "" || !strings.HasSuffix(s.Log.Error, t.Error)) {
+			problems = append(problems, t.problem())
+		}
+	}
+	return append(problems, s.Daemon.problems(s.Time)...)
+}
+
+func (l Log) problems() (problems []Problem) {
+	if l.Error != "" {
+		summary := "the log is failing"
+		if l.Name == "" {
+			summary = "the log is out of reach"
+		}
+		problems = append(problems, Problem{Critical: true, Summary: summary, Cause: l.Error})
+	}
+	if s := l.Storage; s != nil && s.Advice != "" {
+		p := Problem{Summary: "the log is filling", Advice: s.Advice}
+		switch {
+		case s.SecondsUntilFull == nil:
+		case *s.SecondsUntilFull <= 0:
+			p.Critical, p.Summary = true, "the log is full"
+		default:
+			p.Summary = "the log will be full in " + Seconds(*s.SecondsUntilFull)
+		}
+		p.Cause = fmt.Sprintf("holds keep %s of its %s", Bytes(s.HeldBytes), Bytes(s.MaxBytes))
+		problems = append(problems, p)
+	}
+	return problems
+}
+
+// WorstFirst returns the targets with the troubled ones first. The others keep their order, so
+// that a table does not shuffle while someone watches it.
+func (s Status) WorstFirst() []Target {
+	return slices.SortedStableFunc(slices.Values(s.Targets), func(a, b Target) int {
+		if order := cmp.Compare(b.severity(), a.severity()); order != 0 || !a.Troubled() {
+			return order
+		}
+		return cmp.Compare(orZero(b.Pending), orZero(a.Pending))
+	})
+}
+
+// How badly a target is off.
+const (
+	well = iota
+	recovering
+	behind
+	paused
+	suspended // or in a state that this version does not know
+	halted
+)
+
+func (t Target) severity() int {
+	switch {
+	case t.State == "halted":
+		return halted
+	case t.State == "paused":
+		return paused
+	case t.State != "live" && t.State != "recovering" || t.Error != "":
+		return suspended
+	case t.Advice != "" || orZero(t.PendingAgeSeconds) >= behindAfter.Seconds():
+		return behind
+	case t.State == "recovering":
+		return recovering
+	}
+	return well
+}
+
+// Troubled reports whether the target is stopped or far behind.
+func (t Target) Troubled() bool { return t.severity() >= behind }
+
+func (t Target) problem() Problem {
+	p := Problem{Critical: t.severity() >= suspended, Target: t.Name, Summary: "target " + t.Name + " " + t.State, Cause: t.Error, Advice: t.Advice}
+	if t.severity() != behind {
+		return p
+	}
+	p.Summary, p.Cause = "target "+t.Name+" is behind", "it is not gaining on the log"
+	if t.PendingAgeSeconds != nil {
+		p.Summary += " by " + Seconds(*t.PendingAgeSeconds)
+	}
+	if t.SecondsToCatchUp != nil {
+		p.Cause = "it will catch up in " + Seconds(*t.SecondsToCatchUp) + " at this rate"
+	}
+	return p
+}
+
+func (d Daemon) problems(now time.Time) (problems []Problem) {
+	if d.ReloadError != "" {
+		problems = append(problems, Problem{
+			Summary: "the last reload was refused", Cause: d.ReloadError,
+			Advice: "The old config is still in use. Mend the file, then: logplayer reload",
+		})
+	}
+	if end := d.CertificateExpiry; end != nil && end.Sub(now) < certificateNotice {
+		p := Problem{
+			Summary: "the daemon's certificate ends in " + Seconds(end.Sub(now).Seconds()),
+			Advice:  "Replace the files of tls.cert and tls.key. They are read again without a restart.",
+		}
+		if end.Before(now) {
+			p.Critical, p.Summary = true, "the daemon's certificate ended "+Seconds(now.Sub(*end).Seconds())+" ago"
+		}
+		problems = append(problems, p)
+	}
+	for _, l := range d.Limits {
+		if l.Limit > 0 && l.Used >= l.Limit-l.Limit/10 {
+			problems = append(problems, Problem{
+				Summary: "the daemon is at or near its limit of " + l.Name, Cause: l.Usage() + " in use",
+				Advice: "Clients wait or are turned away at the limit. Ease the load, or raise limits." + l.Name + " in the config.",
+			})
+		}
+	}
+	return problems
+}
+
+func orZero[T any](p *T) (value T) {
+	if p != nil {
+		value = *p
+	}
+	return value
+}
