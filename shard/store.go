@@ -26,7 +26,8 @@ type Store interface {
 
 	// Apply does three things in one transaction. It compares the log's stored position with
 	// s.From(), and returns ErrMoved if they differ. It applies the span's entries, of which there
-	// may be none. It stores s.To(), whatever that is. It returns nil only once all is durable.
+	// may be none. It stores s.To(), whatever that is: an operator may move a store backwards, or
+	// to another log. It returns nil only once all is durable.
 	//
 	// For data that it will never take, Apply changes nothing and returns an error made by Reject.
 	// Any other error is transient, and may leave the outcome unknown: the position is read again.
@@ -61,4 +62,11 @@ type Snapshotter interface {
 type Getter interface {
 	// Get returns the value under a key.
 	Get(ctx context.Context, table string, key []byte) (value []byte, found bool, err error)
+}
+
+// An Emptier is a Store that `logplayer target reseed` can rebuild.
+type Emptier interface {
+	// Empty is Apply for a span with no entries, and in the same transaction it removes all data
+	// and the positions of all other logs. It may be called while another log is being applied.
+	Empty(ctx context.Context, log string, move span.Span) error
 }

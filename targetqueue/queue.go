@@ -150,6 +150,9 @@ func (q *Queue) PushRecovered(term uint64, s span.Span) {
 // SetWindow changes Options.Window.
 func (q *Queue) SetWindow(bytes int) { q.opts.Window = bytes }
 
+// SetShare changes Options.Share.
+func (q *Queue) SetShare(bytes int) { q.opts.Share = bytes }
+
 // Ready reports whether Next has a span.
 func (q *Queue) Ready() bool {
 	return q.front() != nil && len(q.flights) < maxFlights && q.flightBytes < q.opts.Window

@@ -152,6 +152,7 @@ func (l *Log) commit(g group, from span.Position) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.unsynced -= g.size
+	l.written += int64(len(b))
 	l.durable = g.ticket
 	if len(g.entries) > 0 {
 		l.tail.add(s)

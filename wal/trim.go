@@ -43,6 +43,18 @@ func (l *Log) Trim(held uint64, room int64) error {
 	return nil
 }
 
+// HeldBytes returns the size of the segments that Trim must keep for a hold.
+func (l *Log) HeldBytes(held uint64) (bytes int64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, e := range l.segments {
+		if e.Last > held {
+			bytes += e.Size
+		}
+	}
+	return bytes
+}
+
 // The methods below need mu.
 
 // deletable counts the sealed segments that Trim may delete, and the room still lacking then.

@@ -75,6 +75,7 @@ type Log struct {
 	// What is durable. The last of the segments is the one being written.
 	segments  []*extent
 	bytes     int64 // the sum of their sizes
+	written   int64
 	timelines []segment.Timeline
 	notes     map[string][]byte
 	tail      tail
@@ -133,6 +134,8 @@ type Info struct {
 	Base, End span.Position
 	// Bytes is the size of the segments.
 	Bytes int64
+	// Written is how much this run has added to them.
+	Written int64
 	// Wanted is an index that Trim will soon want to be held past, or 0.
 	Wanted uint64
 	// Failure is the failed write or sync that stopped appends, if any.
@@ -147,6 +150,7 @@ func (l *Log) Info() Info {
 		Base:    l.position(l.base()),
 		End:     l.position(l.end()),
 		Bytes:   l.bytes,
+		Written: l.written,
 		Wanted:  l.wanted(),
 		Failure: l.failure,
 	}

@@ -44,7 +44,7 @@ shards that discard their data. To measure a network, start a sink at its far en
 	sink := &cobra.Command{Use: "sink --listen ADDR", Short: "Run a shard that discards its data", Args: cobra.NoArgs}
 	listen := shardListenFlags(sink)
 	sink.RunE = func(cmd *cobra.Command, _ []string) error {
-		listener, opts, err := listen.open()
+		listener, opts, err := listen.open(newLogger())
 		if err != nil {
 			return err
 		}

@@ -15,12 +15,6 @@ import (
 )
 
 func logCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "log",
-		Short: "Check or repair the log of a stopped daemon",
-		Args:  cobra.NoArgs,
-		RunE:  func(*cobra.Command, []string) error { return usagef("expected check or repair") },
-	}
 	check := &cobra.Command{
 		Use:   "check DIR",
 		Short: "Read the whole log in a data folder, and report damage",
@@ -41,8 +35,7 @@ func logCommand() *cobra.Command {
 		},
 	}
 	repair.Flags().BoolVar(&yes, "yes", false, "accept the loss; without it, nothing is changed")
-	cmd.AddCommand(check, repair)
-	return cmd
+	return group("log", "Check or repair the log of a stopped daemon", check, repair)
 }
 
 // checkLog prints what a check finds, and calls damaged, under the folder's lock, if that is damage.

@@ -27,6 +27,18 @@ type usageError struct{ error }
 
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
+// group returns a command that only holds others.
+func group(name, short string, commands ...*cobra.Command) *cobra.Command {
+	var names []string
+	for _, c := range commands {
+		names = append(names, c.Name())
+	}
+	cmd := &cobra.Command{Use: name, Short: short, Args: cobra.NoArgs}
+	cmd.RunE = func(*cobra.Command, []string) error { return usagef("expected %s", strings.Join(names, " or ")) }
+	cmd.AddCommand(commands...)
+	return cmd
+}
+
 func run(ctx context.Context) (exitCode int) {
 	started := false // errors before this are cobra's, about flags and arguments
 	root := &cobra.Command{
@@ -48,6 +60,7 @@ func run(ctx context.Context) (exitCode int) {
 	cobra.EnableCommandSorting = false
 	root.AddCommand(demoCommand(), serveCommand(), shardCommand(), appendCommand(), readCommand(),
 		statusCommand(), waitCommand(), dumpCommand(), getCommand(), verifyCommand(), benchCommand(), logCommand(), checkShardCommand())
+	root.AddCommand(targetCommand(), producerCommand(), reloadCommand())
 	if len(os.Args) == 1 {
 		fmt.Fprint(os.Stderr, root.Short, "\n\n", root.UsageString())
 		return 2

@@ -2,8 +2,11 @@ package main
 
 import (
 	"cmp"
+	"os"
+	"os/signal"
 	"runtime"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -17,6 +20,7 @@ type serveFlags struct {
 	listen, http address
 	insecure     bool
 	targets      []string
+	format       logFormat
 }
 
 func serveCommand() *cobra.Command {
@@ -24,7 +28,7 @@ func serveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "serve",
 		Short:   "Run the daemon: keep the log and deliver it",
-		Long:    "Run the daemon: keep the log and deliver it. Flags override the config file, and add to its targets.",
+		Long:    "Run the daemon: keep the log and deliver it. Flags override the config file, and add to its targets.\nSIGHUP reloads the file.",
 		Example: "  logplayer serve --target kv=grpc://127.0.0.1:7700 --target copy=bolt://./copy",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -32,28 +36,27 @@ func serveCommand() *cobra.Command {
 			// many times a second. This counts towards the heap. Made first, it is fresh memory that
 			// nothing touches, and so is not resident.
 			defer runtime.KeepAlive(make([]byte, 32<<20))
-			c, err := f.config()
+			hangups := make(chan os.Signal, 1)
+			signal.Notify(hangups, syscall.SIGHUP) // before opening, during which one would end the process
+			d, err := daemon.Open(cmd.Context(), f.config, f.format.logger())
 			if err != nil {
 				return err
 			}
-			d, err := daemon.Open(cmd.Context(), c, newLogger())
-			if err != nil {
-				return err
-			}
-			return d.Run(cmd.Context())
+			return d.Run(cmd.Context(), hangups)
 		},
 	}
 	cmd.Flags().StringVar(&f.file, "config", "", "the YAML config `FILE`")
 	cmd.Flags().StringVar(&f.data, "data", "", "the `DIR` that holds the log (default ./data)")
 	cmd.Flags().Var(&f.listen, "listen", "where to serve gRPC (default "+config.DefaultListen+")")
-	cmd.Flags().Var(&f.http, "http", "where to serve /metrics, /healthz and /readyz (default "+config.DefaultHTTP+", if gRPC is on its default port)")
+	cmd.Flags().Var(&f.http, "http", "where to serve the status page, /metrics, /healthz and /readyz (default "+config.DefaultHTTP+", if gRPC is on its default port)")
 	cmd.Flags().StringArrayVar(&f.targets, "target", nil, "a target for the whole log, as `NAME=URL` with grpc://HOST:PORT or bolt://DIR; may be repeated")
 	insecureFlag(cmd, &f.insecure)
+	f.format.flag(cmd)
 	return cmd
 }
 
 func insecureFlag(cmd *cobra.Command, insecure *bool) {
-	cmd.Flags().BoolVar(insecure, "insecure", false, "allow listening beyond loopback, with no encryption or authentication")
+	cmd.Flags().BoolVar(insecure, "insecure", false, "allow listening beyond loopback, without TLS and tokens or client certificates")
 }
 
 func (f *serveFlags) config() (c config.Config, err error) {

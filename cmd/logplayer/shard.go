@@ -4,13 +4,16 @@ import (
 	"errors"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
 
+	"github.com/logplayer/logplayer/internal/systemd"
 	"github.com/logplayer/logplayer/internal/target/bolt"
 	"github.com/logplayer/logplayer/shard"
 )
 
 func shardCommand() *cobra.Command {
 	var data string
+	var format logFormat
 	cmd := &cobra.Command{
 		Use:     "shard --data DIR --listen ADDR",
 		Short:   "Run the reference shard, a key-value store on bbolt",
@@ -21,8 +24,10 @@ func shardCommand() *cobra.Command {
 	required(cmd, "data")
 	listen := shardListenFlags(cmd)
 	listen.securityFlags(cmd)
+	format.flag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		listener, opts, err := listen.open()
+		logger := format.logger()
+		listener, opts, err := listen.open(logger)
 		if err != nil {
 			return err
 		}
@@ -31,8 +36,12 @@ func shardCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		newLogger().Info("serving", "listen", listener.Addr().String(), "data", data)
-		return errors.Join(shard.Serve(cmd.Context(), listener, store, opts), store.Close())
+		logger.Info("serving", "listen", listener.Addr().String(), "data", data)
+		group, ctx := errgroup.WithContext(cmd.Context())
+		group.Go(func() error { return shard.Serve(ctx, listener, store, opts) })
+		// No probe: a long commit, which holds up the store's Position, is no reason for a restart.
+		group.Go(func() error { systemd.Attend(ctx, logger, func() {}); return nil })
+		return errors.Join(group.Wait(), store.Close())
 	}
 	return cmd
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/logplayer/logplayer/internal/rpc"
 	"github.com/logplayer/logplayer/internal/txlog"
 	"github.com/logplayer/logplayer/internal/verify"
+	"github.com/logplayer/logplayer/internal/words"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
 
@@ -83,6 +84,13 @@ func verifyTarget(ctx context.Context, conn *grpc.ClientConn, t *pb.TargetStatus
 			Log:      txlog.Remote(conn),
 			Selector: selector,
 			Snapshot: func(take func(*pb.SnapshotResponse) error) error { return snapshotTarget(ctx, conn, t.GetName(), take) },
+			Audit: func() (records []*pb.AuditRecord, err error) {
+				err = eachRecord(ctx, conn, &pb.AuditRequest{Name: t.GetName(), WithoutEntries: true}, func(r *pb.AuditRecord) error {
+					records = append(records, r)
+					return nil
+				})
+				return records, err
+			},
 			Progress: bar.set,
 			Differs: func(table string, key []byte, problem string) {
 				bar.clear()
@@ -96,9 +104,17 @@ func verifyTarget(ctx context.Context, conn *grpc.ClientConn, t *pb.TargetStatus
 		return false
 	}
 	fmt.Fprintf(os.Stderr, "%s: at index %d, %s equal to the log, %d different\n", name, result.Index, plural(result.Equal, "key"), result.Different)
-	if result.Base > 0 {
+	if result.Moves > 0 {
+		fmt.Fprintf(os.Stderr, "%s: that allows for %s by operators. To list them: logplayer target audit %s\n",
+			name, plural(result.Moves, "move"), printable(words.Arg(t.GetName())))
+	}
+	switch result.Start {
+	case verify.Trimmed:
 		fmt.Fprintf(os.Stderr, "%s: entries 1 to %d are trimmed, so it could not check %s whose value depends on them, "+
 			"nor whether a key that only they wrote is missing\n", name, result.Base, plural(result.Unchecked, "key"))
+	case verify.Moved:
+		fmt.Fprintf(os.Stderr, "%s: after such a move, the log cannot tell what it held at index %d, so it could not check %s "+
+			"whose value depends on that\n", name, result.Base, plural(result.Unchecked, "key"))
 	}
 	return result.Different == 0
 }

@@ -16,6 +16,11 @@ type Store interface {
 	Apply(ctx context.Context, log string, s span.Span) error
 }
 
+// Emptier is shard.Emptier.
+type Emptier interface {
+	Empty(ctx context.Context, log string, move span.Span) error
+}
+
 // ErrMoved is shard.ErrMoved.
 var ErrMoved = errors.New("the stored position is not where the span begins")
 

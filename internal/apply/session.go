@@ -2,6 +2,7 @@ package apply
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -123,12 +124,20 @@ func (s *Session) Receive(ctx context.Context) (Answer, error) {
 		return answer, ended
 	}
 
+	err = s.inTurn(ctx, func(c *Committer) (err error) {
+		answer.Position, answer.Rejection, err = c.Commit(ctx, spans)
+		return err
+	})
+	return answer, err
+}
+
+func (s *Session) inTurn(ctx context.Context, commit func(*Committer) error) error {
 	select {
 	case s.lane.turn <- struct{}{}:
 	case <-ctx.Done():
-		return Answer{}, context.Cause(ctx)
+		return context.Cause(ctx)
 	}
-	answer.Position, answer.Rejection, err = s.lane.committer.Commit(ctx, spans)
+	err := commit(&s.lane.committer)
 	<-s.lane.turn
 
 	a := s.applier
@@ -136,7 +145,25 @@ func (s *Session) Receive(ctx context.Context) (Answer, error) {
 	defer a.mu.Unlock()
 	a.commits++
 	a.committed.Broadcast()
-	return answer, err
+	return err
+}
+
+// Move is Committer.Move, in turn with the log's commits.
+func (a *Applier) Move(ctx context.Context, log string, move span.Span) error {
+	s := a.Open(log)
+	defer s.Close()
+	return s.inTurn(ctx, func(c *Committer) error { return c.Move(ctx, move) })
+}
+
+// Empty is a Move that empties the store too. It returns errors.ErrUnsupported if the store cannot.
+func (a *Applier) Empty(ctx context.Context, log string, move span.Span) error {
+	store, ok := a.store.(Emptier)
+	if !ok {
+		return errors.ErrUnsupported
+	}
+	s := a.Open(log)
+	defer s.Close()
+	return s.inTurn(ctx, func(*Committer) error { return store.Empty(ctx, log, move) })
 }
 
 // Logs returns the names of the logs that are being delivered.

@@ -3,9 +3,7 @@ package daemon
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strings"
-	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -13,40 +11,14 @@ import (
 	"github.com/logplayer/logplayer/health"
 	"github.com/logplayer/logplayer/internal/player"
 	"github.com/logplayer/logplayer/internal/rpc"
+	"github.com/logplayer/logplayer/internal/secure"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
 
 // admin is the gRPC service Admin.
 type admin struct {
 	pb.UnimplementedAdminServer
-	daemon *Daemon
-}
-
-// statusTimeout keeps status quick while a remote log hangs.
-const statusTimeout = 2 * time.Second
-
-func (a *admin) Status(ctx context.Context, _ *pb.StatusRequest) (*pb.StatusResponse, error) {
-	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
-	defer cancel()
-	targets, failure := a.daemon.player.Status() // first, so that no target seems past the log's end
-	log, err := a.daemon.options.Log.Describe(ctx, 0)
-	switch {
-	case err != nil:
-		failure = fmt.Errorf("cannot read the log: %w", err)
-	case a.daemon.embedded != nil:
-		failure = a.daemon.embedded.Info().Failure
-	}
-	response := &pb.StatusResponse{
-		Log: &pb.LogStatus{Name: log.Name, First: log.Base.Index() + 1, Last: log.End.Index(), Error: message(failure)},
-	}
-	for _, t := range targets {
-		target := &pb.TargetStatus{Name: t.Name, State: t.State, Error: message(t.Err), Selector: rpc.FromSelector(t.Selector)}
-		if t.Checked {
-			target.Index = &t.Index
-		}
-		response.Targets = append(response.Targets, target)
-	}
-	return response, nil
+	*Daemon
 }
 
 func message(err error) string {
@@ -56,20 +28,33 @@ func message(err error) string {
 	return strings.ToValidUTF8(err.Error(), "\uFFFD")
 }
 
+// refused never gives a target's Unavailable, which would say that this daemon is away.
+func refused(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, player.ErrNoTarget):
+		return status.Error(codes.NotFound, message(err))
+	}
+	return status.Error(codes.FailedPrecondition, message(err))
+}
+
+func (a *admin) Status(ctx context.Context, _ *pb.StatusRequest) (*pb.StatusResponse, error) {
+	return a.status(ctx), nil
+}
+
 func (a *admin) Wait(ctx context.Context, request *pb.WaitRequest) (*pb.WaitResponse, error) {
 	index := request.GetIndex()
 	if request.Index == nil {
-		log, err := a.daemon.options.Log.Describe(ctx, 0)
+		log, err := a.log.Describe(ctx, 0)
 		if err != nil {
 			return nil, err
 		}
 		index = log.End.Index()
 	}
-	switch err := a.daemon.player.Wait(ctx, index, request.GetTargets()); {
-	case errors.Is(err, player.ErrNoTarget):
-		return nil, status.Error(codes.NotFound, err.Error())
-	case errors.Is(err, health.ErrHalt):
-		return nil, status.Error(codes.FailedPrecondition, err.Error())
+	switch err := a.player.Wait(ctx, index, request.GetTargets()); {
+	case errors.Is(err, player.ErrNoTarget), errors.Is(err, health.ErrHalt):
+		return nil, refused(err)
 	case err != nil:
 		return nil, status.FromContextError(err).Err()
 	}
@@ -77,11 +62,11 @@ func (a *admin) Wait(ctx context.Context, request *pb.WaitRequest) (*pb.WaitResp
 }
 
 func (a *admin) SnapshotTarget(request *pb.SnapshotTargetRequest, call pb.Admin_SnapshotTargetServer) error {
-	i, err := a.daemon.player.Target(request.GetTarget())
+	t, err := a.player.Target(request.GetTarget())
 	if err != nil {
-		return status.Error(codes.NotFound, err.Error())
+		return refused(err)
 	}
-	conn, err := a.daemon.options.Targets[i].Store.Connect()
+	conn, err := t.Store.Connect()
 	if err == nil {
 		defer conn.Close()
 		err = conn.Snapshot(call.Context(), func(part *pb.SnapshotResponse) error {
@@ -89,8 +74,27 @@ func (a *admin) SnapshotTarget(request *pb.SnapshotTargetRequest, call pb.Admin_
 		})
 	}
 	if err != nil {
-		// Not Unavailable, which would say that this daemon is away.
-		return status.Errorf(codes.FailedPrecondition, "cannot read target %s: %v", request.GetTarget(), rpc.Plain(err))
+		return status.Errorf(codes.FailedPrecondition, "cannot read target %s: %v", t.Name, rpc.Plain(err))
 	}
 	return nil
+}
+
+func (a *admin) Act(ctx context.Context, request *pb.ActRequest) (*pb.ActResponse, error) {
+	if err := checkRequest(request); err != nil {
+		return nil, status.Error(codes.InvalidArgument, err.Error())
+	}
+	response, err := a.act(ctx, request)
+	return response, refused(err)
+}
+
+func (a *admin) Audit(request *pb.AuditRequest, call pb.Admin_AuditServer) error {
+	withEntries := !request.GetWithoutEntries() && secure.CallerOf(call.Context()).Rights&secure.Read != 0
+	return refused(a.state.Each(request.GetName(), withEntries, func(record *pb.AuditRecord) error {
+		return call.Send(&pb.AuditResponse{Record: record})
+	}))
+}
+
+func (a *admin) Reload(ctx context.Context, _ *pb.ReloadRequest) (*pb.ReloadResponse, error) {
+	changes, err := a.reload(ctx)
+	return changes, refused(err)
 }

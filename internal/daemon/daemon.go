@@ -3,21 +3,31 @@ package daemon
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"net"
+	"os"
 	"path/filepath"
 	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/logplayer/logplayer/internal/admit"
 	"github.com/logplayer/logplayer/internal/config"
 	"github.com/logplayer/logplayer/internal/logservice"
+	"github.com/logplayer/logplayer/internal/opstate"
 	"github.com/logplayer/logplayer/internal/player"
 	"github.com/logplayer/logplayer/internal/rpc"
+	"github.com/logplayer/logplayer/internal/secure"
+	"github.com/logplayer/logplayer/internal/systemd"
 	"github.com/logplayer/logplayer/internal/txlog"
+	"github.com/logplayer/logplayer/internal/version"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 	"github.com/logplayer/logplayer/wal"
 )
@@ -27,18 +37,38 @@ const LogFolder = "log"
 
 // A Daemon has its ports, its log and its stores, and is ready to run.
 type Daemon struct {
-	logger     *slog.Logger
-	grpc, http net.Listener        // http may be nil
-	embedded   *logservice.Service // nil if the log is remote
-	logServer  *logservice.Server
-	options    player.Options
-	player     *player.Player
-	closers    []io.Closer
+	load         func() (config.Config, error)
+	logger       *slog.Logger
+	started      time.Time
+	grpc, http   net.Listener         // http may be nil
+	certificates *secure.Certificates // nil without TLS
+	guard        secure.Guard
+	gate         *admit.Gate
+	log          txlog.Log
+	embedded     *logservice.Service // nil if the log is remote
+	logServer    *logservice.Server
+	state        *opstate.State
+	player       *player.Player
+	trend        trend
+	ages         ages
+	closers      []io.Closer
+
+	// acting makes reloads and operators' actions take turns.
+	acting  sync.Mutex
+	setup   atomic.Pointer[setup]
+	refusal atomic.Pointer[string] // of the last reload
 }
 
-// Open takes everything that the daemon needs, or nothing.
-func Open(ctx context.Context, c config.Config, logger *slog.Logger) (*Daemon, error) {
-	d := &Daemon{logger: logger, options: player.Options{LogName: c.Log.Name, Logger: logger}}
+// Open takes everything that the daemon needs, or nothing. It calls load for the config, now and
+// at each reload.
+func Open(ctx context.Context, load func() (config.Config, error), logger *slog.Logger) (*Daemon, error) {
+	c, err := load()
+	if err != nil {
+		return nil, err
+	}
+	d := &Daemon{load: load, logger: logger, started: time.Now()}
+	d.gate = admit.New(c.Limits.Connections, c.Limits.Streams, c.Limits.BufferedBytes)
+	d.setup.Store(new(setup))
 	if err := d.open(ctx, c); err != nil {
 		for _, l := range []net.Listener{d.grpc, d.http} {
 			if l != nil {
@@ -51,36 +81,37 @@ func Open(ctx context.Context, c config.Config, logger *slog.Logger) (*Daemon, e
 }
 
 func (d *Daemon) open(ctx context.Context, c config.Config) (err error) {
-	if d.grpc, err = listen(c.Listen, c.Insecure, "--listen"); err != nil {
+	if c.TLS.On {
+		if d.certificates, err = c.TLS.Load(d.logger); err != nil {
+			return err
+		}
+	}
+	if d.grpc, err = listen(c.Listen, c.MayBeExposed(), "--listen"); err != nil {
 		return err
 	}
 	if addr := c.HTTPAddr(); addr != "" {
-		if d.http, err = listen(addr, c.Insecure, "--http"); err != nil {
+		if d.http, err = listen(addr, c.MayBeExposed(), "--http"); err != nil {
 			return err
 		}
 	}
 	if err := d.openLog(c); err != nil {
 		return err
 	}
-	for _, t := range c.Targets {
-		store, err := t.URL.Open(t.Credentials, d.logger)
-		if err != nil {
-			return fmt.Errorf("target %s: %w", t.Name, err)
-		}
-		d.closers = append(d.closers, store)
-		d.options.Targets = append(d.options.Targets, player.Target{Name: t.Name, Store: store, Selector: t.Selector, Hold: t.Hold})
+	if d.state, err = opstate.Open(c.Data); err != nil {
+		return err
 	}
-	d.player = player.New(d.options)
-	if d.embedded != nil {
-		return d.player.SetHolds(ctx)
-	}
-	return nil
+	d.closers = append(d.closers, d.state)
+	d.player = player.New(player.Options{Log: d.log, LogName: c.Log.Name, Remote: d.embedded == nil, Logger: d.logger, Found: d.state.Found})
+	// This sets the holds before anything can be trimmed.
+	return d.apply(ctx, c)
 }
 
-func listen(addr string, insecure bool, flag string) (net.Listener, error) {
-	listener, err := rpc.Listen(addr, insecure)
+const exposedRemedy = "Use 127.0.0.1, or set `tls` and `tokens` in the config, or allow it with `insecure: true` or --insecure"
+
+func listen(addr string, exposed bool, flag string) (net.Listener, error) {
+	listener, err := rpc.Listen(addr, exposed)
 	if errors.Is(err, rpc.ErrExposed) {
-		return nil, fmt.Errorf("%w. Use 127.0.0.1, or allow it with `insecure: true` or --insecure", err)
+		return nil, fmt.Errorf("%w. %s", err, exposedRemedy)
 	} else if err != nil {
 		return nil, fmt.Errorf("%w. Choose another address with %s", err, flag)
 	}
@@ -89,13 +120,17 @@ func listen(addr string, insecure bool, flag string) (net.Listener, error) {
 
 func (d *Daemon) openLog(c config.Config) error {
 	if c.Log.Addr != "" {
-		conn, err := rpc.Dial(c.Log.Addr)
+		options, err := c.Log.Credentials.DialOptions(d.logger)
+		if err != nil {
+			return fmt.Errorf("log: %w", err)
+		}
+		conn, err := rpc.Dial(c.Log.Addr, options...)
 		if err != nil {
 			return err
 		}
 		d.closers = append(d.closers, conn)
-		d.options.Log, d.options.Remote = txlog.Remote(conn), true
-		d.logServer = logservice.NewRelay(d.options.Log, "grpc://"+c.Log.Addr)
+		d.log = txlog.Remote(conn)
+		d.logServer = logservice.NewRelay(d.log, "grpc://"+c.Log.Addr)
 		return nil
 	}
 	dir := filepath.Join(c.Data, LogFolder)
@@ -104,29 +139,40 @@ func (d *Daemon) openLog(c config.Config) error {
 		return err
 	}
 	d.closers = append(d.closers, service)
-	d.embedded, d.options.Log, d.logServer = service, service, logservice.NewServer(service)
+	d.embedded, d.log, d.logServer = service, service, logservice.NewServer(service)
 	return nil
 }
 
 // Addr returns the gRPC address.
 func (d *Daemon) Addr() string { return d.grpc.Addr().String() }
 
-// Run serves until ctx ends, and then closes everything.
-func (d *Daemon) Run(ctx context.Context) error {
-	admin := &admin{daemon: d}
-	server := rpc.NewServer(rpc.MaxRequest)
-	pb.RegisterLogServer(server, d.logServer)
-	pb.RegisterAdminServer(server, admin)
+// tlsConfig returns nil without TLS.
+func (d *Daemon) tlsConfig(clients tls.ClientAuthType) *tls.Config {
+	if d.certificates == nil {
+		return nil
+	}
+	return d.certificates.Server(clients)
+}
+
+// Run serves until ctx ends, and then closes everything. It reloads on each of the signals.
+func (d *Daemon) Run(ctx context.Context, hangups <-chan os.Signal) error {
+	guarded := d.guard.ServerOptions(d.tlsConfig(tls.RequireAndVerifyClientCert), needs)
+	server := rpc.NewServer(rpc.MaxRequest, slices.Concat(guarded, d.gate.ServerOptions())...)
+	pb.RegisterLogServer(server, guardedLog{d.logServer, d})
+	pb.RegisterAdminServer(server, &admin{Daemon: d})
 
 	group, ctx := errgroup.WithContext(ctx)
 	details := []any{"listen", d.Addr()}
 	if d.http != nil {
 		details = append(details, "http", d.http.Addr().String())
-		group.Go(func() error { return serveHTTP(ctx, d.http, admin) })
+		group.Go(func() error { return d.serveHTTP(ctx) })
 	}
-	d.logger.Info("serving", append(details, "targets", len(d.options.Targets))...)
-	group.Go(func() error { return rpc.Serve(ctx, server, d.grpc) })
+	d.logger.Info("serving", append(details, "targets", len(d.setup.Load().Targets), "version", version.String())...)
+	group.Go(func() error { return rpc.Serve(ctx, server, d.gate.Listener(d.grpc)) })
 	group.Go(func() error { d.player.Run(ctx); return nil })
+	group.Go(func() error { d.reloadOn(ctx, hangups); return nil })
+	group.Go(func() error { d.watch(ctx); return nil })
+	group.Go(func() error { systemd.Attend(ctx, d.logger, func() { d.sample(ctx) }); return nil })
 	if d.embedded != nil {
 		group.Go(func() error { d.embedded.Run(ctx); return nil })
 	}
@@ -135,7 +181,10 @@ func (d *Daemon) Run(ctx context.Context) error {
 	return errors.Join(err, d.close())
 }
 
-func (d *Daemon) close() (err error) {
+func (d *Daemon) close() error {
+	d.acting.Lock()
+	defer d.acting.Unlock()
+	err := d.setup.Load().closeUnusedBy(new(setup))
 	for _, c := range slices.Backward(d.closers) {
 		err = errors.Join(err, c.Close())
 	}

@@ -107,7 +107,7 @@ func TestBadRequestEndsOnlyItsOwnStream(t *testing.T) {
 		"where 2 comes next":      {[]any{open(""), batchOf(1, good), batchOf(3, good)}, codes.InvalidArgument, 1},
 		"transaction 2: mutation": {[]any{open(""), batchOf(1, good, &pb.Mutation{}, good)}, codes.InvalidArgument, 1},
 		"limit of 16 MiB":         {[]any{open(""), batchOf(1, &pb.Mutation{Table: "t", Value: make([]byte, limit.Entry)})}, codes.InvalidArgument, 0},
-		"larger than max":         {[]any{open(""), batchOf(1, &pb.Mutation{Table: "t", Value: make([]byte, 18<<20)})}, codes.ResourceExhausted, 0},
+		"over the limit of 17 MiB":         {[]any{open(""), batchOf(1, &pb.Mutation{Table: "t", Value: make([]byte, 18<<20)})}, codes.ResourceExhausted, 0},
 	} {
 		t.Run(want, func(t *testing.T) {
 			before := bystander.Progress().Index

@@ -64,6 +64,19 @@ func (s *Service) SetHolds(_ context.Context, holds []txlog.Hold) error {
 	return nil
 }
 
+// Holds returns the index of each hold. The map must not be changed.
+func (s *Service) Holds() map[string]uint64 {
+	s.holdsMu.Lock()
+	defer s.holdsMu.Unlock()
+	return s.holds
+}
+
+// HeldBytes returns how much of the log a hold at an index keeps.
+func (s *Service) HeldBytes(index uint64) int64 { return s.log.HeldBytes(index) }
+
+// MaxBytes returns the size at which the log is full.
+func (s *Service) MaxBytes() int64 { return s.opts.MaxBytes }
+
 func parseHold(b []byte) (uint64, error) {
 	if len(b) != 8 {
 		return 0, errors.New("it is not an index")
@@ -119,5 +132,5 @@ func (s *Service) awaitMove(ctx context.Context, moved func() bool) error {
 		}
 	}
 	return fmt.Errorf("%w at its limit of %s, and is held by %s. Let that catch up, raise log.max_bytes, "+
-		"or list it as a target with hold: false", wal.ErrFull, limit.Size(s.opts.MaxBytes), cmp.Or(strings.Join(holders, ", "), "nobody"))
+		"or let go of its hold: logplayer target forget NAME", wal.ErrFull, limit.Size(s.opts.MaxBytes), cmp.Or(strings.Join(holders, ", "), "nobody"))
 }

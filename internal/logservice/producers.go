@@ -5,26 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"time"
 
 	"github.com/logplayer/logplayer/internal/limit"
 	"github.com/logplayer/logplayer/internal/rpc"
 	"github.com/logplayer/logplayer/span"
 	"github.com/logplayer/logplayer/wal"
-)
-
-const (
-	// Each segment starts with the records of all producers, so they may take a quarter of the log's
-	// size, within these bounds. A record counts its name and checkpoint, and recordOverhead.
-	minRecordBytes = 256 << 10
-	maxRecordBytes = 16 << 20
-	recordOverhead = 64
-
-	// An unnamed producer is forgotten once it has had no stream for unnamedLife, but not within
-	// reconnectGrace of the log's opening.
-	unnamedLife    = 24 * time.Hour
-	reconnectGrace = 10 * time.Minute
 )
 
 // A producer is a record with all appends applied, durable or not.
@@ -216,62 +201,6 @@ func (st *Stream) Finish() error {
 	defer s.mu.Unlock()
 	if p := s.producers[st.Name]; p != nil && p.stream == st && p.unnamed {
 		return s.forget(st.Name)
-	}
-	return nil
-}
-
-// Producer returns how far a producer has durably come.
-func (s *Service) Producer(name string) (Progress, error) {
-	r, err := parseRecord(s.log.Note(producerPrefix + name))
-	return r.Progress, err
-}
-
-func (s *Service) expireProducers() error {
-	now := s.opts.Env.Now()
-	if now.Sub(s.opened) < reconnectGrace {
-		return nil
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.forget(s.idleUnnamed(now.Add(-unnamedLife))...)
-}
-
-// The methods below need mu.
-
-func (s *Service) idleUnnamed(since time.Time) (names []string) {
-	for name, p := range s.producers {
-		if p.unnamed && p.stream == nil && !p.used.After(since) {
-			names = append(names, name)
-		}
-	}
-	slices.Sort(names)
-	return names
-}
-
-// reserve counts more bytes of records. It lets idle unnamed producers expire early rather than refuse.
-func (s *Service) reserve(bytes int) error {
-	room := int(min(max(s.opts.MaxBytes/4, minRecordBytes), maxRecordBytes))
-	full := func() bool { return bytes > 0 && s.recordBytes+bytes > room }
-	if full() {
-		if err := s.forget(s.idleUnnamed(s.opts.Env.Now().Add(-reconnectGrace))...); err != nil {
-			return err
-		}
-	}
-	if full() {
-		return exhausted(fmt.Errorf("the names and checkpoints of the log's %d producers have reached their limit of %s. "+
-			"A larger log.max_bytes raises it, up to %s, and an empty checkpoint frees a producer's old one", len(s.producers), limit.Size(room), limit.Size(maxRecordBytes)))
-	}
-	s.recordBytes += bytes
-	return nil
-}
-
-func (s *Service) forget(names ...string) error {
-	for _, name := range names {
-		if _, err := s.note(wal.Note{Key: producerPrefix + name}); err != nil {
-			return err
-		}
-		s.recordBytes -= s.producers[name].size(name)
-		delete(s.producers, name)
 	}
 	return nil
 }

@@ -44,7 +44,7 @@ type Service struct {
 
 	// holdsMu is held through a change of holds and through a trim, so neither overtakes the other.
 	holdsMu    sync.Mutex
-	holds      map[string]uint64 // durable
+	holds      map[string]uint64 // durable; replaced and never changed
 	holdsMoved notify.Cond
 }
 

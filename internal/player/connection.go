@@ -24,32 +24,30 @@ type connection struct {
 	*feed
 	conn   target.Conn
 	window *pace.Window // under mu
+	idle   bool         // the feed was paused when it connected, and so it is until this ends
 }
 
-// A halt is an error that needs a person.
-type halt struct{ error }
-
-func (halt) Is(err error) bool { return err == health.ErrHalt }
-
-// A rejection is a halt that leaves the position in no doubt.
-type rejection struct{ halt }
-
 func (f *feed) connect(ctx context.Context) (health.Connection, error) {
-	conn, err := f.Store.Connect()
+	conn, err := f.store.Connect()
 	if err != nil {
 		return nil, err
 	}
-	c := connection{f, conn, pace.New()}
+	c := connection{f, conn, pace.New(), f.target().Paused}
 	pos, err := conn.Position(ctx, f.run.logName)
 	if err == nil {
 		err = f.check(ctx, pos)
+	}
+	if found := f.run.opts.Found; err == nil && found != nil {
+		err = found(f.name, pos)
 	}
 	if err != nil {
 		c.Close(err)
 		return nil, err
 	}
 	f.change(func(q *targetqueue.Queue) {
-		q.Resume(pos)
+		if q.Resume(pos); c.idle {
+			q.Suspend()
+		}
 		c.adapt()
 		f.checked, f.current = true, true
 	})
@@ -62,9 +60,9 @@ func (f *feed) check(ctx context.Context, pos span.Position) error {
 	if err != nil {
 		return fmt.Errorf("cannot check its position against the log: %w", err)
 	}
-	if err := log.Check(pos, f.Selector.Fingerprint()); err != nil {
-		f.change(func(*targetqueue.Queue) { f.checked, f.current = false, false })
-		return halt{err}
+	if err := log.Check(pos, f.selector.Fingerprint()); err != nil {
+		f.doubt()
+		return halt{withRemedy(err, f.name, log)}
 	}
 	return nil
 }
@@ -81,10 +79,15 @@ func (c connection) Close(cause error) {
 func (c connection) Pending() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.queue.Status().Pending
+	queue := c.queue.Status()
+	return queue.Pending && !c.idle && (!c.throttled || !queue.Drained)
 }
 
 func (c connection) Deliver(ctx context.Context, progressed func()) error {
+	if c.idle {
+		<-ctx.Done()
+		return context.Cause(ctx)
+	}
 	group, ctx := errgroup.WithContext(ctx)
 	stream, err := c.conn.Deliver(ctx, c.run.logName)
 	if err != nil {
@@ -98,7 +101,7 @@ func (c connection) Deliver(ctx context.Context, progressed func()) error {
 }
 
 func (c connection) recover(ctx context.Context) error {
-	err := c.run.recovery.Run(ctx, c.Selector, c.feed)
+	err := c.run.recovery.Run(ctx, c.selector, c.feed)
 	if status.Code(err) != codes.DataLoss {
 		return err
 	}
@@ -115,6 +118,7 @@ func (c connection) send(ctx context.Context, stream target.Stream) error {
 		err := c.await(ctx, c.sendable, func() (ok bool) {
 			if number, s, ok = c.queue.Next(); ok {
 				c.window.Sent(number, len(s.Bytes()), time.Now())
+				c.tally.sent.Add(uint64(len(s.Bytes())))
 				c.changed()
 			}
 			return ok
@@ -135,11 +139,11 @@ func (c connection) receive(ctx context.Context, stream target.Stream, progresse
 			return err
 		}
 		if answer.WantsMarker {
-			c.run.fetcher.Mark(c.place)
+			c.run.fetcher.Mark(c.id)
 		}
 		switch {
 		case answer.Rejection != nil:
-			return c.rejected(ctx, answer)
+			return c.haltOn(ctx, answer)
 		case answer.Number != 0:
 			if err := c.take(ctx, answer.Number, answer.Position); err != nil {
 				return err
@@ -149,12 +153,11 @@ func (c connection) receive(ctx context.Context, stream target.Stream, progresse
 	}
 }
 
-func (c connection) rejected(ctx context.Context, answer apply.Answer) error {
+func (c connection) haltOn(ctx context.Context, answer apply.Answer) error {
 	if err := c.take(ctx, 0, answer.Position); err != nil {
 		return err
 	}
-	return rejection{halt{fmt.Errorf("it rejected entry %d: %s. It goes on once its store takes that entry. "+
-		"To see the entry: logplayer read --from %[1]d --to %[1]d", answer.Rejection.Index, answer.Rejection.Reason)}}
+	return rejected(c.name, answer.Rejection)
 }
 
 // take gives the queue a position from the store, checked unless the queue vouches for it.

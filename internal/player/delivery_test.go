@@ -155,7 +155,7 @@ func TestRejectedEntryHaltsThatTargetAlone(t *testing.T) {
 		r.until(time.Second, player.Halted, player.Live)
 		check.Equal(r.t, r.shards[0].State().Values, r.want[0][:12])
 		check.Equal(r.t, r.status(0).Index, 12)
-		check.Error(r.t, r.wait(time.Second), "target kv-0 halted", "rejected entry 13: 25 is bad", "logplayer read --from 13")
+		check.Error(r.t, r.wait(time.Second), "target kv-0 halted", "rejected entry 13: 25 is bad", "logplayer target skip kv-0 13")
 		check.OK(r.t, r.player.Wait(r.t.Context(), 12, nil))
 
 		for range 100 { // it stays halted through its retries

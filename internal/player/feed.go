@@ -4,24 +4,30 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"sync"
 
 	"github.com/logplayer/logplayer/health"
 	"github.com/logplayer/logplayer/internal/notify"
+	"github.com/logplayer/logplayer/internal/target"
 	"github.com/logplayer/logplayer/span"
 	"github.com/logplayer/logplayer/targetqueue"
 )
 
 // A feed is one target within one run: its queue, with a lock and waits around it.
 type feed struct {
-	Target
-	run     *run
-	place   int // among the run's feeds
-	monitor *health.Monitor
+	name     string
+	store    target.Store
+	selector span.Selector
+	tally    *tally
+	run      *run
+	id       int    // the fetcher's
+	hangUp   func() // ends the monitor and waits for it; under the player's acting
 
-	mu    sync.Mutex
-	queue *targetqueue.Queue
+	mu           sync.Mutex
+	hold, paused bool
+	monitor      *health.Monitor // nil while the feed is stopped
+	retired      bool            // it will not start again
+	queue        *targetqueue.Queue
 	// The sender and recovery have a bell each, so that a live span wakes the sender alone.
 	sendable, recoverable notify.Bell
 	moved                 notify.Cond // for wait
@@ -29,16 +35,74 @@ type feed struct {
 	// checked means that the queue's stored position passed the last check against the log.
 	// current means that nothing has happened since to put it in doubt.
 	checked, current bool
+	throttled        bool // recovery is waiting for bandwidth
+	lull             lull
 	logged           string // the state last written to the daemon's log
 }
 
-func newFeed(r *run, place int, t Target, sizes targetqueue.Options) *feed {
+// newFeed returns a stopped feed that the fetcher knows.
+func newFeed(r *run, m member) *feed {
 	f := &feed{
-		Target: t, run: r, place: place, queue: targetqueue.New(sizes),
-		sendable: notify.NewBell(), recoverable: notify.NewBell(), report: health.Report{Err: errConnecting},
+		name: m.Name, store: m.Store, selector: m.Selector, tally: m.tally, run: r,
+		sendable: notify.NewBell(), recoverable: notify.NewBell(),
 	}
-	f.monitor = health.New(health.Options{Connect: f.connect, Report: f.reported})
+	f.mu.Lock() // the first push waits for the queue
+	defer f.mu.Unlock()
+	sizes := r.opts.Queue
+	f.id, sizes.Start = r.fetcher.Add(f.selector, f.push)
+	f.queue = targetqueue.New(sizes)
 	return f
+}
+
+func (f *feed) target() Target {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return Target{Name: f.name, Store: f.store, Selector: f.selector, Hold: f.hold, Paused: f.paused}
+}
+
+// follow takes on a target's settings, and reports whether it had to start afresh for them.
+func (f *feed) follow(t Target) (started bool) {
+	f.mu.Lock()
+	f.hold, started = t.Hold, f.monitor == nil || f.paused != t.Paused
+	f.mu.Unlock()
+	if started {
+		f.stop()
+		f.start(t)
+	}
+	return started
+}
+
+func (f *feed) start(t Target) {
+	monitor := health.New(health.Options{Connect: f.connect, Report: f.reported})
+	f.mu.Lock()
+	f.monitor, f.paused, f.report = monitor, t.Paused, health.Report{Err: errConnecting}
+	f.moved.Broadcast()
+	f.mu.Unlock()
+	ctx, cancel := context.WithCancel(f.run.ctx)
+	var wg sync.WaitGroup
+	wg.Go(func() { monitor.Run(ctx) })
+	f.hangUp = func() { cancel(); wg.Wait() }
+}
+
+func (f *feed) stop() {
+	if f.hangUp != nil {
+		f.hangUp()
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.monitor, f.report = nil, health.Report{Err: errConnecting}
+	f.moved.Broadcast()
+}
+
+func (f *feed) retire() {
+	f.stop()
+	f.run.fetcher.Remove(f.id)
+	f.change(func(*targetqueue.Queue) { f.retired = true })
+}
+
+// doubt gives up what is known of the target's position.
+func (f *feed) doubt() {
+	f.change(func(*targetqueue.Queue) { f.checked, f.current = false, false })
 }
 
 // change runs a step of the queue and wakes whoever it may concern.
@@ -62,6 +126,7 @@ func (f *feed) changed() {
 
 func (f *feed) push(s span.Span) {
 	f.change(func(q *targetqueue.Queue) {
+		f.lull.see(s, q.Status().Stored.Index())
 		if q.Push(s); q.Status().State == targetqueue.Normal {
 			f.run.live.Store(s.To().Index())
 		}
@@ -94,6 +159,9 @@ func (f *feed) Missing(ctx context.Context) (missing targetqueue.Range, err erro
 
 // Push implements recovery.Queue.
 func (f *feed) Push(ctx context.Context, term uint64, s span.Span) (wanted bool, err error) {
+	if err := f.throttle(ctx, len(s.Bytes())); err != nil {
+		return false, err
+	}
 	f.change(func(q *targetqueue.Queue) { q.PushRecovered(term, s) })
 	err = f.await(ctx, f.recoverable, func() bool {
 		missing, ok := f.queue.Missing()
@@ -103,41 +171,53 @@ func (f *feed) Push(ctx context.Context, term uint64, s span.Span) (wanted bool,
 	return wanted && err == nil, err
 }
 
+// throttle waits until recovery may send so many bytes.
+func (f *feed) throttle(ctx context.Context, bytes int) (err error) {
+	f.change(func(*targetqueue.Queue) { f.throttled = true })
+	defer f.change(func(*targetqueue.Queue) { f.throttled = false })
+	for ; bytes > 0 && err == nil; bytes -= burstBytes {
+		err = f.run.bandwidth.WaitN(ctx, min(bytes, burstBytes))
+	}
+	return err
+}
+
 func (f *feed) stored() (pos span.Position, current bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return f.queue.Status().Stored, f.current
 }
 
-// reported takes the outcome of a try, and logs it if it is news.
+// reported takes the outcome of a try.
 func (f *feed) reported(report health.Report) {
 	f.mu.Lock()
+	if report.Err != nil {
+		f.tally.failed(report.Err, f.report.Err == nil || f.report.Try == 0)
+	}
 	f.report = report
 	f.moved.Broadcast()
-	level, news, details := slog.LevelInfo, "connected", []any{"target", f.Name, "index", f.queue.Status().Stored.Index()}
-	if report.Err != nil {
-		level, news, details = slog.LevelWarn, f.state(), []any{"target", f.Name, "error", report.Err}
-	}
-	repeated := news == f.logged
-	f.logged = news
 	f.mu.Unlock()
-	if !repeated {
-		f.run.opts.Logger.Log(f.run.ctx, level, "target "+news, details...)
-	}
+	f.logState()
 }
 
 // wait returns once the target has committed an index that the fetcher has dispatched.
 func (f *feed) wait(ctx context.Context, index uint64) error {
-	fresh := f.monitor.Nudge() // if the target has failed, the cause may be gone
-	if stored, _ := f.stored(); stored.Index() < index {
-		f.run.fetcher.Mark(f.place)
+	if stored, current := f.stored(); stored.Index() < index || !current {
+		f.run.fetcher.Mark(f.id)
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	monitor, fresh := f.monitor, uint64(0)
+	if monitor != nil {
+		fresh = monitor.Nudge() // if the target has failed, the cause may be gone
+	}
 	reached := func() bool { return f.current && f.queue.Status().Stored.Index() >= index }
 	halted := func() bool { return errors.Is(f.report.Err, health.ErrHalt) && f.report.Try >= fresh }
-	if err := f.moved.Wait(ctx, &f.mu, func() bool { return reached() || halted() }); err != nil || reached() {
+	replaced := func() bool { return f.monitor != monitor || f.retired }
+	switch err := f.moved.Wait(ctx, &f.mu, func() bool { return reached() || halted() || replaced() }); {
+	case err != nil || reached():
 		return err
+	case replaced():
+		return errChanged
 	}
-	return fmt.Errorf("target %s halted: %w", f.Name, f.report.Err)
+	return fmt.Errorf("target %s halted: %w", f.name, f.report.Err)
 }

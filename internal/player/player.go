@@ -9,8 +9,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"sync"
+
+	"golang.org/x/time/rate"
 
 	"github.com/logplayer/logplayer/internal/notify"
 	"github.com/logplayer/logplayer/internal/retry"
@@ -27,6 +28,8 @@ type Target struct {
 	Selector span.Selector
 	// Hold means that the log keeps what the target lacks, even if appends must wait.
 	Hold bool
+	// Paused means that it is probed, and sent nothing.
+	Paused bool
 }
 
 // Options configure a Player.
@@ -35,39 +38,41 @@ type Options struct {
 	// LogName, if set, is the name that the log must have.
 	LogName string
 	// Remote means that the log is in another process.
-	Remote  bool
-	Targets []Target
-	Logger  *slog.Logger
+	Remote bool
+	Logger *slog.Logger
+	// Found, if set, is told the position of each target that connects, before it is sent anything.
+	Found func(name string, pos span.Position) error
 	// Queue overrides the sizes of the queues. A Window that is set does not adapt.
 	Queue targetqueue.Options
 }
 
 // A Player delivers one log to its targets.
 type Player struct {
-	opts Options
+	opts      Options
+	bandwidth *rate.Limiter // of all recoveries
+
+	// acting is held by whoever starts or stops feeds. It is taken before mu.
+	acting sync.Mutex
 
 	mu      sync.Mutex
 	changed notify.Cond
-	run     *run  // nil while the log is out of reach
-	failure error // why it is
+	members []member // replaced and never changed, under both locks
+	run     *run     // nil while the log is out of reach; set under both locks
+	failure error    // why it is
 }
 
-// New returns a player that has not begun.
+// A member is a target, with what is remembered of it from run to run.
+type member struct {
+	Target
+	*tally
+}
+
+// New returns a player that has no targets and has not begun.
 func New(opts Options) *Player {
-	return &Player{opts: opts, failure: errConnecting}
+	return &Player{opts: opts, failure: errConnecting, bandwidth: rate.NewLimiter(rate.Inf, burstBytes)}
 }
 
 var errConnecting = errors.New("connecting")
-
-// SetHolds gives each target its hold on the log, or takes it away. A daemon with an embedded log
-// calls it before anything can be trimmed.
-func (p *Player) SetHolds(ctx context.Context) error {
-	var holds []txlog.Hold
-	for _, t := range p.opts.Targets {
-		holds = append(holds, txlog.Hold{Name: t.Name, Release: !t.Hold})
-	}
-	return p.opts.Log.SetHolds(ctx, holds)
-}
 
 // Run delivers until ctx ends.
 func (p *Player) Run(ctx context.Context) {
@@ -75,16 +80,15 @@ func (p *Player) Run(ctx context.Context) {
 	for {
 		r, err := p.start(ctx)
 		if err == nil {
-			p.set(r, nil)
 			if err = r.play(); r.worked() {
 				backoff = retry.Backoff{}
 			}
 		}
 		if ctx.Err() != nil {
-			p.set(nil, nil)
+			p.stop(nil)
 			return
 		}
-		p.set(nil, fmt.Errorf("cannot read the log: %w", err))
+		p.stop(fmt.Errorf("cannot read the log: %w", err))
 		if retry.Sleep(ctx, backoff.Next(), nil) != nil {
 			return
 		}
@@ -101,10 +105,25 @@ func (p *Player) start(ctx context.Context) (*run, error) {
 	if p.opts.LogName != "" && d.Name != p.opts.LogName {
 		return nil, fmt.Errorf("it is named %q, and log.name says %q", d.Name, p.opts.LogName)
 	}
-	if err := p.SetHolds(call); err != nil {
+	p.acting.Lock()
+	defer p.acting.Unlock()
+	if err := p.setHolds(ctx, p.members); err != nil {
 		return nil, err
 	}
-	return newRun(ctx, p.opts, d), nil
+	r := newRun(ctx, p, d)
+	r.serve(p.members)
+	p.set(r, nil)
+	return r, nil
+}
+
+// stop returns once every connection to a target has ended.
+func (p *Player) stop(failure error) {
+	p.acting.Lock()
+	defer p.acting.Unlock()
+	r := p.run
+	if p.set(nil, failure); r != nil {
+		r.serve(nil)
+	}
 }
 
 func (p *Player) set(r *run, failure error) {
@@ -120,33 +139,15 @@ func (p *Player) set(r *run, failure error) {
 	p.changed.Broadcast()
 }
 
-// ErrNoTarget means that no target has a name.
-var ErrNoTarget = errors.New("there is no target")
-
-// Target returns the place in the options of the target with that name.
-func (p *Player) Target(name string) (int, error) {
-	i := slices.IndexFunc(p.opts.Targets, func(t Target) bool { return t.Name == name })
-	if i < 0 {
-		return 0, fmt.Errorf("%w named %q. To list them: logplayer status", ErrNoTarget, name)
-	}
-	return i, nil
-}
-
 // Wait returns once the named targets, or all if none is named, have committed the index. It
 // fails if one of them is tried afresh and halts before it.
 func (p *Player) Wait(ctx context.Context, index uint64, names []string) error {
-	var places []int
-	for _, name := range names {
-		i, err := p.Target(name)
-		if err != nil {
-			return err
-		}
-		places = append(places, i)
-	}
-	for i := 0; len(names) == 0 && i < len(p.opts.Targets); i++ {
-		places = append(places, i)
-	}
 	for {
+		for _, name := range names {
+			if _, err := p.Target(name); err != nil {
+				return err
+			}
+		}
 		p.mu.Lock()
 		err := p.changed.Wait(ctx, &p.mu, func() bool { return p.run != nil && p.run.ctx.Err() == nil })
 		r := p.run
@@ -154,7 +155,7 @@ func (p *Player) Wait(ctx context.Context, index uint64, names []string) error {
 		if err != nil {
 			return err
 		}
-		if err := r.wait(ctx, index, places); !errors.Is(err, errRunEnded) {
+		if err := r.wait(ctx, index, names); !errors.Is(err, errChanged) {
 			return err
 		}
 	}

@@ -51,9 +51,10 @@ type rig struct {
 type shardRig struct {
 	memstore.Store
 	link
-	selector span.Selector
-	hold     bool
-	stop     func()
+	selector     span.Selector
+	hold, paused bool
+	remote       target.Store
+	stop         func()
 }
 
 // play runs a test on a rig that is up. The options run before it starts.
@@ -118,15 +119,21 @@ func (r *rig) startLog() {
 	})
 }
 
+func (r *rig) targets() (targets []player.Target) {
+	for i, s := range r.shards {
+		if s.remote == nil {
+			s.remote = target.Remote("shard:1", s.dialer())
+		}
+		targets = append(targets, player.Target{Name: fmt.Sprint("kv-", i), Store: s.remote, Selector: s.selector, Hold: s.hold, Paused: s.paused})
+	}
+	return targets
+}
+
 func (r *rig) startPlayer() (*player.Player, func()) {
 	conn := check.Must(rpc.Dial("log:1", r.logLink.dialer()))
 	opts := player.Options{Log: txlog.Remote(conn), Remote: true, Logger: slog.New(slog.DiscardHandler), Queue: r.queue}
-	for i, s := range r.shards {
-		opts.Targets = append(opts.Targets, player.Target{
-			Name: fmt.Sprint("kv-", i), Store: target.Remote("shard:1", s.dialer()), Selector: s.selector, Hold: s.hold,
-		})
-	}
 	p := player.New(opts)
+	check.OK(r.t, p.SetTargets(r.t.Context(), r.targets()))
 	return p, r.background(func(ctx context.Context) {
 		defer conn.Close()
 		p.Run(ctx)

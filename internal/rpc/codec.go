@@ -51,6 +51,9 @@ func (codec) Unmarshal(data mem.BufferSlice, v any) error {
 	return nil
 }
 
+// Unmarshal decodes a message as RecvMsg would.
+func Unmarshal(data mem.BufferSlice, v any) error { return codec{}.Unmarshal(data, v) }
+
 // A Stream is either end of a gRPC stream.
 type Stream interface {
 	SendMsg(any) error

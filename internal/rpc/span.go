@@ -43,6 +43,7 @@ const (
 	tagDeliverNumber = 1<<3 | wire.Varint
 	tagDeliverLog    = 2<<3 | wire.Bytes
 	tagDeliverSpan   = 3<<3 | wire.Bytes
+	tagDeliverMove   = 4<<3 | wire.Varint
 
 	// spanHead is room for all of a message but its log name and entries.
 	spanHead = 128
@@ -83,7 +84,7 @@ func spanFrame(head []byte, tag wire.Tag, s span.Span) frame {
 	return frame{appendPosition(appendPosition(head, tagFrom, s.From()), tagTo, s.To()), s.Bytes()}
 }
 
-func parseSpan(b []byte) (s span.Span, err error) {
+func parseSpan(b []byte, move bool) (s span.Span, err error) {
 	var from, to span.Position
 	var entries wire.Run
 	r := wire.Read(b)
@@ -100,7 +101,13 @@ func parseSpan(b []byte) (s span.Span, err error) {
 	if err := errors.Join(err, r.Err()); err != nil {
 		return span.Span{}, err
 	}
-	return span.Decode(from, to, entries.Bytes)
+	switch {
+	case !move:
+		return span.Decode(from, to, entries.Bytes)
+	case entries.Bytes != nil:
+		return span.Span{}, errors.New("a move has no entries")
+	}
+	return span.Move(from, to), nil
 }
 
 // SendRead sends a ReadResponse.
@@ -113,7 +120,7 @@ func ParseRead(message []byte) (span.Span, error) {
 	r := wire.Read(message)
 	for r.Next() {
 		if r.Tag == tagReadSpan {
-			return parseSpan(r.Bytes())
+			return parseSpan(r.Bytes(), false)
 		}
 	}
 	return span.Span{}, errors.Join(errors.New("the response has no span"), r.Err())
@@ -124,6 +131,7 @@ type Delivery struct {
 	Number uint64
 	Log    string
 	Span   span.Span
+	Move   bool
 }
 
 // SendDelivery sends a DeliverRequest.
@@ -132,21 +140,28 @@ func SendDelivery(stream Stream, d Delivery) error {
 	if d.Number == 0 {
 		return stream.SendMsg(frame{head})
 	}
+	if d.Move {
+		head = wire.AppendVarint(head, tagDeliverMove, 1)
+	}
 	return stream.SendMsg(spanFrame(wire.AppendVarint(head, tagDeliverNumber, d.Number), tagDeliverSpan, d.Span))
 }
 
 // ParseDelivery reads a DeliverRequest.
 func ParseDelivery(message []byte) (d Delivery, err error) {
+	var encoded []byte
 	r := wire.Read(message)
-	for err == nil && r.Next() {
+	for r.Next() {
 		switch r.Tag {
 		case tagDeliverNumber:
 			d.Number = r.Uint
 		case tagDeliverLog:
 			d.Log = string(r.Bytes())
 		case tagDeliverSpan:
-			d.Span, err = parseSpan(r.Bytes())
+			encoded = r.Bytes()
+		case tagDeliverMove:
+			d.Move = r.Uint != 0
 		}
 	}
+	d.Span, err = parseSpan(encoded, d.Move)
 	return d, errors.Join(err, r.Err())
 }

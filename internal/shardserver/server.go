@@ -79,6 +79,9 @@ func (s *server) GetPosition(ctx context.Context, request *pb.GetPositionRequest
 	if _, ok := s.store.(getter); ok {
 		response.Features = append(response.Features, pb.Feature_FEATURE_GET)
 	}
+	if _, ok := s.store.(apply.Emptier); ok {
+		response.Features = append(response.Features, pb.Feature_FEATURE_EMPTY)
+	}
 	return response, nil
 }
 
@@ -99,7 +102,9 @@ func (s *server) Deliver(call pb.Shard_DeliverServer) error {
 	})
 	for {
 		answer, err := session.Receive(ctx)
-		if end, ok := errors.AsType[streamEnd](err); ok {
+		if end, ok := errors.AsType[streamEnd](err); ok && end.move != nil {
+			return s.move(call, *end.move)
+		} else if ok {
 			return ignoreEOF(end.error)
 		} else if err != nil {
 			return failed(err)
@@ -115,11 +120,17 @@ func (s *server) Deliver(call pb.Shard_DeliverServer) error {
 }
 
 // A streamEnd tells an error of the stream from one of the store, which may be io.EOF too.
-type streamEnd struct{ error }
+type streamEnd struct {
+	error
+	move *rpc.Delivery // a move is the last request of its stream
+}
 
 func feed(ctx context.Context, call rpc.Stream, session *apply.Session, d rpc.Delivery) streamEnd {
 	log := d.Log
 	for {
+		if d.Move {
+			return streamEnd{io.EOF, &d}
+		}
 		var err error
 		if d.Number != 0 {
 			err = session.Send(ctx, d.Number, d.Span)
@@ -131,7 +142,7 @@ func feed(ctx context.Context, call rpc.Stream, session *apply.Session, d rpc.De
 			err = invalid(fmt.Errorf("the stream is for log %q, not %q", log, d.Log))
 		}
 		if err != nil {
-			return streamEnd{err}
+			return streamEnd{error: err}
 		}
 	}
 }

@@ -7,11 +7,12 @@ import (
 	"github.com/logplayer/logplayer/internal/shardserver"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 	"github.com/logplayer/logplayer/shard"
+	"github.com/logplayer/logplayer/span"
 )
 
 // Local returns a store that runs inside this process.
 func Local(store shard.Store, closeStore func() error) Store {
-	return local{localConn{store, apply.New(store)}, closeStore}
+	return &local{localConn{store, apply.New(store)}, closeStore}
 }
 
 type local struct {
@@ -19,8 +20,8 @@ type local struct {
 	closeStore func() error
 }
 
-func (l local) Connect() (Conn, error) { return l.conn, nil }
-func (l local) Close() error           { return l.closeStore() }
+func (l *local) Connect() (Conn, error) { return l.conn, nil }
+func (l *local) Close() error           { return l.closeStore() }
 
 type localConn struct {
 	shard.Store
@@ -33,6 +34,19 @@ func (c localConn) Deliver(_ context.Context, log string) (Stream, error) {
 
 func (c localConn) Snapshot(ctx context.Context, send func(*pb.SnapshotResponse) error) error {
 	return shardserver.Snapshot(ctx, c.Store, send)
+}
+
+func (c localConn) Move(ctx context.Context, log string, move span.Span) error {
+	return c.applier.Move(ctx, log, move)
+}
+
+func (c localConn) Empty(ctx context.Context, log string, move span.Span) error {
+	return c.applier.Empty(ctx, log, move)
+}
+
+func (c localConn) CanEmpty(context.Context, string) (bool, error) {
+	_, ok := c.Store.(shard.Emptier)
+	return ok, nil
 }
 
 func (localConn) Close() error { return nil }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 
 	"google.golang.org/grpc"
 
@@ -15,14 +16,14 @@ import (
 
 // Remote returns the shard at an address. Each connection is a gRPC channel of its own, so
 // gRPC's backoff never adds to the player's, and a half-open socket is never used again.
-func Remote(addr string, options ...grpc.DialOption) Store { return remote{addr, options} }
+func Remote(addr string, options ...grpc.DialOption) Store { return &remote{addr, options} }
 
 type remote struct {
 	addr    string
 	options []grpc.DialOption
 }
 
-func (r remote) Connect() (Conn, error) {
+func (r *remote) Connect() (Conn, error) {
 	conn, err := rpc.Dial(r.addr, r.options...)
 	if err != nil {
 		return nil, err
@@ -30,7 +31,7 @@ func (r remote) Connect() (Conn, error) {
 	return remoteConn{conn, pb.NewShardClient(conn)}, nil
 }
 
-func (remote) Close() error { return nil }
+func (*remote) Close() error { return nil }
 
 type remoteConn struct {
 	io.Closer
@@ -59,6 +60,42 @@ func (c remoteConn) Snapshot(ctx context.Context, send func(*pb.SnapshotResponse
 		return rpc.Plain(err)
 	}
 	return rpc.Each(call, send)
+}
+
+func (c remoteConn) Move(ctx context.Context, log string, move span.Span) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	call, err := c.client.Deliver(ctx)
+	if err != nil {
+		return rpc.Plain(err)
+	}
+	for _, d := range []rpc.Delivery{{Log: log}, {Number: 1, Log: log, Span: move, Move: true}} {
+		_ = rpc.SendDelivery(call, d) // a failed send ends the stream, and Recv tells why
+	}
+	for {
+		switch response, err := call.Recv(); {
+		case err != nil:
+			return rpc.Plain(err)
+		case response.GetNumber() == 0: // it asks for a marker
+		case response.GetMoveRefused() || rpc.ToPosition(response.GetPosition()) != move.To():
+			return apply.ErrMoved
+		default:
+			return nil
+		}
+	}
+}
+
+func (c remoteConn) Empty(ctx context.Context, log string, move span.Span) error {
+	response, err := c.client.Empty(ctx, &pb.EmptyRequest{LogName: log, From: rpc.FromPosition(move.From()), To: rpc.FromPosition(move.To())})
+	if response.GetRefused() {
+		return apply.ErrMoved
+	}
+	return rpc.Plain(err)
+}
+
+func (c remoteConn) CanEmpty(ctx context.Context, log string) (bool, error) {
+	response, err := c.client.GetPosition(ctx, &pb.GetPositionRequest{LogName: log})
+	return slices.Contains(response.GetFeatures(), pb.Feature_FEATURE_EMPTY), rpc.Plain(err)
 }
 
 type remoteStream struct {

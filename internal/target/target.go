@@ -16,7 +16,7 @@ import (
 	"github.com/logplayer/logplayer/span"
 )
 
-// A Store is a target's store, near or far.
+// A Store is a target's store, near or far. Stores compare with ==.
 type Store interface {
 	// Connect returns a connection that shares nothing with earlier ones.
 	Connect() (Conn, error)
@@ -29,6 +29,12 @@ type Conn interface {
 	// Deliver opens a stream that lasts until ctx ends, and must be closed.
 	Deliver(ctx context.Context, log string) (Stream, error)
 	Snapshot(ctx context.Context, send func(*pb.SnapshotResponse) error) error
+	// Move and Empty return apply.ErrMoved if the store was elsewhere. After any other error, the
+	// outcome is unknown.
+	Move(ctx context.Context, log string, move span.Span) error
+	Empty(ctx context.Context, log string, move span.Span) error
+	// CanEmpty tells whether the store offers Empty.
+	CanEmpty(ctx context.Context, log string) (bool, error)
 	Close() error
 }
 

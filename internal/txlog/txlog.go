@@ -54,24 +54,22 @@ func (d Description) Check(pos span.Position, selector uint64) error {
 	switch {
 	case !pos.IsEmpty() && pos.LogID() != d.End.LogID():
 		return fmt.Errorf("it was fed by another log named %q (id %x; this one is %x). "+
-			"If the log was deleted and made again, bring back the old one, or %w", d.Name, pos.LogID(), d.End.LogID(), errStartOver)
+			"If the log was deleted and made again, bring back the old one", d.Name, pos.LogID(), d.End.LogID())
 	case !pos.IsEmpty() && pos.Selector() != selector:
-		return fmt.Errorf("it was fed with other tables or another partition than it has now. "+
-			"Put them back as they were, or %w", errStartOver)
+		return errors.New("it was fed with other tables or another partition than it has now. If that is a mistake, put them back")
 	case index > d.End.Index():
 		return fmt.Errorf("it is at index %d, past the log's end at %d. "+
-			"If the log was restored from a backup, restore a later one, or %w", index, d.End.Index(), errStartOver)
+			"If the log was restored from a backup, restore a later one", index, d.End.Index())
 	case index == 0 && d.Base.Index() > 0:
-		return fmt.Errorf("it is empty, but the log now starts at %d. "+
-			"Start it from a copy of a store that has the same tables and partition", d.Base.Index()+1)
+		return fmt.Errorf("it is empty, but %w %d", ErrTrimmed, d.Base.Index()+1)
 	case index < d.Base.Index():
-		return fmt.Errorf("it is at index %d, but the log now starts at %d. "+
-			"Restore its store from a copy that has reached index %d", index, d.Base.Index()+1, d.Base.Index())
+		return fmt.Errorf("it is at index %d, but %w %d", index, ErrTrimmed, d.Base.Index()+1)
 	case pos.Timeline() != d.At.Timeline():
 		return fmt.Errorf("its entry %d is not the one that the log has now, but from another timeline. "+
-			"If the log was restored from a backup, bring back the log that fed it, or %w", index, errStartOver)
+			"If the log was restored from a backup, bring back the log that fed it", index)
 	}
 	return nil
 }
 
-var errStartOver = errors.New("give the target an empty store (for the reference shard: logplayer shard --data NEW_FOLDER)")
+// ErrTrimmed is the cause of a failed Check when the log no longer has what the store lacks.
+var ErrTrimmed = errors.New("the log now starts at")

@@ -16,6 +16,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/logplayer/logplayer/internal/kv"
 	"github.com/logplayer/logplayer/internal/rpc"
@@ -30,6 +31,8 @@ type Options struct {
 	Selector span.Selector
 	// Snapshot streams the target's state.
 	Snapshot func(take func(*pb.SnapshotResponse) error) error
+	// Audit returns the target's audit records, oldest first.
+	Audit func() ([]*pb.AuditRecord, error)
 	// Differs is called for each key that is wrong.
 	Differs func(table string, key []byte, problem string)
 	// Progress is told how many entries have been replayed, of how many.
@@ -40,7 +43,10 @@ type Options struct {
 type Result struct {
 	// The entries after Base, up to Index, were replayed.
 	Base, Index uint64
-	// Unchecked keys are those whose right value depends on entries that are trimmed.
+	Start       Start
+	// Moves counts the operators' moves that the replay followed.
+	Moves int
+	// Unchecked keys are those whose right value depends on what the store held at Base.
 	Equal, Different, Unchecked int
 }
 
@@ -68,11 +74,22 @@ func Run(ctx context.Context, opts Options) (result Result, err error) {
 		return Result{}, err
 	}
 	defer func() { err = errors.Join(err, c.spill.close()) }()
+	before, err := c.Audit()
+	if err != nil {
+		return Result{}, err
+	}
 	positions, err := c.takeSnapshot()
 	if err != nil {
 		return Result{}, err
 	}
-	if err := c.replay(ctx, positions); err != nil {
+	moves, err := c.Audit()
+	if err != nil {
+		return Result{}, err
+	}
+	if !slices.EqualFunc(before, moves, func(a, b *pb.AuditRecord) bool { return proto.Equal(a, b) }) {
+		return Result{}, errors.New("an operator acted on it during its snapshot. Try again")
+	}
+	if err := c.replay(ctx, positions, moves); err != nil {
 		return Result{}, err
 	}
 	for share := range c.spill.shares() {
@@ -96,7 +113,7 @@ func (c *comparison) takeSnapshot() (map[string]*pb.Position, error) {
 	})
 }
 
-func (c *comparison) replay(ctx context.Context, positions map[string]*pb.Position) error {
+func (c *comparison) replay(ctx context.Context, positions map[string]*pb.Position, moves []*pb.AuditRecord) error {
 	log, err := c.Log.Describe(ctx, 0)
 	if err != nil {
 		return err
@@ -111,29 +128,40 @@ func (c *comparison) replay(ctx context.Context, positions map[string]*pb.Positi
 			return err
 		}
 		// If trimming overtakes the replay, what was replayed before the hole proves nothing.
-		c.Base, c.void, c.truncated = log.Base.Index(), c.count, map[string]uint64{}
-		if pos.LogID() == log.Base.LogID() && c.Index < c.Base {
+		c.void, c.truncated = c.count, map[string]uint64{}
+		if pos.LogID() == log.Base.LogID() && c.Index < log.Base.Index() {
 			return fmt.Errorf("its snapshot is at index %d and the log now starts at %d, so nothing can be checked. "+
-				"If status shows it as live, try again", c.Index, c.Base+1)
+				"If status shows it as live, try again", c.Index, log.Base.Index()+1)
 		}
 		if err := log.Check(pos, c.Selector.Fingerprint()); err != nil {
 			return err
 		}
-		if err := c.replayFromBase(ctx, log); status.Code(err) != codes.OutOfRange {
+		path, err := c.trace(ctx, log.Base, moves)
+		for i := 0; err == nil && i < len(path); i++ {
+			err = c.replayStretch(ctx, path[i])
+		}
+		if status.Code(err) != codes.OutOfRange {
 			return err
 		}
 	}
 }
 
-func (c *comparison) replayFromBase(ctx context.Context, log txlog.Description) error {
-	for s, err := range c.Log.Read(ctx, log.Base, c.Index, []span.Selector{c.Selector}) {
+func (c *comparison) replayStretch(ctx context.Context, st stretch) error {
+	log, err := c.Log.Describe(ctx, st.after)
+	if err != nil || st.after == st.to {
+		return err
+	}
+	if log.At.IsEmpty() {
+		return status.Error(codes.OutOfRange, "the log was trimmed meanwhile")
+	}
+	for s, err := range c.Log.Read(ctx, log.At, st.to, []span.Selector{c.Selector}) {
 		if err == nil {
 			err = c.replaySpan(log.Name, s)
 		}
 		if err != nil {
 			return err
 		}
-		c.Progress(s.To().Index()-c.Base, c.Index-c.Base)
+		c.Progress(s.To().Index()-st.after, st.to-st.after)
 	}
 	return nil
 }
@@ -183,7 +211,7 @@ func (c *comparison) compare(share func(func(record)) error) error {
 		}
 		n := name{r.table, string(r.key)}
 		if states[n] == nil {
-			states[n] = &state{known: c.Base == 0 || wasTruncated}
+			states[n] = &state{known: c.Start == Empty || wasTruncated}
 		}
 		states[n].take(r)
 	})

@@ -43,6 +43,10 @@ func (l madeLog) Read(_ context.Context, after span.Position, to uint64, _ []spa
 }
 
 func run(t *testing.T, log txlog.Log, positions map[string]*pb.Position, records ...string) (verify.Result, []string, error) {
+	return runMoved(t, log, positions, nil, records...)
+}
+
+func runMoved(t *testing.T, log txlog.Log, positions map[string]*pb.Position, moves []*pb.AuditRecord, records ...string) (verify.Result, []string, error) {
 	part := &pb.SnapshotResponse{Positions: positions}
 	for _, r := range records {
 		f := strings.SplitN(r, " ", 3)
@@ -50,7 +54,7 @@ func run(t *testing.T, log txlog.Log, positions map[string]*pb.Position, records
 	}
 	var found []string
 	result, err := verify.Run(t.Context(), verify.Options{
-		Log: log, Progress: func(_, _ uint64) {},
+		Log: log, Progress: func(_, _ uint64) {}, Audit: func() ([]*pb.AuditRecord, error) { return moves, nil },
 		Snapshot: func(take func(*pb.SnapshotResponse) error) error { return take(part) },
 		Differs: func(table string, key []byte, problem string) {
 			found = append(found, fmt.Sprintf("%s %s %s", table, key, problem))
@@ -116,7 +120,7 @@ func TestKeysAreNotAllInMemoryAtOnce(t *testing.T) {
 	var peak uint64
 	calls := 0
 	result, err := verify.Run(t.Context(), verify.Options{
-		Log: log, Progress: func(_, _ uint64) {},
+		Log: log, Progress: func(_, _ uint64) {}, Audit: func() ([]*pb.AuditRecord, error) { return nil, nil },
 		Snapshot: func(take func(*pb.SnapshotResponse) error) error {
 			return take(&pb.SnapshotResponse{Positions: at(entries)})
 		},

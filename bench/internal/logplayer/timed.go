@@ -50,13 +50,14 @@ func (d *TimedDaemon) Serve(ctx context.Context, listen string) error {
 	if err != nil {
 		return err
 	}
+	var targets []player.Target
 	opts := player.Options{Log: timedLog{service, b}, Logger: slog.Default(), Queue: targetqueue.Options{Window: d.Window}}
 	for i, addr := range d.Shards {
 		selector, err := span.NewSelector(nil, uint32(i), uint32(len(d.Shards)))
 		if err != nil {
 			return err
 		}
-		opts.Targets = append(opts.Targets, player.Target{Name: addr, Store: target.Remote(addr), Selector: selector, Hold: true})
+		targets = append(targets, player.Target{Name: addr, Store: target.Remote(addr), Selector: selector, Hold: true})
 	}
 	server := rpc.NewServer(rpc.MaxRequest)
 	pb.RegisterLogServer(server, logservice.NewServer(service))
@@ -66,7 +67,11 @@ func (d *TimedDaemon) Serve(ctx context.Context, listen string) error {
 	}
 	// Both last as long as the process.
 	go service.Run(ctx)
-	go player.New(opts).Run(ctx)
+	p := player.New(opts)
+	if err := p.SetTargets(ctx, targets); err != nil {
+		return err
+	}
+	go p.Run(ctx)
 	return rpc.Serve(ctx, server, listeners[0])
 }
 

@@ -15,6 +15,7 @@ import (
 
 // A Daemon keeps its port and its folder through restarts.
 type Daemon struct {
+	// Config is what a restart or a reload takes.
 	Config config.Config
 	// Stop returns once the daemon has closed its files. The end of the test calls it too.
 	Stop func()
@@ -37,11 +38,17 @@ func (d *Daemon) Restart(t testing.TB) {
 	var wg sync.WaitGroup
 	d.Stop = func() { cancel(); wg.Wait() }
 	t.Cleanup(d.Stop)
-	opened, err := daemon.Open(ctx, d.Config, slog.New(slog.DiscardHandler))
+	listen := d.Config.Listen
+	load := func() (config.Config, error) {
+		c := d.Config
+		c.Listen = listen
+		return c, nil
+	}
+	opened, err := daemon.Open(ctx, load, slog.New(slog.DiscardHandler))
 	check.OK(t, err)
 	d.Config.Listen = opened.Addr()
 	wg.Go(func() {
-		if err := opened.Run(ctx); err != nil {
+		if err := opened.Run(ctx, nil); err != nil {
 			t.Error(err)
 		}
 	})

@@ -8,12 +8,11 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"os"
 	"sync"
-	"syscall"
 
 	"go.etcd.io/bbolt"
 
+	"github.com/logplayer/logplayer/internal/boltfile"
 	"github.com/logplayer/logplayer/internal/disk"
 	"github.com/logplayer/logplayer/shard"
 	"github.com/logplayer/logplayer/span"
@@ -21,7 +20,6 @@ import (
 
 const (
 	fileName = "shard.db"
-	format   = "1"
 
 	// Growing the memory map waits for every reader, so a slow dump would stop deliveries. Mapping
 	// this much from the start costs only address space.
@@ -29,10 +27,10 @@ const (
 )
 
 var (
-	metaBucket      = []byte("meta")
-	formatKey       = []byte("format")
 	positionsBucket = []byte("positions")
 	tablesBucket    = []byte("tables")
+
+	layout = boltfile.Layout{Format: "1", Buckets: [][]byte{positionsBucket, tablesBucket}}
 )
 
 // keyPrefix starts each stored key, because bbolt takes no empty one.
@@ -40,7 +38,7 @@ const keyPrefix = "k"
 
 func storedKey(key []byte) []byte { return append([]byte(keyPrefix), key...) }
 
-// A Store is a shard.Store, a shard.Snapshotter and a shard.Getter.
+// A Store is a shard.Store, a shard.Snapshotter, a shard.Getter and a shard.Emptier.
 type Store struct {
 	folder disk.Folder
 	db     *bbolt.DB
@@ -60,64 +58,11 @@ func Open(dir string) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	db, err := openFile(folder)
+	db, err := layout.Open(folder.Path(fileName), bbolt.Options{InitialMmapSize: mapBytes, FreelistType: bbolt.FreelistMapType})
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot open %s: %w", folder.Path(fileName), err), folder.Close())
 	}
 	return &Store{folder: folder, db: db}, nil
-}
-
-func openFile(folder disk.Folder) (*bbolt.DB, error) {
-	path := folder.Path(fileName)
-	if err := checkSize(path); err != nil {
-		return nil, err
-	}
-	db, err := bbolt.Open(path, 0o600, &bbolt.Options{InitialMmapSize: mapBytes, FreelistType: bbolt.FreelistMapType})
-	if errors.Is(err, syscall.ENOMEM) { // the process's address space is limited
-		db, err = bbolt.Open(path, 0o600, &bbolt.Options{FreelistType: bbolt.FreelistMapType})
-	}
-	if err != nil {
-		return nil, err
-	}
-	// Committing also makes durable whatever a killed process wrote and did not sync.
-	if err := errors.Join(db.Update(prepare), folder.Sync()); err != nil {
-		return nil, errors.Join(err, db.Close())
-	}
-	return db, nil
-}
-
-// checkSize refuses a file that is cut short, on which bbolt would die of SIGBUS.
-func checkSize(path string) error {
-	info, err := os.Stat(path)
-	if err != nil || info.Size() == 0 {
-		return nil // bbolt makes the file, or says why it cannot
-	}
-	db, err := bbolt.Open(path, 0o600, &bbolt.Options{ReadOnly: true})
-	if err != nil {
-		return err
-	}
-	defer db.Close()
-	return db.View(func(tx *bbolt.Tx) error {
-		if tx.Size() > info.Size() {
-			return fmt.Errorf("it is cut short: it has %d of at least %d bytes. Restore it from a copy, or start with an empty folder", info.Size(), tx.Size())
-		}
-		return nil
-	})
-}
-
-func prepare(tx *bbolt.Tx) error {
-	if meta := tx.Bucket(metaBucket); meta != nil {
-		if found := meta.Get(formatKey); string(found) != format {
-			return fmt.Errorf("it has format %q, and this release reads format %s. Use the release that wrote it", found, format)
-		}
-		return nil
-	}
-	for _, name := range [][]byte{metaBucket, positionsBucket, tablesBucket} {
-		if _, err := tx.CreateBucket(name); err != nil {
-			return err
-		}
-	}
-	return tx.Bucket(metaBucket).Put(formatKey, []byte(format))
 }
 
 // Close closes the store and unlocks its folder.
@@ -129,7 +74,7 @@ func (s *Store) Position(_ context.Context, log string) (pos span.Position, err 
 	defer s.mu.Unlock()
 	if s.failure != nil {
 		// Whichever state readers now see, a commit on top of it makes that one durable.
-		if s.failure = s.db.Update(prepare); s.failure != nil {
+		if s.failure = s.db.Update(layout.Prepare); s.failure != nil {
 			return span.Position{}, s.failure
 		}
 	}
@@ -142,23 +87,42 @@ func (s *Store) Position(_ context.Context, log string) (pos span.Position, err 
 
 // Apply implements shard.Store.
 func (s *Store) Apply(_ context.Context, log string, sp span.Span) error {
+	return s.commit(log, sp, func(tx *bbolt.Tx) error { return applySpan(tx.Bucket(tablesBucket), log, sp) })
+}
+
+// Empty implements shard.Emptier.
+func (s *Store) Empty(_ context.Context, log string, move span.Span) error {
+	return s.commit(log, move, func(tx *bbolt.Tx) error {
+		for _, name := range layout.Buckets {
+			if err := tx.DeleteBucket(name); err != nil {
+				return err
+			}
+			if _, err := tx.CreateBucket(name); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// commit compares and sets the position around the effects of a span.
+func (s *Store) commit(log string, sp span.Span, effects func(*bbolt.Tx) error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	committing := false
 	err := s.db.Update(func(tx *bbolt.Tx) error {
-		positions := tx.Bucket(positionsBucket)
-		pos, err := span.ParsePosition(positions.Get([]byte(log)))
+		pos, err := span.ParsePosition(tx.Bucket(positionsBucket).Get([]byte(log)))
 		if err != nil {
 			return err
 		}
 		if pos != sp.From() {
 			return shard.ErrMoved
 		}
-		if err := applySpan(tx.Bucket(tablesBucket), log, sp); err != nil {
+		if err := effects(tx); err != nil {
 			return err
 		}
 		committing = true
-		return positions.Put([]byte(log), sp.To().Bytes())
+		return tx.Bucket(positionsBucket).Put([]byte(log), sp.To().Bytes())
 	})
 	if committing {
 		s.failure = err

@@ -180,8 +180,9 @@ type DeliverRequest struct {
 	// The same throughout a stream. A stream's first request has this field alone.
 	LogName string `protobuf:"bytes,2,opt,name=log_name,json=logName,proto3" json:"log_name,omitempty"`
 	Span    *Span  `protobuf:"bytes,3,opt,name=span,proto3" json:"span,omitempty"`
-	// The span is an operator's move: it has no entries, and `to` may be any position. A shard that
-	// applies every span whose `from` equals its position need not look at this.
+	// The span is an operator's move: it has no entries, and `to` may be any position. It is the last
+	// request of its stream. A shard that applies every span whose `from` equals its position need
+	// not look at this.
 	Move          bool `protobuf:"varint,4,opt,name=move,proto3" json:"move,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

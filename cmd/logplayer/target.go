@@ -1,0 +1,74 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc"
+
+	"github.com/logplayer/logplayer/internal/rpc"
+	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
+)
+
+func targetCommand() *cobra.Command {
+	skip := actCommand(pb.Action_ACTION_SKIP, "skip NAME INDEX --reason TEXT", "Pass the entry that a target is halted on",
+		"The target's store never gets its part of that entry. The audit record keeps it.")
+	required(skip, "reason")
+	return group("target", "Pause, move or rebuild a target",
+		actCommand(pb.Action_ACTION_PAUSE, "pause NAME", "Send a target nothing more until it is resumed",
+			"The pause outlasts a restart. The target keeps its hold, so the log fills meanwhile."),
+		actCommand(pb.Action_ACTION_RESUME, "resume NAME", "End a pause, and give a forgotten target its hold again", ""),
+		skip,
+		actCommand(pb.Action_ACTION_SEEK, "seek NAME INDEX|latest", "Move a target, so that it goes on after an index",
+			"Its data stays as it is. It takes on its present tables and partition, whatever it was fed with."),
+		actCommand(pb.Action_ACTION_RESEED, "reseed NAME", "Empty a target and rebuild it from the log",
+			"The log must still have its first entry."),
+		actCommand(pb.Action_ACTION_FORGET, "forget NAME", "Let go of a hold, so that the log can be trimmed past it",
+			"The hold may be that of a target, of a former target or of a reader."),
+		auditCommand())
+}
+
+func producerCommand() *cobra.Command {
+	return group("producer", "Forget a producer", actCommand(pb.Action_ACTION_FORGET_PRODUCER, "forget NAME",
+		"Drop a producer's number and checkpoint", "Its entries stay. A producer that takes the name again starts over."))
+}
+
+// actCommand returns the command for one action. Those that lose data only say so, without --yes.
+func actCommand(action pb.Action, use, short, more string) *cobra.Command {
+	request := pb.ActRequest{Action: action}
+	cmd := &cobra.Command{Use: use, Short: short, Long: short + ". " + more, Args: cobra.ExactArgs(1)}
+	if action == pb.Action_ACTION_SKIP || action == pb.Action_ACTION_SEEK {
+		cmd.Args = cobra.ExactArgs(2)
+	}
+	daemon := daemonFlag(cmd)
+	cmd.Flags().StringVar(&request.Reason, "reason", "", "a `TEXT` for the audit record")
+	if action != pb.Action_ACTION_PAUSE && action != pb.Action_ACTION_RESUME {
+		cmd.Flags().BoolVar(&request.Confirmed, "yes", false, "accept the loss; without it, nothing is changed")
+	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		request.Name = args[0]
+		if len(args) > 1 && (args[1] != "latest" || action != pb.Action_ACTION_SEEK) {
+			index, err := strconv.ParseUint(args[1], 10, 64)
+			if err != nil {
+				return usagef("%q is not an index", args[1])
+			}
+			request.Index = &index
+		}
+		return daemon.withConn(func(conn *grpc.ClientConn) error {
+			response, err := pb.NewAdminClient(conn).Act(cmd.Context(), &request)
+			switch {
+			case err != nil:
+				return rpc.Unreachable("daemon", daemon.hostPort, err)
+			case !response.GetDone():
+				fmt.Fprintln(os.Stderr, "If you go ahead,", printable(response.GetDescription()))
+				return errors.New("nothing was changed. To go ahead, add --yes")
+			}
+			fmt.Fprintln(os.Stderr, printable(response.GetDescription()))
+			return nil
+		})
+	}
+	return cmd
+}

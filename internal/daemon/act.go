@@ -1,0 +1,178 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/logplayer/logplayer/internal/limit"
+	"github.com/logplayer/logplayer/internal/opstate"
+	"github.com/logplayer/logplayer/internal/secure"
+	"github.com/logplayer/logplayer/internal/txlog"
+	"github.com/logplayer/logplayer/internal/words"
+	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
+)
+
+const (
+	maxReason = 1000
+	// actTimeout keeps a hung store from holding up every other action.
+	actTimeout = time.Minute
+)
+
+func checkRequest(r *pb.ActRequest) error {
+	switch _, known := pb.Action_name[int32(r.GetAction())]; {
+	case !known || r.GetAction() == pb.Action_ACTION_UNSPECIFIED:
+		return fmt.Errorf("action %d is not known to this version of LogPlayer", r.GetAction())
+	case len(r.GetReason()) > maxReason:
+		return fmt.Errorf("the reason has %d bytes, over the limit of %d", len(r.GetReason()), maxReason)
+	case r.GetAction() == pb.Action_ACTION_SKIP && (r.Index == nil || strings.TrimSpace(r.GetReason()) == ""):
+		return errors.New("a skip needs an index and a reason")
+	}
+	return limit.CheckName("target or producer", r.GetName())
+}
+
+// An action is one operator's request, while it has its turn.
+type action struct {
+	*Daemon
+	*pb.ActRequest
+	caller string
+}
+
+func (d *Daemon) act(ctx context.Context, request *pb.ActRequest) (*pb.ActResponse, error) {
+	d.acting.Lock()
+	defer d.acting.Unlock()
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx) // whoever asked has given up
+	}
+	ctx, cancel := context.WithTimeout(ctx, actTimeout)
+	defer cancel()
+	a := action{d, request, secure.CallerOf(ctx).Name}
+	switch request.GetAction() {
+	case pb.Action_ACTION_PAUSE:
+		return a.pause(ctx)
+	case pb.Action_ACTION_RESUME:
+		return a.resume(ctx)
+	case pb.Action_ACTION_FORGET:
+		return a.forget(ctx)
+	case pb.Action_ACTION_FORGET_PRODUCER:
+		return a.forgetProducer()
+	}
+	return a.move(ctx)
+}
+
+func described(done bool, format string, args ...any) *pb.ActResponse {
+	return &pb.ActResponse{Description: fmt.Sprintf(format, args...), Done: done}
+}
+
+func (a action) standing() opstate.Standing { return a.state.Standing(a.GetName()) }
+
+// record completes a record with the request, and stores it.
+func (a action) record(r *pb.AuditRecord, standing opstate.Standing) error {
+	r.Action, r.Name, r.Reason, r.Caller = a.GetAction(), a.GetName(), a.GetReason(), a.caller
+	err := a.state.Record(r, standing)
+	if err == nil {
+		a.logger.Info("operator action", "action", words.Action(r.GetAction()), "name", r.GetName(),
+			"caller", r.GetCaller(), "reason", r.GetReason(), "record", r.GetNumber())
+	}
+	return err
+}
+
+// decide stores a new standing and plays by it.
+func (a action) decide(ctx context.Context, standing opstate.Standing) error {
+	if err := a.record(&pb.AuditRecord{Outcome: pb.Outcome_OUTCOME_DONE}, standing); err != nil {
+		return err
+	}
+	return a.replay(ctx)
+}
+
+func (a action) replay(ctx context.Context) error {
+	if err := a.play(ctx, a.setup.Load()); err != nil {
+		return fmt.Errorf("it is on record, but takes effect only at the next reload or restart: %w", err)
+	}
+	return nil
+}
+
+func (a action) pause(ctx context.Context) (*pb.ActResponse, error) {
+	t, err := a.player.Target(a.GetName())
+	switch {
+	case err != nil:
+		return nil, err
+	case t.Paused:
+		return described(true, "target %s is paused already", t.Name), nil
+	}
+	return described(true, "target %s is paused, through restarts too. To go on: logplayer target resume %s", t.Name, words.Arg(t.Name)),
+		a.decide(ctx, a.standing()|opstate.Paused)
+}
+
+func (a action) resume(ctx context.Context) (*pb.ActResponse, error) {
+	t, err := a.player.Target(a.GetName())
+	switch {
+	case err != nil:
+		return nil, err
+	case a.standing() == 0:
+		return described(true, "target %s is neither paused nor forgotten", t.Name), a.replay(ctx)
+	case a.standing()&opstate.Forgotten != 0:
+		return described(true, "target %s is resumed, and has its hold again", t.Name), a.decide(ctx, 0)
+	}
+	return described(true, "target %s is resumed", t.Name), a.decide(ctx, 0)
+}
+
+func (a action) forget(ctx context.Context) (*pb.ActResponse, error) {
+	name, consequence := a.GetName(), "Whoever used it loses the entries that it has not read"
+	t, err := a.player.Target(name)
+	isTarget := err == nil
+	if isTarget {
+		consequence = "The target halts if they include some that it lacks. To give it a hold again: logplayer target resume " + words.Arg(name)
+	}
+	effect := "the log may trim the entries that it kept"
+	if a.embedded != nil {
+		index, held := a.embedded.Holds()[name]
+		if !held {
+			return nil, fmt.Errorf("the log has no hold named %q. To list them: logplayer status", name)
+		}
+		effect = fmt.Sprintf("the log may trim the entries after %d", index)
+	} else if !t.Hold {
+		return nil, fmt.Errorf("no target of this player has a hold named %q. Ask the daemon that keeps the log", name)
+	}
+	response := described(a.GetConfirmed(), "without the hold %s, %s. %s", name, effect, consequence)
+	switch {
+	case !a.GetConfirmed():
+		return response, nil
+	case isTarget:
+		return response, a.decide(ctx, a.standing()|opstate.Forgotten)
+	}
+	return response, a.carryOut(0, func() error { return a.log.SetHolds(ctx, []txlog.Hold{{Name: name, Release: true}}) })
+}
+
+func (a action) forgetProducer() (*pb.ActResponse, error) {
+	name := a.GetName()
+	if a.embedded == nil {
+		return nil, errors.New("producers belong to the daemon that keeps the log. Ask that one")
+	}
+	for _, p := range a.embedded.Producers() {
+		switch response := described(a.GetConfirmed(), "without its number and checkpoint, producer %s starts over, and may append again what it has appended", name); {
+		case p.Name != name:
+		case p.Connected:
+			return nil, fmt.Errorf("producer %q is connected. Stop it first", name)
+		case !a.GetConfirmed():
+			return response, nil
+		default:
+			return response, a.carryOut(a.standing(), func() error { return a.embedded.ForgetProducer(name) })
+		}
+	}
+	return nil, fmt.Errorf("the log knows no producer named %q. To list them: logplayer status", name)
+}
+
+// carryOut does something to the log, with a record before it and its outcome after.
+func (a action) carryOut(standing opstate.Standing, do func() error) error {
+	var record pb.AuditRecord
+	if err := a.record(&record, standing); err != nil {
+		return err
+	}
+	if err := do(); err != nil {
+		return err
+	}
+	return a.state.Settle(record.GetNumber(), pb.Outcome_OUTCOME_DONE)
+}

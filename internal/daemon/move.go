@@ -1,0 +1,71 @@
+package daemon
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/logplayer/logplayer/internal/move"
+	"github.com/logplayer/logplayer/internal/opstate"
+	"github.com/logplayer/logplayer/internal/player"
+	"github.com/logplayer/logplayer/internal/words"
+	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
+)
+
+// planTimeout is how long a store has to tell where it is.
+const planTimeout = 10 * time.Second
+
+// move is a skip, seek or reseed.
+func (a action) move(ctx context.Context) (*pb.ActResponse, error) {
+	t, err := a.player.Target(a.GetName())
+	if err != nil {
+		return nil, err
+	}
+	plan, err := a.tryMove(ctx, t)
+	if err != nil {
+		return nil, fmt.Errorf("cannot %s target %s: %w", words.Action(a.GetAction()), t.Name, err)
+	}
+	response := described(a.GetConfirmed() || !plan.Needed(), "target %s %s", t.Name, plan.Effect)
+	if t.Paused {
+		response.Description += ". It stays paused"
+	}
+	return response, nil
+}
+
+func (a action) tryMove(ctx context.Context, t player.Target) (*move.Plan, error) {
+	conn, err := t.Store.Connect()
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	statuses, _ := a.player.Status() // the plan says so itself if the log is away
+	status := statuses[slices.IndexFunc(statuses, func(s player.Status) bool { return s.Name == t.Name })]
+	newPlan := func() (*move.Plan, error) {
+		ctx, cancel := context.WithTimeout(ctx, planTimeout)
+		defer cancel()
+		return move.NewPlan(ctx, move.Request{Action: a.GetAction(), Index: a.Index, Target: status, Log: a.log, Conn: conn})
+	}
+	// A request that cannot work, or is not confirmed, disturbs nothing.
+	plan, err := newPlan()
+	if err != nil || !a.GetConfirmed() || !plan.Needed() {
+		return plan, err
+	}
+	return plan, a.player.Interrupt(ctx, t.Name, func(player.Target) error {
+		fresh, err := newPlan()
+		if err != nil {
+			return err
+		}
+		if *plan = *fresh; !plan.Needed() {
+			return nil
+		}
+		return plan.Make(ctx, moveAudit{a.state, a})
+	})
+}
+
+type moveAudit struct {
+	*opstate.State
+	action action
+}
+
+func (m moveAudit) Begin(r *pb.AuditRecord) error { return m.action.record(r, m.action.standing()) }

@@ -1,0 +1,45 @@
+package daemon
+
+import (
+	"context"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/logplayer/logplayer/internal/logservice"
+	"github.com/logplayer/logplayer/internal/secure"
+	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
+)
+
+// mayLook is enough to see the status, which holds names and errors but no entries.
+const mayLook = secure.Read | secure.Admin
+
+// What is not listed needs admin.
+var needs = secure.Needs{
+	pb.Log_Append_FullMethodName:           secure.Append,
+	pb.Log_Read_FullMethodName:             secure.Read,
+	pb.Log_GetProducer_FullMethodName:      secure.Read,
+	pb.Log_Describe_FullMethodName:         secure.All,
+	pb.Log_SetHolds_FullMethodName:         secure.Read | secure.Admin,
+	pb.Admin_Wait_FullMethodName:           secure.All,
+	pb.Admin_Status_FullMethodName:         mayLook,
+	pb.Admin_Audit_FullMethodName:          mayLook,
+	pb.Admin_SnapshotTarget_FullMethodName: secure.Read,
+}
+
+// guardedLog keeps a mere reader from letting go of what this daemon's own targets still need.
+type guardedLog struct {
+	*logservice.Server
+	daemon *Daemon
+}
+
+func (l guardedLog) SetHolds(ctx context.Context, request *pb.SetHoldsRequest) (*pb.SetHoldsResponse, error) {
+	caller, targets := secure.CallerOf(ctx), l.daemon.setup.Load().named
+	for _, h := range request.GetHolds() {
+		if _, ours := targets[h.GetName()]; ours && caller.Rights&secure.Admin == 0 {
+			return nil, status.Errorf(codes.PermissionDenied, "the hold %q is that of a target of the daemon, "+
+				"so changing it needs the right admin, which the token %q lacks", h.GetName(), caller.Name)
+		}
+	}
+	return l.Server.SetHolds(ctx, request)
+}

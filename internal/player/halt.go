@@ -1,0 +1,40 @@
+package player
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/logplayer/logplayer/health"
+	"github.com/logplayer/logplayer/internal/apply"
+	"github.com/logplayer/logplayer/internal/txlog"
+	"github.com/logplayer/logplayer/internal/words"
+)
+
+// A halt is an error that needs a person.
+type halt struct{ error }
+
+func (halt) Is(err error) bool { return err == health.ErrHalt }
+
+// A rejection is a halt that leaves the position in no doubt.
+type rejection struct {
+	halt
+	entry *apply.Rejection
+}
+
+func rejected(name string, r *apply.Rejection) error {
+	return rejection{halt{fmt.Errorf("it rejected entry %d: %s. It goes on once its store takes that entry. "+
+		"To see the entry: logplayer trace %[1]d. To pass it: logplayer target skip %[3]s %[1]d --reason TEXT", r.Index, r.Reason, words.Arg(name))}, r}
+}
+
+// withRemedy adds to the failed check of a target's position the command that mends it.
+func withRemedy(err error, name string, log txlog.Description) error {
+	switch name = words.Arg(name); {
+	case errors.Is(err, txlog.ErrTrimmed):
+		return fmt.Errorf("%w. Restore its store from a backup that has reached index %d, or go on without what it missed: "+
+			"logplayer target seek %s %[2]d", err, log.Base.Index(), name)
+	case log.Base.Index() > 0:
+		return fmt.Errorf("%w. Otherwise restore its store from a backup that fits this log, or go on with the data as it is: "+
+			"logplayer target seek %s INDEX", err, name)
+	}
+	return fmt.Errorf("%w. Otherwise rebuild it from this log: logplayer target reseed %s", err, name)
+}

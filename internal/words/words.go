@@ -1,0 +1,48 @@
+// Package words puts names and numbers into messages.
+package words
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+
+	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
+)
+
+var plain = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.,:/@+=-]*$`)
+
+// Arg quotes a name so that a command in a message can be pasted into a shell.
+func Arg(name string) string {
+	if plain.MatchString(name) {
+		return name
+	}
+	return "'" + strings.ReplaceAll(name, "'", `'\''`) + "'"
+}
+
+// Count returns a number with its noun, which must take an s for its plural.
+func Count[T int | uint64](n T, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}
+
+// Entries names the entries from one index to another.
+func Entries(first, last uint64) string {
+	if first == last {
+		return fmt.Sprint("entry ", first)
+	}
+	return fmt.Sprintf("entries %d to %d", first, last)
+}
+
+// Action returns an action as operators type it.
+func Action(a pb.Action) string { return enum(a, "ACTION_") }
+
+// Outcome returns the outcome of an action.
+func Outcome(o pb.Outcome) string {
+	return strings.Replace(enum(o, "OUTCOME_"), "unspecified", "unknown", 1)
+}
+
+func enum(value fmt.Stringer, prefix string) string {
+	return strings.ReplaceAll(strings.ToLower(strings.TrimPrefix(value.String(), prefix)), "_", " ")
+}
