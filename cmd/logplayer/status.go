@@ -1,98 +1,141 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"os"
 	"strings"
-	"text/tabwriter"
+	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 	"google.golang.org/grpc"
 
-	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
+	"github.com/logplayer/logplayer/internal/report"
 )
 
+type statusPrinter struct {
+	daemon   *address
+	asJSON   bool
+	all      bool
+	interval time.Duration
+}
+
 func statusCommand() *cobra.Command {
-	var asJSON bool
-	cmd := &cobra.Command{Use: "status", Short: "Show the log and the state of each target", Args: cobra.NoArgs}
-	daemon := daemonFlag(cmd)
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON object")
+	var p statusPrinter
+	var watch bool
+	cmd := &cobra.Command{
+		Use:     "status",
+		Short:   "Show what is wrong, the log, and the state of each target",
+		Example: "  logplayer status --watch\n  logplayer status --json | jq .problems",
+		Args:    cobra.NoArgs,
+	}
+	p.daemon = daemonFlag(cmd)
+	cmd.Flags().BoolVar(&p.asJSON, "json", false, "print one JSON object, or with --watch one a line")
+	cmd.Flags().BoolVar(&p.all, "all", false, "do not shorten long lists")
+	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "keep showing it, through restarts of the daemon")
+	cmd.Flags().DurationVar(&p.interval, "interval", time.Second, "how often --watch asks")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return daemon.withConn(func(conn *grpc.ClientConn) error {
-			status, err := getStatus(cmd.Context(), conn, daemon)
-			switch {
-			case err != nil:
-				return err
-			case asJSON:
-				return printStatusJSON(status)
+		switch {
+		case cmd.Flag("interval").Changed && !watch:
+			return usagef("--interval needs --watch")
+		case p.interval < 100*time.Millisecond:
+			return usagef("--interval must be at least 100ms")
+		}
+		return p.daemon.withConn(func(conn *grpc.ClientConn) error {
+			if watch {
+				return p.watch(cmd.Context(), conn)
 			}
-			return printStatus(status)
+			status, err := p.get(cmd.Context(), conn)
+			if err != nil {
+				return err
+			}
+			return p.print(status)
 		})
 	}
 	return cmd
 }
 
-func lag(log *pb.LogStatus, t *pb.TargetStatus) uint64 {
-	return log.GetLast() - min(t.GetIndex(), log.GetLast())
+func (p *statusPrinter) get(ctx context.Context, conn *grpc.ClientConn) (report.Status, error) {
+	response, err := getStatus(ctx, conn, p.daemon)
+	return report.New(response, time.Now()), err
 }
 
-// printStatusJSON does not use protobuf's JSON, which would quote the numbers.
-func printStatusJSON(status *pb.StatusResponse) error {
-	type object = map[string]any
-	log, targets := status.GetLog(), []object{}
-	for _, t := range status.GetTargets() {
-		targets = append(targets, object{"name": t.GetName(), "state": t.GetState(), "index": t.GetIndex(), "lag": lag(log, t), "error": t.GetError()})
+func (p *statusPrinter) print(status report.Status) error {
+	if p.asJSON {
+		return printJSON(status)
 	}
-	return json.NewEncoder(os.Stdout).Encode(object{
-		"log":     object{"name": log.GetName(), "first": log.GetFirst(), "last": log.GetLast(), "error": log.GetError()},
-		"targets": targets,
-	})
+	_, err := os.Stdout.WriteString(statusText(status, p.all, stdoutScreen()))
+	return err
 }
 
-func printStatus(status *pb.StatusResponse) error {
-	out := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	log := status.GetLog()
-	switch name := printable(log.GetName()); {
-	case name == "": // out of reach
-	case log.GetLast() == 0:
-		fmt.Fprintf(out, "log %s: empty\n", name)
-	case log.GetFirst() > log.GetLast():
-		fmt.Fprintf(out, "log %s: trimmed up to its end at %d\n", name, log.GetLast())
-	default:
-		fmt.Fprintf(out, "log %s: entries %d to %d\n", name, log.GetFirst(), log.GetLast())
+// printJSON escapes what JSON allows and a terminal would obey, such as U+009B.
+func printJSON(value any) error {
+	text, err := json.Marshal(value)
+	if err == nil {
+		_, err = fmt.Println(printableJSON(string(text)))
 	}
-	if log.GetError() != "" {
-		fmt.Fprintln(out, printable(log.GetError()))
+	return err
+}
+
+// watch fails only if it has never had an answer, so that a wrong address or token is not waited on.
+func (p *statusPrinter) watch(ctx context.Context, conn *grpc.ClientConn) error {
+	show := p.appendFrame
+	if isTerminal(os.Stdout) && !p.asJSON {
+		show = p.redraw
 	}
-	if len(status.GetTargets()) == 0 {
-		fmt.Fprintln(out, "no targets")
-		return out.Flush()
-	}
-	fmt.Fprintln(out, "\nTARGET\tSTATE\tINDEX\tLAG\tTAKES")
-	var problems strings.Builder
-	for _, t := range status.GetTargets() {
-		name := printable(t.GetName())
-		indexAndLag := "?\t?"
-		if t.Index != nil {
-			indexAndLag = fmt.Sprint(t.GetIndex(), "\t", lag(log, t))
+	ticker := time.NewTicker(p.interval)
+	defer ticker.Stop()
+	for answered := false; ; answered = true {
+		status, away := p.get(ctx, conn)
+		switch {
+		case ctx.Err() != nil:
+			return nil // a signal is how watching ends
+		case away != nil && !answered:
+			return away
 		}
-		fmt.Fprintf(out, "%s\t%s\t%s\t%s\n", name, t.GetState(), indexAndLag, printable(describeSelector(t.GetSelector())))
-		if t.GetError() != "" && t.GetError() != log.GetError() {
-			fmt.Fprintf(&problems, "\ntarget %s %s: %s\n", name, t.GetState(), printable(t.GetError()))
+		if err := show(status, away); err != nil {
+			return err
+		}
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
 		}
 	}
-	fmt.Fprint(out, problems.String())
-	return out.Flush()
 }
 
-func describeSelector(s *pb.Selector) string {
-	tables := "all tables"
-	if len(s.GetTables()) > 0 {
-		tables = strings.Join(s.GetTables(), ", ")
+// appendFrame also writes while the daemon is away, so that the last frame is never a stale one.
+func (p *statusPrinter) appendFrame(status report.Status, away error) error {
+	switch {
+	case p.asJSON && away != nil:
+		return printJSON(map[string]any{"time": status.Time, "error": away.Error(), "problems": []report.Problem{awayProblem(away)}})
+	case p.asJSON:
+		return printJSON(status)
 	}
-	if s.GetPartitions() == 0 {
-		return tables
+	_, err := fmt.Println(p.frame(status, away, screen{}))
+	return err
+}
+
+// redraw writes over the last frame, since clearing the screen first would flicker.
+func (p *statusPrinter) redraw(status report.Status, away error) error {
+	const home, clearLine, clearBelow, wrapOff, wrapOn = "\x1b[H", "\x1b[K", "\x1b[J", "\x1b[?7l", "\x1b[?7h"
+	lines := strings.Split(p.frame(status, away, stdoutScreen()), "\n")
+	if _, height, err := term.GetSize(int(os.Stdout.Fd())); err == nil && height > 2 && len(lines) > height {
+		lines = append(lines[:height-2], "… "+plural(len(lines)-height+1, "more line"), "")
 	}
-	return fmt.Sprintf("partition %d/%d of %s", s.GetPartition(), s.GetPartitions(), tables)
+	_, err := os.Stdout.WriteString(home + wrapOff + clearLine + strings.Join(lines, "\n"+clearLine) + clearBelow + wrapOn)
+	return err
+}
+
+func (p *statusPrinter) frame(status report.Status, away error, s screen) string {
+	heading := fmt.Sprintf("%s  %v\n", status.Time.Local().Format(time.DateTime), p.daemon)
+	if away != nil {
+		return heading + problemText(awayProblem(away), s)
+	}
+	return heading + statusText(status, p.all, s)
+}
+
+func awayProblem(err error) report.Problem {
+	return report.Problem{Critical: true, Summary: "no status, still asking", Cause: err.Error()}
 }

@@ -102,15 +102,12 @@ func (t Target) Troubled() bool { return t.severity() >= behind }
 
 func (t Target) problem() Problem {
 	p := Problem{Critical: t.severity() >= suspended, Target: t.Name, Summary: "target " + t.Name + " " + t.State, Cause: t.Error, Advice: t.Advice}
-	if t.severity() != behind {
-		return p
-	}
-	p.Summary, p.Cause = "target "+t.Name+" is behind", "it is not gaining on the log"
-	if t.PendingAgeSeconds != nil {
-		p.Summary += " by " + Seconds(*t.PendingAgeSeconds)
-	}
-	if t.SecondsToCatchUp != nil {
-		p.Cause = "it will catch up in " + Seconds(*t.SecondsToCatchUp) + " at this rate"
+	// Advice for a running target need not be about lag.
+	if age := orZero(t.PendingAgeSeconds); t.severity() == behind && age >= 1 {
+		p.Summary, p.Cause = "target "+t.Name+" is behind by "+Seconds(age), Count(orZero(t.Pending))+" pending"
+		if t.SecondsToCatchUp != nil {
+			p.Cause += ", and " + Seconds(*t.SecondsToCatchUp) + " to catch up at this rate"
+		}
 	}
 	return p
 }

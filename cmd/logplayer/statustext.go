@@ -1,0 +1,208 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/logplayer/logplayer/internal/report"
+)
+
+// Without --all, these keep the status to about one screen however many targets there are.
+const (
+	mostProblems   = 5 // of targets; the log's and the daemon's are always shown
+	mostTargets    = 16
+	mostLastErrors = 3
+	mostProducers  = 5
+	mostNameLength = 32
+)
+
+const unknown, none = "?", "-"
+
+// statusText puts the problems before the tables, where a short screen does not cut them off.
+func statusText(status report.Status, all bool, s screen) string {
+	sections := []string{
+		logText(status.Log, s) + s.paragraph(countStates(status.WorstFirst())),
+		problemsText(status.Problems, all, s),
+		targetsText(status.WorstFirst(), all),
+		pastText(status, all, s),
+		producersText(status, all),
+	}
+	return strings.Join(slices.DeleteFunc(sections, func(text string) bool { return text == "" }), "\n")
+}
+
+func logText(log report.Log, s screen) string {
+	if log.Name == "" {
+		return "log: out of reach\n"
+	}
+	extent := fmt.Sprintf("entries %d to %d", *log.First, *log.Last)
+	if *log.Last == 0 {
+		extent = "empty"
+	} else if *log.First > *log.Last {
+		extent = fmt.Sprint("trimmed up to its end at ", *log.Last)
+	}
+	text := s.paragraph(fmt.Sprintf("log %s: %s, %s", log.Name, extent, report.Rate(*log.EntriesPerSecond)))
+	storage := log.Storage
+	if storage == nil {
+		return text
+	}
+	size := fmt.Sprintf("size: %s of %s", report.Bytes(storage.Bytes), report.Bytes(storage.MaxBytes))
+	if len(storage.Holds) > 0 {
+		oldest := storage.Holds[0]
+		size += fmt.Sprintf(", %s held; the oldest hold is %s, at %d", report.Bytes(storage.HeldBytes), oldest.Name, oldest.Index)
+		if !oldest.IsTarget {
+			size += " (not a target here)"
+		}
+	}
+	if storage.SecondsUntilFull != nil {
+		size += "; full in " + report.Seconds(*storage.SecondsUntilFull)
+	}
+	return text + s.paragraph(size)
+}
+
+func countStates(targets []report.Target) string {
+	if len(targets) == 0 {
+		return "no targets"
+	}
+	return "targets: " + tally(targets, func(t report.Target) string { return t.State })
+}
+
+// tally counts the items by a word for each, as in "1 halted, 2 live".
+func tally[T any](items []T, word func(T) string) string {
+	var words []string
+	counts := map[string]uint64{}
+	for _, item := range items {
+		w := word(item)
+		if counts[w]++; counts[w] == 1 {
+			words = append(words, w)
+		}
+	}
+	for i, w := range words {
+		words[i] = report.Count(counts[w]) + " " + w
+	}
+	return strings.Join(words, ", ")
+}
+
+func problemsText(problems []report.Problem, all bool, s screen) (text string) {
+	targets := 0
+	for _, p := range problems {
+		if p.Target != "" {
+			if targets++; targets > mostProblems && !all {
+				continue
+			}
+		}
+		text += problemText(p, s)
+	}
+	if targets > mostProblems && !all {
+		text += fmt.Sprintf("and %s in trouble: logplayer status --all\n", plural(targets-mostProblems, "more target"))
+	}
+	return text
+}
+
+func problemText(p report.Problem, s screen) string {
+	text := p.Summary
+	if p.Cause != "" {
+		text += ": " + p.Cause
+	}
+	text = s.paragraph(text)
+	if cause, whole := strings.CutPrefix(text, printable(p.Summary)); whole {
+		colour := yellow
+		if p.Critical {
+			colour = red
+		}
+		text = s.paint(colour, printable(p.Summary)) + cause
+	}
+	if p.Advice != "" {
+		text += s.paragraph("  " + p.Advice)
+	}
+	return text
+}
+
+func targetsText(targets []report.Target, all bool) string {
+	if len(targets) == 0 {
+		return ""
+	}
+	shown, rest := atMost(targets, mostTargets, all)
+	var rows [][]string
+	for _, t := range shown {
+		name, takes := t.Name, strings.NewReplacer("partition ", "", " of all tables", "").Replace(t.Takes)
+		if !all {
+			name, takes = shorten(name, mostNameLength), shorten(takes, 24)
+		}
+		index, catchUp := unknown, none
+		if t.Checked {
+			index = fmt.Sprint(t.Index)
+		}
+		if t.SecondsToCatchUp != nil {
+			catchUp = report.Seconds(*t.SecondsToCatchUp)
+		}
+		rows = append(rows, []string{name, t.State, index, known(t.Pending, report.Count),
+			known(t.PendingAgeSeconds, report.Seconds), report.Rate(t.EntriesPerSecond), catchUp, takes})
+	}
+	text := table("TARGET STATE INDEX PENDING AGE RATE CATCH-UP TAKES", rows)
+	if len(rest) > 0 {
+		text += printable("and "+tally(rest, func(t report.Target) string { return t.State })) + ": logplayer status --all\n"
+	}
+	return text
+}
+
+func known[T any](value *T, word func(T) string) string {
+	if value == nil {
+		return unknown
+	}
+	return word(*value)
+}
+
+// pastText tells of trouble that is over, the latest first.
+func pastText(status report.Status, all bool, s screen) (text string) {
+	failed := slices.DeleteFunc(slices.Clone(status.Targets), func(t report.Target) bool {
+		return t.Error != "" || t.LastError == "" || t.LastErrorTime == nil
+	})
+	slices.SortStableFunc(failed, func(a, b report.Target) int { return b.LastErrorTime.Compare(*a.LastErrorTime) })
+	shown, rest := atMost(failed, mostLastErrors, all)
+	for _, t := range shown {
+		text += s.paragraph(fmt.Sprintf("last error of %s, %s: %s", t.Name, ago(status, *t.LastErrorTime), t.LastError))
+	}
+	if len(rest) > 0 {
+		text += fmt.Sprintf("and those of %s: logplayer status --all\n", plural(len(rest), "more target"))
+	}
+	for _, l := range status.Daemon.Limits {
+		if l.Reached > 0 {
+			text += fmt.Sprintf("limits.%s was reached %s since the start; %s in use now\n", l.Name, plural(l.Reached, "time"), l.Usage())
+		}
+	}
+	return text
+}
+
+func ago(status report.Status, then time.Time) string {
+	return report.Seconds(status.Time.Sub(then).Truncate(time.Second).Seconds()) + " ago"
+}
+
+func producersText(status report.Status, all bool) string {
+	if len(status.Producers) == 0 {
+		return ""
+	}
+	shown, _ := atMost(status.Producers, mostProducers, all)
+	var rows [][]string
+	for _, p := range shown {
+		name, connected := p.Name, "no"
+		if !all {
+			name = shorten(name, mostNameLength)
+		}
+		if p.Connected {
+			connected = "yes"
+		}
+		used := known(p.Used, func(t time.Time) string { return ago(status, t) })
+		rows = append(rows, []string{name, connected, fmt.Sprint(p.Number), fmt.Sprint(p.Index), used})
+	}
+	text := table("PRODUCER CONNECTED NUMBER INDEX USED", rows)
+	total := uint64(len(status.Producers))
+	if storage := status.Log.Storage; storage != nil {
+		total = max(total, storage.Producers)
+	}
+	if rest := total - uint64(len(shown)); rest > 0 {
+		text += fmt.Sprintf("and %s more, used earlier\n", report.Count(rest))
+	}
+	return text
+}

@@ -1,0 +1,90 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+	"unicode/utf8"
+
+	"google.golang.org/protobuf/encoding/prototext"
+
+	"github.com/logplayer/logplayer/internal/check"
+	"github.com/logplayer/logplayer/internal/report"
+	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
+)
+
+func reportOf(t *testing.T, status string) report.Status {
+	var response pb.StatusResponse
+	check.OK(t, prototext.Unmarshal([]byte(status), &response))
+	return report.New(&response, time.Unix(1000, 0))
+}
+
+func TestStatusText(t *testing.T) {
+	status := reportOf(t, `
+		daemon {streams {used: 3 limit: 4096 reached: 2}}
+		log {name: "main" first: 1 last: 48210 entries_per_second: 1200 storage {bytes: 3145728 max_bytes: 10737418240 held_bytes: 2097152
+			seconds_until_full: 200000 producers: 3 holds {name: "kv-1" index: 4000 is_target: true}}}
+		targets {name: "kv-0" state: "recovering" index: 46000 pending: 2210 pending_age_seconds: 1.8 entries_per_second: 3400
+			seconds_to_catch_up: 1 last_error: "refused" last_error_unix_nano: 880000000000 selector {partitions: 2}}
+		targets {name: "kv-1" state: "suspended" pending: 44210 error: "refused" advice: "Start it." selector {partition: 1 partitions: 2 tables: "a"}}
+		producers {name: "shop" number: 7 index: 48210 connected: true used_unix_nano: 999000000000}`)
+	check.Equal(t, statusText(status, false, screen{}), `log main: entries 1 to 48210, 1,200/s
+size: 3.0 MiB of 10 GiB, 2.0 MiB held; the oldest hold is kv-1, at 4000; full in 2d07h
+targets: 1 suspended, 1 recovering
+
+target kv-1 suspended: refused
+  Start it.
+
+TARGET  STATE       INDEX  PENDING  AGE  RATE     CATCH-UP  TAKES
+kv-1    suspended   ?      44,210   ?    0/s      -         1/2 of a
+kv-0    recovering  46000  2,210    1s   3,400/s  1s        0/2
+
+last error of kv-0, 2m00s ago: refused
+limits.streams was reached 2 times since the start; 3 of 4,096 in use now
+
+PRODUCER  CONNECTED  NUMBER  INDEX  USED
+shop      yes        7       48210  1s ago
+and 2 more, used earlier
+`)
+}
+
+func TestAThousandTargetsFitAScreen(t *testing.T) {
+	text := `log {name: "main" first: 1 last: 4000000000} daemon {reload_error: "line 3"}`
+	for i := range 999 {
+		text += fmt.Sprintf(`targets {name: "orders-%d" state: %q index: 3000000000 pending: 1000000000 entries_per_second: 100000
+			selector {partition: %[1]d partitions: 1000 tables: ["public.orders", "public.order_lines"]}}`, i, []string{"live", "suspended"}[i%2])
+	}
+	status := reportOf(t, text+`targets {name: "last" state: "halted" error: "`+strings.Repeat("why ", 40)+`"}`)
+	short := statusText(status, false, screen{width: 100})
+	check.Contains(t, short, "targets: 1 halted, 499 suspended, 500 live\n\ntarget last halted", "TAKES\nlast ",
+		"and 495 more targets in trouble", "the last reload was refused", "and 484 suspended, 500 live: logplayer status --all")
+	lines := strings.Split(short, "\n")
+	check.Equal(t, len(lines) < 35, true)
+	for _, line := range lines {
+		if utf8.RuneCountInString(line) > 100 {
+			t.Errorf("too wide: %s", line)
+		}
+	}
+	check.Equal(t, strings.Count(statusText(status, true, screen{}), "\norders-"), 999)
+}
+
+func TestStatusKeepsUsersTextAsText(t *testing.T) {
+	status := reportOf(t, strings.ReplaceAll(`daemon {reload_error: @} producers {name: @}
+		log {name: @ error: @ storage {advice: @ holds {name: @}}}
+		targets {name: @ state: @ advice: @ last_error: @ last_error_unix_nano: 1 selector {tables: @}}`, "@", `"\x1b[2J\r\u009b\u202e\U000e0041"`))
+	text := string(check.Must(json.Marshal(status)))
+	for _, output := range []string{statusText(status, false, screen{width: 40}), printableJSON(text)} {
+		check.Equal(t, strings.ContainsAny(output, "\x1b\r\u009b\u202e\U000e0041"), false)
+	}
+	var decoded report.Status
+	check.OK(t, json.Unmarshal([]byte(printableJSON(text)), &decoded))
+	check.Equal(t, decoded.Log.Name, status.Log.Name)
+}
+
+func TestParagraphKeepsACommandWhole(t *testing.T) {
+	s := screen{width: 32}
+	check.Equal(t, s.paragraph("Reseed it: logplayer target reseed kv-2"), "Reseed it:\n  logplayer target reseed kv-2\n")
+	check.Equal(t, s.paragraph("  "+strings.Repeat("é", 40)), "  "+strings.Repeat("é", 30)+"\n  "+strings.Repeat("é", 10)+"\n")
+}
