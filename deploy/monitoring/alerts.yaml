@@ -1,0 +1,123 @@
+# Alert rules for Prometheus. LogPlayerDown needs a scrape job with "logplayer" in its name.
+groups:
+  - name: logplayer
+    rules:
+      - alert: LogPlayerDown
+        expr: up{job=~".*logplayer.*"} == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: The daemon does not answer scrapes
+          description: "Look at its log, and try: logplayer status"
+          runbook_url: docs/runbook.md#the-daemon-is-down
+
+      - alert: LogPlayerLogFailing
+        expr: logplayer_log_up == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: The log is out of reach or takes no appends
+          description: "For the cause: logplayer status"
+          runbook_url: docs/runbook.md#the-log-takes-no-appends
+
+      - alert: LogPlayerLogFull
+        expr: |
+          logplayer_log_until_full_seconds == 0
+          or
+          logplayer_log_held_bytes / logplayer_log_max_bytes > 0.95
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Holds have filled the log, or nearly
+          description: "For who holds it: logplayer status"
+          runbook_url: docs/runbook.md#the-log-is-full
+
+      - alert: LogPlayerLogFilling
+        expr: |
+          logplayer_log_held_bytes / logplayer_log_max_bytes > 0.25
+          and
+          predict_linear(logplayer_log_held_bytes[15m], 4 * 3600) > 0.8 * logplayer_log_max_bytes
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Holds keep 80% of the log, or will within four hours
+          description: "For who holds it: logplayer status"
+          runbook_url: docs/runbook.md#the-log-is-full
+
+      - alert: LogPlayerTargetHalted
+        expr: logplayer_target_state{state="halted"} == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Target {{ $labels.target }} is halted
+          description: "For the cause and the command that mends it: logplayer status"
+          runbook_url: docs/runbook.md#a-target-is-halted
+
+      - alert: LogPlayerTargetSuspended
+        expr: |
+          logplayer_target_state{state="suspended"} == 1
+          and ignoring (target, state)
+          logplayer_log_last_index
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: Target {{ $labels.target }} cannot be reached, or its store fails
+          description: "For the cause: logplayer status"
+          runbook_url: docs/runbook.md#a-shard-is-down
+
+      - alert: LogPlayerTargetFlapping
+        expr: increase(logplayer_target_failures_total[15m]) > 10
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Target {{ $labels.target }} keeps failing and coming back
+          description: "For its last error: logplayer status"
+          runbook_url: docs/runbook.md#a-shard-is-down
+
+      - alert: LogPlayerTargetBehind
+        expr: |
+          logplayer_target_pending_age_seconds >= 60
+          and ignoring (state)
+          logplayer_target_state{state=~"live|recovering"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Target {{ $labels.target }} is over a minute behind
+          description: "For whether it is gaining: logplayer status"
+          runbook_url: docs/runbook.md#a-target-is-behind
+
+      - alert: LogPlayerTargetPaused
+        expr: logplayer_target_state{state="paused"} == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: Target {{ $labels.target }} has been paused for an hour
+          description: "To go on: logplayer target resume {{ $labels.target }}"
+          runbook_url: docs/runbook.md#a-target-is-behind
+
+      - alert: LogPlayerReloadRefused
+        expr: logplayer_config_last_reload_successful == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The config was refused, and the next start will fail on it
+          description: "For the cause: logplayer status"
+          runbook_url: docs/runbook.md#a-reload-was-refused
+
+      - alert: LogPlayerCertificateEnding
+        expr: logplayer_certificate_expiry_timestamp_seconds - time() < 14 * 86400
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The daemon's certificate ends within 14 days
+          description: Replace the files of tls.cert and tls.key.
+          runbook_url: docs/runbook.md#a-certificate-is-ending
+
+      - alert: LogPlayerLimitReached
+        expr: rate(logplayer_limit_reached_total[5m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Clients keep running into limits.{{ $labels.limit }}
+          description: Ease the load, or raise the limit.
+          runbook_url: docs/runbook.md#a-limit-is-reached

@@ -1,0 +1,245 @@
+# promtool test rules alerts_test.yaml. A series has one value a minute.
+rule_files: [alerts.yaml]
+tests:
+  - name: "LogPlayerDown: other jobs do not count"
+    interval: 1m
+    input_series:
+      - {series: 'up{job="logplayer", instance="a"}', values: 1 1 0x9}
+      - {series: 'up{job="node", instance="b"}', values: 0x11}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: LogPlayerDown, exp_alerts: []}
+      - eval_time: 3m
+        alertname: LogPlayerDown
+        exp_alerts:
+          - exp_labels: {job: logplayer, instance: a, severity: critical}
+            exp_annotations:
+              summary: The daemon does not answer scrapes
+              description: "Look at its log, and try: logplayer status"
+              runbook_url: docs/runbook.md#the-daemon-is-down
+
+  - name: "LogPlayerLogFailing: a blip passes"
+    interval: 1m
+    input_series:
+      - {series: 'logplayer_log_up{job="logplayer", instance="a"}', values: 1 0 1 0x9}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: LogPlayerLogFailing, exp_alerts: []}
+      - {eval_time: 3m, alertname: LogPlayerLogFailing, exp_alerts: []}
+      - eval_time: 4m
+        alertname: LogPlayerLogFailing
+        exp_alerts:
+          - exp_labels: {job: logplayer, instance: a, severity: critical}
+            exp_annotations:
+              summary: The log is out of reach or takes no appends
+              description: "For the cause: logplayer status"
+              runbook_url: docs/runbook.md#the-log-takes-no-appends
+
+  - name: "LogPlayerLogFull: a log at its limit is well while it can be trimmed"
+    interval: 1m
+    input_series:
+      - {series: 'logplayer_log_size_bytes{job="logplayer", instance="a"}', values: 100x9}
+      - {series: 'logplayer_log_max_bytes{job="logplayer", instance="a"}', values: 100x9}
+      - {series: 'logplayer_log_held_bytes{job="logplayer", instance="a"}', values: 10x4 96x4}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: LogPlayerLogFull, exp_alerts: []}
+      - eval_time: 6m
+        alertname: LogPlayerLogFull
+        exp_alerts:
+          - exp_labels: {job: logplayer, instance: a, severity: critical}
+            exp_annotations:
+              summary: Holds have filled the log, or nearly
+              description: "For who holds it: logplayer status"
+              runbook_url: docs/runbook.md#the-log-is-full
+
+  - name: "LogPlayerLogFull: a small log fills before 95%"
+    interval: 1m
+    input_series:
+      - {series: 'logplayer_log_max_bytes{job="logplayer", instance="a"}', values: 100x9}
+      - {series: 'logplayer_log_held_bytes{job="logplayer", instance="a"}', values: 90x9}
+      - {series: 'logplayer_log_until_full_seconds{job="logplayer", instance="a"}', values: 120 60 0x7}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: LogPlayerLogFull, exp_alerts: []}
+      - eval_time: 3m
+        alertname: LogPlayerLogFull
+        exp_alerts:
+          - exp_labels: {job: logplayer, instance: a, severity: critical}
+            exp_annotations:
+              summary: Holds have filled the log, or nearly
+              description: "For who holds it: logplayer status"
+              runbook_url: docs/runbook.md#the-log-is-full
+
+  - name: "LogPlayerLogFilling: it grows"
+    interval: 1m
+    input_series:
+      - {series: 'logplayer_log_max_bytes{job="logplayer", instance="a"}', values: 1000x40}
+      - {series: 'logplayer_log_held_bytes{job="logplayer", instance="a"}', values: 0+10x40}
+    alert_rule_test:
+      - {eval_time: 25m, alertname: LogPlayerLogFilling, exp_alerts: []}
+      - eval_time: 31m
+        alertname: LogPlayerLogFilling
+        exp_alerts:
+          - exp_labels: {job: logplayer, instance: a, severity: warning}
+            exp_annotations:
+              summary: Holds keep 80% of the log, or will within four hours
+              description: "For who holds it: logplayer status"
+              runbook_url: docs/runbook.md#the-log-is-full
+
+  - name: "LogPlayerLogFilling: it stands at a half"
+    interval: 1m
+    input_series:
+      - {series: 'logplayer_log_max_bytes{job="logplayer", instance="a"}', values: 1000x40}
+      - {series: 'logplayer_log_held_bytes{job="logplayer", instance="a"}', values: 500x40}
+    alert_rule_test:
+      - {eval_time: 31m, alertname: LogPlayerLogFilling, exp_alerts: []}
+
+  - name: "LogPlayerLogFilling: it stands at 85%"
+    interval: 1m
+    input_series:
+      - {series: 'logplayer_log_max_bytes{job="logplayer", instance="a"}', values: 1000x40}
+      - {series: 'logplayer_log_held_bytes{job="logplayer", instance="a"}', values: 850x40}
+    alert_rule_test:
+      - eval_time: 31m
+        alertname: LogPlayerLogFilling
+        exp_alerts:
+          - exp_labels: {job: logplayer, instance: a, severity: warning}
+            exp_annotations:
+              summary: Holds keep 80% of the log, or will within four hours
+              description: "For who holds it: logplayer status"
+              runbook_url: docs/runbook.md#the-log-is-full
+
+  - name: "LogPlayerTargetHalted: only the halted one"
+    interval: 1m
+    input_series:
+      - {series: 'logplayer_target_state{job="logplayer", instance="a", target="kv", state="halted"}', values: 0 0 1x5}
+      - {series: 'logplayer_target_state{job="logplayer", instance="a", target="other", state="halted"}', values: 0x7}
+      - {series: 'logplayer_target_state{job="logplayer", instance="a", target="other", state="live"}', values: 1x7}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: LogPlayerTargetHalted, exp_alerts: []}
+      - eval_time: 3m
+        alertname: LogPlayerTargetHalted
+        exp_alerts:
+          - exp_labels: {job: logplayer, instance: a, severity: critical, target: kv, state: halted}
+            exp_annotations:
+              summary: Target kv is halted
+              description: "For the cause and the command that mends it: logplayer status"
+              runbook_url: docs/runbook.md#a-target-is-halted
+
+  - name: "LogPlayerTargetSuspended: a restart passes"
+    interval: 1m
+    input_series:
+      - {series: 'logplayer_target_state{job="logplayer", instance="a", target="kv", state="suspended"}', values: 0 1 0 1x5}
+      - {series: 'logplayer_log_last_index{job="logplayer", instance="a"}', values: 7x8}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: LogPlayerTargetSuspended, exp_alerts: []}
+      - {eval_time: 4m, alertname: LogPlayerTargetSuspended, exp_alerts: []}
+      - eval_time: 5m
+        alertname: LogPlayerTargetSuspended
+        exp_alerts:
+          - exp_labels: {job: logplayer, instance: a, severity: critical, target: kv, state: suspended}
+            exp_annotations:
+              summary: Target kv cannot be reached, or its store fails
+              description: "For the cause: logplayer status"
+              runbook_url: docs/runbook.md#a-shard-is-down
+
+  - name: "LogPlayerTargetSuspended: a log that is out of reach has its own alert"
+    interval: 1m
+    input_series:
+      - {series: 'logplayer_target_state{job="logplayer", instance="a", target="kv", state="suspended"}', values: 1x8}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: LogPlayerTargetSuspended, exp_alerts: []}
+
+  - name: "LogPlayerTargetFlapping: old failures do not count"
+    interval: 1m
+    input_series:
+      - {series: 'logplayer_target_failures_total{job="logplayer", instance="a", target="kv"}', values: 50x20 52+2x20}
+    alert_rule_test:
+      - {eval_time: 20m, alertname: LogPlayerTargetFlapping, exp_alerts: []}
+      - eval_time: 35m
+        alertname: LogPlayerTargetFlapping
+        exp_alerts:
+          - exp_labels: {job: logplayer, instance: a, severity: warning, target: kv}
+            exp_annotations:
+              summary: Target kv keeps failing and coming back
+              description: "For its last error: logplayer status"
+              runbook_url: docs/runbook.md#a-shard-is-down
+
+  - name: "LogPlayerTargetBehind: a stopped target has its own alert"
+    interval: 1m
+    input_series:
+      - {series: 'logplayer_target_pending_age_seconds{job="logplayer", instance="a", target="kv"}', values: 1 1 90x9}
+      - {series: 'logplayer_target_state{job="logplayer", instance="a", target="kv", state="recovering"}', values: 1x11}
+      - {series: 'logplayer_target_state{job="logplayer", instance="a", target="kv", state="live"}', values: 0x11}
+      - {series: 'logplayer_target_pending_age_seconds{job="logplayer", instance="a", target="down"}', values: 900x11}
+      - {series: 'logplayer_target_state{job="logplayer", instance="a", target="down", state="recovering"}', values: 0x11}
+      - {series: 'logplayer_target_state{job="logplayer", instance="a", target="down", state="suspended"}', values: 1x11}
+    alert_rule_test:
+      - {eval_time: 6m, alertname: LogPlayerTargetBehind, exp_alerts: []}
+      - eval_time: 7m
+        alertname: LogPlayerTargetBehind
+        exp_alerts:
+          - exp_labels: {job: logplayer, instance: a, severity: warning, target: kv}
+            exp_annotations:
+              summary: Target kv is over a minute behind
+              description: "For whether it is gaining: logplayer status"
+              runbook_url: docs/runbook.md#a-target-is-behind
+
+  - name: "LogPlayerTargetPaused: an hour of work passes"
+    interval: 1m
+    input_series:
+      - {series: 'logplayer_target_state{job="logplayer", instance="a", target="kv", state="paused"}', values: 1x70}
+    alert_rule_test:
+      - {eval_time: 59m, alertname: LogPlayerTargetPaused, exp_alerts: []}
+      - eval_time: 60m
+        alertname: LogPlayerTargetPaused
+        exp_alerts:
+          - exp_labels: {job: logplayer, instance: a, severity: warning, target: kv, state: paused}
+            exp_annotations:
+              summary: Target kv has been paused for an hour
+              description: "To go on: logplayer target resume kv"
+              runbook_url: docs/runbook.md#a-target-is-behind
+
+  - name: "LogPlayerReloadRefused: until it is mended"
+    interval: 1m
+    input_series:
+      - {series: 'logplayer_config_last_reload_successful{job="logplayer", instance="a"}', values: 1 0x7 1}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: LogPlayerReloadRefused, exp_alerts: []}
+      - eval_time: 6m
+        alertname: LogPlayerReloadRefused
+        exp_alerts:
+          - exp_labels: {job: logplayer, instance: a, severity: warning}
+            exp_annotations:
+              summary: The config was refused, and the next start will fail on it
+              description: "For the cause: logplayer status"
+              runbook_url: docs/runbook.md#a-reload-was-refused
+      - {eval_time: 9m, alertname: LogPlayerReloadRefused, exp_alerts: []}
+
+  - name: "LogPlayerCertificateEnding: it ends in 14 days and 10 minutes"
+    interval: 1m
+    input_series:
+      - {series: 'logplayer_certificate_expiry_timestamp_seconds{job="logplayer", instance="a"}', values: 1210200x20}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: LogPlayerCertificateEnding, exp_alerts: []}
+      - eval_time: 16m
+        alertname: LogPlayerCertificateEnding
+        exp_alerts:
+          - exp_labels: {job: logplayer, instance: a, severity: warning}
+            exp_annotations:
+              summary: The daemon's certificate ends within 14 days
+              description: Replace the files of tls.cert and tls.key.
+              runbook_url: docs/runbook.md#a-certificate-is-ending
+
+  - name: "LogPlayerLimitReached: one burst passes"
+    interval: 1m
+    input_series:
+      - {series: 'logplayer_limit_reached_total{job="logplayer", instance="a", limit="streams"}', values: 0 9x19 10+1x20}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: LogPlayerLimitReached, exp_alerts: []}
+      - {eval_time: 15m, alertname: LogPlayerLimitReached, exp_alerts: []}
+      - eval_time: 35m
+        alertname: LogPlayerLimitReached
+        exp_alerts:
+          - exp_labels: {job: logplayer, instance: a, severity: warning, limit: streams}
+            exp_annotations:
+              summary: Clients keep running into limits.streams
+              description: Ease the load, or raise the limit.
+              runbook_url: docs/runbook.md#a-limit-is-reached
