@@ -136,13 +136,8 @@ func readEntry(ctx context.Context, log txlog.Log, index uint64) (e span.Entry, 
 
 // readMoves returns each target's skips, seeks and reseeds, the oldest first.
 func readMoves(ctx context.Context, conn *grpc.ClientConn, log txlog.Log, index uint64) (map[string][]move, error) {
-	call, err := pb.NewAdminClient(conn).Audit(ctx, &pb.AuditRequest{WithoutEntries: true})
-	if err != nil {
-		return nil, err
-	}
 	moves := map[string][]move{}
-	return moves, rpc.Each(call, func(response *pb.AuditResponse) error {
-		r := response.GetRecord()
+	return moves, eachRecord(ctx, conn, &pb.AuditRequest{WithoutEntries: true}, func(r *pb.AuditRecord) error {
 		if r.GetTo() == nil {
 			return nil
 		}

@@ -2,9 +2,9 @@ package main
 
 import (
 	"fmt"
-	"strings"
 	"time"
 
+	"github.com/logplayer/logplayer/internal/words"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
 
@@ -64,7 +64,7 @@ func (t tracedTarget) fate(index uint64, moves []move) (fate, detail string) {
 }
 
 func (m move) describe() string {
-	text := fmt.Sprintf("%s by %s at %s (audit record %d)", strings.ToLower(strings.TrimPrefix(m.GetAction().String(), "ACTION_")),
+	text := fmt.Sprintf("%s by %s at %s (audit record %d)", words.Action(m.GetAction()),
 		m.GetCaller(), time.Unix(0, m.GetTimeUnixNano()).UTC().Format(time.RFC3339), m.GetNumber())
 	if m.GetReason() != "" {
 		text += ": " + m.GetReason()
