@@ -61,35 +61,62 @@ func TestDefaults(t *testing.T) {
 func TestErrorsNameTheirLine(t *testing.T) {
 	const one = "targets:\n  - name: a\n    url: bolt://a\n"
 	for text, want := range map[string]string{
-		"data: x\nlisen: x":                        `line 2: unknown key "lisen". The keys here are data, http,`,
-		"log:\n  name: x\n  retian: 1h":            `line 3: unknown key "retian"`,
-		one + "    partiton: 0/2":                  `line 4: unknown key "partiton"`,
-		"data: a\ndata: b":                         `line 2: the key "data" is given twice`,
-		"listen: 7600":                             `line 1: listen: "7600" is not an address`,
-		"data: ~/lp":                               "line 1: data: \"~/lp\" would be taken as it is spelled",
-		"data: ${HOME}/lp":                         "would be taken as it is spelled",
-		"data:":                                    "line 1: data: expected a single value",
-		"log:\n  retain: 7d":                       `line 2: retain: "7d" is not a time`,
-		"log:\n  max_bytes: 1,5GiB":                "line 2: max_bytes:",
-		"log:\n  max_bytes: 10":                    "at least 1 MiB",
-		"log:\n  url: kafka://a:1/t":               "line 2: url:",
-		"log: {url: 'grpc://a:1', retain: 1h}":     "line 1: log: retain and max_bytes belong",
-		one + "    partition: 2/2":                 `line 4: partition: "2/2" is not a partition`,
-		one + "    tables: []":                     "line 4: tables: the list is empty",
-		one + "    tables: users":                  "line 4: tables: expected a list",
-		one + "    hold: never":                    "line 4: hold: expected true or false",
-		one + "  - {name: a, url: 'bolt://b'}":     `line 4: two targets are named "a"`,
-		one + "  - {name: b, url: 'bolt://./a/'}":  `line 4: targets "a" and "b" are both bolt:///etc/lp/a`,
-		one + "  - {name: b}":                      `line 4: target "b" has no url`,
-		one + "  - {url: 'bolt://b'}":              "line 4: the target has no name",
-		one + "  - {name: b, url: '127.0.0.1:77'}": "line 4: url: \"127.0.0.1:77\" is not a target URL",
-		"data: a\n---\ndata: b":                    "line 2: a second YAML document",
-		"log:\n\tname: x":                          "line 2:",
-		"listen = 1":                               "line 1: expected `key: value` pairs",
-		strings.Repeat("#", 5<<20):                 "over the limit of 4 MiB",
+		"data: x\nlisen: x":                            `line 2: unknown key "lisen". The keys here are data, http,`,
+		"log:\n  name: x\n  retian: 1h":                `line 3: unknown key "retian"`,
+		one + "    partiton: 0/2":                      `line 4: unknown key "partiton"`,
+		"data: a\ndata: b":                             `line 2: the key "data" is given twice`,
+		"listen: 7600":                                 `line 1: listen: "7600" is not an address`,
+		"data: ~/lp":                                   "line 1: data: \"~/lp\" would be taken as it is spelled",
+		"data: ${HOME}/lp":                             "would be taken as it is spelled",
+		"data:":                                        "line 1: data: expected a single value",
+		"log:\n  retain: 7d":                           `line 2: retain: "7d" is not a time`,
+		"log:\n  max_bytes: 1,5GiB":                    "line 2: max_bytes:",
+		"log:\n  max_bytes: 10":                        "at least 1 MiB",
+		"log:\n  url: kafka://a:1/t":                   "line 2: url:",
+		"log: {url: 'grpc://a:1', retain: 1h}":         "line 1: log: retain and max_bytes belong",
+		one + "    partition: 2/2":                     `line 4: partition: "2/2" is not a partition`,
+		one + "    tables: []":                         "line 4: tables: the list is empty",
+		one + "    tables: users":                      "line 4: tables: expected a list",
+		one + "    hold: never":                        "line 4: hold: expected true or false",
+		one + "  - {name: a, url: 'bolt://b'}":         `line 4: two targets are named "a"`,
+		one + "  - {name: b, url: 'bolt://./a/'}":      `line 4: targets "a" and "b" are both bolt:///etc/lp/a`,
+		one + "  - {name: b}":                          `line 4: target "b" has no url`,
+		one + "  - {url: 'bolt://b'}":                  "line 4: the target has no name",
+		one + "  - {name: b, url: '127.0.0.1:77'}":     "line 4: url: \"127.0.0.1:77\" is not a target URL",
+		"tls: {cert: a.crt}":                           "line 1: tls: a server needs both cert and key",
+		"tokens: [{name: a, env: A}]":                  `line 1: token "a" has no rights`,
+		"tokens: [{name: a, env: A, rights: [write]}]": `"write" is not a right: expected append or read or admin`,
+		"tokens: [{name: a, rights: [read]}]":          "a token needs either",
+		"limits:\n  streams: 0":                        `line 2: streams: "0" is not a whole number above zero`,
+		"limits:\n  buffered_bytes: 1MiB":              "at least 17 MiB",
+		"log: {token: {env: A}}":                       "use tls and tokens at the top",
+		one + "    tls: true":                          "takes no tls or token",
+		"data: a\n---\ndata: b":                        "line 2: a second YAML document",
+		"log:\n\tname: x":                              "line 2:",
+		"listen = 1":                                   "line 1: expected `key: value` pairs",
+		strings.Repeat("#", 5<<20):                     "over the limit of 4 MiB",
 	} {
 		_, err := parse(text)
 		check.Error(t, err, want)
+	}
+}
+
+func TestNoErrorRepeatsASecret(t *testing.T) {
+	const target = "targets:\n  - name: a\n    "
+	for _, text := range []string{
+		target + "url: grpc://a:1\n    token: hunter2",
+		target + "url: postgres://app:hunter2@db/shop",
+		target + "url: grpc://app:hunter2@db:1",
+		target + "url: https://db/shop?password=hunter2",
+		target + "url: postgres://app:hunter2@db/${NAME}",
+		"log: {url: 'kafka://app:hunter2@a:1/t'}",
+		"tokens: [hunter2]",
+		"tokens: [{name: a, token: hunter2}]",
+		"tls:\n  cert: a\n  key: |\n    -----BEGIN PRIVATE KEY-----\n    hunter2\n",
+	} {
+		_, err := parse(text)
+		check.Error(t, err, "line ")
+		check.Equal(t, strings.Contains(err.Error(), "hunter2"), false)
 	}
 }
 

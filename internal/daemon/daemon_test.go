@@ -100,14 +100,14 @@ func TestBadRequestEndsOnlyItsOwnStream(t *testing.T) {
 		code     codes.Code
 		appended uint64
 	}{
-		"must be an open":         {[]any{batchOf(1, good)}, codes.InvalidArgument, 0},
-		"over the limit of 255":   {[]any{open(strings.Repeat("p", 256))}, codes.InvalidArgument, 0},
-		"batch or a finish":       {[]any{open(""), wrapperspb.Bool(true)}, codes.InvalidArgument, 0},
-		"malformed protobuf":      {[]any{open(""), garbage}, codes.InvalidArgument, 0},
-		"where 2 comes next":      {[]any{open(""), batchOf(1, good), batchOf(3, good)}, codes.InvalidArgument, 1},
-		"transaction 2: mutation": {[]any{open(""), batchOf(1, good, &pb.Mutation{}, good)}, codes.InvalidArgument, 1},
-		"limit of 16 MiB":         {[]any{open(""), batchOf(1, &pb.Mutation{Table: "t", Value: make([]byte, limit.Entry)})}, codes.InvalidArgument, 0},
-		"over the limit of 17 MiB":         {[]any{open(""), batchOf(1, &pb.Mutation{Table: "t", Value: make([]byte, 18<<20)})}, codes.ResourceExhausted, 0},
+		"must be an open":          {[]any{batchOf(1, good)}, codes.InvalidArgument, 0},
+		"over the limit of 255":    {[]any{open(strings.Repeat("p", 256))}, codes.InvalidArgument, 0},
+		"batch or a finish":        {[]any{open(""), wrapperspb.Bool(true)}, codes.InvalidArgument, 0},
+		"malformed protobuf":       {[]any{open(""), garbage}, codes.InvalidArgument, 0},
+		"where 2 comes next":       {[]any{open(""), batchOf(1, good), batchOf(3, good)}, codes.InvalidArgument, 1},
+		"transaction 2: mutation":  {[]any{open(""), batchOf(1, good, &pb.Mutation{}, good)}, codes.InvalidArgument, 1},
+		"limit of 16 MiB":          {[]any{open(""), batchOf(1, &pb.Mutation{Table: "t", Value: make([]byte, limit.Entry)})}, codes.InvalidArgument, 0},
+		"over the limit of 17 MiB": {[]any{open(""), batchOf(1, &pb.Mutation{Table: "t", Value: make([]byte, 18<<20)})}, codes.ResourceExhausted, 0},
 	} {
 		t.Run(want, func(t *testing.T) {
 			before := bystander.Progress().Index

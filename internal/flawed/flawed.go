@@ -28,9 +28,10 @@ const (
 	SkipsMarkers   Flaw = "does not store a marker"
 	KeepsRejected  Flaw = "keeps the start of a rejected span"
 	DropsLarge     Flaw = "drops large values"
+	EmptiesOneLog  Flaw = "keeps other logs' positions when it is emptied"
 )
 
-// A Store is a shard.Store and a shard.Snapshotter. It takes puts and rejects any other op.
+// A Store is a shard.Store, a shard.Snapshotter and a shard.Emptier. It takes puts and rejects any other op.
 type Store struct {
 	*Disk
 	cached map[string]span.Position
@@ -83,6 +84,21 @@ func (s *Store) Apply(ctx context.Context, log string, sp span.Span) error {
 		return errors.Join(s.commit(ctx, position), s.commit(ctx, data))
 	}
 	return s.commit(ctx, data, position)
+}
+
+// Empty nearly implements shard.Emptier.
+func (s *Store) Empty(ctx context.Context, log string, move span.Span) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.fits(log, move.From()) {
+		return shard.ErrMoved
+	}
+	return s.commit(ctx, func() {
+		if s.visible.rows = nil; s.flaw != EmptiesOneLog {
+			clear(s.visible.positions)
+		}
+		s.visible.positions[log] = move.To()
+	})
 }
 
 func (s *Store) fits(log string, from span.Position) bool {

@@ -1,6 +1,7 @@
 package logservice
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -91,7 +92,7 @@ func (s *Server) acknowledge(call pb.Log_AppendServer, r Receipt) error {
 func (s *Server) receive(ctx context.Context, call pb.Log_AppendServer, stream *Stream, appended func(Receipt)) error {
 	for {
 		message, err := rpc.Receive(call)
-		if err != nil {
+		if err := cmp.Or(context.Cause(ctx), err); err != nil { // its token may have been withdrawn meanwhile
 			return err
 		}
 		batch, bad := rpc.ParseBatch(message)

@@ -37,7 +37,7 @@ func TestLogThatIsMadeAgainHaltsItsTargets(t *testing.T) {
 		r.checkDelivered()
 		r.want = [2][]string{}
 		r.replaceLog(nil, 9)
-		r.checkHalted("fed by another log", "logplayer target reseed kv-0")
+		r.checkHalted("fed by another log", "logplayer target reseed kv-")
 
 		for _, s := range r.shards {
 			s.Restore(memstore.State{})

@@ -33,6 +33,7 @@ type rig struct {
 	player *player.Player
 	shards []*shardRig
 	queue  targetqueue.Options
+	logged lines
 
 	disk     *disktest.Disk
 	maxBytes int64
@@ -129,10 +130,13 @@ func (r *rig) targets() (targets []player.Target) {
 	return targets
 }
 
-func (r *rig) startPlayer() (*player.Player, func()) {
+func (r *rig) startPlayer(options ...func(*player.Player)) (*player.Player, func()) {
 	conn := check.Must(rpc.Dial("log:1", r.logLink.dialer()))
-	opts := player.Options{Log: txlog.Remote(conn), Remote: true, Logger: slog.New(slog.DiscardHandler), Queue: r.queue}
+	opts := player.Options{Log: txlog.Remote(conn), Remote: true, Logger: slog.New(slog.NewTextHandler(&r.logged, nil)), Queue: r.queue}
 	p := player.New(opts)
+	for _, option := range options {
+		option(p)
+	}
 	check.OK(r.t, p.SetTargets(r.t.Context(), r.targets()))
 	return p, r.background(func(ctx context.Context) {
 		defer conn.Close()

@@ -97,7 +97,9 @@ func FuzzParseBatch(f *testing.F) {
 }
 
 func FuzzParseDelivery(f *testing.F) {
-	f.Add(sent(f, func(s Stream) error { return SendDelivery(s, Delivery{Number: 1, Log: "main", Span: spantest.Counting(3, 5)}) }))
+	f.Add(sent(f, func(s Stream) error {
+		return SendDelivery(s, Delivery{Number: 1, Log: "main", Span: spantest.Counting(3, 5)})
+	}))
 	f.Fuzz(func(t *testing.T, message []byte) {
 		if d, err := ParseDelivery(message); err == nil && d.Number != 0 {
 			check.Equal(t, check.Must(ParseDelivery(sent(t, func(s Stream) error { return SendDelivery(s, d) }))), d)

@@ -27,6 +27,9 @@ func (l *Ledger) Made() []Record { return l.made }
 // Applied notes that the store should hold the records.
 func (l *Ledger) Applied(records []Record) { l.applied = append(l.applied, records...) }
 
+// Emptied notes that the store should hold nothing.
+func (l *Ledger) Emptied() { l.applied = nil }
+
 // Won notes as applied whichever of two batches for one place the store holds. Compare then
 // objects if it holds both, neither or a mix.
 func (l *Ledger) Won(keys []string, a, b Batch) {

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/status"
 )
 
 // Needs gives, by full method name, the rights of which a caller must have one. A method that is
@@ -44,7 +45,7 @@ func (g *Guard) ServerOptions(config *tls.Config, needs Needs) []grpc.ServerOpti
 		}),
 	}
 	if config != nil {
-		options = append(options, grpc.Creds(credentials.NewTLS(config)))
+		options = append(options, grpc.Creds(lingering{credentials.NewTLS(config)}))
 	}
 	return options
 }
@@ -55,6 +56,14 @@ type guardedStream struct {
 }
 
 func (s guardedStream) Context() context.Context { return s.ctx }
+
+// SendMsg ends even a handler that does not look at its context.
+func (s guardedStream) SendMsg(m any) error {
+	if s.ctx.Err() != nil {
+		return status.FromContextError(s.ctx.Err()).Err()
+	}
+	return s.ServerStream.SendMsg(m)
+}
 
 func (g *Guard) serve(call context.Context, needs Rights, handle func(context.Context) error) error {
 	ctx, end := context.WithCancelCause(call)

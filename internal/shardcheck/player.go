@@ -12,6 +12,7 @@ import (
 
 // A player is one Deliver stream on a connection of its own, made by the real player's code.
 type player struct {
+	conn           target.Conn
 	stream         target.Stream
 	sent, answered uint64
 }
@@ -39,7 +40,7 @@ func (c *checker) withPlayer(ctx context.Context, log string, f func(*player) er
 		return broken(err)
 	}
 	defer stream.Close()
-	return f(&player{stream: stream})
+	return f(&player{conn: conn, stream: stream})
 }
 
 func (p *player) send(ctx context.Context, batches ...scratchlog.Batch) error {

@@ -82,6 +82,7 @@ func (c *checker) checks() []check {
 		{"gaps", c.gaps},
 		{"foreign logs", c.foreign},
 		{"markers, holes and timelines", c.markers},
+		{"an operator's move", c.move},
 		{"spans in flight", c.inFlight},
 		{"a second log", c.secondLog},
 		{"a bad entry", c.badEntry},

@@ -100,7 +100,7 @@ func TestEachWrongKeyIsNamed(t *testing.T) {
 	result, found, err := run(t, madeLog{base: 1, end: 4, entry: story}, at(3), wrong...)
 	check.OK(t, err)
 	check.Equal(t, found, always)
-	check.Equal(t, result, verify.Result{Base: 1, Index: 3, Equal: 2, Different: 3, Unchecked: 1})
+	check.Equal(t, result, verify.Result{Base: 1, Index: 3, Start: verify.Trimmed, Equal: 2, Different: 3, Unchecked: 1})
 }
 
 func TestTargetThatCannotBeJudgedIsAnError(t *testing.T) {
@@ -157,7 +157,7 @@ func (l overtaken) Read(ctx context.Context, after span.Position, to uint64, _ [
 func TestTrimmingDuringTheReplayGivesNoFalseAlarm(t *testing.T) {
 	result, _, err := run(t, overtaken{&madeLog{end: 4, entry: story}}, at(3), right...)
 	check.OK(t, err)
-	check.Equal(t, result, verify.Result{Base: 2, Index: 3, Equal: 2, Unchecked: 3})
+	check.Equal(t, result, verify.Result{Base: 2, Index: 3, Start: verify.Trimmed, Equal: 2, Unchecked: 3})
 	_, _, err = run(t, madeLog{base: 4, end: 4}, at(3), right...)
 	check.Error(t, err, "nothing can be checked")
 }

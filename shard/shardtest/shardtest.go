@@ -78,6 +78,7 @@ func Check[S shard.Store](ctx context.Context, opts Options[S]) (err error) {
 		{"two stores racing", t.race},
 		{"a snapshot", t.snapshot},
 		{"large entries", t.large},
+		{"emptying", t.emptying},
 	} {
 		if err := check.run(ctx); err != nil {
 			return fmt.Errorf("shardtest: %s: %w", check.name, err)

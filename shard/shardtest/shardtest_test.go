@@ -54,6 +54,7 @@ func TestCatchesEachFlaw(t *testing.T) {
 		flawed.SkipsMarkers:   {"markers and moves", "the position of log"},
 		flawed.KeepsRejected:  {"a bad entry", "must change nothing"},
 		flawed.DropsLarge:     {"large entries", "is missing"},
+		flawed.EmptiesOneLog:  {"emptying", "every other log's position"},
 	} {
 		t.Run(string(flaw), func(t *testing.T) { wantFailure(t, options(flaw), want.check, want.cause) })
 	}

@@ -76,11 +76,15 @@ func outcome(err error) string {
 	return fmt.Sprintf("%q", err)
 }
 
-// moves has spans with no entries go forwards, backwards and to another timeline.
+// moves has spans with no entries go forwards, backwards, and to another timeline, selector and log.
 func (t *trial[S]) moves(ctx context.Context) error {
 	at := t.at[firstLog]
-	for _, to := range []span.Position{scratchlog.Ahead(at, 9), scratchlog.Ahead(at, 4), scratchlog.Forked(scratchlog.Ahead(at, 4))} {
-		if err := t.advance(ctx, t.ledger.Between(t.at[firstLog], to)); err != nil {
+	path := []span.Position{scratchlog.Ahead(at, 9), scratchlog.Ahead(at, 4)}
+	for _, stranger := range scratchlog.Strangers(scratchlog.Ahead(at, 4)) {
+		path = append(path, stranger.Position)
+	}
+	for _, to := range path {
+		if err := t.advance(ctx, scratchlog.Batch{Span: span.Move(t.at[firstLog], to)}); err != nil {
 			return err
 		}
 	}
