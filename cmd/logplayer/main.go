@@ -60,7 +60,7 @@ func run(ctx context.Context) (exitCode int) {
 	cobra.EnableCommandSorting = false
 	root.AddCommand(demoCommand(), serveCommand(), shardCommand(), appendCommand(), readCommand(),
 		statusCommand(), traceCommand(), waitCommand(), dumpCommand(), getCommand(), verifyCommand(), benchCommand(), logCommand(), checkShardCommand())
-	root.AddCommand(targetCommand(), producerCommand(), reloadCommand())
+	root.AddCommand(targetCommand(), producerCommand(), reloadCommand(), backupCommand(), restoreCommand())
 	if len(os.Args) == 1 {
 		fmt.Fprint(os.Stderr, root.Short, "\n\n", root.UsageString())
 		return 2

@@ -82,6 +82,9 @@ func (s *server) GetPosition(ctx context.Context, request *pb.GetPositionRequest
 	if _, ok := s.store.(apply.Emptier); ok {
 		response.Features = append(response.Features, pb.Feature_FEATURE_EMPTY)
 	}
+	if _, ok := s.store.(backupSender); ok {
+		response.Features = append(response.Features, pb.Feature_FEATURE_BACK_UP)
+	}
 	return response, nil
 }
 

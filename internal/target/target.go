@@ -29,6 +29,8 @@ type Conn interface {
 	// Deliver opens a stream that lasts until ctx ends, and must be closed.
 	Deliver(ctx context.Context, log string) (Stream, error)
 	Snapshot(ctx context.Context, send func(*pb.SnapshotResponse) error) error
+	// BackUp sends a backup file in pieces, which send must not keep.
+	BackUp(ctx context.Context, send func([]byte) error) error
 	// Move and Empty return apply.ErrMoved if the store was elsewhere. After any other error, the
 	// outcome is unknown.
 	Move(ctx context.Context, log string, move span.Span) error
