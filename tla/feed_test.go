@@ -18,12 +18,13 @@ import (
 // step of the schedule where that has a goroutine or a timer.
 type feed struct {
 	*world
-	run     *run
-	target  *target
-	place   int
-	queue   *targetqueue.Queue
-	head    span.Position
-	checked bool
+	run      *run
+	target   *target
+	place    int
+	queue    *targetqueue.Queue
+	head     span.Position
+	checked  bool
+	rejected uint64 // the entry that the store last rejected
 
 	read *span.Position // read from the store and not yet checked
 	conn *connection
@@ -39,14 +40,18 @@ type connection struct {
 	reading    *targetqueue.Range
 }
 
-func (f *feed) offerMoves(faulty bool) {
+func (f *feed) offerSteps(faulty bool) {
 	c, stored := f.conn, f.queue.Status().Stored
 	f.offer(3, f.head.Index() < f.run.fetcher.Index(), f.mark)
 	f.offer(6, faulty && f.target.name == holding && f.checked && max(stored.Index(), f.base()) != f.hold && !f.unsynced(), f.moveHold)
 	f.offer(1, faulty && (c != nil || f.read != nil), func() { f.close(); f.noteStep("LoseConnection") })
+	if f.moving() {
+		return
+	}
+	f.offerMoves(faulty && f.operated)
 	if c == nil {
 		// A halted target is tried for ever, but seldom.
-		f.offer(20, f.read == nil && f.onLog(f.target.store.pos), f.readPosition)
+		f.offer(20, f.read == nil && f.onLog(f.target.store.pos) && !f.rejectsNext(), f.readPosition)
 		f.offer(3, f.read == nil && faulty, f.readPosition)
 		f.offer(20, f.read != nil, f.connect)
 		return
@@ -139,9 +144,10 @@ func (f *feed) send() {
 func (f *feed) commit() {
 	c := f.conn
 	n := f.upTo(0, uint64(len(c.inbox)))
-	answer := apply.Answer{Number: c.numbers[n-1], Position: f.target.commit(&c.committer, c.inbox[:n])}
+	answer := apply.Answer{Number: c.numbers[n-1]}
+	answer.Position, answer.Rejection = f.target.commit(&c.committer, c.inbox[:n])
 	c.inbox, c.numbers, c.answers = c.inbox[n:], c.numbers[n:], append(c.answers, answer)
-	f.noteWith(record{"store": f.target.seen(), "answer": tuple{answer.Number, f.position(answer.Position)}}, "Commit", n)
+	f.noteWith(record{"store": f.target.seen(), "answer": tuple{answer.Number, f.position(answer.Position), answer.Rejection != nil}}, "Commit", n)
 }
 
 func (f *feed) take(number uint64, pos span.Position) {
@@ -156,7 +162,13 @@ func (f *feed) take(number uint64, pos span.Position) {
 func (f *feed) receive() {
 	answer := f.conn.answers[0]
 	f.conn.answers = f.conn.answers[1:]
-	f.take(answer.Number, answer.Position)
+	if answer.Rejection == nil {
+		f.take(answer.Number, answer.Position)
+	} else {
+		f.take(0, answer.Position)
+		f.close()
+		f.rejected = answer.Rejection.Index
+	}
 	f.noteStep("Receive")
 }
 

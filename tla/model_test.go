@@ -36,9 +36,24 @@ var models = map[string]struct {
 	"SharedHold":    {"DeliveryModel", []string{"hold moved back", "log full", "trimmed"}},
 	"TwoTargets":    {"DeliveryModel", []string{"fetching completed", "live span dropped", "late commit"}},
 	"StalledTarget": {"DeliveryModel", []string{"done beside a stalled target", "marker committed", "log full", "halt before the base"}},
-	"Committer":     {"Committer", []string{"comparison failed", "foreign span", "span cut"}},
-	"Producers":     {"Producers", producerWitnesses},
-	"Resends":       {"Producers", []string{"resend", "lost acknowledgement made up", "refused for lost transactions"}},
+	"Skip":          {"MovesModel", []string{"rejection", "skip", "move under another's spans", "late commit after a move", "delivered after a skip", "span cut"}},
+	"Seek": {"MovesModel", []string{
+		"seek forwards", "seek back", "move under another's spans", "late commit after a move", "move refused at its own end",
+		"probe finds a move back", "gap", "span cut", "refusal",
+	}},
+	"MovedHold": {"MovesModel", []string{
+		"hold set for a move", "base passed to", "delivered after a reseed", "halt before the base",
+		"trimmed past a seek that was done", "trimmed past a reseed that was done",
+	}},
+	"StaleSeek": {"MovesModel", []string{"base passed from", "move refused", "seek forwards", "hold set for a move"}},
+	"LoneMover": {"MovesModel", []string{
+		"skip", "skip not allowed", "late move", "hold set for a move", "delivered after a reseed",
+		"trimmed past a seek that was unknown", "trimmed past a reseed that was unknown",
+	}},
+	"TwoMoves":  {"MovesModel", []string{"move from off the log", "moves land out of order", "late move", "halt on another timeline"}},
+	"Committer": {"Committer", []string{"comparison failed", "foreign span", "span cut"}},
+	"Producers": {"Producers", producerWitnesses},
+	"Resends":   {"Producers", []string{"resend", "lost acknowledgement made up", "refused for lost transactions"}},
 }
 
 // A model may come to rest, which TLC would call a deadlock.
@@ -66,6 +81,13 @@ func TestOmittedRules(t *testing.T) {
 		{"recovery without traffic", "Liveness", "PROPERTIES EveryEntryArrives"},
 		{"probes", "Liveness", "PROPERTIES EveryEntryArrives"},
 		{"progress markers", "StalledTarget", "PROPERTIES AppendsGoOn"},
+		{"comparison of moves", "Seek", "INVARIANTS ExactlyAlongPath"},
+		{"sending once", "LoneMover", "INVARIANTS OncePerRequest"},
+		{"refusal of moves", "Seek", "INVARIANTS AuditAgrees"},
+		{"skip check", "LoneMover", "INVARIANTS SkipPassesOneEntry"},
+		{"hold before move", "LoneMover", "INVARIANTS TrimmedPastOnlyIfExposed"},
+		{"hold at the base", "StaleSeek", "INVARIANTS TrimmedPastOnlyIfExposed"},
+		{"stopping the hold", "LoneMover", "INVARIANTS TrimmedPastOnlyIfExposed"},
 		{"compare-and-set", "Committer", "INVARIANTS ExactlyOnce"},
 		{"token check", "Producers", "INVARIANTS NoFalseAcknowledgement"},
 		{"sync before acknowledgement", "Producers", "INVARIANTS NoFalseAcknowledgement"},

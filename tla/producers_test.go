@@ -62,7 +62,7 @@ func recordProducers(t *testing.T, seed uint64, steps int) trace {
 	for i := range steps {
 		// Each newcomer ends the one before, so they come one by one.
 		for _, p := range w.processes[:1+i*len(w.processes)/steps] {
-			p.offerMoves()
+			p.offerSteps()
 		}
 		s := w.stream
 		w.offer(8, s != nil && len(s.batches) > 0, w.appendBatch)
@@ -132,7 +132,7 @@ func (p *process) connected() bool { return p.state == "opening" || p.state == "
 
 func (p *process) end(state string) { p.state, p.answers, p.superseded = state, nil, false }
 
-func (p *process) offerMoves() {
+func (p *process) offerSteps() {
 	p.offer(6, p.outbox.IsOpen() && p.state != "failed", p.add)
 	p.offer(10, p.state == "idle", p.open)
 	p.offer(10, p.state == "open" && p.sent < p.outbox.Last(), p.send)

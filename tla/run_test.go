@@ -92,13 +92,13 @@ func (w *world) readSome(ctx context.Context, after span.Position, to uint64, se
 	return span.Span{}, errors.New("the log yielded nothing")
 }
 
-func (r *run) offerMoves(faulty bool) {
+func (r *run) offerSteps(faulty bool) {
 	broken := r.timeline != r.world.timeline || r.fetcher.Index() < r.base()
 	r.offer(4, broken, func() { r.replace("EndRun") })
 	r.offer(1, faulty, func() { r.replace("CrashPlayer") })
 	r.offer(12, !broken && r.fetcher.Index() < r.end(), r.fetch)
 	for _, f := range r.feeds {
-		f.offerMoves(faulty)
+		f.offerSteps(faulty)
 	}
 }
 

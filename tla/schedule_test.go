@@ -10,27 +10,27 @@ type trace []record
 
 // A schedule picks what happens next, from a seed, and writes down what did.
 type schedule struct {
-	random *rand.Rand
-	trace  trace
-	moves  []func()
+	random  *rand.Rand
+	trace   trace
+	offered []func()
 }
 
 func newSchedule(seed uint64) *schedule { return &schedule{random: rand.New(rand.NewPCG(seed, 0))} }
 
-// offer makes a move one of the candidates for the next step, if it is possible.
-func (s *schedule) offer(weight int, possible bool, move func()) {
+// offer makes a step one of the candidates for the next, if it is possible.
+func (s *schedule) offer(weight int, possible bool, step func()) {
 	for i := 0; possible && i < weight; i++ {
-		s.moves = append(s.moves, move)
+		s.offered = append(s.offered, step)
 	}
 }
 
-// step makes one of the offered moves, and reports whether there was any.
+// step takes one of the offered steps, and reports whether there was any.
 func (s *schedule) step() bool {
-	moves := s.moves
-	if s.moves = nil; len(moves) == 0 {
+	offered := s.offered
+	if s.offered = nil; len(offered) == 0 {
 		return false
 	}
-	moves[s.random.IntN(len(moves))]()
+	offered[s.random.IntN(len(offered))]()
 	return true
 }
 

@@ -4,6 +4,7 @@ package tla
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/logplayer/logplayer/internal/apply"
@@ -17,6 +18,7 @@ type effect struct{ index, timeline int }
 type listStore struct {
 	pos     span.Position
 	effects []effect
+	bad     []int // the entries that it rejects
 }
 
 func (s *listStore) Position(context.Context, string) (span.Position, error) { return s.pos, nil }
@@ -24,6 +26,9 @@ func (s *listStore) Position(context.Context, string) (span.Position, error) { r
 func (s *listStore) Apply(_ context.Context, _ string, sp span.Span) error {
 	if sp.From() != s.pos {
 		return apply.ErrMoved
+	}
+	if slices.ContainsFunc(effectsOf(sp), func(e effect) bool { return slices.Contains(s.bad, e.index) }) {
+		return apply.Rejected{Err: errors.New("the entry is bad")}
 	}
 	// Copies of the store serve as its backups, so they must not see this append.
 	s.pos, s.effects = sp.To(), slices.Concat(s.effects, effectsOf(sp))

@@ -13,17 +13,21 @@ type target struct {
 	name     string
 	selector span.Selector
 	store    listStore
-	backups  []listStore // every earlier state of the store
+	backups  []listStore // every earlier state of the store since its last move
 	late     []span.Span // of a connection that has ended
 }
 
 func newTarget(w *world, name string) *target {
 	selector, err := span.NewSelector([]string{"*" + name + "*"}, 0, 0)
 	must(w.t, err)
-	return &target{world: w, name: name, selector: selector}
+	t := &target{world: w, name: name, selector: selector}
+	if w.operated {
+		t.store.bad = badEntries
+	}
+	return t
 }
 
-func (t *target) offerMoves(faulty bool) {
+func (t *target) offerSteps(faulty bool) {
 	t.offer(3, len(t.late) > 0, t.commitLate)
 	t.offer(1, faulty, t.crash)
 	t.offer(1, faulty && len(t.backups) > 0, t.restore)
@@ -33,14 +37,14 @@ func (t *target) seen() record {
 	return record{"target": t.name, "pos": t.position(t.store.pos), "effects": positions(t.store.effects)}
 }
 
-func (t *target) commit(c *apply.Committer, spans []span.Span) span.Position {
+func (t *target) commit(c *apply.Committer, spans []span.Span) (span.Position, *apply.Rejection) {
 	before := t.store
-	pos, _, err := c.Commit(t.t.Context(), spans)
+	pos, rejection, err := c.Commit(t.t.Context(), spans)
 	must(t.t, err)
 	if t.store.pos != before.pos {
 		t.backups = append(t.backups, before)
 	}
-	return pos
+	return pos, rejection
 }
 
 func (t *target) commitLate() {

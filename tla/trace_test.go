@@ -14,7 +14,7 @@ func TestDeliveryTraces(t *testing.T) {
 	t.Parallel()
 	var traces []trace
 	for seed := range uint64(8) {
-		traces = append(traces, recordDelivery(t, seed+1, 400))
+		traces = append(traces, recordDelivery(t, seed+1, 400, false))
 	}
 	validate(t, "DeliveryTrace", traces).expectPass(t, []string{
 		"fetching completed", "live span kept in recovery", "live span dropped", "push of an old term",
@@ -22,6 +22,18 @@ func TestDeliveryTraces(t *testing.T) {
 		"answer ahead of fetcher", "halt past the end", "halt before the base", "halt on another timeline",
 		"late commit", "shard restored", "fed by two timelines", "hold moved back", "unsynced entry lost", "trimmed",
 		"CrashPlayer", "LoseConnection", "CrashShard", "RestoreShard", "RestartLog", "RestoreLog", "Probe", "AtRest",
+	})
+}
+
+func TestMoveTraces(t *testing.T) {
+	t.Parallel()
+	var traces []trace
+	for seed := range uint64(6) {
+		traces = append(traces, recordDelivery(t, seed+1, 400, true))
+	}
+	validate(t, "MovesTrace", traces).expectPass(t, []string{
+		"rejection", "skip", "seek forwards", "seek back", "reseed", "move refused", "late move", "move under another's spans",
+		"delivered after a skip", "delivered after a seek", "hold set for a move",
 	})
 }
 
@@ -36,7 +48,7 @@ func TestProducerTraces(t *testing.T) {
 
 func TestDeliveryTraceWithRepeatedEffect(t *testing.T) {
 	t.Parallel()
-	expectRejection(t, "DeliveryTrace", recordDelivery(t, 1, 200), "Commit", func(seen record) bool {
+	expectRejection(t, "DeliveryTrace", recordDelivery(t, 1, 200, false), "Commit", func(seen record) bool {
 		store := seen["store"].(record)
 		effects := store["effects"].(tuple)
 		if len(effects) == 0 {

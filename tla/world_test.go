@@ -11,7 +11,7 @@ import (
 	"github.com/logplayer/logplayer/span"
 )
 
-// These agree with config/DeliveryTrace.cfg.
+// These agree with config/DeliveryTrace.cfg and config/MovesTrace.cfg.
 const (
 	maxEntries = 60
 	holding    = "a" // the one target that has a hold
@@ -20,6 +20,7 @@ const (
 var (
 	playerNames = []string{"p", "q"}
 	targetNames = []string{"a", "b"}
+	badEntries  = []int{3, 8} // where there is an operator to skip them
 )
 
 // A world is a log, two players and two targets, stepped by one schedule.
@@ -37,6 +38,9 @@ type world struct {
 	timelines map[uint64]int // the log's ids for those
 	hold      uint64
 	backups   []logBackup
+
+	operated bool // stores reject some entries, and an operator moves them
+	moves    []*move
 }
 
 type logBackup struct {
@@ -47,8 +51,8 @@ type logBackup struct {
 
 // recordDelivery returns what the code did in that many steps under faults, and in as many more
 // as it needed to come to rest.
-func recordDelivery(t *testing.T, seed uint64, steps int) trace {
-	w := &world{schedule: newSchedule(seed), t: t, timelines: map[uint64]int{}}
+func recordDelivery(t *testing.T, seed uint64, steps int, operated bool) trace {
+	w := &world{schedule: newSchedule(seed), t: t, timelines: map[uint64]int{}, operated: operated}
 	w.log = openLog(t, w.random.Uint64)
 	w.opened()
 	must(t, w.log.SetHolds(t.Context(), []txlog.Hold{{Name: holding}}))
@@ -59,7 +63,7 @@ func recordDelivery(t *testing.T, seed uint64, steps int) trace {
 		w.runs = append(w.runs, newRun(w, name))
 	}
 	for i := 0; ; i++ {
-		w.offerMoves(i < steps)
+		w.offerSteps(i < steps)
 		if !w.step() {
 			break
 		}
@@ -74,7 +78,7 @@ func recordDelivery(t *testing.T, seed uint64, steps int) trace {
 	return w.trace
 }
 
-func (w *world) offerMoves(faulty bool) {
+func (w *world) offerSteps(faulty bool) {
 	w.offer(12, faulty && w.appended < maxEntries, w.append)
 	w.offer(15, w.unsynced(), w.sync)
 	w.offer(2, faulty && !w.unsynced(), w.trim)
@@ -82,10 +86,13 @@ func (w *world) offerMoves(faulty bool) {
 	w.offer(1, faulty, w.restartLog)
 	w.offer(1, faulty && len(w.backups) > 0, w.restoreLog)
 	for _, r := range w.runs {
-		r.offerMoves(faulty)
+		r.offerSteps(faulty)
 	}
 	for _, t := range w.targets {
-		t.offerMoves(faulty)
+		t.offerSteps(faulty)
+	}
+	for _, m := range w.moves {
+		m.offerSteps(faulty)
 	}
 }
 

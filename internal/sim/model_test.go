@@ -63,9 +63,21 @@ func (m *model) shown(end span.Position) {
 	}
 }
 
-// part returns the values for one shard among the first entries of a history.
-func part(history []transaction, entries uint64, shard int) (values []string) {
-	for _, t := range history[:entries] {
+// upTo returns the history that a position names.
+func (m *model) upTo(pos span.Position) []transaction {
+	if pos.Index() == 0 {
+		return nil
+	}
+	history := m.timelines[pos.Timeline()]
+	if history == nil || pos.Index() > uint64(len(*history)) {
+		failf("no log has shown %v", pos)
+	}
+	return (*history)[:pos.Index()]
+}
+
+// part returns the values for one shard in a stretch of history.
+func part(history []transaction, shard int) (values []string) {
+	for _, t := range history {
 		for i, s := range t.shards {
 			if s == shard {
 				values = append(values, t.value(i))
@@ -75,45 +87,83 @@ func part(history []transaction, entries uint64, shard int) (values []string) {
 	return values
 }
 
-// judge checks safety: each shard holds exactly its part of the history that its position names,
-// and the log still has what the shard lacks.
+// A leg is a shard's way since the last move that it applied.
+type leg struct {
+	start span.Position // where the move put it
+	kept  []string      // the values that it had then
+}
+
+func (l leg) moved() bool { return !l.start.IsEmpty() }
+
+// expected returns the values that the shard must have at a position of its present leg.
+func (s *shard) expected(pos span.Position) []string {
+	history, before := s.model.upTo(pos), s.model.upTo(s.leg.start)
+	if len(history) < len(before) || !slices.Equal(part(history[:len(before)], s.id), part(before, s.id)) {
+		failf("shard %d is at %v, which does not go on from %v", s.id, pos, s.leg.start)
+	}
+	return slices.Concat(s.leg.kept, part(history[len(before):], s.id))
+}
+
 func (w *world) judge() {
 	if w.log.service != nil {
 		w.model.shown(w.log.service.Info().End)
 	}
 	for _, s := range w.shards {
-		state := s.store.State()
-		index := state.Position.Index()
-		if index < w.log.base && !s.wentBack {
-			failf("the log is trimmed to %d, past shard %d at %d", w.log.base, s.id, index)
-		}
-		if state.Position == s.judged {
-			continue
-		}
-		s.judged = state.Position
-		history := w.model.timelines[state.Position.Timeline()]
-		if history == nil || index > uint64(len(*history)) {
-			failf("shard %d is at %v, which no log has shown", s.id, state.Position)
-		}
-		if want := part(*history, index, s.id); !slices.Equal(state.Values, want) {
-			failf("shard %d at %d has %v, not %v", s.id, index, state.Values, want)
-		}
+		s.judge()
 	}
 }
 
-// missing checks liveness, and says what has not arrived. Only a restore may strand a shard, and
-// then the player must have halted it.
+// judge checks safety: the shard holds exactly its part of the history along the path of its
+// moves, and the log still has what it lacks.
+func (s *shard) judge() {
+	state := s.store.State()
+	index := state.Position.Index()
+	if index < s.log.base && !s.mayBeTrimmedPast() {
+		failf("the log is trimmed to %d, past shard %d at %d", s.log.base, s.id, index)
+	}
+	if s.judged != nil && *s.judged == state.Position {
+		return
+	}
+	s.judged = &state.Position
+	if want := s.expected(state.Position); !slices.Equal(state.Values, want) {
+		failf("shard %d at %d has %v, not %v", s.id, index, state.Values, want)
+	}
+}
+
+// A log's backup has the holds of before any later move.
+func (s *shard) mayBeTrimmedPast() bool {
+	return s.wentBack || s.exposed || s.leg.moved() && s.log.wentBack
+}
+
+// rejectsNext reports whether the shard will not take its part of the first entry that it lacks.
+func (s *shard) rejectsNext() bool {
+	history := *s.model.history
+	for i := s.store.State().Position.Index(); i < uint64(len(history)); i++ {
+		if values := part(history[i:i+1], s.id); len(values) > 0 {
+			return s.rejects(values)
+		}
+	}
+	return false
+}
+
+// missing checks liveness, and says what has not arrived. Only a restore, a hold that undid a
+// move's, or a bad entry may strand a shard, and then the player must have halted it.
 func (w *world) missing() string {
 	if w.log.service == nil || w.players[0].feeds == nil {
 		return "the log or the player is down"
 	}
 	end, stranded := w.log.service.Info().End, false
 	for _, s := range w.shards {
-		state := s.store.State()
+		state, f := s.store.State(), w.players[0].feeds[s.id]
 		switch {
+		case len(s.moves) > 0 || f.moving != nil:
+			return fmt.Sprintf("shard %d is being moved", s.id)
 		case state.Position.Index() == end.Index() && state.Position.Timeline() == end.Timeline(): // judge has checked its data
-		case w.players[0].feeds[s.id].halted && (s.wentBack || w.log.wentBack):
+		case f.halted && (s.wentBack || w.log.wentBack), f.rejected != 0 && s.rejectsNext():
 			stranded = true
+		case f.halted && s.exposed && state.Position.Index() < w.log.base:
+			stranded = true
+			w.note(trimmedPastMove, s.id)
 		default:
 			return fmt.Sprintf("shard %d is at %d of %d", s.id, state.Position.Index(), end.Index())
 		}

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/logplayer/logplayer/fetcher"
+	"github.com/logplayer/logplayer/internal/apply"
 	"github.com/logplayer/logplayer/internal/txlog"
 	"github.com/logplayer/logplayer/span"
 	"github.com/logplayer/logplayer/targetqueue"
@@ -31,15 +32,18 @@ type feed struct {
 	queue     *targetqueue.Queue
 	connected bool
 	halted    bool
+	rejected  uint64 // the entry that the shard last rejected
+	moving    *move  // while there is one, the feed neither connects nor moves the hold
 	reading   targetqueue.Range
 	spans     []message
 	answers   []message
 }
 
 type message struct {
-	number uint64
-	span   span.Span
-	pos    span.Position
+	number    uint64
+	span      span.Span
+	pos       span.Position
+	rejection *apply.Rejection
 }
 
 func (f *feed) String() string { return fmt.Sprintf("player %d, shard %d:", f.id, f.shard.id) }
@@ -94,13 +98,14 @@ func (p *player) disconnect(s *shard) {
 	}
 }
 
-// disconnect may let what is on the wire reach the shard all the same, with no answer.
+// disconnect may let what is on the wire reach the shard all the same, with no answer. So it is
+// with a move, which the feed gives up.
 func (f *feed) disconnect() {
-	if f.connected && f.chance(50) {
-		f.apply(len(f.spans))
+	if len(f.spans) > 0 && f.chance(70) {
+		f.shard.late = append(f.shard.late, spansOf(f.spans))
 	}
 	f.queue.Suspend()
-	f.connected, f.spans, f.answers = false, nil, nil
+	f.connected, f.moving, f.spans, f.answers = false, nil, nil, nil
 }
 
 func (f *feed) running() bool { return f.connected && !f.frozen }
@@ -111,7 +116,7 @@ func (f *feed) check(pos span.Position) error {
 }
 
 func (f *feed) connect() {
-	if f.connected || f.frozen {
+	if f.connected || f.frozen || f.moving != nil {
 		return
 	}
 	pos := f.shard.store.State().Position
@@ -130,7 +135,7 @@ func (f *feed) recover() {
 	if missing, ok := f.queue.Missing(); ok && missing.Term != f.reading.Term && f.chance(70) {
 		f.reading = missing
 	}
-	if f.frozen || f.reading.After.Index() >= f.reading.To || !f.queue.Hungry() {
+	if f.frozen || f.moving != nil || f.reading.After.Index() >= f.reading.To || !f.queue.Hungry() {
 		return
 	}
 	s, err := f.log.read(f.reading.After, f.reading.To, f.shard.selector)
@@ -158,20 +163,21 @@ func (f *feed) commit() {
 	}
 }
 
-// apply has the shard take the first n spans on the wire as one group.
-func (f *feed) apply(n int) (ok bool) {
-	if n == 0 {
-		return true
-	}
-	var spans []span.Span
-	for _, m := range f.spans[:n] {
+func spansOf(messages []message) (spans []span.Span) {
+	for _, m := range messages {
 		spans = append(spans, m.span)
 	}
-	pos, err := f.shard.commit(spans)
-	if err == nil && pos.Index() < spans[n-1].To().Index() {
+	return spans
+}
+
+// apply has the shard take the first n spans on the wire as one group.
+func (f *feed) apply(n int) (ok bool) {
+	spans := spansOf(f.spans[:n])
+	pos, rejection, err := f.shard.commit(spans)
+	if err == nil && rejection == nil && pos.Index() < spans[n-1].To().Index() {
 		f.note(targetRefused, f, pos.Index())
 	}
-	f.spans, f.answers = f.spans[n:], append(f.answers, message{number: f.spans[n-1].number, pos: pos})
+	f.spans, f.answers = f.spans[n:], append(f.answers, message{number: f.spans[n-1].number, pos: pos, rejection: rejection})
 	if err != nil {
 		f.answers = nil
 	}
@@ -179,11 +185,17 @@ func (f *feed) apply(n int) (ok bool) {
 }
 
 func (f *feed) hear() {
-	if f.running() && len(f.answers) > 0 {
-		a := f.answers[0]
-		f.answers = f.answers[1:]
-		f.take(a.number, a.pos)
+	if !f.running() || len(f.answers) == 0 {
+		return
 	}
+	a := f.answers[0]
+	if f.answers = f.answers[1:]; a.rejection == nil {
+		f.take(a.number, a.pos)
+		return
+	}
+	f.rejected = a.rejection.Index
+	f.note(targetRejects, f, f.rejected)
+	f.disconnect()
 }
 
 func (f *feed) take(number uint64, pos span.Position) {
@@ -215,7 +227,11 @@ func (f *feed) tend() {
 	case 1:
 		f.fetcher.Mark(f.shard.id)
 	default:
-		hold := txlog.Hold{Name: fmt.Sprint(f.shard.id), At: cmp.Or(stored, f.log.service.Info().Base)}
-		f.log.failed(f.log.service.SetHolds(context.Background(), []txlog.Hold{hold}))
+		f.shard.sawHold(stored.Index())
+		f.setHold(cmp.Or(stored, f.log.service.Info().Base))
 	}
+}
+
+func (f *feed) setHold(at span.Position) (ok bool) {
+	return !f.log.failed(f.log.service.SetHolds(context.Background(), []txlog.Hold{{Name: fmt.Sprint(f.shard.id), At: at}}))
 }

@@ -26,9 +26,9 @@ var (
 	onlySeed  = flag.Uint64("seed", 0, "run this seed alone, and print its trace")
 )
 
-const steps = 1200
+const steps = 1400
 
-// A world is one log, two producers, two players and two shards.
+// A world is one log, two producers, two players, two shards and an operator.
 type world struct {
 	random *rand.Rand
 	now    time.Time
@@ -75,10 +75,15 @@ func run(seed uint64) (w *world, violated string) {
 	// Each schedule has only some kinds of fault, so that none is always drowned by the others.
 	faults := slices.DeleteFunc(w.faults(), func(func()) bool { return w.chance(40) })
 	work, faultRate := w.work(), 0.04*w.random.Float64()*w.random.Float64()
+	moveRate := pick(w, []float64{0, 0.003, 0.02})
 	for range steps {
 		switch {
 		case len(faults) > 0 && w.random.Float64() < faultRate:
 			pick(w, faults)()
+		case w.random.Float64() < moveRate:
+			w.seekOrReseed()
+		case moveRate > 0 && w.chance(5):
+			w.skip()
 		case w.chance(15):
 			pick(w, w.producers).write()
 		default:
@@ -96,10 +101,13 @@ func (w *world) work() []func() {
 	for _, p := range w.producers {
 		work = append(work, p.connect, p.send, p.send, p.append, p.append, p.acknowledge, p.hear)
 	}
+	for _, s := range w.shards {
+		work = append(work, s.commitLate, s.landMove)
+	}
 	for _, p := range w.players {
 		work = append(work, p.start, p.fetch, p.fetch)
 		for i := range w.shards {
-			for _, step := range []func(*feed){(*feed).connect, (*feed).recover, (*feed).send, (*feed).commit, (*feed).hear, (*feed).tend} {
+			for _, step := range []func(*feed){(*feed).connect, (*feed).recover, (*feed).send, (*feed).commit, (*feed).hear, (*feed).tend, (*feed).move} {
 				work = append(work, func() {
 					if p.feeds != nil {
 						step(p.feeds[i])
@@ -126,7 +134,7 @@ func (w *world) faults() []func() {
 	}
 }
 
-// calmDown stops the faults and the traffic, and perhaps one player for good. Everything must
+// calmDown stops the faults, the operator and the traffic, and perhaps one player for good. Everything must
 // then arrive.
 func (w *world) calmDown() {
 	w.note("faults stop")
@@ -176,7 +184,10 @@ func TestSchedules(t *testing.T) {
 	for _, event := range slices.Sorted(maps.Keys(seen)) {
 		t.Logf("%9d  %s", seen[event], event)
 	}
-	for _, event := range []string{logTrimmed, logFull, logLostTail, diskFault, producerRefused, producerLearned, targetHalted, targetRefused, targetAhead, recovered} {
+	for _, event := range []string{
+		logTrimmed, logFull, logLostTail, diskFault, producerRefused, producerLearned, targetHalted, targetRefused, targetAhead, recovered,
+		targetRejects, moved["skip"], moved["seek"], moved["reseed"], moveGivenUp, moveNotApplied, movedLate, movedUnderSpans, lateAfterMove, trimmedPastMove,
+	} {
 		if seen[event] == 0 && !t.Failed() {
 			t.Errorf("no schedule reached %q", event)
 		}
@@ -195,7 +206,16 @@ const (
 	targetRefused   = "%v is refused at %d"
 	targetAhead     = "%v hears of %d, which it must check"
 	recovered       = "%v recovers %v"
+	targetRejects   = "%v entry %d is rejected"
+	moveGivenUp     = "%v is given up"
+	moveNotApplied  = "%v is not applied: %v"
+	movedLate       = "%v lands after its player has gone on"
+	movedUnderSpans = "%v has landed with spans in flight"
+	lateAfterMove   = "shard %d commits late spans after a move"
+	trimmedPastMove = "shard %d has halted, trimmed past after a move"
 )
+
+var moved = map[string]string{"skip": "%v passes the entry", "seek": "%v sets the position", "reseed": "%v empties the store"}
 
 func TestOneSeedGivesOneTrace(t *testing.T) {
 	var previous []string

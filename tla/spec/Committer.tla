@@ -54,7 +54,7 @@ Apply(c) ==
 Crash(c) == Set(c, New) /\ UNCHANGED store
 
 Restore ==
-    /\ \E index \in 0..(store.pos.index - 1) : store' = Rewound(store, LogOf(store.pos.timeline), index)
+    /\ \E index \in 0..(store.pos.index - 1) : store' = Rewound(store, LogOf(store.pos.timeline), "target", index)
     /\ UNCHANGED committer
 
 Next == Restore \/ \E c \in Committers : Begin(c) \/ ReadPosition(c) \/ NothingFits(c) \/ Apply(c) \/ Crash(c)

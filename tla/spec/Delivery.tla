@@ -4,6 +4,7 @@ EXTENDS Log, TargetQueue
 
 CONSTANTS Players, Targets,
           Stalling,  \* players and targets that may stop at any moment, for ever
+          Rejects,   \* the indexes of the entries that stores reject
           Faults, MaxFaults
 
 VARIABLES fetcher,   \* by player
@@ -120,19 +121,27 @@ Send(p, t) ==
     /\ LET q == SendNext(feed[p][t].queue)
        IN  Set(p, t, [feed[p][t] EXCEPT !.queue = q, !.inbox = Append(@, Last(q.flights))])
 
+\* A store takes all that comes before the first entry that it rejects.
+Offered(t, spans) ==
+    LET s == Gather(spans, store[t].pos)
+        bad == SelectSeq(s.entries, LAMBDA e : e.index \in Rejects)
+        good == SelectSeq(s.entries, LAMBDA e : e.index < bad[1].index)
+        taken == IF bad = <<>> THEN s ELSE Span(s.from, Last(<<s.from>> \o good), good)
+    IN  [store |-> Applied(store[t], taken), rejected |-> bad # <<>>]
+
 \* The first n spans have arrived. Committer.tla shows that their commit amounts to one step.
 Commit(p, t, n) ==
     LET f == feed[p][t]
-        after == Committed(store[t], Take(f.inbox, n))
-        answer == [number |-> f.queue.number - Len(f.inbox) + n, pos |-> after.pos]
+        after == Offered(t, Take(f.inbox, n))
+        answer == [number |-> f.queue.number - Len(f.inbox) + n, pos |-> after.store.pos, rejected |-> after.rejected]
     IN  /\ n \in 1..Len(f.inbox)
-        /\ store' = [store EXCEPT ![t] = after]
+        /\ store' = [store EXCEPT ![t] = after.store]
         /\ feed' = [feed EXCEPT ![p][t].inbox = Drop(@, n), ![p][t].answers = Append(@, answer)]
         /\ UNCHANGED <<logVars, fetcher, late>>
 
 CommitLate(t, n) ==
     /\ n \in 1..Len(late[t])
-    /\ store' = [store EXCEPT ![t] = Committed(@, Take(late[t], n))]
+    /\ store' = [store EXCEPT ![t] = Offered(t, Take(late[t], n)).store]
     /\ late' = [late EXCEPT ![t] = <<>>]
     /\ UNCHANGED <<logVars, fetcher, feed>>
 
@@ -141,10 +150,17 @@ TakePosition(p, t, f, number, pos) ==
     ELSE IF Ignored(f.queue, number, pos) THEN Close(p, t, f)
     ELSE Set(p, t, [f EXCEPT !.queue = Answer(@, number, pos)])
 
+\* The target halts, which is to say that the player connects and tries again.
+TakeRejection(p, t, f, pos) ==
+    IF ~Vouches(f.queue, pos) /\ ~OnLog(pos) THEN Close(p, t, [f EXCEPT !.checked = FALSE])
+    ELSE Close(p, t, [f EXCEPT !.queue = Answer(@, 0, pos)])
+
 Receive(p, t) ==
-    LET f == feed[p][t] IN
-    /\ f.answers # <<>>
-    /\ TakePosition(p, t, [f EXCEPT !.answers = Tail(@)], Head(f.answers).number, Head(f.answers).pos)
+    LET f == feed[p][t]
+        a == Head(f.answers)
+    IN  /\ f.answers # <<>>
+        /\ IF a.rejected THEN TakeRejection(p, t, f, a.pos)
+           ELSE TakePosition(p, t, [f EXCEPT !.answers = Tail(@)], a.number, a.pos)
 
 Probe(p, t) ==
     LET f == feed[p][t]
@@ -175,7 +191,7 @@ LogThatFed(t) == history[Max(store[t].pos.timeline, 1)]
 \* Connections stay up, which is the harder case: nothing tells the player.
 RestoreShard(t, index) ==
     /\ Strike("shard restore", {t}) /\ index < store[t].pos.index
-    /\ store' = [store EXCEPT ![t] = Rewound(@, LogThatFed(t), index)]
+    /\ store' = [store EXCEPT ![t] = Rewound(@, LogThatFed(t), t, index)]
     /\ UNCHANGED <<logVars, fetcher, feed, late>>
 
 RestartLog(end) == Strike("log restart", {}) /\ Reopen(end) /\ UNCHANGED <<fetcher, feed, store, late>>
@@ -255,11 +271,16 @@ NoHoldLeftBehind ==
 
 (* Liveness. *)
 
-\* A target that is off the log halts. The invariants above limit how it can get there.
-Arrived == \A t \in Targets \ Stalling : store[t].pos = At(Entries, Len(Entries)) \/ ~OnLog(store[t].pos)
+\* A target halts if it is off the log, or rejects its next entry. The invariants above limit how
+\* it can get off the log.
+Halts(t) ==
+    \/ ~OnLog(store[t].pos)
+    \/ LET rest == Part(Entries, t, store[t].pos.index, Len(Entries)) IN rest # <<>> /\ rest[1].index \in Rejects
+
+Arrived == \A t \in Targets \ Stalling : store[t].pos = At(Entries, Len(Entries)) \/ Halts(t)
 EveryEntryArrives == <>[]Arrived
 
 \* Only a holding target that has stalled or halted may keep the log full.
 AppendsGoOn ==
-    <>[] (durable = MaxIndex \/ \E t \in Holding : t \in Stalling \/ ~OnLog(store[t].pos))
+    <>[] (durable = MaxIndex \/ \E t \in Holding : t \in Stalling \/ Halts(t))
 =============================================================================

@@ -9,7 +9,7 @@ FeedView(f) ==
     <<q.state, q.stored, q.sent, q.head, q.catchup, q.live, q.flights,
       IF Fetching(q) THEN <<q.missing.after, q.missing.to, q.fetched>> ELSE <<>>,
       Wants(q, f.reader.term), f.reader.after, f.reader.to,
-      [i \in 1..Len(f.answers) |-> <<q.number - f.answers[i].number, f.answers[i].pos>>],
+      [i \in 1..Len(f.answers) |-> <<q.number - f.answers[i].number, f.answers[i].pos, f.answers[i].rejected>>],
       f.checked, f.connection, f.read, f.inbox>>
 
 View == <<logVars, fetcher, [p \in Players, t \in Targets |-> FeedView(feed[p][t])], store, late, faultVars>>

@@ -45,7 +45,7 @@ Shows(seen, a) ==
           [] part = "feeds"  -> \A i \in DOMAIN seen.feeds : ShowsQueue(seen.feeds[i])
           [] part = "sent"   -> LET s == Last(f.inbox)
                                 IN  seen.sent = <<f.queue.number, Pair(s.from), Pair(s.to), Pairs(s.entries)>>
-          [] part = "answer" -> seen.answer = <<Last(f.answers).number, Pair(Last(f.answers).pos)>>
+          [] part = "answer" -> seen.answer = <<Last(f.answers).number, Pair(Last(f.answers).pos), Last(f.answers).rejected>>
           [] part = "store"  -> LET s == store'[seen.store.target]
                                 IN  seen.store.pos = Pair(s.pos) /\ seen.store.effects = Pairs(s.effects)
 

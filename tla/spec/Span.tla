@@ -56,8 +56,9 @@ Applied(store, s) == [pos |-> s.to, effects |-> store.effects \o s.entries]
 Committed(store, spans) == Applied(store, Gather(spans, store.pos))
 
 \* The store as it was at an earlier index of the log that fed it.
-Rewound(store, log, index) ==
-    [pos |-> At(log, index), effects |-> SelectSeq(store.effects, LAMBDA e : e.index <= index)]
+Rewound(store, log, target, index) ==
+    LET undone == Len(Part(log, target, index, store.pos.index))
+    IN  [pos |-> At(log, index), effects |-> Take(store.effects, Len(store.effects) - undone)]
 
 HasExactly(store, log, target) ==
     IsOn(log, store.pos) /\ store.effects = Part(log, target, 0, store.pos.index)
