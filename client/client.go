@@ -100,10 +100,11 @@ func (c *Client) Progress(ctx context.Context, producer string) (progress Progre
 }
 
 // persist repeats a call while the daemon is away. A call that has got through says so, which
-// makes its next failure a new outage.
+// makes its next failure a new outage. A daemon at its limits turns a new call away at once, and
+// one that reconnects keeps trying.
 func (c *Client) persist(ctx context.Context, call func(connected func()) error) error {
 	var backoff retry.Backoff
-	var away time.Time
+	var away, hadRoom time.Time
 	connected := func() {
 		c.reached.Store(true)
 		backoff, away = retry.Backoff{}, time.Time{}
@@ -120,10 +121,15 @@ func (c *Client) persist(ctx context.Context, call func(connected func()) error)
 			return context.DeadlineExceeded // the daemon saw ctx's deadline pass first
 		case status.Code(err) != codes.Unavailable || !c.reached.Load():
 			return rpc.Unreachable("daemon", c.addr, err)
+		case rpc.IsCrowded(err) && time.Since(hadRoom) > c.opts.ReconnectFor:
+			return rpc.Unreachable("daemon", c.addr, err)
 		case away.IsZero():
 			away = time.Now()
 		case time.Since(away) > c.opts.ReconnectFor:
 			return fmt.Errorf("the daemon at %s has been away for %v: %w", c.addr, c.opts.ReconnectFor, err)
+		}
+		if !rpc.IsCrowded(err) {
+			hadRoom = time.Now()
 		}
 		if err := retry.Sleep(ctx, backoff.Next(), nil); err != nil {
 			return err

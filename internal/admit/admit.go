@@ -4,15 +4,13 @@ package admit
 
 import (
 	"context"
-	"fmt"
 	"strings"
 	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
+	"github.com/logplayer/logplayer/internal/rpc"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
 
@@ -60,10 +58,9 @@ func (m *Meter) take() bool {
 
 func (m *Meter) give() { m.used.Add(-1) }
 
-// refuse returns an error that invites another try.
 func (m *Meter) refuse(what string) error {
 	m.reached.Add(1)
-	return status.Error(codes.Unavailable, fmt.Sprintf("it is at its limit of %d %s. Use fewer, or raise limits.%[2]s", m.limit, what))
+	return rpc.Crowded(m.limit, what)
 }
 
 // Usage returns the meter's reading.

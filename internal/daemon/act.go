@@ -9,6 +9,7 @@ import (
 
 	"github.com/logplayer/logplayer/internal/limit"
 	"github.com/logplayer/logplayer/internal/opstate"
+	"github.com/logplayer/logplayer/internal/player"
 	"github.com/logplayer/logplayer/internal/secure"
 	"github.com/logplayer/logplayer/internal/txlog"
 	"github.com/logplayer/logplayer/internal/words"
@@ -67,6 +68,17 @@ func described(done bool, format string, args ...any) *pb.ActResponse {
 }
 
 func (a action) standing() opstate.Standing { return a.state.Standing(a.GetName()) }
+
+// targetNow returns the status of the target, or the zero Status.
+func (a action) targetNow() player.Status {
+	statuses, _ := a.player.Status() // each target's error says so if the log is away
+	for _, s := range statuses {
+		if s.Name == a.GetName() {
+			return s
+		}
+	}
+	return player.Status{}
+}
 
 // record completes a record with the request, and stores it.
 func (a action) record(r *pb.AuditRecord, standing opstate.Standing) error {
@@ -132,7 +144,7 @@ func (a action) forget(ctx context.Context) (*pb.ActResponse, error) {
 		if !held {
 			return nil, fmt.Errorf("the log has no hold named %q. To list them: logplayer status", name)
 		}
-		effect = fmt.Sprintf("the log may trim the entries after %d", index)
+		effect = fmt.Sprintf("the log may trim the entries after %d", max(index, a.targetNow().Index))
 	} else if !t.Hold {
 		return nil, fmt.Errorf("no target of this player has a hold named %q. Ask the daemon that keeps the log", name)
 	}

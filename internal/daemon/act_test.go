@@ -131,6 +131,7 @@ func TestSeekBackTakesTheHoldBackFirst(t *testing.T) {
 	}))
 	admin := adminOf(t, d)
 	var held atomic.Uint64
+	held.Store(3)
 	store.SetHook(func(ctx context.Context, s span.Span, call func() error) error {
 		if isMoveTo(s, 1) {
 			held.Store(check.Must(admin.Status(ctx, &pb.StatusRequest{})).GetLog().GetStorage().GetHolds()[0].GetIndex())
@@ -139,7 +140,7 @@ func TestSeekBackTakesTheHoldBackFirst(t *testing.T) {
 	})
 	check.OK(t, act(t, d, pb.Action_ACTION_SEEK, 1))
 	check.OK(t, connect(t, d).Wait(t.Context(), 3))
-	check.Equal(t, held.Load(), 1)
+	check.Equal(t, held.Load(), 0)
 	check.Equal(t, store.State().Values, []string{"a", "b", "c", "b", "c"})
 }
 

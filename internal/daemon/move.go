@@ -3,7 +3,6 @@ package daemon
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/logplayer/logplayer/internal/move"
@@ -39,8 +38,7 @@ func (a action) tryMove(ctx context.Context, t player.Target) (*move.Plan, error
 		return nil, err
 	}
 	defer conn.Close()
-	statuses, _ := a.player.Status() // the plan says so itself if the log is away
-	status := statuses[slices.IndexFunc(statuses, func(s player.Status) bool { return s.Name == t.Name })]
+	status := a.targetNow()
 	newPlan := func() (*move.Plan, error) {
 		ctx, cancel := context.WithTimeout(ctx, planTimeout)
 		defer cancel()

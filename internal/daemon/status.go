@@ -93,7 +93,7 @@ func (d *Daemon) targetStatus(ctx context.Context, now sample, t player.Status) 
 	}
 	if s.GetPending() > 0 {
 		s.PendingAgeSeconds = d.ages.after(ctx, d.log, index)
-		if gain := s.GetEntriesPerSecond() - d.trend.rate(now, endMark); gain > 0 && t.Err == nil && !t.Paused {
+		if gain := s.GetEntriesPerSecond() - d.trend.rate(now, endMark); gain > 0 {
 			s.SecondsToCatchUp = new(float64(s.GetPending()) / gain)
 		}
 	}

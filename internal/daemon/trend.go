@@ -47,7 +47,7 @@ func (d *Daemon) sample(ctx context.Context) sample {
 		s.marks[endMark] = s.log.End.Index()
 	}
 	for _, t := range targets {
-		if t.Checked {
+		if t.Checked && t.Err == nil && !t.Paused { // so that its rate starts afresh when it does
 			s.marks[targetMark(t.Name)] = t.Index
 		}
 	}

@@ -58,10 +58,11 @@ func (p *Plan) Make(ctx context.Context, audit Audit) error {
 	return nil
 }
 
-// hold takes the target's hold back to where the move ends, before anything is lost by moving.
+// hold makes sure that the log keeps what follows the move, before anything is lost by moving. The
+// hold goes back to the base, which is safe whether or not the store then moves.
 func (p *Plan) hold(ctx context.Context) error {
 	if p.Target.Hold && (!p.onLog || p.to.Index() < p.from.Index()) {
-		if err := p.Log.SetHolds(ctx, []txlog.Hold{{Name: p.Target.Name, At: p.to}}); err != nil {
+		if err := p.Log.SetHolds(ctx, []txlog.Hold{{Name: p.Target.Name, At: p.base}}); err != nil {
 			return fmt.Errorf("cannot move its hold: %w", err)
 		}
 	}

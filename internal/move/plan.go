@@ -29,6 +29,7 @@ type Request struct {
 type Plan struct {
 	Request
 	logName  string
+	base     span.Position
 	from, to span.Position
 	onLog    bool      // from is
 	skipped  span.Span // for a skip
@@ -45,7 +46,7 @@ func NewPlan(ctx context.Context, r Request) (*Plan, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the log: %w", err)
 	}
-	p := &Plan{Request: r, logName: log.Name}
+	p := &Plan{Request: r, logName: log.Name, base: log.Base}
 	if p.from, err = r.Conn.Position(ctx, log.Name); err != nil {
 		return nil, fmt.Errorf("cannot read its position: %w", err)
 	}

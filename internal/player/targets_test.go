@@ -14,6 +14,7 @@ import (
 	"github.com/logplayer/logplayer/internal/check"
 	"github.com/logplayer/logplayer/internal/player"
 	"github.com/logplayer/logplayer/internal/rpc"
+	"github.com/logplayer/logplayer/internal/txlog"
 	"github.com/logplayer/logplayer/span"
 )
 
@@ -26,6 +27,7 @@ func TestPausedTargetGetsNothingAndKeepsItsHold(t *testing.T) {
 	play(t, func(r *rig) {
 		r.append(3, 0, 1)
 		r.checkDelivered()
+		time.Sleep(10 * time.Second)
 		r.shards[0].paused = true
 		r.setTargets(r.targets())
 		r.append(5, 0, 1)
@@ -37,6 +39,9 @@ func TestPausedTargetGetsNothingAndKeepsItsHold(t *testing.T) {
 		s := r.status(0)
 		check.Equal(t, fmt.Sprintln(s.State, s.Index, s.Checked, s.Err, s.Failures), "paused 3 true <nil> 0\n")
 		check.Equal(t, r.log.Holds(), map[string]uint64{"kv-0": 3, "kv-1": 8})
+		check.OK(t, r.log.SetHolds(r.t.Context(), []txlog.Hold{{Name: "kv-0", At: r.log.Info().Base}}))
+		time.Sleep(time.Minute)
+		check.Equal(t, r.log.Holds()["kv-0"], 0)
 		r.shards[0].paused = false
 		r.setTargets(r.targets())
 		r.checkDelivered()

@@ -58,7 +58,8 @@ func (r *run) moveHolds(log txlog.Description, markAll bool) {
 		if markAll || stored.Index() < log.Wanted {
 			r.fetcher.Mark(f.id)
 		}
-		if f.target().Hold && current {
+		// A paused target leaves its hold alone, so that another player can move both back.
+		if t := f.target(); t.Hold && !t.Paused && current {
 			// An empty position would leave the hold where it is.
 			holds = append(holds, txlog.Hold{Name: name, At: cmp.Or(stored, log.Base)})
 		}

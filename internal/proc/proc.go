@@ -38,7 +38,7 @@ const (
 // New returns a server that has not been started.
 func New(command ...string) *Server { return &Server{Addr: "127.0.0.1:0", command: command} }
 
-var listening = regexp.MustCompile(`listen=(\S+)\s`)
+var listening = regexp.MustCompile(`listen(?:=|":")([^\s"]+)[\s"]`)
 
 // Start returns once the process serves.
 func (s *Server) Start(ctx context.Context) error {
@@ -70,6 +70,16 @@ func (s *Server) Start(ctx context.Context) error {
 	}
 	s.Addr = string(match[1])
 	return nil
+}
+
+// Running tells whether the process has been started and has not ended.
+func (s *Server) Running() bool {
+	select {
+	case <-s.exited:
+		return false
+	default:
+		return s.cmd != nil
+	}
 }
 
 // Pid returns the id of the process.

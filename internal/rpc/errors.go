@@ -49,6 +49,19 @@ func (p plain) Error() string {
 	return text
 }
 
+const crowdedPrefix = "it is at its limit of "
+
+// Crowded returns the error of a daemon that has as many connections or streams as it may.
+func Crowded(limit int64, what string) error {
+	return status.Errorf(codes.Unavailable, "%s%d %s. Use fewer, or raise limits.%[3]s", crowdedPrefix, limit, what)
+}
+
+// IsCrowded tells whether an error is one that Crowded made.
+func IsCrowded(err error) bool {
+	s := status.Convert(err)
+	return s.Code() == codes.Unavailable && strings.HasPrefix(s.Message(), crowdedPrefix)
+}
+
 // Unreachable says whom a call failed to reach, if that is why it failed.
 func Unreachable(role, addr string, err error) error {
 	if s := status.Convert(err); s.Code() == codes.Unavailable || strings.HasPrefix(s.Message(), "unknown service") {

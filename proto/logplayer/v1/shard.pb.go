@@ -256,7 +256,8 @@ type DeliverResponse struct {
 	Rejection *Rejection `protobuf:"bytes,3,opt,name=rejection,proto3" json:"rejection,omitempty"`
 	// Asks for a progress marker, because a reader is waiting for the position to move.
 	WantsMarker bool `protobuf:"varint,4,opt,name=wants_marker,json=wantsMarker,proto3" json:"wants_marker,omitempty"`
-	// May be set in the answer to a move that was not applied, in case the store is at `to` anyway.
+	// Answers a move that was not applied. Without it, a move is recorded as done if another player
+	// has just brought the store to `to`.
 	MoveRefused   bool `protobuf:"varint,5,opt,name=move_refused,json=moveRefused,proto3" json:"move_refused,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

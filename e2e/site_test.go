@@ -1,0 +1,148 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/logplayer/logplayer/internal/check"
+	"github.com/logplayer/logplayer/internal/proc"
+)
+
+// A site is a machine as the runbook describes it, within one folder and on free ports. It stands
+// in for sudo, systemctl and apt; every other command runs as it is typed.
+type site struct {
+	t        *testing.T
+	root     string
+	services map[string]*proc.Server
+	shards   []string // that together have every key
+	meanings []string // pairs of what the runbook says and what that is here
+	ca       string
+	followed []string
+	traffic
+}
+
+const laterVersion = "v99.0.0"
+
+func newSite(t *testing.T) *site {
+	s := &site{t: t, root: check.Must(os.MkdirTemp("", "site-")), services: map[string]*proc.Server{}, shards: []string{"kv-0", "kv-1"}}
+	t.Cleanup(func() { check.OK(t, os.RemoveAll(s.root)) })
+	for _, top := range []string{"/etc/", "/var/"} {
+		s.stands(top, s.root+top)
+	}
+	s.stands("install -o logplayer", "install")
+	s.must("mkdir -p bin /etc/logplayer/tls /var/backups/logplayer && ln -s " + binary + " bin/logplayer")
+	for name, port := range map[string]int{"logplayer": 7600, "kv-0": 7700, "kv-1": 7701, "new-0": 7710, "new-1": 7711, "new-2": 7712} {
+		args := "shard --data /var/lib/logplayer-shard/" + name
+		if name == "logplayer" {
+			args = "serve --config /etc/logplayer/logplayer.yaml"
+		}
+		free := check.Must(net.Listen("tcp", "127.0.0.1:0"))
+		defer free.Close()
+		server := proc.New(strings.Fields(s.root + "/bin/logplayer " + s.path(args))...)
+		server.Addr, s.services[name] = free.Addr().String(), server
+		s.stands(fmt.Sprint("127.0.0.1:", port), server.Addr)
+		t.Cleanup(server.Kill)
+	}
+	return s
+}
+
+func (s *site) stands(said, here string) { s.meanings = append(s.meanings, said, here) }
+
+// path returns the runbook's text as it reads on this site.
+func (s *site) path(text string) string { return strings.NewReplacer(s.meanings...).Replace(text) }
+
+func (s *site) writeConfig(text string) {
+	text = s.path("listen: 127.0.0.1:7600\ndata: /var/lib/logplayer\n" + text)
+	check.OK(s.t, os.WriteFile(s.path("/etc/logplayer/logplayer.yaml"), []byte(text), 0o600))
+}
+
+// start brings up the daemon and two shards, under load.
+func (s *site) start(config string) {
+	s.writeConfig(config + `targets:
+  - {name: kv-0, url: "grpc://127.0.0.1:7700", partition: 0/2}
+  - {name: kv-1, url: "grpc://127.0.0.1:7701", partition: 1/2}
+`)
+	s.systemctl("start", "logplayer-shard@kv-0", "logplayer-shard@kv-1", "logplayer")
+	s.startLoad()
+	s.must("logplayer wait")
+}
+
+var sudo = regexp.MustCompile(`^sudo (-u logplayer )?`)
+
+func (s *site) run(command string) (string, error) {
+	command = s.path(sudo.ReplaceAllString(command, ""))
+	switch words := strings.Fields(command); words[0] {
+	case "systemctl":
+		s.systemctl(words[1], words[2:]...)
+		return "", nil
+	case "apt":
+		s.upgrade()
+		return "", nil
+	}
+	ctx, cancel := context.WithTimeout(s.t.Context(), 2*time.Minute)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, "sh", "-c", command)
+	cmd.Dir, cmd.WaitDelay = s.root, time.Second
+	cmd.Env = append(os.Environ(), "PATH="+s.root+"/bin:"+os.Getenv("PATH"), "LOGPLAYER_ADDR="+s.path("127.0.0.1:7600"), "LOGPLAYER_TLS_CA="+s.ca)
+	output, err := cmd.CombinedOutput()
+	return string(output), err
+}
+
+func (s *site) must(command string) string {
+	s.t.Helper()
+	output, err := s.run(command)
+	if err != nil {
+		s.t.Fatalf("$ %s\n%s\nended with: %v", command, output, err)
+	}
+	return output
+}
+
+func (s *site) awaitStatus(pattern string) {
+	s.t.Helper()
+	check.Eventually(s.t, time.Minute, pattern, func() bool { return regexp.MustCompile(pattern).MatchString(s.must("logplayer status")) })
+}
+
+func (s *site) systemctl(verb string, units ...string) {
+	for _, unit := range units {
+		server := s.services[strings.TrimPrefix(unit, "logplayer-shard@")]
+		switch verb {
+		case "reload":
+			server.Signal(syscall.SIGHUP)
+		case "stop":
+			if server.Running() {
+				check.OK(s.t, server.Stop(s.t.Context()))
+			}
+		case "start":
+			check.OK(s.t, server.Start(s.t.Context()))
+		case "restart":
+			s.systemctl("stop", unit)
+			s.systemctl("start", unit)
+		default:
+			s.t.Fatalf("systemctl %s is not known here", verb)
+		}
+	}
+}
+
+// upgrade does as the package does: it replaces the binary, and restarts what is running.
+func (s *site) upgrade() {
+	check.OK(s.t, os.Remove(s.root+"/bin/logplayer"))
+	build := exec.Command("go", "build", "-o", s.root+"/bin/logplayer", "-ldflags",
+		"-X github.com/logplayer/logplayer/internal/version.stamp="+laterVersion, "../cmd/logplayer")
+	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
+	check.OK(s.t, build.Run())
+	for name, server := range s.services {
+		if server.Running() {
+			s.systemctl("restart", name)
+		}
+	}
+}
