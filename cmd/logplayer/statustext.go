@@ -55,8 +55,8 @@ func logText(log report.Log, s screen) string {
 			size += " (not a target here)"
 		}
 	}
-	if storage.SecondsUntilFull != nil {
-		size += "; full in " + report.Seconds(*storage.SecondsUntilFull)
+	if left := storage.SecondsUntilFull; left != nil && *left > 0 { // a full log is among the problems
+		size += "; full in " + report.Seconds(*left)
 	}
 	return text + s.paragraph(size)
 }

@@ -25,7 +25,7 @@ type Problem struct {
 	Advice  string `json:"advice"`
 }
 
-// problems lists the log's first, since they touch every target, and the daemon's last.
+// problems lists the critical ones first: the others often follow from them.
 func (s Status) problems() []Problem {
 	problems := append([]Problem{}, s.Log.problems()...)
 	for _, t := range s.WorstFirst() {
@@ -34,7 +34,10 @@ func (s Status) problems() []Problem {
 			problems = append(problems, t.problem())
 		}
 	}
-	return append(problems, s.Daemon.problems(s.Time)...)
+	problems = append(problems, s.Daemon.problems(s.Time)...)
+	rank := map[bool]int{true: 0, false: 1}
+	slices.SortStableFunc(problems, func(a, b Problem) int { return rank[a.Critical] - rank[b.Critical] })
+	return problems
 }
 
 func (l Log) problems() (problems []Problem) {

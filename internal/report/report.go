@@ -124,6 +124,10 @@ func newLog(l *pb.LogStatus) Log {
 			Holds:     each(s.GetHolds(), func(h *pb.HoldStatus) Hold { return Hold{h.GetName(), h.GetIndex(), h.GetIsTarget()} }),
 			Producers: s.GetProducers(), Advice: s.GetAdvice(),
 		}
+		// Once appends have stopped there is no rate to go by.
+		if s.GetHeldBytes() > 0 && s.GetHeldBytes() >= s.GetMaxBytes() {
+			log.Storage.SecondsUntilFull = new(0.0)
+		}
 	}
 	return log
 }

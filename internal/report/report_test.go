@@ -32,6 +32,8 @@ func TestProblems(t *testing.T) {
 		{`log {storage {seconds_until_full: 9e6}}`, ""},
 		{`log {storage {seconds_until_full: 7200 advice: "look"}}`, "the log will be full in 2h00m"},
 		{`log {storage {seconds_until_full: 0 advice: "look"}}`, "!the log is full"},
+		{`log {storage {held_bytes: 9 max_bytes: 9 advice: "look"}}`, "!the log is full"},
+		{`log {storage {advice: "look"}} targets {name: "a" state: "halted"}`, "!target a halted, the log is filling"},
 		{`daemon {reload_error: "line 3"}`, "the last reload was refused"},
 		{`daemon {certificate_expiry_unix_nano: 1209700000000000}`, ""},
 		{`daemon {certificate_expiry_unix_nano: 1209699000000000}`, "the daemon's certificate ends in 13d23h"},

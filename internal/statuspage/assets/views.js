@@ -43,7 +43,7 @@ export function log({ log }) {
     tile("Size", `${bytes(storage.bytes)} of ${bytes(storage.max_bytes)}`,
       el("progress", { max: storage.max_bytes, value: storage.bytes, "aria-label": "Size of the log" })),
     tile("Oldest hold", oldest?.name ?? "none", oldest && `keeps ${bytes(storage.held_bytes)}, after entry ${oldest.index}`),
-    tile("Full in", full === null ? "not filling" : seconds(full), `writing ${bytes(storage.bytes_per_second)}/s`));
+    tile("Full in", full === null ? "not filling" : full > 0 ? seconds(full) : "full now", `writing ${bytes(storage.bytes_per_second)}/s`));
 }
 
 // A head that starts with a space is that of a column of numbers.
