@@ -61,6 +61,8 @@ func run(ctx context.Context) (exitCode int) {
 	root.AddCommand(demoCommand(), serveCommand(), shardCommand(), appendCommand(), readCommand(),
 		statusCommand(), traceCommand(), waitCommand(), dumpCommand(), getCommand(), verifyCommand(), benchCommand(), logCommand(), checkShardCommand())
 	root.AddCommand(targetCommand(), producerCommand(), reloadCommand(), backupCommand(), restoreCommand())
+	addVersion(root)
+	addCompletion(root)
 	if len(os.Args) == 1 {
 		fmt.Fprint(os.Stderr, root.Short, "\n\n", root.UsageString())
 		return 2
