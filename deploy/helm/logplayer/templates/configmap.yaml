@@ -1,0 +1,7 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "logplayer.metadata" . | nindent 2 }}
+data:
+  logplayer.yaml: |
+    {{- include "logplayer.config" .Values | nindent 4 }}

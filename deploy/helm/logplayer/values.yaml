@@ -1,0 +1,71 @@
+# Required. No image is published: build deploy/Dockerfile and push it to a registry of yours.
+image:
+  repository: ""
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# The daemon listens on the pod's address. So set tls.secretName, with tokens or
+# tls.clientCASecretName or both. Or set insecure, and whoever reaches the pod may do anything.
+tls:
+  secretName: "" # holds tls.crt and tls.key
+  clientCASecretName: "" # holds ca.crt, the authority that signs clients
+tokens: []
+#  - {name: shop, secretName: logplayer-tokens, key: shop, rights: [append]}
+insecure: false
+
+# These three go into the config file as they are: see docs/running.md.
+log:
+  name: main
+limits: {}
+targets: []
+#  - {name: copy, url: "bolt:///data/copy"}
+#  - name: kv-0
+#    url: grpc://kv-0:7700
+#    tls: {ca: /secrets/kv/ca.crt}
+#    token: {file: /secrets/kv/token}
+
+# Secrets for reaching targets or a remote log. Each is mounted at /secrets/NAME.
+secrets: []
+
+logFormat: json
+
+# Mounted at /data. Keep it above log.max_bytes (10GiB unless set) plus any bolt:// targets.
+volume:
+  size: 20Gi
+  storageClassName: ""
+
+service:
+  type: ClusterIP
+  annotations: {}
+
+# Needs the Prometheus operator.
+serviceMonitor:
+  enabled: false
+  labels: {}
+  interval: 15s
+  token: "" # the name of one of tokens that has the right read or admin
+  # Laid over the default, which trusts ca.crt of tls.secretName and expects the name
+  # SERVICE.NAMESPACE.svc. With tls.clientCASecretName, add cert and keySecret.
+  tlsConfig: {}
+
+resources:
+  requests: {cpu: 250m, memory: 512Mi}
+
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  # Otherwise each start would open the log's files to the group.
+  fsGroupChangePolicy: OnRootMismatch
+  seccompProfile: {type: RuntimeDefault}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}

@@ -1,0 +1,76 @@
+//go:build deploy
+
+package deploy
+
+import (
+	"crypto/rand"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"testing"
+	"time"
+
+	"github.com/logplayer/logplayer/internal/check"
+	"github.com/logplayer/logplayer/internal/secure/securetest"
+)
+
+func TestSystemdAcceptsTheUnits(t *testing.T) {
+	for _, file := range []string{"logplayer.service", "logplayer-shard@.service"} {
+		t.Run(file, func(t *testing.T) {
+			unit := replace(t, read("systemd/"+file), "/usr/bin/logplayer", binary)
+			path := filepath.Join(t.TempDir(), file)
+			// A warning leaves the exit code at 0, so any output is a failure.
+			verify := func() string { return run(t, "systemd-analyze", "verify", "--man=no", path) }
+
+			write(path, replace(t, unit, "ProtectHome=", "ProtectHouse="))
+			check.Contains(t, verify(), "ProtectHouse")
+			write(path, unit)
+			check.Equal(t, verify(), "")
+			run(t, "systemd-analyze", "security", "--offline=true", "--threshold=15", path) // 1.5 of 10
+		})
+	}
+}
+
+func TestDaemonUnit(t *testing.T) {
+	s, addrs := newService(t, "logplayer.service", ""), freeAddrs(2)
+	// The packaged config, with its commented examples switched on.
+	config := regexp.MustCompile(`(?m)^# (\w+:|  -)`).ReplaceAllString(read("systemd/logplayer.yaml"), "$1")
+	config = replace(t, config, "127.0.0.1:7600", addrs[0], "127.0.0.1:7601", addrs[1])
+	s.write("/etc/logplayer/logplayer.yaml", config)
+	token, tls := rand.Text(), s.root+"/etc/logplayer/tls"
+	s.write("/etc/logplayer/secrets/admin", token)
+	check.OK(t, os.Mkdir(tls, 0o700))
+	securetest.NewAuthority(tls+"/ca").Issue(tls+"/server", "logplayer", time.Hour)
+	env := []string{"LOGPLAYER_ADDR=" + addrs[0], "LOGPLAYER_TLS_CA=" + tls + "/ca.crt", "LOGPLAYER_TOKEN=" + token}
+
+	s.start(t, "logplayer.service")
+	succeed(t, withInput(transaction, command(env, binary, "append"))) // ready means that the first call works
+	s.expect(t, "WATCHDOG=1")
+	s.expect(t, "WATCHDOG=1")
+
+	s.write("/etc/logplayer/logplayer.yaml", replace(t, config, "\ntargets:\n", "\ntargets:\n  - {name: added, url: \"bolt:///var/lib/logplayer/added\"}\n"))
+	run(t, s.line("ExecReload")...)
+	s.awaitCommand(t, env, binary, "wait", "--target", "added", "--timeout", "10s")
+	check.Contains(t, succeed(t, command(env, binary, "dump", "--target", "added")), "alice")
+	s.stop(t)
+}
+
+func TestShardUnit(t *testing.T) {
+	s, addrs, token := newService(t, "logplayer-shard@.service", "kv-0"), freeAddrs(2), rand.Text()
+	s.write("/etc/logplayer/shards/secrets/player", token)
+	s.write("/etc/logplayer/shards/kv-0.env", "LISTEN="+addrs[0]+"\nOPTIONS=--token-file /run/credentials/logplayer-shard@kv-0.service/secret_player\n")
+	s.start(t, "logplayer-shard@kv-0.service")
+	_, err := output(command(nil, binary, "dump", "--shard", addrs[0]))
+	check.Error(t, err, "needs a token")
+	s.expect(t, "WATCHDOG=1")
+	s.expect(t, "WATCHDOG=1")
+
+	env := []string{"LOGPLAYER_ADDR=" + addrs[1], "LOGPLAYER_TOKEN=" + token}
+	config := fmt.Sprintf("listen: %s\ntargets: [{name: kv-0, url: 'grpc://%s', token: {env: LOGPLAYER_TOKEN}}]", addrs[1], addrs[0])
+	start(t, command(env, binary, "serve", "--config", write(t.TempDir()+"/logplayer.yaml", config))).awaitCommand(t, env, binary, "status")
+	succeed(t, withInput(transaction, command(env, binary, "append")))
+	succeed(t, command(env, binary, "wait", "--timeout", patience.String()))
+	check.Contains(t, succeed(t, command(env, binary, "dump", "--shard", addrs[0])), "alice")
+	s.stop(t)
+}
