@@ -69,7 +69,7 @@ func checkBackup(cmd *cobra.Command, file *os.File, name string) error {
 }
 
 func restore(cmd *cobra.Command, file *os.File, name, dir string) error {
-	owner, foreign := otherOwner(dir)
+	owner, foreign := otherOwner(dir, os.Geteuid())
 	bar := newProgress("restoring")
 	bar.bytes = true
 	m, err := backup.Restore(cmd.Context(), file, dir, bar.set)
@@ -103,11 +103,11 @@ func whatNext(m *backup.Manifest) string {
 
 // otherOwner returns who owns a folder, or the one in which it would be made, if that is another
 // user. Root's folders are where anyone's are made, so those count only as the folder itself.
-func otherOwner(dir string) (uid int, other bool) {
+func otherOwner(dir string, user int) (uid int, other bool) {
 	for path := dir; ; path = filepath.Dir(path) {
 		if info, err := os.Stat(path); err == nil {
 			uid = int(info.Sys().(*syscall.Stat_t).Uid)
-			return uid, uid != os.Geteuid() && (uid != 0 || path == dir)
+			return uid, uid != user && (uid != 0 || path == dir)
 		} else if path == filepath.Dir(path) {
 			return 0, false
 		}
