@@ -1,11 +1,19 @@
 package bolt
 
 import (
+	"errors"
+	"fmt"
 	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
 
 	"go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
 
 	"github.com/logplayer/logplayer/internal/backup"
+	"github.com/logplayer/logplayer/internal/disk"
 	"github.com/logplayer/logplayer/span"
 )
 
@@ -28,4 +36,39 @@ func (s *Store) SendBackup(send func([]byte) error) error {
 		}}
 		return backup.Write(manifest, []backup.Part{store}, send)
 	})
+}
+
+// StoredPosition reads a position from a store that is not open, and writes nothing. A store that
+// is yet to be made is empty, and one that is open gives disk.ErrLocked.
+func StoredPosition(dir, log string) (pos span.Position, err error) {
+	path := filepath.Join(dir, fileName)
+	info, err := os.Stat(path)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && info.Size() == 0 {
+		return pos, nil
+	} else if err != nil {
+		return pos, err
+	}
+	db, err := bbolt.Open(path, 0, &bbolt.Options{ReadOnly: true, Timeout: time.Millisecond})
+	if errors.Is(err, bolterrors.ErrTimeout) {
+		return pos, disk.ErrLocked
+	} else if err != nil {
+		return pos, fmt.Errorf("cannot open %s: %w", path, err)
+	}
+	defer db.Close()
+	err = db.View(func(tx *bbolt.Tx) error {
+		if tx.Size() > info.Size() { // reading on would end the process
+			return fmt.Errorf("it is cut short: it has %d of at least %d bytes", info.Size(), tx.Size())
+		}
+		if err := layout.Prepare(tx); errors.Is(err, bolterrors.ErrTxNotWritable) {
+			return nil // opening would lay it out
+		} else if err != nil {
+			return err
+		}
+		pos, err = span.ParsePosition(tx.Bucket(positionsBucket).Get([]byte(log)))
+		return err
+	})
+	if err != nil {
+		return pos, fmt.Errorf("cannot read %s: %w", path, err)
+	}
+	return pos, nil
 }

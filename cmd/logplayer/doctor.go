@@ -1,0 +1,67 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/logplayer/logplayer/internal/config"
+	"github.com/logplayer/logplayer/internal/doctor"
+	"github.com/logplayer/logplayer/internal/words"
+)
+
+func doctorCommand() *cobra.Command {
+	var f serveFlags
+	cmd := &cobra.Command{
+		Use:   "doctor",
+		Short: "Check a config against this machine and the targets, and change nothing",
+		Long: "Check what serve would meet with the same flags: ports, the data folder and its disk, certificates, tokens,\n" +
+			"the log, each target, and partitions without one. Run it as the daemon's user. It exits 1 on a fault.",
+		Example: "  logplayer doctor --config logplayer.yaml",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			c, err := f.config()
+			if _, wrongUsage := errors.AsType[usageError](err); wrongUsage {
+				return err
+			} else if err != nil {
+				return printFindings(doctor.Unread(err))
+			}
+			found := doctor.Examine(cmd.Context(), c)
+			if cmd.Context().Err() != nil { // every server would seem to be away
+				return context.Cause(cmd.Context())
+			}
+			return printFindings(found)
+		},
+	}
+	f.register(cmd)
+	return cmd
+}
+
+func (f *serveFlags) register(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.file, "config", "", "the YAML config `FILE`")
+	cmd.Flags().StringVar(&f.data, "data", "", "the `DIR` that holds the log (default ./data)")
+	cmd.Flags().Var(&f.listen, "listen", "where to serve gRPC (default "+config.DefaultListen+")")
+	cmd.Flags().Var(&f.http, "http", "where to serve the status page, /metrics, /healthz and /readyz (default "+config.DefaultHTTP+", if gRPC is on its default port)")
+	cmd.Flags().StringArrayVar(&f.targets, "target", nil, "a target for the whole log, as `NAME=URL` with grpc://HOST:PORT or bolt://DIR; may be repeated")
+	insecureFlag(cmd, &f.insecure)
+	f.format.flag(cmd)
+}
+
+func printFindings(found []doctor.Finding) error {
+	count := map[doctor.Level]int{}
+	for _, f := range found {
+		count[f.Level]++
+		fmt.Printf("%-8s %s: %s\n", f.Level, printable(f.Subject), printable(f.Text))
+		if f.Remedy != "" {
+			fmt.Printf("%-8s → %s\n", "", printable(f.Remedy))
+		}
+	}
+	warnings := words.Count(count[doctor.Warning], "warning")
+	if faults := count[doctor.Fault]; faults > 0 {
+		return fmt.Errorf("found %s and %s", words.Count(faults, "fault"), warnings)
+	}
+	fmt.Printf("\nNo faults, and %s.\n", warnings)
+	return nil
+}

@@ -1,0 +1,161 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"github.com/logplayer/logplayer/internal/daemon"
+	"github.com/logplayer/logplayer/internal/disk"
+	"github.com/logplayer/logplayer/internal/logservice"
+	"github.com/logplayer/logplayer/internal/rpc"
+	"github.com/logplayer/logplayer/internal/segment"
+	"github.com/logplayer/logplayer/internal/txlog"
+	"github.com/logplayer/logplayer/internal/words"
+	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
+	"github.com/logplayer/logplayer/wal"
+)
+
+// A knownLog is what can be learnt of the log.
+type knownLog struct {
+	txlog.Log // nil if it cannot be read. Only Describe may be called
+	name      string
+	absent    bool // the daemon would make a new one
+	locked    bool
+	findings  []Finding
+}
+
+func (e *exam) findLog(ctx context.Context) *knownLog {
+	log := &knownLog{name: cmp.Or(e.Log.Name, txlog.DefaultName)}
+	s := subject{"log", &log.findings}
+	var found txlog.Log
+	if e.Log.Addr != "" {
+		found = e.reachLog(ctx, s)
+	} else {
+		found = e.readLog(s, log)
+	}
+	if e.findHolder(ctx, log.locked); log.locked {
+		found = e.runningLog(ctx, s)
+	}
+	if found == nil {
+		return log
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	switch d, err := found.Describe(ctx, 0); {
+	case err != nil:
+		unreachable(s, "daemon", cmp.Or(e.Log.Addr, e.Listen), err)
+	case e.Log.Name != "" && d.Name != e.Log.Name:
+		s.fault(fmt.Sprintf("it is named %q, not %q", d.Name, e.Log.Name), "Set log.name to that, or leave it out")
+	case d.Base == d.End:
+		log.Log, log.name = found, d.Name
+		s.ok("%q has no entries, and is at index %d", d.Name, d.End.Index())
+	default:
+		log.Log, log.name = found, d.Name
+		s.ok("%q has %s", d.Name, words.Entries(d.Base.Index()+1, d.End.Index()))
+	}
+	return log
+}
+
+func (e *exam) reachLog(ctx context.Context, s subject) txlog.Log {
+	e.checkCredentials(s, e.Log.Addr, e.Log.Credentials)
+	conn := dial(s, e.Log.Addr, e.Log.Credentials)
+	if conn == nil {
+		return nil
+	}
+	e.closers = append(e.closers, conn.Close)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	// Any token may describe the log. This call takes the same right as reading it.
+	if _, err := pb.NewLogClient(conn).GetProducer(ctx, &pb.GetProducerRequest{Producer: "doctor"}); denied(err) || ctx.Err() != nil {
+		unreachable(s, "daemon", e.Log.Addr, rpc.Plain(err))
+		return nil
+	}
+	return txlog.Remote(conn)
+}
+
+func (e *exam) logDir() string { return filepath.Join(e.Data, daemon.LogFolder) }
+
+// readLog opens a stopped daemon's log as that would, but with its writes dropped.
+func (e *exam) readLog(s subject, log *knownLog) txlog.Log {
+	folder, err := disk.Lock(e.logDir())
+	var service *logservice.Service
+	if err == nil {
+		service, err = logservice.Open(e.Log.Name, wal.Options{Dir: e.logDir(), Logger: quiet, Env: disk.Env{Folder: untouched{folder}}})
+	}
+	if err == nil {
+		err = service.Close() // which unlocks the folder, and leaves it able to describe the log
+	}
+	switch {
+	case errors.Is(err, disk.ErrLocked):
+		log.locked = true
+	case errors.Is(err, errWouldCreate), errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR):
+		log.absent = true
+		s.ok("there is none yet, so the daemon will make one named %q", log.name)
+	case errors.Is(err, fs.ErrPermission):
+		s.failed(err, ownRemedy(e.Data))
+	case err != nil:
+		s.failed(err, "See what else is wrong with it: logplayer log check "+words.Arg(e.Data))
+	default:
+		return service
+	}
+	return nil
+}
+
+// runningLog returns the log of the daemon that holds the port, if that is the one in the folder.
+func (e *exam) runningLog(ctx context.Context, s subject) txlog.Log {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	if e.holder.isDaemon && e.holder.log == nil {
+		s.ok("a daemon runs on it, and takes none of the config's credentials as a client's. For its state: logplayer status")
+		return nil
+	}
+	if e.holder.isDaemon {
+		if d, err := e.holder.log.Describe(ctx, 0); err == nil && d.End.LogID() == storedID(e.logDir()) {
+			return e.holder.log
+		}
+	}
+	s.warn(fmt.Sprintf("%s is in use by a process that does not serve it on %s", e.logDir(), e.Listen),
+		"Stop that process before starting with this config, or choose another `data`")
+	return nil
+}
+
+// storedID returns the id of the log in a folder, or 0.
+func storedID(dir string) uint64 {
+	file, err := os.Open(filepath.Join(dir, segment.HeadName))
+	if err != nil {
+		return 0
+	}
+	defer file.Close()
+	head, _ := segment.ReadHead(file, file.Name())
+	return head.LogID
+}
+
+// An untouched folder can be read, and drops what is written to it.
+type untouched struct{ disk.Folder }
+
+var errWouldCreate = errors.New("there is no log")
+
+func (untouched) Create(string) (disk.File, error) { return nil, errWouldCreate }
+func (untouched) Rename(_, _ string) error         { return nil }
+func (untouched) Remove(string) error              { return nil }
+func (untouched) Sync() error                      { return nil }
+
+func (u untouched) Open(name string) (disk.File, error) {
+	file, err := u.Folder.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	return untouchedFile{file}, nil
+}
+
+type untouchedFile struct{ disk.File }
+
+func (untouchedFile) WriteAt(b []byte, _ int64) (int, error) { return len(b), nil }
+func (untouchedFile) Truncate(int64) error                   { return nil }
+func (untouchedFile) Sync() error                            { return nil }
