@@ -155,7 +155,8 @@ func (s *site) fillLog() {
 	s.must("logplayer wait")
 	s.services["kv-1"].Kill()
 	output, _ := s.run(`yes '{"table":"bulk","key":"k","value":1}' | logplayer append`)
-	check.Contains(s.t, output, "the log is full", `"kv-1"`, "logplayer target forget")
+	check.Contains(s.t, output, "the log is full", `"kv-1"`, "logplayer target forget kv-1")
+	check.Contains(s.t, s.must("logplayer status"), "the log is full")
 }
 
 // A block is a fenced one: the whole config, or commands with some lines of their output.

@@ -41,7 +41,7 @@ type Options struct {
 type Recovery struct {
 	log   Log
 	live  func() (end, delivered uint64)
-	turns chan struct{}
+	turns turns
 }
 
 // New returns a Recovery.
@@ -52,7 +52,7 @@ func New(opts Options) *Recovery {
 	if opts.Live == nil {
 		opts.Live = func() (end, delivered uint64) { return 0, 0 }
 	}
-	return &Recovery{log: opts.Log, live: opts.Live, turns: make(chan struct{}, opts.Readers)}
+	return &Recovery{log: opts.Log, live: opts.Live, turns: turns{free: opts.Readers}}
 }
 
 // Run fills each gap of one target's queue, until the log fails or ctx ends.
@@ -68,35 +68,27 @@ func (r *Recovery) Run(ctx context.Context, selector span.Selector, q Queue) err
 	}
 }
 
-// A read this quick was served by what another target had just read. Its target goes on without
-// waiting for a turn, so that it draws level with that one instead of staying as far behind.
-const cheapRead = 100 * time.Microsecond
-
 func (r *Recovery) fill(ctx context.Context, selector span.Selector, q Queue, missing targetqueue.Range) error {
 	next, stop := iter.Pull2(r.log.Read(ctx, missing.After, missing.To, []span.Selector{selector}))
 	defer stop()
 	pace := newPacer(missing.After.Index(), r.live)
-	var s span.Span
-	var took time.Duration
-	var more bool
-	read := func() (err error) {
-		began := time.Now()
-		s, err, more = next()
-		took = time.Since(began)
-		return err
-	}
+	at := place{index: missing.After.Index()}
 	for {
-		var err error
-		if more && took < cheapRead {
-			err = read()
-		} else {
-			err = r.inTurn(ctx, read)
-		}
+		var s span.Span
+		var took time.Duration
+		var more bool
+		err := r.turns.take(ctx, at, func() (err error) {
+			began := time.Now()
+			s, err, more = next()
+			took = time.Since(began)
+			return err
+		})
 		if err != nil {
 			return fmt.Errorf("reading entries %d to %d: %w", missing.After.Index()+1, missing.To, err)
 		} else if !more {
 			return nil
 		}
+		at = place{s.To().Index(), s.To().Index() - at.index}
 		pieces, rest := pace.spread(s, took, time.Now())
 		for _, piece := range pieces {
 			if wanted, err := q.Push(ctx, missing.Term, piece); !wanted {
@@ -104,20 +96,10 @@ func (r *Recovery) fill(ctx context.Context, selector span.Selector, q Queue, mi
 			}
 			// Resting in turn keeps many recoveries together as gentle as one.
 			if rest > 0 {
-				if err := r.inTurn(ctx, func() error { return retry.Sleep(ctx, rest, nil) }); err != nil {
+				if err := r.turns.take(ctx, at, func() error { return retry.Sleep(ctx, rest, nil) }); err != nil {
 					return err
 				}
 			}
 		}
-	}
-}
-
-func (r *Recovery) inTurn(ctx context.Context, f func() error) error {
-	select {
-	case r.turns <- struct{}{}:
-		defer func() { <-r.turns }()
-		return f()
-	case <-ctx.Done():
-		return context.Cause(ctx)
 	}
 }

@@ -1,19 +1,26 @@
 package span
 
-import "github.com/logplayer/logplayer/internal/wire"
+import (
+	"bytes"
+	"slices"
+
+	"github.com/logplayer/logplayer/internal/wire"
+)
 
 // A Builder makes a span out of some of the mutations of another. Whoever uses one vouches that
 // it was given every mutation that the new span's selector takes. The zero Builder is ready.
 type Builder struct {
 	entries []pickedEntry
-	runs    [][]byte // neighbouring mutations, still in the span that they were read from
-	size    int      // at least that of the span to be
+	// parts has for each entry a place for its head, and then runs of neighbouring mutations,
+	// which are still in the span that they were read from.
+	parts [][]byte
+	heads []byte
 }
 
 type pickedEntry struct {
 	index, timeline uint64
 	unixNano        int64
-	runs, size      int
+	head, size      int // its place in parts, and the size of its mutations
 }
 
 // Add adds a mutation of e. Calls must come in the log's order.
@@ -22,42 +29,36 @@ func (b *Builder) Add(e Entry, m Mutation) {
 		m.encoded = m.appendTo(nil, m.ordinal)
 	}
 	if len(b.entries) == 0 || b.entries[len(b.entries)-1].index != e.index {
-		b.entries = append(b.entries, pickedEntry{index: e.index, timeline: e.timeline, unixNano: e.unixNano})
-		b.size += wire.MaxEntryHead
+		b.entries = append(b.entries, pickedEntry{e.index, e.timeline, e.unixNano, len(b.parts), len(m.encoded)})
+		b.parts = append(b.parts, nil, m.encoded)
+		return
 	}
-	picked := &b.entries[len(b.entries)-1]
-	picked.size += len(m.encoded)
-	b.size += len(m.encoded)
-	if picked.runs > 0 {
-		if run, ok := wire.Extend(b.runs[len(b.runs)-1], m.encoded); ok {
-			b.runs[len(b.runs)-1] = run
-			return
-		}
+	b.entries[len(b.entries)-1].size += len(m.encoded)
+	if run, ok := wire.Extend(b.parts[len(b.parts)-1], m.encoded); ok {
+		b.parts[len(b.parts)-1] = run
+	} else {
+		b.parts = append(b.parts, m.encoded)
 	}
-	b.runs = append(b.runs, m.encoded)
-	picked.runs++
 }
 
 // Span copies what was added into a span, with one allocation, and empties the builder. The
 // entries must lie within (from, to].
 func (b *Builder) Span(from, to Position) Span {
-	s := Span{from, to, make([]byte, 0, b.size)}
-	runs := b.runs
+	b.heads = slices.Grow(b.heads, len(b.entries)*wire.MaxEntryHead)
 	for _, e := range b.entries {
-		s.entries = wire.AppendEntryHead(s.entries, e.index, e.timeline, e.unixNano, e.size)
-		for _, run := range runs[:e.runs] {
-			s.entries = append(s.entries, run...)
-		}
-		runs = runs[e.runs:]
+		start := len(b.heads)
+		b.heads = wire.AppendEntryHead(b.heads, e.index, e.timeline, e.unixNano, e.size)
+		b.parts[e.head] = b.heads[start:]
 	}
-	*b = Builder{entries: recycle(b.entries), runs: recycle(b.runs)}
+	s := Span{from, to, bytes.Join(b.parts, nil)} // which, unlike make, does not clear the memory first
+	*b = Builder{recycle(b.entries), recycle(b.parts), recycle(b.heads)}
 	return s
 }
 
 // recycle empties a slice for reuse, and lets go of what it pointed to. It does not keep one that
 // a rare large span has grown.
 func recycle[T any](s []T) []T {
-	if cap(s) > 1<<15 {
+	if cap(s) > 1<<16 {
 		return nil
 	}
 	clear(s)

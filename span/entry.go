@@ -30,7 +30,7 @@ func (e Entry) Mutations() iter.Seq[Mutation] {
 				continue
 			}
 			var m Mutation
-			_ = m.decode(&r, false) // Decode has checked it
+			_, _ = m.decode(&r, false) // Decode has checked it
 			if !yield(m) {
 				return
 			}
@@ -64,10 +64,7 @@ func (e *Entry) check() error {
 		if r.Tag != wire.Mutation {
 			continue
 		}
-		inner := wire.Read(r.Bytes())
-		for inner.Next() {
-		}
-		if err := inner.Err(); err != nil {
+		if err := wire.Check(r.Bytes()); err != nil {
 			return err
 		}
 	}

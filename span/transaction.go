@@ -47,7 +47,7 @@ func DecodeTransaction(b []byte) (Transaction, error) {
 			return Transaction{}, r.Unknown()
 		}
 		var m Mutation
-		err := m.decode(&r, true)
+		usual, err := m.decode(&r, true)
 		if err == nil {
 			err = m.check()
 		}
@@ -55,7 +55,7 @@ func DecodeTransaction(b []byte) (Transaction, error) {
 			return Transaction{}, inMutation(i, err)
 		}
 		// A longer spelling repeats a field, and the first of two may be one that other parsers refuse.
-		plain = plain && m.Ordinal() == i && len(r.Bytes()) == m.size(m.ordinal)
+		plain = plain && m.Ordinal() == i && (usual || len(r.Bytes()) == m.size(m.ordinal))
 	}
 	if err := r.Err(); err != nil {
 		return Transaction{}, err

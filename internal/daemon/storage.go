@@ -15,7 +15,7 @@ import (
 // A hold is worth a word once it keeps heldShare of the log, or will fill it within fullWithin.
 const (
 	heldShare  = 0.75
-	fullWithin = 24 * time.Hour
+	fullWithin = time.Hour
 )
 
 // storage tells how full the embedded log is, and who is filling it.
@@ -48,7 +48,7 @@ func (d *Daemon) storage(now sample) *pb.Storage {
 		pace = targetMark(oldest.GetName())
 	}
 	if targets[oldest.GetName()].State != player.Live {
-		s.SecondsUntilFull = untilFull(s, d.trend.rate(now, pace), d.trend.rate(now, endMark))
+		s.SecondsUntilFull = untilFull(s, d.embedded.Full(), d.trend.rate(now, pace), d.trend.rate(now, endMark))
 	}
 	if float64(s.GetHeldBytes()) > heldShare*float64(s.GetMaxBytes()) || s.SecondsUntilFull != nil && s.GetSecondsUntilFull() < fullWithin.Seconds() {
 		s.Advice = adviseOnHold(oldest)
@@ -57,11 +57,14 @@ func (d *Daemon) storage(now sample) *pb.Storage {
 }
 
 // untilFull takes the entries that a hold lets go of to be as large as those that arrive.
-func untilFull(s *pb.Storage, letGo, arriving float64) *float64 {
-	if letGo >= arriving || s.GetBytesPerSecond() == 0 {
+func untilFull(s *pb.Storage, refusing bool, letGo, arriving float64) *float64 {
+	room := s.GetMaxBytes() - min(s.GetHeldBytes(), s.GetMaxBytes())
+	switch {
+	case refusing:
+		return new(0.0)
+	case letGo >= arriving || s.GetBytesPerSecond() == 0:
 		return nil
 	}
-	room := s.GetMaxBytes() - min(s.GetHeldBytes(), s.GetMaxBytes())
 	return new(float64(room) / (s.GetBytesPerSecond() * (1 - letGo/arriving)))
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/logplayer/logplayer/internal/limit"
 	"github.com/logplayer/logplayer/internal/txlog"
+	"github.com/logplayer/logplayer/internal/words"
 	"github.com/logplayer/logplayer/wal"
 )
 
@@ -74,6 +75,13 @@ func (s *Service) Holds() map[string]uint64 {
 // HeldBytes returns how much of the log a hold at an index keeps.
 func (s *Service) HeldBytes(index uint64) int64 { return s.log.HeldBytes(index) }
 
+// Full tells whether an append has found no room, and the oldest hold has not moved since.
+func (s *Service) Full() bool {
+	s.holdsMu.Lock()
+	defer s.holdsMu.Unlock()
+	return s.fullAt != nil && *s.fullAt == s.held()
+}
+
 // MaxBytes returns the size at which the log is full.
 func (s *Service) MaxBytes() int64 { return s.opts.MaxBytes }
 
@@ -106,6 +114,7 @@ func (s *Service) untilRoom(ctx context.Context, try func() error) error {
 	for errors.Is(err, wal.ErrFull) {
 		s.holdsMu.Lock()
 		held, base := s.held(), s.log.Info().Base
+		s.fullAt = &held
 		s.holdsMu.Unlock()
 		if err = try(); errors.Is(err, wal.ErrFull) {
 			if err := s.awaitMove(ctx, func() bool { return s.held() != held || s.log.Info().Base != base }); err != nil {
@@ -126,11 +135,12 @@ func (s *Service) awaitMove(ctx context.Context, moved func() bool) error {
 	}
 	held := s.held()
 	var holders []string
+	last := "NAME"
 	for _, name := range slices.Sorted(maps.Keys(s.holds)) {
 		if s.holds[name] == held && len(holders) < 10 {
-			holders = append(holders, fmt.Sprintf("%q at index %d", name, held))
+			holders, last = append(holders, fmt.Sprintf("%q at index %d", name, held)), name
 		}
 	}
 	return fmt.Errorf("%w at its limit of %s, and is held by %s. Let that catch up, raise log.max_bytes, "+
-		"or let go of its hold: logplayer target forget NAME", wal.ErrFull, limit.Size(s.opts.MaxBytes), cmp.Or(strings.Join(holders, ", "), "nobody"))
+		"or let go of its hold: logplayer target forget %s", wal.ErrFull, limit.Size(s.opts.MaxBytes), cmp.Or(strings.Join(holders, ", "), "nobody"), words.Arg(last))
 }

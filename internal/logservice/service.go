@@ -46,6 +46,7 @@ type Service struct {
 	holdsMu    sync.Mutex
 	holds      map[string]uint64 // durable; replaced and never changed
 	holdsMoved notify.Cond
+	fullAt     *uint64 // the oldest hold when an append last found no room
 }
 
 // Open opens the log. A log keeps the name that it was made with; an empty name accepts any.

@@ -53,30 +53,53 @@ func Read(message []byte) Reader { return Reader{message: message} }
 // Next moves to the next field. It returns false at the end and on malformed bytes.
 func (r *Reader) Next() bool { return r.end < len(r.message) && r.next() }
 
-// next takes the fields that make up nearly all of a span: a short tag and a short varint.
+// Short reads the head of the field at an offset, if it has the form of nearly every field in a
+// span: a tag of one byte, and a varint of one or two. Otherwise the tag is 0.
+func Short(b []byte, at int) (tag Tag, v, next int) {
+	if at+1 < len(b) && b[at+1] < 0x80 {
+		return Tag(b[at]), int(b[at+1]), at + 2
+	}
+	if at+2 < len(b) && b[at+2] < 0x80 {
+		return Tag(b[at]), int(b[at+1]&0x7f) | int(b[at+2])<<7, at + 3
+	}
+	return 0, 0, at
+}
+
 func (r *Reader) next() bool {
-	b := r.message[r.end:]
-	if len(b) < 2 || b[0] < 1<<3 || b[0] >= 0x80 {
-		return r.nextOfAnyForm()
-	}
-	tag, v, size := Tag(b[0]), int(b[1]), 2
-	if v >= 0x80 {
-		if len(b) < 3 || b[2] >= 0x80 {
-			return r.nextOfAnyForm()
-		}
-		v, size = v&0x7f|int(b[2])<<7, 3
-	}
+	tag, v, end := Short(r.message, r.end)
 	switch {
-	case tag&7 == Bytes && size+v <= len(b):
-		r.value = r.end + size
-		size += v
+	case tag < 1<<3 || tag >= 0x80:
+		return r.nextOfAnyForm()
+	case tag&7 == Bytes && end+v <= len(r.message):
+		r.value, end = end, end+v
 	case tag&7 == Varint:
 		r.Uint = uint64(v)
 	default:
 		return r.nextOfAnyForm()
 	}
-	r.Tag, r.start, r.end = tag, r.end, r.end+size
+	r.Tag, r.start, r.end = tag, r.end, end
 	return true
+}
+
+// Check tells whether bytes are a message.
+func Check(message []byte) error {
+	at := 0
+	for at < len(message) {
+		tag, v, next := Short(message, at)
+		if tag < 1<<3 || tag >= 0x80 || tag&7 != Bytes && tag&7 != Varint {
+			break
+		}
+		if at = next; tag&7 == Bytes {
+			at += v
+		}
+	}
+	if at == len(message) {
+		return nil
+	}
+	r := Read(message)
+	for r.Next() {
+	}
+	return r.Err()
 }
 
 func (r *Reader) nextOfAnyForm() bool {
@@ -183,10 +206,15 @@ func AppendBytes[T string | []byte](b []byte, tag Tag, v T) []byte {
 
 // SizeVarint returns the size of a varint field. Like the Append functions, it takes the tag to
 // fit one byte.
-func SizeVarint(v uint64) int { return 1 + protowire.SizeVarint(v) }
+func SizeVarint(v uint64) int {
+	if v < 0x80 {
+		return 2
+	}
+	return 1 + protowire.SizeVarint(v)
+}
 
 // SizeBytes returns the size of a length-delimited field.
-func SizeBytes(length int) int { return 1 + protowire.SizeBytes(length) }
+func SizeBytes(length int) int { return SizeVarint(uint64(length)) + length }
 
 // AppendEntry appends an entry, framed as a field of a span.
 func AppendEntry(b []byte, index, timeline uint64, unixNano int64, mutations []byte) []byte {

@@ -1,0 +1,133 @@
+package span
+
+import (
+	"unsafe"
+
+	"github.com/logplayer/logplayer/internal/wire"
+)
+
+const (
+	tagTable     = 1<<3 | wire.Bytes
+	tagOp        = 2<<3 | wire.Varint
+	tagKey       = 3<<3 | wire.Bytes
+	tagValue     = 4<<3 | wire.Bytes
+	tagPartition = 5<<3 | wire.Varint
+	tagAll       = 6<<3 | wire.Varint
+	tagOrdinal   = 7<<3 | wire.Varint
+)
+
+// decodeUsual fills a zero m from a mutation that has short fields, once each and in the order in
+// which appendTo writes them. It reports false for any other, and m must then be cleared.
+func (m *Mutation) decodeUsual(b []byte) bool {
+	tag, v, at := wire.Short(b, 0)
+	end := at + v
+	if tag != tagTable || end > len(b) {
+		return false
+	}
+	m.table = text(b[at:end])
+	if tag, v, at = wire.Short(b, end); tag == tagOp && v < 256 {
+		m.op, end = Op(v), at
+		tag, v, at = wire.Short(b, end)
+	}
+	if tag == tagKey && at+v <= len(b) {
+		m.key, end = b[at:at+v:at+v], at+v
+		tag, v, at = wire.Short(b, end)
+	}
+	if tag == tagValue && at+v <= len(b) {
+		m.value, end = b[at:at+v:at+v], at+v
+		tag, v, at = wire.Short(b, end)
+	}
+	if tag == tagPartition {
+		m.placement, m.partition, end = byNumber, uint64(v), at
+		tag, v, at = wire.Short(b, end)
+	}
+	if tag == tagOrdinal {
+		m.ordinal, end = uint32(v), at
+	}
+	return end == len(b)
+}
+
+// text does not copy, since a span's bytes are immutable.
+func text(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
+
+// decode fills a zero m from the field that outer is at. A strict caller is taking data into the log,
+// and may not pass over a field that it does not know. Readers may, so that the log can grow some.
+func (m *Mutation) decode(outer *wire.Reader, strict bool) (usual bool, err error) {
+	if m.encoded = outer.Field(); m.decodeUsual(outer.Bytes()) {
+		return true, nil
+	}
+	*m = Mutation{encoded: m.encoded}
+	r := wire.Read(outer.Bytes())
+	for r.Next() {
+		switch r.Tag {
+		case tagTable:
+			m.table = text(r.Bytes())
+		case tagOp:
+			m.op = Op(min(r.Uint, 255))
+		case tagKey:
+			m.key = r.Bytes()
+		case tagValue:
+			m.value = r.Bytes()
+		case tagPartition:
+			m.placement, m.partition = byNumber, r.Uint
+		case tagAll:
+			m.placement, m.partition = byKey, 0
+			if r.Uint != 0 {
+				m.placement = everywhere
+			}
+		case tagOrdinal:
+			m.ordinal = uint32(r.Uint)
+		default:
+			if strict {
+				return false, r.Unknown()
+			}
+		}
+	}
+	return false, r.Err()
+}
+
+// size returns the length of what appendTo writes after the field's head.
+func (m *Mutation) size(ordinal uint32) int {
+	size := wire.SizeBytes(len(m.table))
+	if m.op != OpPut {
+		size += wire.SizeVarint(uint64(m.op))
+	}
+	if m.key != nil {
+		size += wire.SizeBytes(len(m.key))
+	}
+	if len(m.value) > 0 {
+		size += wire.SizeBytes(len(m.value))
+	}
+	if m.placement != byKey {
+		size += wire.SizeVarint(m.partition)
+	}
+	if ordinal != 0 {
+		size += wire.SizeVarint(uint64(ordinal))
+	}
+	return size
+}
+
+// appendTo appends the mutation as a field of an entry.
+func (m *Mutation) appendTo(b []byte, ordinal uint32) []byte {
+	b = wire.AppendHead(b, wire.Mutation, m.size(ordinal))
+	b = wire.AppendBytes(b, tagTable, m.table)
+	if m.op != OpPut {
+		b = wire.AppendVarint(b, tagOp, uint64(m.op))
+	}
+	if m.key != nil {
+		b = wire.AppendBytes(b, tagKey, m.key)
+	}
+	if len(m.value) > 0 {
+		b = wire.AppendBytes(b, tagValue, m.value)
+	}
+	switch m.placement {
+	case byNumber:
+		b = wire.AppendVarint(b, tagPartition, m.partition)
+	case everywhere:
+		b = wire.AppendVarint(b, tagAll, 1)
+	}
+	if ordinal != 0 {
+		b = wire.AppendVarint(b, tagOrdinal, uint64(ordinal))
+	}
+	return b
+}
