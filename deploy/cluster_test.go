@@ -81,6 +81,9 @@ func TestAPIServer(t *testing.T) {
 		c.run(t, "helm", "lint", "--strict", chart, values(profile))
 		all[profile] = check.Must(helmTemplate(values(profile)))
 	}
+	_, example, _ := strings.Cut(read("../docs/deploy.md"), "```yaml\n")
+	example, _, _ = strings.Cut(example, "```")
+	all["docs"] = check.Must(helmTemplate("--values=" + write(c.folder+"/values.yaml", example)))
 	for name, manifests := range all {
 		t.Run(name, func(t *testing.T) {
 			check.OK(t, c.validate(manifests))

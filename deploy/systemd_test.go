@@ -8,6 +8,10 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -54,6 +58,24 @@ func TestDaemonUnit(t *testing.T) {
 	s.awaitCommand(t, env, binary, "wait", "--target", "added", "--timeout", "10s")
 	check.Contains(t, succeed(t, command(env, binary, "dump", "--target", "added")), "alice")
 	s.stop(t)
+}
+
+func TestUnitsRestartAfterTheWatchdog(t *testing.T) {
+	for _, file := range []string{"logplayer.service", "logplayer-shard@.service"} {
+		t.Run(file, func(t *testing.T) {
+			s := newService(t, file, "kv-0")
+			s.write("/etc/logplayer/logplayer.yaml", "{listen: '127.0.0.1:0', data: /var/lib/logplayer}")
+			s.write("/etc/logplayer/shards/kv-0.env", "LISTEN=127.0.0.1:0")
+			s.start(t, file)
+			check.OK(t, s.Process.Signal(syscall.SIGABRT))
+			<-s.exited
+			check.Equal(t, s.values("Restart"), []string{"always"})
+			final := strings.Fields(strings.Join(s.values("RestartPreventExitStatus"), " "))
+			if code := strconv.Itoa(s.ProcessState.ExitCode()); slices.Contains(final, code) {
+				t.Fatalf("the process ended with %s, after which the unit leaves it down", code)
+			}
+		})
+	}
 }
 
 func TestShardUnit(t *testing.T) {
