@@ -9,7 +9,7 @@ export PATH := $(TOOLS)/bin:$(PATH)
 installed = $(foreach tool,$(1),$(TOOLS)/installed/$(tool))
 ISO_CODES := $(TOOLS)/iso_3166-2.json
 
-.PHONY: demo build install test test-quick test-extra system-packages lint generate generated tla mutants fuzz soak bench clean
+.PHONY: demo build install dist test test-quick test-extra system-packages lint generate generated tla mutants fuzz soak bench clean
 
 demo: build
 	bin/logplayer demo
@@ -20,6 +20,9 @@ build:
 install:
 	CGO_ENABLED=0 go install ./cmd/logplayer
 
+dist:
+	$(MAKE) -C deploy dist
+
 test-quick:
 	go test ./...
 
@@ -27,15 +30,18 @@ test: system-packages lint generated $(ISO_CODES)
 	go test -race ./...
 	go test -count=1 -p 1 -timeout 20m -tags e2e ./e2e ./examples/...
 	$(MAKE) mutants tla
+	$(MAKE) -C deploy test
+	$(MAKE) -C deploy/monitoring
 	cd bench && go test ./...
 	$(MAKE) -C bench smoke
 
 system-packages:
-	scripts/debian-commands gcc=build-essential java=openjdk-17-jre-headless mvn=maven pip3=python3-pip
+	scripts/debian-commands gcc=build-essential java=openjdk-17-jre-headless mvn=maven pip3=python3-pip \
+		chromium=chromium curl=curl openssl=openssl
 
 # For checks that need programs from conda-forge.
 test-extra:
-	@echo "No check needs conda-forge."
+	$(MAKE) -C deploy test-extra
 
 lint: $(call installed,$(LINT))
 	@unformatted=$$(gofmt -l $$(git ls-files -co --exclude-standard '*.go')); test -z "$$unformatted" || { echo "gofmt: $$unformatted"; exit 1; }
@@ -73,7 +79,7 @@ bench: system-packages
 	$(MAKE) -C bench ONLY=$(ONLY)
 
 clean:
-	rm -rf bin .tools bench/results
+	rm -rf bin dist .tools bench/results
 
 $(TOOLS)/installed/%:
 	GOBIN=$(TOOLS)/bin go install $*

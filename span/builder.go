@@ -50,7 +50,7 @@ func (b *Builder) Span(from, to Position) Span {
 		b.heads = wire.AppendEntryHead(b.heads, e.index, e.timeline, e.unixNano, e.size)
 		b.parts[e.head] = b.heads[start:]
 	}
-	s := Span{from, to, bytes.Join(b.parts, nil)} // which, unlike make, does not clear the memory first
+	s := Span{from: from, to: to, entries: bytes.Join(b.parts, nil)} // which, unlike make, does not clear the memory first
 	*b = Builder{recycle(b.entries), recycle(b.parts), recycle(b.heads)}
 	return s
 }

@@ -30,11 +30,13 @@ func Judge(s Span, pos Position) (rest Span, v Verdict) {
 	case s.from.index > pos.index:
 		return Span{}, Gap
 	case s.from.index == pos.index && s.from.timeline == pos.timeline:
-		return Span{pos, s.to, s.entries}, Fits
+		s.from = pos
+		return s, Fits
 	case s.from.index < pos.index && pos.timeline == s.to.timeline:
 		// One run of the log wrote both pos and s.to, so pos is on the span's history.
-		_, tail := s.Cut(pos.index)
-		return Span{pos, s.to, tail.entries}, Fits
+		_, rest = s.Cut(pos.index)
+		rest.from = pos
+		return rest, Fits
 	default:
 		return Span{}, Foreign
 	}

@@ -24,6 +24,8 @@ import (
 type Span struct {
 	from, to Position
 	entries  []byte // well-formed; indexes rise, within (from, to]
+	// chain, if set, holds the entries instead, in the pieces in which they came.
+	chain *[][]byte
 }
 
 // Decode returns the span whose entries are the `entries` fields of a protobuf Span. It keeps
@@ -50,7 +52,7 @@ func Decode(from, to Position, entries []byte) (Span, error) {
 	if err := r.Err(); err != nil {
 		return Span{}, err
 	}
-	return Span{from, to, entries}, nil
+	return Span{from: from, to: to, entries: entries}, nil
 }
 
 // Move returns the span of an operator's move. It has no entries, and alone among spans it says
@@ -64,15 +66,36 @@ func (s Span) From() Position { return s.from }
 func (s Span) To() Position { return s.to }
 
 // Bytes returns the entries in the form that Decode reads. It must not be changed.
-func (s Span) Bytes() []byte { return slices.Clip(s.entries) }
+func (s Span) Bytes() []byte {
+	if s.chain != nil {
+		return bytes.Join(*s.chain, nil) // which, unlike make, does not clear the memory first
+	}
+	return slices.Clip(s.entries)
+}
+
+// Size returns the length of Bytes, which may have to copy them.
+func (s Span) Size() (size int) {
+	for _, piece := range s.pieces() {
+		size += len(piece)
+	}
+	return size
+}
+
+func (s Span) pieces() [][]byte {
+	if s.chain != nil {
+		return *s.chain
+	}
+	return [][]byte{s.entries}
+}
 
 // Entries yields the entries in order, without allocating.
 func (s Span) Entries() iter.Seq[Entry] {
 	return func(yield func(Entry) bool) {
-		r := wire.Read(s.entries)
-		for r.Next() {
-			if !yield(parseEntry(r.Bytes())) {
-				return
+		for _, piece := range s.pieces() {
+			for r := wire.Read(piece); r.Next(); {
+				if !yield(parseEntry(r.Bytes())) {
+					return
+				}
 			}
 		}
 	}
@@ -84,35 +107,39 @@ func (s Span) String() string { return fmt.Sprintf("(%d,%d]", s.from.index, s.to
 // Cut splits the span after its last entry whose index is at most the given one. If there is no
 // such entry, head runs from From to From and tail is the whole span.
 func (s Span) Cut(index uint64) (head, tail Span) {
-	at, size := s.from, 0
-	for r := wire.Read(s.entries); r.Next(); size += len(r.Field()) {
+	entries, at, size := s.Bytes(), s.from, 0
+	for r := wire.Read(entries); r.Next(); size += len(r.Field()) {
 		e := parseEntry(r.Bytes())
 		if e.index > index {
 			break
 		}
 		at = Position{s.to.log, e.timeline, e.index, s.to.selector}
 	}
-	return Span{s.from, at, s.entries[:size]}, Span{at, s.to, s.entries[size:]}
+	return Span{from: s.from, to: at, entries: entries[:size]}, Span{from: at, to: s.to, entries: entries[size:]}
 }
 
 // Join returns one span for the first of the spans and as many of the following as touch, and
 // how many that is.
 func Join(spans []Span) (joined Span, n int) {
+	chained, n := Chain(spans)
+	return Span{from: chained.from, to: chained.to, entries: chained.Bytes()}, n
+}
+
+// Chain is Join with no copy, for a span that will be read through Entries.
+func Chain(spans []Span) (chained Span, n int) {
 	if len(spans) == 0 {
 		return Span{}, 0
 	}
-	joined = spans[0]
-	size := len(joined.entries)
-	for n = 1; n < len(spans) && spans[n].from == joined.to; n++ {
-		joined.to = spans[n].to
-		size += len(spans[n].entries)
+	chained = spans[0]
+	for n = 1; n < len(spans) && spans[n].from == chained.to; n++ {
+		chained.to = spans[n].to
 	}
-	if size > len(joined.entries) {
-		parts := make([][]byte, n)
-		for i := range parts {
-			parts[i] = spans[i].entries
+	if n > 1 {
+		pieces := make([][]byte, 0, n)
+		for _, s := range spans[:n] {
+			pieces = append(pieces, s.pieces()...)
 		}
-		joined.entries = bytes.Join(parts, nil) // which, unlike make, does not clear the memory first
+		chained.entries, chained.chain = nil, &pieces
 	}
-	return joined, n
+	return chained, n
 }

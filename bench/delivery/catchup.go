@@ -37,7 +37,7 @@ func (r *run) catchUp(ctx context.Context) error {
 		cluster, err = r.LogPlayer.Start(ctx, s, logplayer.Shards{Count: 1, Bolt: s.Dir})
 		return err
 	}}
-	for range r.Rounds {
+	for range 2*r.Rounds - 1 {
 		err := sys.Run(ctx, r.Dir, system.Shape{Shards: 1, Size: kilobyte}, func(s *system.Session) error {
 			if err := r.miss(ctx, s, cluster.Shards[0], restarted); err != nil {
 				return err

@@ -55,14 +55,15 @@ type measure struct {
 }
 
 var measures = []measure{
+	{"catchup", false, (*run).catchUp}, // first, since it is brief, and a disk is uneven after a flood
 	{"latency", true, (*run).latency},
 	{"throughput", true, (*run).throughput},
 	{"dispatch", false, (*run).dispatch},
 	{"targets", false, (*run).targets},
-	{"catchup", false, (*run).catchUp},
 	{"backlog", false, (*run).backlog},
 	{"together", false, (*run).together},
 	{"restart", false, (*run).restart},
+	{"crowd", false, (*run).crowd},
 	{"groups", false, (*run).groups},
 }
 

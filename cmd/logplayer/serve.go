@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"os"
 	"os/signal"
-	"runtime"
 	"strings"
 	"syscall"
 
@@ -12,6 +11,7 @@ import (
 
 	"github.com/logplayer/logplayer/internal/config"
 	"github.com/logplayer/logplayer/internal/daemon"
+	"github.com/logplayer/logplayer/internal/heap"
 	"github.com/logplayer/logplayer/internal/target"
 )
 
@@ -32,10 +32,7 @@ func serveCommand() *cobra.Command {
 		Example: "  logplayer serve --target kv=grpc://127.0.0.1:7700 --target copy=bolt://./copy",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			// The daemon keeps little and passes much through, so by default it would collect garbage
-			// many times a second. This counts towards the heap. Made first, it is fresh memory that
-			// nothing touches, and so is not resident.
-			defer runtime.KeepAlive(make([]byte, 32<<20))
+			defer heap.Tune()()
 			hangups := make(chan os.Signal, 1)
 			signal.Notify(hangups, syscall.SIGHUP) // before opening, during which one would end the process
 			d, err := daemon.Open(cmd.Context(), f.config, f.format.logger())
@@ -45,6 +42,12 @@ func serveCommand() *cobra.Command {
 			return d.Run(cmd.Context(), hangups)
 		},
 	}
+	f.register(cmd)
+	return cmd
+}
+
+// register adds the flags that say what the daemon is, which doctor takes too.
+func (f *serveFlags) register(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.file, "config", "", "the YAML config `FILE`")
 	cmd.Flags().StringVar(&f.data, "data", "", "the `DIR` that holds the log (default ./data)")
 	cmd.Flags().Var(&f.listen, "listen", "where to serve gRPC (default "+config.DefaultListen+")")
@@ -52,7 +55,6 @@ func serveCommand() *cobra.Command {
 	cmd.Flags().StringArrayVar(&f.targets, "target", nil, "a target for the whole log, as `NAME=URL` with grpc://HOST:PORT or bolt://DIR; may be repeated")
 	insecureFlag(cmd, &f.insecure)
 	f.format.flag(cmd)
-	return cmd
 }
 
 func insecureFlag(cmd *cobra.Command, insecure *bool) {

@@ -99,7 +99,7 @@ func (c *Committer) reread(ctx context.Context, cause error) error {
 	return nil
 }
 
-// gather joins all that goes on from pos.
+// gather chains all that goes on from pos.
 func gather(spans []span.Span, pos span.Position) (span.Span, bool) {
 	var fitting []span.Span
 	for _, s := range spans {
@@ -107,7 +107,7 @@ func gather(spans []span.Span, pos span.Position) (span.Span, bool) {
 			fitting, pos = append(fitting, rest), rest.To()
 		}
 	}
-	group, n := span.Join(fitting)
+	group, n := span.Chain(fitting)
 	return group, n > 0
 }
 

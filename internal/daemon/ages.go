@@ -41,7 +41,10 @@ func timeAfter(ctx context.Context, log txlog.Log, index uint64) (time.Time, boo
 	if err != nil || d.At.IsEmpty() || ctx.Err() != nil {
 		return time.Time{}, false
 	}
-	for s := range log.Read(ctx, d.At, d.End.Index(), nil) {
+	for s, err := range log.Read(ctx, d.At, d.End.Index(), nil) {
+		if err != nil {
+			break
+		}
 		for e := range s.Entries() {
 			return e.Time(), true
 		}

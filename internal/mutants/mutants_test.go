@@ -18,8 +18,8 @@ import (
 const simulator = "internal/sim TestSchedules"
 
 var mutants = []struct{ bug, file, right, wrong, caughtBy string }{
-	{"no gap check", "span/judge.go", "case s.from.index > pos.index:\n\t\treturn Span{}, Gap", "case s.from.index > pos.index:\n\t\treturn Span{pos, s.to, s.entries}, Fits", simulator},
-	{"overlap is not cut", "span/judge.go", "Span{pos, s.to, tail.entries}", "Span{pos, s.to, s.entries[:len(s.entries)+0*len(tail.entries)]}", simulator},
+	{"no gap check", "span/judge.go", "case s.from.index > pos.index:\n\t\treturn Span{}, Gap", "case s.from.index > pos.index:\n\t\ts.from = pos\n\t\treturn s, Fits", simulator},
+	{"overlap is not cut", "span/judge.go", "_, rest = s.Cut(pos.index)", "rest = s", simulator},
 	{"judge ignores timelines", "span/judge.go", " && pos.timeline == s.to.timeline", "", "span TestAStoreThatObeys"},
 	{"check ignores timelines", "internal/txlog/txlog.go", "case pos.Timeline() != d.At.Timeline():", "case false:", "internal/player TestRestoredLog"},
 	{"queue vouches for any timeline", "targetqueue/queue.go", "known.LogID(), known.Timeline(),", "known.LogID(), pos.Timeline(),", "internal/player TestAnswerFromAnotherHistory"},

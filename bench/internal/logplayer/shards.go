@@ -90,7 +90,7 @@ func (d *discarding) Position(context.Context, string) (span.Position, error) {
 }
 
 func (d *discarding) Apply(_ context.Context, _ string, s span.Span) error {
-	if cost := d.costs.Commit + d.costs.PerMiB*time.Duration(len(s.Bytes()))>>20; cost > 0 {
+	if cost := d.costs.Commit + d.costs.PerMiB*time.Duration(s.Size())>>20; cost > 0 {
 		// time.Sleep would round a tenth of a millisecond up to a whole one.
 		for left := unix.NsecToTimespec(int64(cost)); errors.Is(unix.Nanosleep(&left, &left), unix.EINTR); {
 			continue
