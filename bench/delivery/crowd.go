@@ -45,7 +45,7 @@ func (r *run) crowd(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		r.Judge(report.Row{Name: "Peak memory in a flood from " + name, Figure: peak, Unit: "MiB", Must: report.Under(512)})
+		r.Judge(report.Row{Name: "Peak memory in a flood from " + name, Figure: peak, Unit: "MiB", Must: report.Under(320)})
 	}
 	return nil
 }
