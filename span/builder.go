@@ -13,8 +13,9 @@ type Builder struct {
 	entries []pickedEntry
 	// parts has for each entry a place for its head, and then runs of neighbouring mutations,
 	// which are still in the span that they were read from.
-	parts [][]byte
-	heads []byte
+	parts   [][]byte
+	heads   []byte
+	schemas Schemas
 }
 
 type pickedEntry struct {
@@ -30,7 +31,12 @@ func (b *Builder) Add(e Entry, m Mutation) {
 	}
 	if len(b.entries) == 0 || b.entries[len(b.entries)-1].index != e.index {
 		b.entries = append(b.entries, pickedEntry{e.index, e.timeline, e.unixNano, len(b.parts), len(m.encoded)})
-		b.parts = append(b.parts, nil, m.encoded)
+		b.parts, b.schemas = append(b.parts, nil), b.schemas.union(e.schemas)
+		if marks := e.marks(); len(marks) > 0 {
+			b.parts = append(b.parts, marks)
+			b.entries[len(b.entries)-1].size += len(marks)
+		}
+		b.parts = append(b.parts, m.encoded)
 		return
 	}
 	b.entries[len(b.entries)-1].size += len(m.encoded)
@@ -50,8 +56,8 @@ func (b *Builder) Span(from, to Position) Span {
 		b.heads = wire.AppendEntryHead(b.heads, e.index, e.timeline, e.unixNano, e.size)
 		b.parts[e.head] = b.heads[start:]
 	}
-	s := Span{from: from, to: to, entries: bytes.Join(b.parts, nil)} // which, unlike make, does not clear the memory first
-	*b = Builder{recycle(b.entries), recycle(b.parts), recycle(b.heads)}
+	s := Span{from: from, to: to, schemas: b.schemas, entries: bytes.Join(b.parts, nil)} // which, unlike make, does not clear the memory first
+	*b = Builder{entries: recycle(b.entries), parts: recycle(b.parts), heads: recycle(b.heads)}
 	return s
 }
 

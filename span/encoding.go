@@ -1,6 +1,7 @@
 package span
 
 import (
+	"encoding/binary"
 	"unsafe"
 
 	"github.com/logplayer/logplayer/internal/wire"
@@ -14,6 +15,7 @@ const (
 	tagPartition = 5<<3 | wire.Varint
 	tagAll       = 6<<3 | wire.Varint
 	tagOrdinal   = 7<<3 | wire.Varint
+	tagSchema    = 8<<3 | wire.Fixed64
 )
 
 // decodeUsual fills a zero m from a mutation that has short fields, once each and in the order in
@@ -43,6 +45,9 @@ func (m *Mutation) decodeUsual(b []byte) bool {
 	}
 	if tag == tagOrdinal {
 		m.ordinal, end = uint32(v), at
+	}
+	if end+9 == len(b) && wire.Tag(b[end]) == tagSchema {
+		m.schema, end = binary.LittleEndian.Uint64(b[end+1:]), len(b)
 	}
 	return end == len(b)
 }
@@ -77,6 +82,8 @@ func (m *Mutation) decode(outer *wire.Reader, strict bool) (usual bool, err erro
 			}
 		case tagOrdinal:
 			m.ordinal = uint32(r.Uint)
+		case tagSchema:
+			m.schema = r.Uint
 		default:
 			if strict {
 				return false, r.Unknown()
@@ -104,6 +111,9 @@ func (m *Mutation) size(ordinal uint32) int {
 	if ordinal != 0 {
 		size += wire.SizeVarint(uint64(ordinal))
 	}
+	if m.schema != 0 {
+		size += 9
+	}
 	return size
 }
 
@@ -128,6 +138,9 @@ func (m *Mutation) appendTo(b []byte, ordinal uint32) []byte {
 	}
 	if ordinal != 0 {
 		b = wire.AppendVarint(b, tagOrdinal, uint64(ordinal))
+	}
+	if m.schema != 0 {
+		b = wire.AppendFixed64(b, tagSchema, m.schema)
 	}
 	return b
 }

@@ -13,6 +13,7 @@ type Entry struct {
 	timeline  uint64
 	unixNano  int64
 	mutations []byte // fields of an Entry message; those that are not mutations are passed over
+	schemas   Schemas
 }
 
 // Index returns the entry's place in the log. Indexes start at 1 and rise; they may have holes.
@@ -20,6 +21,32 @@ func (e Entry) Index() uint64 { return e.index }
 
 // Time returns when the log took the entry, by the log's clock.
 func (e Entry) Time() time.Time { return time.Unix(0, e.unixNano) }
+
+// Part returns 0 for a whole transaction. A source cuts one that is too large for an entry into
+// parts, numbered from 1. Other producers' entries may lie between them.
+func (e Entry) Part() (number int, last bool) {
+	for r := wire.Read(e.mutations); r.Next(); {
+		if r.Tag == tagPart {
+			number = int(r.Uint)
+		}
+		last = last || r.Tag == tagLastPart && r.Uint != 0
+	}
+	return number, last
+}
+
+// marks returns the fields that the log writes before the mutations.
+func (e *Entry) marks() []byte {
+	size := 0
+	if len(e.mutations) > 0 && wire.Tag(e.mutations[0]) == tagPart {
+		for r := wire.Read(e.mutations); r.Next() && r.Tag != wire.Mutation; {
+			size += len(r.Field())
+		}
+	}
+	return e.mutations[:size:size]
+}
+
+// Schema returns the schema of one of the entry's mutations, if it has one.
+func (e Entry) Schema(m Mutation) (Schema, bool) { return e.schemas.Get(m.schema) }
 
 // Mutations yields the mutations in order, without allocating.
 func (e Entry) Mutations() iter.Seq[Mutation] {
@@ -41,7 +68,7 @@ func (e Entry) Mutations() iter.Seq[Mutation] {
 // parseEntry reads an Entry message. For the log's own spelling, it does not step over the mutations.
 func parseEntry(message []byte) Entry {
 	if index, timeline, unixNano, mutations, ok := wire.ReadEntryHead(message); ok {
-		return Entry{index, timeline, unixNano, mutations}
+		return Entry{index: index, timeline: timeline, unixNano: unixNano, mutations: mutations}
 	}
 	e := Entry{mutations: message}
 	for r := wire.Read(message); r.Next(); {

@@ -46,6 +46,7 @@ type Mutation struct {
 	value     []byte
 	encoded   []byte // the whole field, if the mutation was read from an entry
 	partition uint64 // meaningful when placement is byNumber
+	schema    uint64 // 0 for none
 	ordinal   uint32
 	op        Op
 	placement placement
@@ -81,6 +82,15 @@ func (m Mutation) InAllPartitions() Mutation {
 	m.placement, m.partition, m.encoded = everywhere, 0, nil
 	return m
 }
+
+// WithSchema returns the mutation with the id of a schema that the log has.
+func (m Mutation) WithSchema(id uint64) Mutation {
+	m.schema, m.encoded = id, nil
+	return m
+}
+
+// SchemaID returns the id of the mutation's schema, or 0 if it has none. Entry.Schema finds it.
+func (m Mutation) SchemaID() uint64 { return m.schema }
 
 // Op returns what the mutation does.
 func (m Mutation) Op() Op { return m.op }

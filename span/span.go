@@ -25,7 +25,8 @@ type Span struct {
 	from, to Position
 	entries  []byte // well-formed; indexes rise, within (from, to]
 	// chain, if set, holds the entries instead, in the pieces in which they came.
-	chain *[][]byte
+	chain   *[][]byte
+	schemas Schemas
 }
 
 // Decode returns the span whose entries are the `entries` fields of a protobuf Span. It keeps
@@ -65,6 +66,15 @@ func (s Span) From() Position { return s.from }
 // To returns the position that a store has after applying the span.
 func (s Span) To() Position { return s.to }
 
+// Schemas returns a set with at least those that the span's mutations name.
+func (s Span) Schemas() Schemas { return s.schemas }
+
+// WithSchemas returns the span with another set of schemas.
+func (s Span) WithSchemas(schemas Schemas) Span {
+	s.schemas = schemas
+	return s
+}
+
 // Bytes returns the entries in the form that Decode reads. It must not be changed.
 func (s Span) Bytes() []byte {
 	if s.chain != nil {
@@ -93,7 +103,8 @@ func (s Span) Entries() iter.Seq[Entry] {
 	return func(yield func(Entry) bool) {
 		for _, piece := range s.pieces() {
 			for r := wire.Read(piece); r.Next(); {
-				if !yield(parseEntry(r.Bytes())) {
+				e := parseEntry(r.Bytes())
+				if e.schemas = s.schemas; !yield(e) {
 					return
 				}
 			}
@@ -115,14 +126,14 @@ func (s Span) Cut(index uint64) (head, tail Span) {
 		}
 		at = Position{s.to.log, e.timeline, e.index, s.to.selector}
 	}
-	return Span{from: s.from, to: at, entries: entries[:size]}, Span{from: at, to: s.to, entries: entries[size:]}
+	return Span{s.from, at, entries[:size], nil, s.schemas}, Span{at, s.to, entries[size:], nil, s.schemas}
 }
 
 // Join returns one span for the first of the spans and as many of the following as touch, and
 // how many that is.
 func Join(spans []Span) (joined Span, n int) {
 	chained, n := Chain(spans)
-	return Span{from: chained.from, to: chained.to, entries: chained.Bytes()}, n
+	return Span{from: chained.from, to: chained.to, entries: chained.Bytes(), schemas: chained.schemas}, n
 }
 
 // Chain is Join with no copy, for a span that will be read through Entries.
@@ -132,7 +143,7 @@ func Chain(spans []Span) (chained Span, n int) {
 	}
 	chained = spans[0]
 	for n = 1; n < len(spans) && spans[n].from == chained.to; n++ {
-		chained.to = spans[n].to
+		chained.to, chained.schemas = spans[n].to, chained.schemas.union(spans[n].schemas)
 	}
 	if n > 1 {
 		pieces := make([][]byte, 0, n)

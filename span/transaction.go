@@ -12,17 +12,19 @@ import (
 // and encoded. The zero Transaction has no mutations.
 type Transaction struct {
 	encoded []byte
+	schemas []uint64
 }
 
 // NewTransaction checks and copies the mutations.
 func NewTransaction(mutations ...Mutation) (Transaction, error) {
 	size := 0
+	var schemas []uint64
 	for i := range mutations {
 		m := &mutations[i] // a copy of each would cost as much as encoding it
 		if err := m.check(); err != nil {
 			return Transaction{}, inMutation(i, err)
 		}
-		size += wire.SizeBytes(m.size(uint32(i)))
+		size, schemas = size+wire.SizeBytes(m.size(uint32(i))), noteSchema(schemas, m.schema)
 	}
 	if size > limit.Entry {
 		return Transaction{}, tooLarge(size)
@@ -31,7 +33,7 @@ func NewTransaction(mutations ...Mutation) (Transaction, error) {
 	for i := range mutations {
 		b = mutations[i].appendTo(b, uint32(i))
 	}
-	return Transaction{b}, nil
+	return Transaction{b, schemas}, nil
 }
 
 // DecodeTransaction checks the `mutations` fields of a protobuf Transaction. It keeps b, unless
@@ -41,6 +43,7 @@ func DecodeTransaction(b []byte) (Transaction, error) {
 		return Transaction{}, tooLarge(len(b))
 	}
 	plain := true
+	var schemas []uint64
 	r := wire.Read(b)
 	for i := 0; r.Next(); i++ {
 		if r.Tag != wire.Mutation {
@@ -54,6 +57,7 @@ func DecodeTransaction(b []byte) (Transaction, error) {
 		if err != nil {
 			return Transaction{}, inMutation(i, err)
 		}
+		schemas = noteSchema(schemas, m.schema)
 		// A longer spelling repeats a field, and the first of two may be one that other parsers refuse.
 		plain = plain && m.Ordinal() == i && (usual || len(r.Bytes()) == m.size(m.ordinal))
 	}
@@ -65,11 +69,22 @@ func DecodeTransaction(b []byte) (Transaction, error) {
 			return Transaction{}, tooLarge(len(b))
 		}
 	}
-	return Transaction{b}, nil
+	return Transaction{b, schemas}, nil
 }
 
 // Bytes returns the form that DecodeTransaction reads. It must not be changed.
 func (t Transaction) Bytes() []byte { return slices.Clip(t.encoded) }
+
+// SchemaIDs returns the ids of the schemas that the mutations name. One may be there more than once.
+func (t Transaction) SchemaIDs() []uint64 { return t.schemas }
+
+// noteSchema looks only at the latest ids, so that its cost does not grow with their number.
+func noteSchema(ids []uint64, id uint64) []uint64 {
+	if id == 0 || slices.Contains(ids[max(len(ids)-16, 0):], id) {
+		return ids
+	}
+	return append(ids, id)
+}
 
 func renumber(mutations []byte) []byte {
 	b := make([]byte, 0, len(mutations)+len(mutations)/8)

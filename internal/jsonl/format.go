@@ -3,6 +3,7 @@ package jsonl
 import (
 	"bytes"
 	"encoding/base64"
+	"fmt"
 	"strconv"
 	"time"
 	"unicode/utf8"
@@ -16,7 +17,11 @@ import (
 func AppendEntry(b []byte, e span.Entry) []byte {
 	b = strconv.AppendUint(append(b, `{"index":`...), e.Index(), 10)
 	b = e.Time().UTC().AppendFormat(append(b, `,"time":"`...), time.RFC3339Nano)
-	b = append(b, `","mutations":[`...)
+	b = append(b, '"')
+	if part, last := e.Part(); part > 0 {
+		b = fmt.Appendf(b, `,"part":%d,"last_part":%t`, part, last)
+	}
+	b = append(b, `,"mutations":[`...)
 	separator := ""
 	for m := range e.Mutations() {
 		b, separator = appendMutation(append(b, separator...), m), ","
@@ -40,6 +45,9 @@ func appendMutation(b []byte, m span.Mutation) []byte {
 		b = strconv.AppendUint(append(b, `,"partition":`...), p, 10)
 	} else if m.AllPartitions() {
 		b = append(b, `,"partition":"all"`...)
+	}
+	if id := m.SchemaID(); id != 0 {
+		b = fmt.Appendf(b, `,"schema":"%016x"`, id)
 	}
 	return append(b, '}')
 }

@@ -155,7 +155,7 @@ func (p *Parser) array() error {
 
 // fields are the members of one mutation. Those that are absent are nil.
 type fields struct {
-	table, op, key, value, partition []byte
+	table, op, key, value, partition, schema []byte
 }
 
 func (p *Parser) mutation() error {
@@ -176,10 +176,18 @@ func (p *Parser) mutation() error {
 		return errors.New(`the field "value" is missing`)
 	}
 	m, err := place(span.NewMutation(op, string(f.table), f.key, f.value), f.partition)
-	if err == nil {
-		p.mutations = append(p.mutations, m)
+	if err != nil {
+		return err
 	}
-	return err
+	if f.schema != nil {
+		id, err := strconv.ParseUint(string(f.schema), 16, 64)
+		if err != nil {
+			return fmt.Errorf(`the field "schema" must be an id as read prints it, not %.40q`, f.schema)
+		}
+		m = m.WithSchema(id)
+	}
+	p.mutations = append(p.mutations, m)
+	return nil
 }
 
 func (f *fields) set(name string, value jsontext.Value) (err error) {
@@ -205,6 +213,9 @@ func (f *fields) set(name string, value jsontext.Value) (err error) {
 	case "value_base64":
 		field = &f.value
 		parsed, err = parseBase64(name, value)
+	case "schema":
+		field = &f.schema
+		parsed, err = parseString(name, value)
 	case "partition":
 		field = &f.partition
 	default:

@@ -15,6 +15,7 @@ const (
 	Key        = 16 << 10
 	Name       = 255 // of a table, log, producer, target or hold
 	Checkpoint = 64 << 10
+	Schema     = 512 << 10
 	DefaultLog = 10 << 30 // unless log.max_bytes says otherwise
 )
 

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
+	"strings"
 	"sync/atomic"
 
 	"google.golang.org/protobuf/proto"
@@ -66,6 +68,9 @@ func (s *Server) open(call pb.Log_AppendServer, end context.CancelCauseFunc) (*S
 		return nil, invalid(errors.New("the first request of an append stream must be an open"))
 	}
 	open := request.GetOpen()
+	if strings.HasPrefix(open.GetProducer(), SourcePrefix) {
+		return nil, invalid(fmt.Errorf("producer names that start with %q are kept for sources", SourcePrefix))
+	}
 	stream, err := s.embedded.OpenStream(open.GetProducer(), open.GetToken(), open.GetAcknowledged(), end)
 	if err != nil {
 		return nil, err
@@ -102,16 +107,11 @@ func (s *Server) receive(ctx context.Context, call pb.Log_AppendServer, stream *
 		for len(batch.Transactions) > 0 {
 			var piece rpc.Batch
 			piece, batch = cut(batch)
-			err := s.embedded.untilRoom(ctx, func() error {
-				receipt, err := stream.Append(piece)
-				if err == nil {
-					appended(receipt)
-				}
-				return err
-			})
+			receipt, err := stream.AppendWhenRoom(ctx, piece)
 			if err != nil {
 				return err
 			}
+			appended(receipt)
 		}
 		if bad != nil {
 			return invalid(bad)

@@ -144,6 +144,9 @@ func (st *Stream) append(batch rpc.Batch) (Receipt, error) {
 	transactions := make([]span.Transaction, len(batch.Transactions))
 	var checkpoint []byte
 	for i, t := range batch.Transactions {
+		if err := s.checkSchemas(t.Transaction); err != nil {
+			return Receipt{}, invalid(fmt.Errorf("transaction %d: %w", batch.First+uint64(i), err))
+		}
 		transactions[i] = t.Transaction
 		if t.Checkpoint != nil {
 			checkpoint = t.Checkpoint

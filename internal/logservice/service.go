@@ -12,6 +12,7 @@ import (
 	"log/slog"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/logplayer/logplayer/internal/limit"
@@ -27,6 +28,8 @@ const (
 	nameKey        = "name"
 	producerPrefix = "producer/"
 	holdPrefix     = "hold/"
+	schemaPrefix   = "schema/"
+	statePrefix    = "source/"
 )
 
 // A Service is an embedded log. It is a txlog.Log.
@@ -41,6 +44,8 @@ type Service struct {
 	mu          sync.Mutex
 	producers   map[string]*producer
 	recordBytes int
+	schemaBytes int
+	schemas     atomic.Pointer[span.Schemas] // replaced under mu
 
 	// holdsMu is held through a change of holds and through a trim, so neither overtakes the other.
 	holdsMu    sync.Mutex
@@ -66,6 +71,7 @@ func Open(name string, opts wal.Options) (*Service, error) {
 }
 
 func (s *Service) load(name string) (err error) {
+	var schemas []span.Schema
 	for key, value := range s.log.Notes() {
 		if name, ok := strings.CutPrefix(key, producerPrefix); ok {
 			p := new(producer)
@@ -74,11 +80,15 @@ func (s *Service) load(name string) (err error) {
 			s.recordBytes += p.size(name)
 		} else if name, ok := strings.CutPrefix(key, holdPrefix); ok {
 			s.holds[name], err = parseHold(value)
+		} else if strings.HasPrefix(key, schemaPrefix) {
+			schemas, s.schemaBytes = append(schemas, span.Schema{}), s.schemaBytes+len(value)
+			schemas[len(schemas)-1], err = span.DecodeSchema(value)
 		}
 		if err != nil {
 			return fmt.Errorf("the log's note %q: %w", key, err)
 		}
 	}
+	s.schemas.Store(new(span.Schemas{}.With(schemas...)))
 	switch s.name = string(s.log.Note(nameKey)); {
 	case s.name == "":
 		s.name = cmp.Or(name, txlog.DefaultName)
@@ -138,7 +148,7 @@ func (s *Service) Read(ctx context.Context, after span.Position, to uint64, sele
 			case errors.Is(err, io.EOF):
 				err = s.log.Await(ctx, at)
 			case err == nil:
-				if !yield(filter(read), nil) {
+				if !yield(filter(read.WithSchemas(*s.schemas.Load())), nil) {
 					return
 				}
 				at, err = read.To().Index(), context.Cause(ctx)

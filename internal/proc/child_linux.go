@@ -2,5 +2,5 @@ package proc
 
 import "syscall"
 
-// childAttributes make a child die with its parent, even one that is killed.
-func childAttributes() *syscall.SysProcAttr { return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} }
+// ChildAttributes make a child die with its parent, even one that is killed.
+func ChildAttributes() *syscall.SysProcAttr { return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} }

@@ -4,4 +4,5 @@ package proc
 
 import "syscall"
 
-func childAttributes() *syscall.SysProcAttr { return nil }
+// ChildAttributes are the defaults, since only Linux can tie a child to its parent.
+func ChildAttributes() *syscall.SysProcAttr { return new(syscall.SysProcAttr) }

@@ -46,7 +46,7 @@ func (s *Server) Start(ctx context.Context) error {
 	s.output = nil
 	s.mu.Unlock()
 	cmd := exec.Command(s.command[0], slices.Concat(s.command[1:], []string{"--listen", s.Addr})...)
-	cmd.Stderr, cmd.SysProcAttr = outputWriter{s}, childAttributes()
+	cmd.Stderr, cmd.SysProcAttr = outputWriter{s}, ChildAttributes()
 	if err := cmd.Start(); err != nil {
 		return err
 	}

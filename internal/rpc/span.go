@@ -1,6 +1,7 @@
 package rpc
 
 import (
+	"bytes"
 	"errors"
 
 	"github.com/logplayer/logplayer/internal/wire"
@@ -35,8 +36,11 @@ const (
 	tagIndex    = 3<<3 | wire.Varint
 	tagSelector = 4<<3 | wire.Fixed64
 
-	tagFrom = 1<<3 | wire.Bytes
-	tagTo   = 2<<3 | wire.Bytes
+	tagFrom       = 1<<3 | wire.Bytes
+	tagTo         = 2<<3 | wire.Bytes
+	tagSchema     = 4<<3 | wire.Bytes
+	tagSchemaID   = 1<<3 | wire.Fixed64
+	tagSchemaBody = 2<<3 | wire.Bytes
 
 	tagReadSpan = 1<<3 | wire.Bytes
 
@@ -79,14 +83,47 @@ func parsePosition(b []byte) (span.Position, error) {
 
 // spanFrame ends a message with a span. Its entries are not copied.
 func spanFrame(head []byte, tag wire.Tag, s span.Span) frame {
-	size := wire.SizeBytes(positionSize(s.From())) + wire.SizeBytes(positionSize(s.To())) + len(s.Bytes())
+	entries, schemas := s.Bytes(), usedSchemas(s)
+	size := wire.SizeBytes(positionSize(s.From())) + wire.SizeBytes(positionSize(s.To())) + len(entries) + len(schemas)
 	head = wire.AppendHead(head, tag, size)
-	return frame{appendPosition(appendPosition(head, tagFrom, s.From()), tagTo, s.To()), s.Bytes()}
+	return frame{appendPosition(appendPosition(head, tagFrom, s.From()), tagTo, s.To()), entries, schemas}
+}
+
+// usedSchemas returns the `schemas` fields of a span.
+func usedSchemas(s span.Span) (fields []byte) {
+	if s.Schemas() == (span.Schemas{}) {
+		return nil
+	}
+	seen := map[uint64]bool{0: true}
+	for e := range s.Entries() {
+		for m := range e.Mutations() {
+			if seen[m.SchemaID()] {
+				continue
+			}
+			seen[m.SchemaID()] = true
+			if schema, ok := e.Schema(m); ok {
+				fields = wire.AppendHead(fields, tagSchema, 9+wire.SizeBytes(len(schema.Bytes())))
+				fields = wire.AppendBytes(wire.AppendFixed64(fields, tagSchemaID, schema.ID()), tagSchemaBody, schema.Bytes())
+			}
+		}
+	}
+	return fields
+}
+
+// parseSchema copies, since a store may keep a schema for much longer than the message around it.
+func parseSchema(item []byte) (span.Schema, error) {
+	for r := wire.Read(item); r.Next(); {
+		if r.Tag == tagSchemaBody {
+			return span.DecodeSchema(bytes.Clone(r.Bytes()))
+		}
+	}
+	return span.Schema{}, errors.New("a schema of the span is empty")
 }
 
 func parseSpan(b []byte, move bool) (s span.Span, err error) {
 	var from, to span.Position
 	var entries wire.Run
+	var schemas []span.Schema
 	r := wire.Read(b)
 	for err == nil && r.Next() {
 		switch r.Tag {
@@ -96,6 +133,9 @@ func parseSpan(b []byte, move bool) (s span.Span, err error) {
 			to, err = parsePosition(r.Bytes())
 		case wire.SpanEntry:
 			entries.Add(r.Field())
+		case tagSchema:
+			schemas = append(schemas, span.Schema{})
+			schemas[len(schemas)-1], err = parseSchema(r.Bytes())
 		}
 	}
 	if err := errors.Join(err, r.Err()); err != nil {
@@ -103,7 +143,8 @@ func parseSpan(b []byte, move bool) (s span.Span, err error) {
 	}
 	switch {
 	case !move:
-		return span.Decode(from, to, entries.Bytes)
+		s, err = span.Decode(from, to, entries.Bytes)
+		return s.WithSchemas(span.Schemas{}.With(schemas...)), err
 	case entries.Bytes != nil:
 		return span.Span{}, errors.New("a move has no entries")
 	}

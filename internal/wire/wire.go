@@ -86,6 +86,10 @@ func Check(message []byte) error {
 	at := 0
 	for at < len(message) {
 		tag, v, next := Short(message, at)
+		if first := Tag(message[at]); first&0x87 == Fixed64 && first >= 1<<3 {
+			at += 9
+			continue
+		}
 		if tag < 1<<3 || tag >= 0x80 || tag&7 != Bytes && tag&7 != Varint {
 			break
 		}

@@ -33,12 +33,16 @@ const (
 	Action_ACTION_SKIP Action = 3
 	// Moves the target to an index, under its present selector.
 	Action_ACTION_SEEK Action = 4
-	// Empties the target's store, and moves it to before the log's first entry.
+	// Empties the target's store, and has it filled from its source or else from the log's first entry.
 	Action_ACTION_RESEED Action = 5
 	// Lets go of a hold.
 	Action_ACTION_FORGET Action = 6
 	// Drops a producer's number and checkpoint.
 	Action_ACTION_FORGET_PRODUCER Action = 7
+	// Has a source copy tables again. One that has lost its slot or was dropped starts over.
+	Action_ACTION_RECOPY Action = 8
+	// Removes a source's slot and publication.
+	Action_ACTION_DROP_SOURCE Action = 9
 )
 
 // Enum value maps for Action.
@@ -52,6 +56,8 @@ var (
 		5: "ACTION_RESEED",
 		6: "ACTION_FORGET",
 		7: "ACTION_FORGET_PRODUCER",
+		8: "ACTION_RECOPY",
+		9: "ACTION_DROP_SOURCE",
 	}
 	Action_value = map[string]int32{
 		"ACTION_UNSPECIFIED":     0,
@@ -62,6 +68,8 @@ var (
 		"ACTION_RESEED":          5,
 		"ACTION_FORGET":          6,
 		"ACTION_FORGET_PRODUCER": 7,
+		"ACTION_RECOPY":          8,
+		"ACTION_DROP_SOURCE":     9,
 	}
 )
 
@@ -191,6 +199,7 @@ type StatusResponse struct {
 	// The 100 that were used last, the latest first.
 	Producers     []*ProducerStatus `protobuf:"bytes,3,rep,name=producers,proto3" json:"producers,omitempty"`
 	Daemon        *DaemonStatus     `protobuf:"bytes,4,opt,name=daemon,proto3" json:"daemon,omitempty"`
+	Sources       []*SourceStatus   `protobuf:"bytes,5,rep,name=sources,proto3" json:"sources,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -253,6 +262,225 @@ func (x *StatusResponse) GetDaemon() *DaemonStatus {
 	return nil
 }
 
+func (x *StatusResponse) GetSources() []*SourceStatus {
+	if x != nil {
+		return x.Sources
+	}
+	return nil
+}
+
+type SourceStatus struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// live, copying, suspended (retried for ever), halted (needs a person) or dropped. More may be added.
+	State string `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
+	// What is wrong now. For a halted or dropped source, it ends with what mends that.
+	Error string `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
+	// Without a password.
+	Url  string `protobuf:"bytes,4,opt,name=url,proto3" json:"url,omitempty"`
+	Slot string `protobuf:"bytes,5,opt,name=slot,proto3" json:"slot,omitempty"`
+	// The log has every transaction that committed before this, written as PostgreSQL does. Empty at first.
+	Lsn string `protobuf:"bytes,6,opt,name=lsn,proto3" json:"lsn,omitempty"`
+	// The WAL that the server has written since. Absent while it cannot be asked.
+	LagBytes      *uint64        `protobuf:"varint,7,opt,name=lag_bytes,json=lagBytes,proto3,oneof" json:"lag_bytes,omitempty"`
+	Tables        []*TableStatus `protobuf:"bytes,8,rep,name=tables,proto3" json:"tables,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SourceStatus) Reset() {
+	*x = SourceStatus{}
+	mi := &file_logplayer_v1_admin_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SourceStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SourceStatus) ProtoMessage() {}
+
+func (x *SourceStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_logplayer_v1_admin_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SourceStatus.ProtoReflect.Descriptor instead.
+func (*SourceStatus) Descriptor() ([]byte, []int) {
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *SourceStatus) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *SourceStatus) GetState() string {
+	if x != nil {
+		return x.State
+	}
+	return ""
+}
+
+func (x *SourceStatus) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
+func (x *SourceStatus) GetUrl() string {
+	if x != nil {
+		return x.Url
+	}
+	return ""
+}
+
+func (x *SourceStatus) GetSlot() string {
+	if x != nil {
+		return x.Slot
+	}
+	return ""
+}
+
+func (x *SourceStatus) GetLsn() string {
+	if x != nil {
+		return x.Lsn
+	}
+	return ""
+}
+
+func (x *SourceStatus) GetLagBytes() uint64 {
+	if x != nil && x.LagBytes != nil {
+		return *x.LagBytes
+	}
+	return 0
+}
+
+func (x *SourceStatus) GetTables() []*TableStatus {
+	if x != nil {
+		return x.Tables
+	}
+	return nil
+}
+
+type TableStatus struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in the log.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// live; waiting (for its copy); copying; refused (not published, and checked again every few
+	// seconds); diverged (targets may differ from it until it is copied again). More may be added.
+	State string `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
+	// The cause and what mends it. A table that is live or waiting may have a warning here.
+	Error string `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
+	// While it is copied. The estimate is the planner's, and 0 if there is none.
+	CopiedRows    uint64 `protobuf:"varint,4,opt,name=copied_rows,json=copiedRows,proto3" json:"copied_rows,omitempty"`
+	EstimatedRows uint64 `protobuf:"varint,5,opt,name=estimated_rows,json=estimatedRows,proto3" json:"estimated_rows,omitempty"`
+	// What places a row: the column whose text form is hashed; else every partition; else the hash
+	// of the key; else partition 0. The key is known once the table has been copied.
+	ShardBy         string   `protobuf:"bytes,6,opt,name=shard_by,json=shardBy,proto3" json:"shard_by,omitempty"`
+	InAllPartitions bool     `protobuf:"varint,7,opt,name=in_all_partitions,json=inAllPartitions,proto3" json:"in_all_partitions,omitempty"`
+	Key             []string `protobuf:"bytes,8,rep,name=key,proto3" json:"key,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *TableStatus) Reset() {
+	*x = TableStatus{}
+	mi := &file_logplayer_v1_admin_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TableStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TableStatus) ProtoMessage() {}
+
+func (x *TableStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_logplayer_v1_admin_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TableStatus.ProtoReflect.Descriptor instead.
+func (*TableStatus) Descriptor() ([]byte, []int) {
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *TableStatus) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *TableStatus) GetState() string {
+	if x != nil {
+		return x.State
+	}
+	return ""
+}
+
+func (x *TableStatus) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
+func (x *TableStatus) GetCopiedRows() uint64 {
+	if x != nil {
+		return x.CopiedRows
+	}
+	return 0
+}
+
+func (x *TableStatus) GetEstimatedRows() uint64 {
+	if x != nil {
+		return x.EstimatedRows
+	}
+	return 0
+}
+
+func (x *TableStatus) GetShardBy() string {
+	if x != nil {
+		return x.ShardBy
+	}
+	return ""
+}
+
+func (x *TableStatus) GetInAllPartitions() bool {
+	if x != nil {
+		return x.InAllPartitions
+	}
+	return false
+}
+
+func (x *TableStatus) GetKey() []string {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
 type DaemonStatus struct {
 	state           protoimpl.MessageState `protogen:"open.v1"`
 	Version         string                 `protobuf:"bytes,1,opt,name=version,proto3" json:"version,omitempty"`
@@ -272,7 +500,7 @@ type DaemonStatus struct {
 
 func (x *DaemonStatus) Reset() {
 	*x = DaemonStatus{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[2]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -284,7 +512,7 @@ func (x *DaemonStatus) String() string {
 func (*DaemonStatus) ProtoMessage() {}
 
 func (x *DaemonStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[2]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -297,7 +525,7 @@ func (x *DaemonStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DaemonStatus.ProtoReflect.Descriptor instead.
 func (*DaemonStatus) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{2}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *DaemonStatus) GetVersion() string {
@@ -369,7 +597,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[3]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -381,7 +609,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[3]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -394,7 +622,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{3}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Usage) GetUsed() uint64 {
@@ -436,7 +664,7 @@ type LogStatus struct {
 
 func (x *LogStatus) Reset() {
 	*x = LogStatus{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[4]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -448,7 +676,7 @@ func (x *LogStatus) String() string {
 func (*LogStatus) ProtoMessage() {}
 
 func (x *LogStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[4]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -461,7 +689,7 @@ func (x *LogStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogStatus.ProtoReflect.Descriptor instead.
 func (*LogStatus) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{4}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *LogStatus) GetName() string {
@@ -529,7 +757,7 @@ type Storage struct {
 
 func (x *Storage) Reset() {
 	*x = Storage{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[5]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -541,7 +769,7 @@ func (x *Storage) String() string {
 func (*Storage) ProtoMessage() {}
 
 func (x *Storage) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[5]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -554,7 +782,7 @@ func (x *Storage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Storage.ProtoReflect.Descriptor instead.
 func (*Storage) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{5}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Storage) GetBytes() uint64 {
@@ -633,7 +861,7 @@ type HoldStatus struct {
 
 func (x *HoldStatus) Reset() {
 	*x = HoldStatus{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[6]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -645,7 +873,7 @@ func (x *HoldStatus) String() string {
 func (*HoldStatus) ProtoMessage() {}
 
 func (x *HoldStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[6]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -658,7 +886,7 @@ func (x *HoldStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HoldStatus.ProtoReflect.Descriptor instead.
 func (*HoldStatus) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{6}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *HoldStatus) GetName() string {
@@ -696,7 +924,7 @@ type ProducerStatus struct {
 
 func (x *ProducerStatus) Reset() {
 	*x = ProducerStatus{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[7]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -708,7 +936,7 @@ func (x *ProducerStatus) String() string {
 func (*ProducerStatus) ProtoMessage() {}
 
 func (x *ProducerStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[7]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -721,7 +949,7 @@ func (x *ProducerStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProducerStatus.ProtoReflect.Descriptor instead.
 func (*ProducerStatus) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{7}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ProducerStatus) GetName() string {
@@ -797,7 +1025,7 @@ type TargetStatus struct {
 
 func (x *TargetStatus) Reset() {
 	*x = TargetStatus{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[8]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -809,7 +1037,7 @@ func (x *TargetStatus) String() string {
 func (*TargetStatus) ProtoMessage() {}
 
 func (x *TargetStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[8]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -822,7 +1050,7 @@ func (x *TargetStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TargetStatus.ProtoReflect.Descriptor instead.
 func (*TargetStatus) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{8}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *TargetStatus) GetName() string {
@@ -942,14 +1170,17 @@ type WaitRequest struct {
 	// When absent, the log's present end.
 	Index *uint64 `protobuf:"varint,1,opt,name=index,proto3,oneof" json:"index,omitempty"`
 	// When empty, every target.
-	Targets       []string `protobuf:"bytes,2,rep,name=targets,proto3" json:"targets,omitempty"`
+	Targets []string `protobuf:"bytes,2,rep,name=targets,proto3" json:"targets,omitempty"`
+	// Sources that must first have copied their tables, and appended all that is committed by now.
+	// The index is then the log's end, and must be absent here.
+	Sources       []string `protobuf:"bytes,3,rep,name=sources,proto3" json:"sources,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *WaitRequest) Reset() {
 	*x = WaitRequest{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[9]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -961,7 +1192,7 @@ func (x *WaitRequest) String() string {
 func (*WaitRequest) ProtoMessage() {}
 
 func (x *WaitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[9]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -974,7 +1205,7 @@ func (x *WaitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitRequest.ProtoReflect.Descriptor instead.
 func (*WaitRequest) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{9}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *WaitRequest) GetIndex() uint64 {
@@ -991,6 +1222,13 @@ func (x *WaitRequest) GetTargets() []string {
 	return nil
 }
 
+func (x *WaitRequest) GetSources() []string {
+	if x != nil {
+		return x.Sources
+	}
+	return nil
+}
+
 type WaitResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Index         uint64                 `protobuf:"varint,1,opt,name=index,proto3" json:"index,omitempty"`
@@ -1000,7 +1238,7 @@ type WaitResponse struct {
 
 func (x *WaitResponse) Reset() {
 	*x = WaitResponse{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[10]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1012,7 +1250,7 @@ func (x *WaitResponse) String() string {
 func (*WaitResponse) ProtoMessage() {}
 
 func (x *WaitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[10]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1025,7 +1263,7 @@ func (x *WaitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitResponse.ProtoReflect.Descriptor instead.
 func (*WaitResponse) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{10}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *WaitResponse) GetIndex() uint64 {
@@ -1044,7 +1282,7 @@ type SnapshotTargetRequest struct {
 
 func (x *SnapshotTargetRequest) Reset() {
 	*x = SnapshotTargetRequest{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[11]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1056,7 +1294,7 @@ func (x *SnapshotTargetRequest) String() string {
 func (*SnapshotTargetRequest) ProtoMessage() {}
 
 func (x *SnapshotTargetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[11]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1069,7 +1307,7 @@ func (x *SnapshotTargetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotTargetRequest.ProtoReflect.Descriptor instead.
 func (*SnapshotTargetRequest) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{11}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *SnapshotTargetRequest) GetTarget() string {
@@ -1088,7 +1326,7 @@ type SnapshotTargetResponse struct {
 
 func (x *SnapshotTargetResponse) Reset() {
 	*x = SnapshotTargetResponse{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[12]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1100,7 +1338,7 @@ func (x *SnapshotTargetResponse) String() string {
 func (*SnapshotTargetResponse) ProtoMessage() {}
 
 func (x *SnapshotTargetResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[12]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1113,7 +1351,7 @@ func (x *SnapshotTargetResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotTargetResponse.ProtoReflect.Descriptor instead.
 func (*SnapshotTargetResponse) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{12}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *SnapshotTargetResponse) GetPart() *SnapshotResponse {
@@ -1133,14 +1371,18 @@ type ActRequest struct {
 	// At most 1,000 bytes. A skip must have one.
 	Reason string `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
 	// Without it, an action that loses data is only described.
-	Confirmed     bool `protobuf:"varint,5,opt,name=confirmed,proto3" json:"confirmed,omitempty"`
+	Confirmed bool `protobuf:"varint,5,opt,name=confirmed,proto3" json:"confirmed,omitempty"`
+	// For a recopy. None means all.
+	Tables []string `protobuf:"bytes,6,rep,name=tables,proto3" json:"tables,omitempty"`
+	// For a reseed: replay the log even if the target has a source.
+	FromLog       bool `protobuf:"varint,7,opt,name=from_log,json=fromLog,proto3" json:"from_log,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ActRequest) Reset() {
 	*x = ActRequest{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[13]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1152,7 +1394,7 @@ func (x *ActRequest) String() string {
 func (*ActRequest) ProtoMessage() {}
 
 func (x *ActRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[13]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1165,7 +1407,7 @@ func (x *ActRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActRequest.ProtoReflect.Descriptor instead.
 func (*ActRequest) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{13}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ActRequest) GetAction() Action {
@@ -1203,6 +1445,20 @@ func (x *ActRequest) GetConfirmed() bool {
 	return false
 }
 
+func (x *ActRequest) GetTables() []string {
+	if x != nil {
+		return x.Tables
+	}
+	return nil
+}
+
+func (x *ActRequest) GetFromLog() bool {
+	if x != nil {
+		return x.FromLog
+	}
+	return false
+}
+
 type ActResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// What was done, or would be.
@@ -1214,7 +1470,7 @@ type ActResponse struct {
 
 func (x *ActResponse) Reset() {
 	*x = ActResponse{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[14]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1226,7 +1482,7 @@ func (x *ActResponse) String() string {
 func (*ActResponse) ProtoMessage() {}
 
 func (x *ActResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[14]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1239,7 +1495,7 @@ func (x *ActResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActResponse.ProtoReflect.Descriptor instead.
 func (*ActResponse) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{14}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ActResponse) GetDescription() string {
@@ -1268,7 +1524,7 @@ type AuditRequest struct {
 
 func (x *AuditRequest) Reset() {
 	*x = AuditRequest{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[15]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1280,7 +1536,7 @@ func (x *AuditRequest) String() string {
 func (*AuditRequest) ProtoMessage() {}
 
 func (x *AuditRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[15]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1293,7 +1549,7 @@ func (x *AuditRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AuditRequest.ProtoReflect.Descriptor instead.
 func (*AuditRequest) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{15}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *AuditRequest) GetName() string {
@@ -1319,7 +1575,7 @@ type AuditResponse struct {
 
 func (x *AuditResponse) Reset() {
 	*x = AuditResponse{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[16]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1331,7 +1587,7 @@ func (x *AuditResponse) String() string {
 func (*AuditResponse) ProtoMessage() {}
 
 func (x *AuditResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[16]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1344,7 +1600,7 @@ func (x *AuditResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AuditResponse.ProtoReflect.Descriptor instead.
 func (*AuditResponse) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{16}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *AuditResponse) GetRecord() *AuditRecord {
@@ -1369,15 +1625,17 @@ type AuditRecord struct {
 	From *Position `protobuf:"bytes,8,opt,name=from,proto3" json:"from,omitempty"`
 	To   *Position `protobuf:"bytes,9,opt,name=to,proto3" json:"to,omitempty"`
 	// For a skip: the target's part of the entry, and why its store rejected that.
-	Skipped       *Span  `protobuf:"bytes,10,opt,name=skipped,proto3" json:"skipped,omitempty"`
-	Rejection     string `protobuf:"bytes,11,opt,name=rejection,proto3" json:"rejection,omitempty"`
+	Skipped   *Span  `protobuf:"bytes,10,opt,name=skipped,proto3" json:"skipped,omitempty"`
+	Rejection string `protobuf:"bytes,11,opt,name=rejection,proto3" json:"rejection,omitempty"`
+	// For a recopy.
+	Tables        []string `protobuf:"bytes,12,rep,name=tables,proto3" json:"tables,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *AuditRecord) Reset() {
 	*x = AuditRecord{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[17]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1389,7 +1647,7 @@ func (x *AuditRecord) String() string {
 func (*AuditRecord) ProtoMessage() {}
 
 func (x *AuditRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[17]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1402,7 +1660,7 @@ func (x *AuditRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AuditRecord.ProtoReflect.Descriptor instead.
 func (*AuditRecord) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{17}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *AuditRecord) GetNumber() uint64 {
@@ -1482,6 +1740,13 @@ func (x *AuditRecord) GetRejection() string {
 	return ""
 }
 
+func (x *AuditRecord) GetTables() []string {
+	if x != nil {
+		return x.Tables
+	}
+	return nil
+}
+
 type ReloadRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -1490,7 +1755,7 @@ type ReloadRequest struct {
 
 func (x *ReloadRequest) Reset() {
 	*x = ReloadRequest{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[18]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1502,7 +1767,7 @@ func (x *ReloadRequest) String() string {
 func (*ReloadRequest) ProtoMessage() {}
 
 func (x *ReloadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[18]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1515,22 +1780,25 @@ func (x *ReloadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReloadRequest.ProtoReflect.Descriptor instead.
 func (*ReloadRequest) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{18}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{20}
 }
 
-// The names of targets.
 type ReloadResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Added         []string               `protobuf:"bytes,1,rep,name=added,proto3" json:"added,omitempty"`
-	Changed       []string               `protobuf:"bytes,2,rep,name=changed,proto3" json:"changed,omitempty"`
-	Removed       []string               `protobuf:"bytes,3,rep,name=removed,proto3" json:"removed,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The names of targets.
+	Added   []string `protobuf:"bytes,1,rep,name=added,proto3" json:"added,omitempty"`
+	Changed []string `protobuf:"bytes,2,rep,name=changed,proto3" json:"changed,omitempty"`
+	Removed []string `protobuf:"bytes,3,rep,name=removed,proto3" json:"removed,omitempty"`
+	// The names of sources that were added or changed, and removed.
+	StartedSources []string `protobuf:"bytes,4,rep,name=started_sources,json=startedSources,proto3" json:"started_sources,omitempty"`
+	StoppedSources []string `protobuf:"bytes,5,rep,name=stopped_sources,json=stoppedSources,proto3" json:"stopped_sources,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *ReloadResponse) Reset() {
 	*x = ReloadResponse{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[19]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1542,7 +1810,7 @@ func (x *ReloadResponse) String() string {
 func (*ReloadResponse) ProtoMessage() {}
 
 func (x *ReloadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[19]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1555,7 +1823,7 @@ func (x *ReloadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReloadResponse.ProtoReflect.Descriptor instead.
 func (*ReloadResponse) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{19}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ReloadResponse) GetAdded() []string {
@@ -1579,6 +1847,202 @@ func (x *ReloadResponse) GetRemoved() []string {
 	return nil
 }
 
+func (x *ReloadResponse) GetStartedSources() []string {
+	if x != nil {
+		return x.StartedSources
+	}
+	return nil
+}
+
+func (x *ReloadResponse) GetStoppedSources() []string {
+	if x != nil {
+		return x.StoppedSources
+	}
+	return nil
+}
+
+type CompareWithSourceRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Target        string                 `protobuf:"bytes,1,opt,name=target,proto3" json:"target,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CompareWithSourceRequest) Reset() {
+	*x = CompareWithSourceRequest{}
+	mi := &file_logplayer_v1_admin_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CompareWithSourceRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CompareWithSourceRequest) ProtoMessage() {}
+
+func (x *CompareWithSourceRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_logplayer_v1_admin_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CompareWithSourceRequest.ProtoReflect.Descriptor instead.
+func (*CompareWithSourceRequest) Descriptor() ([]byte, []int) {
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *CompareWithSourceRequest) GetTarget() string {
+	if x != nil {
+		return x.Target
+	}
+	return ""
+}
+
+// The counts are of rows so far. The last response has their totals.
+type CompareWithSourceResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Index         uint64                 `protobuf:"varint,1,opt,name=index,proto3" json:"index,omitempty"`
+	Read          uint64                 `protobuf:"varint,2,opt,name=read,proto3" json:"read,omitempty"`
+	Equal         uint64                 `protobuf:"varint,3,opt,name=equal,proto3" json:"equal,omitempty"`
+	Different     uint64                 `protobuf:"varint,4,opt,name=different,proto3" json:"different,omitempty"`
+	Difference    *Difference            `protobuf:"bytes,5,opt,name=difference,proto3" json:"difference,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CompareWithSourceResponse) Reset() {
+	*x = CompareWithSourceResponse{}
+	mi := &file_logplayer_v1_admin_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CompareWithSourceResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CompareWithSourceResponse) ProtoMessage() {}
+
+func (x *CompareWithSourceResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_logplayer_v1_admin_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CompareWithSourceResponse.ProtoReflect.Descriptor instead.
+func (*CompareWithSourceResponse) Descriptor() ([]byte, []int) {
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *CompareWithSourceResponse) GetIndex() uint64 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+func (x *CompareWithSourceResponse) GetRead() uint64 {
+	if x != nil {
+		return x.Read
+	}
+	return 0
+}
+
+func (x *CompareWithSourceResponse) GetEqual() uint64 {
+	if x != nil {
+		return x.Equal
+	}
+	return 0
+}
+
+func (x *CompareWithSourceResponse) GetDifferent() uint64 {
+	if x != nil {
+		return x.Different
+	}
+	return 0
+}
+
+func (x *CompareWithSourceResponse) GetDifference() *Difference {
+	if x != nil {
+		return x.Difference
+	}
+	return nil
+}
+
+type Difference struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Table string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	// The row's key, or for a table with none, the start of the row.
+	Key           []byte `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	Problem       string `protobuf:"bytes,3,opt,name=problem,proto3" json:"problem,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Difference) Reset() {
+	*x = Difference{}
+	mi := &file_logplayer_v1_admin_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Difference) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Difference) ProtoMessage() {}
+
+func (x *Difference) ProtoReflect() protoreflect.Message {
+	mi := &file_logplayer_v1_admin_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Difference.ProtoReflect.Descriptor instead.
+func (*Difference) Descriptor() ([]byte, []int) {
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *Difference) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+func (x *Difference) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *Difference) GetProblem() string {
+	if x != nil {
+		return x.Problem
+	}
+	return ""
+}
+
 type BackUpDataRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// When empty, the daemon's own data.
@@ -1589,7 +2053,7 @@ type BackUpDataRequest struct {
 
 func (x *BackUpDataRequest) Reset() {
 	*x = BackUpDataRequest{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[20]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1601,7 +2065,7 @@ func (x *BackUpDataRequest) String() string {
 func (*BackUpDataRequest) ProtoMessage() {}
 
 func (x *BackUpDataRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[20]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1614,7 +2078,7 @@ func (x *BackUpDataRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackUpDataRequest.ProtoReflect.Descriptor instead.
 func (*BackUpDataRequest) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{20}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *BackUpDataRequest) GetTarget() string {
@@ -1634,7 +2098,7 @@ type BackUpDataResponse struct {
 
 func (x *BackUpDataResponse) Reset() {
 	*x = BackUpDataResponse{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[21]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1646,7 +2110,7 @@ func (x *BackUpDataResponse) String() string {
 func (*BackUpDataResponse) ProtoMessage() {}
 
 func (x *BackUpDataResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[21]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1659,7 +2123,7 @@ func (x *BackUpDataResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackUpDataResponse.ProtoReflect.Descriptor instead.
 func (*BackUpDataResponse) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{21}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *BackUpDataResponse) GetData() []byte {
@@ -1674,12 +2138,34 @@ var File_logplayer_v1_admin_proto protoreflect.FileDescriptor
 const file_logplayer_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"\x18logplayer/v1/admin.proto\x12\flogplayer.v1\x1a\x18logplayer/v1/shard.proto\x1a\x17logplayer/v1/span.proto\"\x0f\n" +
-	"\rStatusRequest\"\xe1\x01\n" +
+	"\rStatusRequest\"\x97\x02\n" +
 	"\x0eStatusResponse\x12)\n" +
 	"\x03log\x18\x01 \x01(\v2\x17.logplayer.v1.LogStatusR\x03log\x124\n" +
 	"\atargets\x18\x02 \x03(\v2\x1a.logplayer.v1.TargetStatusR\atargets\x12:\n" +
 	"\tproducers\x18\x03 \x03(\v2\x1c.logplayer.v1.ProducerStatusR\tproducers\x122\n" +
-	"\x06daemon\x18\x04 \x01(\v2\x1a.logplayer.v1.DaemonStatusR\x06daemon\"\xfd\x02\n" +
+	"\x06daemon\x18\x04 \x01(\v2\x1a.logplayer.v1.DaemonStatusR\x06daemon\x124\n" +
+	"\asources\x18\x05 \x03(\v2\x1a.logplayer.v1.SourceStatusR\asources\"\xe9\x01\n" +
+	"\fSourceStatus\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05state\x18\x02 \x01(\tR\x05state\x12\x14\n" +
+	"\x05error\x18\x03 \x01(\tR\x05error\x12\x10\n" +
+	"\x03url\x18\x04 \x01(\tR\x03url\x12\x12\n" +
+	"\x04slot\x18\x05 \x01(\tR\x04slot\x12\x10\n" +
+	"\x03lsn\x18\x06 \x01(\tR\x03lsn\x12 \n" +
+	"\tlag_bytes\x18\a \x01(\x04H\x00R\blagBytes\x88\x01\x01\x121\n" +
+	"\x06tables\x18\b \x03(\v2\x19.logplayer.v1.TableStatusR\x06tablesB\f\n" +
+	"\n" +
+	"_lag_bytes\"\xee\x01\n" +
+	"\vTableStatus\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05state\x18\x02 \x01(\tR\x05state\x12\x14\n" +
+	"\x05error\x18\x03 \x01(\tR\x05error\x12\x1f\n" +
+	"\vcopied_rows\x18\x04 \x01(\x04R\n" +
+	"copiedRows\x12%\n" +
+	"\x0eestimated_rows\x18\x05 \x01(\x04R\restimatedRows\x12\x19\n" +
+	"\bshard_by\x18\x06 \x01(\tR\ashardBy\x12*\n" +
+	"\x11in_all_partitions\x18\a \x01(\bR\x0finAllPartitions\x12\x10\n" +
+	"\x03key\x18\b \x03(\tR\x03key\"\xfd\x02\n" +
 	"\fDaemonStatus\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12*\n" +
 	"\x11started_unix_nano\x18\x02 \x01(\x10R\x0fstartedUnixNano\x12!\n" +
@@ -1747,24 +2233,27 @@ const file_logplayer_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"\b_pendingB\x16\n" +
 	"\x14_pending_age_secondsB\x16\n" +
-	"\x14_seconds_to_catch_up\"L\n" +
+	"\x14_seconds_to_catch_up\"f\n" +
 	"\vWaitRequest\x12\x19\n" +
 	"\x05index\x18\x01 \x01(\x04H\x00R\x05index\x88\x01\x01\x12\x18\n" +
-	"\atargets\x18\x02 \x03(\tR\atargetsB\b\n" +
+	"\atargets\x18\x02 \x03(\tR\atargets\x12\x18\n" +
+	"\asources\x18\x03 \x03(\tR\asourcesB\b\n" +
 	"\x06_index\"$\n" +
 	"\fWaitResponse\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\"/\n" +
 	"\x15SnapshotTargetRequest\x12\x16\n" +
 	"\x06target\x18\x01 \x01(\tR\x06target\"L\n" +
 	"\x16SnapshotTargetResponse\x122\n" +
-	"\x04part\x18\x01 \x01(\v2\x1e.logplayer.v1.SnapshotResponseR\x04part\"\xa9\x01\n" +
+	"\x04part\x18\x01 \x01(\v2\x1e.logplayer.v1.SnapshotResponseR\x04part\"\xdc\x01\n" +
 	"\n" +
 	"ActRequest\x12,\n" +
 	"\x06action\x18\x01 \x01(\x0e2\x14.logplayer.v1.ActionR\x06action\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x19\n" +
 	"\x05index\x18\x03 \x01(\x04H\x00R\x05index\x88\x01\x01\x12\x16\n" +
 	"\x06reason\x18\x04 \x01(\tR\x06reason\x12\x1c\n" +
-	"\tconfirmed\x18\x05 \x01(\bR\tconfirmedB\b\n" +
+	"\tconfirmed\x18\x05 \x01(\bR\tconfirmed\x12\x16\n" +
+	"\x06tables\x18\x06 \x03(\tR\x06tables\x12\x19\n" +
+	"\bfrom_log\x18\a \x01(\bR\afromLogB\b\n" +
 	"\x06_index\"C\n" +
 	"\vActResponse\x12 \n" +
 	"\vdescription\x18\x01 \x01(\tR\vdescription\x12\x12\n" +
@@ -1773,7 +2262,7 @@ const file_logplayer_v1_admin_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12'\n" +
 	"\x0fwithout_entries\x18\x02 \x01(\bR\x0ewithoutEntries\"B\n" +
 	"\rAuditResponse\x121\n" +
-	"\x06record\x18\x01 \x01(\v2\x19.logplayer.v1.AuditRecordR\x06record\"\x8e\x03\n" +
+	"\x06record\x18\x01 \x01(\v2\x19.logplayer.v1.AuditRecordR\x06record\"\xa6\x03\n" +
 	"\vAuditRecord\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12$\n" +
 	"\x0etime_unix_nano\x18\x02 \x01(\x10R\ftimeUnixNano\x12,\n" +
@@ -1786,16 +2275,34 @@ const file_logplayer_v1_admin_proto_rawDesc = "" +
 	"\x02to\x18\t \x01(\v2\x16.logplayer.v1.PositionR\x02to\x12,\n" +
 	"\askipped\x18\n" +
 	" \x01(\v2\x12.logplayer.v1.SpanR\askipped\x12\x1c\n" +
-	"\trejection\x18\v \x01(\tR\trejection\"\x0f\n" +
-	"\rReloadRequest\"Z\n" +
+	"\trejection\x18\v \x01(\tR\trejection\x12\x16\n" +
+	"\x06tables\x18\f \x03(\tR\x06tables\"\x0f\n" +
+	"\rReloadRequest\"\xac\x01\n" +
 	"\x0eReloadResponse\x12\x14\n" +
 	"\x05added\x18\x01 \x03(\tR\x05added\x12\x18\n" +
 	"\achanged\x18\x02 \x03(\tR\achanged\x12\x18\n" +
-	"\aremoved\x18\x03 \x03(\tR\aremoved\"+\n" +
+	"\aremoved\x18\x03 \x03(\tR\aremoved\x12'\n" +
+	"\x0fstarted_sources\x18\x04 \x03(\tR\x0estartedSources\x12'\n" +
+	"\x0fstopped_sources\x18\x05 \x03(\tR\x0estoppedSources\"2\n" +
+	"\x18CompareWithSourceRequest\x12\x16\n" +
+	"\x06target\x18\x01 \x01(\tR\x06target\"\xb3\x01\n" +
+	"\x19CompareWithSourceResponse\x12\x14\n" +
+	"\x05index\x18\x01 \x01(\x04R\x05index\x12\x12\n" +
+	"\x04read\x18\x02 \x01(\x04R\x04read\x12\x14\n" +
+	"\x05equal\x18\x03 \x01(\x04R\x05equal\x12\x1c\n" +
+	"\tdifferent\x18\x04 \x01(\x04R\tdifferent\x128\n" +
+	"\n" +
+	"difference\x18\x05 \x01(\v2\x18.logplayer.v1.DifferenceR\n" +
+	"difference\"N\n" +
+	"\n" +
+	"Difference\x12\x14\n" +
+	"\x05table\x18\x01 \x01(\tR\x05table\x12\x10\n" +
+	"\x03key\x18\x02 \x01(\fR\x03key\x12\x18\n" +
+	"\aproblem\x18\x03 \x01(\tR\aproblem\"+\n" +
 	"\x11BackUpDataRequest\x12\x16\n" +
 	"\x06target\x18\x01 \x01(\tR\x06target\"(\n" +
 	"\x12BackUpDataResponse\x12\x12\n" +
-	"\x04data\x18\x01 \x01(\fR\x04data*\xa9\x01\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data*\xd4\x01\n" +
 	"\x06Action\x12\x16\n" +
 	"\x12ACTION_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fACTION_PAUSE\x10\x01\x12\x11\n" +
@@ -1804,19 +2311,22 @@ const file_logplayer_v1_admin_proto_rawDesc = "" +
 	"\vACTION_SEEK\x10\x04\x12\x11\n" +
 	"\rACTION_RESEED\x10\x05\x12\x11\n" +
 	"\rACTION_FORGET\x10\x06\x12\x1a\n" +
-	"\x16ACTION_FORGET_PRODUCER\x10\a*]\n" +
+	"\x16ACTION_FORGET_PRODUCER\x10\a\x12\x11\n" +
+	"\rACTION_RECOPY\x10\b\x12\x16\n" +
+	"\x12ACTION_DROP_SOURCE\x10\t*]\n" +
 	"\aOutcome\x12\x17\n" +
 	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fOUTCOME_DONE\x10\x01\x12\x13\n" +
 	"\x0fOUTCOME_REFUSED\x10\x02\x12\x12\n" +
-	"\x0eOUTCOME_UNDONE\x10\x032\x82\x04\n" +
+	"\x0eOUTCOME_UNDONE\x10\x032\xea\x04\n" +
 	"\x05Admin\x12C\n" +
 	"\x06Status\x12\x1b.logplayer.v1.StatusRequest\x1a\x1c.logplayer.v1.StatusResponse\x12=\n" +
 	"\x04Wait\x12\x19.logplayer.v1.WaitRequest\x1a\x1a.logplayer.v1.WaitResponse\x12]\n" +
 	"\x0eSnapshotTarget\x12#.logplayer.v1.SnapshotTargetRequest\x1a$.logplayer.v1.SnapshotTargetResponse0\x01\x12:\n" +
 	"\x03Act\x12\x18.logplayer.v1.ActRequest\x1a\x19.logplayer.v1.ActResponse\x12B\n" +
 	"\x05Audit\x12\x1a.logplayer.v1.AuditRequest\x1a\x1b.logplayer.v1.AuditResponse0\x01\x12C\n" +
-	"\x06Reload\x12\x1b.logplayer.v1.ReloadRequest\x1a\x1c.logplayer.v1.ReloadResponse\x12Q\n" +
+	"\x06Reload\x12\x1b.logplayer.v1.ReloadRequest\x1a\x1c.logplayer.v1.ReloadResponse\x12f\n" +
+	"\x11CompareWithSource\x12&.logplayer.v1.CompareWithSourceRequest\x1a'.logplayer.v1.CompareWithSourceResponse0\x01\x12Q\n" +
 	"\n" +
 	"BackUpData\x12\x1f.logplayer.v1.BackUpDataRequest\x1a .logplayer.v1.BackUpDataResponse0\x01B?Z=github.com/logplayer/logplayer/proto/logplayer/v1;logplayerv1b\x06proto3"
 
@@ -1833,75 +2343,85 @@ func file_logplayer_v1_admin_proto_rawDescGZIP() []byte {
 }
 
 var file_logplayer_v1_admin_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_logplayer_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_logplayer_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_logplayer_v1_admin_proto_goTypes = []any{
-	(Action)(0),                    // 0: logplayer.v1.Action
-	(Outcome)(0),                   // 1: logplayer.v1.Outcome
-	(*StatusRequest)(nil),          // 2: logplayer.v1.StatusRequest
-	(*StatusResponse)(nil),         // 3: logplayer.v1.StatusResponse
-	(*DaemonStatus)(nil),           // 4: logplayer.v1.DaemonStatus
-	(*Usage)(nil),                  // 5: logplayer.v1.Usage
-	(*LogStatus)(nil),              // 6: logplayer.v1.LogStatus
-	(*Storage)(nil),                // 7: logplayer.v1.Storage
-	(*HoldStatus)(nil),             // 8: logplayer.v1.HoldStatus
-	(*ProducerStatus)(nil),         // 9: logplayer.v1.ProducerStatus
-	(*TargetStatus)(nil),           // 10: logplayer.v1.TargetStatus
-	(*WaitRequest)(nil),            // 11: logplayer.v1.WaitRequest
-	(*WaitResponse)(nil),           // 12: logplayer.v1.WaitResponse
-	(*SnapshotTargetRequest)(nil),  // 13: logplayer.v1.SnapshotTargetRequest
-	(*SnapshotTargetResponse)(nil), // 14: logplayer.v1.SnapshotTargetResponse
-	(*ActRequest)(nil),             // 15: logplayer.v1.ActRequest
-	(*ActResponse)(nil),            // 16: logplayer.v1.ActResponse
-	(*AuditRequest)(nil),           // 17: logplayer.v1.AuditRequest
-	(*AuditResponse)(nil),          // 18: logplayer.v1.AuditResponse
-	(*AuditRecord)(nil),            // 19: logplayer.v1.AuditRecord
-	(*ReloadRequest)(nil),          // 20: logplayer.v1.ReloadRequest
-	(*ReloadResponse)(nil),         // 21: logplayer.v1.ReloadResponse
-	(*BackUpDataRequest)(nil),      // 22: logplayer.v1.BackUpDataRequest
-	(*BackUpDataResponse)(nil),     // 23: logplayer.v1.BackUpDataResponse
-	(*Selector)(nil),               // 24: logplayer.v1.Selector
-	(*SnapshotResponse)(nil),       // 25: logplayer.v1.SnapshotResponse
-	(*Position)(nil),               // 26: logplayer.v1.Position
-	(*Span)(nil),                   // 27: logplayer.v1.Span
+	(Action)(0),                       // 0: logplayer.v1.Action
+	(Outcome)(0),                      // 1: logplayer.v1.Outcome
+	(*StatusRequest)(nil),             // 2: logplayer.v1.StatusRequest
+	(*StatusResponse)(nil),            // 3: logplayer.v1.StatusResponse
+	(*SourceStatus)(nil),              // 4: logplayer.v1.SourceStatus
+	(*TableStatus)(nil),               // 5: logplayer.v1.TableStatus
+	(*DaemonStatus)(nil),              // 6: logplayer.v1.DaemonStatus
+	(*Usage)(nil),                     // 7: logplayer.v1.Usage
+	(*LogStatus)(nil),                 // 8: logplayer.v1.LogStatus
+	(*Storage)(nil),                   // 9: logplayer.v1.Storage
+	(*HoldStatus)(nil),                // 10: logplayer.v1.HoldStatus
+	(*ProducerStatus)(nil),            // 11: logplayer.v1.ProducerStatus
+	(*TargetStatus)(nil),              // 12: logplayer.v1.TargetStatus
+	(*WaitRequest)(nil),               // 13: logplayer.v1.WaitRequest
+	(*WaitResponse)(nil),              // 14: logplayer.v1.WaitResponse
+	(*SnapshotTargetRequest)(nil),     // 15: logplayer.v1.SnapshotTargetRequest
+	(*SnapshotTargetResponse)(nil),    // 16: logplayer.v1.SnapshotTargetResponse
+	(*ActRequest)(nil),                // 17: logplayer.v1.ActRequest
+	(*ActResponse)(nil),               // 18: logplayer.v1.ActResponse
+	(*AuditRequest)(nil),              // 19: logplayer.v1.AuditRequest
+	(*AuditResponse)(nil),             // 20: logplayer.v1.AuditResponse
+	(*AuditRecord)(nil),               // 21: logplayer.v1.AuditRecord
+	(*ReloadRequest)(nil),             // 22: logplayer.v1.ReloadRequest
+	(*ReloadResponse)(nil),            // 23: logplayer.v1.ReloadResponse
+	(*CompareWithSourceRequest)(nil),  // 24: logplayer.v1.CompareWithSourceRequest
+	(*CompareWithSourceResponse)(nil), // 25: logplayer.v1.CompareWithSourceResponse
+	(*Difference)(nil),                // 26: logplayer.v1.Difference
+	(*BackUpDataRequest)(nil),         // 27: logplayer.v1.BackUpDataRequest
+	(*BackUpDataResponse)(nil),        // 28: logplayer.v1.BackUpDataResponse
+	(*Selector)(nil),                  // 29: logplayer.v1.Selector
+	(*SnapshotResponse)(nil),          // 30: logplayer.v1.SnapshotResponse
+	(*Position)(nil),                  // 31: logplayer.v1.Position
+	(*Span)(nil),                      // 32: logplayer.v1.Span
 }
 var file_logplayer_v1_admin_proto_depIdxs = []int32{
-	6,  // 0: logplayer.v1.StatusResponse.log:type_name -> logplayer.v1.LogStatus
-	10, // 1: logplayer.v1.StatusResponse.targets:type_name -> logplayer.v1.TargetStatus
-	9,  // 2: logplayer.v1.StatusResponse.producers:type_name -> logplayer.v1.ProducerStatus
-	4,  // 3: logplayer.v1.StatusResponse.daemon:type_name -> logplayer.v1.DaemonStatus
-	5,  // 4: logplayer.v1.DaemonStatus.connections:type_name -> logplayer.v1.Usage
-	5,  // 5: logplayer.v1.DaemonStatus.streams:type_name -> logplayer.v1.Usage
-	5,  // 6: logplayer.v1.DaemonStatus.buffered_bytes:type_name -> logplayer.v1.Usage
-	7,  // 7: logplayer.v1.LogStatus.storage:type_name -> logplayer.v1.Storage
-	8,  // 8: logplayer.v1.Storage.holds:type_name -> logplayer.v1.HoldStatus
-	24, // 9: logplayer.v1.TargetStatus.selector:type_name -> logplayer.v1.Selector
-	25, // 10: logplayer.v1.SnapshotTargetResponse.part:type_name -> logplayer.v1.SnapshotResponse
-	0,  // 11: logplayer.v1.ActRequest.action:type_name -> logplayer.v1.Action
-	19, // 12: logplayer.v1.AuditResponse.record:type_name -> logplayer.v1.AuditRecord
-	0,  // 13: logplayer.v1.AuditRecord.action:type_name -> logplayer.v1.Action
-	1,  // 14: logplayer.v1.AuditRecord.outcome:type_name -> logplayer.v1.Outcome
-	26, // 15: logplayer.v1.AuditRecord.from:type_name -> logplayer.v1.Position
-	26, // 16: logplayer.v1.AuditRecord.to:type_name -> logplayer.v1.Position
-	27, // 17: logplayer.v1.AuditRecord.skipped:type_name -> logplayer.v1.Span
-	2,  // 18: logplayer.v1.Admin.Status:input_type -> logplayer.v1.StatusRequest
-	11, // 19: logplayer.v1.Admin.Wait:input_type -> logplayer.v1.WaitRequest
-	13, // 20: logplayer.v1.Admin.SnapshotTarget:input_type -> logplayer.v1.SnapshotTargetRequest
-	15, // 21: logplayer.v1.Admin.Act:input_type -> logplayer.v1.ActRequest
-	17, // 22: logplayer.v1.Admin.Audit:input_type -> logplayer.v1.AuditRequest
-	20, // 23: logplayer.v1.Admin.Reload:input_type -> logplayer.v1.ReloadRequest
-	22, // 24: logplayer.v1.Admin.BackUpData:input_type -> logplayer.v1.BackUpDataRequest
-	3,  // 25: logplayer.v1.Admin.Status:output_type -> logplayer.v1.StatusResponse
-	12, // 26: logplayer.v1.Admin.Wait:output_type -> logplayer.v1.WaitResponse
-	14, // 27: logplayer.v1.Admin.SnapshotTarget:output_type -> logplayer.v1.SnapshotTargetResponse
-	16, // 28: logplayer.v1.Admin.Act:output_type -> logplayer.v1.ActResponse
-	18, // 29: logplayer.v1.Admin.Audit:output_type -> logplayer.v1.AuditResponse
-	21, // 30: logplayer.v1.Admin.Reload:output_type -> logplayer.v1.ReloadResponse
-	23, // 31: logplayer.v1.Admin.BackUpData:output_type -> logplayer.v1.BackUpDataResponse
-	25, // [25:32] is the sub-list for method output_type
-	18, // [18:25] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	8,  // 0: logplayer.v1.StatusResponse.log:type_name -> logplayer.v1.LogStatus
+	12, // 1: logplayer.v1.StatusResponse.targets:type_name -> logplayer.v1.TargetStatus
+	11, // 2: logplayer.v1.StatusResponse.producers:type_name -> logplayer.v1.ProducerStatus
+	6,  // 3: logplayer.v1.StatusResponse.daemon:type_name -> logplayer.v1.DaemonStatus
+	4,  // 4: logplayer.v1.StatusResponse.sources:type_name -> logplayer.v1.SourceStatus
+	5,  // 5: logplayer.v1.SourceStatus.tables:type_name -> logplayer.v1.TableStatus
+	7,  // 6: logplayer.v1.DaemonStatus.connections:type_name -> logplayer.v1.Usage
+	7,  // 7: logplayer.v1.DaemonStatus.streams:type_name -> logplayer.v1.Usage
+	7,  // 8: logplayer.v1.DaemonStatus.buffered_bytes:type_name -> logplayer.v1.Usage
+	9,  // 9: logplayer.v1.LogStatus.storage:type_name -> logplayer.v1.Storage
+	10, // 10: logplayer.v1.Storage.holds:type_name -> logplayer.v1.HoldStatus
+	29, // 11: logplayer.v1.TargetStatus.selector:type_name -> logplayer.v1.Selector
+	30, // 12: logplayer.v1.SnapshotTargetResponse.part:type_name -> logplayer.v1.SnapshotResponse
+	0,  // 13: logplayer.v1.ActRequest.action:type_name -> logplayer.v1.Action
+	21, // 14: logplayer.v1.AuditResponse.record:type_name -> logplayer.v1.AuditRecord
+	0,  // 15: logplayer.v1.AuditRecord.action:type_name -> logplayer.v1.Action
+	1,  // 16: logplayer.v1.AuditRecord.outcome:type_name -> logplayer.v1.Outcome
+	31, // 17: logplayer.v1.AuditRecord.from:type_name -> logplayer.v1.Position
+	31, // 18: logplayer.v1.AuditRecord.to:type_name -> logplayer.v1.Position
+	32, // 19: logplayer.v1.AuditRecord.skipped:type_name -> logplayer.v1.Span
+	26, // 20: logplayer.v1.CompareWithSourceResponse.difference:type_name -> logplayer.v1.Difference
+	2,  // 21: logplayer.v1.Admin.Status:input_type -> logplayer.v1.StatusRequest
+	13, // 22: logplayer.v1.Admin.Wait:input_type -> logplayer.v1.WaitRequest
+	15, // 23: logplayer.v1.Admin.SnapshotTarget:input_type -> logplayer.v1.SnapshotTargetRequest
+	17, // 24: logplayer.v1.Admin.Act:input_type -> logplayer.v1.ActRequest
+	19, // 25: logplayer.v1.Admin.Audit:input_type -> logplayer.v1.AuditRequest
+	22, // 26: logplayer.v1.Admin.Reload:input_type -> logplayer.v1.ReloadRequest
+	24, // 27: logplayer.v1.Admin.CompareWithSource:input_type -> logplayer.v1.CompareWithSourceRequest
+	27, // 28: logplayer.v1.Admin.BackUpData:input_type -> logplayer.v1.BackUpDataRequest
+	3,  // 29: logplayer.v1.Admin.Status:output_type -> logplayer.v1.StatusResponse
+	14, // 30: logplayer.v1.Admin.Wait:output_type -> logplayer.v1.WaitResponse
+	16, // 31: logplayer.v1.Admin.SnapshotTarget:output_type -> logplayer.v1.SnapshotTargetResponse
+	18, // 32: logplayer.v1.Admin.Act:output_type -> logplayer.v1.ActResponse
+	20, // 33: logplayer.v1.Admin.Audit:output_type -> logplayer.v1.AuditResponse
+	23, // 34: logplayer.v1.Admin.Reload:output_type -> logplayer.v1.ReloadResponse
+	25, // 35: logplayer.v1.Admin.CompareWithSource:output_type -> logplayer.v1.CompareWithSourceResponse
+	28, // 36: logplayer.v1.Admin.BackUpData:output_type -> logplayer.v1.BackUpDataResponse
+	29, // [29:37] is the sub-list for method output_type
+	21, // [21:29] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_logplayer_v1_admin_proto_init() }
@@ -1911,17 +2431,18 @@ func file_logplayer_v1_admin_proto_init() {
 	}
 	file_logplayer_v1_shard_proto_init()
 	file_logplayer_v1_span_proto_init()
-	file_logplayer_v1_admin_proto_msgTypes[5].OneofWrappers = []any{}
-	file_logplayer_v1_admin_proto_msgTypes[8].OneofWrappers = []any{}
-	file_logplayer_v1_admin_proto_msgTypes[9].OneofWrappers = []any{}
-	file_logplayer_v1_admin_proto_msgTypes[13].OneofWrappers = []any{}
+	file_logplayer_v1_admin_proto_msgTypes[2].OneofWrappers = []any{}
+	file_logplayer_v1_admin_proto_msgTypes[7].OneofWrappers = []any{}
+	file_logplayer_v1_admin_proto_msgTypes[10].OneofWrappers = []any{}
+	file_logplayer_v1_admin_proto_msgTypes[11].OneofWrappers = []any{}
+	file_logplayer_v1_admin_proto_msgTypes[15].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_logplayer_v1_admin_proto_rawDesc), len(file_logplayer_v1_admin_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   22,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,13 +19,14 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	Admin_Status_FullMethodName         = "/logplayer.v1.Admin/Status"
-	Admin_Wait_FullMethodName           = "/logplayer.v1.Admin/Wait"
-	Admin_SnapshotTarget_FullMethodName = "/logplayer.v1.Admin/SnapshotTarget"
-	Admin_Act_FullMethodName            = "/logplayer.v1.Admin/Act"
-	Admin_Audit_FullMethodName          = "/logplayer.v1.Admin/Audit"
-	Admin_Reload_FullMethodName         = "/logplayer.v1.Admin/Reload"
-	Admin_BackUpData_FullMethodName     = "/logplayer.v1.Admin/BackUpData"
+	Admin_Status_FullMethodName            = "/logplayer.v1.Admin/Status"
+	Admin_Wait_FullMethodName              = "/logplayer.v1.Admin/Wait"
+	Admin_SnapshotTarget_FullMethodName    = "/logplayer.v1.Admin/SnapshotTarget"
+	Admin_Act_FullMethodName               = "/logplayer.v1.Admin/Act"
+	Admin_Audit_FullMethodName             = "/logplayer.v1.Admin/Audit"
+	Admin_Reload_FullMethodName            = "/logplayer.v1.Admin/Reload"
+	Admin_CompareWithSource_FullMethodName = "/logplayer.v1.Admin/CompareWithSource"
+	Admin_BackUpData_FullMethodName        = "/logplayer.v1.Admin/BackUpData"
 )
 
 // AdminClient is the client API for Admin service.
@@ -45,6 +46,8 @@ type AdminClient interface {
 	Audit(ctx context.Context, in *AuditRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[AuditResponse], error)
 	// Reads the config again. If that fails, nothing changes.
 	Reload(ctx context.Context, in *ReloadRequest, opts ...grpc.CallOption) (*ReloadResponse, error)
+	// Compares a PostgreSQL target's tables with their source's, as of one index.
+	CompareWithSource(ctx context.Context, in *CompareWithSourceRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[CompareWithSourceResponse], error)
 	// Streams a backup of the log and the operator state, or of one target's store.
 	BackUpData(ctx context.Context, in *BackUpDataRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[BackUpDataResponse], error)
 }
@@ -135,9 +138,28 @@ func (c *adminClient) Reload(ctx context.Context, in *ReloadRequest, opts ...grp
 	return out, nil
 }
 
+func (c *adminClient) CompareWithSource(ctx context.Context, in *CompareWithSourceRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[CompareWithSourceResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Admin_ServiceDesc.Streams[2], Admin_CompareWithSource_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[CompareWithSourceRequest, CompareWithSourceResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Admin_CompareWithSourceClient = grpc.ServerStreamingClient[CompareWithSourceResponse]
+
 func (c *adminClient) BackUpData(ctx context.Context, in *BackUpDataRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[BackUpDataResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Admin_ServiceDesc.Streams[2], Admin_BackUpData_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Admin_ServiceDesc.Streams[3], Admin_BackUpData_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -171,6 +193,8 @@ type AdminServer interface {
 	Audit(*AuditRequest, grpc.ServerStreamingServer[AuditResponse]) error
 	// Reads the config again. If that fails, nothing changes.
 	Reload(context.Context, *ReloadRequest) (*ReloadResponse, error)
+	// Compares a PostgreSQL target's tables with their source's, as of one index.
+	CompareWithSource(*CompareWithSourceRequest, grpc.ServerStreamingServer[CompareWithSourceResponse]) error
 	// Streams a backup of the log and the operator state, or of one target's store.
 	BackUpData(*BackUpDataRequest, grpc.ServerStreamingServer[BackUpDataResponse]) error
 	mustEmbedUnimplementedAdminServer()
@@ -200,6 +224,9 @@ func (UnimplementedAdminServer) Audit(*AuditRequest, grpc.ServerStreamingServer[
 }
 func (UnimplementedAdminServer) Reload(context.Context, *ReloadRequest) (*ReloadResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Reload not implemented")
+}
+func (UnimplementedAdminServer) CompareWithSource(*CompareWithSourceRequest, grpc.ServerStreamingServer[CompareWithSourceResponse]) error {
+	return status.Error(codes.Unimplemented, "method CompareWithSource not implemented")
 }
 func (UnimplementedAdminServer) BackUpData(*BackUpDataRequest, grpc.ServerStreamingServer[BackUpDataResponse]) error {
 	return status.Error(codes.Unimplemented, "method BackUpData not implemented")
@@ -319,6 +346,17 @@ func _Admin_Reload_Handler(srv interface{}, ctx context.Context, dec func(interf
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Admin_CompareWithSource_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(CompareWithSourceRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(AdminServer).CompareWithSource(m, &grpc.GenericServerStream[CompareWithSourceRequest, CompareWithSourceResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Admin_CompareWithSourceServer = grpc.ServerStreamingServer[CompareWithSourceResponse]
+
 func _Admin_BackUpData_Handler(srv interface{}, stream grpc.ServerStream) error {
 	m := new(BackUpDataRequest)
 	if err := stream.RecvMsg(m); err != nil {
@@ -363,6 +401,11 @@ var Admin_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "Audit",
 			Handler:       _Admin_Audit_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "CompareWithSource",
+			Handler:       _Admin_CompareWithSource_Handler,
 			ServerStreams: true,
 		},
 		{

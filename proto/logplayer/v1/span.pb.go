@@ -97,7 +97,9 @@ type Mutation struct {
 	//	*Mutation_AllPartitions
 	Placement isMutation_Placement `protobuf_oneof:"placement"`
 	// The mutation's place in its whole entry, from 0. The log sets it.
-	Ordinal       uint32 `protobuf:"varint,7,opt,name=ordinal,proto3" json:"ordinal,omitempty"`
+	Ordinal uint32 `protobuf:"varint,7,opt,name=ordinal,proto3" json:"ordinal,omitempty"`
+	// The id of a schema that the log has, or 0.
+	SchemaId      uint64 `protobuf:"fixed64,8,opt,name=schema_id,json=schemaId,proto3" json:"schema_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -192,6 +194,13 @@ func (x *Mutation) GetOrdinal() uint32 {
 	return 0
 }
 
+func (x *Mutation) GetSchemaId() uint64 {
+	if x != nil {
+		return x.SchemaId
+	}
+	return 0
+}
+
 type isMutation_Placement interface {
 	isMutation_Placement()
 }
@@ -208,20 +217,148 @@ func (*Mutation_Partition) isMutation_Placement() {}
 
 func (*Mutation_AllPartitions) isMutation_Placement() {}
 
+// What a table's values hold: a JSON object with a member for each column, or for a delete with a
+// key, for each column of the key.
+type Schema struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Table   string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	Columns []*Column              `protobuf:"bytes,2,rep,name=columns,proto3" json:"columns,omitempty"`
+	// Names of columns. None if the table has no key.
+	Key           []string `protobuf:"bytes,3,rep,name=key,proto3" json:"key,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Schema) Reset() {
+	*x = Schema{}
+	mi := &file_logplayer_v1_span_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Schema) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Schema) ProtoMessage() {}
+
+func (x *Schema) ProtoReflect() protoreflect.Message {
+	mi := &file_logplayer_v1_span_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Schema.ProtoReflect.Descriptor instead.
+func (*Schema) Descriptor() ([]byte, []int) {
+	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Schema) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+func (x *Schema) GetColumns() []*Column {
+	if x != nil {
+		return x.Columns
+	}
+	return nil
+}
+
+func (x *Schema) GetKey() []string {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+type Column struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// As PostgreSQL's format_type writes it without a modifier, and the modifier as in
+	// pg_attribute.atttypmod.
+	PostgresType     string `protobuf:"bytes,2,opt,name=postgres_type,json=postgresType,proto3" json:"postgres_type,omitempty"`
+	PostgresModifier int32  `protobuf:"varint,3,opt,name=postgres_modifier,json=postgresModifier,proto3" json:"postgres_modifier,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
+}
+
+func (x *Column) Reset() {
+	*x = Column{}
+	mi := &file_logplayer_v1_span_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Column) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Column) ProtoMessage() {}
+
+func (x *Column) ProtoReflect() protoreflect.Message {
+	mi := &file_logplayer_v1_span_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Column.ProtoReflect.Descriptor instead.
+func (*Column) Descriptor() ([]byte, []int) {
+	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Column) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Column) GetPostgresType() string {
+	if x != nil {
+		return x.PostgresType
+	}
+	return ""
+}
+
+func (x *Column) GetPostgresModifier() int32 {
+	if x != nil {
+		return x.PostgresModifier
+	}
+	return 0
+}
+
 // One transaction in the log. In a span it holds only the selected mutations.
 type Entry struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Index         uint64                 `protobuf:"varint,1,opt,name=index,proto3" json:"index,omitempty"`
-	Timeline      uint64                 `protobuf:"fixed64,2,opt,name=timeline,proto3" json:"timeline,omitempty"`
-	TimeUnixNano  int64                  `protobuf:"fixed64,3,opt,name=time_unix_nano,json=timeUnixNano,proto3" json:"time_unix_nano,omitempty"`
-	Mutations     []*Mutation            `protobuf:"bytes,4,rep,name=mutations,proto3" json:"mutations,omitempty"`
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	Index        uint64                 `protobuf:"varint,1,opt,name=index,proto3" json:"index,omitempty"`
+	Timeline     uint64                 `protobuf:"fixed64,2,opt,name=timeline,proto3" json:"timeline,omitempty"`
+	TimeUnixNano int64                  `protobuf:"fixed64,3,opt,name=time_unix_nano,json=timeUnixNano,proto3" json:"time_unix_nano,omitempty"`
+	Mutations    []*Mutation            `protobuf:"bytes,4,rep,name=mutations,proto3" json:"mutations,omitempty"`
+	// Set, from 1, if a source has cut a transaction that is too large for one entry.
+	Part          uint32 `protobuf:"varint,5,opt,name=part,proto3" json:"part,omitempty"`
+	LastPart      bool   `protobuf:"varint,6,opt,name=last_part,json=lastPart,proto3" json:"last_part,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Entry) Reset() {
 	*x = Entry{}
-	mi := &file_logplayer_v1_span_proto_msgTypes[1]
+	mi := &file_logplayer_v1_span_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -233,7 +370,7 @@ func (x *Entry) String() string {
 func (*Entry) ProtoMessage() {}
 
 func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_span_proto_msgTypes[1]
+	mi := &file_logplayer_v1_span_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -246,7 +383,7 @@ func (x *Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry.ProtoReflect.Descriptor instead.
 func (*Entry) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{1}
+	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Entry) GetIndex() uint64 {
@@ -277,6 +414,20 @@ func (x *Entry) GetMutations() []*Mutation {
 	return nil
 }
 
+func (x *Entry) GetPart() uint32 {
+	if x != nil {
+		return x.Part
+	}
+	return 0
+}
+
+func (x *Entry) GetLastPart() bool {
+	if x != nil {
+		return x.LastPart
+	}
+	return false
+}
+
 // A point in one log's history, as seen through one selector.
 // All zeros is the empty position: index 0 of any log.
 type Position struct {
@@ -292,7 +443,7 @@ type Position struct {
 
 func (x *Position) Reset() {
 	*x = Position{}
-	mi := &file_logplayer_v1_span_proto_msgTypes[2]
+	mi := &file_logplayer_v1_span_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -304,7 +455,7 @@ func (x *Position) String() string {
 func (*Position) ProtoMessage() {}
 
 func (x *Position) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_span_proto_msgTypes[2]
+	mi := &file_logplayer_v1_span_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -317,7 +468,7 @@ func (x *Position) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Position.ProtoReflect.Descriptor instead.
 func (*Position) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{2}
+	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Position) GetLogId() uint64 {
@@ -350,17 +501,19 @@ func (x *Position) GetSelector() uint64 {
 
 // Every selected mutation after `from`, up to and including `to`.
 type Span struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	From          *Position              `protobuf:"bytes,1,opt,name=from,proto3" json:"from,omitempty"`
-	To            *Position              `protobuf:"bytes,2,opt,name=to,proto3" json:"to,omitempty"`
-	Entries       []*Entry               `protobuf:"bytes,3,rep,name=entries,proto3" json:"entries,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	From    *Position              `protobuf:"bytes,1,opt,name=from,proto3" json:"from,omitempty"`
+	To      *Position              `protobuf:"bytes,2,opt,name=to,proto3" json:"to,omitempty"`
+	Entries []*Entry               `protobuf:"bytes,3,rep,name=entries,proto3" json:"entries,omitempty"`
+	// Those that the mutations name, by id.
+	Schemas       map[uint64]*Schema `protobuf:"bytes,4,rep,name=schemas,proto3" json:"schemas,omitempty" protobuf_key:"fixed64,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Span) Reset() {
 	*x = Span{}
-	mi := &file_logplayer_v1_span_proto_msgTypes[3]
+	mi := &file_logplayer_v1_span_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -372,7 +525,7 @@ func (x *Span) String() string {
 func (*Span) ProtoMessage() {}
 
 func (x *Span) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_span_proto_msgTypes[3]
+	mi := &file_logplayer_v1_span_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -385,7 +538,7 @@ func (x *Span) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Span.ProtoReflect.Descriptor instead.
 func (*Span) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{3}
+	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Span) GetFrom() *Position {
@@ -409,6 +562,13 @@ func (x *Span) GetEntries() []*Entry {
 	return nil
 }
 
+func (x *Span) GetSchemas() map[uint64]*Schema {
+	if x != nil {
+		return x.Schemas
+	}
+	return nil
+}
+
 // Which mutations a reader gets.
 type Selector struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -423,7 +583,7 @@ type Selector struct {
 
 func (x *Selector) Reset() {
 	*x = Selector{}
-	mi := &file_logplayer_v1_span_proto_msgTypes[4]
+	mi := &file_logplayer_v1_span_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -435,7 +595,7 @@ func (x *Selector) String() string {
 func (*Selector) ProtoMessage() {}
 
 func (x *Selector) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_span_proto_msgTypes[4]
+	mi := &file_logplayer_v1_span_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -448,7 +608,7 @@ func (x *Selector) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Selector.ProtoReflect.Descriptor instead.
 func (*Selector) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{4}
+	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Selector) GetTables() []string {
@@ -476,7 +636,7 @@ var File_logplayer_v1_span_proto protoreflect.FileDescriptor
 
 const file_logplayer_v1_span_proto_rawDesc = "" +
 	"\n" +
-	"\x17logplayer/v1/span.proto\x12\flogplayer.v1\"\xe7\x01\n" +
+	"\x17logplayer/v1/span.proto\x12\flogplayer.v1\"\x84\x02\n" +
 	"\bMutation\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12 \n" +
 	"\x02op\x18\x02 \x01(\x0e2\x10.logplayer.v1.OpR\x02op\x12\x15\n" +
@@ -484,23 +644,38 @@ const file_logplayer_v1_span_proto_rawDesc = "" +
 	"\x05value\x18\x04 \x01(\fR\x05value\x12\x1e\n" +
 	"\tpartition\x18\x05 \x01(\x04H\x00R\tpartition\x12'\n" +
 	"\x0eall_partitions\x18\x06 \x01(\bH\x00R\rallPartitions\x12\x18\n" +
-	"\aordinal\x18\a \x01(\rR\aordinalB\v\n" +
+	"\aordinal\x18\a \x01(\rR\aordinal\x12\x1b\n" +
+	"\tschema_id\x18\b \x01(\x06R\bschemaIdB\v\n" +
 	"\tplacementB\x06\n" +
-	"\x04_key\"\x95\x01\n" +
+	"\x04_key\"`\n" +
+	"\x06Schema\x12\x14\n" +
+	"\x05table\x18\x01 \x01(\tR\x05table\x12.\n" +
+	"\acolumns\x18\x02 \x03(\v2\x14.logplayer.v1.ColumnR\acolumns\x12\x10\n" +
+	"\x03key\x18\x03 \x03(\tR\x03key\"n\n" +
+	"\x06Column\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12#\n" +
+	"\rpostgres_type\x18\x02 \x01(\tR\fpostgresType\x12+\n" +
+	"\x11postgres_modifier\x18\x03 \x01(\x05R\x10postgresModifier\"\xc6\x01\n" +
 	"\x05Entry\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\x12\x1a\n" +
 	"\btimeline\x18\x02 \x01(\x06R\btimeline\x12$\n" +
 	"\x0etime_unix_nano\x18\x03 \x01(\x10R\ftimeUnixNano\x124\n" +
-	"\tmutations\x18\x04 \x03(\v2\x16.logplayer.v1.MutationR\tmutations\"o\n" +
+	"\tmutations\x18\x04 \x03(\v2\x16.logplayer.v1.MutationR\tmutations\x12\x12\n" +
+	"\x04part\x18\x05 \x01(\rR\x04part\x12\x1b\n" +
+	"\tlast_part\x18\x06 \x01(\bR\blastPart\"o\n" +
 	"\bPosition\x12\x15\n" +
 	"\x06log_id\x18\x01 \x01(\x06R\x05logId\x12\x1a\n" +
 	"\btimeline\x18\x02 \x01(\x06R\btimeline\x12\x14\n" +
 	"\x05index\x18\x03 \x01(\x04R\x05index\x12\x1a\n" +
-	"\bselector\x18\x04 \x01(\x06R\bselector\"\x89\x01\n" +
+	"\bselector\x18\x04 \x01(\x06R\bselector\"\x96\x02\n" +
 	"\x04Span\x12*\n" +
 	"\x04from\x18\x01 \x01(\v2\x16.logplayer.v1.PositionR\x04from\x12&\n" +
 	"\x02to\x18\x02 \x01(\v2\x16.logplayer.v1.PositionR\x02to\x12-\n" +
-	"\aentries\x18\x03 \x03(\v2\x13.logplayer.v1.EntryR\aentries\"`\n" +
+	"\aentries\x18\x03 \x03(\v2\x13.logplayer.v1.EntryR\aentries\x129\n" +
+	"\aschemas\x18\x04 \x03(\v2\x1f.logplayer.v1.Span.SchemasEntryR\aschemas\x1aP\n" +
+	"\fSchemasEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\x06R\x03key\x12*\n" +
+	"\x05value\x18\x02 \x01(\v2\x14.logplayer.v1.SchemaR\x05value:\x028\x01\"`\n" +
 	"\bSelector\x12\x16\n" +
 	"\x06tables\x18\x01 \x03(\tR\x06tables\x12\x1c\n" +
 	"\tpartition\x18\x02 \x01(\rR\tpartition\x12\x1e\n" +
@@ -528,26 +703,32 @@ func file_logplayer_v1_span_proto_rawDescGZIP() []byte {
 }
 
 var file_logplayer_v1_span_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_logplayer_v1_span_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_logplayer_v1_span_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_logplayer_v1_span_proto_goTypes = []any{
 	(Op)(0),          // 0: logplayer.v1.Op
 	(*Mutation)(nil), // 1: logplayer.v1.Mutation
-	(*Entry)(nil),    // 2: logplayer.v1.Entry
-	(*Position)(nil), // 3: logplayer.v1.Position
-	(*Span)(nil),     // 4: logplayer.v1.Span
-	(*Selector)(nil), // 5: logplayer.v1.Selector
+	(*Schema)(nil),   // 2: logplayer.v1.Schema
+	(*Column)(nil),   // 3: logplayer.v1.Column
+	(*Entry)(nil),    // 4: logplayer.v1.Entry
+	(*Position)(nil), // 5: logplayer.v1.Position
+	(*Span)(nil),     // 6: logplayer.v1.Span
+	(*Selector)(nil), // 7: logplayer.v1.Selector
+	nil,              // 8: logplayer.v1.Span.SchemasEntry
 }
 var file_logplayer_v1_span_proto_depIdxs = []int32{
 	0, // 0: logplayer.v1.Mutation.op:type_name -> logplayer.v1.Op
-	1, // 1: logplayer.v1.Entry.mutations:type_name -> logplayer.v1.Mutation
-	3, // 2: logplayer.v1.Span.from:type_name -> logplayer.v1.Position
-	3, // 3: logplayer.v1.Span.to:type_name -> logplayer.v1.Position
-	2, // 4: logplayer.v1.Span.entries:type_name -> logplayer.v1.Entry
-	5, // [5:5] is the sub-list for method output_type
-	5, // [5:5] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	3, // 1: logplayer.v1.Schema.columns:type_name -> logplayer.v1.Column
+	1, // 2: logplayer.v1.Entry.mutations:type_name -> logplayer.v1.Mutation
+	5, // 3: logplayer.v1.Span.from:type_name -> logplayer.v1.Position
+	5, // 4: logplayer.v1.Span.to:type_name -> logplayer.v1.Position
+	4, // 5: logplayer.v1.Span.entries:type_name -> logplayer.v1.Entry
+	8, // 6: logplayer.v1.Span.schemas:type_name -> logplayer.v1.Span.SchemasEntry
+	2, // 7: logplayer.v1.Span.SchemasEntry.value:type_name -> logplayer.v1.Schema
+	8, // [8:8] is the sub-list for method output_type
+	8, // [8:8] is the sub-list for method input_type
+	8, // [8:8] is the sub-list for extension type_name
+	8, // [8:8] is the sub-list for extension extendee
+	0, // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_logplayer_v1_span_proto_init() }
@@ -565,7 +746,7 @@ func file_logplayer_v1_span_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_logplayer_v1_span_proto_rawDesc), len(file_logplayer_v1_span_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   5,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,0 +1,49 @@
+// Package pgtest gives tests a real PostgreSQL. Tests that use it have the build tag postgres.
+package pgtest
+
+import (
+	"context"
+	"strings"
+	"testing"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/logplayer/logplayer/internal/check"
+	"github.com/logplayer/logplayer/internal/pg/pgserver"
+)
+
+// Start returns a server that lasts as long as the test.
+func Start(t testing.TB, settings ...string) *pgserver.Server {
+	t.Helper()
+	s, err := pgserver.New(t.Context(), "", settings...)
+	check.OK(t, err)
+	t.Cleanup(func() { check.OK(t, s.Remove()) })
+	return s
+}
+
+// SQL runs statements on a connection of their own, and returns the rows of the last as psql -At would.
+func SQL(t testing.TB, url, statements string) string {
+	t.Helper()
+	conn, err := pgconn.Connect(context.Background(), url)
+	check.OK(t, err)
+	defer conn.Close(context.Background())
+	return On(t, conn, statements)
+}
+
+// On is SQL on an open connection.
+func On(t testing.TB, conn *pgconn.PgConn, statements string) string {
+	t.Helper()
+	results, err := conn.Exec(context.Background(), statements).ReadAll()
+	if err != nil {
+		t.Fatalf("%.300s: %v", statements, err)
+	}
+	var lines []string
+	for _, row := range results[len(results)-1].Rows {
+		var fields []string
+		for _, field := range row {
+			fields = append(fields, string(field))
+		}
+		lines = append(lines, strings.Join(fields, "|"))
+	}
+	return strings.Join(lines, "\n")
+}

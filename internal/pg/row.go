@@ -1,0 +1,138 @@
+package pg
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgproto3"
+
+	"github.com/logplayer/logplayer/span"
+)
+
+// A Row has the text form of each column of a schema, and nil for NULL.
+type Row [][]byte
+
+// An Encoder writes the rows of one schema as JSON. A boolean is true or false, and an integer, float
+// or numeric is a number with PostgreSQL's own digits. All else is a string with the text form,
+// including NaN and Infinity. So the text form can always be had back.
+type Encoder struct {
+	columns []column
+	all     []int
+	key     []int
+}
+
+type column struct {
+	member []byte // its quoted name and a colon
+	form   form
+}
+
+type form uint8
+
+const (
+	asString form = iota
+	asBoolean
+	asNumber
+)
+
+var forms = map[string]form{
+	"boolean": asBoolean, "smallint": asNumber, "integer": asNumber, "bigint": asNumber, "real": asNumber, "double precision": asNumber, "numeric": asNumber,
+}
+
+// NewEncoder returns the encoder for a schema.
+func NewEncoder(schema span.Schema) *Encoder {
+	e, columns := new(Encoder), schema.Columns()
+	for i, c := range columns {
+		e.columns, e.all = append(e.columns, column{append(appendString(nil, []byte(c.Name)), ':'), forms[c.PostgresType]}), append(e.all, i)
+	}
+	for _, name := range schema.Key() {
+		e.key = append(e.key, slices.IndexFunc(columns, func(c span.Column) bool { return c.Name == name }))
+	}
+	return e
+}
+
+// KeyColumns returns the places of the key's columns in a row.
+func (e *Encoder) KeyColumns() []int { return e.key }
+
+// AppendRow appends the value of a put, or of a delete from a table with no key.
+func (e *Encoder) AppendRow(b []byte, row Row) []byte { return e.appendObject(b, row, e.all) }
+
+// AppendKeyColumns appends the value of a delete from a table with a key.
+func (e *Encoder) AppendKeyColumns(b []byte, row Row) []byte { return e.appendObject(b, row, e.key) }
+
+// AppendKey appends a mutation's key: the text form of its one column, or else a JSON array.
+func (e *Encoder) AppendKey(b []byte, row Row) []byte {
+	if len(e.key) == 1 {
+		return append(b, row[e.key[0]]...)
+	}
+	separator := byte('[')
+	for _, i := range e.key {
+		b, separator = e.columns[i].appendValue(append(b, separator), row[i]), ','
+	}
+	return append(b, ']')
+}
+
+func (e *Encoder) appendObject(b []byte, row Row, places []int) []byte {
+	b = append(b, '{')
+	for n, i := range places {
+		if n > 0 {
+			b = append(b, ',')
+		}
+		b = e.columns[i].appendValue(append(b, e.columns[i].member...), row[i])
+	}
+	return append(b, '}')
+}
+
+func (c *column) appendValue(b, text []byte) []byte {
+	switch {
+	case text == nil:
+		return append(b, "null"...)
+	case c.form == asBoolean && string(text) == "t":
+		return append(b, "true"...)
+	case c.form == asBoolean && string(text) == "f":
+		return append(b, "false"...)
+	case c.form == asNumber && len(text) > 0 && '0' <= text[len(text)-1] && text[len(text)-1] <= '9':
+		return append(b, text...)
+	}
+	return appendString(b, text)
+}
+
+func appendString(b, text []byte) []byte {
+	b, _ = jsontext.AppendQuote(b, text) // the server sends only UTF-8
+	return b
+}
+
+// MaxMessage bounds what is read from a server at once: an old and a new row, with room to spare.
+const MaxMessage = 48 << 20
+
+// ErrRowTooLarge is returned for a row over MaxMessage.
+var ErrRowTooLarge = errors.New("a row is far over the limit of 16 MiB for an entry")
+
+// Select calls f for each row of a table, in the columns of a schema. A row lasts only for the call.
+// After an error, the connection is closed. From is the table as SQL, perhaps after ONLY.
+func Select(ctx context.Context, conn *pgconn.PgConn, schema span.Schema, from string, f func(Row) error) (err error) {
+	var names []string
+	for _, c := range schema.Columns() {
+		names = append(names, Quote(c.Name))
+	}
+	conn.Frontend().SetMaxBodyLen(MaxMessage)
+	results := conn.Exec(ctx, "SELECT "+strings.Join(names, ", ")+" FROM "+from)
+	for err == nil && results.NextResult() {
+		for rows := results.ResultReader(); err == nil && rows.NextRow(); {
+			err = f(rows.Values())
+		}
+	}
+	if err != nil {
+		_ = conn.Conn().Close() // or closing the results would read all the rest
+		_ = results.Close()
+		return err
+	}
+	err = results.Close()
+	if _, large := errors.AsType[*pgproto3.ExceededMaxBodyLenErr](err); large {
+		return ErrRowTooLarge
+	}
+	return err
+}

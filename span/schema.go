@@ -1,0 +1,177 @@
+package span
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+	"maps"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/logplayer/logplayer/internal/limit"
+	"github.com/logplayer/logplayer/internal/wire"
+)
+
+// A Column is one field of a table's rows. More fields may be added, so name those that you set.
+type Column struct {
+	Name string
+	// PostgresType is the type as PostgreSQL's format_type writes it, without its modifier. That
+	// is in PostgresModifier, as in pg_attribute.atttypmod: -1 for none.
+	PostgresType     string
+	PostgresModifier int32
+}
+
+// A Schema says what the values of a table's mutations hold: a JSON object with a member for each
+// column, or for a delete with a key, for each column of the key. It never changes; a table whose
+// columns do gets another.
+type Schema struct {
+	id      uint64
+	encoded []byte
+	table   string
+	columns []Column
+	key     []string
+}
+
+const (
+	tagSchemaTable  = 1<<3 | wire.Bytes
+	tagSchemaColumn = 2<<3 | wire.Bytes
+	tagSchemaKey    = 3<<3 | wire.Bytes
+
+	tagColumnName     = 1<<3 | wire.Bytes
+	tagColumnType     = 2<<3 | wire.Bytes
+	tagColumnModifier = 3<<3 | wire.Varint
+)
+
+// NewSchema returns the schema of a table. The key names columns, and may be empty.
+func NewSchema(table string, columns []Column, key []string) (Schema, error) {
+	b := wire.AppendBytes(nil, tagSchemaTable, table)
+	for _, c := range columns {
+		field := wire.AppendBytes(wire.AppendBytes(nil, tagColumnName, c.Name), tagColumnType, c.PostgresType)
+		b = wire.AppendBytes(b, tagSchemaColumn, wire.AppendVarint(field, tagColumnModifier, uint64(c.PostgresModifier)))
+	}
+	for _, name := range key {
+		b = wire.AppendBytes(b, tagSchemaKey, name)
+	}
+	return DecodeSchema(b)
+}
+
+// DecodeSchema reads a protobuf Schema. It keeps the bytes, which must not change afterwards.
+func DecodeSchema(b []byte) (Schema, error) {
+	if len(b) > limit.Schema {
+		return Schema{}, fmt.Errorf("the schema has %d bytes, over the limit of %s", len(b), limit.Size(limit.Schema))
+	}
+	s := Schema{id: max(xxhash.Sum64(b), 1), encoded: b}
+	var err error
+	r := wire.Read(b)
+	for err == nil && r.Next() {
+		switch r.Tag {
+		case tagSchemaTable:
+			s.table = text(r.Bytes())
+		case tagSchemaKey:
+			s.key = append(s.key, text(r.Bytes()))
+		case tagSchemaColumn:
+			s.columns = append(s.columns, Column{})
+			err = s.columns[len(s.columns)-1].decode(r.Bytes())
+		}
+	}
+	if err := errors.Join(err, r.Err(), s.check()); err != nil {
+		return Schema{}, fmt.Errorf("the schema of table %.255q: %w", s.table, err)
+	}
+	return s, nil
+}
+
+func (c *Column) decode(b []byte) error {
+	r := wire.Read(b)
+	for r.Next() {
+		switch r.Tag {
+		case tagColumnName:
+			c.Name = text(r.Bytes())
+		case tagColumnType:
+			c.PostgresType = text(r.Bytes())
+		case tagColumnModifier:
+			c.PostgresModifier = int32(r.Uint)
+		}
+	}
+	return r.Err()
+}
+
+func (s Schema) check() error {
+	unkeyed := make(map[string]bool, len(s.columns))
+	for _, c := range s.columns {
+		if err := limit.CheckName("column", c.Name); err != nil {
+			return err
+		}
+		if unkeyed[c.Name] || !utf8.ValidString(c.PostgresType) {
+			return fmt.Errorf("column %q is there twice, or its type is not UTF-8", c.Name)
+		}
+		unkeyed[c.Name] = true
+	}
+	for _, name := range s.key {
+		if !unkeyed[name] {
+			return fmt.Errorf("the key has %.255q twice, or that is no column", name)
+		}
+		unkeyed[name] = false
+	}
+	return limit.CheckName("table", s.table)
+}
+
+// ID returns the hash by which mutations name the schema. It is never 0.
+func (s Schema) ID() uint64 { return s.id }
+
+// Table returns the table's name.
+func (s Schema) Table() string { return s.table }
+
+// Columns returns the columns in order.
+func (s Schema) Columns() []Column { return slices.Clone(s.columns) }
+
+// Key returns the names of the key's columns, or none.
+func (s Schema) Key() []string { return slices.Clone(s.key) }
+
+// Bytes returns the form that DecodeSchema reads. It must not be changed.
+func (s Schema) Bytes() []byte { return slices.Clip(s.encoded) }
+
+// Schemas is a set that never changes. The zero Schemas is empty.
+type Schemas struct{ set *schemaSet }
+
+type schemaSet struct{ byID map[uint64]Schema }
+
+func (s Schemas) byID() map[uint64]Schema {
+	if s.set == nil {
+		return nil
+	}
+	return s.set.byID
+}
+
+// Get returns the schema with an id.
+func (s Schemas) Get(id uint64) (Schema, bool) {
+	schema, ok := s.byID()[id]
+	return schema, ok
+}
+
+// All yields the schemas in no order.
+func (s Schemas) All() iter.Seq[Schema] { return maps.Values(s.byID()) }
+
+// With returns the set with more schemas. If it has them all, that is == s.
+func (s Schemas) With(more ...Schema) Schemas {
+	with := s
+	for _, schema := range more {
+		if _, ok := with.Get(schema.id); ok {
+			continue
+		}
+		if with == s {
+			with.set = &schemaSet{map[uint64]Schema{}}
+			maps.Copy(with.set.byID, s.byID())
+		}
+		with.set.byID[schema.id] = schema
+	}
+	return with
+}
+
+func (s Schemas) union(other Schemas) Schemas {
+	if s == other || s.set == nil {
+		return other
+	}
+	return s.With(slices.Collect(other.All())...)
+}
