@@ -1,0 +1,143 @@
+package postgres
+
+import (
+	"bytes"
+	"hash/maphash"
+
+	"github.com/logplayer/logplayer/internal/pg"
+	"github.com/logplayer/logplayer/span"
+)
+
+// A batch is mutations of one table that can be written as a few sets, with the effect and the
+// errors that they would have one by one. Its puts are written in order, no two with one key. Its
+// deletes are written before them if the table is ordered, and otherwise after. Adds come last.
+type batch struct {
+	*table
+	listed bool // it is in transaction.waiting
+
+	writes []write
+	// latest has the place in writes of each key, by hash. With no key, it has only the deletes.
+	latest map[uint64]int
+	// passed are puts that a later write has replaced. They are checked, but not written.
+	passed []pg.Row
+	sums   sums
+}
+
+type write struct {
+	row    pg.Row
+	delete bool
+}
+
+// take adds a mutation, or returns false if the batch must be flushed first. An empty one takes any.
+func (b *batch) take(m span.Mutation, row pg.Row) bool {
+	w := write{row, m.Op() == span.OpDelete}
+	switch {
+	case m.Op() == span.OpAdd:
+		return (len(b.sums.list) == 0 || !b.ordered && !b.constrained) && b.sums.add(row, m.Delta())
+	case len(b.sums.list) > 0 && (b.ordered || b.sums.has(row)):
+		return false
+	case b.ordered && w.delete && len(b.writes) > 0 && !b.writes[len(b.writes)-1].delete:
+		return false
+	case len(b.key) == 0:
+		return b.takeKeyless(w)
+	}
+	hash := hashOf(row, b.key)
+	at, seen := b.latest[hash]
+	if !seen || b.ordered && b.writes[at].delete {
+		b.note(hash)
+		b.writes = append(b.writes, w)
+		return true
+	}
+	old := &b.writes[at]
+	if !b.replaces(w, *old) {
+		return false
+	}
+	if !old.delete {
+		b.passed = append(b.passed, old.row)
+	}
+	*old = w
+	return true
+}
+
+// takeKeyless does not let a delete, which may have matched nothing, remove a row that came after it.
+func (b *batch) takeKeyless(w write) bool {
+	switch {
+	case b.ordered:
+	case w.delete:
+		b.note(hashOf(w.row, b.written))
+	case len(b.latest) > 0:
+		if _, deleted := b.latest[hashOf(w.row, b.written)]; deleted || !b.exact {
+			return false
+		}
+	}
+	b.writes = append(b.writes, w)
+	return true
+}
+
+func (b *batch) note(hash uint64) {
+	if b.latest == nil {
+		b.latest = map[uint64]int{}
+	}
+	b.latest[hash] = len(b.writes)
+}
+
+// safeIndexBytes of text are sure to fit in an index's row.
+const safeIndexBytes = 600
+
+// replaces tells whether a write may take the place of an earlier one with the same hash.
+func (b *batch) replaces(w, old write) bool {
+	if !b.exact || !b.unique || !same(w.row, old.row, b.key) {
+		return false
+	}
+	if old.delete {
+		return w.delete || !b.hasOthers // whose values the delete would have removed
+	}
+	indexed := 0
+	for _, c := range b.indexed {
+		indexed += len(old.row[c])
+	}
+	if w.delete {
+		return len(b.pinned) == 0 && indexed <= safeIndexBytes
+	}
+	return same(w.row, old.row, b.pinned) && (indexed <= safeIndexBytes || same(w.row, old.row, b.indexed))
+}
+
+// empty returns the batch's rows, and leaves it with none.
+func (b *batch) empty() (puts, passed, deletes, adds []pg.Row) {
+	for _, w := range b.writes {
+		if w.delete {
+			deletes = append(deletes, w.row)
+			continue
+		}
+		if puts == nil {
+			puts = make([]pg.Row, 0, len(b.writes))
+		}
+		puts = append(puts, w.row)
+	}
+	passed, adds = b.passed, b.sums.rows()
+	if len(b.writes) < 1024 { // clearing takes time by the most that it has held
+		b.latest = nil
+	}
+	clear(b.latest)
+	clear(b.writes)
+	b.writes, b.passed, b.sums = b.writes[:0], nil, sums{}
+	return puts, passed, deletes, adds
+}
+
+func same(a, b pg.Row, columns []int) bool {
+	for _, c := range columns {
+		if !bytes.Equal(a[c], b[c]) || (a[c] == nil) != (b[c] == nil) {
+			return false
+		}
+	}
+	return true
+}
+
+var seed = maphash.MakeSeed()
+
+func hashOf(row pg.Row, columns []int) (hash uint64) {
+	for _, c := range columns {
+		hash = 31*hash + maphash.Bytes(seed, row[c])
+	}
+	return hash
+}

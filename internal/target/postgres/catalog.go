@@ -1,0 +1,224 @@
+package postgres
+
+import (
+	_ "embed" // for the SQL files
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/logplayer/logplayer/internal/pg"
+	"github.com/logplayer/logplayer/shard"
+	"github.com/logplayer/logplayer/span"
+)
+
+//go:embed describe.sql
+var describeSQL string
+
+// A description is what the catalog says of a table, with its partitions.
+type description struct {
+	OID, Root  uint32
+	Shape      string // from logplayer.shape
+	Triggered  bool   // a trigger or rule fires for replicas
+	HasRules   bool
+	Deferrable bool // one of those triggers can be deferred
+	Referenced bool // by another table's foreign key
+	Checked    bool // it has a CHECK constraint
+	Columns    []attribute
+	Indexes    []index
+}
+
+// An attribute is a column that the table has. Its types are spelled by format_type.
+type attribute struct {
+	Name     string
+	Declared string
+	Full     string // Declared, or the type under that domain
+	Base     string // Full with no length or precision
+	Category string // pg_type.typcategory
+	Equals   string // the type's own operator, if it has one
+	Loose    bool   // its collation calls different strings equal
+
+	Generated bool
+	Identity  bool // GENERATED ALWAYS AS IDENTITY
+}
+
+type index struct {
+	Enforced   bool // unique or exclusion. A deferrable one is a trigger, which does not fire for replicas
+	Computed   bool // it has an expression or a predicate
+	Searchable bool // a valid B-tree of the whole table, in the columns' own collations
+	Keys, Uses []string
+}
+
+// A sourceType is the type of a schema's column as this database spells it, or text if it lacks it.
+type sourceType struct{ full, base string }
+
+// tableName reads the name of a table that mutations may reach.
+func tableName(text string) (pg.Name, error) {
+	name, err := pg.ParseName(text)
+	if err == nil && (name.Schema == ownSchema || name.Schema == "information_schema" || strings.HasPrefix(name.Schema, "pg_")) {
+		err = fmt.Errorf("table %q is in a schema that belongs to LogPlayer or PostgreSQL, and takes no mutations", name)
+	}
+	return name, err
+}
+
+// openTable finds or creates a table, locks it, and gives it the columns of the schema.
+func (t *transaction) openTable(id tableID, schema span.Schema) (*table, error) {
+	if err := t.send(); err != nil {
+		return nil, err
+	}
+	id.name = strings.Clone(id.name) // or it would keep the span
+	name, err := tableName(id.name)
+	if err != nil {
+		return nil, shard.Reject(err)
+	}
+	columns, key := schema.Columns(), schema.Key()
+	if id.schema == 0 {
+		columns, key = keyValueColumns, keyValueKey
+	}
+	for _, c := range columns {
+		if len(c.Name) > pg.MaxName || strings.ContainsRune(c.Name, 0) {
+			return nil, reject(name, "PostgreSQL cannot keep the name of column %q, which has a NUL or more than %d bytes", c.Name, pg.MaxName)
+		}
+	}
+	tab := &table{id: id, name: name}
+	if err := t.define(tab, columns, key); isRejection(err) {
+		return nil, err
+	} else if err != nil {
+		return nil, blame(name, err)
+	}
+	return tab, nil
+}
+
+func (t *transaction) define(tab *table, columns []span.Column, key []string) error {
+	types, err := t.sourceTypes(columns)
+	if err != nil {
+		return err
+	}
+	definitions := make([]string, len(columns))
+	for i, c := range columns {
+		definitions[i] = pg.Quote(c.Name) + " " + types[i].full
+	}
+	kind, created, err := t.findOrCreate(tab.name, definitions, key)
+	if err != nil {
+		return err
+	}
+	if tab.partitioned = kind == "p"; kind != "r" && kind != "p" {
+		return reject(tab.name, "it is a view or other relation, and not a table. Rename or drop it")
+	}
+	if err := t.register(tab, created); err != nil {
+		return err
+	}
+	if err := run(t.ctx, t.conn, "LOCK TABLE "+tab.only()+" IN ROW EXCLUSIVE MODE"); err != nil {
+		return err
+	}
+	d, err := t.describe(tab.name)
+	if err != nil {
+		return err
+	}
+	var additions []string
+	for i, c := range columns {
+		a, ok := d.attribute(c.Name)
+		if tab.id.schema == 0 && a.Base != c.PostgresType {
+			return reject(tab.name, "mutations with no schema need the columns key bytea and value jsonb, which it lacks. Rename or drop it")
+		}
+		if !ok {
+			additions = append(additions, "ADD COLUMN IF NOT EXISTS "+definitions[i])
+		}
+	}
+	if len(additions) > 0 {
+		if d, err = t.alter(tab.name, additions); err != nil {
+			return err
+		}
+	}
+	return tab.plan(d, columns, types, key)
+}
+
+// sourceTypes has the server spell each type, so that no text of a schema becomes SQL.
+func (t *transaction) sourceTypes(columns []span.Column) ([]sourceType, error) {
+	list, err := json.Marshal(columns)
+	if err != nil {
+		return nil, err
+	}
+	rows, err := query(t.ctx, t.conn, `
+		SELECT coalesce(format_type(type, (c->>'PostgresModifier')::integer), 'text'), coalesce(format_type(type, -1), 'text')
+		FROM json_array_elements($1) WITH ORDINALITY list (c, place), to_regtype(nullif(c->>'PostgresType', '')) type ORDER BY place`, string(list))
+	var types []sourceType
+	for _, row := range rows {
+		types = append(types, sourceType{string(row[0]), string(row[1])})
+	}
+	return types, err
+}
+
+func (t *transaction) findOrCreate(name pg.Name, definitions, key []string) (kind string, created bool, err error) {
+	if kind, err = kindOf(t.ctx, t.conn, name); kind != "" || err != nil {
+		return kind, false, err
+	}
+	if err := run(t.ctx, t.conn, lockCreation); err != nil {
+		return "", false, err
+	}
+	if kind, err = kindOf(t.ctx, t.conn, name); kind != "" || err != nil {
+		return kind, false, err
+	}
+	if err := createSchema(t.ctx, t.conn, name.Schema); err != nil {
+		return "", false, err
+	}
+	if len(key) > 0 {
+		definitions = append(slices.Clip(definitions), "PRIMARY KEY ("+join(key, ", ", pg.Quote)+")")
+	}
+	return "r", true, run(t.ctx, t.conn, "CREATE TABLE "+name.SQL()+" ("+strings.Join(definitions, ", ")+")")
+}
+
+// register notes a table for Empty, and keeps two tables of the log from sharing it.
+func (t *transaction) register(tab *table, created bool) error {
+	conflict := "DO NOTHING"
+	if created { // what is there is about a table that was dropped
+		conflict = "(schema_name, table_name) DO UPDATE SET name_in_log = $3, has_schema = $4"
+	}
+	hasSchema := strconv.FormatBool(tab.id.schema != 0)
+	_, err := query(t.ctx, t.conn, "INSERT INTO logplayer.tables VALUES ($1, $2, $3, $4) ON CONFLICT "+conflict,
+		tab.name.Schema, tab.name.Table, tab.id.name, hasSchema)
+	if err != nil {
+		return err
+	}
+	rows, err := query(t.ctx, t.conn, `SELECT name_in_log, CASE WHEN has_schema THEN 'a' ELSE 'no' END FROM logplayer.tables
+		WHERE schema_name = $1 AND table_name = $2 AND (name_in_log, has_schema) <> ($3, $4)`, tab.name.Schema, tab.name.Table, tab.id.name, hasSchema)
+	if err == nil && len(rows) > 0 {
+		return reject(tab.name, "it holds the log's table %q with %s schema, so it cannot take this mutation of %q. Skip the entry, or rename the table",
+			rows[0][0], rows[0][1], tab.id.name)
+	}
+	return err
+}
+
+func (t *transaction) alter(name pg.Name, actions []string) (description, error) {
+	if t.fireDeferred(); t.send() != nil { // a table with triggers pending cannot be altered
+		return description{}, t.err
+	}
+	if err := run(t.ctx, t.conn, "ALTER TABLE "+name.SQL()+" "+strings.Join(actions, ", ")); err != nil {
+		return description{}, err
+	}
+	for id, other := range t.tables {
+		if other.name == name {
+			delete(t.tables, id)
+		}
+	}
+	return t.describe(name)
+}
+
+func (t *transaction) describe(name pg.Name) (d description, err error) {
+	text, err := ask(t.ctx, t.conn, describeSQL, name.SQL())
+	if err == nil {
+		err = json.Unmarshal([]byte(text), &d)
+	}
+	return d, err
+}
+
+func (d *description) attribute(name string) (attribute, bool) {
+	for _, a := range d.Columns {
+		if a.Name == name {
+			return a, true
+		}
+	}
+	return attribute{}, false
+}

@@ -1,0 +1,32 @@
+//go:build postgres
+
+package postgres_test
+
+import (
+	"context"
+	"strings"
+	"testing"
+
+	"github.com/logplayer/logplayer/internal/check"
+	"github.com/logplayer/logplayer/internal/pg"
+	"github.com/logplayer/logplayer/internal/target/postgres"
+	"github.com/logplayer/logplayer/shard/shardtest"
+)
+
+func TestPassesTheKit(t *testing.T) {
+	r := newRig(t)
+	check.OK(t, shardtest.Check(t.Context(), shardtest.Options[*postgres.Store]{
+		Open: func(context.Context) (*postgres.Store, error) {
+			return postgres.Open(check.Must(pg.ParseURL(r.url))), nil
+		},
+		Crash: (*postgres.Store).Close, // it writes nothing
+		Keys: func(context.Context, *postgres.Store) ([]string, error) {
+			if r.sql("SELECT to_regclass('shardtest')") == "" {
+				return nil, nil
+			}
+			return strings.Fields(r.sql("SELECT encode(key, 'escape') FROM shardtest")), nil
+		},
+		Bad:    put("shardtest", "bad", "not JSON"),
+		Shared: true,
+	}))
+}

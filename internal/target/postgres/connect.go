@@ -1,0 +1,89 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/logplayer/logplayer/internal/pg"
+)
+
+// patience is how long a frozen player may hold up another, unless the URL sets this parameter.
+const (
+	patienceParameter = "idle_in_transaction_session_timeout"
+	patience          = "10s"
+)
+
+// connect reaches the first of the URL's hosts that takes writes.
+func connect(ctx context.Context, url pg.URL) (*pgconn.PgConn, error) {
+	config, err := url.Config()
+	if err != nil {
+		return nil, err
+	}
+	if config.RuntimeParams[patienceParameter] == "" {
+		config.RuntimeParams[patienceParameter] = patience
+	}
+	config.RuntimeParams["default_transaction_isolation"] = "read committed"
+	config.ValidateConnect = checkWritable
+	return pgconn.ConnectConfig(ctx, &config.Config)
+}
+
+func checkWritable(ctx context.Context, conn *pgconn.PgConn) error {
+	readOnly, err := ask(ctx, conn, "SELECT current_setting('transaction_read_only')")
+	if readOnly == "on" {
+		return errors.New("the server is a standby or read-only, and the target needs one that takes writes")
+	}
+	return err
+}
+
+// becomeReplica turns off foreign keys and ordinary triggers, which did their work at the source.
+func becomeReplica(ctx context.Context, conn *pgconn.PgConn) error {
+	err := run(ctx, conn, "SET session_replication_role = replica")
+	if pg.Code(err) != codeNoPrivilege {
+		return err
+	}
+	role, err := ask(ctx, conn, "SELECT quote_ident(current_user)")
+	if err != nil {
+		return err
+	}
+	return fmt.Errorf("the role %s may not write as a replica. As a superuser, run: GRANT SET ON PARAMETER session_replication_role TO %[1]s", role)
+}
+
+func hangUp(conn *pgconn.PgConn) {
+	if conn != nil {
+		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+		defer cancel()
+		_ = conn.Close(ctx) // the socket is closed either way
+	}
+}
+
+// run runs statements that have no parameters.
+func run(ctx context.Context, conn *pgconn.PgConn, sql string) error {
+	return conn.Exec(ctx, sql).Close()
+}
+
+// query returns the rows of one statement.
+func query(ctx context.Context, conn *pgconn.PgConn, sql string, args ...string) ([][][]byte, error) {
+	result := conn.ExecParams(ctx, sql, texts(args...), nil, nil, nil).Read()
+	return result.Rows, result.Err
+}
+
+// ask returns the first value of a query, or "" if there is none.
+func ask(ctx context.Context, conn *pgconn.PgConn, sql string, args ...string) (string, error) {
+	rows, err := query(ctx, conn, sql, args...)
+	if err != nil || len(rows) == 0 {
+		return "", err
+	}
+	return string(rows[0][0]), nil
+}
+
+func texts(args ...string) [][]byte {
+	values := make([][]byte, len(args))
+	for i, arg := range args {
+		values[i] = []byte(arg)
+	}
+	return values
+}

@@ -1,0 +1,47 @@
+-- Returns the description of the table $1, as JSON for the type of that name in catalog.go.
+WITH RECURSIVE tree (id) AS (
+    SELECT $1::regclass::oid UNION SELECT relid FROM pg_partition_tree($1::regclass)
+), typed (attnum, type, modifier) AS ( -- each column's type, and those under it if it is a domain
+    SELECT attnum, atttypid, atttypmod FROM pg_attribute WHERE attrelid = $1::regclass AND attnum > 0 AND NOT attisdropped
+    UNION ALL
+    SELECT attnum, typbasetype, typtypmod FROM typed JOIN pg_type t ON t.oid = type WHERE typtype = 'd'
+)
+SELECT json_build_object(
+    'OID', $1::regclass::oid::bigint,
+    'Root', coalesce(pg_partition_root($1::regclass), $1::regclass)::oid::bigint,
+    'Shape', logplayer.shape($1::regclass),
+    'Triggered', EXISTS (SELECT FROM tree JOIN pg_trigger ON tgrelid = id WHERE tgenabled IN ('A', 'R'))
+        OR EXISTS (SELECT FROM tree JOIN pg_rewrite ON ev_class = id WHERE ev_enabled IN ('A', 'R')),
+    'HasRules', EXISTS (SELECT FROM pg_rewrite WHERE ev_class = $1::regclass),
+    'Deferrable', EXISTS (SELECT FROM tree JOIN pg_trigger ON tgrelid = id WHERE tgenabled IN ('A', 'R') AND tgdeferrable),
+    'Referenced', EXISTS (SELECT FROM pg_constraint WHERE contype = 'f'
+        AND confrelid IN (SELECT id FROM tree) AND conrelid NOT IN (SELECT id FROM tree)),
+    'Checked', EXISTS (SELECT FROM tree JOIN pg_constraint ON conrelid = id WHERE contype = 'c'),
+    'Columns', (
+        SELECT json_agg(json_build_object(
+            'Name', attname,
+            'Declared', format_type(atttypid, atttypmod),
+            'Full', format_type(type, modifier),
+            'Base', format_type(type, -1),
+            'Category', typcategory,
+            'Equals', (SELECT min(format('OPERATOR(%s.=)', oprnamespace::regnamespace)) FROM pg_operator
+                WHERE oprname = '=' AND oprleft = type AND oprright = type AND oprnamespace = typnamespace),
+            'Loose', EXISTS (SELECT FROM pg_collation c WHERE c.oid = attcollation AND NOT collisdeterministic),
+            'Generated', attgenerated <> '',
+            'Identity', attidentity = 'a'))
+        FROM typed JOIN pg_type t ON t.oid = type JOIN pg_attribute a USING (attnum)
+        WHERE typtype <> 'd' AND attrelid = $1::regclass),
+    'Indexes', (
+        SELECT json_agg(json_build_object(
+            'Enforced', (indisunique OR indisexclusion) AND indimmediate,
+            'Computed', indexprs IS NOT NULL OR indpred IS NOT NULL,
+            'Searchable', indrelid = $1::regclass AND indisvalid AND NOT indisexclusion
+                AND c.relam = (SELECT oid FROM pg_am WHERE amname = 'btree')
+                AND NOT EXISTS (SELECT FROM unnest(indkey, indcollation) k (n, coll) JOIN pg_attribute ON attrelid = indrelid AND attnum = n
+                    WHERE attcollation <> coll),
+            'Keys', ARRAY(SELECT attname FROM unnest(indkey) WITH ORDINALITY k (n, place)
+                JOIN pg_attribute ON attrelid = indrelid AND attnum = n WHERE place <= indnkeyatts ORDER BY place),
+            'Uses', ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = indrelid AND (attnum = ANY (indkey) OR attnum IN (
+                SELECT refobjsubid FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = indexrelid AND refobjid = indrelid)))))
+        FROM tree JOIN pg_index ON indrelid = id JOIN pg_class c ON c.oid = indexrelid
+        WHERE indrelid = $1::regclass OR NOT c.relispartition))

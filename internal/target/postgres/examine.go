@@ -1,0 +1,78 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/logplayer/logplayer/internal/pg"
+	"github.com/logplayer/logplayer/span"
+)
+
+// Examine returns the log's position, or what would keep the target from working. It changes nothing.
+func Examine(ctx context.Context, url pg.URL, log string) (span.Position, error) {
+	conn, err := connect(ctx, url)
+	if err != nil {
+		return span.Position{}, pg.Plain(err)
+	}
+	defer hangUp(conn)
+	if err := checkPrivileges(ctx, conn); err != nil {
+		return span.Position{}, pg.Plain(err)
+	}
+	pos, err := readPosition(ctx, conn, log)
+	return pos, pg.Plain(err)
+}
+
+// Each of these lists privileges that the role lacks, as GRANT spells them.
+const (
+	lackedForOwnSchema = `
+		SELECT format('CREATE ON DATABASE %I', current_database())
+		WHERE to_regnamespace('logplayer') IS NULL AND NOT has_database_privilege(current_database(), 'CREATE')
+		UNION ALL
+		SELECT privilege || ' ON SCHEMA logplayer' FROM pg_namespace n, unnest('{USAGE,CREATE}'::text[]) privilege
+		WHERE nspname = 'logplayer' AND NOT has_schema_privilege(n.oid, privilege)
+			AND (privilege = 'USAGE' OR NOT EXISTS (SELECT FROM pg_class WHERE relnamespace = n.oid AND relname = 'format'))
+		UNION ALL
+		SELECT 'SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA logplayer'
+		FROM pg_class c, unnest('{SELECT,INSERT,UPDATE,DELETE}'::text[]) privilege
+		WHERE relnamespace = to_regnamespace('logplayer') AND relname IN ('format', 'positions', 'tables')
+			AND (relname <> 'format' OR privilege = 'SELECT') AND NOT has_table_privilege(c.oid, privilege)`
+
+	lackedForWritten = `
+		SELECT CASE WHEN has_schema_privilege(n.oid, 'USAGE') THEN format('%s ON %I.%I', string_agg(privilege, ', '), nspname, relname)
+			ELSE format('USAGE ON SCHEMA %I', nspname) END
+		FROM ` + writtenTables + `, unnest('{SELECT,INSERT,UPDATE,DELETE,TRUNCATE}'::text[]) privilege
+		WHERE NOT has_table_privilege(c.oid, privilege) OR NOT has_schema_privilege(n.oid, 'USAGE') GROUP BY n.oid, nspname, relname ORDER BY 1`
+
+	// Which tables will come is not known. This is for a role that has nowhere to put any.
+	lackedForNew = `
+		WITH usable AS (SELECT oid FROM pg_namespace WHERE nspname !~ '^(pg_.*|information_schema|logplayer)$')
+		SELECT 'CREATE ON SCHEMA public' WHERE to_regnamespace('public') IS NOT NULL
+			AND NOT EXISTS (SELECT FROM usable WHERE has_schema_privilege(oid, 'CREATE'))
+			AND NOT EXISTS (SELECT FROM pg_class c JOIN usable ON usable.oid = relnamespace WHERE relkind IN ('r', 'p') AND has_table_privilege(c.oid, 'INSERT'))`
+)
+
+func checkPrivileges(ctx context.Context, conn *pgconn.PgConn) error {
+	lacks := func(sql string) error {
+		rows, err := query(ctx, conn, "SELECT quote_ident(current_user), * FROM ("+sql+") lacked LIMIT 1")
+		if err == nil && len(rows) > 0 {
+			return fmt.Errorf("the role %s lacks %s. As the owner, run: GRANT %[2]s TO %[1]s", rows[0][0], rows[0][1])
+		}
+		return err
+	}
+	if err := becomeReplica(ctx, conn); err != nil {
+		return err
+	}
+	if err := lacks(lackedForOwnSchema); err != nil {
+		return err
+	}
+	laidOut, err := isLaidOut(ctx, conn)
+	if laidOut {
+		err = lacks(lackedForWritten)
+	}
+	if err != nil {
+		return err
+	}
+	return lacks(lackedForNew)
+}

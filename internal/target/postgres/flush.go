@@ -1,0 +1,124 @@
+package postgres
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/logplayer/logplayer/internal/pg"
+)
+
+// flush turns a batch into statements.
+func (t *transaction) flush(b *batch) {
+	puts, passed, deletes, adds := b.empty()
+	for _, check := range b.lossless {
+		for _, rows := range [...][]pg.Row{puts, passed, deletes} {
+			t.queueAll(b.table, check, rows)
+		}
+	}
+	if b.ordered {
+		t.delete(b.table, deletes)
+	}
+	t.put(b.table, puts, len(passed) == 0)
+	t.queueAll(b.table, b.try, passed)
+	if !b.ordered {
+		t.delete(b.table, deletes)
+	}
+	t.queueAll(b.table, b.checkAdd, adds)
+	t.queueAll(b.table, b.add, adds)
+}
+
+func (t *transaction) delete(table *table, rows []pg.Row) {
+	if table.delete.forMany == "" {
+		t.queueEach(table, table.delete, rows)
+	} else {
+		t.queueAll(table, table.delete, rows)
+	}
+}
+
+// minCopy is how many rows make up for the round trips of a COPY.
+const minCopy = 256
+
+func (t *transaction) put(table *table, rows []pg.Row, mayBeNew bool) {
+	copyable := len(rows) >= minCopy && table.copy != ""
+	switch {
+	case copyable && len(table.key) == 0:
+		if t.send() == nil {
+			_ = t.note(table, t.copy(table, rows)) // the error is kept
+		}
+	case copyable && mayBeNew && t.copyIfNew(table, rows):
+	case table.put.forMany == "":
+		t.queueEach(table, table.put, rows)
+	default:
+		t.queueAll(table, table.put, rows)
+	}
+}
+
+// copyIfNew writes the rows if none of their keys is there yet, and tells whether it did. A put
+// does not say whether it is an insert, and COPY takes half the time of an upsert.
+func (t *transaction) copyIfNew(table *table, rows []pg.Row) bool {
+	if table.copyPause > 0 {
+		table.copyPause--
+		return false
+	}
+	if t.anyExists(table, rows) {
+		return false
+	}
+	if t.queue(nil, "SAVEPOINT copy", nil); t.send() != nil {
+		return false
+	}
+	err := t.copy(table, rows)
+	if pg.Code(err) == codeDuplicate {
+		// A COPY that fails leaves dead rows, and a line in the server's log.
+		table.copyBackoff = min(2*table.copyBackoff+1, 255)
+		table.copyPause = table.copyBackoff
+		_ = t.note(nil, run(t.ctx, t.conn, "ROLLBACK TO copy; RELEASE copy")) // the error is kept
+		return false
+	}
+	table.copyBackoff /= 2
+	if t.note(table, err) == nil {
+		t.queue(nil, "RELEASE copy", nil)
+	}
+	return true
+}
+
+// anyExists looks up a sample of the rows.
+func (t *transaction) anyExists(table *table, rows []pg.Row) bool {
+	if t.send() != nil {
+		return false
+	}
+	var sample []pg.Row
+	for run := range slices.Chunk(rows, len(rows)/32) {
+		sample = append(sample, run[0])
+	}
+	result := t.conn.ExecParams(t.ctx, table.find.forMany, t.arrays(table.find, sample), nil, binaryFormat, nil).Read()
+	return t.note(table, result.Err) == nil && len(result.Rows) > 0
+}
+
+// copy runs a COPY. Nothing may be queued.
+func (t *transaction) copy(table *table, rows []pg.Row) error {
+	b := t.scratch[:0]
+	for _, row := range rows {
+		for _, c := range table.written {
+			b = append(appendCopyField(b, row[c]), '\t')
+		}
+		b[len(b)-1] = '\n'
+	}
+	t.scratch = b
+	_, err := t.conn.CopyFrom(t.ctx, bytes.NewReader(b), table.copy)
+	return err
+}
+
+var copyEscapes = [256]byte{'\\': '\\', '\t': 't', '\n': 'n', '\r': 'r'}
+
+func appendCopyField(b, text []byte) []byte {
+	if text == nil {
+		return append(b, `\N`...)
+	}
+	start := 0
+	for i, c := range text {
+		if escape := copyEscapes[c]; escape != 0 {
+			b, start = append(append(b, text[start:i]...), '\\', escape), i+1
+		}
+	}
+	return append(b, text[start:]...)
+}

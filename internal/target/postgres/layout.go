@@ -1,0 +1,111 @@
+package postgres
+
+import (
+	"context"
+	_ "embed" // for the SQL files
+	"encoding/hex"
+	"fmt"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/logplayer/logplayer/internal/pg"
+	"github.com/logplayer/logplayer/span"
+)
+
+const (
+	ownSchema = "logplayer"
+	format    = "1"
+
+	// lockCreation makes players take turns at creating anything. The number is "logplayr" in ASCII.
+	lockCreation = "SELECT pg_advisory_xact_lock(x'6c6f67706c617972'::bigint)"
+)
+
+//go:embed layout.sql
+var layout string
+
+// kindOf returns a relation's relkind, or "" if there is none. Unlike to_regclass, it asks the
+// snapshot and not the session's cache.
+func kindOf(ctx context.Context, conn *pgconn.PgConn, name pg.Name) (string, error) {
+	return ask(ctx, conn, `SELECT relkind FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname = $1 AND relname = $2`,
+		name.Schema, name.Table)
+}
+
+// isLaidOut tells whether the database has the target's own tables. Another format is an error.
+func isLaidOut(ctx context.Context, conn *pgconn.PgConn) (bool, error) {
+	if kind, err := kindOf(ctx, conn, pg.Name{Schema: ownSchema, Table: "format"}); kind == "" {
+		return false, err
+	}
+	version, err := ask(ctx, conn, "SELECT version FROM logplayer.format")
+	if err == nil && version != format {
+		err = fmt.Errorf("the schema logplayer has format %q, and this release reads format %s. Run the release that wrote it", version, format)
+	}
+	return err == nil, err
+}
+
+// layOut makes the target's own tables if they are missing. After an error, close the connection.
+func layOut(ctx context.Context, conn *pgconn.PgConn) error {
+	if done, err := isLaidOut(ctx, conn); done || err != nil {
+		return err
+	}
+	if err := run(ctx, conn, "BEGIN; "+lockCreation); err != nil {
+		return err
+	}
+	done, err := isLaidOut(ctx, conn)
+	if err != nil {
+		return err
+	}
+	if done {
+		return run(ctx, conn, "COMMIT")
+	}
+	if err := createSchema(ctx, conn, ownSchema); err != nil {
+		return err
+	}
+	return run(ctx, conn, layout+"COMMIT")
+}
+
+// createSchema looks first, since even CREATE SCHEMA IF NOT EXISTS takes a privilege.
+func createSchema(ctx context.Context, conn *pgconn.PgConn, name string) error {
+	if found, err := ask(ctx, conn, "SELECT true FROM pg_namespace WHERE nspname = $1", name); found != "" || err != nil {
+		return err
+	}
+	return run(ctx, conn, "CREATE SCHEMA "+pg.Quote(name))
+}
+
+func readPosition(ctx context.Context, conn *pgconn.PgConn, log string) (span.Position, error) {
+	if done, err := isLaidOut(ctx, conn); !done {
+		return span.Position{}, err
+	}
+	digits, err := ask(ctx, conn, "SELECT encode(position, 'hex') FROM logplayer.positions WHERE log = $1", log)
+	if err != nil {
+		return span.Position{}, err
+	}
+	stored, err := hex.DecodeString(digits)
+	if err != nil {
+		return span.Position{}, err
+	}
+	return span.ParsePosition(stored)
+}
+
+// A rival waits for the row's lock, and then compares what the winner has left.
+const (
+	addPosition = `INSERT INTO logplayer.positions VALUES ($1, '') ON CONFLICT DO NOTHING`
+	setPosition = `WITH moved AS (UPDATE logplayer.positions SET position = $3 WHERE log = $1 AND position = $2 RETURNING 1)
+		SELECT logplayer.fail('` + codeMoved + `', 'another player has moved the position') WHERE NOT EXISTS (SELECT FROM moved)`
+)
+
+// advance compares and sets the position.
+func (t *transaction) advance(log string, s span.Span) {
+	if s.From().IsEmpty() {
+		t.queue(nil, addPosition, texts(log))
+	}
+	t.queue(nil, setPosition, [][]byte{[]byte(log), storedPosition(s.From()), storedPosition(s.To())})
+}
+
+func storedPosition(pos span.Position) []byte {
+	if pos.IsEmpty() {
+		return []byte{}
+	}
+	return appendBytea(nil, pos.Bytes())
+}
+
+func appendBytea(b, value []byte) []byte { return hex.AppendEncode(append(b, `\x`...), value) }

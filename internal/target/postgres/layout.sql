@@ -1,0 +1,35 @@
+CREATE TABLE logplayer.format (version integer NOT NULL);
+INSERT INTO logplayer.format VALUES (1);
+
+-- The position of each log that feeds this database. No row, or no bytes, is the empty position.
+CREATE TABLE logplayer.positions (log text PRIMARY KEY, position bytea NOT NULL);
+
+-- Every table that has been written, what the log calls it, and whether its mutations have a schema.
+CREATE TABLE logplayer.tables (
+    schema_name text,
+    table_name  text,
+    name_in_log text NOT NULL,
+    has_schema  boolean NOT NULL,
+    PRIMARY KEY (schema_name, table_name)
+);
+
+-- Ends the transaction from within a statement, so that a COMMIT may be sent without waiting.
+CREATE FUNCTION logplayer.fail(code text, message text) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE USING ERRCODE = code, MESSAGE = message;
+END $$;
+
+-- Changes when the columns, indexes, triggers or rules of a table or its partitions do.
+CREATE FUNCTION logplayer.shape(relation regclass) RETURNS text LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (
+        SELECT encode(sha256(textsend(string_agg(part, ' ' ORDER BY part COLLATE "C"))), 'hex')
+        FROM (SELECT relation UNION SELECT relid FROM pg_partition_tree(relation)) tree (id), LATERAL (
+            SELECT id::oid::text
+            UNION ALL SELECT (attname, atttypid, atttypmod, attcollation, attgenerated, attidentity)::text
+                FROM pg_attribute WHERE attrelid = id AND id = relation AND attnum > 0
+            UNION ALL SELECT (indexrelid, indisvalid)::text FROM pg_index WHERE indrelid = id
+            UNION ALL SELECT (oid, tgenabled)::text FROM pg_trigger WHERE tgrelid = id
+            UNION ALL SELECT (oid, ev_enabled)::text FROM pg_rewrite WHERE ev_class = id
+        ) parts (part));
+END $$;

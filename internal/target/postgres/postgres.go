@@ -1,0 +1,121 @@
+// Package postgres is the target that applies mutations to the tables of a PostgreSQL database.
+// docs/postgres-target.md says what it promises.
+//
+// A span is one transaction. Its mutations are decoded into rows, which wait in a batch for each
+// table for as long as that cannot change the outcome. A batch becomes statements, and those wait
+// in a pipeline, so that a small span costs one round trip.
+package postgres
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/logplayer/logplayer/internal/pg"
+	"github.com/logplayer/logplayer/span"
+)
+
+// A Store is a shard.Store and a shard.Emptier.
+type Store struct {
+	url pg.URL
+	// Each holds one value, nil while it is not connected. To receive it is to have the turn.
+	reader chan *pgconn.PgConn
+	writer chan *writer
+	// lost says that the reader has failed, so that the writer's connection is likely dead too.
+	lost   atomic.Bool
+	closed atomic.Bool
+}
+
+var errClosed = errors.New("the PostgreSQL target is closed")
+
+// Open returns a store that connects on first use, and again after a failure.
+func Open(url pg.URL) *Store {
+	s := &Store{url: url, reader: make(chan *pgconn.PgConn, 1), writer: make(chan *writer, 1)}
+	s.reader <- nil
+	s.writer <- nil
+	return s
+}
+
+// Close waits for calls that are under way. Views stay open.
+func (s *Store) Close() error {
+	s.closed.Store(true)
+	hangUp(<-s.reader)
+	s.reader <- nil
+	(<-s.writer).close()
+	s.writer <- nil
+	return nil
+}
+
+// Position implements shard.Store.
+func (s *Store) Position(ctx context.Context, log string) (pos span.Position, err error) {
+	conn, err := take(ctx, s.reader)
+	if err != nil {
+		return pos, err
+	}
+	defer func() { s.reader <- conn }()
+	if s.closed.Load() {
+		return pos, errClosed
+	}
+	if conn == nil {
+		conn, err = connect(ctx, s.url)
+	} else {
+		err = checkWritable(ctx, conn)
+	}
+	if err == nil {
+		pos, err = readPosition(ctx, conn, log)
+	}
+	if err != nil {
+		hangUp(conn)
+		conn = nil
+		s.lost.Store(true)
+	}
+	return pos, pg.Plain(err)
+}
+
+// Apply implements shard.Store.
+func (s *Store) Apply(ctx context.Context, log string, sp span.Span) error {
+	return s.write(ctx, func(t *transaction) error {
+		t.advance(log, sp)
+		return t.apply(log, sp)
+	})
+}
+
+// Empty implements shard.Emptier.
+func (s *Store) Empty(ctx context.Context, log string, move span.Span) error {
+	return s.write(ctx, func(t *transaction) error { return t.empty(log, move) })
+}
+
+// write runs a transaction in its turn.
+func (s *Store) write(ctx context.Context, effects func(*transaction) error) error {
+	w, err := take(ctx, s.writer)
+	if err != nil {
+		return err
+	}
+	defer func() { s.writer <- w }()
+	if s.closed.Load() {
+		return errClosed
+	}
+	if s.lost.Swap(false) || w == nil {
+		w.close()
+		if w, err = newWriter(ctx, s.url); err != nil {
+			return pg.Plain(err)
+		}
+	}
+	err = w.commit(ctx, effects)
+	if !w.usable(err) {
+		w.close()
+		w = nil
+	}
+	return err
+}
+
+func take[T any](ctx context.Context, turn chan T) (value T, err error) {
+	select {
+	case value = <-turn:
+		return value, nil
+	case <-ctx.Done():
+		return value, context.Cause(ctx)
+	}
+}

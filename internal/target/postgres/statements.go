@@ -1,0 +1,210 @@
+package postgres
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/logplayer/logplayer/internal/pg"
+)
+
+// A statement takes the text forms of some columns: of one row, or as arrays for many. In its SQL,
+// the table is t, the rows are u, and column 3 of the schema is u.c3.
+type statement struct {
+	columns         []int
+	forOne, forMany string // forMany is empty if the rows must go one by one
+}
+
+type statements struct {
+	put, delete statement
+	try         statement   // has the errors of a put, and changes no row that exists
+	find        statement   // has a result if one of the keys exists
+	lossless    []statement // each fails if its column would not keep a value
+	checkAdd    statement
+	add         statement
+	copy        string // empty if COPY would not do what a put does
+	truncate    string
+	unaltered   string
+}
+
+func forRows(columns []int, sql func(rows string) string) statement {
+	rows := func(parameter string) string {
+		list := make([]string, len(columns))
+		for i, c := range columns {
+			list[i] = fmt.Sprintf(parameter+" c%d", i+1, c)
+		}
+		return "(SELECT " + strings.Join(list, ", ") + ") u"
+	}
+	return statement{columns, sql(rows("$%d::text")), sql(rows("unnest($%d::text[])"))}
+}
+
+func (t *table) compose(d description, leader int, oneByOne bool) {
+	t.unaltered, t.truncate = unalteredSQL(d.OID), truncateSQL(t.only(), d.Referenced)
+	for _, c := range t.filter(t.written, (*column).mayLose) {
+		t.lossless = append(t.lossless, t.losslessStatement(c))
+	}
+	if !t.triggered && len(t.written) > 0 && (len(t.key) == 0 || t.unique) {
+		t.copy = fmt.Sprintf("COPY %s (%s) FROM STDIN", t.name.SQL(), join(t.written, ", ", t.quoted))
+	}
+	if len(t.key) == 0 {
+		t.put, t.delete = forRows(t.written, t.insert), t.keylessDelete()
+	} else {
+		t.composeKeyed(leader, oneByOne)
+	}
+	if oneByOne {
+		t.put.forMany = ""
+	}
+	if t.id.schema == 0 {
+		t.checkAdd, t.add = t.addStatements()
+	}
+}
+
+// truncateSQL empties a table. TRUNCATE refuses one that a foreign key points to, even for a replica.
+func truncateSQL(table string, referenced bool) string {
+	if referenced {
+		return "DELETE FROM " + table
+	}
+	return "TRUNCATE " + table
+}
+
+func (t *table) composeKeyed(leader int, oneByOne bool) {
+	matches := join(t.key, " AND ", t.equal)
+	t.find = forRows(t.key, func(rows string) string {
+		return fmt.Sprintf("SELECT FROM %s, LATERAL (SELECT FROM %s t WHERE %s LIMIT 1) found LIMIT 1", rows, t.only(), matches)
+	})
+	t.delete = forRows(t.key, func(rows string) string {
+		return fmt.Sprintf("DELETE FROM %s t USING %s WHERE %s", t.only(), rows, join(t.key, " AND ", func(c int) string {
+			// With a plain =, the planner may read the whole index and look through the rows for each entry.
+			if c == leader && t.columns[c].Category != "A" {
+				return fmt.Sprintf("%s ANY (ARRAY[%s])", t.compared(c), t.value(c))
+			}
+			return t.equal(c)
+		}))
+	})
+	conflict := " ON CONFLICT (" + join(t.key, ", ", t.quoted) + ") DO "
+	t.try = forRows(t.written, func(rows string) string { return t.insert(rows) + conflict + "NOTHING" })
+
+	set := t.filter(t.written, func(c *column) bool { return !c.Identity })
+	if t.exact && !t.triggered {
+		set = slices.DeleteFunc(set, t.inKey)
+	}
+	switch {
+	case oneByOne:
+		t.put = t.updateOrInsert(set, matches)
+	case len(set) == 0:
+		t.put = t.try
+	default:
+		t.put = forRows(t.written, func(rows string) string {
+			return t.insert(rows) + conflict + "UPDATE SET " + join(set, ", ", func(c int) string { return t.quoted(c) + " = excluded." + t.quoted(c) })
+		})
+	}
+}
+
+// updateOrInsert puts one row. Its parts all see the table as it was before any of them.
+func (t *table) updateOrInsert(set []int, matches string) statement {
+	columns := slices.Concat(t.written, t.filter(t.key, func(c *column) bool { return c.Generated }))
+	return forRows(columns, func(rows string) string {
+		var steps []string
+		kept, after := matches, ""
+		if identities := t.identities(); len(identities) > 0 { // only a new row can have another identity
+			unchanged := join(identities, " AND ", t.equal)
+			steps = append(steps, fmt.Sprintf("gone AS (DELETE FROM %s t USING %s WHERE %s AND (%s) IS NOT TRUE RETURNING 1)", t.only(), rows, matches, unchanged))
+			kept, after = matches+" AND "+unchanged, " AND (SELECT count(*) FROM gone) >= 0"
+		}
+		if len(set) > 0 {
+			assignments := join(set, ", ", func(c int) string { return t.quoted(c) + " = " + t.value(c) })
+			steps = append(steps, fmt.Sprintf("changed AS (UPDATE %s t SET %s FROM %s WHERE %s)", t.only(), assignments, rows, kept))
+		}
+		insert := fmt.Sprintf("%s WHERE NOT EXISTS (SELECT FROM %s t WHERE %s)%s", t.insert(rows), t.only(), kept, after)
+		if len(steps) == 0 {
+			return insert
+		}
+		return "WITH " + strings.Join(steps, ", ") + " " + insert
+	})
+}
+
+func (t *table) insert(rows string) string {
+	if len(t.written) == 0 {
+		return "INSERT INTO " + t.name.SQL() + " DEFAULT VALUES"
+	}
+	return fmt.Sprintf("INSERT INTO %s AS t (%s) OVERRIDING SYSTEM VALUE SELECT %s FROM %s",
+		t.name.SQL(), join(t.written, ", ", t.quoted), join(t.written, ", ", t.value), rows)
+}
+
+// keylessDelete removes one row for each that it is given. It compares the text forms of whole
+// rows, which works for NULL and for every type. A ctid is unique only within a partition.
+func (t *table) keylessDelete() statement {
+	stored := "ROW(" + join(t.written, ", ", func(c int) string { return "t." + t.quoted(c) }) + ")::text"
+	given := "ROW(" + join(t.written, ", ", t.kept) + ")::text"
+	deleteFound := "DELETE FROM " + t.only() + " t USING found WHERE t.ctid = found.place AND t.tableoid = found.part"
+
+	s := forRows(t.written, func(rows string) string { // in one scan
+		return fmt.Sprintf(`WITH wanted AS MATERIALIZED (
+				SELECT jsonb_object_agg(image, n) counts FROM (SELECT %s image, count(*) n FROM %s GROUP BY 1) images
+			), found AS MATERIALIZED (
+				SELECT part, place FROM (
+					SELECT *, row_number() OVER (PARTITION BY image) n FROM (SELECT t.tableoid part, t.ctid place, %s COLLATE "C" image FROM %s t OFFSET 0) scan
+					WHERE (SELECT counts FROM wanted) ? image
+				) numbered WHERE n <= ((SELECT counts FROM wanted) -> image)::bigint
+			) %s`, given, rows, stored, t.only(), deleteFound)
+	})
+	if t.any(t.written, func(c *column) bool { return c.leads }) || len(t.written) == 0 {
+		s.forMany = ""
+	}
+	s.forOne = forRows(t.written, func(rows string) string {
+		var narrow strings.Builder // lets an index serve, and is quicker than a row's text
+		for _, c := range t.filter(t.written, func(c *column) bool { return c.leads || c.equalByText() }) {
+			fmt.Fprintf(&narrow, "(%s %s OR t.%s IS NULL AND u.c%d IS NULL) AND ", t.compared(c), t.kept(c), t.quoted(c), c)
+		}
+		return fmt.Sprintf("WITH found AS MATERIALIZED (SELECT t.tableoid part, t.ctid place FROM %s t, %s WHERE %s%s = %s LIMIT 1) %s",
+			t.only(), rows, &narrow, stored, given, deleteFound)
+	}).forOne
+	return s
+}
+
+// losslessStatement reads each value back from the column's type into the source's, and compares.
+func (t *table) losslessStatement(i int) statement {
+	c := &t.columns[i]
+	back := c.source.base + "::text"
+	if isNumber(c.Base) && isNumber(c.source.base) {
+		if back = "numeric"; c.Category == "A" {
+			back = "numeric[]"
+		}
+	}
+	return forRows([]int{i}, func(rows string) string {
+		return fmt.Sprintf(`SELECT logplayer.fail('%s', format('column %%I is %%s, which would change %%L to %%L. Give it the type %%s', %s, %s, left(u.c%d, 80), left(%s::text, 80), %s))
+			FROM %s WHERE %[5]s::text::%[8]s <> u.c%[4]d::%[8]s`, codeBadData, literal(c.Name), literal(c.Full), i, t.kept(i), literal(c.source.full), rows, back)
+	})
+}
+
+func (t *table) quoted(c int) string { return pg.Quote(t.columns[c].Name) }
+
+// value casts to the type with no length. Assignment then refuses what a cast would cut short.
+func (t *table) value(c int) string { return fmt.Sprintf("u.c%d::%s", c, t.columns[c].Base) }
+
+// kept is the value as the column would keep it.
+func (t *table) kept(c int) string { return fmt.Sprintf("u.c%d::%s", c, t.columns[c].Full) }
+
+func (t *table) equal(c int) string { return t.compared(c) + " " + t.value(c) }
+
+// compared is a column and its equality operator.
+func (t *table) compared(i int) string {
+	c := &t.columns[i]
+	stored := "t." + t.quoted(i)
+	if c.Declared != c.Full { // a domain over an enum has no operators
+		stored += "::" + c.Base
+	}
+	return stored + " " + cmp.Or(c.Equals, "=")
+}
+
+// literal needs standard_conforming_strings, which pg.URL sets.
+func literal(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }
+
+func join[T any](items []T, separator string, spell func(T) string) string {
+	spelled := make([]string, len(items))
+	for i, item := range items {
+		spelled[i] = spell(item)
+	}
+	return strings.Join(spelled, separator)
+}

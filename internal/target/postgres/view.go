@@ -1,0 +1,116 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/logplayer/logplayer/internal/pg"
+	"github.com/logplayer/logplayer/span"
+)
+
+// A View is the target at one position. Until it is closed, a truncate of its tables waits, and so
+// does a new column.
+type View struct {
+	conn *pgconn.PgConn
+	pos  span.Position
+	// from has each table as SQL, by its name in the log. A missing one has "".
+	from map[string]string
+}
+
+// View opens a snapshot of the schemas' tables, on a connection of its own.
+func (s *Store) View(ctx context.Context, log string, schemas []span.Schema) (*View, error) {
+	conn, err := connect(ctx, s.url)
+	if err != nil {
+		return nil, pg.Plain(err)
+	}
+	v := &View{conn: conn}
+	if err = v.begin(ctx, schemas); err == nil {
+		v.pos, err = readPosition(ctx, conn, log)
+	}
+	if err != nil {
+		v.Close()
+		return nil, pg.Plain(err)
+	}
+	return v, nil
+}
+
+// begin locks before it takes the snapshot, since a TRUNCATE empties a table for older snapshots too.
+// It starts over until the tables that it has locked are those that the snapshot has.
+func (v *View) begin(ctx context.Context, schemas []span.Schema) error {
+	// The reader sets the pace, and may take long over a row.
+	if err := run(ctx, v.conn, "SET "+patienceParameter+" = 0"); err != nil {
+		return err
+	}
+	for {
+		locked, err := v.find(ctx, schemas)
+		if err != nil {
+			return err
+		}
+		sql := "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+		if tables := slices.DeleteFunc(slices.Sorted(maps.Values(locked)), func(from string) bool { return from == "" }); len(tables) > 0 {
+			sql += "; LOCK TABLE " + strings.Join(tables, ", ") + " IN ACCESS SHARE MODE"
+		}
+		if err = run(ctx, v.conn, sql); err == nil {
+			if v.from, err = v.find(ctx, schemas); err != nil || maps.Equal(v.from, locked) {
+				return err
+			}
+		} else if code := pg.Code(err); code != codeDeadlock && code != codeNoTable {
+			return err
+		}
+		if err := run(ctx, v.conn, "ROLLBACK"); err != nil {
+			return err
+		}
+	}
+}
+
+func (v *View) find(ctx context.Context, schemas []span.Schema) (map[string]string, error) {
+	from := map[string]string{}
+	for _, schema := range schemas {
+		name, err := tableName(schema.Table())
+		if err != nil {
+			return nil, err
+		}
+		kind, err := kindOf(ctx, v.conn, name)
+		if err != nil {
+			return nil, err
+		}
+		if from[schema.Table()] = ""; kind == "r" || kind == "p" {
+			from[schema.Table()] = only(name, kind == "p")
+		}
+	}
+	return from, nil
+}
+
+// Position returns the log's position in the snapshot.
+func (v *View) Position() span.Position { return v.pos }
+
+// Rows calls f for each row of a table, in the columns of its schema. A missing table has no rows.
+// After an error other than for a missing column, the view is of no more use.
+func (v *View) Rows(ctx context.Context, schema span.Schema, f func(pg.Row) error) error {
+	from, ok := v.from[schema.Table()]
+	if !ok {
+		return errors.New("the view was not opened for table " + schema.Table())
+	}
+	if from == "" {
+		return nil
+	}
+	has, err := query(ctx, v.conn, "SELECT attname FROM pg_attribute WHERE attrelid = $1::regclass AND attnum > 0", strings.TrimPrefix(from, "ONLY "))
+	if err != nil {
+		return pg.Plain(err)
+	}
+	for _, c := range schema.Columns() {
+		if !slices.ContainsFunc(has, func(row [][]byte) bool { return string(row[0]) == c.Name }) {
+			return fmt.Errorf("table %q has no column %q in the target", schema.Table(), c.Name)
+		}
+	}
+	return pg.Plain(pg.Select(ctx, v.conn, schema, from, f))
+}
+
+// Close ends the snapshot.
+func (v *View) Close() { hangUp(v.conn) }
