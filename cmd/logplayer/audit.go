@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"os"
 	"time"
 
@@ -31,7 +32,12 @@ func auditCommand() *cobra.Command {
 			request.Name = args[0]
 		}
 		return daemon.withConn(func(conn *grpc.ClientConn) error {
-			return rpc.Unreachable("daemon", daemon.hostPort, eachRecord(cmd.Context(), conn, &request, printRecord))
+			found := false
+			err := eachRecord(cmd.Context(), conn, &request, func(r *pb.AuditRecord) error { found = true; return printRecord(r) })
+			if err == nil && !found {
+				fmt.Fprintln(os.Stderr, "there are no such audit records")
+			}
+			return rpc.Unreachable("daemon", daemon.hostPort, err)
 		})
 	}
 	return cmd
@@ -56,12 +62,13 @@ type auditLine struct {
 	From      *uint64   `json:"from,omitempty"`
 	To        *uint64   `json:"to,omitempty"`
 	Rejection string    `json:"rejection,omitempty"`
+	Tables    []string  `json:"tables,omitempty"`
 }
 
 func printRecord(r *pb.AuditRecord) error {
 	line := auditLine{
 		Number: r.GetNumber(), Time: time.Unix(0, r.GetTimeUnixNano()).UTC(), Action: words.Action(r.GetAction()), Name: r.GetName(),
-		Caller: r.GetCaller(), Reason: r.GetReason(), Outcome: words.Outcome(r.GetOutcome()), Rejection: r.GetRejection(),
+		Caller: r.GetCaller(), Reason: r.GetReason(), Outcome: words.Outcome(r.GetOutcome()), Rejection: r.GetRejection(), Tables: r.GetTables(),
 	}
 	if r.GetTo() != nil {
 		line.From, line.To = new(r.GetFrom().GetIndex()), new(r.GetTo().GetIndex())

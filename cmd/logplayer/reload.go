@@ -16,7 +16,7 @@ func reloadCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "reload",
 		Short: "Have the daemon read its config file again",
-		Long: "Have the daemon read its config file again, as SIGHUP does. It adds, changes and removes targets and tokens,\n" +
+		Long: "Have the daemon read its config file again, as SIGHUP does. It adds, changes and removes targets, sources and tokens,\n" +
 			"and disturbs no other. A config that it cannot use is refused, and the old one stays.",
 		Args: cobra.NoArgs,
 	}
@@ -36,6 +36,12 @@ func reloadCommand() *cobra.Command {
 			}
 			for _, name := range changes.GetRemoved() {
 				say(fmt.Sprintf("removed target %s. Any hold that it has stays until: logplayer target forget %s", name, words.Arg(name)))
+			}
+			for _, name := range changes.GetStartedSources() {
+				say("started source " + name)
+			}
+			for _, name := range changes.GetStoppedSources() {
+				say(fmt.Sprintf("stopped source %s. Unless it was dropped, PostgreSQL keeps WAL for it until: logplayer source drop %[1]s --config OLD_FILE", name))
 			}
 			say("reloaded")
 			return nil

@@ -24,8 +24,8 @@ func targetCommand() *cobra.Command {
 		skip,
 		actCommand(pb.Action_ACTION_SEEK, "seek NAME INDEX|latest", "Move a target, so that it goes on after an index",
 			"Its data stays as it is. It takes on its present tables and partition, whatever it was fed with."),
-		actCommand(pb.Action_ACTION_RESEED, "reseed NAME", "Empty a target and rebuild it from the log",
-			"The log must still have its first entry."),
+		actCommand(pb.Action_ACTION_RESEED, "reseed NAME", "Empty a target and rebuild it",
+			"One that takes a source's tables gets a snapshot of those. Any other needs a log that still has its first entry."),
 		actCommand(pb.Action_ACTION_FORGET, "forget NAME", "Let go of a hold, so that the log can be trimmed past it",
 			"The hold may be that of a target, of a former target or of a reader."),
 		auditCommand())
@@ -43,6 +43,11 @@ func actCommand(action pb.Action, use, short, more string) *cobra.Command {
 	if action == pb.Action_ACTION_SKIP || action == pb.Action_ACTION_SEEK {
 		cmd.Args = cobra.ExactArgs(2)
 	}
+	if action == pb.Action_ACTION_RECOPY {
+		cmd.Args = cobra.MinimumNArgs(1)
+	} else if action == pb.Action_ACTION_RESEED {
+		cmd.Flags().BoolVar(&request.FromLog, "from-log", false, "replay the log, even if the target has a source")
+	}
 	daemon := daemonFlag(cmd)
 	cmd.Flags().StringVar(&request.Reason, "reason", "", "a `TEXT` for the audit record")
 	if action != pb.Action_ACTION_PAUSE && action != pb.Action_ACTION_RESUME {
@@ -50,7 +55,9 @@ func actCommand(action pb.Action, use, short, more string) *cobra.Command {
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		request.Name = args[0]
-		if len(args) > 1 && (args[1] != "latest" || action != pb.Action_ACTION_SEEK) {
+		if action == pb.Action_ACTION_RECOPY {
+			request.Tables = args[1:]
+		} else if len(args) > 1 && (args[1] != "latest" || action != pb.Action_ACTION_SEEK) {
 			index, err := strconv.ParseUint(args[1], 10, 64)
 			if err != nil {
 				return usagef("%q is not an index", args[1])
@@ -59,16 +66,20 @@ func actCommand(action pb.Action, use, short, more string) *cobra.Command {
 		}
 		return daemon.withConn(func(conn *grpc.ClientConn) error {
 			response, err := pb.NewAdminClient(conn).Act(cmd.Context(), &request)
-			switch {
-			case err != nil:
+			if err != nil {
 				return rpc.Unreachable("daemon", daemon.hostPort, err)
-			case !response.GetDone():
-				fmt.Fprintln(os.Stderr, "If you go ahead,", printable(response.GetDescription()))
-				return errors.New("nothing was changed. To go ahead, add --yes")
 			}
-			fmt.Fprintln(os.Stderr, printable(response.GetDescription()))
-			return nil
+			return printOutcome(response)
 		})
 	}
 	return cmd
+}
+
+func printOutcome(response *pb.ActResponse) error {
+	if !response.GetDone() {
+		fmt.Fprintln(os.Stderr, "If you go ahead,", printable(response.GetDescription()))
+		return errors.New("nothing was changed. To go ahead, add --yes")
+	}
+	fmt.Fprintln(os.Stderr, printable(response.GetDescription()))
+	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc"
 
+	"github.com/logplayer/logplayer/internal/pg"
 	"github.com/logplayer/logplayer/internal/rpc"
 	"github.com/logplayer/logplayer/internal/txlog"
 	"github.com/logplayer/logplayer/internal/verify"
@@ -26,7 +27,9 @@ func verifyCommand() *cobra.Command {
 		Long: `Compare targets' data with the log, and print each key that differs.
 
 It takes a snapshot of the target and replays the log up to there, so it may run under load. It
-keeps the keys in temporary files, in TMPDIR.`,
+keeps the keys in temporary files, in TMPDIR.
+
+The daemon compares a PostgreSQL target with its source instead, row by row.`,
 		Args: cobra.NoArgs,
 	}
 	daemon := daemonFlag(cmd)
@@ -43,7 +46,11 @@ keeps the keys in temporary files, in TMPDIR.`,
 			}
 			var failed []string
 			for _, t := range targets {
-				if !verifyTarget(cmd.Context(), conn, t) {
+				check := verifyTarget
+				if pg.IsURL(t.GetUrl()) {
+					check = compareTarget
+				}
+				if !check(cmd.Context(), conn, t) {
 					failed = append(failed, t.GetName())
 				}
 			}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -14,16 +15,17 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/logplayer/logplayer/client"
+	"github.com/logplayer/logplayer/internal/player"
 	"github.com/logplayer/logplayer/internal/retry"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
 
 type waiter struct {
-	daemon  *address
-	index   uint64
-	toEnd   bool // the index is still to be taken from the log
-	targets []string
-	timeout time.Duration
+	daemon           *address
+	index            uint64
+	toEnd            bool // the index is still to be taken from the log
+	targets, sources []string
+	timeout          time.Duration
 }
 
 func waitCommand() *cobra.Command {
@@ -38,6 +40,8 @@ func waitCommand() *cobra.Command {
 	w.daemon = daemonFlag(cmd)
 	cmd.Flags().Uint64Var(&w.index, "index", 0, "the `INDEX` to wait for (default: the log's present end)")
 	cmd.Flags().StringArrayVar(&w.targets, "target", nil, "the `NAME` of a target to wait for; may be repeated (default: all)")
+	cmd.Flags().StringArrayVar(&w.sources, "source", nil, "first wait until the source of this `NAME` has all that is committed by now; may be repeated")
+	cmd.MarkFlagsMutuallyExclusive("index", "source")
 	timeoutFlag(cmd, &w.timeout, 0)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		w.toEnd = !cmd.Flag("index").Changed
@@ -58,8 +62,17 @@ func withTimeout(ctx context.Context, timeout time.Duration) (context.Context, c
 }
 
 func (w *waiter) wait(ctx context.Context, conn *grpc.ClientConn) error {
+	if err := w.waitForSources(ctx, conn); err != nil {
+		return err
+	}
+	w.sources = nil
 	for w.toEnd {
 		status, err := getStatus(ctx, conn, w.daemon)
+		for _, t := range w.awaited(status) {
+			if t.GetState() == player.Paused && t.GetPending() > 0 {
+				fmt.Fprintf(os.Stderr, "waiting for target %s, which is paused\n", printable(t.GetName()))
+			}
+		}
 		if log := status.GetLog(); log.GetName() != "" {
 			w.index, w.toEnd = log.GetLast(), false
 		} else if err := cmp.Or(context.Cause(ctx), err, retry.Sleep(ctx, 50*time.Millisecond, nil)); err != nil {
@@ -84,6 +97,9 @@ func (w *waiter) run(ctx context.Context, conn *grpc.ClientConn) error {
 	status, err := getStatus(ctx, conn, w.daemon)
 	if err == nil && status.GetLog().GetName() == "" {
 		err = errors.New(status.GetLog().GetError())
+	}
+	if err == nil && len(w.sources) > 0 {
+		err = errors.New(describeSources(status, w.sources))
 	}
 	if err != nil {
 		return fmt.Errorf("timed out after %v: %w", w.timeout, err)

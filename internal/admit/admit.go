@@ -76,6 +76,7 @@ func (g *Gate) ServerOptions() []grpc.ServerOption {
 		grpc.StaticStreamWindowSize(int32(min(max(windowBytes/g.Streams.limit, minWindow), maxWindow))),
 		grpc.MaxConcurrentStreams(uint32(min(g.Streams.limit, 1<<30) + reserve)),
 		grpc.ChainUnaryInterceptor(func(ctx context.Context, request any, info *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
+			defer connOf(ctx).busy()()
 			if limited(info.FullMethod) {
 				if err := connOf(ctx).admit(); err != nil {
 					return nil, err
@@ -84,6 +85,7 @@ func (g *Gate) ServerOptions() []grpc.ServerOption {
 			return next(ctx, request)
 		}),
 		grpc.ChainStreamInterceptor(func(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, next grpc.StreamHandler) error {
+			defer connOf(stream.Context()).busy()()
 			if !limited(info.FullMethod) {
 				return next(service, stream)
 			}

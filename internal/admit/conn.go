@@ -26,7 +26,9 @@ func (l listener) Accept() (net.Conn, error) {
 		}
 		for _, m := range []*Meter{&l.gate.Connections, &l.gate.spare} {
 			if m.take() {
-				return &conn{TCPConn: accepted.(*net.TCPConn), gate: l.gate, counted: m}, nil
+				c := &conn{TCPConn: accepted.(*net.TCPConn), gate: l.gate, counted: m}
+				c.busy()()
+				return c, nil
 			}
 		}
 		l.gate.Connections.reached.Add(1)
@@ -40,6 +42,8 @@ type conn struct {
 
 	mu      sync.Mutex
 	counted *Meter // nil once closed
+	calls   int
+	idle    *time.Timer
 }
 
 // An address leads from a call's peer to its connection.
@@ -72,14 +76,37 @@ const farewell = 250 * time.Millisecond
 func (c *conn) admit() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	switch g := c.gate; {
-	case c.counted != &g.spare:
-	case g.Connections.take():
+	if c.fits() {
+		return nil
+	}
+	time.AfterFunc(farewell, func() { _ = c.Close() })
+	return c.gate.Connections.refuse("connections")
+}
+
+// fits needs mu.
+func (c *conn) fits() bool {
+	if g := c.gate; c.counted == &g.spare && g.Connections.take() {
 		g.spare.give()
 		c.counted = &g.Connections
-	default:
-		time.AfterFunc(farewell, func() { _ = c.Close() })
-		return g.Connections.refuse("connections")
 	}
-	return nil
+	return c.counted != &c.gate.spare
+}
+
+// idleFor is how long a connection may keep a place in the reserve with no call.
+const idleFor = 2 * time.Second
+
+// busy marks a call, until the function that it returns is called.
+func (c *conn) busy() (done func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.calls++; c.idle != nil {
+		c.idle.Stop()
+	}
+	return func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if c.calls--; c.calls == 0 && !c.fits() {
+			c.idle = time.AfterFunc(idleFor, func() { _ = c.Close() })
+		}
+	}
 }

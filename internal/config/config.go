@@ -16,6 +16,7 @@ import (
 	"github.com/logplayer/logplayer/internal/limit"
 	"github.com/logplayer/logplayer/internal/rpc"
 	"github.com/logplayer/logplayer/internal/secure"
+	"github.com/logplayer/logplayer/internal/source"
 	"github.com/logplayer/logplayer/internal/target"
 	"github.com/logplayer/logplayer/span"
 )
@@ -41,6 +42,7 @@ type Config struct {
 	Limits   Limits
 	Data     string
 	Log      Log
+	Sources  []source.Config
 	Targets  []Target
 }
 
@@ -104,10 +106,14 @@ func Parse(r io.Reader, dir string) (Config, error) {
 		"limits":   c.Limits.parse,
 		"data":     word(&c.Data),
 		"log":      func(n *yaml.Node) error { return c.Log.parse(n, f) },
+		"sources":  list(c.parseSource),
 		"targets":  list(func(n *yaml.Node) error { return c.parseTarget(n, f) }),
 	})
+	if err != nil {
+		return Config{}, err
+	}
 	c.Data = f.resolve(c.Data)
-	return c, err
+	return c, c.checkSources()
 }
 
 func word(value *string) parser { return text(func(s string) error { *value = s; return nil }) }
@@ -194,20 +200,23 @@ func (c *Config) AddTarget(t Target) error {
 	if err := limit.CheckName("target", t.Name); err != nil {
 		return err
 	}
+	if strings.HasPrefix(t.Name, "-") {
+		return fmt.Errorf("commands would take the target name %q for a flag", t.Name)
+	}
 	if t.URL == (target.URL{}) {
 		return fmt.Errorf("target %q has no url", t.Name)
 	}
 	if t.URL.Addr() == "" && t.Credentials != (secure.Credentials{}) {
-		return fmt.Errorf("target %q is inside the daemon, so it takes no tls or token", t.Name)
+		return fmt.Errorf("target %q is no grpc:// shard, so it takes no tls or token. PostgreSQL's go in its url", t.Name)
 	}
 	for _, other := range c.Targets {
 		if other.Name == t.Name {
 			return fmt.Errorf("two targets are named %q", t.Name)
 		}
-		if other.URL == t.URL {
+		if other.URL.SameStore(t.URL) {
 			return fmt.Errorf("targets %q and %q are both %v, and a store has one position for a log", other.Name, t.Name, t.URL)
 		}
 	}
 	c.Targets = append(c.Targets, t)
-	return nil
+	return c.checkSources()
 }

@@ -67,7 +67,7 @@ func TestErrorsNameTheirLine(t *testing.T) {
 		"data: a\ndata: b":                             `line 2: the key "data" is given twice`,
 		"listen: 7600":                                 `line 1: listen: "7600" is not an address`,
 		"data: ~/lp":                                   "line 1: data: \"~/lp\" would be taken as it is spelled",
-		"data: ${HOME}/lp":                             "would be taken as it is spelled",
+		"data: ${UNSET_HOME}/lp":                       "line 1: data: the variable UNSET_HOME is not set",
 		"data:":                                        "line 1: data: expected a single value",
 		"log:\n  retain: 7d":                           `line 2: retain: "7d" is not a time`,
 		"log:\n  max_bytes: 1,5GiB":                    "line 2: max_bytes:",
@@ -102,10 +102,16 @@ func TestErrorsNameTheirLine(t *testing.T) {
 }
 
 func TestNoErrorRepeatsASecret(t *testing.T) {
+	t.Setenv("SECRET", "hunter2")
 	const target = "targets:\n  - name: a\n    "
 	for _, text := range []string{
 		target + "url: grpc://a:1\n    token: hunter2",
-		target + "url: postgres://app:hunter2@db/shop",
+		target + "url: postgres://app:hunter2@db:port/shop",
+		target + "url: postgres://app:hun/ter2hunter2@db/shop",
+		target + "url: postgres://app:12?hunter2@db/shop",
+		target + "url: postgres://app:hunter2%zz@db/shop",
+		target + "url: postgres://app@db/shop?password=hunter2&sslmode=no",
+		target + "url: ${SECRET}",
 		target + "url: grpc://app:hunter2@db:1",
 		target + "url: https://db/shop?password=hunter2",
 		target + "url: postgres://app:hunter2@db/${NAME}",

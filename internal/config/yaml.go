@@ -112,10 +112,18 @@ func text(parse func(string) error) parser {
 		if n.Kind != yaml.ScalarNode || isNull(n) || n.Value == "" {
 			return errors.New("expected a single value")
 		}
-		if strings.Contains(n.Value, "${") || strings.HasPrefix(n.Value, "~/") || strings.Contains(n.Value, "://~/") {
-			return fmt.Errorf("%q would be taken as it is spelled: write out what ~ or ${…} stands for", rpc.Redact(n.Value))
+		if strings.HasPrefix(n.Value, "~/") || strings.Contains(n.Value, "://~/") {
+			return fmt.Errorf("%q would be taken as it is spelled: write out what ~ stands for, or use ${HOME}", rpc.Redact(n.Value))
 		}
-		return parse(n.Value)
+		value, secrets, err := expand(n.Value)
+		if err != nil {
+			return err
+		}
+		err = parse(value)
+		if err != nil && slices.ContainsFunc(secrets, func(secret string) bool { return strings.Contains(err.Error(), secret) }) {
+			return fmt.Errorf("what %q stands for cannot be used here. It is not shown, since it may be a secret", rpc.Redact(n.Value))
+		}
+		return err
 	}
 }
 

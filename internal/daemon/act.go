@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/logplayer/logplayer/internal/limit"
+	"github.com/logplayer/logplayer/internal/logservice"
 	"github.com/logplayer/logplayer/internal/opstate"
 	"github.com/logplayer/logplayer/internal/player"
 	"github.com/logplayer/logplayer/internal/secure"
@@ -47,8 +48,6 @@ func (d *Daemon) act(ctx context.Context, request *pb.ActRequest) (*pb.ActRespon
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx) // whoever asked has given up
 	}
-	ctx, cancel := context.WithTimeout(ctx, actTimeout)
-	defer cancel()
 	a := action{d, request, secure.CallerOf(ctx).Name}
 	switch request.GetAction() {
 	case pb.Action_ACTION_PAUSE:
@@ -59,6 +58,10 @@ func (d *Daemon) act(ctx context.Context, request *pb.ActRequest) (*pb.ActRespon
 		return a.forget(ctx)
 	case pb.Action_ACTION_FORGET_PRODUCER:
 		return a.forgetProducer()
+	case pb.Action_ACTION_RECOPY:
+		return a.recopy()
+	case pb.Action_ACTION_DROP_SOURCE:
+		return a.dropSource(ctx)
 	}
 	return a.move(ctx)
 }
@@ -81,9 +84,9 @@ func (a action) targetNow() player.Status {
 }
 
 // record completes a record with the request, and stores it.
-func (a action) record(r *pb.AuditRecord, standing opstate.Standing) error {
-	r.Action, r.Name, r.Reason, r.Caller = a.GetAction(), a.GetName(), a.GetReason(), a.caller
-	err := a.state.Record(r, standing)
+func (a action) record(r *pb.AuditRecord, set, unset opstate.Standing) error {
+	r.Action, r.Name, r.Reason, r.Caller, r.Tables = a.GetAction(), a.GetName(), a.GetReason(), a.caller, a.GetTables()
+	err := a.state.Record(r, set, unset)
 	if err == nil {
 		a.logger.Info("operator action", "action", words.Action(r.GetAction()), "name", r.GetName(),
 			"caller", r.GetCaller(), "reason", r.GetReason(), "record", r.GetNumber())
@@ -91,9 +94,9 @@ func (a action) record(r *pb.AuditRecord, standing opstate.Standing) error {
 	return err
 }
 
-// decide stores a new standing and plays by it.
-func (a action) decide(ctx context.Context, standing opstate.Standing) error {
-	if err := a.record(&pb.AuditRecord{Outcome: pb.Outcome_OUTCOME_DONE}, standing); err != nil {
+// decide changes the standing, and plays by it.
+func (a action) decide(ctx context.Context, set, unset opstate.Standing) error {
+	if err := a.record(&pb.AuditRecord{Outcome: pb.Outcome_OUTCOME_DONE}, set, unset); err != nil {
 		return err
 	}
 	return a.replay(ctx)
@@ -115,7 +118,7 @@ func (a action) pause(ctx context.Context) (*pb.ActResponse, error) {
 		return described(true, "target %s is paused already", t.Name), nil
 	}
 	return described(true, "target %s is paused, through restarts too. To go on: logplayer target resume %s", t.Name, words.Arg(t.Name)),
-		a.decide(ctx, a.standing()|opstate.Paused)
+		a.decide(ctx, opstate.Paused, 0)
 }
 
 func (a action) resume(ctx context.Context) (*pb.ActResponse, error) {
@@ -123,12 +126,12 @@ func (a action) resume(ctx context.Context) (*pb.ActResponse, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case a.standing() == 0:
+	case a.standing()&^opstate.Seeding == 0:
 		return described(true, "target %s is neither paused nor forgotten", t.Name), a.replay(ctx)
 	case a.standing()&opstate.Forgotten != 0:
-		return described(true, "target %s is resumed, and has its hold again", t.Name), a.decide(ctx, 0)
+		return described(true, "target %s is resumed, and has its hold again", t.Name), a.decide(ctx, 0, opstate.Paused|opstate.Forgotten)
 	}
-	return described(true, "target %s is resumed", t.Name), a.decide(ctx, 0)
+	return described(true, "target %s is resumed", t.Name), a.decide(ctx, 0, opstate.Paused|opstate.Forgotten)
 }
 
 func (a action) forget(ctx context.Context) (*pb.ActResponse, error) {
@@ -136,7 +139,7 @@ func (a action) forget(ctx context.Context) (*pb.ActResponse, error) {
 	t, err := a.player.Target(name)
 	isTarget := err == nil
 	if isTarget {
-		consequence = "The target halts if they include some that it lacks. To give it a hold again: logplayer target resume " + words.Arg(name)
+		consequence = "The target halts if its stored position is trimmed away, even if none of those were for it. To give it a hold again: logplayer target resume " + words.Arg(name)
 	}
 	effect := "the log may trim the entries that it kept"
 	if a.embedded != nil {
@@ -144,7 +147,7 @@ func (a action) forget(ctx context.Context) (*pb.ActResponse, error) {
 		if !held {
 			return nil, fmt.Errorf("the log has no hold named %q. To list them: logplayer status", name)
 		}
-		effect = fmt.Sprintf("the log may trim the entries after %d", max(index, a.targetNow().Index))
+		effect = fmt.Sprintf("the log may trim the entries after %d", index)
 	} else if !t.Hold {
 		return nil, fmt.Errorf("no target of this player has a hold named %q. Ask the daemon that keeps the log", name)
 	}
@@ -153,15 +156,20 @@ func (a action) forget(ctx context.Context) (*pb.ActResponse, error) {
 	case !a.GetConfirmed():
 		return response, nil
 	case isTarget:
-		return response, a.decide(ctx, a.standing()|opstate.Forgotten)
+		return response, a.decide(ctx, opstate.Forgotten, 0)
 	}
-	return response, a.carryOut(0, func() error { return a.log.SetHolds(ctx, []txlog.Hold{{Name: name, Release: true}}) })
+	return response, a.carryOut(^opstate.Standing(0), func() error { return a.log.SetHolds(ctx, []txlog.Hold{{Name: name, Release: true}}) })
 }
 
 func (a action) forgetProducer() (*pb.ActResponse, error) {
 	name := a.GetName()
 	if a.embedded == nil {
 		return nil, errors.New("producers belong to the daemon that keeps the log. Ask that one")
+	}
+	if strings.HasPrefix(name, logservice.SourcePrefix) {
+		if _, err := a.setup.Load().source(strings.TrimPrefix(name, logservice.SourcePrefix)); err == nil {
+			return nil, fmt.Errorf("producer %q is a source in the config", name)
+		}
 	}
 	for _, p := range a.embedded.Producers() {
 		switch response := described(a.GetConfirmed(), "without its number and checkpoint, producer %s starts over, and may append again what it has appended", name); {
@@ -171,16 +179,16 @@ func (a action) forgetProducer() (*pb.ActResponse, error) {
 		case !a.GetConfirmed():
 			return response, nil
 		default:
-			return response, a.carryOut(a.standing(), func() error { return a.embedded.ForgetProducer(name) })
+			return response, a.carryOut(0, func() error { return a.embedded.ForgetProducer(name) })
 		}
 	}
 	return nil, fmt.Errorf("the log knows no producer named %q. To list them: logplayer status", name)
 }
 
 // carryOut does something to the log, with a record before it and its outcome after.
-func (a action) carryOut(standing opstate.Standing, do func() error) error {
+func (a action) carryOut(unset opstate.Standing, do func() error) error {
 	var record pb.AuditRecord
-	if err := a.record(&record, standing); err != nil {
+	if err := a.record(&record, 0, unset); err != nil {
 		return err
 	}
 	if err := do(); err != nil {

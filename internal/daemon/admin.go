@@ -33,7 +33,7 @@ func refused(err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case errors.Is(err, player.ErrNoTarget):
+	case errors.Is(err, player.ErrNoTarget), errors.Is(err, errNoSource):
 		return status.Error(codes.NotFound, message(err))
 	}
 	return status.Error(codes.FailedPrecondition, message(err))
@@ -44,6 +44,16 @@ func (a *admin) Status(ctx context.Context, _ *pb.StatusRequest) (*pb.StatusResp
 }
 
 func (a *admin) Wait(ctx context.Context, request *pb.WaitRequest) (*pb.WaitResponse, error) {
+	if request.Index != nil && len(request.GetSources()) > 0 {
+		return nil, status.Error(codes.InvalidArgument, "a wait takes an index or sources, not both")
+	}
+	for _, name := range request.GetSources() {
+		if err := a.waitForSource(ctx, name); ctx.Err() != nil {
+			return nil, status.FromContextError(ctx.Err()).Err()
+		} else if err != nil {
+			return nil, refused(err)
+		}
+	}
 	index := request.GetIndex()
 	if request.Index == nil {
 		log, err := a.log.Describe(ctx, 0)
@@ -51,6 +61,9 @@ func (a *admin) Wait(ctx context.Context, request *pb.WaitRequest) (*pb.WaitResp
 			return nil, err
 		}
 		index = log.End.Index()
+	}
+	if request.GetSourcesOnly() {
+		return &pb.WaitResponse{Index: index}, nil
 	}
 	switch err := a.player.Wait(ctx, index, request.GetTargets()); {
 	case errors.Is(err, player.ErrNoTarget), errors.Is(err, health.ErrHalt):

@@ -21,6 +21,7 @@ import (
 	"github.com/logplayer/logplayer/internal/admit"
 	"github.com/logplayer/logplayer/internal/config"
 	"github.com/logplayer/logplayer/internal/logservice"
+	"github.com/logplayer/logplayer/internal/notify"
 	"github.com/logplayer/logplayer/internal/opstate"
 	"github.com/logplayer/logplayer/internal/player"
 	"github.com/logplayer/logplayer/internal/rpc"
@@ -34,6 +35,9 @@ import (
 
 // LogFolder is where the embedded log lies within the data folder.
 const LogFolder = "log"
+
+// maxPlainRequest bounds every request but those of producers, which the gate takes in itself.
+const maxPlainRequest = 4 << 20
 
 // A Daemon has its ports, its log and its stores, and is ready to run.
 type Daemon struct {
@@ -52,6 +56,9 @@ type Daemon struct {
 	trend        trend
 	ages         ages
 	closers      []io.Closer
+	closing      sync.WaitGroup // stores that a reload has left
+	seeders      seeders
+	seeded       notify.Bell
 
 	// acting makes reloads and operators' actions take turns.
 	acting  sync.Mutex
@@ -66,7 +73,7 @@ func Open(ctx context.Context, load func() (config.Config, error), logger *slog.
 	if err != nil {
 		return nil, err
 	}
-	d := &Daemon{load: load, logger: logger, started: time.Now()}
+	d := &Daemon{load: load, logger: logger, started: time.Now(), seeded: notify.NewBell()}
 	d.gate = admit.New(c.Limits.Connections, c.Limits.Streams, c.Limits.BufferedBytes)
 	d.setup.Store(new(setup))
 	if err := d.open(ctx, c); err != nil {
@@ -157,7 +164,7 @@ func (d *Daemon) tlsConfig(clients tls.ClientAuthType) *tls.Config {
 // Run serves until ctx ends, and then closes everything. It reloads on each of the signals.
 func (d *Daemon) Run(ctx context.Context, hangups <-chan os.Signal) error {
 	guarded := d.guard.ServerOptions(d.tlsConfig(tls.RequireAndVerifyClientCert), needs)
-	server := rpc.NewServer(rpc.MaxRequest, slices.Concat(guarded, d.gate.ServerOptions())...)
+	server := rpc.NewServer(maxPlainRequest, slices.Concat(guarded, d.gate.ServerOptions())...)
 	pb.RegisterLogServer(server, guardedLog{d.logServer, d})
 	pb.RegisterAdminServer(server, &admin{Daemon: d})
 
@@ -171,6 +178,7 @@ func (d *Daemon) Run(ctx context.Context, hangups <-chan os.Signal) error {
 	group.Go(func() error { return rpc.Serve(ctx, server, d.gate.Listener(d.grpc)) })
 	group.Go(func() error { d.player.Run(ctx); return nil })
 	group.Go(func() error { d.reloadOn(ctx, hangups); return nil })
+	group.Go(func() error { d.resumeSeeded(ctx); return nil })
 	group.Go(func() error { d.watch(ctx); return nil })
 	group.Go(func() error { systemd.Attend(ctx, d.logger, func() { d.sample(ctx) }); return nil })
 	if d.embedded != nil {
@@ -184,6 +192,9 @@ func (d *Daemon) Run(ctx context.Context, hangups <-chan os.Signal) error {
 func (d *Daemon) close() error {
 	d.acting.Lock()
 	defer d.acting.Unlock()
+	d.seeders.keep(nil)
+	switchSources(d.setup.Load(), new(setup))
+	d.closing.Wait()
 	err := d.setup.Load().closeUnusedBy(new(setup))
 	for _, c := range slices.Backward(d.closers) {
 		err = errors.Join(err, c.Close())

@@ -21,6 +21,13 @@ func (a action) move(ctx context.Context) (*pb.ActResponse, error) {
 	if err != nil {
 		return nil, err
 	}
+	if a.GetAction() == pb.Action_ACTION_RESEED && !a.GetFromLog() {
+		if s, err := a.setup.Load().sourceOf(t.Selector); err != nil {
+			return nil, fmt.Errorf("cannot reseed target %s from a source: %w", t.Name, err)
+		} else if s != nil {
+			return a.reseedFromSource(ctx, t, s)
+		}
+	}
 	plan, err := a.tryMove(ctx, t)
 	if err != nil {
 		return nil, fmt.Errorf("cannot %s target %s: %w", words.Action(a.GetAction()), t.Name, err)
@@ -49,6 +56,16 @@ func (a action) tryMove(ctx context.Context, t player.Target) (*move.Plan, error
 	if err != nil || !a.GetConfirmed() || !plan.Needed() {
 		return plan, err
 	}
+	if err := plan.Rehearse(ctx); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, actTimeout)
+	defer cancel()
+	if t.Aside { // this takes the place of a reseed from the source
+		if err := a.decide(ctx, 0, opstate.Seeding); err != nil {
+			return nil, err
+		}
+	}
 	return plan, a.player.Interrupt(ctx, t.Name, func(player.Target) error {
 		fresh, err := newPlan()
 		if err != nil {
@@ -66,4 +83,4 @@ type moveAudit struct {
 	action action
 }
 
-func (m moveAudit) Begin(r *pb.AuditRecord) error { return m.action.record(r, m.action.standing()) }
+func (m moveAudit) Begin(r *pb.AuditRecord) error { return m.action.record(r, 0, 0) }

@@ -7,12 +7,15 @@ import (
 	"net"
 	"os"
 	"slices"
+	"time"
 
 	"github.com/logplayer/logplayer/internal/config"
 	"github.com/logplayer/logplayer/internal/opstate"
 	"github.com/logplayer/logplayer/internal/player"
+	"github.com/logplayer/logplayer/internal/retry"
 	"github.com/logplayer/logplayer/internal/rpc"
 	"github.com/logplayer/logplayer/internal/secure"
+	"github.com/logplayer/logplayer/internal/source"
 	"github.com/logplayer/logplayer/internal/target"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
@@ -20,8 +23,9 @@ import (
 // A setup is a config with its stores open. It never changes.
 type setup struct {
 	config.Config
-	stores map[place]target.Store
-	named  map[string]config.Target
+	stores  map[place]target.Store
+	named   map[string]config.Target
+	sources []*source.Source
 }
 
 // A place is all that goes into opening a store.
@@ -47,7 +51,10 @@ func (d *Daemon) apply(ctx context.Context, c config.Config) error {
 	if err != nil {
 		return err
 	}
-	old, next := d.setup.Load(), &setup{c, map[place]target.Store{}, map[string]config.Target{}}
+	old, next := d.setup.Load(), &setup{Config: c, stores: map[place]target.Store{}, named: map[string]config.Target{}}
+	if err := d.openSources(old, next); err != nil {
+		return err
+	}
 	for _, t := range c.Targets {
 		store := old.stores[placeOf(t)]
 		if store == nil {
@@ -63,23 +70,49 @@ func (d *Daemon) apply(ctx context.Context, c config.Config) error {
 	d.setup.Store(next)
 	d.guard.SetGrants(grants)
 	d.player.LimitRecovery(c.Limits.RecoveryRate)
-	if err := old.closeUnusedBy(next); err != nil {
-		d.logger.Warn("cannot close the store of a former target", "error", err)
-	}
+	switchSources(old, next)
+	d.closeInTime(func() error { return old.closeUnusedBy(next) })
 	return nil
+}
+
+// closeInTime waits only a moment, since a store does not close while somebody's dump stalls.
+func (d *Daemon) closeInTime(closeStores func() error) {
+	closed := make(chan struct{})
+	d.closing.Go(func() {
+		defer close(closed)
+		if err := closeStores(); err != nil {
+			d.logger.Warn("cannot close the store of a former target", "error", err)
+		}
+	})
+	_ = retry.Sleep(context.Background(), time.Second, closed) // nothing calls it off
 }
 
 // play gives the player a setup's targets, as operators have left them.
 func (d *Daemon) play(ctx context.Context, s *setup) error {
 	var targets []player.Target
+	seeders := map[string]*seeder{}
 	for _, t := range s.Targets {
 		standing := d.state.Standing(t.Name)
-		targets = append(targets, player.Target{
+		played := player.Target{
 			Name: t.Name, Store: s.stores[placeOf(t)], Selector: t.Selector,
-			Hold: t.Hold && standing&opstate.Forgotten == 0, Paused: standing&opstate.Paused != 0,
-		})
+			Paused: standing&opstate.Paused != 0, Aside: standing&opstate.Seeding != 0,
+		}
+		played.Hold = t.Hold && standing&opstate.Forgotten == 0 || played.Aside
+		if targets = append(targets, played); played.Aside && !played.Paused {
+			only, _ := s.sourceOf(t.Selector) // the seeder shows that there is none
+			seeders[t.Name] = &seeder{target: played, source: only}
+		}
 	}
-	return d.player.SetTargets(ctx, targets)
+	d.seeders.keep(seeders)
+	if err := d.player.SetTargets(ctx, targets); err != nil {
+		return err
+	}
+	for _, each := range seeders {
+		if each.stop == nil {
+			d.startSeeder(each)
+		}
+	}
+	return nil
 }
 
 func (d *Daemon) reloadOn(ctx context.Context, hangups <-chan os.Signal) {
@@ -115,7 +148,7 @@ func (d *Daemon) reload(ctx context.Context) (*pb.ReloadResponse, error) {
 	}
 	d.refusal.Store(nil)
 	changes := compare(old, d.setup.Load())
-	d.logger.Info("reloaded", "added", changes.GetAdded(), "changed", changes.GetChanged(), "removed", changes.GetRemoved())
+	d.logger.Info("reloaded", "added", changes.GetAdded(), "changed", changes.GetChanged(), "removed", changes.GetRemoved(), "sources", len(c.Sources), "tokens", len(c.Tokens))
 	return changes, nil
 }
 
@@ -129,8 +162,11 @@ func (d *Daemon) mayReplace(old, next config.Config) error {
 		{"data", old.Data == next.Data}, {"log", old.Log == next.Log}, {"limits", old.Limits == next.Limits},
 	} {
 		if !key.same {
-			return fmt.Errorf("`%s` has changed, which takes a restart. A reload changes only targets, tokens and limits.recovery_bytes_per_second", key.name)
+			return fmt.Errorf("`%s` has changed, which takes a restart. A reload changes only targets, sources, tokens and limits.recovery_bytes_per_second", key.name)
 		}
+	}
+	if len(old.Tokens) > 0 && len(next.Tokens) == 0 {
+		return errors.New("it has no `tokens`, which would give every caller every right. If that is meant, restart")
 	}
 	for _, l := range []net.Listener{d.grpc, d.http} {
 		if l != nil && !l.Addr().(*net.TCPAddr).IP.IsLoopback() && !next.MayBeExposed() {
@@ -155,5 +191,15 @@ func compare(old, next *setup) *pb.ReloadResponse {
 		}
 	}
 	slices.Sort(changes.Removed)
+	for _, s := range next.sources {
+		if !slices.Contains(old.sources, s) {
+			changes.StartedSources = append(changes.StartedSources, s.Name)
+		}
+	}
+	for _, s := range old.sources {
+		if _, err := next.source(s.Name); err != nil {
+			changes.StoppedSources = append(changes.StoppedSources, s.Name)
+		}
+	}
 	return &changes
 }

@@ -16,15 +16,16 @@ const mayLook = secure.Read | secure.Admin
 
 // What is not listed needs admin.
 var needs = secure.Needs{
-	pb.Log_Append_FullMethodName:           secure.Append,
-	pb.Log_Read_FullMethodName:             secure.Read,
-	pb.Log_GetProducer_FullMethodName:      secure.Read,
-	pb.Log_Describe_FullMethodName:         secure.All,
-	pb.Log_SetHolds_FullMethodName:         secure.Read | secure.Admin,
-	pb.Admin_Wait_FullMethodName:           secure.All,
-	pb.Admin_Status_FullMethodName:         mayLook,
-	pb.Admin_Audit_FullMethodName:          mayLook,
-	pb.Admin_SnapshotTarget_FullMethodName: secure.Read,
+	pb.Log_Append_FullMethodName:              secure.Append,
+	pb.Log_Read_FullMethodName:                secure.Read,
+	pb.Log_GetProducer_FullMethodName:         secure.Read,
+	pb.Log_Describe_FullMethodName:            secure.All,
+	pb.Log_SetHolds_FullMethodName:            secure.Read | secure.Admin,
+	pb.Admin_Wait_FullMethodName:              secure.All,
+	pb.Admin_Status_FullMethodName:            mayLook,
+	pb.Admin_Audit_FullMethodName:             mayLook,
+	pb.Admin_SnapshotTarget_FullMethodName:    secure.Read,
+	pb.Admin_CompareWithSource_FullMethodName: secure.Read,
 }
 
 // guardedLog keeps a mere reader from letting go of what this daemon's own targets still need.
@@ -39,6 +40,13 @@ func (l guardedLog) SetHolds(ctx context.Context, request *pb.SetHoldsRequest) (
 		if _, ours := targets[h.GetName()]; ours && caller.Rights&secure.Admin == 0 {
 			return nil, status.Errorf(codes.PermissionDenied, "the hold %q is that of a target of the daemon, "+
 				"so changing it needs the right admin, which the token %q lacks", h.GetName(), caller.Name)
+		}
+	}
+	for _, h := range request.GetHolds() {
+		if log := l.daemon.embedded; log != nil && h.GetRelease() {
+			if index, held := log.Holds()[h.GetName()]; held {
+				l.daemon.logger.Info("a client lets go of a hold", "hold", h.GetName(), "index", index, "caller", caller.Name)
+			}
 		}
 	}
 	return l.Server.SetHolds(ctx, request)

@@ -52,7 +52,7 @@ func call(t *testing.T, conn *grpc.ClientConn, method string) codes.Code {
 func TestEveryCallNeedsItsRight(t *testing.T) {
 	want := map[string]string{
 		"Append": "append", "Read": "read", "GetProducer": "read", "Describe": "append read admin", "SetHolds": "read admin",
-		"Wait": "append read admin", "Status": "read admin", "Audit": "read admin", "SnapshotTarget": "read",
+		"Wait": "append read admin", "Status": "read admin", "Audit": "read admin", "SnapshotTarget": "read", "CompareWithSource": "read",
 		"Act": "admin", "Reload": "admin", // BackUpData needs both read and admin
 	}
 	d := guarded(t, "")

@@ -7,6 +7,9 @@ import (
 	"slices"
 	"time"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	"github.com/logplayer/logplayer/internal/config"
 	"github.com/logplayer/logplayer/internal/logservice"
 	"github.com/logplayer/logplayer/internal/player"
@@ -51,6 +54,9 @@ func (d *Daemon) status(ctx context.Context) *pb.StatusResponse {
 	}}
 	for _, t := range now.targets {
 		response.Targets = append(response.Targets, d.targetStatus(ctx, now, t))
+	}
+	for _, s := range d.setup.Load().sources {
+		response.Sources = append(response.Sources, s.Status())
 	}
 	if d.embedded != nil {
 		producers := d.embedded.Producers()
@@ -98,7 +104,10 @@ func (d *Daemon) targetStatus(ctx context.Context, now sample, t player.Status) 
 		}
 	}
 	if now.log.Name != "" {
-		s.Advice = d.advise(s, configured)
+		s.Advice = d.advise(s, configured, t.Err)
+	}
+	if seeder := d.seeders.get(t.Name); seeder != nil && t.Aside {
+		seeder.show(s)
 	}
 	return s
 }
@@ -106,12 +115,14 @@ func (d *Daemon) targetStatus(ctx context.Context, now sample, t player.Status) 
 // behindFor is the age from which a target that is not gaining is worth a word.
 const behindFor = 10 * time.Second
 
-func (d *Daemon) advise(s *pb.TargetStatus, configured config.Target) string {
+func (d *Daemon) advise(s *pb.TargetStatus, configured config.Target, err error) string {
 	resume := "logplayer target resume " + words.Arg(s.GetName())
 	losing := s.SecondsToCatchUp == nil && s.GetPendingAgeSeconds() > behindFor.Seconds()
 	switch {
 	case s.GetState() == player.Paused:
 		return "An operator paused it. To see who and why: logplayer target audit " + words.Arg(s.GetName()) + ". To go on: " + resume
+	case status.Code(err) == codes.Unauthenticated || status.Code(err) == codes.PermissionDenied:
+		return "Give the target a `token` that its shard takes from a player"
 	case s.GetState() == player.Suspended && configured.URL.Addr() != "":
 		return fmt.Sprintf("Start or mend the shard at %s. It then catches up by itself", configured.URL.Addr())
 	case s.GetState() == player.Suspended:

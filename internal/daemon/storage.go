@@ -30,7 +30,7 @@ func (d *Daemon) storage(now sample) *pb.Storage {
 	}
 	for name, index := range d.embedded.Holds() {
 		t, isTarget := targets[name]
-		if t.Checked {
+		if t.Checked && t.Err == nil && !t.Paused {
 			index = max(index, t.Index) // the hold follows as soon as room is needed
 		}
 		s.Holds = append(s.Holds, &pb.HoldStatus{Name: name, Index: index, IsTarget: isTarget})

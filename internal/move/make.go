@@ -55,6 +55,9 @@ func (p *Plan) Make(ctx context.Context, audit Audit) error {
 	if err := audit.Settle(record.GetNumber(), pb.Outcome_OUTCOME_DONE); err != nil {
 		return fmt.Errorf("it was moved, but audit record %d does not say so: %w", record.GetNumber(), err)
 	}
+	if p.Target.Hold && p.Target.Paused { // otherwise the player does this
+		return p.Log.SetHolds(ctx, []txlog.Hold{{Name: p.Target.Name, At: p.to}})
+	}
 	return nil
 }
 

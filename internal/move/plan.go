@@ -129,12 +129,41 @@ func (p *Plan) reseed(ctx context.Context, log txlog.Description) error {
 		return fmt.Errorf("the log now starts at %d, so it cannot rebuild a whole store. Restore the store from a backup that has reached "+
 			"index %d (logplayer restore), or go on with its data as it is: logplayer target seek %s %[2]d", base+1, base, words.Arg(p.Target.Name))
 	}
-	if can, err := p.Conn.CanEmpty(ctx, log.Name); err != nil {
-		return err
-	} else if !can {
-		return errors.New("its shard offers no way to empty it. Stop the shard, and start it with an empty store: it then catches up by itself")
+	if !p.Target.Hold {
+		return fmt.Errorf("it has no hold, so the log could be trimmed before it is rebuilt. Set hold: true and reload, or: logplayer target resume %s", words.Arg(p.Target.Name))
 	}
 	p.to = log.Base
-	p.Effect = "loses all its data, including what other logs fed it, and is rebuilt from the log's first entry"
+	p.Effect = fmt.Sprintf("loses all its data, including what other logs fed it, and is rebuilt from the log's first entry. Its store is at index %d, and the log ends at %d",
+		p.from.Index(), log.End.Index())
+	return CanEmpty(ctx, p.Conn, p.Log)
+}
+
+// CanEmpty tells why a store cannot be reseeded.
+func CanEmpty(ctx context.Context, conn target.Conn, log txlog.Log) error {
+	d, err := log.Describe(ctx, 0)
+	if err != nil {
+		return fmt.Errorf("cannot read the log: %w", err)
+	}
+	can, err := conn.CanEmpty(ctx, d.Name)
+	if err == nil && !can {
+		return errors.New("its shard offers no way to empty it. Stop the shard, and start it with an empty store: it then catches up by itself")
+	}
+	return err
+}
+
+// Rehearse reads all that a reseed will need, so that damage shows before the store is emptied.
+func (p *Plan) Rehearse(ctx context.Context) error {
+	if p.Action != pb.Action_ACTION_RESEED {
+		return nil
+	}
+	log, err := p.Log.Describe(ctx, 0)
+	if err != nil {
+		return err
+	}
+	for _, err := range p.Log.Read(ctx, p.to, log.End.Index(), []span.Selector{p.Target.Selector}) {
+		if err != nil {
+			return fmt.Errorf("the log could not rebuild it: %w", err)
+		}
+	}
 	return nil
 }

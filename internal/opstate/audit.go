@@ -1,6 +1,7 @@
 package opstate
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -15,11 +16,12 @@ import (
 	"github.com/logplayer/logplayer/span"
 )
 
-// A move is a record of a skip, seek or reseed that has, or may have, taken effect.
+// A move is a record of a skip, seek or reseed that the store did not refuse.
 type move struct {
 	number uint64
 	// floor is a position that the store cannot be before unless it was restored.
-	floor span.Position
+	floor  span.Position
+	undone bool
 }
 
 func key(number uint64) []byte { return binary.BigEndian.AppendUint64(nil, number) }
@@ -58,17 +60,22 @@ func (s *State) track(r *pb.AuditRecord) {
 	switch {
 	case r.GetTo() == nil:
 	case r.GetOutcome() == pb.Outcome_OUTCOME_UNSPECIFIED && from.Index() < to.Index():
-		moves = append(moves, move{r.GetNumber(), from})
-	case r.GetOutcome() == pb.Outcome_OUTCOME_UNSPECIFIED || r.GetOutcome() == pb.Outcome_OUTCOME_DONE:
-		moves = append(moves, move{r.GetNumber(), to})
+		moves = append(moves, move{number: r.GetNumber(), floor: from})
+	case r.GetOutcome() != pb.Outcome_OUTCOME_REFUSED:
+		moves = append(moves, move{r.GetNumber(), to, r.GetOutcome() == pb.Outcome_OUTCOME_UNDONE})
 	}
+	slices.SortFunc(moves, func(a, b move) int { return cmp.Compare(a.number, b.number) })
 	s.moves[r.GetName()] = moves
 }
 
-// Record numbers and stores a record, together with the standing that its name has from now on.
-func (s *State) Record(record *pb.AuditRecord, standing Standing) error {
+// Note numbers and stores a record.
+func (s *State) Note(record *pb.AuditRecord) error { return s.Record(record, 0, 0) }
+
+// Record is Note, and in the same transaction sets and clears flags in the standing of its name.
+func (s *State) Record(record *pb.AuditRecord, set, unset Standing) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	standing := s.standings[record.GetName()]&^unset | set
 	err := s.update(func(tx *bbolt.Tx) (err error) {
 		if record.Number, err = tx.Bucket(auditBucket).NextSequence(); err != nil {
 			return err
@@ -92,35 +99,50 @@ func (s *State) Record(record *pb.AuditRecord, standing Standing) error {
 func (s *State) Settle(number uint64, outcome pb.Outcome) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.settle(number, outcome)
+	return s.settle(number, outcome, 0)
 }
 
-func (s *State) settle(number uint64, outcome pb.Outcome) error {
+// Seeded settles the last move of a reseed from a source, which is thereby over.
+func (s *State) Seeded(number uint64) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.settle(number, pb.Outcome_OUTCOME_DONE, Seeding)
+}
+
+func (s *State) settle(number uint64, outcome pb.Outcome, unset Standing) error {
 	var record *pb.AuditRecord
 	err := s.update(func(tx *bbolt.Tx) (err error) {
 		if record, err = get(tx, number); err != nil {
 			return err
 		}
 		record.Outcome = outcome
-		return put(tx.Bucket(auditBucket), number, record)
+		return errors.Join(put(tx.Bucket(auditBucket), number, record),
+			tx.Bucket(standingBucket).Put([]byte(record.GetName()), []byte{byte(s.standings[record.GetName()] &^ unset)}))
 	})
 	if err == nil {
+		s.standings[record.GetName()] &^= unset
 		s.track(record)
 	}
 	return err
 }
 
 // Found takes note of where a target's store is. If that is before its latest moves, the store was
-// restored or replaced, and they are marked as undone: it will now be sent what they passed.
+// restored or replaced, and they are marked as undone: it will now be sent what they passed. If it
+// turns up past such a move later, it may be either store, so the outcome is no longer known.
 func (s *State) Found(name string, pos span.Position) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for len(s.moves[name]) > 0 {
-		last := s.moves[name][len(s.moves[name])-1]
-		if pos.Index() >= last.floor.Index() || !pos.IsEmpty() && pos.LogID() != last.floor.LogID() {
-			break
+	for _, m := range slices.Backward(slices.Clone(s.moves[name])) {
+		outcome, before := pb.Outcome_OUTCOME_UNDONE, pos.Index() < m.floor.Index()
+		switch {
+		case !pos.IsEmpty() && pos.LogID() != m.floor.LogID(), !before && !m.undone:
+			return nil
+		case before && m.undone:
+			continue
+		case !before:
+			outcome = pb.Outcome_OUTCOME_UNSPECIFIED
 		}
-		if err := s.settle(last.number, pb.Outcome_OUTCOME_UNDONE); err != nil {
+		if err := s.settle(m.number, outcome, 0); err != nil {
 			return err
 		}
 	}

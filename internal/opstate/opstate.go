@@ -37,6 +37,8 @@ const (
 	Paused Standing = 1 << iota
 	// Forgotten means that the target has no hold.
 	Forgotten
+	// Seeding means that it is to be rebuilt from its source.
+	Seeding
 )
 
 // A State has no file until an operator first acts, so a player of a remote log needs no folder.

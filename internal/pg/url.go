@@ -2,6 +2,7 @@
 package pg
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -15,7 +16,7 @@ import (
 )
 
 // A URL says how to reach a database. It prints without its password, and compares with ==.
-type URL struct{ text, shown string }
+type URL struct{ text, user, place string }
 
 // IsURL tells whether a text has one of PostgreSQL's schemes.
 func IsURL(text string) bool {
@@ -35,11 +36,14 @@ func ParseURL(text string) (URL, error) {
 			hosts += "," + host
 		}
 	}
-	u.shown = fmt.Sprintf("postgres://%s@%s/%s", url.User(config.User), hosts, config.Database)
+	u.user, u.place = url.User(config.User).String(), hosts+"/"+cmp.Or(config.Database, config.User)
 	return u, nil
 }
 
-func (u URL) String() string { return u.shown }
+func (u URL) String() string { return "postgres://" + u.user + "@" + u.place }
+
+// SameDatabase tells whether two URLs plainly lead to one database, as whatever user.
+func (u URL) SameDatabase(other URL) bool { return u.place == other.place }
 
 // settings fix the text form of every value, whatever the server's defaults are.
 var settings = map[string]string{

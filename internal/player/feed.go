@@ -23,11 +23,11 @@ type feed struct {
 	id       int    // the fetcher's
 	hangUp   func() // ends the monitor and waits for it; under the player's acting
 
-	mu           sync.Mutex
-	hold, paused bool
-	monitor      *health.Monitor // nil while the feed is stopped
-	retired      bool            // it will not start again
-	queue        *targetqueue.Queue
+	mu                  sync.Mutex
+	hold, paused, aside bool
+	monitor             *health.Monitor // nil while the feed is stopped
+	retired             bool            // it will not start again
+	queue               *targetqueue.Queue
 	// The sender and recovery have a bell each, so that a live span wakes the sender alone.
 	sendable, recoverable notify.Bell
 	moved                 notify.Cond // for wait
@@ -57,13 +57,13 @@ func newFeed(r *run, m member) *feed {
 func (f *feed) target() Target {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return Target{Name: f.name, Store: f.store, Selector: f.selector, Hold: f.hold, Paused: f.paused}
+	return Target{Name: f.name, Store: f.store, Selector: f.selector, Hold: f.hold, Paused: f.paused, Aside: f.aside}
 }
 
 // follow takes on a target's settings, and reports whether it had to start afresh for them.
 func (f *feed) follow(t Target) (started bool) {
 	f.mu.Lock()
-	f.hold, started = t.Hold, f.monitor == nil || f.paused != t.Paused
+	f.hold, started = t.Hold, f.monitor == nil && !f.aside || f.paused != t.Paused || f.aside != t.Aside
 	f.mu.Unlock()
 	if started {
 		f.stop()
@@ -73,9 +73,15 @@ func (f *feed) follow(t Target) (started bool) {
 }
 
 func (f *feed) start(t Target) {
+	f.change(func(*targetqueue.Queue) { f.paused, f.aside = t.Paused, t.Aside })
+	if t.Aside {
+		f.doubt()
+		f.reported(health.Report{Try: 1})
+		return
+	}
 	monitor := health.New(health.Options{Connect: f.connect, Report: f.reported})
 	f.mu.Lock()
-	f.monitor, f.paused, f.report = monitor, t.Paused, health.Report{Err: errConnecting}
+	f.monitor, f.report = monitor, health.Report{Err: errConnecting}
 	f.moved.Broadcast()
 	f.mu.Unlock()
 	ctx, cancel := context.WithCancel(f.run.ctx)

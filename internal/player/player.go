@@ -30,6 +30,8 @@ type Target struct {
 	Hold bool
 	// Paused means that it is probed, and sent nothing.
 	Paused bool
+	// Aside means that somebody else is filling it, so the player does not even connect.
+	Aside bool
 }
 
 // Options configure a Player.

@@ -68,7 +68,7 @@ func (r *run) serve(members []member) (started []*feed) {
 	share := r.opts.Queue.Total / max(len(members), 1)
 	for _, m := range members {
 		f := old[m.Name]
-		if f == nil || !sameFeed(f.target(), m.Target) {
+		if f == nil || !SameFeed(f.target(), m.Target) {
 			f = newFeed(r, m)
 		}
 		feeds[m.Name] = f

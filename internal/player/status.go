@@ -135,6 +135,8 @@ func (f *feed) state() string {
 	switch queue := f.queue.Status(); {
 	case f.paused:
 		return Paused
+	case f.aside:
+		return Recovering
 	case errors.Is(f.report.Err, health.ErrHalt):
 		return Halted
 	case f.report.Err != nil || queue.State == targetqueue.Suspended:

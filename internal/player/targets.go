@@ -30,8 +30,8 @@ func (p *Player) Target(name string) (Target, error) {
 	return p.members[i].Target, nil
 }
 
-// sameFeed tells whether two targets of one name are fed the same thing in the same place.
-func sameFeed(a, b Target) bool {
+// SameFeed tells whether two targets of one name are fed the same thing in the same place.
+func SameFeed(a, b Target) bool {
 	return a.Store == b.Store && a.Selector.Fingerprint() == b.Selector.Fingerprint()
 }
 

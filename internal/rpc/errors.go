@@ -39,6 +39,8 @@ func (p plain) Error() string {
 		return "the TLS handshake failed: " + strings.ReplaceAll(strings.TrimPrefix(handshake, "tls: "), `\"`, `"`)
 	case strings.HasPrefix(text, "error reading from server"):
 		return "the connection broke"
+	case strings.HasPrefix(text, "error reading server preface") && strings.Contains(text, "closed network connection"):
+		return "it takes connections, but does not answer"
 	case strings.HasPrefix(text, "error reading server preface"):
 		return "it takes connections, but does not answer as a gRPC server. If it serves TLS, this end must use TLS too"
 	case strings.HasPrefix(text, "unknown service logplayer.v1.Shard"):

@@ -4,9 +4,12 @@
 package secure
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
+	"regexp"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
@@ -25,15 +28,25 @@ const (
 // is no token.
 type Secret struct{ File, Env string }
 
+// likeAToken matches a long word with digits among its letters, which few files and variables have.
+var likeAToken = regexp.MustCompile(`^[\w+=-]*[a-zA-Z][0-9]+[a-zA-Z][\w+=-]{12,}$`)
+
+var errMisplaced = errors.New("the file or variable of a token does not exist. Its name is not shown, since that looks like the token itself")
+
 // Read returns the token as it is now.
 func (s Secret) Read() (string, error) {
 	if s == (Secret{}) {
 		return "", nil
 	}
 	text, where := os.Getenv(s.Env), "the variable "+s.Env
+	if text == "" && likeAToken.MatchString(s.Env) {
+		return "", errMisplaced
+	}
 	if s.File != "" {
 		content, err := readText(s.File)
-		if err != nil {
+		if err != nil && likeAToken.MatchString(filepath.Base(s.File)) {
+			return "", errMisplaced
+		} else if err != nil {
 			return "", fmt.Errorf("cannot read a token: %w", err)
 		}
 		text, where = string(content), s.File

@@ -9,9 +9,11 @@ import (
 	"strings"
 
 	"github.com/logplayer/logplayer/internal/apply"
+	"github.com/logplayer/logplayer/internal/pg"
 	"github.com/logplayer/logplayer/internal/rpc"
 	"github.com/logplayer/logplayer/internal/secure"
 	"github.com/logplayer/logplayer/internal/target/bolt"
+	"github.com/logplayer/logplayer/internal/target/postgres"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 	"github.com/logplayer/logplayer/span"
 )
@@ -50,26 +52,44 @@ type Stream interface {
 // A URL says where a store is.
 type URL struct {
 	scheme, place string
+	database      pg.URL
 }
 
-// ParseURL reads grpc://HOST:PORT or bolt://DIR. A relative DIR starts at the given folder.
+// ParseURL reads grpc://HOST:PORT, bolt://DIR or postgres://…. A relative DIR starts at the given folder.
 func ParseURL(text, folder string) (URL, error) {
 	switch scheme, place, _ := strings.Cut(text, "://"); {
 	case scheme == "grpc":
 		place = strings.TrimSuffix(place, "/")
-		return URL{scheme, place}, rpc.CheckAddr(place)
+		return URL{scheme: scheme, place: place}, rpc.CheckAddr(place)
 	case scheme == "bolt" && place != "":
 		if !filepath.IsAbs(place) {
 			place = filepath.Join(folder, place)
 		}
-		return URL{scheme, filepath.Clean(place)}, nil
+		return URL{scheme: scheme, place: filepath.Clean(place)}, nil
+	case pg.IsURL(text):
+		database, err := pg.ParseURL(text)
+		return URL{scheme: "postgres", database: database}, err
 	}
-	return URL{}, fmt.Errorf("%q is not a target URL: expected grpc://HOST:PORT or bolt://DIR", rpc.Redact(text))
+	return URL{}, fmt.Errorf("%q is not a target URL: expected grpc://HOST:PORT, bolt://DIR or postgres://USER@HOST/DATABASE", rpc.Redact(text))
 }
 
-func (u URL) String() string { return u.scheme + "://" + u.place }
+// String never has a password.
+func (u URL) String() string {
+	if database, ok := u.Postgres(); ok {
+		return database.String()
+	}
+	return u.scheme + "://" + u.place
+}
 
-// Addr returns the address of a shard, and "" for a store inside this process.
+// Postgres returns the URL of a store that is a PostgreSQL database.
+func (u URL) Postgres() (pg.URL, bool) { return u.database, u.scheme == "postgres" }
+
+// SameStore tells whether two URLs plainly lead to one store.
+func (u URL) SameStore(other URL) bool {
+	return u.scheme == other.scheme && u.place == other.place && u.database.SameDatabase(other.database)
+}
+
+// Addr returns the address of a shard, and "" for any other store.
 func (u URL) Addr() string {
 	if u.scheme == "grpc" {
 		return u.place
@@ -77,7 +97,7 @@ func (u URL) Addr() string {
 	return ""
 }
 
-// Dir returns the folder of a store inside this process, and "" for a shard.
+// Dir returns the folder of a bolt:// store, and "" for any other.
 func (u URL) Dir() string {
 	if u.scheme == "bolt" {
 		return u.place
@@ -90,6 +110,10 @@ func (u URL) Open(credentials secure.Credentials, logger *slog.Logger) (Store, e
 	if u.scheme == "grpc" {
 		options, err := credentials.DialOptions(logger)
 		return Remote(u.place, options...), err
+	}
+	if database, ok := u.Postgres(); ok {
+		store := postgres.Open(database)
+		return Local(store, store.Close), nil
 	}
 	store, err := bolt.Open(u.place)
 	if err != nil {

@@ -15,6 +15,9 @@ import (
 // DefaultName is the name of a log that was given none.
 const DefaultName = "main"
 
+// SeedingID stands for the log in the position of a store that a reseed is filling.
+const SeedingID = 0x5eed5eed5eed5eed
+
 // Follow is the end of a range that goes on as the log grows.
 const Follow = math.MaxUint64
 
@@ -52,6 +55,8 @@ type Hold struct {
 func (d Description) Check(pos span.Position, selector uint64) error {
 	index := pos.Index()
 	switch {
+	case pos.LogID() == SeedingID:
+		return errors.New("a reseed from its source is under way, or was given up. It goes on once that is through")
 	case !pos.IsEmpty() && pos.LogID() != d.End.LogID():
 		return fmt.Errorf("it was fed by another log named %q (id %x; this one is %x). "+
 			"If the log was deleted and made again, bring back the old one", d.Name, pos.LogID(), d.End.LogID())

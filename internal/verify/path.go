@@ -50,7 +50,7 @@ func (c *comparison) trace(ctx context.Context, base span.Position, moves []*pb.
 			}
 			return path, nil
 		}
-		if !reach(to.Index()) || m.GetAction() == pb.Action_ACTION_RESEED || from.IsEmpty() {
+		if !reach(to.Index()) || m.GetAction() == pb.Action_ACTION_RESEED && to.Index() == 0 || from.IsEmpty() {
 			return path, nil
 		}
 		log, err := c.Log.Describe(ctx, from.Index())

@@ -1173,7 +1173,9 @@ type WaitRequest struct {
 	Targets []string `protobuf:"bytes,2,rep,name=targets,proto3" json:"targets,omitempty"`
 	// Sources that must first have copied their tables, and appended all that is committed by now.
 	// The index is then the log's end, and must be absent here.
-	Sources       []string `protobuf:"bytes,3,rep,name=sources,proto3" json:"sources,omitempty"`
+	Sources []string `protobuf:"bytes,3,rep,name=sources,proto3" json:"sources,omitempty"`
+	// Waits for no target.
+	SourcesOnly   bool `protobuf:"varint,4,opt,name=sources_only,json=sourcesOnly,proto3" json:"sources_only,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1227,6 +1229,13 @@ func (x *WaitRequest) GetSources() []string {
 		return x.Sources
 	}
 	return nil
+}
+
+func (x *WaitRequest) GetSourcesOnly() bool {
+	if x != nil {
+		return x.SourcesOnly
+	}
+	return false
 }
 
 type WaitResponse struct {
@@ -2233,11 +2242,12 @@ const file_logplayer_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"\b_pendingB\x16\n" +
 	"\x14_pending_age_secondsB\x16\n" +
-	"\x14_seconds_to_catch_up\"f\n" +
+	"\x14_seconds_to_catch_up\"\x89\x01\n" +
 	"\vWaitRequest\x12\x19\n" +
 	"\x05index\x18\x01 \x01(\x04H\x00R\x05index\x88\x01\x01\x12\x18\n" +
 	"\atargets\x18\x02 \x03(\tR\atargets\x12\x18\n" +
-	"\asources\x18\x03 \x03(\tR\asourcesB\b\n" +
+	"\asources\x18\x03 \x03(\tR\asources\x12!\n" +
+	"\fsources_only\x18\x04 \x01(\bR\vsourcesOnlyB\b\n" +
 	"\x06_index\"$\n" +
 	"\fWaitResponse\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\"/\n" +

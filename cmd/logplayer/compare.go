@@ -1,0 +1,39 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+
+	"google.golang.org/grpc"
+
+	"github.com/logplayer/logplayer/internal/rpc"
+	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
+)
+
+// compareTarget is verifyTarget for a PostgreSQL target, which the daemon compares with its source.
+func compareTarget(ctx context.Context, conn *grpc.ClientConn, t *pb.TargetStatus) bool {
+	name := printable(t.GetName())
+	bar := newProgress("verifying " + name)
+	var last *pb.CompareWithSourceResponse
+	call, err := pb.NewAdminClient(conn).CompareWithSource(ctx, &pb.CompareWithSourceRequest{Target: t.GetName()})
+	if err == nil {
+		err = rpc.Each(call, func(r *pb.CompareWithSourceResponse) error {
+			if last = r; r.GetDifference() == nil {
+				bar.set(r.GetRead(), 0)
+				return nil
+			}
+			bar.clear()
+			d := r.GetDifference()
+			_, err := fmt.Printf("%s: row %s of table %s %s\n", name, printable(string(d.GetKey())), printable(d.GetTable()), printable(d.GetProblem()))
+			return err
+		})
+	}
+	bar.clear()
+	if err != nil {
+		fmt.Fprintf(os.Stderr, "%s: %s\n", name, printable(rpc.Plain(err).Error()))
+		return false
+	}
+	fmt.Fprintf(os.Stderr, "%s: at index %d, %s equal to the source, %d different\n", name, last.GetIndex(), plural(last.GetEqual(), "row"), last.GetDifferent())
+	return last.GetDifferent() == 0
+}

@@ -1,0 +1,47 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/logplayer/logplayer/internal/config"
+	"github.com/logplayer/logplayer/internal/source"
+	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
+)
+
+func sourceCommand() *cobra.Command {
+	recopy := actCommand(pb.Action_ACTION_RECOPY, "recopy NAME [TABLE]...", "Copy tables of a source again, by default all",
+		"It mends a table that has diverged. A source that has lost its slot starts over, which needs --yes.")
+	drop := actCommand(pb.Action_ACTION_DROP_SOURCE, "drop NAME", "Remove a source's slot and publication",
+		"Do this before a source leaves the config, or PostgreSQL keeps WAL for it for ever.")
+	var file string
+	drop.Flags().StringVar(&file, "config", "", "take the source from this `FILE`, and ask no daemon")
+	throughDaemon := drop.RunE
+	drop.RunE = func(cmd *cobra.Command, args []string) error {
+		if file == "" {
+			return throughDaemon(cmd, args)
+		}
+		return dropUnattended(cmd, file, args[0])
+	}
+	return group("source", "Copy a source's tables again, or drop its slot", recopy, drop)
+}
+
+func dropUnattended(cmd *cobra.Command, file, name string) error {
+	c, err := config.Load(file)
+	if err != nil {
+		return err
+	}
+	i := slices.IndexFunc(c.Sources, func(s source.Config) bool { return s.Name == name })
+	if i < 0 {
+		return fmt.Errorf("%s has no source named %q", file, name)
+	}
+	confirmed, _ := cmd.Flags().GetBool("yes") // actCommand has added it
+	if confirmed {
+		if err := c.Sources[i].Drop(cmd.Context()); err != nil {
+			return err
+		}
+	}
+	return printOutcome(&pb.ActResponse{Description: c.Sources[i].DropEffect(), Done: confirmed})
+}

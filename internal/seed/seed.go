@@ -1,0 +1,129 @@
+// Package seed rebuilds a target from a snapshot of its source, and brings one to such a snapshot.
+// Both need the player to leave the target alone meanwhile.
+package seed
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/logplayer/logplayer/internal/player"
+	"github.com/logplayer/logplayer/internal/rpc"
+	"github.com/logplayer/logplayer/internal/source"
+	"github.com/logplayer/logplayer/internal/target"
+	"github.com/logplayer/logplayer/internal/txlog"
+	"github.com/logplayer/logplayer/internal/wire"
+	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
+	"github.com/logplayer/logplayer/span"
+)
+
+// A Job is one try at a reseed.
+type Job struct {
+	Target player.Target
+	Source *source.Source
+	Log    txlog.Log
+	// Begin stores the audit record of the last move before it is made, and Done its outcome after.
+	Begin func(*pb.AuditRecord) error
+	Done  func(*pb.AuditRecord) error
+	// Progress is told how many rows have been sent, of about how many in all partitions.
+	Progress func(rows, estimate uint64)
+}
+
+const (
+	// firstIndex is past any log's, since a key-value store files a keyless row under its index.
+	firstIndex = 1 << 62
+	spanBytes  = 2 << 20
+)
+
+// Run empties the target, copies the snapshot into it, and moves it to the snapshot's index. Until
+// then its position is in no log, so no player feeds it and a crash leaves nothing that looks whole.
+func (j Job) Run(ctx context.Context) error {
+	conn, err := j.Target.Store.Connect()
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	snapshot, err := j.Source.Align(ctx, j.Target.Selector) // first, so that a source that is down costs no data
+	if err != nil {
+		return err
+	}
+	defer snapshot.Close()
+	log, err := j.Log.Describe(ctx, snapshot.Index)
+	if err != nil {
+		return err
+	}
+	if err := j.hold(ctx, log.Base, snapshot.Index); err != nil {
+		return err
+	}
+	from, err := conn.Position(ctx, log.Name)
+	if err != nil {
+		return err
+	}
+	fingerprint := j.Target.Selector.Fingerprint()
+	at := span.NewPosition(txlog.SeedingID, rand.Uint64(), firstIndex, fingerprint)
+	if err := conn.Empty(ctx, log.Name, span.Move(from, at)); err != nil {
+		return fmt.Errorf("cannot empty it: %w", err)
+	}
+	// Its old position no longer needs the log.
+	if err := j.hold(ctx, log.At, snapshot.Index); err != nil {
+		return err
+	}
+	if at, err = j.fill(ctx, conn, log.Name, at, snapshot); err != nil {
+		return err
+	}
+	record := &pb.AuditRecord{From: rpc.FromPosition(at), To: rpc.FromPosition(log.At.Under(fingerprint))}
+	if err := j.Begin(record); err != nil {
+		return err
+	}
+	if err := conn.Move(ctx, log.Name, span.Move(at, log.At.Under(fingerprint))); err != nil {
+		return err
+	}
+	return j.Done(record)
+}
+
+// hold moves the target's hold, and makes sure that the log still goes on from the index.
+func (j Job) hold(ctx context.Context, at span.Position, index uint64) error {
+	if err := j.Log.SetHolds(ctx, []txlog.Hold{{Name: j.Target.Name, At: at}}); err != nil {
+		return err
+	}
+	log, err := j.Log.Describe(ctx, index)
+	if err == nil && log.At.IsEmpty() {
+		return errors.New("the log was trimmed past the snapshot")
+	}
+	return err
+}
+
+func (j Job) fill(ctx context.Context, conn target.Conn, log string, at span.Position, snapshot *source.Aligned) (span.Position, error) {
+	schemas := span.Schemas{}.With(snapshot.Schemas()...)
+	err := push(ctx, conn, log, func(send func(span.Span) error) error {
+		var draft span.Draft
+		var rows uint64
+		flush := func() error {
+			to := span.NewPosition(at.LogID(), at.Timeline(), at.Index()+1, at.Selector())
+			s, err := span.Decode(at, to, wire.AppendEntry(nil, to.Index(), to.Timeline(), time.Now().UnixNano(), draft.Take(0, false).Bytes()))
+			if at = to; err == nil {
+				err = send(s.WithSchemas(schemas))
+			}
+			j.Progress(rows, snapshot.Estimate)
+			return err
+		}
+		err := snapshot.Each(ctx, func(m span.Mutation) error {
+			if draft.Len() > 0 && draft.SizeWith(m) > spanBytes {
+				if err := flush(); err != nil {
+					return err
+				}
+			}
+			if m.Op() == span.OpPut {
+				rows++
+			}
+			return draft.Add(m)
+		})
+		if err != nil {
+			return err
+		}
+		return flush()
+	})
+	return at, err
+}

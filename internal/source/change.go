@@ -1,0 +1,192 @@
+package source
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/jackc/pglogrepl"
+
+	"github.com/logplayer/logplayer/internal/pg"
+	"github.com/logplayer/logplayer/span"
+)
+
+// OutboxPrefix starts the table of each message, before the message's own prefix.
+const OutboxPrefix = "outbox."
+
+// A changer knows what a stream's changes are about.
+type changer struct {
+	pages     map[uint32]namedPage // the tables that follow the stream, by oid
+	relations map[uint32]*relation // as the server last described them
+	outbox    *span.Selector       // of prefixes; nil takes none
+	old, new  tuple
+}
+
+type namedPage struct {
+	name string
+	page
+}
+
+// A relation is a table with the columns that its changes now have.
+type relation struct {
+	name string
+	*mapper
+	// identified means that an old key, when one is sent, tells both the row and its partition.
+	identified bool
+	unfit      error // if set, there is no mapper
+}
+
+func newChanger(pages map[string]page, outbox []string) changer {
+	c := changer{pages: map[uint32]namedPage{}, relations: map[uint32]*relation{}}
+	for name, p := range pages {
+		c.pages[p.Shape.OID] = namedPage{name, p}
+	}
+	if len(outbox) > 0 {
+		selector, _ := span.NewSelector(outbox, 0, 0) // the config has checked the patterns
+		c.outbox = &selector
+	}
+	return c
+}
+
+// describe takes a table's columns as of the changes that follow. Its key comes from its page, since
+// under REPLICA IDENTITY FULL the message calls every column one.
+func (st *stream) describe(ctx context.Context, body []byte) error {
+	var m pglogrepl.RelationMessage
+	if err := m.Decode(body); err != nil {
+		return err
+	}
+	p, follows := st.pages[m.RelationID]
+	if !follows {
+		return nil
+	}
+	var columns []span.Column
+	var identity []string
+	for _, c := range m.Columns {
+		column, err := st.catalog.column(context.WithoutCancel(ctx), c.Name, columnType{c.DataType, c.TypeModifier})
+		if err != nil {
+			return err
+		}
+		if columns = append(columns, column); c.Flags&1 != 0 {
+			identity = append(identity, c.Name)
+		}
+	}
+	r := &relation{name: p.name}
+	st.relations[m.RelationID] = r
+	if r.mapper, r.unfit = newMapper(p.name, columns, p.Shape.Key, p.Placement); r.unfit != nil {
+		return nil
+	}
+	needed := p.Shape.Key
+	if p.Placement.Column != "" {
+		needed = append(slices.Clip(needed), p.Placement.Column)
+	}
+	r.identified = r.keyed() && !slices.ContainsFunc(needed, func(name string) bool { return !slices.Contains(identity, name) })
+	return st.log.AddSchema(r.schema)
+}
+
+// change appends the mutations of one change.
+func (st *stream) change(ctx context.Context, m []byte, whole bool) error {
+	switch kind := pglogrepl.MessageType(m[0]); {
+	case kind == pglogrepl.MessageTypeMessage:
+		return st.message(ctx, m[1:], whole)
+	case kind == pglogrepl.MessageTypeTruncate:
+		return st.truncate(ctx, m[1:])
+	case len(m) < 5 || kind != pglogrepl.MessageTypeInsert && kind != pglogrepl.MessageTypeUpdate && kind != pglogrepl.MessageTypeDelete:
+		return errMalformed
+	}
+	r, err := st.relation(binary.BigEndian.Uint32(m[1:]))
+	switch {
+	case r == nil:
+		return err
+	case !whole:
+		return st.leaveOut(r, pg.ErrRowTooLarge)
+	}
+	err = st.row(ctx, r, pglogrepl.MessageType(m[0]), m[5:])
+	if errors.Is(err, errUnfit) || errors.Is(err, errNotWhole) {
+		return st.leaveOut(r, err)
+	}
+	return err
+}
+
+// relation returns nil for a table whose changes do not go into the log.
+func (st *stream) relation(oid uint32) (*relation, error) {
+	r := st.relations[oid]
+	if _, follows := st.pages[oid]; r == nil && follows {
+		return nil, errMalformed
+	} else if r != nil && r.unfit != nil {
+		return nil, st.leaveOut(r, r.unfit)
+	}
+	return r, nil
+}
+
+// leaveOut marks a table before the stream goes on without one of its changes. Stopping instead
+// would hold up every other table and keep the WAL, and a recopy would be the remedy all the same.
+func (st *stream) leaveOut(r *relation, why error) error {
+	return st.book.diverge(r.name, fmt.Sprintf("a change that commits at %v was left out: %v", st.journal.commit, why))
+}
+
+var errNotWhole = errors.New("without REPLICA IDENTITY FULL, PostgreSQL sent too little of the row")
+
+func (st *stream) row(ctx context.Context, r *relation, kind pglogrepl.MessageType, b []byte) error {
+	b, hasOld := st.old.read(b, 'K', 'O')
+	b, hasNew := st.new.read(b, 'N', 'N')
+	switch width := r.width(); {
+	case len(b) > 0, hasOld && len(st.old.row) != width, hasNew && len(st.new.row) != width,
+		hasNew == (kind == pglogrepl.MessageTypeDelete), !hasNew && !hasOld:
+		return errMalformed
+	case kind == pglogrepl.MessageTypeInsert:
+	case !r.identified && (!hasOld || st.old.marker != 'O'), hasOld && len(st.old.unchanged) > 0:
+		return errNotWhole
+	case kind == pglogrepl.MessageTypeDelete:
+		return st.journal.add(ctx, st.changes, r.delete(st.old.row))
+	}
+	// A large value that an update leaves alone is only in the old row.
+	for _, i := range st.new.unchanged {
+		if !hasOld || st.old.row[i] == nil {
+			return errNotWhole
+		}
+		st.new.row[i] = st.old.row[i]
+	}
+	if hasOld && r.moves(st.old.row, st.new.row) {
+		return st.journal.add(ctx, st.changes, r.delete(st.old.row), r.put(st.new.row))
+	}
+	return st.journal.add(ctx, st.changes, r.put(st.new.row))
+}
+
+func (st *stream) truncate(ctx context.Context, body []byte) error {
+	var m pglogrepl.TruncateMessage
+	if err := m.Decode(body); err != nil {
+		return err
+	}
+	var truncates []span.Mutation
+	for _, oid := range m.RelationIDs {
+		if r, err := st.relation(oid); err != nil {
+			return err
+		} else if r != nil {
+			truncates = append(truncates, r.truncate())
+		}
+	}
+	return st.journal.add(ctx, st.changes, truncates...)
+}
+
+// message takes one of pg_logical_emit_message: flags, an LSN, the prefix, a length and the content.
+func (st *stream) message(ctx context.Context, body []byte, whole bool) error {
+	prefix, content, ok := bytes.Cut(body[min(len(body), 9):], []byte{0})
+	switch {
+	case st.outbox == nil || string(prefix) == fencePrefix || !st.outbox.TakesTable(string(prefix)):
+		return nil
+	case whole && (!ok || len(content) < 4):
+		return errMalformed
+	}
+	err := fmt.Errorf("%w: it is far too large", errUnfit)
+	if whole {
+		err = st.journal.add(ctx, st.changes, span.Put(OutboxPrefix+string(prefix), nil, content[4:]))
+	}
+	if errors.Is(err, errUnfit) { // no copy could bring it back, so it is not left out
+		return haltf("a message with the prefix %.80q commits at %v, and %w. To go on without it, take the prefix out of `outbox` until the source is past it",
+			prefix, st.journal.commit, err)
+	}
+	return err
+}

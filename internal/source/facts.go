@@ -1,0 +1,156 @@
+package source
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/logplayer/logplayer/internal/pg"
+)
+
+// Facts are what shapes.sql finds about a table.
+type facts struct {
+	OID           uint32
+	Schema, Table string
+	Kind          string
+	IsPartition   bool `json:"is_partition"`
+	Identity      string
+	Readable      bool
+	Owned         bool
+	HasPolicy     bool `json:"has_policy"`
+	HasVirtual    bool `json:"has_virtual"`
+	Rows          uint64
+	Membership    uint32
+	Key           []string
+	Columns       []struct {
+		attribute
+		Toastable bool
+		// Filled means that it was added with a default, which rows that were there now show.
+		Filled bool
+	}
+	Leaves []struct {
+		leaf
+		Name, Identity string
+		Logged         bool
+		HasToast       bool `json:"has_toast"`
+		HasIdentity    bool `json:"has_identity"`
+		BornHere       bool `json:"born_here"`
+	}
+}
+
+const identityFull = "f"
+
+func (f *facts) name() pg.Name { return pg.Name{Schema: f.Schema, Table: f.Table} }
+
+func (f *facts) has(column string) bool {
+	return slices.ContainsFunc(f.shape().Columns, func(a attribute) bool { return a.Name == column })
+}
+
+// unfit tells why a table cannot be copied and followed. The facts are nil if it does not exist.
+func (f *facts) unfit(p Placement) error {
+	switch {
+	case f == nil:
+		return errors.New("there is no such table. Names are taken as they are spelled, with their case")
+	case f.Kind != "r" && f.Kind != "p":
+		return errors.New("it is not a table. List the tables that it is made from")
+	case f.IsPartition:
+		return errors.New("it is a partition. List its parent")
+	case !f.Readable:
+		return fmt.Errorf("the source's user may not read it. Run: GRANT USAGE ON SCHEMA %s TO the_user; GRANT SELECT ON %s TO the_user", pg.Quote(f.Schema), f.name().SQL())
+	case f.HasPolicy:
+		return errors.New("row security would hide rows from the copy. Run: ALTER ROLE the_user BYPASSRLS")
+	case p.Column != "" && !f.has(p.Column):
+		return fmt.Errorf("it has no column %q to shard by, or that is a generated one", p.Column)
+	case slices.ContainsFunc(f.Key, func(column string) bool { return !f.has(column) }):
+		return errors.New("its key has a generated column, which this PostgreSQL does not send. Leave the table out")
+	}
+	for _, l := range f.Leaves {
+		if !l.Logged {
+			return fmt.Errorf("%s is unlogged or foreign, so it writes no WAL. Run: ALTER TABLE %[1]s SET LOGGED", l.Name)
+		}
+	}
+	return f.lacksIdentity(p)
+}
+
+// lacksIdentity tells why PostgreSQL would not send enough of an old row.
+func (f *facts) lacksIdentity(p Placement) error {
+	why := f.needsFull(p)
+	if f.HasVirtual && (why != "" || f.anyFull()) {
+		return errors.New("it has a virtual generated column, so with REPLICA IDENTITY FULL, PostgreSQL would refuse its updates once it is published. Make the column STORED")
+	}
+	var lacking []string
+	if f.Identity != identityFull && f.Kind == "p" {
+		lacking = append(lacking, f.name().SQL())
+	}
+	for _, l := range f.Leaves {
+		if l.Identity != identityFull {
+			lacking = append(lacking, l.Name)
+		}
+	}
+	if why == "" || lacking == nil {
+		return nil
+	}
+	return fmt.Errorf("%s. Run: ALTER TABLE %s REPLICA IDENTITY FULL;", why, strings.Join(lacking, " REPLICA IDENTITY FULL; ALTER TABLE ")) //nolint:revive,staticcheck // a statement ends so
+}
+
+// needsFull returns the reason, if there is one.
+func (f *facts) needsFull(p Placement) string {
+	switch {
+	case f.Key == nil:
+		return "it has no primary key that can be a replica identity"
+	case f.Identity == "n" || f.breaksWrites():
+		return "it has no replica identity"
+	case p.Column != "" && !slices.Contains(f.Key, p.Column):
+		return fmt.Sprintf("it is sharded by %q, which is not in its key", p.Column)
+	}
+	hasToast := false
+	for _, l := range f.Leaves {
+		// PostgreSQL labels an old row by the parent's identity, and fills it by the partition's.
+		if l.Identity != f.Identity && l.Identity != identityFull {
+			return "its partitions have another replica identity than it has"
+		}
+		hasToast = hasToast || l.HasToast
+	}
+	for _, c := range f.Columns {
+		if hasToast && c.Toastable && !slices.Contains(f.Key, c.Name) {
+			return fmt.Sprintf("column %q can hold a large value, which an update that leaves it alone would not send", c.Name)
+		}
+	}
+	return ""
+}
+
+func (f *facts) anyFull() bool {
+	for _, l := range f.Leaves {
+		if l.Identity == identityFull {
+			return true
+		}
+	}
+	return false
+}
+
+// breaksWrites tells whether PostgreSQL refuses updates and deletes while the table is published.
+func (f *facts) breaksWrites() bool {
+	for _, l := range f.Leaves {
+		if l.Identity != identityFull && !l.HasIdentity {
+			return true
+		}
+	}
+	return f.HasVirtual && f.anyFull()
+}
+
+// misleads tells whether old rows would pass for whole when they are not.
+func (f *facts) misleads(p Placement) bool {
+	return f.Identity == identityFull && f.lacksIdentity(p) != nil
+}
+
+func (f *facts) shape() shape {
+	s := shape{OID: f.OID, Membership: f.Membership, Key: f.Key}
+	for _, c := range f.Columns {
+		s.Columns = append(s.Columns, c.attribute)
+	}
+	for _, l := range f.Leaves {
+		s.Leaves = append(s.Leaves, l.leaf)
+	}
+	return s
+}

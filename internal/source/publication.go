@@ -1,0 +1,143 @@
+package source
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+
+	"github.com/logplayer/logplayer/internal/pg"
+)
+
+const insufficientPrivilege = "42501"
+
+// publicationOptions send a partition's changes as its parent's. From version 18 they send generated
+// columns too, since without those PostgreSQL refuses updates under REPLICA IDENTITY FULL.
+func (c *catalog) publicationOptions() string {
+	options := "publish = 'insert, update, delete, truncate', publish_via_partition_root = true"
+	if c.version >= 18 {
+		options += ", publish_generated_columns = stored"
+	}
+	return options
+}
+
+// createPublication takes one that is there as it is, if it has the right options, so that an
+// administrator can make it for a user who may not.
+func (s *session) createPublication(ctx context.Context) error {
+	var sound *bool
+	err := s.catalog.ask(ctx, &sound, `SELECT to_json(pubinsert AND pubupdate AND pubdelete AND pubtruncate AND pubviaroot
+		AND coalesce(to_jsonb(p) ->> 'pubgencols', 's') = 's') FROM pg_publication p WHERE pubname = $1`, s.Slot)
+	if err != nil || sound != nil && *sound {
+		return err
+	}
+	statement := "ALTER PUBLICATION %s SET (%s)"
+	if sound == nil {
+		statement = "CREATE PUBLICATION %s WITH (%s)"
+	}
+	statement = fmt.Sprintf(statement, pg.Quote(s.Slot), s.catalog.publicationOptions())
+	if err := s.catalog.exec(ctx, statement); pg.Code(err) != insufficientPrivilege {
+		return err
+	}
+	return haltf("its user may not make the publication. Grant it CREATE on the database, or have an administrator run: %s;", statement)
+}
+
+// alter adds a table to the publication, or drops one. It does not queue for long behind a lock,
+// since the table's writers would queue behind it.
+func (s *session) alter(ctx context.Context, verb string, table pg.Name) error {
+	statement := fmt.Sprintf("ALTER PUBLICATION %s %s TABLE ONLY %s", pg.Quote(s.Slot), verb, table.SQL())
+	err := s.catalog.exec(ctx, "SET LOCAL lock_timeout = '1s'; "+statement)
+	if pg.Code(err) == insufficientPrivilege {
+		return fmt.Errorf("%w. Have its owner run: %s;", pg.Plain(err), statement) //nolint:revive,staticcheck // a statement ends so
+	}
+	return pg.Plain(err)
+}
+
+// survey compares the catalog with the config and the book. It marks tables that have diverged,
+// keeps the publication to those that are safe to publish, and returns the ones to copy.
+func (s *session) survey(ctx context.Context) (toCopy []Table, err error) {
+	pages := s.book.read().Tables
+	var lookups []lookup
+	for _, t := range s.Tables {
+		l := lookup{Schema: t.Name.Schema, Table: t.Name.Table}
+		if p, ok := pages[t.Name.String()]; ok && p.Placement == t.Placement {
+			l.OID = p.Shape.OID
+		}
+		lookups = append(lookups, l)
+	}
+	found, err := s.catalog.look(ctx, s.Slot, lookups)
+	if err != nil {
+		return nil, err
+	}
+	next, notes, published := map[string]page{}, map[string]note{}, map[uint32]bool{}
+	for i, t := range s.Tables {
+		name, now := t.Name.String(), found[i]
+		if lookups[i].OID != 0 {
+			next[name] = pages[name].follow(t.Name, now)
+			if published[lookups[i].OID] = now != nil && !now.breaksWrites(); published[lookups[i].OID] {
+				notes[name] = note{problem: now.lacksIdentity(t.Placement)}
+			}
+			continue
+		}
+		problem := now.unfit(t.Placement)
+		if problem == nil && now.Membership == 0 {
+			problem = s.publish(ctx, t.Name)
+		}
+		if notes[name] = (note{problem: problem, refused: problem != nil}); problem == nil {
+			toCopy, published[now.OID] = append(toCopy, t), true
+		}
+	}
+	if err := s.turnPages(pages, next); err != nil {
+		return nil, err
+	}
+	s.post(func(b *board) { s.announceRefusals(b.notes, notes); b.notes, b.surveys = notes, b.surveys+1 })
+	return toCopy, s.unpublishOthers(ctx, published)
+}
+
+// publish adds a table whole, even if it is in the publication with a filter or some of its columns.
+func (s *session) publish(ctx context.Context, table pg.Name) error {
+	const duplicateObject = "42710"
+	if err := s.createPublication(ctx); err != nil {
+		return err
+	}
+	err := s.alter(ctx, "ADD", table)
+	if pg.Code(err) == duplicateObject {
+		if err = s.alter(ctx, "DROP", table); err == nil {
+			err = s.alter(ctx, "ADD", table)
+		}
+	}
+	return err
+}
+
+// turnPages replaces the pages that a survey began with. The stream may have marked some meanwhile.
+func (s *session) turnPages(old, next map[string]page) error {
+	if reflect.DeepEqual(old, next) {
+		return nil
+	}
+	return s.book.write(func(st *state) {
+		for name := range old {
+			if p, stays := next[name]; !stays {
+				delete(st.Tables, name)
+			} else if st.Tables[name].Diverged == "" {
+				st.Tables[name] = p
+			}
+		}
+	})
+}
+
+// unpublishOthers logs a failure and goes on: the stream passes over tables that have no page.
+func (s *session) unpublishOthers(ctx context.Context, published map[uint32]bool) error {
+	var members []lookup
+	err := s.catalog.ask(ctx, &members, `SELECT json_agg(json_build_object('oid', c.oid::bigint, 'schema', nspname, 'table', relname))
+		FROM pg_publication p JOIN pg_publication_rel r ON prpubid = p.oid JOIN pg_class c ON c.oid = prrelid JOIN pg_namespace n ON n.oid = relnamespace
+		WHERE pubname = $1`, s.Slot)
+	for _, m := range members {
+		if published[m.OID] {
+			continue
+		}
+		name := pg.Name{Schema: m.Schema, Table: m.Table}
+		if err := s.alter(ctx, "DROP", name); err != nil && ctx.Err() == nil && !s.stuck[m.OID] {
+			s.stuck[m.OID] = true
+			s.logger.Warn("cannot take a table out of the publication", "table", name.String(), "error", err)
+		}
+	}
+	return err
+}

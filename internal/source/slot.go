@@ -1,0 +1,181 @@
+package source
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/jackc/pglogrepl"
+
+	"github.com/logplayer/logplayer/internal/pg"
+	"github.com/logplayer/logplayer/internal/retry"
+	"github.com/logplayer/logplayer/internal/words"
+)
+
+// A slot is a row of pg_replication_slots, with what else must hold for it to be read.
+type slot struct {
+	Exists, Ours, Lost, Published bool
+	Confirmed                     LSN
+}
+
+func (c *catalog) slot(ctx context.Context, name string) (s slot, err error) {
+	err = c.ask(ctx, &s, `SELECT json_build_object('Exists', true, 'Ours', plugin = 'pgoutput' AND database = current_database(),
+			'Lost', wal_status = 'lost' OR restart_lsn IS NULL OR to_jsonb(s) ->> 'invalidation_reason' IS NOT NULL,
+			'Confirmed', confirmed_flush_lsn - '0/0', 'Published', EXISTS (SELECT FROM pg_publication WHERE pubname = $1))
+		FROM pg_replication_slots s WHERE slot_name = $1`, name)
+	return s, err
+}
+
+// attach makes sure that the slot goes on from the checkpoint, and makes both at first.
+func (s *session) attach(ctx context.Context) error {
+	var server struct {
+		Standby bool
+		Level   string
+	}
+	err := s.catalog.ask(ctx, &server, `SELECT json_build_object('Standby', pg_is_in_recovery(), 'Level', current_setting('wal_level'))`)
+	switch {
+	case err != nil:
+		return err
+	case server.Standby:
+		return fmt.Errorf("%v is a standby. Promote it, or point the url at the primary", s.URL)
+	case server.Level != "logical":
+		return haltf("wal_level is %s. Run ALTER SYSTEM SET wal_level = logical; and restart PostgreSQL", server.Level)
+	}
+	system, err := pglogrepl.IdentifySystem(ctx, s.catalog.conn.PgConn())
+	if err != nil {
+		return err
+	}
+	if s.book.read().Phase != following {
+		return s.create(ctx, system)
+	}
+	if err := s.checkHistory(ctx, system); err != nil {
+		return err
+	}
+	s.journal.at.Timeline = system.Timeline
+	return s.checkSlot(ctx)
+}
+
+func (s *session) checkHistory(ctx context.Context, system pglogrepl.IdentifySystemResult) error {
+	at := s.journal.at
+	switch {
+	case at.Epoch != s.book.read().Epoch:
+		return s.lostf("the log no longer has its checkpoint")
+	case at.System != system.SystemID:
+		return s.lostf("the url now reaches another cluster (%s, and it was %s). If that is a mistake, put it back", system.SystemID, at.System)
+	}
+	shared := system.XLogPos // up to where the server has the WAL that was read
+	if at.Timeline != system.Timeline {
+		var err error
+		if shared, err = s.forkOf(ctx, at.Timeline, system.Timeline); err != nil {
+			return err
+		}
+	}
+	if needed := max(at.LSN, at.Commit); shared < needed {
+		return s.lostf("the log has changes up to %v, and the server shares that history only up to %v: "+
+			"it was promoted from behind or restored, so targets may have rows that it lacks", needed, shared)
+	}
+	return nil
+}
+
+// forkOf returns where a timeline of the server left an earlier one, or 0 if it does not come from that.
+func (s *session) forkOf(ctx context.Context, earlier, timeline int32) (LSN, error) {
+	if timeline < earlier {
+		return 0, nil
+	}
+	history, err := pglogrepl.TimelineHistory(ctx, s.catalog.conn.PgConn(), timeline)
+	if err != nil {
+		return 0, err
+	}
+	for line := range strings.Lines(string(history.Content)) {
+		if fields := strings.Fields(line); len(fields) >= 2 && fields[0] == strconv.Itoa(int(earlier)) {
+			return pglogrepl.ParseLSN(fields[1])
+		}
+	}
+	return 0, nil
+}
+
+// checkSlot matters because PostgreSQL starts from the slot's place, without a word, if that is later.
+func (s *session) checkSlot(ctx context.Context) error {
+	switch found, err := s.catalog.slot(ctx, s.Slot); {
+	case err != nil:
+		return err
+	case !found.Exists:
+		return s.lostf("the slot %s is gone: it was dropped, or this is a promoted standby that never had it", s.Slot)
+	case !found.Ours:
+		return s.lostf("the slot %s is now one of another database or plugin. If the url is a mistake, put it back", s.Slot)
+	case found.Lost:
+		return s.lostf("PostgreSQL has invalidated the slot %s, as it does past max_slot_wal_keep_size", s.Slot)
+	case found.Confirmed > s.journal.at.LSN:
+		return s.lostf("the slot %s is at %v, ahead of the log at %v: it was made again or advanced, or the log was restored", s.Slot, found.Confirmed, s.journal.at.LSN)
+	case !found.Published:
+		return s.lostf("the publication %s is gone", s.Slot)
+	}
+	return nil
+}
+
+func (s *session) create(ctx context.Context, system pglogrepl.IdentifySystemResult) error {
+	found, err := s.catalog.slot(ctx, s.Slot)
+	if err != nil {
+		return err
+	}
+	if found.Exists && (s.book.read().Phase == fresh || !found.Ours) {
+		return halt{fmt.Errorf("the slot %s exists, and this log did not make it. If another daemon uses it, give this source another `slot`. "+
+			"To take it over: logplayer source recopy %s", s.Slot, words.Arg(s.Name)), true}
+	}
+	if err := s.book.write(func(st *state) { st.Phase, st.Epoch = creating, st.Epoch+1; clear(st.Tables) }); err != nil {
+		return err
+	}
+	if err := s.catalog.dropSlot(ctx, s.Slot); err != nil {
+		return err
+	}
+	// The publication comes first: decoding looks it up as it was at each change.
+	if err := s.createPublication(ctx); err != nil {
+		return err
+	}
+	options := "NOEXPORT_SNAPSHOT"
+	if s.catalog.version >= 17 {
+		options = "(SNAPSHOT 'nothing', FAILOVER true)"
+	}
+	s.post(func(b *board) { b.failure, b.delayed = nil, true })
+	lsn, err := s.catalog.createSlot(ctx, s.Slot, pglogrepl.CreateReplicationSlotOptions{SnapshotAction: options})
+	if err != nil {
+		return err
+	}
+	s.journal.at = checkpoint{Epoch: s.book.read().Epoch, System: system.SystemID, Timeline: system.Timeline}
+	if err := s.journal.advance(ctx, lsn); err != nil {
+		return err
+	}
+	return s.book.write(func(st *state) { st.Phase = following })
+}
+
+// createSlot waits, with no limit, for the transactions that are open. It must have the connection to itself.
+func (c *catalog) createSlot(ctx context.Context, name string, options pglogrepl.CreateReplicationSlotOptions) (LSN, error) {
+	options.Mode = pglogrepl.LogicalReplication
+	made, err := pglogrepl.CreateReplicationSlot(ctx, c.conn.PgConn(), name, "pgoutput", options)
+	if err != nil {
+		return 0, err
+	}
+	return pglogrepl.ParseLSN(made.ConsistentPoint)
+}
+
+// dropSlot leaves one of another database alone.
+func (c *catalog) dropSlot(ctx context.Context, name string) error {
+	return whileInUse(ctx, func() error {
+		return c.exec(ctx, `SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE slot_name = $1 AND database = current_database()`, name)
+	})
+}
+
+// whileInUse gives the server a moment to notice that the slot's last user has gone.
+func whileInUse(ctx context.Context, try func() error) error {
+	const objectInUse = "55006"
+	for began := time.Now(); ; {
+		if err := try(); pg.Code(err) != objectInUse || time.Since(began) > 5*time.Second {
+			return err
+		}
+		if err := retry.Sleep(ctx, 20*time.Millisecond, nil); err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,97 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+
+	"github.com/jackc/pglogrepl"
+
+	"github.com/logplayer/logplayer/internal/pg"
+	"github.com/logplayer/logplayer/span"
+)
+
+// A snapshot is the database with exactly the transactions that commit before an LSN. It dies with
+// its connection.
+type snapshot struct {
+	*catalog
+	lsn LSN
+}
+
+// takeSnapshot waits for the transactions that are open.
+func takeSnapshot(ctx context.Context, url pg.URL) (_ *snapshot, err error) {
+	s := new(snapshot)
+	if s.catalog, err = connect(ctx, url); err != nil {
+		return nil, err
+	}
+	name := fmt.Sprintf("logplayer_snapshot_%016x", rand.Uint64())
+	if err = s.exec(ctx, "BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ"); err == nil {
+		s.lsn, err = s.createSlot(ctx, name, pglogrepl.CreateReplicationSlotOptions{Temporary: true, SnapshotAction: "USE_SNAPSHOT"})
+	}
+	if err == nil {
+		err = s.dropSlot(ctx, name) // the transaction keeps the snapshot, and needs no WAL
+	}
+	if err != nil {
+		s.close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// A view is one table in a snapshot.
+type view struct {
+	*mapper
+	facts *facts
+}
+
+func (s *snapshot) view(ctx context.Context, t Table, f *facts) (view, error) {
+	var columns []span.Column
+	for _, c := range f.Columns {
+		column, err := s.column(ctx, c.Name, columnType{c.Type, c.Modifier})
+		if err != nil {
+			return view{}, err
+		}
+		columns = append(columns, column)
+	}
+	m, err := newMapper(t.Name.String(), columns, f.Key, t.Placement)
+	return view{m, f}, err
+}
+
+func (s *snapshot) lookUp(ctx context.Context, publication string, tables []Table) ([]*facts, error) {
+	var lookups []lookup
+	for _, t := range tables {
+		lookups = append(lookups, lookup{Schema: t.Name.Schema, Table: t.Name.Table})
+	}
+	return s.look(ctx, publication, lookups)
+}
+
+var errRewritten = errors.New("it was truncated, rewritten or replaced after the snapshot was taken")
+
+// each calls f with a put for each row, which lasts only for the call.
+func (s *snapshot) each(ctx context.Context, v view, f func(span.Mutation) error) error {
+	from := v.facts.name().SQL()
+	if v.facts.Kind != "p" {
+		from = "ONLY " + from
+	}
+	if err := pg.Select(ctx, s.conn.PgConn(), v.schema, from, func(row pg.Row) error { return f(v.put(row)) }); err != nil {
+		return err
+	}
+	// Those make a table look empty to an older snapshot. The functions see the catalog as it is now.
+	var intact bool
+	err := s.ask(ctx, &intact, `SELECT to_json(to_regclass($1)::oid = $2::oid AND NOT EXISTS (
+		SELECT FROM pg_class WHERE oid = ANY ($3::oid[]) AND relfilenode IS DISTINCT FROM pg_relation_filenode(oid)))`,
+		v.facts.name().SQL(), int64(v.facts.OID), v.facts.leafOIDs())
+	if err == nil && !intact {
+		return errRewritten
+	}
+	return err
+}
+
+func (f *facts) leafOIDs() []int64 {
+	oids := []int64{}
+	for _, l := range f.Leaves {
+		oids = append(oids, int64(l.OID))
+	}
+	return oids
+}

@@ -1,0 +1,225 @@
+package source
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"math"
+	"sync/atomic"
+	"time"
+
+	"github.com/jackc/pglogrepl"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/logplayer/logplayer/internal/retry"
+)
+
+const (
+	confirmEvery = time.Second
+	// While only other tables are busy, an empty entry moves the slot on this often, or this far.
+	quietEvery = 5 * time.Second
+	quietBytes = 64 << 20
+	// askEvery is how often the server is asked where it is, while somebody waits for that.
+	askEvery = 10 * time.Millisecond
+)
+
+// A stream reads the slot into the journal.
+type stream struct {
+	*session
+	link  *link
+	until atomic.Uint64 // the stream ends before the first transaction that commits from here on
+
+	seen     LSN // the server has sent all that commits before it
+	storedAt time.Time
+	// Within a transaction: how many changes have come, and how many of them the log had before.
+	open           bool
+	changes, known uint64
+	changer
+}
+
+func (s *session) openStream(ctx context.Context) (*stream, error) {
+	st := &stream{session: s, seen: s.journal.at.LSN, storedAt: time.Now(), changer: newChanger(s.book.read().Tables, s.Outbox)}
+	st.until.Store(math.MaxUint64)
+	err := whileInUse(ctx, func() (err error) {
+		st.link, err = dialLink(ctx, s.URL, s.Slot, s.journal.at.LSN)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	// Nobody else can move the slot from here on.
+	if err := s.checkSlot(ctx); err != nil {
+		st.link.hangUp()
+		return nil, err
+	}
+	s.post(func(b *board) { b.failure = nil })
+	return st, nil
+}
+
+// stopAt may be called from any goroutine. The checkpoint will be at the LSN, unless it is past it.
+func (st *stream) stopAt(lsn LSN) {
+	st.until.Store(uint64(lsn))
+	st.hurry.Ring()
+}
+
+var errReached = errors.New("the stream has reached its end")
+
+// run returns nil once the stream has stopped where it was told to.
+func (st *stream) run(ctx context.Context) error {
+	defer st.link.hangUp()
+	group, running := errgroup.WithContext(ctx)
+	defer context.AfterFunc(running, func() { _ = st.link.conn.SetReadDeadline(time.Now()) })()
+	group.Go(func() error { return st.keepConfirming(running) })
+	group.Go(func() error { return st.read(running) })
+	switch err := group.Wait(); {
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case !errors.Is(err, errReached):
+		return err
+	}
+	if until := LSN(st.until.Load()); until > st.journal.at.LSN {
+		return st.journal.advance(ctx, until)
+	}
+	return st.journal.flush(ctx)
+}
+
+// keepConfirming tells the server what is durable, and nothing more.
+func (st *stream) keepConfirming(ctx context.Context) error {
+	for due := time.Now(); ; {
+		durable, wanted := st.progress.read()
+		urgent := wanted > durable || st.until.Load() != math.MaxUint64
+		// Asking in every answer to the server's own question would never end.
+		ask := !time.Now().Before(due)
+		if err := st.link.confirm(durable, ask || urgent); err != nil {
+			return err
+		}
+		if ask {
+			due = time.Now().Add(confirmEvery)
+		}
+		wait := time.Until(due)
+		if urgent {
+			wait = askEvery
+		}
+		if err := retry.Sleep(ctx, wait, st.hurry); err != nil {
+			return err
+		}
+	}
+}
+
+var errMalformed = errors.New("PostgreSQL sent a malformed message")
+
+func (st *stream) read(ctx context.Context) error {
+	const dataHead, keepaliveSize = 25, 18
+	for {
+		if st.link.drained() {
+			if err := st.journal.flush(ctx); err != nil {
+				return err
+			}
+		}
+		kind, body, whole, err := st.link.receive()
+		switch {
+		case err != nil || kind != 'd':
+		case len(body) > dataHead && body[0] == pglogrepl.XLogDataByteID:
+			err = st.take(ctx, body[dataHead:], whole)
+		case len(body) == keepaliveSize && body[0] == pglogrepl.PrimaryKeepaliveMessageByteID:
+			err = st.keepalive(ctx, LSN(binary.BigEndian.Uint64(body[1:])), body[keepaliveSize-1] != 0)
+		default:
+			err = errMalformed
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// keepalive takes word of how far the server has read. A server that shuts down asks for an answer
+// again and again, until all of that is confirmed.
+func (st *stream) keepalive(ctx context.Context, lsn LSN, asked bool) error {
+	if asked {
+		defer st.hurry.Ring()
+	}
+	if st.open {
+		return nil
+	}
+	return st.pass(ctx, lsn, asked)
+}
+
+// pass takes note, between transactions, that the server has sent all that commits before an LSN.
+func (st *stream) pass(ctx context.Context, lsn LSN, urgent bool) error {
+	if st.seen = max(st.seen, lsn); uint64(st.seen) >= st.until.Load() {
+		return errReached
+	}
+	stored := st.journal.at.LSN
+	if st.seen == stored {
+		st.storedAt = time.Now()
+		return nil
+	}
+	if _, wanted := st.progress.read(); urgent || stored < wanted && wanted <= st.seen || st.seen-stored > quietBytes || time.Since(st.storedAt) > quietEvery {
+		st.storedAt = time.Now()
+		return st.journal.advance(ctx, st.seen)
+	}
+	return nil
+}
+
+// take takes one message of pgoutput.
+func (st *stream) take(ctx context.Context, m []byte, whole bool) error {
+	switch pglogrepl.MessageType(m[0]) {
+	case pglogrepl.MessageTypeBegin:
+		var begin pglogrepl.BeginMessage
+		if err := begin.Decode(m[1:]); err != nil {
+			return err
+		}
+		return st.begin(begin.FinalLSN)
+	case pglogrepl.MessageTypeCommit:
+		var commit pglogrepl.CommitMessage
+		if err := commit.Decode(m[1:]); err != nil {
+			return err
+		}
+		return st.end(ctx, commit.TransactionEndLSN)
+	case pglogrepl.MessageTypeRelation:
+		return st.describe(ctx, m[1:])
+	case pglogrepl.MessageTypeType, pglogrepl.MessageTypeOrigin:
+		return nil
+	}
+	if st.open {
+		return st.count(ctx, m, whole)
+	}
+	// A message outside a transaction is one of its own. Its LSN is where its record ends.
+	if pglogrepl.MessageType(m[0]) != pglogrepl.MessageTypeMessage || len(m) < 10 {
+		return errMalformed
+	}
+	lsn := LSN(binary.BigEndian.Uint64(m[2:]))
+	if err := st.begin(lsn - 1); err != nil {
+		return err
+	}
+	if err := st.count(ctx, m, whole); err != nil {
+		return err
+	}
+	return st.end(ctx, lsn)
+}
+
+func (st *stream) begin(commit LSN) error {
+	if uint64(commit) >= st.until.Load() {
+		return errReached
+	}
+	st.open, st.changes, st.known = true, 0, st.journal.begin(commit)
+	return nil
+}
+
+// count passes over the changes that an earlier session appended. It counts those of every table,
+// so that the count does not depend on the config.
+func (st *stream) count(ctx context.Context, m []byte, whole bool) (err error) {
+	if st.changes >= st.known {
+		err = st.change(ctx, m, whole)
+	}
+	st.changes++
+	return err
+}
+
+func (st *stream) end(ctx context.Context, lsn LSN) error {
+	st.open = false
+	if err := st.journal.end(ctx, lsn); err != nil {
+		return err
+	}
+	return st.pass(ctx, lsn, false)
+}

@@ -1,0 +1,97 @@
+//go:build postgres
+
+package source_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/logplayer/logplayer/internal/check"
+	"github.com/logplayer/logplayer/internal/pg/pgtest"
+	"github.com/logplayer/logplayer/internal/rpc"
+	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
+)
+
+const (
+	bank = "CREATE TABLE account (id int PRIMARY KEY, n int); INSERT INTO account SELECT generate_series(1, 500), 0;" + bag
+	busy = "UPDATE account SET n = n + 1 WHERE id = (SELECT floor(random() * 400) + 100); INSERT INTO bag DEFAULT VALUES"
+)
+
+func (r *rig) compare(target string) (equal uint64, differences []string) {
+	r.Helper()
+	call := check.Must(r.admin.CompareWithSource(r.Context(), &pb.CompareWithSourceRequest{Target: target}))
+	check.OK(r, rpc.Each(call, func(response *pb.CompareWithSourceResponse) error {
+		if equal = response.GetEqual(); response.GetDifference() != nil {
+			d := response.GetDifference()
+			differences = append(differences, fmt.Sprintf("%s %.7s %s", d.GetTable(), d.GetKey(), d.GetProblem()))
+		}
+		return nil
+	}))
+	slices.Sort(differences)
+	return equal, differences
+}
+
+func TestComparisonOfABusySourceNamesOnlyRowsThatDiffer(t *testing.T) {
+	r := newRig(t, bank+fill(3))
+	r.sql("CREATE DATABASE half")
+	r.start(r.config("tables: [account, bag]") + fmt.Sprintf("  - {name: half, url: %q, partition: 1/2}", r.server.URL("half")))
+	check.OK(t, r.wait(false))
+	defer r.write(busy)()
+	for range 5 {
+		equal, differences := r.compare("copy")
+		check.Equal(t, differences, nil)
+		check.Equal(t, equal > 500, true)
+	}
+	equal, differences := r.compare("half")
+	check.Equal(t, differences, nil)
+	check.Equal(t, fmt.Sprint(equal), pgtest.SQL(t, r.server.URL("half"), "SELECT count(*) FROM account"))
+
+	r.copySQL("DELETE FROM account WHERE id = 1; UPDATE account SET n = NULL WHERE id = 2; INSERT INTO account VALUES (0, 0);" +
+		"INSERT INTO bag SELECT * FROM bag WHERE id = 1; DELETE FROM bag WHERE id = 2")
+	_, differences = r.compare("copy")
+	check.Equal(t, differences, []string{
+		"public.account 0 should not be there", "public.account 1 is missing", "public.account 2 has other values than in the source",
+		`public.bag {"id":1 is there 2 times instead of 1`, `public.bag {"id":2 is missing`,
+	})
+}
+
+func TestReseedRebuildsAnyTargetFromATrimmedLogWhileAnotherGoesOn(t *testing.T) {
+	r := newRig(t, bank+fill(40_000))
+	r.follow("tables: [account, bag]", "log: {max_bytes: 4MiB}")
+	stop := r.write(busy)
+	r.sql("CREATE DATABASE late")
+	r.reload(r.config("tables: [account, bag]") + fmt.Sprintf("  - {name: late, url: %q}\n  - {name: kv, url: bolt://kv, hold: false}", r.server.URL("late")))
+	check.Contains(t, r.status().GetTargets()[1].GetError(), "it is empty, but the log now starts at", "logplayer target reseed late")
+	r.act(pb.Action_ACTION_RESEED, "late")
+	r.act(pb.Action_ACTION_RESEED, "kv")
+	check.OK(t, r.wait(false))
+	stop()
+	r.same("account", "bag")
+	_, differences := r.compare("late")
+	check.Equal(t, differences, nil)
+
+	records := 0
+	check.OK(t, rpc.Each(check.Must(r.admin.SnapshotTarget(t.Context(), &pb.SnapshotTargetRequest{Target: "kv"})), func(part *pb.SnapshotTargetResponse) error {
+		records += len(part.GetPart().GetRecords())
+		return nil
+	}))
+	check.Equal(t, fmt.Sprint(records), r.sql("SELECT count(*) + 500 FROM bag"))
+	check.Equal(t, r.status().GetTargets()[0].GetFailures(), 0)
+	check.Equal(t, r.status().GetTargets()[2].GetHold(), false)
+}
+
+func TestReseedStartsOverAfterACrash(t *testing.T) {
+	r := newRig(t, bank+fill(40_000))
+	r.follow("tables: [account, bag]")
+	r.same("bag")
+	r.copySQL("UPDATE account SET n = -1; ALTER TABLE bag ADD CONSTRAINT stall CHECK (id < 30000) NOT VALID")
+	r.act(pb.Action_ACTION_RESEED, "copy")
+	check.Eventually(t, patience, "a failure", func() bool { return strings.Contains(r.status().GetTargets()[0].GetError(), "stall") })
+	r.Stop()
+	r.sql(busy)
+	r.copySQL("ALTER TABLE bag DROP CONSTRAINT stall")
+	r.restart()
+	r.same("account", "bag")
+}
