@@ -7,12 +7,17 @@ GEN_GRPC := google.golang.org/grpc/cmd/protoc-gen-go-grpc@v1.6.2
 
 export PATH := $(TOOLS)/bin:$(PATH)
 installed = $(foreach tool,$(1),$(TOOLS)/installed/$(tool))
+POSTGRES_VERSION := 18.6
+NEW_POSTGRES := $(TOOLS)/postgres-$(POSTGRES_VERSION)
 ISO_CODES := $(TOOLS)/iso_3166-2.json
 
-.PHONY: demo build install dist test test-quick test-extra system-packages lint generate generated tla mutants fuzz soak bench clean
+.PHONY: demo demo-postgres build install dist test test-quick test-extra system-packages lint generate generated tla mutants fuzz soak bench clean
 
 demo: build
 	bin/logplayer demo
+
+demo-postgres: build
+	bin/logplayer demo postgres
 
 build:
 	CGO_ENABLED=0 go build -o bin/logplayer ./cmd/logplayer
@@ -27,8 +32,8 @@ test-quick:
 	go test ./...
 
 test: system-packages lint generated $(ISO_CODES)
-	go test -race ./...
-	go test -count=1 -p 1 -timeout 20m -tags e2e ./e2e ./examples/...
+	go test -race -timeout 20m -tags postgres ./...
+	go test -count=1 -p 1 -timeout 20m -tags e2e,postgres ./e2e ./examples/...
 	$(MAKE) mutants tla
 	$(MAKE) -C deploy test
 	$(MAKE) -C deploy/monitoring
@@ -38,9 +43,11 @@ test: system-packages lint generated $(ISO_CODES)
 system-packages:
 	scripts/debian-commands gcc=build-essential java=openjdk-17-jre-headless mvn=maven pip3=python3-pip \
 		chromium=chromium curl=curl openssl=openssl
+	@ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || scripts/debian-commands /usr/lib/postgresql/bin/initdb=postgresql
 
 # For checks that need programs from conda-forge.
-test-extra:
+test-extra: $(NEW_POSTGRES)
+	POSTGRES_BIN=$(NEW_POSTGRES)/bin go test -count=1 -timeout 20m -tags postgres,conda ./internal/source ./internal/target/postgres ./internal/doctor
 	$(MAKE) -C deploy test-extra
 
 lint: $(call installed,$(LINT))
@@ -87,3 +94,6 @@ $(TOOLS)/installed/%:
 
 $(ISO_CODES):
 	scripts/debian-file iso-codes usr/share/iso-codes/json/iso_3166-2.json $@
+
+$(NEW_POSTGRES):
+	micromamba create --quiet --yes --prefix $@ --channel conda-forge postgresql=$(POSTGRES_VERSION)

@@ -1,11 +1,10 @@
-//go:build e2e
+//go:build e2e && postgres
 
 package e2e
 
 import (
 	"fmt"
 	"os"
-	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -20,13 +19,13 @@ import (
 // incidents bring about what each procedure of the runbook is for, and have it followed.
 var incidents = map[string]func(*site){
 	"A shard is down": func(s *site) {
-		s.start("")
+		s.start()
 		s.services["kv-1"].Kill()
 		s.awaitStatus("kv-1 suspended")
 		s.follow("A shard is down")
 	},
 	"A target is behind": func(s *site) {
-		s.start("limits:\n  recovery_bytes_per_second: 64KiB\n")
+		s.start("limits:", "limits:\n  recovery_bytes_per_second: 64KiB")
 		s.services["kv-1"].Kill()
 		s.bulk(8 << 20)
 		s.systemctl("start", "logplayer-shard@kv-1")
@@ -34,14 +33,14 @@ var incidents = map[string]func(*site){
 		s.follow("A target is behind")
 	},
 	"An entry was rejected": func(s *site) {
-		s.start("")
+		s.start()
 		s.append(span.Put("accounts", []byte("total"), []byte(`"many"`)).InPartition(1))
 		s.stands("42", fmt.Sprint(s.append(span.Add("accounts", []byte("total"), 1).InPartition(1))))
 		s.awaitStatus("kv-1 halted")
 		s.follow("An entry was rejected")
 	},
 	"A target is halted": func(s *site) {
-		s.start("")
+		s.start()
 		s.must(`sed -i 's|partition: 1/2|partition: 1/2, tables: [counts]|' /etc/logplayer/logplayer.yaml && logplayer reload`)
 		s.awaitStatus("kv-1 halted")
 		s.follow("A target is halted")
@@ -58,7 +57,7 @@ var incidents = map[string]func(*site){
 		s.startLoad()
 	},
 	"The log takes no appends": func(s *site) {
-		s.start("")
+		s.start()
 		s.stopLoad()
 		check.OK(s.t, unix.Prlimit(s.services["logplayer"].Pid(), unix.RLIMIT_FSIZE, &unix.Rlimit{}, nil))
 		output, _ := s.run(`echo '{"table":"t","value":1}' | logplayer append`)
@@ -67,33 +66,33 @@ var incidents = map[string]func(*site){
 		s.startLoad()
 	},
 	"A shard's disk is lost": func(s *site) {
-		s.start("log: {max_bytes: 8MiB}\n")
+		s.start("10GiB", "8MiB")
 		s.bulk(16 << 20) // so that only a backup will do
 		s.must("logplayer wait")
 		s.follow("A shard's disk is lost")
 		s.advance()
 		s.services["kv-1"].Kill()
-		s.must("rm -r /var/lib/logplayer-shard/kv-1/* && ! logplayer read --from 1")
+		s.must("rm -r /var/lib/logplayer-shard/kv-1 && ! logplayer read --from 1")
 		s.follow("After the loss")
 	},
 	"The log was restored": func(s *site) {
-		s.start("")
+		s.start()
 		s.stopLoad()
 		s.follow("The log was restored")
 		s.append(span.Put("lost", nil, nil).InAllPartitions())
 		s.must("logplayer wait")
 		s.services["logplayer"].Kill()
-		s.must("rm -r /var/lib/logplayer/*")
+		s.must("rm -r /var/lib/logplayer")
 		s.follow("After the restore")
 		s.startLoad()
 	},
 	"The daemon is down": func(s *site) {
-		s.start("")
+		s.start()
 		s.services["logplayer"].Kill()
 		s.follow("The daemon is down")
 	},
 	"A reload was refused": func(s *site) {
-		s.start("")
+		s.start()
 		s.must("sed -i s/partition/partiton/ /etc/logplayer/logplayer.yaml")
 		s.systemctl("reload", "logplayer")
 		s.awaitStatus("reload was refused")
@@ -106,21 +105,21 @@ var incidents = map[string]func(*site){
 		ca.Issue(s.path("/etc/logplayer/tls/server"), "logplayer", time.Hour)
 		ca.Issue(s.root+"/new", "logplayer", 365*24*time.Hour)
 		s.ca = s.path("/etc/logplayer/tls/ca.crt")
-		s.start("tls: {cert: tls/server.crt, key: tls/server.key}\n")
+		s.start("# tls:", "tls:")
 		s.follow("A certificate is ending")
 		check.Equal(s.t, strings.Contains(s.must("logplayer status"), "certificate"), false)
 	},
 	"A limit is reached": func(s *site) {
-		s.start("limits:\n  streams: 1\n")
+		s.start("streams: 4096", "streams: 1")
 		s.follow("A limit is reached")
 	},
 	"Upgrading": func(s *site) {
-		s.start("")
+		s.start()
 		s.follow("Upgrading")
 		check.Contains(s.t, s.services["logplayer"].Output(), "version="+laterVersion)
 	},
 	"From 2 shards to 3": func(s *site) {
-		s.start("")
+		s.start()
 		s.bulk(4 << 20)
 		s.follow("From 2 shards to 3")
 		s.shards = []string{"new-0", "new-1", "new-2"}
@@ -139,8 +138,9 @@ func TestRunbook(t *testing.T) {
 					delete(unfollowed, heading)
 				}
 			}()
-			incident(s)
-			s.checkCounts()
+			if incident(s); s.load != nil { // those with PostgreSQL check for themselves
+				s.checkCounts()
+			}
 		})
 	}
 	if !t.Failed() && !strings.Contains(strings.Join(os.Args, " "), "Runbook/") {
@@ -150,62 +150,11 @@ func TestRunbook(t *testing.T) {
 
 // fillLog stops kv-1, and appends until the log is full.
 func (s *site) fillLog() {
-	s.start("log:\n  max_bytes: 1MiB\n")
+	s.start("10GiB", "1MiB")
 	s.stopLoad()
 	s.must("logplayer wait")
 	s.services["kv-1"].Kill()
 	output, _ := s.run(`yes '{"table":"bulk","key":"k","value":1}' | logplayer append`)
 	check.Contains(s.t, output, "the log is full", `"kv-1"`, "logplayer target forget kv-1")
 	check.Contains(s.t, s.must("logplayer status"), "the log is full")
-}
-
-// A block is a fenced one: the whole config, or commands with some lines of their output.
-type block struct{ language, text string }
-
-var (
-	heading = regexp.MustCompile(`(?m)^##+ (.*)\n`)
-	fenced  = regexp.MustCompile("(?s)```(\\w+)\n(.*?)```")
-)
-
-func procedures() map[string][]block {
-	page := string(check.Must(os.ReadFile("../docs/runbook.md")))
-	all, bodies := map[string][]block{}, heading.Split(page, -1)[1:]
-	for i, h := range heading.FindAllStringSubmatch(page, -1) {
-		for _, m := range fenced.FindAllStringSubmatch(bodies[i], -1) {
-			all[h[1]] = append(all[h[1]], block{m[1], m[2]})
-		}
-	}
-	return all
-}
-
-// follow does what stands under a heading. Between its blocks it calls the functions, while there are any.
-func (s *site) follow(heading string, between ...func()) {
-	blocks := procedures()[heading]
-	check.Equal(s.t, len(blocks) > 0, true)
-	s.followed = append(s.followed, heading)
-	for i, b := range blocks {
-		if b.language == "yaml" {
-			s.writeConfig(b.text)
-			continue
-		}
-		for _, step := range strings.Split("\n"+b.text, "\n$ ")[1:] {
-			command, shown, _ := strings.Cut(strings.TrimSpace(step), "\n")
-			s.typeIn(command, shown)
-		}
-		if i < len(between) {
-			between[i]()
-		}
-	}
-}
-
-// typeIn expects a failure if the page shows one, and each line that it shows, in order.
-func (s *site) typeIn(command, shown string) {
-	output, err := s.run(command)
-	if (err != nil) != strings.HasPrefix(shown, "logplayer: ") {
-		s.t.Fatalf("$ %s\n%s\nended with: %v", command, output, err)
-	}
-	pattern := strings.NewReplacer("…", ".*", "\n", "\n(?:.*\n)*").Replace(regexp.QuoteMeta(s.path(shown)))
-	if shown != "" && !regexp.MustCompile("(?m)^"+pattern+"$").MatchString(output) {
-		s.t.Fatalf("$ %s\n%s\nbut the runbook shows:\n%s", command, output, shown)
-	}
 }

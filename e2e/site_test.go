@@ -26,6 +26,7 @@ type site struct {
 	services map[string]*proc.Server
 	shards   []string // that together have every key
 	meanings []string // pairs of what the runbook says and what that is here
+	edits    []string // of the package's config
 	ca       string
 	followed []string
 	traffic
@@ -39,21 +40,34 @@ func newSite(t *testing.T) *site {
 	for _, top := range []string{"/etc/", "/var/"} {
 		s.stands(top, s.root+top)
 	}
-	s.stands("install -o logplayer", "install")
-	s.must("mkdir -p bin /etc/logplayer/tls /var/backups/logplayer && ln -s " + binary + " bin/logplayer")
-	for name, port := range map[string]int{"logplayer": 7600, "kv-0": 7700, "kv-1": 7701, "new-0": 7710, "new-1": 7711, "new-2": 7712} {
-		args := "shard --data /var/lib/logplayer-shard/" + name
-		if name == "logplayer" {
-			args = "serve --config /etc/logplayer/logplayer.yaml"
-		}
+	s.stands(" -o logplayer", "")
+	s.stands("| sudo ", "| ")
+	s.stands("127.0.0.1:7601", "127.0.0.1:0")
+	s.must("mkdir -p bin /etc/logplayer/tls /etc/logplayer/shards && ln -s " + binary + " bin/logplayer")
+	for _, port := range []int{7600, 7700, 7701, 7710, 7711, 7712} {
 		free := check.Must(net.Listen("tcp", "127.0.0.1:0"))
 		defer free.Close()
-		server := proc.New(strings.Fields(s.root + "/bin/logplayer " + s.path(args))...)
-		server.Addr, s.services[name] = free.Addr().String(), server
-		s.stands(fmt.Sprint("127.0.0.1:", port), server.Addr)
-		t.Cleanup(server.Kill)
+		s.stands(fmt.Sprint("127.0.0.1:", port), free.Addr().String())
+	}
+	s.must("echo LISTEN=127.0.0.1:7700 >/etc/logplayer/shards/kv-0.env; echo LISTEN=127.0.0.1:7701 >/etc/logplayer/shards/kv-1.env")
+	for _, name := range []string{"logplayer", "kv-0", "kv-1"} {
+		s.service(name)
 	}
 	return s
+}
+
+// service returns the process that the package's unit of that name would run.
+func (s *site) service(name string) *proc.Server {
+	if s.services[name] == nil {
+		args, addr := "serve --config /etc/logplayer/logplayer.yaml", s.path("127.0.0.1:7600")
+		if name != "logplayer" {
+			args, addr = "shard --data /var/lib/logplayer-shard/"+name, s.must(". /etc/logplayer/shards/"+name+".env && printf $LISTEN")
+		}
+		server := proc.New(strings.Fields(s.root + "/bin/logplayer " + s.path(args))...)
+		server.Addr, s.services[name] = addr, server
+		s.t.Cleanup(server.Kill)
+	}
+	return s.services[name]
 }
 
 func (s *site) stands(said, here string) { s.meanings = append(s.meanings, said, here) }
@@ -61,14 +75,17 @@ func (s *site) stands(said, here string) { s.meanings = append(s.meanings, said,
 // path returns the runbook's text as it reads on this site.
 func (s *site) path(text string) string { return strings.NewReplacer(s.meanings...).Replace(text) }
 
-func (s *site) writeConfig(text string) {
-	text = s.path("listen: 127.0.0.1:7600\ndata: /var/lib/logplayer\n" + text)
+// writeTargets writes the package's config, with the site's edits and a list of targets.
+func (s *site) writeTargets(targets string) {
+	packaged := string(check.Must(os.ReadFile("../deploy/systemd/logplayer.yaml")))
+	text := s.path(strings.NewReplacer(s.edits...).Replace(packaged) + targets)
 	check.OK(s.t, os.WriteFile(s.path("/etc/logplayer/logplayer.yaml"), []byte(text), 0o600))
 }
 
-// start brings up the daemon and two shards, under load.
-func (s *site) start(config string) {
-	s.writeConfig(config + `targets:
+// start brings up the daemon and two shards, under load. Edits are pairs of old and new text.
+func (s *site) start(edits ...string) {
+	s.edits = edits
+	s.writeTargets(`targets:
   - {name: kv-0, url: "grpc://127.0.0.1:7700", partition: 0/2}
   - {name: kv-1, url: "grpc://127.0.0.1:7701", partition: 1/2}
 `)
@@ -80,7 +97,7 @@ func (s *site) start(config string) {
 var sudo = regexp.MustCompile(`^sudo (-u logplayer )?`)
 
 func (s *site) run(command string) (string, error) {
-	command = s.path(sudo.ReplaceAllString(command, ""))
+	command = s.path(strings.NewReplacer("enable --now", "start", "disable --now", "stop").Replace(sudo.ReplaceAllString(command, "")))
 	switch words := strings.Fields(command); words[0] {
 	case "systemctl":
 		s.systemctl(words[1], words[2:]...)
@@ -114,7 +131,7 @@ func (s *site) awaitStatus(pattern string) {
 
 func (s *site) systemctl(verb string, units ...string) {
 	for _, unit := range units {
-		server := s.services[strings.TrimPrefix(unit, "logplayer-shard@")]
+		server := s.service(strings.TrimPrefix(unit, "logplayer-shard@"))
 		switch verb {
 		case "reload":
 			server.Signal(syscall.SIGHUP)

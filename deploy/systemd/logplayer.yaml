@@ -8,6 +8,9 @@ log:
   name: main
   retain: 168h
   max_bytes: 10GiB
+limits:
+  connections: 1024
+  streams: 4096
 
 # targets:
 #   - {name: copy, url: "bolt:///var/lib/logplayer/copy"}

@@ -3,4 +3,5 @@ insecure: true
 targets:
   - {name: copy, url: "bolt:///data/copy"}
   - {name: kv, url: "grpc://kv:7700"}
+envSecrets: [database]
 serviceMonitor: {enabled: true}

@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -14,6 +17,7 @@ import (
 	"github.com/logplayer/logplayer/internal/daemon/daemontest"
 	"github.com/logplayer/logplayer/internal/memstore"
 	"github.com/logplayer/logplayer/internal/rpc"
+	"github.com/logplayer/logplayer/internal/segment"
 	"github.com/logplayer/logplayer/internal/words"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 	"github.com/logplayer/logplayer/shard"
@@ -169,4 +173,50 @@ func TestStatusTellsWhoFillsTheLogAndWhen(t *testing.T) {
 	check.Equal(t, kv.GetPendingAgeSeconds() > 0 && kv.SecondsToCatchUp == nil, true)
 	check.Contains(t, kv.GetAdvice(), "logplayer target resume kv")
 	check.Equal(t, fmt.Sprint(ok.GetPending(), ok.GetPendingAgeSeconds()), "0 0")
+}
+
+func TestSkipOfAStoreThatWasAwayIsNoLongerKnown(t *testing.T) {
+	d, store, _ := halted(t)
+	check.OK(t, act(t, d, pb.Action_ACTION_SKIP, 2))
+	check.OK(t, connect(t, d).Wait(t.Context(), 3))
+	mounted := store.State()
+	for _, state := range []memstore.State{{}, mounted} { // first with its disk not mounted
+		d.Stop()
+		store.Restore(state)
+		d.Restart(t)
+		check.OK(t, connect(t, d).Wait(t.Context(), 1))
+	}
+	check.Equal(t, audit(t, d), []string{"skip to 2 unknown"})
+}
+
+func TestReseedEmptiesNoStoreThatItCouldNotRebuild(t *testing.T) {
+	d := daemontest.Start(t, "log: {max_bytes: 1MiB}\ntargets: [{name: kv, url: bolt://kv}]")
+	value := strings.Repeat("x", 150<<10)
+	for range 3 {
+		check.OK(t, connect(t, d).Wait(t.Context(), appendValues(t, d, value)))
+	}
+	check.OK(t, act(t, d, pb.Action_ACTION_FORGET, 0))
+	check.Error(t, act(t, d, pb.Action_ACTION_RESEED, 0), "it has no hold")
+	check.OK(t, act(t, d, pb.Action_ACTION_RESUME, 0))
+
+	d.Stop()
+	first := filepath.Join(d.Config.Data, "log", segment.Name(1))
+	content := check.Must(os.ReadFile(first))
+	content[len(content)/2]++
+	check.OK(t, os.WriteFile(first, content, 0o600))
+	d.Restart(t)
+	check.Error(t, act(t, d, pb.Action_ACTION_RESEED, 0), "the log could not rebuild it", "damaged")
+	check.OK(t, connect(t, d).Wait(t.Context(), 3))
+}
+
+func TestPausedTargetShowsAsTheHolderUntilItIsMoved(t *testing.T) {
+	d := daemontest.Start(t, "targets: [{name: kv, url: bolt://kv, tables: [rare]}]")
+	check.OK(t, act(t, d, pb.Action_ACTION_PAUSE, 0))
+	admin, last := adminOf(t, d), appendValues(t, d, "a", "b")
+	held := func() uint64 {
+		return check.Must(admin.Status(t.Context(), &pb.StatusRequest{})).GetLog().GetStorage().GetHolds()[0].GetIndex()
+	}
+	check.Equal(t, held(), 0)
+	check.OK(t, act(t, d, pb.Action_ACTION_SEEK, last))
+	check.Equal(t, held(), last)
 }

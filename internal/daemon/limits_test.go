@@ -7,10 +7,12 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc/health/grpc_health_v1"
 
 	"github.com/logplayer/logplayer/client"
 	"github.com/logplayer/logplayer/internal/check"
 	"github.com/logplayer/logplayer/internal/daemon/daemontest"
+	"github.com/logplayer/logplayer/internal/rpc"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 	"github.com/logplayer/logplayer/span"
 )
@@ -42,6 +44,17 @@ func TestProducerPastALimitIsToldWhichAndTheOperatorStillGetsIn(t *testing.T) {
 			check.OK(t, p.Close(t.Context()))
 		})
 	}
+}
+
+func TestIdleConnectionsDoNotKeepTheOperatorOut(t *testing.T) {
+	d := daemontest.Start(t, "limits: {connections: 1}")
+	for range 70 {
+		conn := check.Must(rpc.Dial(d.Config.Listen))
+		defer conn.Close()
+		_, _ = grpc_health_v1.NewHealthClient(conn).Check(t.Context(), &grpc_health_v1.HealthCheckRequest{}) // the last few are turned away
+	}
+	admin := adminOf(t, d)
+	check.Eventually(t, time.Minute, "a status", func() bool { _, err := admin.Status(t.Context(), &pb.StatusRequest{}); return err == nil })
 }
 
 // A held log stops the appends, so that the flood has nowhere to go.

@@ -112,3 +112,11 @@ func TestReloadEndsTheStreamsOfATokenThatIsGone(t *testing.T) {
 	check.Error(t, p.Close(t.Context()), "does not know the token")
 	check.Equal(t, check.Must(admin.Status(t.Context(), &pb.StatusRequest{})).GetLog().GetLast(), 1)
 }
+
+func TestReloadDoesNotTakeTheLastTokenAway(t *testing.T) {
+	d := guarded(t, "")
+	d.Config.Tokens = nil
+	_, err := pb.NewAdminClient(dialWith(t, d, tokenOf("admin"))).Reload(t.Context(), &pb.ReloadRequest{})
+	check.Error(t, err, "every caller every right")
+	check.Equal(t, call(t, dialWith(t, d, ""), pb.Admin_Status_FullMethodName), codes.Unauthenticated)
+}

@@ -12,6 +12,9 @@ import (
 // MaxName is how many bytes of a name PostgreSQL keeps.
 const MaxName = 63
 
+// SourceMark is the comment on a source's publication, by which a target knows not to write its tables.
+const SourceMark = "LogPlayer follows these tables"
+
 // A Name is a table as the catalog spells it.
 type Name struct{ Schema, Table string }
 

@@ -43,6 +43,16 @@ func TestTokenIsTheSameHoweverItsFileIsSaved(t *testing.T) {
 	}
 }
 
+func TestTokenInPlaceOfItsFileOrVariableIsNotRepeated(t *testing.T) {
+	const misplaced = "9f86d081884c7d659a2feaa0c55ad015"
+	for _, s := range []secure.Secret{{File: "/etc/lp/" + misplaced}, {Env: misplaced}} {
+		_, err := s.Read()
+		check.Error(t, err, "looks like the token itself")
+	}
+	_, err := secure.Secret{Env: "LOGPLAYER_OPERATOR_TOKEN_2"}.Read()
+	check.Error(t, err, "LOGPLAYER_OPERATOR_TOKEN_2")
+}
+
 func files(name, ca string) secure.TLS {
 	return secure.TLS{On: true, Cert: name + ".crt", Key: name + ".key", CA: ca + ".crt"}
 }

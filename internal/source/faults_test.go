@@ -103,6 +103,7 @@ func TestFirstCopyUnderWritesIsRedoneAfterACrash(t *testing.T) {
 func TestOpenTransactionDelaysANewTableAndNoOther(t *testing.T) {
 	r := newRig(t, bag+"CREATE TABLE late (id int PRIMARY KEY)")
 	r.follow("tables: [bag]")
+	r.same("bag")
 	open := r.session()
 	pgtest.On(t, open, "BEGIN; INSERT INTO late VALUES (1)")
 	r.reload(r.config("tables: [bag, late]"))

@@ -70,17 +70,25 @@ func openJournal(s *Source) (*journal, error) {
 		return nil, err
 	}
 	j := &journal{Source: s, producer: producer, maxEntry: s.log.MaxEntry(), appended: notify.NewBell(), batch: rpc.Batch{First: producer.Number + 1}}
-	if len(producer.Checkpoint) > 0 {
-		if err := decode("checkpoint", producer.Checkpoint, checkpointFormat, &j.at); err != nil {
-			producer.Close()
-			return nil, halt{error: err}
+	if j.at, err = s.resume(producer.Progress); err != nil {
+		producer.Close()
+		return nil, err
+	}
+	return j, nil
+}
+
+// resume reads the checkpoint that the log has, and shows it as the source's progress.
+func (s *Source) resume(stored logservice.Progress) (at checkpoint, err error) {
+	if len(stored.Checkpoint) > 0 {
+		if err := decode("checkpoint", stored.Checkpoint, checkpointFormat, &at); err != nil {
+			return at, fmt.Errorf("source %s: %w", s.Name, err)
 		}
 	}
-	if j.at.Epoch != s.book.read().Epoch || s.book.read().Phase != following {
-		j.at.LSN = 0
+	if st := s.book.read(); at.Epoch != st.Epoch || st.Phase != following {
+		at.LSN = 0
 	}
-	s.progress.resume(j.at.LSN, producer.Index)
-	return j, nil
+	s.progress.resume(at.LSN, stored.Index)
+	return at, nil
 }
 
 func (j *journal) close() { j.producer.Close() }

@@ -34,6 +34,7 @@ func (s *session) createPublication(ctx context.Context) error {
 		statement = "CREATE PUBLICATION %s WITH (%s)"
 	}
 	statement = fmt.Sprintf(statement, pg.Quote(s.Slot), s.catalog.publicationOptions())
+	statement += fmt.Sprintf("; COMMENT ON PUBLICATION %s IS '%s'", pg.Quote(s.Slot), pg.SourceMark)
 	if err := s.catalog.exec(ctx, statement); pg.Code(err) != insufficientPrivilege {
 		return err
 	}
@@ -78,11 +79,13 @@ func (s *session) survey(ctx context.Context) (toCopy []Table, err error) {
 			continue
 		}
 		problem := now.unfit(t.Placement)
-		if problem == nil && now.Membership == 0 {
-			problem = s.publish(ctx, t.Name)
+		if problem == nil {
+			if published[now.OID] = true; now.Membership == 0 { // if this fails, its owner may add it
+				problem = s.publish(ctx, t.Name)
+			}
 		}
 		if notes[name] = (note{problem: problem, refused: problem != nil}); problem == nil {
-			toCopy, published[now.OID] = append(toCopy, t), true
+			toCopy = append(toCopy, t)
 		}
 	}
 	if err := s.turnPages(pages, next); err != nil {

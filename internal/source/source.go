@@ -63,7 +63,14 @@ type Source struct {
 func Open(c Config, log *logservice.Service, logger *slog.Logger) (*Source, error) {
 	s := &Source{Config: c, log: log, logger: logger.With("source", c.Name), retry: notify.NewBell(), hurry: notify.NewBell(), stop: func() {}}
 	s.book, s.board.failure = &book{log: log, name: c.Name, changed: s.announce}, errConnecting
-	return s, s.book.load()
+	stored, err := log.Producer(logservice.SourcePrefix + c.Name)
+	if err == nil {
+		err = s.book.load()
+	}
+	if err == nil {
+		_, err = s.resume(stored)
+	}
+	return s, err
 }
 
 var errConnecting = errors.New("connecting")

@@ -95,3 +95,10 @@ func TestReseedStartsOverAfterACrash(t *testing.T) {
 	r.restart()
 	r.same("account", "bag")
 }
+
+func TestTargetThatIsTheSourceItselfIsNotWritten(t *testing.T) {
+	r := newRig(t, bank)
+	r.start(r.config("tables: [account]") + fmt.Sprintf("  - {name: self, url: %q}", strings.Replace(r.server.URL("postgres"), "127.0.0.1", "localhost", 1)))
+	check.Error(t, r.wait(false), "target self halted", "a source follows it")
+	check.Equal(t, r.sql("SELECT count(*), count(DISTINCT xmin::text) FROM account"), "500|1")
+}

@@ -14,10 +14,12 @@ tokens: []
 #  - {name: shop, secretName: logplayer-tokens, key: shop, rights: [append]}
 insecure: false
 
-# These three go into the config file as they are: see docs/running.md.
+# These four go into the config file as they are: see docs/running.md.
 log:
   name: main
 limits: {}
+sources: []
+#  - {name: shop, url: "postgres://logplayer:${PGPASSWORD}@db/shop", tables: [orders]}
 targets: []
 #  - {name: copy, url: "bolt:///data/copy"}
 #  - name: kv-0
@@ -27,6 +29,8 @@ targets: []
 
 # Secrets for reaching targets or a remote log. Each is mounted at /secrets/NAME.
 secrets: []
+# Secrets whose keys become variables, for ${NAME} in a URL. A change needs a restart of the pod.
+envSecrets: []
 
 logFormat: json
 

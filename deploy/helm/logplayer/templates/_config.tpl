@@ -48,7 +48,7 @@ tokens:
   - {name: {{ quote .name }}, file: /credentials/token-{{ .name }}, rights: {{ toJson .rights }}}
   {{- end }}
 {{- end }}
-{{- range $key, $value := pick . "log" "limits" "targets" }}
+{{- range $key, $value := pick . "log" "limits" "sources" "targets" }}
 {{- if $value }}
 {{ dict $key $value | toYaml }}
 {{- end }}

@@ -39,6 +39,12 @@ spec:
           image: "{{ required $unset $values.image.repository }}:{{ required $unset $values.image.tag }}"
           imagePullPolicy: {{ $values.image.pullPolicy }}
           args: [serve, --config, /etc/logplayer/logplayer.yaml, --log-format, {{ $values.logFormat }}]
+          {{- with $values.envSecrets }}
+          envFrom:
+            {{- range . }}
+            - secretRef: {name: {{ quote . }}}
+            {{- end }}
+          {{- end }}
           securityContext: {{ toJson $values.securityContext }}
           resources: {{ toJson $values.resources }}
           ports:

@@ -1,0 +1,40 @@
+package config_test
+
+import (
+	"testing"
+
+	"github.com/logplayer/logplayer/internal/check"
+	"github.com/logplayer/logplayer/internal/pg"
+	"github.com/logplayer/logplayer/internal/source"
+)
+
+func TestSourceTakesAnyPasswordFromTheEnvironment(t *testing.T) {
+	const password = "a b+c:/?#@%${X}é"
+	t.Setenv("PASSWORD", password)
+	c := check.Must(parse(`sources: [{name: My-Shop, url: "postgres://app:${PASSWORD}@db/shop", tables: [a, {name: s.b, shard_by: all}, {name: c, shard_by: '"all"'}]}]`))
+	s := c.Sources[0]
+	check.Equal(t, check.Must(s.URL.Config()).Password, password)
+	check.Equal(t, s.URL.String()+" "+s.Slot, "postgres://app@db:5432/shop logplayer_my_shop")
+	check.Equal(t, s.Tables, []source.Table{
+		{Name: pg.Name{Schema: "public", Table: "a"}},
+		{Name: pg.Name{Schema: "s", Table: "b"}, Placement: source.Placement{Everywhere: true}},
+		{Name: pg.Name{Schema: "public", Table: "c"}, Placement: source.Placement{Column: "all"}},
+	})
+}
+
+func TestBadSourcesAreRefused(t *testing.T) {
+	const shop = "sources:\n  - name: shop\n    url: postgres://app@db/shop\n"
+	for text, want := range map[string]string{
+		shop:                                               "neither tables nor an outbox",
+		shop + "    tables: [a, public.a]":                 "line 4: the table public.a is listed twice",
+		shop + "    tables: [a.b.c]":                       "is not a table",
+		shop + "    tables: [{shard_by: id}]":              "the table has no name",
+		shop + "    tables: [a]\n    slot: A":              "small letters",
+		shop + "    tables: [a]\nlog: {url: 'grpc://a:1'}": "the daemon that keeps the log",
+		shop + "    tables: [a]\ntargets: [{name: t, url: 'postgres://me@db/shop'}]": "is the database of source",
+		"sources: [{name: shop, url: 'host=db', tables: [a]}]":                       "not a PostgreSQL URL",
+	} {
+		_, err := parse(text)
+		check.Error(t, err, want)
+	}
+}
