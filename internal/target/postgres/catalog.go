@@ -21,6 +21,8 @@ var describeSQL string
 type description struct {
 	OID, Root  uint32
 	Shape      string // from logplayer.shape
+	Leaves     int    // how many tables hold its rows
+	Unlogged   string // one of those that a crash would empty
 	Triggered  bool   // a trigger or rule fires for replicas
 	HasRules   bool
 	Deferrable bool // one of those triggers can be deferred
@@ -117,6 +119,9 @@ func (t *transaction) define(tab *table, columns []span.Column, key []string) er
 	if err != nil {
 		return err
 	}
+	if d.Unlogged != "" {
+		return reject(tab.name, "a crash would lose its rows and keep the position. Run: ALTER TABLE %s SET LOGGED", d.Unlogged)
+	}
 	var additions []string
 	for i, c := range columns {
 		a, ok := d.attribute(c.Name)
@@ -207,10 +212,15 @@ func (t *transaction) alter(name pg.Name, actions []string) (description, error)
 }
 
 func (t *transaction) describe(name pg.Name) (d description, err error) {
-	text, err := ask(t.ctx, t.conn, describeSQL, name.SQL())
-	if err == nil {
-		err = json.Unmarshal([]byte(text), &d)
+	prepared := t.prepare(nil, describeSQL) // planning it takes far longer than running it
+	if t.err != nil {
+		return d, t.err
 	}
+	result := t.conn.ExecPrepared(t.ctx, prepared, texts(name.SQL()), nil, nil).Read()
+	if result.Err != nil {
+		return d, result.Err
+	}
+	err = json.Unmarshal(result.Rows[0][0], &d)
 	return d, err
 }
 

@@ -10,6 +10,8 @@ SELECT json_build_object(
     'OID', $1::regclass::oid::bigint,
     'Root', coalesce(pg_partition_root($1::regclass), $1::regclass)::oid::bigint,
     'Shape', logplayer.shape($1::regclass),
+    'Leaves', (SELECT count(*) FROM tree JOIN pg_class c ON c.oid = id WHERE relkind <> 'p'),
+    'Unlogged', (SELECT min(id::regclass::text) FROM tree JOIN pg_class c ON c.oid = id WHERE relkind = 'r' AND relpersistence <> 'p'),
     'Triggered', EXISTS (SELECT FROM tree JOIN pg_trigger ON tgrelid = id WHERE tgenabled IN ('A', 'R'))
         OR EXISTS (SELECT FROM tree JOIN pg_rewrite ON ev_class = id WHERE ev_enabled IN ('A', 'R')),
     'HasRules', EXISTS (SELECT FROM pg_rewrite WHERE ev_class = $1::regclass),

@@ -19,16 +19,17 @@ BEGIN
     RAISE USING ERRCODE = code, MESSAGE = message;
 END $$;
 
--- Changes when the columns, indexes, triggers or rules of a table or its partitions do.
+-- Changes when the columns, indexes, constraints, triggers or rules of a table or its partitions do.
 CREATE FUNCTION logplayer.shape(relation regclass) RETURNS text LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN (
         SELECT encode(sha256(textsend(string_agg(part, ' ' ORDER BY part COLLATE "C"))), 'hex')
         FROM (SELECT relation UNION SELECT relid FROM pg_partition_tree(relation)) tree (id), LATERAL (
-            SELECT id::oid::text
+            SELECT (oid, relpersistence)::text FROM pg_class WHERE oid = id
             UNION ALL SELECT (attname, atttypid, atttypmod, attcollation, attgenerated, attidentity)::text
                 FROM pg_attribute WHERE attrelid = id AND id = relation AND attnum > 0
             UNION ALL SELECT (indexrelid, indisvalid)::text FROM pg_index WHERE indrelid = id
+            UNION ALL SELECT oid::text FROM pg_constraint WHERE conrelid = id
             UNION ALL SELECT (oid, tgenabled)::text FROM pg_trigger WHERE tgrelid = id
             UNION ALL SELECT (oid, ev_enabled)::text FROM pg_rewrite WHERE ev_class = id
         ) parts (part));

@@ -25,7 +25,7 @@ type step struct {
 func TestAgreesWithARowByRowModel(t *testing.T) {
 	for name, definition := range map[string]string{
 		"plain":            "(k int PRIMARY KEY, u int, v varchar(3) CHECK (v <> 'bad'))",
-		"other columns":    "(k int PRIMARY KEY, u int, v varchar(3), first text GENERATED ALWAYS AS (left(v, 1)) STORED)",
+		"generated":        "(k int PRIMARY KEY, u int, v varchar(3), first text GENERATED ALWAYS AS (left(v, 1)) STORED)",
 		"unique":           "(k int PRIMARY KEY, u int UNIQUE, v varchar(3))",
 		"exclusion":        "(k int PRIMARY KEY, u int, v varchar(3), EXCLUDE (u WITH =) WHERE (v <> 'v0'))",
 		"expression":       "(k int PRIMARY KEY, u int, v varchar(3)); CREATE INDEX ON t ((1 / (u - 77)))",

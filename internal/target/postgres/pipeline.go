@@ -33,7 +33,8 @@ func (p *pipeline) queue(about *table, sql string, values [][]byte) {
 	p.queueAs(about, sql, values, nil)
 }
 
-func (p *pipeline) queueAs(about *table, sql string, values [][]byte, formats []int16) {
+// prepare returns the name of a statement. A new one is prepared after all that is queued has run.
+func (p *pipeline) prepare(about *table, sql string) string {
 	name, ok := p.prepared[sql]
 	if !ok && p.send() == nil {
 		name = "s" + strconv.Itoa(len(p.prepared))
@@ -41,6 +42,11 @@ func (p *pipeline) queueAs(about *table, sql string, values [][]byte, formats []
 			p.prepared[sql] = name
 		}
 	}
+	return name
+}
+
+func (p *pipeline) queueAs(about *table, sql string, values [][]byte, formats []int16) {
+	name := p.prepare(about, sql)
 	if p.err != nil {
 		return
 	}

@@ -40,7 +40,7 @@ func forRows(columns []int, sql func(rows string) string) statement {
 }
 
 func (t *table) compose(d description, leader int, oneByOne bool) {
-	t.unaltered, t.truncate = unalteredSQL(d.OID), truncateSQL(t.only(), d.Referenced)
+	t.unaltered, t.truncate = unalteredSQL(d.OID, t.id.schema), truncateSQL(t.only(), d.Referenced)
 	for _, c := range t.filter(t.written, (*column).mayLose) {
 		t.lossless = append(t.lossless, t.losslessStatement(c))
 	}
@@ -54,6 +54,9 @@ func (t *table) compose(d description, leader int, oneByOne bool) {
 	}
 	if oneByOne {
 		t.put.forMany = ""
+	}
+	if t.partitioned && d.Leaves == 1 { // PostgreSQL 18 scans a lone partition in a join, whatever enable_seqscan says
+		t.delete.forMany = ""
 	}
 	if t.id.schema == 0 {
 		t.checkAdd, t.add = t.addStatements()
@@ -137,7 +140,6 @@ func (t *table) insert(rows string) string {
 func (t *table) keylessDelete() statement {
 	stored := "ROW(" + join(t.written, ", ", func(c int) string { return "t." + t.quoted(c) }) + ")::text"
 	given := "ROW(" + join(t.written, ", ", t.kept) + ")::text"
-	deleteFound := "DELETE FROM " + t.only() + " t USING found WHERE t.ctid = found.place AND t.tableoid = found.part"
 
 	s := forRows(t.written, func(rows string) string { // in one scan
 		return fmt.Sprintf(`WITH wanted AS MATERIALIZED (
@@ -147,7 +149,7 @@ func (t *table) keylessDelete() statement {
 					SELECT *, row_number() OVER (PARTITION BY image) n FROM (SELECT t.tableoid part, t.ctid place, %s COLLATE "C" image FROM %s t OFFSET 0) scan
 					WHERE (SELECT counts FROM wanted) ? image
 				) numbered WHERE n <= ((SELECT counts FROM wanted) -> image)::bigint
-			) %s`, given, rows, stored, t.only(), deleteFound)
+			) DELETE FROM %[4]s t USING found WHERE t.ctid = found.place AND t.tableoid = found.part`, given, rows, stored, t.only())
 	})
 	if t.any(t.written, func(c *column) bool { return c.leads }) || len(t.written) == 0 {
 		s.forMany = ""
@@ -157,8 +159,8 @@ func (t *table) keylessDelete() statement {
 		for _, c := range t.filter(t.written, func(c *column) bool { return c.leads || c.equalByText() }) {
 			fmt.Fprintf(&narrow, "(%s %s OR t.%s IS NULL AND u.c%d IS NULL) AND ", t.compared(c), t.kept(c), t.quoted(c), c)
 		}
-		return fmt.Sprintf("WITH found AS MATERIALIZED (SELECT t.tableoid part, t.ctid place FROM %s t, %s WHERE %s%s = %s LIMIT 1) %s",
-			t.only(), rows, &narrow, stored, given, deleteFound)
+		return fmt.Sprintf(`WITH found AS MATERIALIZED (SELECT t.tableoid part, t.ctid place FROM %s t, %s WHERE %s%s = %s LIMIT 1)
+			DELETE FROM %[1]s t WHERE t.ctid = (SELECT place FROM found) AND t.tableoid = (SELECT part FROM found)`, t.only(), rows, &narrow, stored, given)
 	}).forOne
 	return s
 }

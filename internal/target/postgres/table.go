@@ -33,7 +33,7 @@ type table struct {
 	indexed []int // in an index besides the key's
 	pinned  []int // in such an index that can refuse a value, so that each change must be written
 
-	unique      bool // an index enforces the key
+	unique      bool // an index enforces the key, and no rule forbids ON CONFLICT
 	exact       bool // keys, or rows with no key, are equal only if their texts are
 	ordered     bool // deletes and puts of different keys must keep their order
 	triggered   bool // each mutation must come after all earlier ones of any table
@@ -69,6 +69,7 @@ func (t *table) plan(d description, columns []span.Column, types []sourceType, k
 		t.key = append(t.key, t.place(name))
 	}
 	leader := t.noteIndexes(d, key)
+	t.unique = t.unique && !d.HasRules
 	if len(key) > 0 && leader < 0 {
 		list := join(key, ", ", pg.Quote)
 		return reject(t.name, "it has no index on the key (%s), so each write would read all of it. Run: CREATE UNIQUE INDEX ON %s (%[1]s)", list, t.name.SQL())
@@ -80,7 +81,7 @@ func (t *table) plan(d description, columns []span.Column, types []sourceType, k
 	}
 	// An upsert fires insert triggers for an update, and can neither change an identity nor meet a key twice.
 	oneByOne := t.triggered || len(t.written) == 0 ||
-		len(key) > 0 && (!t.unique || !t.exact || d.HasRules || len(t.identities()) > 0)
+		len(key) > 0 && (!t.unique || !t.exact || len(t.identities()) > 0)
 	t.ordered = t.ordered || oneByOne
 	t.constrained = d.Checked || len(t.pinned) > 0 || t.hasOthers || t.any(t.all, func(c *column) bool { return c.Declared != c.Full })
 	t.compose(d, leader, oneByOne)

@@ -62,6 +62,12 @@ func TestTablesThatTheUserMade(t *testing.T) {
 	r.apply(tickets.put("a", 7, 2), tickets.put("b", 9, 2))
 	r.want("SELECT * FROM tickets ORDER BY 1", "a|7|2|seen", "b|9|2|new")
 
+	r.sql("CREATE RULE quiet AS ON UPDATE TO tickets DO INSTEAD NOTHING")
+	r.apply(tickets.put("a", 7, 3), tickets.put("a", 7, 4))
+	r.want("SELECT v FROM tickets WHERE code = 'a'", "4")
+	r.sql("ALTER TABLE tickets SET UNLOGGED")
+	r.rejects("ALTER TABLE tickets SET LOGGED", tickets.put("a", 7, 5))
+
 	part := r.table("orders_0", "*id integer", "customer integer")
 	r.apply(orders.put(2, 1), part.put(2, 2), orders.put(2, 3))
 	r.want("SELECT customer FROM orders WHERE id = 2", "3")
@@ -133,6 +139,14 @@ func TestNoticesWhatTheUserAlters(t *testing.T) {
 	r.sql("CREATE UNIQUE INDEX once ON t (v)")
 	r.rejects("once", s.put(2, 1), s.put(2, 2))
 	warm()
+	r.sql("DROP INDEX once")
+	warm()
+	r.sql("ALTER TABLE t ALTER v TYPE numeric(5, 1)")
+	for range 3 { // another schema of the table is the first to meet the change
+		r.apply(r.table("t", "*id integer").put(1))
+	}
+	r.rejects("would change", s.put(1, "1.25"))
+	warm()
 	r.sql("ALTER TABLE t DROP v")
 	warm()
 	r.sql("DROP TABLE t")
@@ -161,6 +175,7 @@ func TestWorkDoesNotGrowWithTheTable(t *testing.T) {
 		"(a int, b int, v int, PRIMARY KEY (a, b))",
 		"(a int, b int, v int, PRIMARY KEY (a, b) DEFERRABLE)",
 		"(a int, b int, v int, PRIMARY KEY (a, b)) PARTITION BY LIST (a); CREATE TABLE part PARTITION OF t DEFAULT",
+		"(a int, b int, v int, PRIMARY KEY (a, b)) PARTITION BY LIST (a); CREATE TABLE part PARTITION OF t DEFAULT; CREATE TABLE p7 PARTITION OF t FOR VALUES IN (7)",
 		"(a int, b int, v int); CREATE INDEX ON t (b)",
 	} {
 		r := newRig(t)
@@ -182,4 +197,23 @@ func TestWorkDoesNotGrowWithTheTable(t *testing.T) {
 		r.want(fmt.Sprintf(`SELECT '%s', (SELECT sum(seq_tup_read) FROM pg_stat_user_tables) + (SELECT sum(idx_tup_read) FROM pg_stat_user_indexes) < %d,
 			(SELECT sum(idx_scan) FROM pg_stat_user_indexes WHERE schemaname = 'public') >= %d`, definition, 4*rows, rows), definition+"|t|t")
 	}
+}
+
+func TestKeylessUpdatesShareOneScan(t *testing.T) {
+	const rows = 4000
+	r := newRig(t)
+	r.sql("CREATE TABLE t (id int, v int)")
+	r.sql("VACUUM ANALYZE t")
+	s := r.table("t", "id integer", "v integer")
+	r.apply(s.delete(0, 0), s.delete(0, 0), s.delete(0, 0))
+	r.apply(many(rows, func(i int) span.Mutation { return s.put(i, 0) })...)
+	var updates []span.Mutation
+	for i := range rows {
+		updates = append(updates, s.delete(i, 0), s.put(i, 1))
+	}
+	r.apply(updates...)
+	check.OK(t, r.store.Close()) // which reports its counts
+	const counts = " FROM pg_stat_user_tables WHERE relname = 't'"
+	check.Eventually(t, time.Minute, "the old rows are deleted", func() bool { return r.sql("SELECT n_tup_del"+counts) == fmt.Sprint(rows) })
+	r.want("SELECT seq_tup_read"+counts, fmt.Sprint(2*rows))
 }

@@ -170,7 +170,8 @@ func (t *transaction) checkUnaltered(table *table) {
 	t.queue(table, table.unaltered, texts(anyway, table.name.SQL(), table.shape))
 }
 
-func unalteredSQL(oid uint32) string {
+// unalteredSQL differs for each schema of a table, so that each of them hears of a change.
+func unalteredSQL(oid uint32, schema uint64) string {
 	return fmt.Sprintf(`SELECT logplayer.fail('%s', 'the table was altered, so the target reads its definition again'), '%d'::regclass
-		WHERE CASE WHEN $1 OR 'now'::timestamptz = now() THEN logplayer.shape(to_regclass($2)) IS DISTINCT FROM $3 END`, codeAltered, oid)
+		WHERE CASE WHEN $1 OR 'now'::timestamptz = now() THEN logplayer.shape(to_regclass($2)) IS DISTINCT FROM $3 END -- %d`, codeAltered, oid, schema)
 }

@@ -14,15 +14,15 @@ import (
 )
 
 // mirror returns a source for a table of another name with the columns of a real one, and that one's rows.
-func (r *rig) mirror(real, name string, key ...string) (source, []pg.Row) {
+func (r *rig) mirror(original, name string, key ...string) (source, []pg.Row) {
 	var specs []string
 	for spec := range strings.Lines(r.sql(`SELECT attname || ' ' || format_type(atttypid, NULL) || '/' || atttypmod
-		FROM pg_attribute WHERE attrelid = '` + real + `'::regclass AND attnum > 0 ORDER BY attnum`)) {
+		FROM pg_attribute WHERE attrelid = '` + original + `'::regclass AND attnum > 0 ORDER BY attnum`)) {
 		specs = append(specs, strings.TrimSpace(spec))
 	}
 	s := r.source(name, r.table(name, specs...).Columns(), key...)
 	var rows []pg.Row
-	for _, row := range check.Must(r.admin.Exec(r.t.Context(), "TABLE "+real).ReadAll())[0].Rows {
+	for _, row := range check.Must(r.admin.Exec(r.t.Context(), "TABLE "+original).ReadAll())[0].Rows {
 		rows = append(rows, row)
 	}
 	return s, rows
@@ -195,6 +195,7 @@ func TestKeyAndValueTables(t *testing.T) {
 	for _, value := range []string{"", "{", `"\u0000"`, "\xff", "1e999999"} {
 		r.rejects("kv", put("kv", "k", value), put("kv", "k", "1"))
 	}
+	r.rejects("index row", put("kv", r.sql("SELECT string_agg(md5(n::text), '') FROM generate_series(1, 500) n"), "1"))
 	r.rejects("no key", span.NewMutation(span.OpDelete, "kv", nil, []byte("{}")))
 }
 

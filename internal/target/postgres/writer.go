@@ -96,7 +96,7 @@ func (w *writer) commit(ctx context.Context, effects func(*transaction) error) e
 func (w *writer) evict(ctx context.Context) error {
 	return pg.Plain(run(ctx, w.conn, `
 		SELECT pg_terminate_backend(pid) FROM pg_stat_activity
-		WHERE usename = session_user AND datname = current_database() AND application_name = current_setting('application_name')
+		WHERE usename = session_user AND datname = current_database()
 			AND state = 'active' AND wait_event IN ('ClientRead', 'ClientWrite')
 			AND query_start < now() - current_setting('lock_timeout')::interval
 			AND pid IN (SELECT pid FROM pg_locks WHERE relation = 'logplayer.positions'::regclass AND mode <> 'AccessShareLock')`))
