@@ -116,6 +116,9 @@ func (w *workload) entry() (steps []step) {
 			steps = w.put(w.delete(steps, k), other, a)
 		case n < 35 && a.u != 0:
 			steps = w.put(steps, k, modelRow{a.u, v})
+		case n < 40: // a delete of what is only about to come
+			w.rows[k] = modelRow{unused, v}
+			steps = w.put(w.delete(steps, k), k, modelRow{unused, v})
 		case n < 55:
 			steps = w.put(steps, k, modelRow{unused, v})
 		case n < 70:
