@@ -1,6 +1,6 @@
-# make [ONLY=delivery] [MEASURES=latency,throughput] [PEERS=no] [LENGTH=full|quick|smoke]
+# make [ONLY=delivery|postgres] [MEASURES=latency,throughput] [PEERS=no] [LENGTH=full|quick|smoke]
 LENGTH ?= full
-PEERS ?= yes
+PEERS ?= $(if $(filter delivery,$(or $(ONLY),delivery)),yes,no)
 
 NATS_VERSION := v2.15.3
 MAVEN_COPY := org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies

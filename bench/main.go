@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -21,72 +22,122 @@ import (
 	"github.com/logplayer/logplayer/bench/internal/nats"
 	"github.com/logplayer/logplayer/bench/internal/report"
 	"github.com/logplayer/logplayer/bench/internal/role"
+	"github.com/logplayer/logplayer/bench/postgres"
 )
 
 func main() {
 	role.Play(new(floor.Answerer), new(logplayer.Shards), new(logplayer.TimedDaemon), new(kafka.Consumers), new(nats.Consumers))
 	log.SetFlags(0)
 	log.SetPrefix("bench: ")
-	opts, results, err := parseFlags()
+	benchmarks, err := parseFlags()
 	if err != nil {
 		log.Print(err)
 		os.Exit(2)
 	}
-	if err := run(opts, results); err != nil {
-		log.Fatal(err)
-	}
-}
-
-func parseFlags() (opts delivery.Options, results string, err error) {
-	length := flag.String("length", "full", "full, quick, or smoke, which judges no figure")
-	measures := flag.String("measures", "", "the measures to run, with commas between (default all)")
-	flag.StringVar((*string)(&opts.LogPlayer), "logplayer", "logplayer", "the product's `binary`")
-	flag.StringVar(&opts.Kafka, "kafka", "", "the `folder` of Kafka's jars; without it, Kafka is left out")
-	flag.StringVar(&opts.NATS, "nats", "", "the nats-server `binary`; without it, NATS is left out")
-	flag.IntVar(&opts.Rate, "rate", 40, "transactions a second in a paced load")
-	warmJVM := flag.Duration("warm-jvm", 0, "how long Kafka works before its first turn (default by the length)")
-	flag.StringVar(&results, "results", "results", "the `folder` for JSON and plots")
-	flag.StringVar(&opts.Dir, "dir", "", "a `folder` on the disk to measure (default that of the results)")
-	flag.Parse()
-	for _, name := range flag.Args() {
-		if name != "delivery" {
-			return opts, "", fmt.Errorf("there is no benchmark %q. Choose from: delivery", name)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	failed := false
+	for _, b := range benchmarks {
+		if ctx.Err() != nil {
+			failed = true
+		} else if err := b.play(ctx); err != nil {
+			log.Printf("%s: %v", b.name, err)
+			failed = true
 		}
 	}
-	var ok bool
-	if opts.Length, ok = delivery.Lengths[*length]; !ok {
-		return opts, "", fmt.Errorf("there is no length %q. Choose from: full, quick, smoke", *length)
+	stop()
+	if failed {
+		os.Exit(1)
 	}
-	opts.WarmJVM = cmp.Or(*warmJVM, opts.WarmJVM)
-	if opts.Rate < 1 {
-		return opts, "", fmt.Errorf("--rate is %d: expected at least 1", opts.Rate)
-	}
-	if opts.Dir == "" {
-		opts.Dir = results // not the temporary folder, which is often in memory
-	}
-	opts.Measures = strings.FieldsFunc(*measures, func(r rune) bool { return r == ',' || r == ' ' })
-	opts.Dir, err = filepath.Abs(opts.Dir)
-	return opts, results, err
 }
 
-func run(opts delivery.Options, results string) (err error) {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	defer stop()
-	if err := os.MkdirAll(results, 0o755); err != nil {
+// A benchmark is ready to run.
+type benchmark struct {
+	name    string
+	options any
+	// dir is the options' folder, which play replaces with a new one under it.
+	dir     *string
+	results string
+	judged  bool
+	run     func(context.Context, *report.Report) error
+}
+
+func parseFlags() (chosen []benchmark, err error) {
+	var d delivery.Options
+	length := flag.String("length", "full", "full, quick, or smoke, which judges no figure")
+	measures := flag.String("measures", "", "the measures to run, with commas between (default all)")
+	flag.StringVar((*string)(&d.LogPlayer), "logplayer", "logplayer", "the product's `binary`")
+	flag.StringVar(&d.Kafka, "kafka", "", "the `folder` of Kafka's jars; without it, Kafka is left out")
+	flag.StringVar(&d.NATS, "nats", "", "the nats-server `binary`; without it, NATS is left out")
+	flag.IntVar(&d.Rate, "rate", 40, "transactions a second in a paced load")
+	warmJVM := flag.Duration("warm-jvm", 0, "how long Kafka works before its first turn (default by the length)")
+	results := flag.String("results", "results", "the `folder` for JSON and plots")
+	dir := flag.String("dir", "", "a `folder` on the disk to measure (default that of the results, or /var/tmp for root's PostgreSQL)")
+	flag.Parse()
+	var ok bool
+	if d.Length, ok = delivery.Lengths[*length]; !ok {
+		return nil, fmt.Errorf("there is no length %q. Choose from: full, quick, smoke", *length)
+	}
+	d.WarmJVM = cmp.Or(*warmJVM, d.WarmJVM)
+	if d.Rate < 1 {
+		return nil, fmt.Errorf("--rate is %d: expected at least 1", d.Rate)
+	}
+	d.Dir = cmp.Or(*dir, *results) // not the temporary folder, which is often in memory
+	p := postgres.Options{Length: postgres.Lengths[*length], Rate: d.Rate, LogPlayer: string(d.LogPlayer), Dir: d.Dir}
+	if os.Geteuid() == 0 {
+		p.Dir = cmp.Or(*dir, "/var/tmp") // its servers run as another user, who may not reach the results
+	}
+	for _, name := range strings.FieldsFunc(*measures, func(r rune) bool { return r == ',' || r == ' ' }) {
+		if slices.Contains(postgres.Measures(), name) {
+			p.Measures = append(p.Measures, name)
+		} else {
+			d.Measures = append(d.Measures, name)
+		}
+	}
+
+	names := flag.Args()
+	for _, name := range names {
+		if name != "delivery" && name != "postgres" {
+			return nil, fmt.Errorf("there is no benchmark %q. Choose from: delivery, postgres", name)
+		}
+	}
+	all := len(d.Measures)+len(p.Measures) == 0
+	for _, b := range []struct {
+		benchmark
+		measures []string
+	}{
+		{benchmark{"delivery", &d, &d.Dir, *results, d.Judged, func(ctx context.Context, r *report.Report) error { return delivery.Run(ctx, d, r) }}, d.Measures},
+		{benchmark{"postgres", &p, &p.Dir, *results, p.Judged, func(ctx context.Context, r *report.Report) error { return postgres.Run(ctx, &p, r) }}, p.Measures},
+	} {
+		switch named := len(names) == 0 || slices.Contains(names, b.name); {
+		case named && (all || len(b.measures) > 0):
+			chosen = append(chosen, b.benchmark)
+		case len(b.measures) > 0:
+			return nil, fmt.Errorf("%s has no measure %q. bench/README.md lists them", names[0], b.measures[0])
+		}
+	}
+	return chosen, nil
+}
+
+func (b benchmark) play(ctx context.Context) error {
+	if err := os.MkdirAll(b.results, 0o755); err != nil {
 		return err
 	}
-	if opts.Dir, err = os.MkdirTemp(opts.Dir, "data-"); err != nil {
+	parent, err := filepath.Abs(*b.dir)
+	if err != nil {
 		return err
 	}
-	r := report.Begin("delivery", opts)
-	err = errors.Join(delivery.Run(ctx, opts, r), os.RemoveAll(opts.Dir))
+	if *b.dir, err = os.MkdirTemp(parent, "data-"); err != nil {
+		return err
+	}
+	r := report.Begin(b.name, b.options)
+	err = errors.Join(b.run(ctx, r), os.RemoveAll(*b.dir))
 	if len(r.Series) > 0 {
-		err = errors.Join(err, r.WriteJSON(results), r.WritePlots(results), r.Print(os.Stdout))
+		err = errors.Join(err, r.WriteJSON(b.results), r.WritePlots(b.results), r.Print(os.Stdout))
 	}
 	switch {
 	case err != nil:
 		return err
-	case !opts.Judged:
+	case !b.judged:
 		log.Print("count and order held. A smoke run is too short for its figures to mean anything")
 	case r.Short() > 0:
 		return fmt.Errorf("%d of the figures fell short", r.Short())

@@ -1,0 +1,94 @@
+// Package postgres is the benchmark of the path from one PostgreSQL to another, beside PostgreSQL's
+// own subscription. README.md, one folder up, gives the method.
+package postgres
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/logplayer/logplayer/bench/internal/report"
+)
+
+// patience keeps a broken measure from hanging.
+const patience = 10 * time.Minute
+
+// Options configure a run.
+type Options struct {
+	Length
+	// Rate is the transactions a second of the paced load.
+	Rate int
+	// Measures are the names of those to run, or none for all.
+	Measures []string
+	// LogPlayer is the product's binary.
+	LogPlayer string
+	// Dir is on the disk to measure.
+	Dir string
+	// Version is PostgreSQL's. Run sets it.
+	Version string
+}
+
+type run struct {
+	*Options
+	*report.Report
+}
+
+var measures = []struct {
+	name string
+	run  func(*run, context.Context) error
+}{
+	{"visible", (*run).visible}, // first, since a disk is uneven after a flood
+	{"pgbench", (*run).pgbench},
+	{"bulk", (*run).bulk},
+	{"huge", (*run).huge},
+}
+
+// Measures returns the names of all measures.
+func Measures() (names []string) {
+	for _, m := range measures {
+		names = append(names, m.name)
+	}
+	return names
+}
+
+// Run adds the measures to the report. After an error, it holds those that were finished.
+func Run(ctx context.Context, opts *Options, out *report.Report) error {
+	if err := os.Chmod(opts.Dir, 0o711); err != nil { // root's servers run as another user
+		return err
+	}
+	for _, m := range measures {
+		if len(opts.Measures) > 0 && !slices.Contains(opts.Measures, m.name) {
+			continue
+		}
+		began, finished := time.Now(), len(out.Series)
+		log.Printf("measuring %s", m.name)
+		ctx, cancel := context.WithTimeout(ctx, patience)
+		err := m.run(&run{opts, out}, ctx)
+		cancel()
+		if err != nil {
+			out.Series = out.Series[:finished]
+			return fmt.Errorf("%s: %w", m.name, err)
+		}
+		log.Printf("measured %s in %.0f s", m.name, time.Since(began).Seconds())
+	}
+	return nil
+}
+
+// series adds an empty series for each system.
+func (r *run) series(measure, unit string, systems []system) map[system]*report.Series {
+	series := map[system]*report.Series{}
+	for _, sys := range systems {
+		series[sys] = r.New(measure, sys.name, unit)
+	}
+	return series
+}
+
+// none is the bound of a row that only informs.
+var none report.Bound
+
+func (r *run) ratio(name string, a, b float64, must, aim report.Bound) {
+	r.Judge(report.Row{Name: name, Figure: a / b, Unit: report.Times, Must: must, Aim: aim})
+}

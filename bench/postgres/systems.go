@@ -1,0 +1,79 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"github.com/logplayer/logplayer/internal/proc"
+)
+
+// A system is a way to follow the source: a subscription with options, or without them LogPlayer.
+type system struct{ name, options string }
+
+var (
+	logPlayer = system{name: "LogPlayer"}
+	// A subscription does not wait for its disk unless it is told to. LogPlayer always does, twice.
+	byDefault = system{"subscription", "synchronous_commit = off"}
+	binary    = system{"subscription, binary", "synchronous_commit = off, binary = true, streaming = on"}
+	durable   = system{"subscription, binary, durable", "synchronous_commit = local, binary = true, streaming = on"}
+)
+
+// A mover is a system at work between the source and one target.
+type mover interface {
+	// copy makes the slot, and returns once the target has the tables. The mover is then running.
+	copy(context.Context) error
+	start(context.Context) error
+	stop(context.Context) error
+}
+
+type subscription struct {
+	system
+	source, target *database
+	slot           string
+}
+
+func (s subscription) copy(ctx context.Context) error {
+	err := s.target.exec(ctx, fmt.Sprintf("CREATE SUBSCRIPTION %s CONNECTION '%s' PUBLICATION everything WITH (%s)", s.slot, s.source.url(), s.options))
+	if err != nil {
+		return err
+	}
+	return s.target.until(ctx, "SELECT bool_and(srsubstate = 'r') FROM pg_subscription_rel")
+}
+
+func (s subscription) start(ctx context.Context) error {
+	return s.target.exec(ctx, "ALTER SUBSCRIPTION "+s.slot+" ENABLE")
+}
+
+func (s subscription) stop(ctx context.Context) error {
+	return s.target.exec(ctx, "ALTER SUBSCRIPTION "+s.slot+" DISABLE")
+}
+
+// A daemon has default settings.
+type daemon struct {
+	*proc.Server
+	binary string
+}
+
+func (g *rig) newDaemon(f *follower) (*daemon, error) {
+	config := fmt.Sprintf("sources: [{name: bench, url: %q, slot: %s, tables: [%s]}]\ntargets: [{name: copy, url: %q}]\n",
+		g.source.url(), f.slot, strings.Join(g.tables, ", "), f.target.url())
+	path := filepath.Join(g.dir, "logplayer.yaml")
+	return &daemon{proc.New(g.LogPlayer, "serve", "--config", path), g.LogPlayer}, os.WriteFile(path, []byte(config), 0o600)
+}
+
+func (d *daemon) copy(ctx context.Context) error {
+	if err := d.Start(ctx); err != nil {
+		return err
+	}
+	if output, err := exec.CommandContext(ctx, d.binary, "wait", "--addr", d.Addr, "--source", "bench").CombinedOutput(); err != nil {
+		return fmt.Errorf("%w: %s", err, output)
+	}
+	return nil
+}
+
+func (d *daemon) start(ctx context.Context) error { return d.Start(ctx) }
+func (d *daemon) stop(ctx context.Context) error  { return d.Stop(ctx) }

@@ -1,0 +1,103 @@
+package postgres
+
+import (
+	"context"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/logplayer/logplayer/bench/internal/clock"
+	"github.com/logplayer/logplayer/bench/internal/report"
+)
+
+// A trip is one mark's times.
+type trip struct{ due, committed, visible time.Duration }
+
+// visible times transactions of one row, from the source's answer to their commit until the target
+// announces them.
+func (r *run) visible(ctx context.Context) error {
+	systems := []system{logPlayer, durable, binary}
+	fromCommit := r.series("commit to visible", report.Milliseconds, systems)
+	fromDue := r.series("intended send to visible", report.Milliseconds, systems)
+	onlyMarks := schema{create: func(context.Context, *database) error { return nil }}
+	err := r.withRig(ctx, onlyMarks, systems, func(g *rig) error {
+		for round := range r.Rounds {
+			err := g.takeTurns(ctx, round, func(f *follower) error {
+				if err := g.warm(ctx, f); err != nil {
+					return err
+				}
+				trips := make([]trip, max(int(r.Paced.Seconds()*float64(r.Rate)), 2))
+				u, err := g.during(f, func() error { return g.pace(ctx, f, trips) })
+				var afterCommit, afterDue []time.Duration
+				for _, t := range trips {
+					// A target that does not sync can announce a row before the source's answer is read.
+					afterCommit, afterDue = append(afterCommit, max(t.visible-t.committed, 10*time.Microsecond)), append(afterDue, t.visible-t.due)
+				}
+				fromCommit[f.system].AddTimes(u, afterCommit...)
+				fromDue[f.system].AddTimes(u, afterDue...)
+				return err
+			})
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	own := fromCommit[logPlayer]
+	r.ratio("Commit to visible, median / the durable subscription", own.Median, fromCommit[durable].Median, report.AtMost(2), none)
+	r.ratio("Commit to visible, p99 / the durable subscription", own.P99, fromCommit[durable].P99, none, none)
+	r.ratio("Commit to visible, median / the subscription that does not sync", own.Median, fromCommit[binary].Median, none, none)
+	return nil
+}
+
+// warm has a follower catch up with the others' turns, and then take marks one at a time.
+func (g *rig) warm(ctx context.Context, f *follower) error {
+	if _, err := g.resume(ctx, f); err != nil {
+		return err
+	}
+	for range 50 {
+		if err := g.mark(ctx); err != nil {
+			return err
+		}
+		if err := f.awaitMark(ctx, g.marks); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// pace commits a mark for each trip, on time however the follower keeps up.
+func (g *rig) pace(ctx context.Context, f *follower, trips []trip) error {
+	pacer, err := clock.NewPacer(g.Rate)
+	if err != nil {
+		return err
+	}
+	defer pacer.Close()
+	first := g.marks + 1
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() (err error) {
+		for i := range trips {
+			if trips[i].due, err = pacer.Wait(); err != nil {
+				return err
+			}
+			if err := g.mark(ctx); err != nil {
+				return err
+			}
+			trips[i].committed = clock.Now()
+		}
+		return nil
+	})
+	group.Go(func() error {
+		for i := range trips {
+			if err := f.awaitMark(ctx, first+i); err != nil {
+				return err
+			}
+			trips[i].visible = clock.Now()
+		}
+		return nil
+	})
+	return group.Wait()
+}
