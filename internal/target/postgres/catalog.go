@@ -23,6 +23,7 @@ type description struct {
 	Shape      string // from logplayer.shape
 	Leaves     int    // how many tables hold its rows
 	Unlogged   string // one of those that a crash would empty
+	Followed   string // the publication of a source that has it
 	Triggered  bool   // a trigger or rule fires for replicas
 	HasRules   bool
 	Deferrable bool // one of those triggers can be deferred

@@ -1,4 +1,5 @@
 -- Returns the description of the table $1, as JSON for the type of that name in catalog.go.
+-- $2 is the mark of a source.
 WITH RECURSIVE tree (id) AS (
     SELECT $1::regclass::oid UNION SELECT relid FROM pg_partition_tree($1::regclass)
 ), typed (attnum, type, modifier) AS ( -- each column's type, and those under it if it is a domain
@@ -12,6 +13,9 @@ SELECT json_build_object(
     'Shape', logplayer.shape($1::regclass),
     'Leaves', (SELECT count(*) FROM tree JOIN pg_class c ON c.oid = id WHERE relkind <> 'p'),
     'Unlogged', (SELECT min(id::regclass::text) FROM tree JOIN pg_class c ON c.oid = id WHERE relkind = 'r' AND relpersistence <> 'p'),
+    'Followed', (SELECT min(quote_ident(pubname)) FROM pg_publication p JOIN pg_publication_rel ON prpubid = p.oid
+        JOIN pg_replication_slots ON slot_name = pubname AND database = current_database() -- which a dump does not bring along
+        WHERE prrelid = $1::regclass AND obj_description(p.oid, 'pg_publication') = $2),
     'Triggered', EXISTS (SELECT FROM tree JOIN pg_trigger ON tgrelid = id WHERE tgenabled IN ('A', 'R'))
         OR EXISTS (SELECT FROM tree JOIN pg_rewrite ON ev_class = id WHERE ev_enabled IN ('A', 'R')),
     'HasRules', EXISTS (SELECT FROM pg_rewrite WHERE ev_class = $1::regclass),
