@@ -14,7 +14,8 @@ import (
 )
 
 const (
-	batchBytes = 256 << 10
+	// The daemon gives a stream its window one request at a time, so a flood needs large ones.
+	batchBytes = 1 << 20
 	finishWait = time.Second
 )
 

@@ -120,6 +120,10 @@ func (t *transaction) define(tab *table, columns []span.Column, key []string) er
 	if err != nil {
 		return err
 	}
+	if d.Followed != "" {
+		return reject(tab.name, "a source follows it here, so this target may be its own source's database, which a copy would empty. "+
+			"If it is a link in a chain instead, run: COMMENT ON PUBLICATION %s IS NULL", d.Followed)
+	}
 	if d.Unlogged != "" {
 		return reject(tab.name, "a crash would lose its rows and keep the position. Run: ALTER TABLE %s SET LOGGED", d.Unlogged)
 	}
@@ -217,7 +221,7 @@ func (t *transaction) describe(name pg.Name) (d description, err error) {
 	if t.err != nil {
 		return d, t.err
 	}
-	result := t.conn.ExecPrepared(t.ctx, prepared, texts(name.SQL()), nil, nil).Read()
+	result := t.conn.ExecPrepared(t.ctx, prepared, texts(name.SQL(), pg.SourceMark), nil, nil).Read()
 	if result.Err != nil {
 		return d, result.Err
 	}
