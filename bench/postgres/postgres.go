@@ -14,7 +14,7 @@ import (
 )
 
 // patience keeps a broken measure from hanging.
-const patience = 10 * time.Minute
+const patience = 5 * time.Minute
 
 // Options configure a run.
 type Options struct {

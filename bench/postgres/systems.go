@@ -69,7 +69,7 @@ func (d *daemon) copy(ctx context.Context) error {
 	if err := d.Start(ctx); err != nil {
 		return err
 	}
-	if output, err := exec.CommandContext(ctx, d.binary, "wait", "--addr", d.Addr, "--source", "bench").CombinedOutput(); err != nil {
+	if output, err := exec.CommandContext(ctx, d.binary, "wait", "--addr", d.Addr, "--source", "bench", "--timeout", "1m").CombinedOutput(); err != nil {
 		return fmt.Errorf("%w: %s", err, output)
 	}
 	return nil
