@@ -1,6 +1,8 @@
 package main
 
 import (
+	"context"
+	"io"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -9,16 +11,22 @@ import (
 )
 
 func demoCommand() *cobra.Command {
+	cmd := storyCommand("demo", "Run bank transfers over three shards, kill processes, and check every balance", demo.Run)
+	cmd.AddCommand(storyCommand("postgres", "Shard a PostgreSQL database under pgbench, kill processes, and compare every table", demo.Postgres))
+	return cmd
+}
+
+func storyCommand(name, short string, story func(ctx context.Context, binary string, out io.Writer) error) *cobra.Command {
 	return &cobra.Command{
-		Use:   "demo",
-		Short: "Run bank transfers over three shards, kill processes, and check every balance",
+		Use:   name,
+		Short: short,
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			binary, err := os.Executable()
 			if err != nil {
 				return err
 			}
-			return demo.Run(cmd.Context(), binary, os.Stdout)
+			return story(cmd.Context(), binary, os.Stdout)
 		},
 	}
 }
