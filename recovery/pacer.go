@@ -41,12 +41,8 @@ func (p *pacer) spread(s span.Span, took time.Duration, now time.Time) (pieces [
 	if delivered != p.delivered {
 		p.delivered, p.deliveredAt = delivered, now
 	}
-	// The first entry goes alone, so that its commit shows the player the store's fixed cost.
-	if head, tail := s.Cut(p.from + 1); len(head.Bytes()) > 0 && len(tail.Bytes()) > pieceBytes {
-		pieces, s = append(pieces, head), tail
-	}
 	if now.Sub(p.deliveredAt) > liveFor || minGain*(end-p.endFrom) > s.To().Index()-p.from {
-		return append(pieces, s), 0
+		return []span.Span{s}, 0
 	}
 	rest = min(restFactor*took, max(maxRestPerMiB*time.Duration(len(s.Bytes()))>>20, time.Millisecond))
 	for n := uint64(len(s.Bytes()) / pieceBytes); n > 1; n-- {

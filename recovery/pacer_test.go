@@ -18,10 +18,10 @@ func TestRecoveryGivesWayOnlyToLiveTrafficThatItOutruns(t *testing.T) {
 		pieces         int
 		rest           time.Duration
 	}{
-		"no traffic":             {1000, 7, 2, 0},
-		"none for a live target": {1005, 7, 2, 0},
-		"light traffic":          {1005, 1005, 5, time.Millisecond},
-		"heavy traffic":          {1050, 1050, 2, 0},
+		"no traffic":             {1000, 7, 1, 0},
+		"none for a live target": {1005, 7, 1, 0},
+		"light traffic":          {1005, 1005, 4, 1250 * time.Microsecond},
+		"heavy traffic":          {1050, 1050, 1, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
 			end, delivered := uint64(1000), uint64(7) // live targets have had nothing for long

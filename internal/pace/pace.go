@@ -16,9 +16,9 @@ const (
 // A Window is for one connection. It has no clock or lock of its own.
 type Window struct {
 	bytes int
-	// fixed is the quickest flight: a round trip and a commit with little in it. It is measured
-	// afresh whenever even the smallest window is too slow, since the store may have changed, or
-	// have given one answer with no commit behind it.
+	// fixed is the quickest flight: a round trip and a commit with little in it. It starts as
+	// nothing, since a first flight that is large would overstate it. It is measured afresh whenever
+	// even the smallest window is too slow.
 	fixed time.Duration
 
 	flights  []flight
@@ -53,9 +53,7 @@ func (w *Window) Answered(number uint64, now time.Time) {
 		f := w.flights[n]
 		w.inFlight -= f.size
 		took := now.Sub(f.sent)
-		if w.fixed == 0 || took < w.fixed {
-			w.fixed = took
-		}
+		w.fixed = min(w.fixed, took)
 		if f.number > w.changed {
 			w.adapt(took, f.filled)
 		}
