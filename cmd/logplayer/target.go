@@ -40,12 +40,12 @@ func producerCommand() *cobra.Command {
 func actCommand(action pb.Action, use, short, more string) *cobra.Command {
 	request := pb.ActRequest{Action: action}
 	cmd := &cobra.Command{Use: use, Short: short, Long: short + ". " + more, Args: cobra.ExactArgs(1)}
-	if action == pb.Action_ACTION_SKIP || action == pb.Action_ACTION_SEEK {
+	switch action {
+	case pb.Action_ACTION_SKIP, pb.Action_ACTION_SEEK:
 		cmd.Args = cobra.ExactArgs(2)
-	}
-	if action == pb.Action_ACTION_RECOPY {
+	case pb.Action_ACTION_RECOPY:
 		cmd.Args = cobra.MinimumNArgs(1)
-	} else if action == pb.Action_ACTION_RESEED {
+	case pb.Action_ACTION_RESEED:
 		cmd.Flags().BoolVar(&request.FromLog, "from-log", false, "replay the log, even if the target has a source")
 	}
 	daemon := daemonFlag(cmd)

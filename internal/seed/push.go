@@ -45,10 +45,11 @@ func push(ctx context.Context, conn target.Conn, log string, spans func(send fun
 	})
 	if close(ends); err != nil {
 		cancel(err)
-		<-settled
-		return context.Cause(ctx)
 	}
-	return <-settled
+	if unsettled := <-settled; err == nil {
+		return unsettled
+	}
+	return context.Cause(ctx)
 }
 
 // settle waits for the answer to each span, whose ends come in order.

@@ -91,7 +91,7 @@ func (f *facts) lacksIdentity(p Placement) error {
 	if why == "" || lacking == nil {
 		return nil
 	}
-	return fmt.Errorf("%s. Run: ALTER TABLE %s REPLICA IDENTITY FULL;", why, strings.Join(lacking, " REPLICA IDENTITY FULL; ALTER TABLE ")) //nolint:revive,staticcheck // a statement ends so
+	return fmt.Errorf("%s. Run: ALTER TABLE %s REPLICA IDENTITY FULL;", why, strings.Join(lacking, " REPLICA IDENTITY FULL; ALTER TABLE ")) //nolint:staticcheck // a statement ends so
 }
 
 // needsFull returns the reason, if there is one.

@@ -47,7 +47,7 @@ func (s *session) alter(ctx context.Context, verb string, table pg.Name) error {
 	statement := fmt.Sprintf("ALTER PUBLICATION %s %s TABLE ONLY %s", pg.Quote(s.Slot), verb, table.SQL())
 	err := s.catalog.exec(ctx, "SET LOCAL lock_timeout = '1s'; "+statement)
 	if pg.Code(err) == insufficientPrivilege {
-		return fmt.Errorf("%w. Have its owner run: %s;", pg.Plain(err), statement) //nolint:revive,staticcheck // a statement ends so
+		return fmt.Errorf("%w. Have its owner run: %s;", pg.Plain(err), statement) //nolint:staticcheck // a statement ends so
 	}
 	return pg.Plain(err)
 }

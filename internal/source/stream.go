@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -110,9 +111,10 @@ var errMalformed = errors.New("PostgreSQL sent a malformed message")
 
 func (st *stream) read(ctx context.Context) error {
 	const dataHead, keepaliveSize = 25, 18
+	var rush rush
 	for {
-		if st.link.drained() {
-			if err := st.journal.flush(ctx); err != nil {
+		if rush.count(); st.link.drained() {
+			if err := cmp.Or(st.journal.flush(ctx), rush.gather(ctx)); err != nil {
 				return err
 			}
 		}
