@@ -1,7 +1,6 @@
 package source
 
 import (
-	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -111,10 +110,9 @@ var errMalformed = errors.New("PostgreSQL sent a malformed message")
 
 func (st *stream) read(ctx context.Context) error {
 	const dataHead, keepaliveSize = 25, 18
-	var rush rush
 	for {
-		if rush.count(); st.link.drained() {
-			if err := cmp.Or(st.journal.flush(ctx), rush.gather(ctx)); err != nil {
+		if st.link.drained() {
+			if err := st.journal.flush(ctx); err != nil {
 				return err
 			}
 		}
