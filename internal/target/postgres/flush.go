@@ -1,7 +1,6 @@
 package postgres
 
 import (
-	"bytes"
 	"slices"
 
 	"github.com/logplayer/logplayer/internal/pg"
@@ -92,33 +91,4 @@ func (t *transaction) anyExists(table *table, rows []pg.Row) bool {
 	}
 	result := t.conn.ExecParams(t.ctx, table.find.forMany, t.arrays(table.find, sample), nil, binaryFormat, nil).Read()
 	return t.note(table, result.Err) == nil && len(result.Rows) > 0
-}
-
-// copy runs a COPY. Nothing may be queued.
-func (t *transaction) copy(table *table, rows []pg.Row) error {
-	b := t.scratch[:0]
-	for _, row := range rows {
-		for _, c := range table.written {
-			b = append(appendCopyField(b, row[c]), '\t')
-		}
-		b[len(b)-1] = '\n'
-	}
-	t.scratch = b
-	_, err := t.conn.CopyFrom(t.ctx, bytes.NewReader(b), table.copy)
-	return err
-}
-
-var copyEscapes = [256]byte{'\\': '\\', '\t': 't', '\n': 'n', '\r': 'r'}
-
-func appendCopyField(b, text []byte) []byte {
-	if text == nil {
-		return append(b, `\N`...)
-	}
-	start := 0
-	for i, c := range text {
-		if escape := copyEscapes[c]; escape != 0 {
-			b, start = append(append(b, text[start:i]...), '\\', escape), i+1
-		}
-	}
-	return append(b, text[start:]...)
 }
