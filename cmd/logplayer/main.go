@@ -59,7 +59,7 @@ func run(ctx context.Context) (exitCode int) {
 	}
 	cobra.EnableCommandSorting = false
 	root.AddCommand(demoCommand(), serveCommand(), shardCommand(), appendCommand(), readCommand(),
-		statusCommand(), traceCommand(), waitCommand(), dumpCommand(), getCommand(), verifyCommand(), benchCommand(), logCommand(), checkShardCommand())
+		statusCommand(), traceCommand(), routeCommand(), waitCommand(), dumpCommand(), getCommand(), verifyCommand(), benchCommand(), logCommand(), checkShardCommand())
 	root.AddCommand(targetCommand(), sourceCommand(), producerCommand(), reloadCommand(), backupCommand(), restoreCommand(), doctorCommand())
 	addVersion(root)
 	addCompletion(root)

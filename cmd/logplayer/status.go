@@ -27,13 +27,13 @@ func statusCommand() *cobra.Command {
 	var watch bool
 	cmd := &cobra.Command{
 		Use:     "status",
-		Short:   "Show what is wrong, the log, and the state of each target",
+		Short:   "Show what is wrong, the log, and the state of each source and target",
 		Example: "  logplayer status --watch\n  logplayer status --json | jq .problems",
 		Args:    cobra.NoArgs,
 	}
 	p.daemon = daemonFlag(cmd)
 	cmd.Flags().BoolVar(&p.asJSON, "json", false, "print one JSON object, or with --watch one a line")
-	cmd.Flags().BoolVar(&p.all, "all", false, "do not shorten long lists")
+	cmd.Flags().BoolVar(&p.all, "all", false, "do not shorten long lists, and list the sources' tables")
 	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "keep showing it, through restarts of the daemon")
 	cmd.Flags().DurationVar(&p.interval, "interval", time.Second, "how often --watch asks")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {

@@ -11,7 +11,7 @@ import (
 
 // Without --all, these keep the status to about one screen however many targets there are.
 const (
-	mostProblems   = 5 // of targets; the log's and the daemon's are always shown
+	mostProblems   = 5 // of targets, and as many of tables; the others are always shown
 	mostTargets    = 16
 	mostLastErrors = 3
 	mostProducers  = 5
@@ -25,9 +25,11 @@ func statusText(status report.Status, all bool, s screen) string {
 	sections := []string{
 		logText(status.Log, s) + s.paragraph(countStates(status.WorstFirst())),
 		problemsText(status.Problems, all, s),
+		sourcesText(status.Sources, s),
 		targetsText(status.WorstFirst(), all),
 		pastText(status, all, s),
 		producersText(status, all),
+		tablesText(status.Sources, all),
 	}
 	return strings.Join(slices.DeleteFunc(sections, func(text string) bool { return text == "" }), "\n")
 }
@@ -85,17 +87,22 @@ func tally[T any](items []T, word func(T) string) string {
 }
 
 func problemsText(problems []report.Problem, all bool, s screen) (text string) {
-	targets := 0
+	counts := map[string]int{}
 	for _, p := range problems {
+		var about string
 		if p.Target != "" {
-			if targets++; targets > mostProblems && !all {
-				continue
-			}
+			about = "target"
+		} else if p.Table != "" {
+			about = "table"
 		}
-		text += problemText(p, s)
+		if counts[about]++; about == "" || counts[about] <= mostProblems || all {
+			text += problemText(p, s)
+		}
 	}
-	if targets > mostProblems && !all {
-		text += fmt.Sprintf("and %s in trouble: logplayer status --all\n", plural(targets-mostProblems, "more target"))
+	for _, about := range []string{"table", "target"} {
+		if rest := counts[about] - mostProblems; rest > 0 && !all {
+			text += fmt.Sprintf("and %s in trouble: logplayer status --all\n", plural(rest, "more "+about))
+		}
 	}
 	return text
 }
@@ -180,10 +187,12 @@ func ago(status report.Status, then time.Time) string {
 }
 
 func producersText(status report.Status, all bool) string {
-	if len(status.Producers) == 0 {
+	producers := slices.DeleteFunc(slices.Clone(status.Producers), func(p report.Producer) bool { return p.IsSource })
+	if len(producers) == 0 {
 		return ""
 	}
-	shown, _ := atMost(status.Producers, mostProducers, all)
+	sources := len(status.Producers) - len(producers)
+	shown, _ := atMost(producers, mostProducers, all)
 	var rows [][]string
 	for _, p := range shown {
 		name, connected := p.Name, "no"
@@ -201,7 +210,7 @@ func producersText(status report.Status, all bool) string {
 	if storage := status.Log.Storage; storage != nil {
 		total = max(total, storage.Producers)
 	}
-	if rest := total - uint64(len(shown)); rest > 0 {
+	if rest := total - uint64(len(shown)+sources); rest > 0 {
 		text += fmt.Sprintf("and %s more, used earlier\n", report.Count(rest))
 	}
 	return text

@@ -70,12 +70,58 @@ func TestAThousandTargetsFitAScreen(t *testing.T) {
 	check.Equal(t, strings.Count(statusText(status, true, screen{}), "\norders-"), 999)
 }
 
+func TestSourcesText(t *testing.T) {
+	status := reportOf(t, `log {name: "main" first: 1 last: 9}
+		sources {name: "shop" state: "copying" lsn: "0/1A2B3C8" lag_bytes: 2048
+			tables {name: "public.users" state: "live" key: ["a", "b"]} tables {name: "public.events" state: "live"}
+			tables {name: "public.orders" state: "copying" copied_rows: 1500 estimated_rows: 6000 shard_by: "customer"}
+			tables {name: "public.bag" state: "refused" error: "it has no key. Run: ALTER"}}
+		sources {name: "mail" state: "halted" error: "its slot is gone"}
+		producers {name: "source:shop"} producers {name: "source:former" used_unix_nano: 999000000000}`)
+	short := `log main: entries 1 to 9, 0/s
+no targets
+
+table public.bag refused: it has no key. Run: ALTER
+  It is checked again every few seconds, and copied once it is fit
+source mail halted: its slot is gone
+
+SOURCE  STATE    LSN        LAG      TABLES
+shop    copying  0/1A2B3C8  2.0 KiB  1 refused, 1 copying, 2 live
+mail    halted   ?          ?        -
+copying public.orders: 1,500 of about 6,000 rows (25%)
+
+PRODUCER       CONNECTED  NUMBER  INDEX  USED
+source:former  no         0       0      1s ago
+`
+	check.Equal(t, statusText(status, false, screen{}), short)
+	check.Equal(t, statusText(status, true, screen{}), short+`
+TABLE          SOURCE  STATE    PLACED-BY
+public.bag     shop    refused  ?
+public.orders  shop    copying  customer
+public.users   shop    live     key (a, b)
+public.events  shop    live     partition 0
+`)
+}
+
+func TestAThousandTablesFitAScreen(t *testing.T) {
+	text := `tables {name: "big" state: "copying" copied_rows: 7000 estimated_rows: 10}`
+	for i := range 999 {
+		text += fmt.Sprintf(`tables {name: "t%d" state: %q error: "why"}`, i, []string{"waiting", "refused", "diverged"}[i%3])
+	}
+	status := reportOf(t, `sources {name: "shop" state: "copying" `+text+`} targets {name: "kv" state: "halted"}`)
+	short := statusText(status, false, screen{width: 100})
+	check.Contains(t, short, "target kv halted", "and 662 more tables in trouble", "333 refused, 333 diverged, 1 copying, 333 waiting", "copying big: 7,000 rows so far")
+	check.Equal(t, strings.Count(short, "\n") < 25, true)
+	check.Contains(t, statusText(status, true, screen{}), "table t998 diverged: why", "table t0 and 332 more waiting: why")
+}
+
 func TestStatusKeepsUsersTextAsText(t *testing.T) {
 	status := reportOf(t, strings.ReplaceAll(`daemon {reload_error: @} producers {name: @}
+		sources {name: @ state: @ error: @ lsn: @ tables {name: @ state: @ error: @ shard_by: @} tables {name: @ state: "copying" key: @}}
 		log {name: @ error: @ storage {advice: @ holds {name: @}}}
 		targets {name: @ state: @ advice: @ last_error: @ last_error_unix_nano: 1 selector {tables: @}}`, "@", `"\x1b[2J\r\u009b\u202e\U000e0041"`))
 	text := string(check.Must(json.Marshal(status)))
-	for _, output := range []string{statusText(status, false, screen{width: 40}), printableJSON(text)} {
+	for _, output := range []string{statusText(status, true, screen{width: 40}), printableJSON(text)} {
 		check.Equal(t, strings.ContainsAny(output, "\x1b\r\u009b\u202e\U000e0041"), false)
 	}
 	var decoded report.Status

@@ -20,8 +20,11 @@ import (
 
 // A trace is the object of `trace --json`.
 type trace struct {
-	Index     uint64           `json:"index"`
-	Time      time.Time        `json:"time"`
+	Index uint64    `json:"index"`
+	Time  time.Time `json:"time"`
+	// Part is as `read` prints it: absent for a whole transaction.
+	Part      int              `json:"part,omitempty"`
+	LastPart  *bool            `json:"last_part,omitempty"`
 	Mutations []tracedMutation `json:"mutations"`
 	Targets   []tracedTarget   `json:"targets"`
 }
@@ -43,6 +46,8 @@ type tracedTarget struct {
 	Mutations int     `json:"mutations"`
 	Fate      string  `json:"fate"`
 	Detail    string  `json:"detail"`
+	// sourceless counts those of its mutations that are not for a table of a source.
+	sourceless int
 }
 
 func traceCommand() *cobra.Command {
@@ -92,6 +97,15 @@ func traceEntry(ctx context.Context, conn *grpc.ClientConn, daemon *address, ind
 		return t, fmt.Errorf("cannot tell whether entry %d was skipped: %w", index, rpc.Plain(err))
 	}
 	t = trace{Index: index, Time: e.Time().UTC(), Mutations: []tracedMutation{}, Targets: []tracedTarget{}}
+	if part, last := e.Part(); part > 0 {
+		t.Part, t.LastPart = part, &last
+	}
+	sourced := map[string]bool{}
+	for _, source := range status.GetSources() {
+		for _, table := range source.GetTables() {
+			sourced[table.GetName()] = true
+		}
+	}
 	var selectors []span.Selector
 	for _, target := range status.GetTargets() {
 		selector, err := rpc.ToSelector(target.GetSelector())
@@ -102,7 +116,7 @@ func traceEntry(ctx context.Context, conn *grpc.ClientConn, daemon *address, ind
 		t.Targets = append(t.Targets, tracedTarget{Name: target.GetName(), State: target.GetState(), Index: target.Index})
 	}
 	for m := range e.Mutations() {
-		t.addMutation(e, m, selectors)
+		t.addMutation(e, m, selectors, sourced[m.Table()])
 	}
 	for i := range t.Targets {
 		target := &t.Targets[i]
@@ -150,7 +164,7 @@ func readMoves(ctx context.Context, conn *grpc.ClientConn, log txlog.Log, index 
 }
 
 // addMutation routes a mutation among the selectors, which are those of t.Targets.
-func (t *trace) addMutation(e span.Entry, m span.Mutation, selectors []span.Selector) {
+func (t *trace) addMutation(e span.Entry, m span.Mutation, selectors []span.Selector, sourced bool) {
 	traced := tracedMutation{Table: m.Table(), Op: m.Op().String(), Partitions: []string{}, Targets: []string{}}
 	if key := m.Key(); !utf8.Valid(key) {
 		traced.KeyBase64 = key
@@ -160,7 +174,9 @@ func (t *trace) addMutation(e span.Entry, m span.Mutation, selectors []span.Sele
 	var counts []uint32
 	for i, s := range selectors {
 		if s.Takes(e, m) {
-			t.Targets[i].Mutations++
+			if t.Targets[i].Mutations++; !sourced {
+				t.Targets[i].sourceless++
+			}
 			traced.Targets = append(traced.Targets, t.Targets[i].Name)
 		}
 		if _, n := s.Partition(); n > 0 && !slices.Contains(counts, n) && s.TakesTable(m.Table()) {

@@ -15,10 +15,11 @@ const (
 	fatePending        = "pending"
 	fateUnknown        = "unknown"
 	fateApplied        = "applied"
+	fateInSnapshot     = "in snapshot"
 	fateNotTaken       = "not taken"
 )
 
-var fatesWorstFirst = []string{fateSkipped, fatePerhapsSkipped, fatePending, fateUnknown, fateApplied, fateNotTaken}
+var fatesWorstFirst = []string{fateSkipped, fatePerhapsSkipped, fatePending, fateUnknown, fateApplied, fateInSnapshot, fateNotTaken}
 
 // A move is the audit record of a skip, seek or reseed.
 type move struct {
@@ -46,7 +47,11 @@ func (t tracedTarget) fate(index uint64, moves []move) (fate, detail string) {
 		switch {
 		case m.GetOutcome() == pb.Outcome_OUTCOME_REFUSED || undone && !before:
 			// It has left no mark on the entry.
-		case before && (done || undone || m.GetFrom().GetIndex() < index):
+		case m.fromSnapshot() && !before:
+			if fate, detail = fateInSnapshot, m.describe(); t.sourceless > 0 {
+				fate, detail = fateSkipped, detail+"; its snapshot has only the source's tables, which leaves out "+plural(t.sourceless, "mutation")
+			}
+		case before && (done || undone || m.fromSnapshot() || m.GetFrom().GetIndex() < index):
 			fate, detail = fateApplied, "" // the store was before the entry, and came to it again
 		case before:
 			if fate == fateSkipped {
@@ -56,11 +61,17 @@ func (t tracedTarget) fate(index uint64, moves []move) (fate, detail string) {
 			if fate, detail = fateSkipped, m.describe(); !done {
 				fate, detail = fatePerhapsSkipped, detail+"; the store did not confirm it"
 			}
-		case !m.fromThisHistory && fate == fateApplied:
+		case !m.fromThisHistory && (fate == fateApplied || fate == fateInSnapshot):
 			fate, detail = fatePerhapsSkipped, m.describe()+"; the store came from another timeline or selector"
 		}
 	}
 	return fate, detail
+}
+
+// fromSnapshot tells a reseed from a source from one that replays the log. Its record is made once
+// the store has the whole snapshot, and one that is not confirmed starts over.
+func (m move) fromSnapshot() bool {
+	return m.GetAction() == pb.Action_ACTION_RESEED && m.GetTo().GetIndex() > 0
 }
 
 func (m move) describe() string {

@@ -13,6 +13,11 @@ func TestFateOfEntryFiveAfterMoves(t *testing.T) {
 	}
 	skip, otherLog, otherTimeline := moved(4, 5, done), moved(9, 7, done), moved(9, 7, done)
 	otherLog.From.LogId, otherLog.fromThisHistory, otherTimeline.fromThisHistory = 2, false, false
+	seeded := func(to uint64, outcome pb.Outcome) move {
+		m := moved(1<<62, to, outcome)
+		m.Action, m.From.LogId, m.fromThisHistory = pb.Action_ACTION_RESEED, 2, false
+		return m
+	}
 	for name, c := range map[string]struct {
 		want  string
 		moves []move
@@ -33,9 +38,17 @@ func TestFateOfEntryFiveAfterMoves(t *testing.T) {
 		"found before it, later":   {fateApplied, []move{skip, moved(2, 3, unsure)}},
 		"from further, other log":  {fateSkipped, []move{otherLog}},
 		"from a forgotten history": {fatePerhapsSkipped, []move{otherTimeline}},
+		"a snapshot that has it":   {fateInSnapshot, []move{skip, seeded(5, done)}},
+		"a snapshot before it":     {fateApplied, []move{skip, seeded(4, done)}},
+		"one before it, unsure":    {fateApplied, []move{skip, seeded(4, unsure)}},
+		"a snapshot, a later skip": {fateInSnapshot, []move{seeded(7, done), moved(7, 8, done)}},
+		"a snapshot, then the log": {fateApplied, []move{seeded(7, done), moved(9, 0, done)}},
 	} {
 		if got, _ := (tracedTarget{Mutations: 1, Index: new(uint64(9))}).fate(5, c.moves); got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
+	}
+	if got, _ := (tracedTarget{Mutations: 2, sourceless: 1, Index: new(uint64(9))}).fate(5, []move{seeded(7, done)}); got != fateSkipped {
+		t.Errorf("a message before a snapshot: got %q", got)
 	}
 }

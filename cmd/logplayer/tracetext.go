@@ -16,6 +16,11 @@ const mostMutations, mostTakers = 20, 3
 func (t trace) text(all bool, s screen) string {
 	age := report.Seconds(time.Since(t.Time).Truncate(time.Second).Seconds())
 	text := fmt.Sprintf("entry %d: appended %s (%s ago), %s\n", t.Index, t.Time.Format(time.RFC3339Nano), age, plural(len(t.Mutations), "mutation"))
+	if t.Part > 0 && *t.LastPart {
+		text += fmt.Sprintf("it is part %d of a large transaction, and the last\n", t.Part)
+	} else if t.Part > 0 {
+		text += fmt.Sprintf("it is part %d of a large transaction, which goes on in a later entry\n", t.Part)
+	}
 	if len(t.Mutations) > 0 {
 		text += "\n" + t.mutationsText(all)
 	}

@@ -7,7 +7,7 @@ export PATH := $(TOOLS)/bin:$(PATH)
 check: $(TOOLS)/bin/promtool
 	$(TOOLS)/bin/promtool check rules --lint-fatal alerts.yaml
 	$(TOOLS)/bin/promtool test rules alerts_test.yaml
-	go test -count=1 -tags e2e .
+	go test -count=1 -tags e2e,postgres .
 
 $(TOOLS)/bin/promtool:
 	../../scripts/debian-file prometheus usr/bin/promtool $@

@@ -93,7 +93,52 @@ groups:
         annotations:
           summary: Target {{ $labels.target }} has been paused for an hour
           description: "To go on: logplayer target resume {{ $labels.target }}"
-          runbook_url: docs/runbook.md#a-target-is-behind
+          runbook_url: docs/runbook.md#a-shard-is-down
+
+      - alert: LogPlayerSourceHalted
+        expr: logplayer_source_state{state="halted"} == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Source {{ $labels.source }} has halted
+          description: "For the cause and the command that mends it: logplayer status"
+          runbook_url: docs/runbook.md#a-source-has-halted
+
+      - alert: LogPlayerSourceSuspended
+        expr: logplayer_source_state{state="suspended"} == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: Source {{ $labels.source }} cannot follow its database
+          description: "For the cause: logplayer status"
+          runbook_url: docs/runbook.md#a-source-is-suspended
+
+      - alert: LogPlayerSourceBehind
+        expr: logplayer_source_lag_bytes >= 2 ^ 30
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Source {{ $labels.source }} is over 1 GiB of WAL behind
+          description: "Its server keeps that WAL. For a copy or a full log that holds it up: logplayer status"
+          runbook_url: docs/runbook.md#a-source-is-suspended
+
+      - alert: LogPlayerTableDiverged
+        expr: logplayer_source_tables{state="diverged"} > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Targets may differ from a table of source {{ $labels.source }}
+          description: "For the table and the command that mends it: logplayer status"
+          runbook_url: docs/runbook.md#a-table-has-diverged
+
+      - alert: LogPlayerTableRefused
+        expr: logplayer_source_tables{state="refused"} > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: A table of source {{ $labels.source }} is not followed
+          description: "For the table and the statement that mends it: logplayer status"
+          runbook_url: docs/runbook.md#a-table-is-refused
 
       - alert: LogPlayerReloadRefused
         expr: logplayer_config_last_reload_successful == 0
@@ -114,7 +159,8 @@ groups:
           runbook_url: docs/runbook.md#a-certificate-is-ending
 
       - alert: LogPlayerLimitReached
-        expr: rate(logplayer_limit_reached_total[5m]) > 0
+        # At buffered_bytes producers are only slowed, which is no fault.
+        expr: rate(logplayer_limit_reached_total{limit!="buffered_bytes"}[5m]) > 0
         for: 10m
         labels: {severity: warning}
         annotations:

@@ -195,7 +195,90 @@ tests:
             exp_annotations:
               summary: Target kv has been paused for an hour
               description: "To go on: logplayer target resume kv"
-              runbook_url: docs/runbook.md#a-target-is-behind
+              runbook_url: docs/runbook.md#a-shard-is-down
+
+  - name: "LogPlayerSourceHalted: one that was dropped does not count"
+    interval: 1m
+    input_series:
+      - {series: 'logplayer_source_state{job="logplayer", instance="a", source="shop", state="halted"}', values: 0 0 1x5}
+      - {series: 'logplayer_source_state{job="logplayer", instance="a", source="shop", state="dropped"}', values: 1 1 0x5}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: LogPlayerSourceHalted, exp_alerts: []}
+      - {eval_time: 2m, alertname: LogPlayerSourceHalted, exp_alerts: []}
+      - eval_time: 3m
+        alertname: LogPlayerSourceHalted
+        exp_alerts:
+          - exp_labels: {job: logplayer, instance: a, severity: critical, source: shop, state: halted}
+            exp_annotations:
+              summary: Source shop has halted
+              description: "For the cause and the command that mends it: logplayer status"
+              runbook_url: docs/runbook.md#a-source-has-halted
+
+  - name: "LogPlayerSourceSuspended: a restart of the server passes"
+    interval: 1m
+    input_series:
+      - {series: 'logplayer_source_state{job="logplayer", instance="a", source="shop", state="suspended"}', values: 0 1 0 1x5}
+      - {series: 'logplayer_source_state{job="logplayer", instance="a", source="shop", state="live"}', values: 1 0 1 0x5}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: LogPlayerSourceSuspended, exp_alerts: []}
+      - {eval_time: 4m, alertname: LogPlayerSourceSuspended, exp_alerts: []}
+      - eval_time: 5m
+        alertname: LogPlayerSourceSuspended
+        exp_alerts:
+          - exp_labels: {job: logplayer, instance: a, severity: critical, source: shop, state: suspended}
+            exp_annotations:
+              summary: Source shop cannot follow its database
+              description: "For the cause: logplayer status"
+              runbook_url: docs/runbook.md#a-source-is-suspended
+
+  - name: "LogPlayerSourceBehind: a large transaction passes"
+    interval: 1m
+    input_series:
+      - {series: 'logplayer_source_lag_bytes{job="logplayer", instance="a", source="shop"}', values: 2000000000x5 1000000000x14 1073741824x15}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: LogPlayerSourceBehind, exp_alerts: []}
+      - {eval_time: 20m, alertname: LogPlayerSourceBehind, exp_alerts: []}
+      - eval_time: 31m
+        alertname: LogPlayerSourceBehind
+        exp_alerts:
+          - exp_labels: {job: logplayer, instance: a, severity: warning, source: shop}
+            exp_annotations:
+              summary: Source shop is over 1 GiB of WAL behind
+              description: "Its server keeps that WAL. For a copy or a full log that holds it up: logplayer status"
+              runbook_url: docs/runbook.md#a-source-is-suspended
+
+  - name: "LogPlayerTableDiverged: one among many"
+    interval: 1m
+    input_series:
+      - {series: 'logplayer_source_tables{job="logplayer", instance="a", source="shop", state="diverged"}', values: 0x4 1x4}
+      - {series: 'logplayer_source_tables{job="logplayer", instance="a", source="shop", state="live"}', values: 1000x4 999x4}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: LogPlayerTableDiverged, exp_alerts: []}
+      - eval_time: 6m
+        alertname: LogPlayerTableDiverged
+        exp_alerts:
+          - exp_labels: {job: logplayer, instance: a, severity: critical, source: shop, state: diverged}
+            exp_annotations:
+              summary: Targets may differ from a table of source shop
+              description: "For the table and the command that mends it: logplayer status"
+              runbook_url: docs/runbook.md#a-table-has-diverged
+
+  - name: "LogPlayerTableRefused: one that is soon mended passes"
+    interval: 1m
+    input_series:
+      - {series: 'logplayer_source_tables{job="logplayer", instance="a", source="shop", state="refused"}', values: 1 1 0x4 2x9}
+      - {series: 'logplayer_source_tables{job="logplayer", instance="a", source="shop", state="waiting"}', values: 3x16}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: LogPlayerTableRefused, exp_alerts: []}
+      - {eval_time: 6m, alertname: LogPlayerTableRefused, exp_alerts: []}
+      - eval_time: 12m
+        alertname: LogPlayerTableRefused
+        exp_alerts:
+          - exp_labels: {job: logplayer, instance: a, severity: critical, source: shop, state: refused}
+            exp_annotations:
+              summary: A table of source shop is not followed
+              description: "For the table and the statement that mends it: logplayer status"
+              runbook_url: docs/runbook.md#a-table-is-refused
 
   - name: "LogPlayerReloadRefused: until it is mended"
     interval: 1m
@@ -228,10 +311,11 @@ tests:
               description: Replace the files of tls.cert and tls.key.
               runbook_url: docs/runbook.md#a-certificate-is-ending
 
-  - name: "LogPlayerLimitReached: one burst passes"
+  - name: "LogPlayerLimitReached: one burst passes, and buffered_bytes never counts"
     interval: 1m
     input_series:
       - {series: 'logplayer_limit_reached_total{job="logplayer", instance="a", limit="streams"}', values: 0 9x19 10+1x20}
+      - {series: 'logplayer_limit_reached_total{job="logplayer", instance="a", limit="buffered_bytes"}', values: 0+100x40}
     alert_rule_test:
       - {eval_time: 4m, alertname: LogPlayerLimitReached, exp_alerts: []}
       - {eval_time: 15m, alertname: LogPlayerLimitReached, exp_alerts: []}

@@ -1,4 +1,4 @@
-//go:build e2e
+//go:build e2e && postgres
 
 package monitoring_test
 
@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/logplayer/logplayer/internal/check"
+	"github.com/logplayer/logplayer/internal/pg/pgtest"
 	"github.com/logplayer/logplayer/internal/proc"
 	"github.com/logplayer/logplayer/internal/secure/securetest"
 )
@@ -30,8 +31,8 @@ func run(t *testing.T, stdin string, command ...string) {
 	}
 }
 
-// scrape returns the metrics of a real daemon that has a certificate and a filling log, since some
-// metrics exist only then.
+// scrape returns the metrics of a real daemon that has a certificate, a source and a filling log,
+// since some metrics exist only then.
 func scrape(t *testing.T) (metrics string) {
 	folder := t.TempDir()
 	path := func(name string) string { return filepath.Join(folder, name) }
@@ -39,7 +40,8 @@ func scrape(t *testing.T) (metrics string) {
 	run(t, "", "go", "build", "-o", binary, "../../cmd/logplayer")
 	securetest.NewAuthority(path("ca")).Issue(path("daemon"), "daemon", time.Hour)
 	cluster, err := proc.StartCluster(t.Context(), binary, folder, proc.ReferenceShards(binary, folder, 2),
-		"http: 127.0.0.1:0\ntls: {cert: daemon.crt, key: daemon.key}\n")
+		"http: 127.0.0.1:0\ntls: {cert: daemon.crt, key: daemon.key}\n"+
+			"sources: [{name: shop, outbox: [mail], url: '"+pgtest.Start(t).URL("postgres")+"'}]\n")
 	check.OK(t, err)
 	defer cluster.Kill()
 	cluster.Shards[1].Kill()
@@ -54,7 +56,8 @@ func scrape(t *testing.T) (metrics string) {
 		check.OK(t, err)
 		defer response.Body.Close()
 		metrics = string(check.Must(io.ReadAll(response.Body)))
-		return strings.Contains(metrics, "\nlogplayer_log_until_full_seconds ") && strings.Contains(metrics, "\nlogplayer_target_index{")
+		return strings.Contains(metrics, "\nlogplayer_log_until_full_seconds ") && strings.Contains(metrics, "\nlogplayer_target_index{") &&
+			strings.Contains(metrics, "\nlogplayer_source_lag_bytes{")
 	})
 	return metrics
 }

@@ -8,7 +8,6 @@ package metrics
 import (
 	"context"
 	"net/http"
-	"slices"
 	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -64,11 +63,14 @@ var (
 	targetFailures = counter("target_failures_total", "Times that the target has become suspended or halted.", "target")
 )
 
-var states = []string{"live", "recovering", "suspended", "paused", "halted"}
+var targetStates = []string{"live", "recovering", "suspended", "paused", "halted"}
 
 func (s *samples) add(status *pb.StatusResponse) {
 	s.addDaemon(status.GetDaemon())
 	s.addLog(status.GetLog())
+	for _, source := range status.GetSources() {
+		s.addSource(source)
+	}
 	for _, t := range status.GetTargets() {
 		s.addTarget(t)
 	}
@@ -116,12 +118,7 @@ func (s *samples) addLog(log *pb.LogStatus) {
 
 func (s *samples) addTarget(t *pb.TargetStatus) {
 	name := strings.ToValidUTF8(t.GetName(), "\uFFFD")
-	for _, state := range states {
-		s.set(targetState, oneIf(state == t.GetState()), name, state)
-	}
-	if !slices.Contains(states, t.GetState()) {
-		s.set(targetState, 1, name, t.GetState())
-	}
+	s.setByState(targetState, name, targetStates, map[string]float64{t.GetState(): 1})
 	s.set(targetSent, float64(t.GetSentBytes()), name)
 	s.set(targetFailures, float64(t.GetFailures()), name)
 	if t.Index != nil {

@@ -31,6 +31,8 @@ func TestEachFactHasItsMetric(t *testing.T) {
 			producers: 19 holds {name: "chosen by a client" index: 20} holds {index: 99}}}
 		producers {name: "chosen by a client"}
 		targets {name: "a\"\n" state: "paused" index: 21 pending: 22 pending_age_seconds: 0.5 sent_bytes: 23 failures: 24}
+		sources {name: "s" state: "copying" lsn: "0/19" lag_bytes: 26 tables {name: "one of many" state: "refused"} tables {state: "refused"}
+			tables {state: "copying" copied_rows: 27 estimated_rows: 28}}
 		targets {name: "b" state: "new"}`)
 	for line := range strings.Lines(`build_info{version="v"} 1
 		config_last_reload_successful 0
@@ -55,6 +57,14 @@ func TestEachFactHasItsMetric(t *testing.T) {
 		log_until_full_seconds 18
 		log_producers 19
 		log_oldest_hold_index 20
+		source_state{source="s",state="copying"} 1
+		source_state{source="s",state="halted"} 0
+		source_lsn_bytes{source="s"} 25
+		source_lag_bytes{source="s"} 26
+		source_tables{source="s",state="refused"} 2
+		source_tables{source="s",state="diverged"} 0
+		source_copied_rows{source="s"} 27
+		source_estimated_rows{source="s"} 28
 		target_index{target="a\"\n"} 21
 		target_pending_entries{target="a\"\n"} 22
 		target_pending_age_seconds{target="a\"\n"} 0.5
@@ -66,13 +76,13 @@ func TestEachFactHasItsMetric(t *testing.T) {
 		check.Contains(t, text, "\nlogplayer_"+strings.TrimSpace(line)+"\n")
 	}
 	check.Contains(t, text, "\ngo_goroutines ", "\nprocess_resident_memory_bytes ")
-	check.Equal(t, strings.Contains(text, "chosen by a client"), false)
+	check.Equal(t, strings.Contains(text, "chosen by a client") || strings.Contains(text, "one of many"), false)
 }
 
 func TestWhatIsNotKnownHasNoSample(t *testing.T) {
-	text := scrape(t, `log {first: 1 error: "away"} targets {name: "a" state: "suspended"}`)
+	text := scrape(t, `log {first: 1 error: "away"} targets {name: "a" state: "suspended"} sources {name: "s" state: "suspended"}`)
 	check.Contains(t, text, "\nlogplayer_log_up 0\n")
-	for _, part := range []string{"_index", "_pending_", "log_size", "until_full", "certificate"} {
+	for _, part := range []string{"_index", "_pending_", "log_size", "until_full", "certificate", "source_lsn", "source_lag"} {
 		if strings.Contains(text, part) {
 			t.Errorf("a metric with %q in its name is there", part)
 		}

@@ -1,6 +1,10 @@
 package metrics
 
-import "github.com/prometheus/client_golang/prometheus"
+import (
+	"slices"
+
+	"github.com/prometheus/client_golang/prometheus"
+)
 
 type metric struct {
 	desc *prometheus.Desc
@@ -20,6 +24,18 @@ type samples []prometheus.Metric
 
 func (s *samples) set(m metric, value float64, labels ...string) {
 	*s = append(*s, prometheus.MustNewConstMetric(m.desc, m.kind, value, labels...))
+}
+
+// setByState gives each known state a sample, be it 0, and any other state that has a value.
+func (s *samples) setByState(m metric, name string, known []string, values map[string]float64) {
+	for _, state := range known {
+		s.set(m, values[state], name, state)
+	}
+	for state, value := range values {
+		if !slices.Contains(known, state) {
+			s.set(m, value, name, state)
+		}
+	}
 }
 
 // Describe sends nothing, since which metrics there are depends on what is known.

@@ -8,9 +8,10 @@ import (
 	"time"
 )
 
-// The alert rules in deploy/monitoring draw the same two lines.
+// The alert rules in deploy/monitoring draw the same lines.
 const (
 	behindAfter       = time.Minute
+	sourceBehindAfter = 1 << 30 // bytes of WAL
 	certificateNotice = 14 * 24 * time.Hour
 )
 
@@ -18,8 +19,11 @@ const (
 type Problem struct {
 	// Critical means that entries do not get through, and that nobody has asked for that.
 	Critical bool `json:"critical"`
-	// Target is empty for a problem of the log or the daemon.
-	Target  string `json:"target"`
+	// These are empty for a problem of the log or the daemon. That of a table has its source too.
+	Target string `json:"target"`
+	Source string `json:"source"`
+	Table  string `json:"table"`
+
 	Summary string `json:"summary"`
 	Cause   string `json:"cause"`
 	Advice  string `json:"advice"`
@@ -28,6 +32,9 @@ type Problem struct {
 // problems lists the critical ones first: the others often follow from them.
 func (s Status) problems() []Problem {
 	problems := append([]Problem{}, s.Log.problems()...)
+	for _, source := range s.Sources {
+		problems = append(problems, source.problems()...)
+	}
 	for _, t := range s.WorstFirst() {
 		// While the log cannot be read, each target repeats its error.
 		if t.Troubled() && (t.Error == "" || !strings.HasSuffix(s.Log.Error, t.Error)) {

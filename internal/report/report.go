@@ -4,9 +4,11 @@ package report
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/logplayer/logplayer/internal/logservice"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
 
@@ -16,6 +18,7 @@ type Status struct {
 	Time      time.Time  `json:"time"`
 	Problems  []Problem  `json:"problems"`
 	Log       Log        `json:"log"`
+	Sources   []Source   `json:"sources"`
 	Targets   []Target   `json:"targets"`
 	Producers []Producer `json:"producers"`
 	Daemon    Daemon     `json:"daemon"`
@@ -81,6 +84,8 @@ type Producer struct {
 	Index     uint64     `json:"index"`
 	Connected bool       `json:"connected"`
 	Used      *time.Time `json:"used"`
+	// IsSource means that it is one of Sources, and is shown there.
+	IsSource bool `json:"is_source"`
 }
 
 // Daemon is a pb.DaemonStatus.
@@ -104,9 +109,11 @@ type Limit struct {
 // New returns the report of a status that was taken now.
 func New(response *pb.StatusResponse, now time.Time) Status {
 	s := Status{Time: now.UTC(), Log: newLog(response.GetLog()), Daemon: newDaemon(response.GetDaemon())}
+	s.Sources = each(response.GetSources(), newSource)
 	s.Targets = each(response.GetTargets(), s.Log.newTarget)
 	s.Producers = each(response.GetProducers(), func(p *pb.ProducerStatus) Producer {
-		return Producer{p.GetName(), p.GetNumber(), p.GetIndex(), p.GetConnected(), moment(p.GetUsedUnixNano())}
+		isSource := slices.ContainsFunc(s.Sources, func(source Source) bool { return p.GetName() == logservice.SourcePrefix+source.Name })
+		return Producer{p.GetName(), p.GetNumber(), p.GetIndex(), p.GetConnected(), moment(p.GetUsedUnixNano()), isSource}
 	})
 	s.Problems = s.problems()
 	return s

@@ -34,6 +34,13 @@ func TestProblems(t *testing.T) {
 		{`log {storage {seconds_until_full: 0 advice: "look"}}`, "!the log is full"},
 		{`log {storage {held_bytes: 9 max_bytes: 9 advice: "look"}}`, "!the log is full"},
 		{`log {storage {advice: "look"}} targets {name: "a" state: "halted"}`, "!target a halted, the log is filling"},
+		{`sources {state: "copying" lag_bytes: 1073741823 tables {state: "live"} tables {state: "copying"} tables {state: "waiting"}}`, ""},
+		{`sources {name: "s" state: "live" lag_bytes: 1073741824}`, "source s is behind by 1.0 GiB of WAL"},
+		{`sources {name: "a" state: "dropped"} sources {name: "b" state: "suspended"} sources {name: "c" state: "halted"} sources {name: "d" state: "new"}`,
+			"!source b suspended, !source c halted, !source d new, source a dropped"},
+		{`sources {state: "live" tables {name: "a" state: "live" error: "look"} tables {name: "b" state: "refused"} tables {name: "c" state: "diverged"}}`,
+			"!table b refused, !table c diverged, table a may diverge"},
+		{`sources {state: "copying" tables {name: "a" state: "waiting" error: "open"} tables {name: "b" state: "waiting" error: "open"}}`, "table a and 1 more waiting"},
 		{`daemon {reload_error: "line 3"}`, "the last reload was refused"},
 		{`daemon {certificate_expiry_unix_nano: 1209700000000000}`, ""},
 		{`daemon {certificate_expiry_unix_nano: 1209699000000000}`, "the daemon's certificate ends in 13d23h"},
@@ -58,7 +65,8 @@ func TestWhatIsNotKnownDoesNotLookGood(t *testing.T) {
 	text := func(status string) string { return string(check.Must(json.Marshal(newReport(t, status)))) }
 	check.Contains(t, text(`log {first: 1} targets {}`), `"first":null,"last":null`, `"lag":null`, `"storage":null`, `"producers":[]`)
 	check.Contains(t, text(`log {name: "main" first: 1 last: 9} targets {}`),
-		`"index":0,"lag":9`, `"checked":false,"pending":null,"pending_age_seconds":null`)
+		`"index":0,"lag":9`, `"checked":false,"pending":null,"pending_age_seconds":null`, `"sources":[]`)
+	check.Contains(t, text(`sources {tables {state: "waiting"}}`), `"lsn":null,"lag_bytes":null`, `"copied_rows":null,"estimated_rows":null,"placed_by":""`)
 }
 
 func TestUnits(t *testing.T) {

@@ -3,11 +3,13 @@
 import { el, show } from "./dom.js";
 import { count, seconds } from "./format.js";
 import { plot } from "./plot.js";
+import { sources } from "./sources.js";
 import * as views from "./views.js";
 
 const keep = 8 * 60_000;
 const mostLines = 6;
 const filter = document.getElementById("filter");
+const tableFilter = document.getElementById("table-filter");
 const samples = [];
 let latest; // the last status, and when it came
 
@@ -42,6 +44,7 @@ function draw() {
   const wanted = filter.value.trim();
   const matching = status.targets.filter((t) => t.name.includes(wanted) || t.state === wanted).sort((a, b) => place(a) - place(b));
   views.log(status);
+  sources(status, tableFilter.value.trim());
   views.targets(status, matching, wanted);
   views.producers(status);
   views.holds(status);
@@ -69,5 +72,6 @@ function drawAway(error) {
 }
 
 filter.addEventListener("input", draw);
+tableFilter.addEventListener("input", draw);
 addEventListener("resize", draw);
 poll();

@@ -3,7 +3,7 @@
 import { el, show } from "./dom.js";
 import { between, bytes, count, rate, seconds } from "./format.js";
 
-const mostProblems = 5; // of targets
+const mostProblems = 5; // of targets, and as many of tables
 const mostTargets = 50;
 
 export function headline(text, tone) {
@@ -12,18 +12,18 @@ export function headline(text, tone) {
 }
 
 export function problems({ problems }) {
-  const left = problems.filter((p) => p.target).slice(mostProblems);
-  const hidden = new Set(left);
+  const left = ["table", "target"].map((about) => ({ about, rest: problems.filter((p) => p[about]).slice(mostProblems) }));
+  const hidden = new Set(left.flatMap(({ rest }) => rest));
   if (problems.length === 0) headline("No problems", "live");
   else headline(`${count(problems.length)} problem${problems.length > 1 ? "s" : ""}`, problems.some((p) => p.critical) ? "critical" : "warning");
   show("problems",
     problems.filter((p) => !hidden.has(p)).map((p) => el("div", { class: p.critical ? "problem critical" : "problem" },
       el("strong", {}, p.summary), p.cause && el("p", {}, withCommands(p.cause)), p.advice && el("p", {}, withCommands(p.advice)))),
-    left.length > 0 && el("p", { class: "note" }, `and ${count(left.length)} more in the table of targets`));
+    left.map(({ about, rest }) => rest.length > 0 && el("p", { class: "note" }, `and ${count(rest.length)} more in the list of ${about}s`)));
 }
 
 // withCommands sets off each command, which runs to the end of its clause.
-const withCommands = (text) =>
+export const withCommands = (text) =>
   text.split(/\b(logplayer [a-z].*?)(?=[.,;](?: |$)|$)/).map((part, i) => (i % 2 ? el("code", {}, part) : part));
 
 const tile = (label, value, ...notes) =>
@@ -47,20 +47,22 @@ export function log({ log }) {
 }
 
 // A head that starts with a space is that of a column of numbers.
-function table(heads, rows) {
+export function table(heads, rows) {
   const align = (i) => ({ class: heads[i].startsWith(" ") ? "number" : "" });
   return el("table", {},
     el("thead", {}, el("tr", {}, heads.map((head, i) => el("th", align(i), head.trim())))),
     el("tbody", {}, rows.map((cells) => el("tr", {}, cells.map((cell, i) => el("td", align(i), cell))))));
 }
 
-const tones = new Map([["live", "live"], ["recovering", "recovering"], ["paused", "warning"]]);
+const tones = new Map([["live", "live"], ["recovering", "recovering"], ["copying", "recovering"], ["waiting", "recovering"], ["paused", "warning"], ["dropped", "warning"]]);
+
+export const pill = (state) => el("span", { class: `pill ${tones.get(state) ?? "critical"}` }, state);
 
 export function targets(status, matching, filter) {
   const error = (t) => t.error || (t.last_error && `${between(t.last_error_time, status.time)} ago: ${t.last_error}`);
   const rows = matching.slice(0, mostTargets).map((t) => [
     el("b", { title: t.url }, t.name),
-    el("span", { class: `pill ${tones.get(t.state) ?? "critical"}` }, t.state),
+    pill(t.state),
     t.checked ? t.index : "?",
     count(t.pending),
     seconds(t.pending_age_seconds),
@@ -76,8 +78,8 @@ export function targets(status, matching, filter) {
 }
 
 export function producers({ producers, log, time }) {
-  const rows = producers.map((p) => [p.name, p.connected ? "yes" : "no", p.number, p.index, `${between(p.used, time)} ago`]);
-  const total = log.storage?.producers ?? 0;
+  const rows = producers.filter((p) => !p.is_source).map((p) => [p.name, p.connected ? "yes" : "no", p.number, p.index, `${between(p.used, time)} ago`]);
+  const total = (log.storage?.producers ?? 0) - (producers.length - rows.length);
   show("producers",
     rows.length > 0 ? table(["Producer", "Connected", " Number", " Index", " Used"], rows) : none(log),
     total > rows.length && el("p", { class: "note" }, `The latest ${rows.length} of ${count(total)}.`));

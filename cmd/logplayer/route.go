@@ -1,0 +1,262 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc"
+
+	"github.com/logplayer/logplayer/internal/pg"
+	"github.com/logplayer/logplayer/internal/report"
+	"github.com/logplayer/logplayer/internal/rpc"
+	"github.com/logplayer/logplayer/internal/source"
+	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
+	"github.com/logplayer/logplayer/span"
+)
+
+// A route is the object of `route --json`.
+type route struct {
+	Table  string `json:"table"`
+	Source string `json:"source"`
+	// PlacedBy is as in the status, and empty if no daemon was asked.
+	PlacedBy string        `json:"placed_by"`
+	Columns  []string      `json:"columns"`
+	Values   []routedValue `json:"values"`
+}
+
+type routedValue struct {
+	Value  *string `json:"value"`  // nil for NULL
+	Number *uint64 `json:"number"` // nil for a row that is in every partition
+	// Partition is i/N, with --partitions N.
+	Partition string         `json:"partition,omitempty"`
+	Targets   []routedTarget `json:"targets"`
+}
+
+type routedTarget struct {
+	Name      string `json:"name"`
+	Partition string `json:"partition"` // i/n, or "all"
+}
+
+const textForm = "Give each value in PostgreSQL's text form: times in UTC (2026-01-31 12:00:00+00), char(n) padded, booleans as t or f."
+
+func routeCommand() *cobra.Command {
+	var null, asJSON bool
+	var partitions uint32
+	cmd := &cobra.Command{
+		Use:   "route TABLE VALUE...",
+		Short: "Show which partition and targets a value goes to",
+		Long: "Show which partition and targets a row goes to, given the value of its table's shard_by column, or else its key.\n" +
+			textForm + "\nA key of several columns is the JSON array that read prints.",
+		Example: "  logplayer route orders 42 43\n  logplayer route order_lines '[42,\"a\"]'\n  logplayer route --partitions 3 orders -- -7",
+		Args:    cobra.MinimumNArgs(1),
+	}
+	daemon := daemonFlag(cmd)
+	cmd.Flags().BoolVar(&null, "null", false, "also show where a row goes whose shard_by column is NULL")
+	cmd.Flags().Uint32Var(&partitions, "partitions", 0, "ask no daemon, and show the partition among `N`")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON object")
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		r := route{Table: args[0], Columns: []string{}}
+		for _, value := range args[1:] {
+			r.Values = append(r.Values, routedValue{Value: &value})
+		}
+		if null {
+			r.Values = append(r.Values, routedValue{})
+		}
+		switch {
+		case len(r.Values) == 0:
+			return usagef("expected a value after the table, or --null")
+		case partitions > 0:
+			r.divide(partitions)
+		case cmd.Flag("partitions").Changed:
+			return usagef("--partitions must be at least 1")
+		default:
+			err = daemon.withConn(func(conn *grpc.ClientConn) error { return r.ask(cmd.Context(), conn, daemon) })
+		}
+		if err != nil {
+			return err
+		} else if asJSON {
+			return printJSON(r)
+		}
+		return r.print(stdoutScreen())
+	}
+	return cmd
+}
+
+// number returns what places a row with a value.
+func number(value *string) uint64 {
+	if value == nil {
+		return 0
+	}
+	return source.Hash([]byte(*value))
+}
+
+func (r *route) divide(partitions uint32) {
+	for i, v := range r.Values {
+		n := number(v.Value)
+		r.Values[i] = routedValue{Value: v.Value, Number: &n, Partition: fmt.Sprintf("%d/%d", n%uint64(partitions), partitions)}
+	}
+}
+
+func (r *route) ask(ctx context.Context, conn *grpc.ClientConn, daemon *address) error {
+	status, err := getStatus(ctx, conn, daemon)
+	if err != nil {
+		return err
+	}
+	if err := r.findPlacement(status.GetSources()); err != nil {
+		return err
+	}
+	for i := range r.Values {
+		if err := r.place(&r.Values[i]); err != nil {
+			return err
+		}
+		if err := r.Values[i].findTargets(r.Table, status.GetTargets()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// findPlacement takes a source's table as the config spells it. Any other is placed by its key.
+func (r *route) findPlacement(sources []*pb.SourceStatus) error {
+	r.PlacedBy = report.ByKey
+	name, err := pg.ParseName(r.Table)
+	if err != nil {
+		return nil // a producer's table may have any name
+	}
+	for _, s := range sources {
+		i := slices.IndexFunc(s.GetTables(), func(t *pb.TableStatus) bool { return t.GetName() == name.String() })
+		if i < 0 {
+			continue
+		}
+		t := report.NewTable(s.GetTables()[i])
+		switch r.Table, r.Source, r.PlacedBy = t.Name, s.GetName(), t.PlacedBy; r.PlacedBy {
+		case report.ByColumn:
+			r.Columns = []string{t.ShardBy}
+		case report.ByKey:
+			r.Columns = t.Key
+		case "":
+			return fmt.Errorf("table %s is %s, and its key is not known until it is copied. To hash a value all the same, add --partitions N", t.Name, t.State)
+		}
+	}
+	return nil
+}
+
+func (r *route) place(v *routedValue) error {
+	switch {
+	case r.PlacedBy == report.InAllPartitions:
+	case r.PlacedBy == report.InPartitionZero:
+		v.Number = new(uint64(0))
+	case r.PlacedBy == report.ByKey && v.Value == nil:
+		return fmt.Errorf("%s is placed by its key, which is never NULL. Leave out --null", r.Table)
+	case len(r.Columns) > 1:
+		key, err := compositeKey(*v.Value, len(r.Columns))
+		if err != nil {
+			return fmt.Errorf(`%.80q is not a key of %s: %w. Give (%s) as a JSON array, such as '[42,"a"]'`, *v.Value, r.Table, err, strings.Join(r.Columns, ", "))
+		}
+		v.Value, v.Number = &key, new(number(&key))
+	default:
+		v.Number = new(number(v.Value))
+	}
+	return nil
+}
+
+// compositeKey spells a JSON array as a source does: with no spaces, the fewest escapes, and each
+// number's own digits. It also takes the array within a JSON string, as a line of `read` has it.
+func compositeKey(text string, columns int) (string, error) {
+	var quoted string
+	if json.Unmarshal([]byte(text), &quoted) == nil {
+		text = quoted
+	}
+	var parts []jsontext.Value
+	if json.Unmarshal([]byte(text), &parts) != nil {
+		return "", errors.New("it is no JSON array")
+	}
+	if len(parts) != columns {
+		return "", fmt.Errorf("it has %s", plural(len(parts), "value"))
+	}
+	if slices.ContainsFunc(parts, func(part jsontext.Value) bool { return strings.ContainsRune("n[{", rune(part.Kind())) }) {
+		return "", errors.New("each value must be a number, a boolean, or else a string with its text form")
+	}
+	key, err := json.Marshal(parts)
+	return string(key), err
+}
+
+func (v *routedValue) findTargets(table string, targets []*pb.TargetStatus) error {
+	row := span.Put(table, nil, nil).InAllPartitions()
+	if v.Number != nil {
+		row = row.InPartition(*v.Number)
+	}
+	v.Targets = []routedTarget{}
+	for _, t := range targets {
+		selector, err := rpc.ToSelector(t.GetSelector())
+		if err != nil {
+			return err
+		}
+		partition := "all"
+		if i, n := selector.Partition(); n > 0 {
+			partition = fmt.Sprintf("%d/%d", i, n)
+		}
+		if selector.Takes(span.Entry{}, row) {
+			v.Targets = append(v.Targets, routedTarget{t.GetName(), partition})
+		}
+	}
+	return nil
+}
+
+func (r *route) print(s screen) error {
+	head, rows := "VALUE NUMBER PARTITION TARGET", [][]string{}
+	for _, v := range r.Values {
+		value, n := "NULL", none
+		if v.Value != nil {
+			if value = *v.Value; len(r.Columns) < 2 {
+				value = strconv.Quote(value) // which shows its padding
+			}
+		}
+		if v.Number != nil {
+			n = fmt.Sprint(*v.Number)
+		}
+		for _, t := range v.Targets {
+			rows = append(rows, []string{value, n, t.Partition, t.Name})
+		}
+		if v.Partition != "" {
+			head, rows = "VALUE NUMBER PARTITION", append(rows, []string{value, n, v.Partition})
+		} else if len(v.Targets) == 0 {
+			rows = append(rows, []string{value, n, none, "no target"})
+		}
+	}
+	rule, caveat := r.explain()
+	_, err := os.Stdout.WriteString(s.paragraph(rule) + "\n" + table(head, rows))
+	if caveat != "" {
+		fmt.Fprint(os.Stderr, "\n", s.paragraph(caveat))
+	}
+	return err
+}
+
+// explain tells what places the table's rows, and what would make the answer wrong.
+func (r *route) explain() (rule, caveat string) {
+	columns := strings.Join(r.Columns, ", ")
+	switch {
+	case r.PlacedBy == "":
+		return r.Table + " is taken to be placed by these values: its shard_by column's, or else its keys", textForm + " A key of several columns must be just as read prints it."
+	case r.Source == "":
+		return r.Table + " has no source here, so it is placed by its key", "That does not hold for a mutation that names its own partition, or has no key."
+	case r.PlacedBy == report.InAllPartitions:
+		return r.Table + " is in every partition (shard_by: all)", ""
+	case r.PlacedBy == report.InPartitionZero:
+		return r.Table + " has neither a key nor shard_by, so it is all in partition 0", ""
+	case r.PlacedBy == report.ByColumn:
+		return r.Table + " is placed by its shard_by column, " + columns, textForm
+	case len(r.Columns) > 1:
+		caveat = "Integers, floats, numerics and booleans are bare. All else is a string in PostgreSQL's text form: times in UTC, char(n) padded."
+	}
+	return r.Table + " is placed by its key (" + columns + ")", cmp.Or(caveat, textForm)
+}

@@ -1,0 +1,42 @@
+package metrics
+
+import (
+	"github.com/jackc/pglogrepl"
+
+	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
+)
+
+// Tables are counted and not named, so a source has as many series with 1,000 as with one.
+var (
+	sourceState     = gauge("source_state", "1 for the state that the source is in, and 0 for the others.", "source", "state")
+	sourceLSN       = gauge("source_lsn_bytes", "Place in PostgreSQL's WAL before which the log has every transaction.", "source")
+	sourceLag       = gauge("source_lag_bytes", "WAL that the server has written since the source's LSN.", "source")
+	sourceTables    = gauge("source_tables", "Tables of the source that are in the state.", "source", "state")
+	sourceCopied    = gauge("source_copied_rows", "Rows so far of the table that is being copied, or 0.", "source")
+	sourceEstimated = gauge("source_estimated_rows", "The planner's estimate for the table that is being copied, or 0.", "source")
+)
+
+var (
+	sourceStates = []string{"live", "copying", "suspended", "halted", "dropped"}
+	tableStates  = []string{"live", "waiting", "copying", "refused", "diverged"}
+)
+
+func (s *samples) addSource(source *pb.SourceStatus) {
+	name := source.GetName()
+	s.setByState(sourceState, name, sourceStates, map[string]float64{source.GetState(): 1})
+	if lsn, err := pglogrepl.ParseLSN(source.GetLsn()); err == nil {
+		s.set(sourceLSN, float64(lsn), name)
+	}
+	if source.LagBytes != nil {
+		s.set(sourceLag, float64(source.GetLagBytes()), name)
+	}
+	tables := map[string]float64{}
+	var copied, estimated uint64
+	for _, t := range source.GetTables() {
+		tables[t.GetState()]++
+		copied, estimated = copied+t.GetCopiedRows(), estimated+t.GetEstimatedRows()
+	}
+	s.setByState(sourceTables, name, tableStates, tables)
+	s.set(sourceCopied, float64(copied), name)
+	s.set(sourceEstimated, float64(estimated), name)
+}
