@@ -15,9 +15,9 @@ func doctorCommand() *cobra.Command {
 	var f serveFlags
 	cmd := &cobra.Command{
 		Use:   "doctor",
-		Short: "Check a config against this machine and the targets, and change nothing",
+		Short: "Check a config against this machine, the sources and the targets, and change nothing",
 		Long: "Check what serve would meet with the same flags: ports, the data folder and its disk, certificates, tokens,\n" +
-			"the log, each target, and partitions without one. Run it as the daemon's user. It exits 1 on a fault.",
+			"the log, each source and target, and partitions without one. Run it as the daemon's user. It exits 1 on a fault.",
 		Example: "  logplayer doctor --config logplayer.yaml",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {

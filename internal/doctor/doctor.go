@@ -25,7 +25,7 @@ const (
 	OK Level = "ok"
 	// Warning is for what works, but may not be meant or may not last.
 	Warning Level = "warning"
-	// Fault is for what keeps the daemon from starting, or a target from being fed.
+	// Fault is for what keeps the daemon from starting, a source from being followed, or a target from being fed.
 	Fault Level = "fault"
 )
 
@@ -49,6 +49,10 @@ func Examine(ctx context.Context, c config.Config) []Finding {
 	e.checkServerTLS(about("tls"))
 	e.checkTokens(about("tokens"))
 	found = append(found, log.findings...)
+	e.examineSources(ctx)
+	for _, src := range e.examined {
+		e.checkSource(about("source "+src.Name), src, log)
+	}
 	found = append(found, e.checkTargets(ctx, log)...)
 	checkCoverage(about("partitions"), c.Targets)
 	return found
@@ -63,9 +67,10 @@ func Unread(err error) []Finding {
 
 type exam struct {
 	config.Config
-	holder  holder
-	seen    map[any]bool // credentials, which many targets may share
-	closers []func() error
+	holder   holder
+	seen     map[any]bool // credentials, which many targets may share
+	examined []examined
+	closers  []func() error
 }
 
 func (e *exam) close() {

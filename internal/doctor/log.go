@@ -15,6 +15,7 @@ import (
 	"github.com/logplayer/logplayer/internal/logservice"
 	"github.com/logplayer/logplayer/internal/rpc"
 	"github.com/logplayer/logplayer/internal/segment"
+	"github.com/logplayer/logplayer/internal/source"
 	"github.com/logplayer/logplayer/internal/txlog"
 	"github.com/logplayer/logplayer/internal/words"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
@@ -27,11 +28,13 @@ type knownLog struct {
 	name      string
 	absent    bool // the daemon would make a new one
 	locked    bool
-	findings  []Finding
+	// followed has the sources that depend on their slots. It is known only of a stopped daemon.
+	followed map[string]bool
+	findings []Finding
 }
 
 func (e *exam) findLog(ctx context.Context) *knownLog {
-	log := &knownLog{name: cmp.Or(e.Log.Name, txlog.DefaultName)}
+	log := &knownLog{name: cmp.Or(e.Log.Name, txlog.DefaultName), followed: map[string]bool{}}
 	s := subject{"log", &log.findings}
 	var found txlog.Log
 	if e.Log.Addr != "" {
@@ -89,6 +92,9 @@ func (e *exam) readLog(s subject, log *knownLog) txlog.Log {
 		service, err = logservice.Open(e.Log.Name, wal.Options{Dir: e.logDir(), Logger: quiet, Env: disk.Env{Folder: untouched{folder}}})
 	}
 	if err == nil {
+		for _, c := range e.Sources {
+			log.followed[c.Name] = source.HasSlot(service, c.Name)
+		}
 		err = service.Close() // which unlocks the folder, and leaves it able to describe the log
 	}
 	switch {

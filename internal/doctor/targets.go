@@ -13,9 +13,12 @@ import (
 
 	"github.com/logplayer/logplayer/internal/config"
 	"github.com/logplayer/logplayer/internal/disk"
+	"github.com/logplayer/logplayer/internal/pg"
 	"github.com/logplayer/logplayer/internal/rpc"
 	"github.com/logplayer/logplayer/internal/secure"
+	"github.com/logplayer/logplayer/internal/source"
 	"github.com/logplayer/logplayer/internal/target/bolt"
+	"github.com/logplayer/logplayer/internal/target/postgres"
 	"github.com/logplayer/logplayer/internal/txlog"
 	"github.com/logplayer/logplayer/internal/words"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
@@ -31,12 +34,16 @@ func (e *exam) checkTargets(ctx context.Context, log *knownLog) []Finding {
 	group.SetLimit(atOnce)
 	for i, t := range e.Targets {
 		s := subject{"target " + t.Name, &found[i]}
+		if url, ok := t.URL.Postgres(); ok {
+			group.Go(func() error { e.checkDatabase(ctx, s, t, url, log); return nil })
+			continue
+		}
 		if t.URL.Addr() == "" {
 			group.Go(func() error { e.checkInside(ctx, s, t, log); return nil })
 			continue
 		}
 		e.checkCredentials(s, t.URL.Addr(), t.Credentials)
-		group.Go(func() error { checkShard(ctx, s, t, log); return nil })
+		group.Go(func() error { e.checkShard(ctx, s, t, log); return nil })
 	}
 	_ = group.Wait() // what fails is a finding
 	return slices.Concat(found...)
@@ -55,11 +62,37 @@ func (e *exam) checkInside(ctx context.Context, s subject, t config.Target, log 
 	case err != nil:
 		s.failed(err, "Give the file to the daemon's user, or restore the store from a backup into a new folder: logplayer restore")
 	default:
-		judgePosition(s, t, pos, log.check(ctx, t, pos), log)
+		e.judgePosition(s, t, pos, log.check(ctx, t, pos), log)
 	}
 }
 
-func checkShard(ctx context.Context, s subject, t config.Target, log *knownLog) {
+func (e *exam) checkDatabase(ctx context.Context, s subject, t config.Target, url pg.URL, log *knownLog) {
+	place, err := source.Locate(ctx, url, timeout)
+	if err != nil {
+		postgresFailed(s, url, err)
+		return
+	}
+	for _, src := range e.examined {
+		if src.err == nil && src.Place == place && src.Feeds(t.Selector) {
+			s.fault(fmt.Sprintf("%v is the database of source %s, so it would write to the tables that it is fed from", url, src.Name), "Point its `url` at another database")
+			return
+		}
+	}
+	look := func() (span.Position, error) {
+		ctx, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		return postgres.Examine(ctx, url, log.name)
+	}
+	pos, err := look()
+	if err != nil {
+		postgresFailed(s, url, err)
+		return
+	}
+	s.ok("%v answers, and its user may write there", url)
+	e.checkPosition(ctx, s, t, pos, look, log)
+}
+
+func (e *exam) checkShard(ctx context.Context, s subject, t config.Target, log *knownLog) {
 	conn := dial(s, t.URL.Addr(), t.Credentials)
 	if conn == nil {
 		return
@@ -75,14 +108,18 @@ func checkShard(ctx context.Context, s subject, t config.Target, log *knownLog) 
 		return
 	}
 	s.ok("the shard at %s answers", t.URL.Addr())
+	e.checkPosition(ctx, s, t, pos, func() (span.Position, error) { return position(ctx, shard, log.name) }, log)
+}
+
+func (e *exam) checkPosition(ctx context.Context, s subject, t config.Target, pos span.Position, lookAgain func() (span.Position, error), log *knownLog) {
 	misfit := log.check(ctx, t, pos)
 	if errors.Is(misfit, txlog.ErrTrimmed) {
 		// A running daemon may have fed it, and trimmed the log, between the two looks.
-		if now, err := position(ctx, shard, log.name); err == nil && now != pos {
+		if now, err := lookAgain(); err == nil && now != pos {
 			pos, misfit = now, log.check(ctx, t, now)
 		}
 	}
-	judgePosition(s, t, pos, misfit, log)
+	e.judgePosition(s, t, pos, misfit, log)
 }
 
 // dial returns nil if there is no point in trying.
@@ -154,7 +191,7 @@ func (l *knownLog) check(ctx context.Context, t config.Target, pos span.Position
 	return errUnchecked
 }
 
-func judgePosition(s subject, t config.Target, pos span.Position, misfit error, log *knownLog) {
+func (e *exam) judgePosition(s subject, t config.Target, pos span.Position, misfit error, log *knownLog) {
 	name := words.Arg(t.Name)
 	switch {
 	case misfit == nil && pos.IsEmpty():
@@ -163,6 +200,10 @@ func judgePosition(s subject, t config.Target, pos span.Position, misfit error, 
 		s.ok("it is at index %d, which is on the log", pos.Index())
 	case errors.Is(misfit, errUnchecked):
 		s.ok("it is at index %d of log %q, which was not compared with the log", pos.Index(), log.name)
+	case pos.LogID() == txlog.SeedingID && !log.absent:
+		s.warn("a reseed from its source is under way, or was given up", "The daemon goes on with it. If `logplayer status` shows none: logplayer target reseed "+name)
+	case errors.Is(misfit, txlog.ErrTrimmed) && slices.ContainsFunc(e.Sources, func(c source.Config) bool { return c.Feeds(t.Selector) }):
+		s.fault("it would halt: "+misfit.Error(), "Once the daemon runs, rebuild it from its source: logplayer target reseed "+name)
 	case errors.Is(misfit, txlog.ErrTrimmed):
 		s.fault("it would halt: "+misfit.Error(), "Restore its store from a later backup, or go on without what it missed: logplayer target seek "+name+" INDEX")
 	default:
