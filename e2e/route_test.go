@@ -171,8 +171,9 @@ func TestWhatAnOperatorSeesOfASource(t *testing.T) {
 	log := s.exits(0, "read")
 	trace := func(part string) string {
 		var entry struct{ Index uint64 }
-		check.Contains(t, log, part)
-		check.OK(t, json.NewDecoder(strings.NewReader(log[strings.LastIndex(log[:strings.Index(log, part)], "\n")+1:])).Decode(&entry))
+		before, _, found := strings.Cut(log, part)
+		check.Equal(t, found, true)
+		check.OK(t, json.NewDecoder(strings.NewReader(log[strings.LastIndex(before, "\n")+1:])).Decode(&entry))
 		return s.exits(0, "trace", fmt.Sprint(entry.Index))
 	}
 	check.Contains(t, trace(`"part":1,`), "part 1 of a large transaction, which goes on")

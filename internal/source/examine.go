@@ -77,9 +77,7 @@ func (c *Config) Examine(ctx context.Context, patience time.Duration) (*Examinat
 	defer cancel()
 	e := new(Examination)
 	conn, err := connect(limited, c.URL)
-	if isHalt(err) {
-		return nil, fmt.Errorf("%w. Upgrade the server", err)
-	} else if pg.Code(err) != "" { // the server is there, and may tell what else it lacks
+	if isHalt(err) || pg.Code(err) != "" { // the server is there, and may tell what else it lacks
 		e.Refusal = pg.Plain(err)
 		conn, err = connectOrdinarily(ctx, c.URL, patience)
 	}
@@ -90,7 +88,9 @@ func (c *Config) Examine(ctx context.Context, patience time.Duration) (*Examinat
 	if err := conn.ask(ctx, e, examineSQL); err != nil {
 		return nil, pg.Plain(err)
 	}
-	conn.version = e.Version
+	if conn.version = e.Version; e.Version < oldestVersion {
+		return nil, fmt.Errorf("the server is PostgreSQL %d, and a source needs %d or later. Upgrade it", e.Version, oldestVersion)
+	}
 	return e, pg.Plain(c.findObstacles(ctx, conn, e))
 }
 
