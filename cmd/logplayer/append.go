@@ -14,6 +14,7 @@ import (
 	"github.com/logplayer/logplayer/internal/jsonl"
 	"github.com/logplayer/logplayer/internal/limit"
 	"github.com/logplayer/logplayer/internal/load"
+	"github.com/logplayer/logplayer/internal/words"
 )
 
 func appendCommand() *cobra.Command {
@@ -107,7 +108,7 @@ func appendAll(ctx context.Context, job *load.Job) error {
 }
 
 func describeAppend(before uint64, after client.Progress) string {
-	text := "appended " + plural(after.Number-before, "transaction")
+	text := "appended " + words.Count(after.Number-before, "transaction")
 	if after.Number > before {
 		text += fmt.Sprintf(", up to index %d", after.Index)
 	}

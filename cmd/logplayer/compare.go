@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/logplayer/logplayer/internal/rpc"
+	"github.com/logplayer/logplayer/internal/words"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
 
@@ -34,6 +35,6 @@ func compareTarget(ctx context.Context, conn *grpc.ClientConn, t *pb.TargetStatu
 		fmt.Fprintf(os.Stderr, "%s: %s\n", name, printable(rpc.Plain(err).Error()))
 		return false
 	}
-	fmt.Fprintf(os.Stderr, "%s: at index %d, %s equal to the source, %d different\n", name, last.GetIndex(), plural(last.GetEqual(), "row"), last.GetDifferent())
+	fmt.Fprintf(os.Stderr, "%s: at index %d, %s equal to the source, %d different\n", name, last.GetIndex(), words.Count(last.GetEqual(), "row"), last.GetDifferent())
 	return last.GetDifferent() == 0
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/logplayer/logplayer/internal/report"
 	"github.com/logplayer/logplayer/internal/rpc"
 	"github.com/logplayer/logplayer/internal/source"
+	"github.com/logplayer/logplayer/internal/words"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 	"github.com/logplayer/logplayer/span"
 )
@@ -181,7 +182,7 @@ func compositeKey(text string, columns int) (string, error) {
 		return "", errors.New("it is no JSON array")
 	}
 	if len(parts) != columns {
-		return "", fmt.Errorf("it has %s", plural(len(parts), "value"))
+		return "", fmt.Errorf("it has %s", words.Count(len(parts), "value"))
 	}
 	if slices.ContainsFunc(parts, func(part jsontext.Value) bool { return strings.ContainsRune("n[{", rune(part.Kind())) }) {
 		return "", errors.New("each value must be a number, a boolean, or else a string with its text form")

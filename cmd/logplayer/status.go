@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/logplayer/logplayer/internal/report"
+	"github.com/logplayer/logplayer/internal/words"
 )
 
 type statusPrinter struct {
@@ -122,7 +123,7 @@ func (p *statusPrinter) redraw(status report.Status, away error) error {
 	const home, clearLine, clearBelow, wrapOff, wrapOn = "\x1b[H", "\x1b[K", "\x1b[J", "\x1b[?7l", "\x1b[?7h"
 	lines := strings.Split(p.frame(status, away, stdoutScreen()), "\n")
 	if _, height, err := term.GetSize(int(os.Stdout.Fd())); err == nil && height > 2 && len(lines) > height {
-		lines = append(lines[:height-2], "… "+plural(len(lines)-height+1, "more line"), "")
+		lines = append(lines[:height-2], "… "+words.Count(len(lines)-height+1, "more line"), "")
 	}
 	_, err := os.Stdout.WriteString(home + wrapOff + clearLine + strings.Join(lines, "\n"+clearLine) + clearBelow + wrapOn)
 	return err

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/logplayer/logplayer/internal/report"
+	"github.com/logplayer/logplayer/internal/words"
 )
 
 // Without --all, these keep the status to about one screen however many targets there are.
@@ -101,7 +102,7 @@ func problemsText(problems []report.Problem, all bool, s screen) (text string) {
 	}
 	for _, about := range []string{"table", "target"} {
 		if rest := counts[about] - mostProblems; rest > 0 && !all {
-			text += fmt.Sprintf("and %s in trouble: logplayer status --all\n", plural(rest, "more "+about))
+			text += fmt.Sprintf("and %s in trouble: logplayer status --all\n", words.Count(rest, "more "+about))
 		}
 	}
 	return text
@@ -172,11 +173,11 @@ func pastText(status report.Status, all bool, s screen) (text string) {
 		text += s.paragraph(fmt.Sprintf("last error of %s, %s: %s", t.Name, ago(status, *t.LastErrorTime), t.LastError))
 	}
 	if len(rest) > 0 {
-		text += fmt.Sprintf("and those of %s: logplayer status --all\n", plural(len(rest), "more target"))
+		text += fmt.Sprintf("and those of %s: logplayer status --all\n", words.Count(len(rest), "more target"))
 	}
 	for _, l := range status.Daemon.Limits {
 		if l.Reached > 0 {
-			text += fmt.Sprintf("limits.%s was reached %s since the start; %s in use now\n", l.Name, plural(l.Reached, "time"), l.Usage())
+			text += fmt.Sprintf("limits.%s was reached %s since the start; %s in use now\n", l.Name, words.Count(l.Reached, "time"), l.Usage())
 		}
 	}
 	return text

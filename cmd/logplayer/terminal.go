@@ -27,13 +27,6 @@ func printable(text string) string {
 	return b.String()
 }
 
-func plural[T int | uint64](n T, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return strconv.FormatUint(uint64(n), 10) + " " + noun
-}
-
 func newLogger() *slog.Logger { return slog.New(slog.NewTextHandler(os.Stderr, nil)) }
 
 // A progress is a bar on standard error. It appears only on a terminal, and only once the work

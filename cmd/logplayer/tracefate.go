@@ -49,7 +49,7 @@ func (t tracedTarget) fate(index uint64, moves []move) (fate, detail string) {
 			// It has left no mark on the entry.
 		case m.fromSnapshot() && !before:
 			if fate, detail = fateInSnapshot, m.describe(); t.sourceless > 0 {
-				fate, detail = fateSkipped, detail+"; its snapshot has only the source's tables, which leaves out "+plural(t.sourceless, "mutation")
+				fate, detail = fateSkipped, detail+"; its snapshot has only the source's tables, which leaves out "+words.Count(t.sourceless, "mutation")
 			}
 		case before && (done || undone || m.fromSnapshot() || m.GetFrom().GetIndex() < index):
 			fate, detail = fateApplied, "" // the store was before the entry, and came to it again

@@ -9,13 +9,14 @@ import (
 	"time"
 
 	"github.com/logplayer/logplayer/internal/report"
+	"github.com/logplayer/logplayer/internal/words"
 )
 
 const mostMutations, mostTakers = 20, 3
 
 func (t trace) text(all bool, s screen) string {
 	age := report.Seconds(time.Since(t.Time).Truncate(time.Second).Seconds())
-	text := fmt.Sprintf("entry %d: appended %s (%s ago), %s\n", t.Index, t.Time.Format(time.RFC3339Nano), age, plural(len(t.Mutations), "mutation"))
+	text := fmt.Sprintf("entry %d: appended %s (%s ago), %s\n", t.Index, t.Time.Format(time.RFC3339Nano), age, words.Count(len(t.Mutations), "mutation"))
 	if t.Part > 0 && *t.LastPart {
 		text += fmt.Sprintf("it is part %d of a large transaction, and the last\n", t.Part)
 	} else if t.Part > 0 {
@@ -61,7 +62,7 @@ func (t trace) mutationsText(all bool) string {
 		}
 	}
 	if untaken > 0 {
-		text += fmt.Sprintf("no target takes %s of this entry\n", plural(untaken, "mutation"))
+		text += fmt.Sprintf("no target takes %s of this entry\n", words.Count(untaken, "mutation"))
 	}
 	return text
 }

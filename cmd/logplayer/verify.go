@@ -110,18 +110,18 @@ func verifyTarget(ctx context.Context, conn *grpc.ClientConn, t *pb.TargetStatus
 		fmt.Fprintf(os.Stderr, "%s: %s\n", name, printable(rpc.Plain(err).Error()))
 		return false
 	}
-	fmt.Fprintf(os.Stderr, "%s: at index %d, %s equal to the log, %d different\n", name, result.Index, plural(result.Equal, "key"), result.Different)
+	fmt.Fprintf(os.Stderr, "%s: at index %d, %s equal to the log, %d different\n", name, result.Index, words.Count(result.Equal, "key"), result.Different)
 	if result.Moves > 0 {
 		fmt.Fprintf(os.Stderr, "%s: that allows for %s by operators. To list them: logplayer target audit %s\n",
-			name, plural(result.Moves, "move"), printable(words.Arg(t.GetName())))
+			name, words.Count(result.Moves, "move"), printable(words.Arg(t.GetName())))
 	}
 	switch result.Start {
 	case verify.Trimmed:
 		fmt.Fprintf(os.Stderr, "%s: entries 1 to %d are trimmed, so it could not check %s whose value depends on them, "+
-			"nor whether a key that only they wrote is missing\n", name, result.Base, plural(result.Unchecked, "key"))
+			"nor whether a key that only they wrote is missing\n", name, result.Base, words.Count(result.Unchecked, "key"))
 	case verify.Moved:
 		fmt.Fprintf(os.Stderr, "%s: after such a move, the log cannot tell what it held at index %d, so it could not check %s "+
-			"whose value depends on that\n", name, result.Base, plural(result.Unchecked, "key"))
+			"whose value depends on that\n", name, result.Base, words.Count(result.Unchecked, "key"))
 	}
 	return result.Different == 0
 }

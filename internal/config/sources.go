@@ -70,7 +70,7 @@ func (c *Config) parseTable(n *yaml.Node, s *source.Config) error {
 		return err
 	case t.Name == pg.Name{}:
 		return errors.New("the table has no name")
-	case t.Name.Schema == "logplayer" || t.Name.Schema+"." == source.OutboxPrefix && len(s.Outbox) > 0:
+	case t.Name.Schema == "logplayer" || t.Name.Schema == source.OutboxSchema && len(s.Outbox) > 0:
 		return fmt.Errorf("the schema of %v is one whose name LogPlayer uses itself", t.Name)
 	}
 	for _, each := range append(slices.Clip(c.Sources), *s) {

@@ -138,6 +138,9 @@ func (a action) forget(ctx context.Context) (*pb.ActResponse, error) {
 	name, consequence := a.GetName(), "Whoever used it loses the entries that it has not read"
 	t, err := a.player.Target(name)
 	isTarget := err == nil
+	if t.Aside && !t.Paused {
+		return nil, fmt.Errorf("its reseed needs the hold. To stop that first: logplayer target pause %s", words.Arg(name))
+	}
 	if isTarget {
 		consequence = "The target halts if its stored position is trimmed away, even if none of those were for it. To give it a hold again: logplayer target resume " + words.Arg(name)
 	}

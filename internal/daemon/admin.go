@@ -3,7 +3,6 @@ package daemon
 import (
 	"context"
 	"errors"
-	"strings"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -12,6 +11,7 @@ import (
 	"github.com/logplayer/logplayer/internal/player"
 	"github.com/logplayer/logplayer/internal/rpc"
 	"github.com/logplayer/logplayer/internal/secure"
+	"github.com/logplayer/logplayer/internal/words"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
 
@@ -21,22 +21,15 @@ type admin struct {
 	*Daemon
 }
 
-func message(err error) string {
-	if err == nil {
-		return ""
-	}
-	return strings.ToValidUTF8(err.Error(), "\uFFFD")
-}
-
 // refused never gives a target's Unavailable, which would say that this daemon is away.
 func refused(err error) error {
 	switch {
 	case err == nil:
 		return nil
 	case errors.Is(err, player.ErrNoTarget), errors.Is(err, errNoSource):
-		return status.Error(codes.NotFound, message(err))
+		return status.Error(codes.NotFound, words.Error(err))
 	}
-	return status.Error(codes.FailedPrecondition, message(err))
+	return status.Error(codes.FailedPrecondition, words.Error(err))
 }
 
 func (a *admin) Status(ctx context.Context, _ *pb.StatusRequest) (*pb.StatusResponse, error) {

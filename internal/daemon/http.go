@@ -13,6 +13,7 @@ import (
 	"github.com/logplayer/logplayer/internal/metrics"
 	"github.com/logplayer/logplayer/internal/secure"
 	"github.com/logplayer/logplayer/internal/statuspage"
+	"github.com/logplayer/logplayer/internal/words"
 )
 
 func (d *Daemon) serveHTTP(ctx context.Context) error {
@@ -28,7 +29,7 @@ func (d *Daemon) serveHTTP(ctx context.Context) error {
 		case err == nil:
 			fmt.Fprintln(w, "ok")
 		case guard.Check(r, mayLook) == nil:
-			http.Error(w, message(err), http.StatusServiceUnavailable)
+			http.Error(w, words.Error(err), http.StatusServiceUnavailable)
 		default:
 			http.Error(w, "not ready. To see why: logplayer status", http.StatusServiceUnavailable)
 		}

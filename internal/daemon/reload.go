@@ -17,6 +17,7 @@ import (
 	"github.com/logplayer/logplayer/internal/secure"
 	"github.com/logplayer/logplayer/internal/source"
 	"github.com/logplayer/logplayer/internal/target"
+	"github.com/logplayer/logplayer/internal/words"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
 
@@ -97,7 +98,7 @@ func (d *Daemon) play(ctx context.Context, s *setup) error {
 			Name: t.Name, Store: s.stores[placeOf(t)], Selector: t.Selector,
 			Paused: standing&opstate.Paused != 0, Aside: standing&opstate.Seeding != 0,
 		}
-		played.Hold = t.Hold && standing&opstate.Forgotten == 0 || played.Aside
+		played.Hold = t.Hold && standing&opstate.Forgotten == 0 || played.Aside && !played.Paused
 		if targets = append(targets, played); played.Aside && !played.Paused {
 			only, _ := s.sourceOf(t.Selector) // the seeder shows that there is none
 			seeders[t.Name] = &seeder{target: played, source: only}
@@ -143,7 +144,7 @@ func (d *Daemon) reload(ctx context.Context) (*pb.ReloadResponse, error) {
 	}
 	if err != nil {
 		d.logger.Error("reload refused; the old config stays", "error", err)
-		d.refusal.Store(new(message(err)))
+		d.refusal.Store(new(words.Error(err)))
 		return nil, fmt.Errorf("the reload was refused, and the old config stays: %w", err)
 	}
 	d.refusal.Store(nil)

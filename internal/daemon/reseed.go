@@ -50,6 +50,7 @@ type seeder struct {
 	stop           func()
 	rows, estimate atomic.Uint64
 	failure        atomic.Pointer[error]
+	through        atomic.Bool // so that a request which follows at once gets a reseed of its own
 }
 
 // seeders are those that run. They are started and stopped under acting.
@@ -70,7 +71,7 @@ func (s *seeders) keep(wanted map[string]*seeder) {
 	running := s.byName
 	s.mu.Unlock()
 	for name, old := range running {
-		if w := wanted[name]; w != nil && w.source == old.source && player.SameFeed(w.target, old.target) {
+		if w := wanted[name]; w != nil && !old.through.Load() && w.source == old.source && player.SameFeed(w.target, old.target) {
 			wanted[name] = old
 		} else if old.stop != nil {
 			old.stop()
@@ -87,10 +88,11 @@ func (d *Daemon) startSeeder(s *seeder) {
 	var wg sync.WaitGroup
 	s.stop = func() { cancel(); wg.Wait() }
 	wg.Go(func() {
-		for wait := time.Second; ; wait = min(2*wait, time.Minute) {
+		for wait := time.Second; ; wait = min(2*wait, 15*time.Second) {
 			err := d.seed(ctx, s)
 			if err == nil {
 				d.logger.Info("target reseeded", "target", s.target.Name, "rows", s.rows.Load())
+				s.through.Store(true)
 				d.seeded.Ring()
 			}
 			if err == nil || ctx.Err() != nil {
@@ -137,8 +139,11 @@ func (d *Daemon) resumeSeeded(ctx context.Context) {
 func (s *seeder) show(status *pb.TargetStatus) {
 	status.Advice = fmt.Sprintf("It is being reseeded from its source: %s rows so far. All partitions have about %s",
 		humanize.Comma(int64(s.rows.Load())), humanize.Comma(int64(s.estimate.Load())))
+	if s.rows.Load() == 0 {
+		status.Advice = "It is being reseeded from its source. The snapshot first waits for the transactions that are open there"
+	}
 	if failure := s.failure.Load(); failure != nil {
-		status.State, status.Error = player.Suspended, "its reseed failed: "+message(*failure)
+		status.State, status.Error = player.Suspended, "its reseed failed: "+words.Error(*failure)
 		status.Advice = "It starts over by itself. To stop that: logplayer target pause " + words.Arg(status.GetName())
 	}
 }

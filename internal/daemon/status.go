@@ -50,7 +50,7 @@ func (d *Daemon) status(ctx context.Context) *pb.StatusResponse {
 	defer cancel()
 	response := &pb.StatusResponse{Daemon: d.ownStatus(), Log: &pb.LogStatus{
 		Name: now.log.Name, First: now.log.Base.Index() + 1, Last: now.log.End.Index(),
-		Error: message(now.failure), EntriesPerSecond: d.trend.rate(now, endMark),
+		Error: words.Error(now.failure), EntriesPerSecond: d.trend.rate(now, endMark),
 	}}
 	for _, t := range now.targets {
 		response.Targets = append(response.Targets, d.targetStatus(ctx, now, t))
@@ -83,8 +83,8 @@ func (d *Daemon) ownStatus() *pb.DaemonStatus {
 func (d *Daemon) targetStatus(ctx context.Context, now sample, t player.Status) *pb.TargetStatus {
 	configured := d.setup.Load().named[t.Name]
 	s := &pb.TargetStatus{
-		Name: t.Name, State: t.State, Error: message(t.Err), Selector: rpc.FromSelector(t.Selector), Url: configured.URL.String(),
-		Hold: t.Hold, SentBytes: t.SentBytes, Failures: t.Failures, LastError: message(t.LastErr),
+		Name: t.Name, State: t.State, Error: words.Error(t.Err), Selector: rpc.FromSelector(t.Selector), Url: configured.URL.String(),
+		Hold: t.Hold, SentBytes: t.SentBytes, Failures: t.Failures, LastError: words.Error(t.LastErr),
 		EntriesPerSecond: d.trend.rate(now, targetMark(t.Name)),
 	}
 	if t.LastErr != nil {

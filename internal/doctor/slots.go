@@ -131,6 +131,16 @@ func checkStandbys(s subject, src examined) {
 	}
 }
 
+// checkSynchronousNames looks for the source among the standbys that commits wait for.
+func checkSynchronousNames(s subject, src examined) {
+	setting, own := src.Settings["synchronous_standby_names"], src.Settings["application_name"]
+	names := strings.FieldsFunc(setting, func(r rune) bool { return strings.ContainsRune(`, "()`, r) })
+	if slices.ContainsFunc(names, func(name string) bool { return name == "*" || strings.EqualFold(name, own) }) {
+		s.fault("synchronous_standby_names is "+setting+", which takes the source for a standby, so commits may wait seconds for it",
+			"List the standbys there by their own names")
+	}
+}
+
 func awaitStandbys(slots []string) string {
 	return fmt.Sprintf("ALTER SYSTEM SET synchronized_standby_slots = '%s'; SELECT pg_reload_conf();", strings.Join(slots, ", "))
 }

@@ -60,6 +60,7 @@ func (e *exam) checkSource(s subject, src examined, log *knownLog) {
 	if sharing[0].Name == src.Name { // the rest is about the server
 		checkKeepSize(s, src)
 		checkStandbys(s, src)
+		checkSynchronousNames(s, src)
 		checkLeftovers(s, src, e.Sources)
 	}
 }

@@ -221,6 +221,23 @@ func TestAStandby(t *testing.T) {
 	examine(t, parse(t.TempDir(), "sources: [{name: shop, url: %q, tables: [a]}]\ntargets: [{name: copy, url: %q}]", s.URL("postgres"), standby.URL("postgres")), "ok target copy: .* answers")
 }
 
+func TestASourceThatCommitsWouldWaitFor(t *testing.T) {
+	for _, names := range []string{"*", "ANY 1 (east, LogPlayer)"} {
+		t.Run(names, func(t *testing.T) {
+			s := newServer(t, "synchronous_standby_names = '"+names+"'", "synchronous_commit = local")
+			examine(t, s.config("postgres", "a"), "fault source shop: synchronous_standby_names is")
+		})
+	}
+}
+
+func TestTheOwnerOfATableKeepsIt(t *testing.T) {
+	s := newServer(t)
+	s.sql("ALTER ROLE app REPLICATION; GRANT CREATE ON DATABASE postgres TO app; CREATE ROLE shop; ALTER TABLE a OWNER TO shop")
+	s.mend(s.config("app", "a"), "fault source shop: table public.a: the source's user may not read it", "fault source shop: .* does not own it")
+	follow(t, daemontest.Start(t, s.yaml("app", "a")))
+	check.Equal(t, s.sql("SELECT tableowner FROM pg_tables WHERE tablename = 'a'"), "shop")
+}
+
 func TestPostgresTargets(t *testing.T) {
 	s := newServer(t)
 	examine(t, parse(t.TempDir(), "sources: [{name: shop, url: %q, tables: [a]}]\ntargets: [{name: self, url: %q}]",

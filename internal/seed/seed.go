@@ -7,9 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"sync"
 	"time"
 
 	"github.com/logplayer/logplayer/internal/player"
+	"github.com/logplayer/logplayer/internal/retry"
 	"github.com/logplayer/logplayer/internal/rpc"
 	"github.com/logplayer/logplayer/internal/source"
 	"github.com/logplayer/logplayer/internal/target"
@@ -32,6 +34,7 @@ type Job struct {
 }
 
 const (
+	followEvery = 250 * time.Millisecond
 	// firstIndex is past any log's, since a key-value store files a keyless row under its index.
 	firstIndex = 1 << 62
 	spanBytes  = 2 << 20
@@ -45,16 +48,13 @@ func (j Job) Run(ctx context.Context) error {
 		return err
 	}
 	defer conn.Close()
-	snapshot, err := j.Source.Align(ctx, j.Target.Selector) // first, so that a source that is down costs no data
+	snapshot, err := j.align(ctx)
 	if err != nil {
 		return err
 	}
 	defer snapshot.Close()
-	log, err := j.Log.Describe(ctx, snapshot.Index)
+	log, err := j.holdAt(ctx, snapshot.Index)
 	if err != nil {
-		return err
-	}
-	if err := j.hold(ctx, log.Base, snapshot.Index); err != nil {
 		return err
 	}
 	from, err := conn.Position(ctx, log.Name)
@@ -65,10 +65,6 @@ func (j Job) Run(ctx context.Context) error {
 	at := span.NewPosition(txlog.SeedingID, rand.Uint64(), firstIndex, fingerprint)
 	if err := conn.Empty(ctx, log.Name, span.Move(from, at)); err != nil {
 		return fmt.Errorf("cannot empty it: %w", err)
-	}
-	// Its old position no longer needs the log.
-	if err := j.hold(ctx, log.At, snapshot.Index); err != nil {
-		return err
 	}
 	if at, err = j.fill(ctx, conn, log.Name, at, snapshot); err != nil {
 		return err
@@ -83,16 +79,38 @@ func (j Job) Run(ctx context.Context) error {
 	return j.Done(record)
 }
 
-// hold moves the target's hold, and makes sure that the log still goes on from the index.
-func (j Job) hold(ctx context.Context, at span.Position, index uint64) error {
-	if err := j.Log.SetHolds(ctx, []txlog.Hold{{Name: j.Target.Name, At: at}}); err != nil {
-		return err
-	}
+// align takes the snapshot, which the source has yet to stream up to. That may take more room than
+// the log has, so the target's hold follows the log's end meanwhile.
+func (j Job) align(ctx context.Context) (*source.Aligned, error) {
+	following, stop := context.WithCancel(ctx)
+	var wg sync.WaitGroup
+	defer func() { stop(); wg.Wait() }()
+	wg.Go(func() {
+		for ok := true; ok; ok = retry.Sleep(following, followEvery, nil) == nil {
+			if log, err := j.Log.Describe(following, 0); err == nil {
+				_ = j.hold(following, log.End) // a log that fails here fails the source too
+			}
+		}
+	})
+	return j.Source.Align(ctx, j.Target.Selector)
+}
+
+// holdAt looks again once the hold is set, since a trim may have come first.
+func (j Job) holdAt(ctx context.Context, index uint64) (txlog.Description, error) {
 	log, err := j.Log.Describe(ctx, index)
-	if err == nil && log.At.IsEmpty() {
-		return errors.New("the log was trimmed past the snapshot")
+	if err == nil && !log.At.IsEmpty() {
+		if err = j.hold(ctx, log.At); err == nil {
+			log, err = j.Log.Describe(ctx, index)
+		}
 	}
-	return err
+	if err == nil && log.At.IsEmpty() {
+		err = errors.New("the log was trimmed past the snapshot")
+	}
+	return log, err
+}
+
+func (j Job) hold(ctx context.Context, at span.Position) error {
+	return j.Log.SetHolds(ctx, []txlog.Hold{{Name: j.Target.Name, At: at}})
 }
 
 func (j Job) fill(ctx context.Context, conn target.Conn, log string, at span.Position, snapshot *source.Aligned) (span.Position, error) {

@@ -65,6 +65,9 @@ func (s *Source) place(ctx context.Context, a *Aligned, before *state) (err erro
 	}
 	for i, t := range tables {
 		p, copied := before.Tables[t.Name.String()]
+		if _, since := s.book.read().Tables[t.Name.String()]; !copied && !since && found[i].unfit(t.Placement) != nil {
+			continue // it is refused, and its copy will come after the index
+		}
 		if !copied || found[i] == nil || found[i].OID != p.Shape.OID || s.book.read().Epoch != before.Epoch {
 			return fmt.Errorf("table %v of source %s is not live. To see why: logplayer status", t.Name, s.Name)
 		}

@@ -35,9 +35,14 @@ func TestMigrationsThatSendNoRowsAreNoticed(t *testing.T) {
 		"label":     {"CREATE TYPE #_e AS ENUM ('a'); CREATE TABLE # (id #_e PRIMARY KEY);", "ALTER TYPE #_e RENAME VALUE 'a' TO 'b'", "a label"},
 		"attach":    {partitioned + "CREATE TABLE #_2 (LIKE # INCLUDING ALL);", "ALTER TABLE # ATTACH PARTITION #_2 FOR VALUES IN (2)", "was attached"},
 		"detach":    {partitioned, "ALTER TABLE # DETACH PARTITION #_1", "detached"},
-		"parts":     {partitioned, "ALTER TABLE # ADD w int DEFAULT 5", "added with a default"},
+		"reattach":  {partitioned, "ALTER TABLE # DETACH PARTITION #_1; UPDATE #_1 SET v = 2; ALTER TABLE # ATTACH PARTITION #_1 FOR VALUES IN (1)", "was attached"},
+		"unseen":    {plain, "ALTER TABLE # ADD w int; UPDATE # SET w = 1; ALTER TABLE # DROP w; ALTER TABLE # ADD w int", "came and went unseen"},
+		"latefull": {partitioned + "ALTER TABLE # REPLICA IDENTITY FULL; ALTER TABLE #_1 REPLICA IDENTITY FULL;",
+			"CREATE TABLE #_2 PARTITION OF # FOR VALUES IN (2); INSERT INTO # VALUES (2, 0); UPDATE # SET v = 3; ALTER TABLE #_2 REPLICA IDENTITY FULL", "was left out"},
+		"parts": {partitioned, "ALTER TABLE # ADD w int DEFAULT 5", "added with a default"},
 
 		"add":       {plain, "ALTER TABLE # ADD w int; ALTER TABLE # ALTER w SET DEFAULT 5", ""},
+		"passing":   {plain, "ALTER TABLE # ADD w int; ALTER TABLE # DROP w", ""},
 		"drop":      {plain, "ALTER TABLE # DROP v", ""},
 		"truncate":  {plain, "TRUNCATE #", ""},
 		"index":     {plain, "CREATE INDEX ON # (v); ALTER TABLE # ALTER v SET NOT NULL, REPLICA IDENTITY FULL", ""},
@@ -133,4 +138,23 @@ func TestReloadCopiesOnlyWhatItAddsOrPlacesAnew(t *testing.T) {
 	r.reload(r.config("tables: [a, {name: b, shard_by: all}, d]"))
 	check.Equal(t, r.changes(), []string{`truncate public.b; put public.b 1 {"id":1,"v":1}`, `truncate public.d; put public.d 1 {"id":1,"v":1}`})
 	check.Equal(t, r.sql("SELECT string_agg(tablename, '' ORDER BY tablename) FROM pg_publication_tables"), "abd")
+}
+
+func TestRenamedTableThatIsListedUnderBothNamesFeedsTheNewOne(t *testing.T) {
+	r := newRig(t, strings.ReplaceAll(plain, "#", "z"))
+	r.follow("tables: [z]")
+	r.sql("ALTER TABLE z RENAME TO b")
+	r.reload(r.config("tables: [z, b]"))
+	for id := range 6 {
+		r.sql(fmt.Sprintf("INSERT INTO b VALUES (%d, 0)", id+2))
+		r.same("b")
+		r.restart()
+	}
+}
+
+func TestAnothersPublicationIsLeftAlone(t *testing.T) {
+	r := newRig(t, strings.ReplaceAll(plain, "#", "a")+strings.ReplaceAll(plain, "#", "theirs")+"CREATE PUBLICATION news FOR TABLE theirs")
+	r.start(r.config("slot: news, tables: [a]"))
+	check.Error(t, r.wait(true), "the publication news exists", "another `slot`")
+	check.Equal(t, r.sql("SELECT tablename FROM pg_publication_tables"), "theirs")
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/jackc/pglogrepl"
@@ -14,8 +15,8 @@ import (
 	"github.com/logplayer/logplayer/span"
 )
 
-// OutboxPrefix starts the table of each message, before the message's own prefix.
-const OutboxPrefix = "outbox."
+// OutboxSchema has a table for each prefix of messages.
+const OutboxSchema = "outbox"
 
 // A changer knows what a stream's changes are about.
 type changer struct {
@@ -41,8 +42,11 @@ type relation struct {
 
 func newChanger(pages map[string]page, outbox []string) changer {
 	c := changer{pages: map[uint32]namedPage{}, relations: map[uint32]*relation{}}
-	for name, p := range pages {
-		c.pages[p.Shape.OID] = namedPage{name, p}
+	for _, name := range slices.Sorted(maps.Keys(pages)) {
+		// A renamed table that is listed under both names has diverged under the old one.
+		if other, taken := c.pages[pages[name].Shape.OID]; !taken || other.Diverged != "" {
+			c.pages[pages[name].Shape.OID] = namedPage{name, pages[name]}
+		}
 	}
 	if len(outbox) > 0 {
 		selector, _ := span.NewSelector(outbox, 0, 0) // the config has checked the patterns
@@ -82,7 +86,8 @@ func (st *stream) describe(ctx context.Context, body []byte) error {
 	if p.Placement.Column != "" {
 		needed = append(slices.Clip(needed), p.Placement.Column)
 	}
-	r.identified = r.keyed() && !slices.ContainsFunc(needed, func(name string) bool { return !slices.Contains(identity, name) })
+	// Under FULL there is always an old row, unless a partition lacks it.
+	r.identified = r.keyed() && m.ReplicaIdentity != identityFull[0] && !slices.ContainsFunc(needed, func(name string) bool { return !slices.Contains(identity, name) })
 	return st.log.AddSchema(r.schema)
 }
 
@@ -182,7 +187,7 @@ func (st *stream) message(ctx context.Context, body []byte, whole bool) error {
 	}
 	err := fmt.Errorf("%w: it is far too large", errUnfit)
 	if whole {
-		err = st.journal.add(ctx, st.changes, span.Put(OutboxPrefix+string(prefix), nil, content[4:]))
+		err = st.journal.add(ctx, st.changes, span.Put(pg.Name{Schema: OutboxSchema, Table: string(prefix)}.String(), nil, content[4:]))
 	}
 	if errors.Is(err, errUnfit) { // no copy could bring it back, so it is not left out
 		return haltf("a message with the prefix %.80q commits at %v, and %w. To go on without it, take the prefix out of `outbox` until the source is past it",

@@ -59,7 +59,7 @@ func (s *session) copyTables(ctx context.Context, tables []Table, patience time.
 		switch err := s.copyTable(ctx, snap, t, found[i]); {
 		case errors.Is(err, errRewritten):
 			return nil
-		case errors.Is(err, errUnfit), errors.Is(err, pg.ErrRowTooLarge), strings.HasPrefix(pg.Code(err), "22"):
+		case errors.Is(err, errUnfit), errors.Is(err, pg.ErrRowTooLarge), strings.HasPrefix(pg.Code(err), dataException):
 			// Another try would meet the same row.
 			return s.turnPage(ctx, t, found[i], fmt.Sprint("its copy stopped at a row: ", pg.Plain(err)))
 		case err != nil:

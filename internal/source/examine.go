@@ -60,7 +60,7 @@ const examineSQL = `WITH senders AS (
 	SELECT json_build_object('Place', ` + placeSQL + `, 'Version', current_setting('server_version_num')::int / 10000,
 		'User', quote_ident(current_user), 'Database', quote_ident(current_database()), 'Standby', pg_is_in_recovery(),
 		'Settings', (SELECT json_object_agg(name, current_setting(name)) FROM pg_settings
-			WHERE name IN ('wal_level', 'max_slot_wal_keep_size', 'synchronized_standby_slots')),
+			WHERE name IN ('wal_level', 'max_slot_wal_keep_size', 'synchronized_standby_slots', 'synchronous_standby_names', 'application_name')),
 		'MaxSlots', current_setting('max_replication_slots')::int, 'MaxSenders', current_setting('max_wal_senders')::int,
 		'Senders', (SELECT count(*) FROM senders), 'Standbys', (SELECT count(*) FROM senders WHERE datname IS NULL),
 		'OwnSenders', (SELECT count(*) FROM senders
@@ -162,7 +162,11 @@ func (f *facts) unpublishable(p standing, publication, user string) error {
 		return nil
 	}
 	add := fmt.Sprintf("ALTER PUBLICATION %s ADD TABLE ONLY %s;", pg.Quote(publication), f.name().SQL())
-	switch own := fmt.Sprintf("ALTER TABLE %s OWNER TO %s;", f.name().SQL(), user); {
+	own := fmt.Sprintf("GRANT %s TO %s;", f.Owner, user)
+	if f.Owner == "" { // only a superuser can give a table away and keep the use of it
+		own = fmt.Sprintf("ALTER TABLE %s OWNER TO %s;", f.name().SQL(), user)
+	}
+	switch {
 	case p.Exists && !p.Owned:
 		return errors.New("it is not in the publication, which the source's user does not own. Once it is fit, have an administrator run: " + add)
 	case !f.Owned:

@@ -18,9 +18,12 @@ type facts struct {
 	Identity      string
 	Readable      bool
 	Owned         bool
-	HasPolicy     bool `json:"has_policy"`
-	HasVirtual    bool `json:"has_virtual"`
+	Owner         string // quoted, and empty for a superuser
+	HasPolicy     bool   `json:"has_policy"`
+	HasVirtual    bool   `json:"has_virtual"`
 	Rows          uint64
+	Width         int
+	LastDropped   int `json:"last_dropped"`
 	Membership    uint32
 	Key           []string
 	Columns       []struct {
@@ -91,7 +94,7 @@ func (f *facts) lacksIdentity(p Placement) error {
 	if why == "" || lacking == nil {
 		return nil
 	}
-	return fmt.Errorf("%s. Run: ALTER TABLE %s REPLICA IDENTITY FULL;", why, strings.Join(lacking, " REPLICA IDENTITY FULL; ALTER TABLE ")) //nolint:staticcheck // a statement ends so
+	return fmt.Errorf("%s. Run: ALTER TABLE %s REPLICA IDENTITY FULL;", why, strings.Join(lacking, " REPLICA IDENTITY FULL; ALTER TABLE "))
 }
 
 // needsFull returns the reason, if there is one.
@@ -145,7 +148,7 @@ func (f *facts) misleads(p Placement) bool {
 }
 
 func (f *facts) shape() shape {
-	s := shape{OID: f.OID, Membership: f.Membership, Key: f.Key}
+	s := shape{OID: f.OID, Membership: f.Membership, Key: f.Key, Width: f.Width}
 	for _, c := range f.Columns {
 		s.Columns = append(s.Columns, c.attribute)
 	}

@@ -256,3 +256,16 @@ func TestDropLeavesNothingInPostgres(t *testing.T) {
 	check.Equal(t, r.sql("SELECT (SELECT count(*) FROM pg_replication_slots), (SELECT count(*) FROM pg_publication)"), "0|0")
 	r.startOver("dropped")
 }
+
+func TestWALThatCannotBeDecodedHaltsTheSource(t *testing.T) {
+	r := newRig(t, "SELECT")
+	r.sql("CREATE DATABASE raw ENCODING SQL_ASCII TEMPLATE template0")
+	raw := r.server.URL("raw")
+	pgtest.SQL(t, raw, bag)
+	r.start(strings.Replace(r.config("tables: [bag]"), r.server.URL("postgres"), raw, 1))
+	check.OK(t, r.wait(true))
+	pgtest.SQL(t, raw, `INSERT INTO bag (pad) VALUES (E'\xff'); DELETE FROM bag`)
+	check.Error(t, r.wait(true), "cannot decode its WAL", "invalid byte sequence", "logplayer source recopy shop")
+	r.act(pb.Action_ACTION_RECOPY, "shop")
+	check.OK(t, r.wait(false))
+}

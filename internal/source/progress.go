@@ -3,7 +3,7 @@ package source
 import (
 	"context"
 	"errors"
-	"sort"
+	"slices"
 	"sync"
 
 	"github.com/logplayer/logplayer/internal/notify"
@@ -21,7 +21,7 @@ type progress struct {
 	// wanted is an LSN that somebody waits for. The stream stores it even if nothing commits.
 	wanted LSN
 
-	placed    []placed // in the log's order, and so in that of their commits
+	placed    []placed // in the log's order. An empty entry may lie between the parts of a later commit
 	forgotten LSN      // the latest commit that is no longer in placed
 }
 
@@ -46,7 +46,9 @@ func (p *progress) appended(commits []LSN, last uint64) {
 		p.placed = append(p.placed, placed{commit, last - uint64(len(commits)-1-i)})
 	}
 	if over := len(p.placed) - remembered; over > remembered {
-		p.forgotten = p.placed[over-1].commit
+		for _, e := range p.placed[:over] {
+			p.forgotten = max(p.forgotten, e.commit)
+		}
 		p.placed = p.placed[:copy(p.placed, p.placed[over:])]
 	}
 }
@@ -81,7 +83,7 @@ func (p *progress) indexBefore(lsn LSN) (uint64, error) {
 	if p.forgotten >= lsn {
 		return 0, errors.New("the source went too far while the snapshot was being taken. Try again")
 	}
-	if i := sort.Search(len(p.placed), func(i int) bool { return p.placed[i].commit >= lsn }); i < len(p.placed) {
+	if i := slices.IndexFunc(p.placed, func(e placed) bool { return e.commit >= lsn }); i >= 0 {
 		return min(p.placed[i].index-1, p.index), nil
 	}
 	return p.index, nil

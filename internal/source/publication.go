@@ -4,11 +4,17 @@ import (
 	"context"
 	"fmt"
 	"reflect"
+	"slices"
 
 	"github.com/logplayer/logplayer/internal/pg"
 )
 
-const insufficientPrivilege = "42501"
+// SQLSTATEs, and the class of bad data.
+const (
+	insufficientPrivilege = "42501"
+	undefinedObject       = "42704"
+	dataException         = "22"
+)
 
 // publicationOptions send a partition's changes as its parent's. From version 18 they send generated
 // columns too, since without those PostgreSQL refuses updates under REPLICA IDENTITY FULL.
@@ -41,13 +47,27 @@ func (s *session) createPublication(ctx context.Context) error {
 	return haltf("its user may not make the publication. Grant it CREATE on the database, or have an administrator run: %s;", statement)
 }
 
+// checkUnclaimed refuses a publication that is there for somebody else, whose tables would be taken out of it.
+func (s *session) checkUnclaimed(ctx context.Context) error {
+	var members []lookup
+	err := s.catalog.ask(ctx, &members, `SELECT json_agg(json_build_object('schema', schemaname, 'table', tablename))
+		FROM pg_publication_tables JOIN pg_publication p USING (pubname)
+		WHERE pubname = $1 AND obj_description(p.oid, 'pg_publication') IS DISTINCT FROM $2`, s.Slot, pg.SourceMark)
+	for _, m := range members {
+		if name := (pg.Name{Schema: m.Schema, Table: m.Table}); !slices.ContainsFunc(s.Tables, func(t Table) bool { return t.Name == name }) {
+			return haltf("the publication %s exists, with the table %v that this source does not list. Give the source another `slot`", s.Slot, name)
+		}
+	}
+	return err
+}
+
 // alter adds a table to the publication, or drops one. It does not queue for long behind a lock,
 // since the table's writers would queue behind it.
 func (s *session) alter(ctx context.Context, verb string, table pg.Name) error {
 	statement := fmt.Sprintf("ALTER PUBLICATION %s %s TABLE ONLY %s", pg.Quote(s.Slot), verb, table.SQL())
 	err := s.catalog.exec(ctx, "SET LOCAL lock_timeout = '1s'; "+statement)
 	if pg.Code(err) == insufficientPrivilege {
-		return fmt.Errorf("%w. Have its owner run: %s;", pg.Plain(err), statement) //nolint:staticcheck // a statement ends so
+		return fmt.Errorf("%w. Have its owner run: %s;", pg.Plain(err), statement)
 	}
 	return pg.Plain(err)
 }

@@ -76,7 +76,7 @@ func TestEachChangeBecomesWholeRows(t *testing.T) {
 		{`INSERT INTO "Odd"."a.b ""c"";" VALUES (1)`, `put Odd."a.b ""c"";" 1 {"x\"; --":1}`},
 		{`DELETE FROM pair; SELECT pg_logical_emit_message(true, 'mail', '{"to": 1}'), pg_logical_emit_message(true, 'unlisted', '')`,
 			`delete public.pair ["x",2] {"b":"x","a":2}; put outbox.mail {"to": 1}`},
-		{`BEGIN; SELECT pg_logical_emit_message(false, 'mail-now', 'even so'); ROLLBACK`, `put outbox.mail-now even so`},
+		{`BEGIN; SELECT pg_logical_emit_message(false, 'mail.now', 'even so'); ROLLBACK`, `put outbox."mail.now" even so`},
 		{`TRUNCATE item, other, part; INSERT INTO part VALUES (2, 0)`, `truncate public.item; truncate public.part; put public.part 2 {"id":2,"v":0}`},
 	} {
 		r.sql(step[0])

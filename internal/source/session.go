@@ -47,6 +47,9 @@ func (src *Source) session(ctx context.Context) (err error) {
 		return err
 	}
 	group, ctx := errgroup.WithContext(ctx)
+	// A survey is not called off with its stream, and must not hold up the session's end.
+	socket := s.catalog.conn.PgConn().Conn()
+	defer context.AfterFunc(ctx, func() { _ = socket.SetReadDeadline(time.Now()) })()
 	group.Go(func() error { return s.journal.keepSyncing(ctx) })
 	group.Go(func() error { return s.poll(ctx) })
 	group.Go(func() error { return s.work(ctx) })
@@ -77,16 +80,29 @@ func (s *session) work(ctx context.Context) error {
 		}
 		if len(toCopy) == 0 {
 			s.post(func(b *board) { b.delayed = false })
+			patience = firstPatience
 			err = s.followUntil(ctx, func(toCopy []Table) bool { return len(toCopy) > 0 })
 		} else if err = s.copyTables(ctx, toCopy, patience); errors.Is(err, errImpatient) {
-			next := time.Now().Add(patience)
 			patience *= 2
-			err = s.followUntil(ctx, func([]Table) bool { return time.Now().After(next) })
+			err = s.outlastTransactions(ctx)
 		}
 		if err != nil {
 			return err
 		}
 	}
+}
+
+// outlastTransactions follows the stream until the transactions that are open now have ended.
+func (s *session) outlastTransactions(ctx context.Context) error {
+	var next string
+	if err := s.catalog.ask(ctx, &next, "SELECT to_json(pg_snapshot_xmax(pg_current_snapshot())::text)"); err != nil {
+		return err
+	}
+	return s.followUntil(ctx, func([]Table) (over bool) {
+		// After an error, the poll ends the session.
+		_ = s.catalog.ask(ctx, &over, "SELECT to_json(pg_snapshot_xmin(pg_current_snapshot()) >= $1::xid8)", next)
+		return over
+	})
 }
 
 // followUntil follows the stream and surveys the catalog, until a survey is reason to stop.

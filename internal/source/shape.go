@@ -14,6 +14,8 @@ type shape struct {
 	Membership uint32      `json:"membership"`
 	Key        []string    `json:"key"`
 	Columns    []attribute `json:"columns"`
+	// Width is the highest number that a column has had.
+	Width int `json:"width"`
 	// Leaves are the table itself, or its partitions.
 	Leaves []leaf `json:"leaves"`
 }
@@ -33,7 +35,12 @@ type leaf struct {
 	OID uint32 `json:"oid"`
 	// File changes with a rewrite, a TRUNCATE and a VACUUM FULL.
 	File uint32 `json:"file"`
+	// Attached names the transactions that tied a partition into the table.
+	Attached string `json:"attached,omitempty"`
 }
+
+// unseen stands for a column that came and went between two surveys.
+const unseen = ""
 
 // follow returns the page as of the present facts, which are nil if the table is gone.
 func (p page) follow(name pg.Name, now *facts) page {
@@ -47,6 +54,9 @@ func (p page) follow(name pg.Name, now *facts) page {
 		if !now.has(old.Name) {
 			p.Retired = append(slices.Clip(p.Retired), old.Name)
 		}
+	}
+	if now.LastDropped > p.Shape.Width {
+		p.Retired = append(slices.Clip(p.Retired), unseen)
 	}
 	p.Shape = now.shape()
 	return p
@@ -80,18 +90,18 @@ func (p page) migration(name pg.Name, now *facts) string {
 }
 
 func (p page) partitions(now *facts) (rewritten bool, why string) {
-	files := map[uint32]uint32{}
+	files := map[uint32]leaf{}
 	for _, l := range p.Shape.Leaves {
-		files[l.OID] = l.File
+		files[l.OID] = l
 	}
 	for _, l := range now.Leaves {
-		file, known := files[l.OID]
-		if !known && !l.BornHere {
+		was, known := files[l.OID]
+		if !known && !l.BornHere || known && was.Attached != l.Attached {
 			return false, fmt.Sprintf("the partition %s was attached with the rows that it had", l.Name)
 		} else if !l.Logged {
 			return false, l.Name + " is unlogged or foreign"
 		}
-		rewritten = rewritten || known && file != l.File
+		rewritten = rewritten || known && was.File != l.File
 		delete(files, l.OID)
 	}
 	if len(files) > 0 {
@@ -109,6 +119,9 @@ func (p page) columns(now *facts, rewritten bool) string {
 			}
 			if slices.Contains(p.Retired, c.Name) || slices.ContainsFunc(p.Shape.Columns, func(a attribute) bool { return a.Name == c.Name }) {
 				return fmt.Sprintf("column %q was dropped and added again", c.Name)
+			}
+			if now.LastDropped > p.Shape.Width || slices.Contains(p.Retired, unseen) {
+				return fmt.Sprintf("column %q may have the name of one that came and went unseen, whose values targets still have", c.Name)
 			}
 			continue
 		}

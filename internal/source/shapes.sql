@@ -2,24 +2,26 @@
 -- It reads only catalogs and takes no lock on a table, so no migration holds it up.
 SELECT coalesce(json_agg((
   WITH RECURSIVE tree AS (
-    SELECT c.oid, true AS born_here
+    SELECT c.oid, true AS born_here, '' AS attached
     UNION ALL
     -- A partition that was attached by the transaction that made it has brought no rows along.
-    SELECT i.inhrelid, tree.born_here AND i.xmin = t.xmin
+    SELECT i.inhrelid, tree.born_here AND i.xmin = t.xmin, tree.attached || '/' || i.xmin::text
     FROM tree
     JOIN pg_inherits i ON i.inhparent = tree.oid AND c.relkind = 'p'
     JOIN pg_class child ON child.oid = i.inhrelid
     JOIN pg_type t ON t.oid = child.reltype
   ), leaves AS (
-    SELECT l.*, born_here FROM tree JOIN pg_class l USING (oid) WHERE l.relkind <> 'p'
+    SELECT l.*, born_here, attached FROM tree JOIN pg_class l USING (oid) WHERE l.relkind <> 'p'
   )
   SELECT json_build_object(
     'oid', c.oid::bigint, 'schema', n.nspname, 'table', c.relname,
     'kind', c.relkind, 'is_partition', c.relispartition, 'identity', c.relreplident,
     'readable', has_table_privilege(c.oid, 'SELECT') AND has_schema_privilege(n.oid, 'USAGE'),
     'owned', pg_has_role(c.relowner, 'USAGE'),
+    'owner', (SELECT quote_ident(rolname) FROM pg_roles WHERE oid = c.relowner AND NOT rolsuper),
     'has_policy', row_security_active(c.oid),
     'rows', (SELECT coalesce(sum(greatest(reltuples, 0)::bigint), 0) FROM leaves),
+    'width', c.relnatts, 'last_dropped', (SELECT max(attnum) FROM pg_attribute WHERE attrelid = c.oid AND attisdropped),
     'has_virtual', EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND attgenerated = 'v' AND NOT attisdropped),
     'membership', (
       SELECT r.oid::bigint FROM pg_publication_rel r JOIN pg_publication p ON p.oid = r.prpubid
@@ -46,7 +48,7 @@ SELECT coalesce(json_agg((
     'leaves', (
       SELECT json_agg(json_build_object(
         'oid', oid::bigint, 'file', relfilenode::bigint, 'name', oid::regclass::text, 'identity', relreplident,
-        'logged', relkind = 'r' AND relpersistence = 'p', 'has_toast', reltoastrelid <> 0, 'born_here', born_here,
+        'logged', relkind = 'r' AND relpersistence = 'p', 'has_toast', reltoastrelid <> 0, 'born_here', born_here, 'attached', attached,
         'has_identity', EXISTS (
           SELECT FROM pg_index WHERE indrelid = leaves.oid AND indimmediate AND indisvalid
             AND CASE relreplident WHEN 'i' THEN indisreplident WHEN 'd' THEN indisprimary END)

@@ -124,6 +124,9 @@ func (s *session) create(ctx context.Context, system pglogrepl.IdentifySystemRes
 		return halt{fmt.Errorf("the slot %s exists, and this log did not make it. If another daemon uses it, give this source another `slot`. "+
 			"To take it over: logplayer source recopy %s", s.Slot, words.Arg(s.Name)), true}
 	}
+	if err := s.checkUnclaimed(ctx); err != nil {
+		return err
+	}
 	if err := s.book.write(func(st *state) { st.Phase, st.Epoch = creating, st.Epoch+1; clear(st.Tables) }); err != nil {
 		return err
 	}

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"strings"
 
 	"github.com/logplayer/logplayer/internal/words"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
@@ -96,19 +95,12 @@ func (s *Source) announceRefusals(old, next map[string]note) {
 	}
 }
 
-func text(err error) string {
-	if err == nil {
-		return ""
-	}
-	return strings.ToValidUTF8(err.Error(), "\uFFFD")
-}
-
 // Status returns the source's state, and each table's.
 func (s *Source) Status() *pb.SourceStatus {
 	durable, _ := s.progress.read()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	status := &pb.SourceStatus{Name: s.Name, State: s.state(), Error: text(s.board.failure), Url: s.URL.String(), Slot: s.Slot}
+	status := &pb.SourceStatus{Name: s.Name, State: s.state(), Error: words.Error(s.board.failure), Url: s.URL.String(), Slot: s.Slot}
 	if durable > 0 {
 		if status.Lsn = durable.String(); s.board.serverAt > 0 {
 			status.LagBytes = new(uint64(max(s.board.serverAt, durable) - durable))
@@ -125,7 +117,7 @@ func (s *Source) tableStatus(t Table) *pb.TableStatus {
 	name, b := t.Name.String(), &s.board
 	p, copied := s.book.read().Tables[name]
 	n := b.notes[name]
-	status := &pb.TableStatus{Name: name, State: Live, Error: text(n.problem), ShardBy: t.Column, InAllPartitions: t.Everywhere, Key: p.Shape.Key}
+	status := &pb.TableStatus{Name: name, State: Live, Error: words.Error(n.problem), ShardBy: t.Column, InAllPartitions: t.Everywhere, Key: p.Shape.Key}
 	switch {
 	case p.Diverged != "":
 		status.State, status.Error = Diverged, fmt.Sprintf("%s. Mend that or make the same change in the targets, and then: logplayer source recopy %s %s",

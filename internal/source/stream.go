@@ -5,12 +5,14 @@ import (
 	"encoding/binary"
 	"errors"
 	"math"
+	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pglogrepl"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/logplayer/logplayer/internal/pg"
 	"github.com/logplayer/logplayer/internal/retry"
 )
 
@@ -117,7 +119,9 @@ func (st *stream) read(ctx context.Context) error {
 			}
 		}
 		kind, body, whole, err := st.link.receive()
-		switch {
+		switch code := pg.Code(err); {
+		case code == undefinedObject || strings.HasPrefix(code, dataException): // each try would meet it again
+			err = st.lostf("PostgreSQL cannot decode its WAL after %v: %v", st.seen, pg.Plain(err))
 		case err != nil || kind != 'd':
 		case len(body) > dataHead && body[0] == pglogrepl.XLogDataByteID:
 			err = st.take(ctx, body[dataHead:], whole)

@@ -102,3 +102,27 @@ func TestTargetThatIsTheSourceItselfIsNotWritten(t *testing.T) {
 	check.Error(t, r.wait(false), "target self halted", "a source follows it")
 	check.Equal(t, r.sql("SELECT count(*), count(DISTINCT xmin::text) FROM account"), "500|1")
 }
+
+func TestReseedFreesALogThatItsTargetHasFilled(t *testing.T) {
+	r := newRig(t, bank)
+	r.follow("tables: [account, bag]", "log: {max_bytes: 4MiB}")
+	r.same("bag")
+	r.copySQL("ALTER TABLE bag ADD CONSTRAINT stall CHECK (id < 9)")
+	r.sql(fill(60_000))
+	r.awaitFullLog()
+	r.act(pb.Action_ACTION_RESEED, "copy")
+	check.Eventually(t, patience, "a failure", func() bool { return strings.Contains(r.status().GetTargets()[0].GetError(), "reseed failed") })
+	r.sql(fill(60_000))
+	check.OK(t, r.wait(true)) // a reseed that keeps failing does not stop the log
+	r.copySQL("ALTER TABLE bag DROP CONSTRAINT stall")
+	r.same("account", "bag")
+}
+
+func TestComparisonAllowsForANewColumnARefusedTableAndTheSearchPath(t *testing.T) {
+	r := newRig(t, "CREATE TABLE t (id int PRIMARY KEY, v regclass); INSERT INTO t VALUES (1, 't'); CREATE TABLE refused (v int)")
+	r.start(r.config("tables: [t, refused]"))
+	r.table("public.t", "live")
+	r.sql("ALTER TABLE t ADD later int")
+	equal, differences := r.compare("copy")
+	check.Equal(t, fmt.Sprint(equal, differences), "1 []")
+}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/logplayer/logplayer/internal/pg"
 	"github.com/logplayer/logplayer/internal/retry"
+	"github.com/logplayer/logplayer/wal"
 )
 
 // fencePrefix is that of the empty message which marks a moment in the WAL.
@@ -105,11 +106,11 @@ func (s *Source) reach(ctx context.Context, lsn LSN) error {
 	return group.Wait()
 }
 
-// Usable tells why the source cannot be waited for just now.
+// Usable tells why there is no point in waiting for the source.
 func (s *Source) Usable() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.board.failure != nil {
+	if f := s.board.failure; f != nil && !errors.Is(f, errConnecting) && !errors.Is(f, wal.ErrFull) {
 		return fmt.Errorf("source %s is %s: %w", s.Name, s.state(), s.board.failure)
 	}
 	return nil

@@ -46,3 +46,11 @@ func Outcome(o pb.Outcome) string {
 func enum(value fmt.Stringer, prefix string) string {
 	return strings.ReplaceAll(strings.ToLower(strings.TrimPrefix(value.String(), prefix)), "_", " ")
 }
+
+// Error returns an error's text as a protobuf string can hold it, and "" for nil.
+func Error(err error) string {
+	if err == nil {
+		return ""
+	}
+	return strings.ToValidUTF8(err.Error(), "\uFFFD")
+}

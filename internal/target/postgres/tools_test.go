@@ -81,7 +81,7 @@ func TestAViewIsOnePosition(t *testing.T) {
 	check.Equal(t, empty.Position(), span.Position{})
 	check.Equal(t, rowsOf(t, empty, s), nil)
 	check.Equal(t, v.Position(), spantest.At(1))
-	check.Error(t, v.Rows(t.Context(), wider.Schema, nil), `no column "t"`)
+	check.Equal(t, rowsOf(t, v, wider), []string{"[1 ]", "[2 ]"})
 	check.Equal(t, rowsOf(t, v, s), []string{"[1 a]", "[2 b]"})
 	check.Equal(t, rowsOf(t, v, late), nil)
 	v.Close()

@@ -3,7 +3,6 @@ package postgres
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -43,8 +42,9 @@ func (s *Store) View(ctx context.Context, log string, schemas []span.Schema) (*V
 // begin locks before it takes the snapshot, since a TRUNCATE empties a table for older snapshots too.
 // It starts over until the tables that it has locked are those that the snapshot has.
 func (v *View) begin(ctx context.Context, schemas []span.Schema) error {
-	// The reader sets the pace, and may take long over a row.
-	if err := run(ctx, v.conn, "SET "+patienceParameter+" = 0"); err != nil {
+	// The reader sets the pace, and may take long over a row. The path is a source's, since the text
+	// of a regclass depends on it.
+	if err := run(ctx, v.conn, "SET "+patienceParameter+" = 0; SET search_path = pg_catalog"); err != nil {
 		return err
 	}
 	for {
@@ -90,8 +90,9 @@ func (v *View) find(ctx context.Context, schemas []span.Schema) (map[string]stri
 // Position returns the log's position in the snapshot.
 func (v *View) Position() span.Position { return v.pos }
 
-// Rows calls f for each row of a table, in the columns of its schema. A missing table has no rows.
-// After an error other than for a missing column, the view is of no more use.
+// Rows calls f for each row of a table, in the columns of its schema. A table or column is made
+// with its first change, so a missing table has no rows and a missing column is NULL. After an error,
+// the view is of no more use.
 func (v *View) Rows(ctx context.Context, schema span.Schema, f func(pg.Row) error) error {
 	from, ok := v.from[schema.Table()]
 	if !ok {
@@ -104,12 +105,13 @@ func (v *View) Rows(ctx context.Context, schema span.Schema, f func(pg.Row) erro
 	if err != nil {
 		return pg.Plain(err)
 	}
+	columns := "*"
 	for _, c := range schema.Columns() {
 		if !slices.ContainsFunc(has, func(row [][]byte) bool { return string(row[0]) == c.Name }) {
-			return fmt.Errorf("table %q has no column %q in the target", schema.Table(), c.Name)
+			columns += ", NULL AS " + pg.Quote(c.Name)
 		}
 	}
-	return pg.Plain(pg.Select(ctx, v.conn, schema, from, f))
+	return pg.Plain(pg.Select(ctx, v.conn, schema, "(SELECT "+columns+" FROM "+from+") t", f))
 }
 
 // Close ends the snapshot.
