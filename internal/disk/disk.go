@@ -111,7 +111,11 @@ func (f folder) Open(name string) (File, error)   { return f.open(name, 0) }
 func (f folder) Rename(from, to string) error     { return os.Rename(f.Path(from), f.Path(to)) }
 func (f folder) Remove(name string) error         { return os.Remove(f.Path(name)) }
 func (f folder) Sync() error                      { return f.dir.Sync() }
-func (f folder) Close() error                     { return f.dir.Close() }
+
+// Close unlocks first, since a child process shares the lock from its fork until its exec.
+func (f folder) Close() error {
+	return errors.Join(unix.Flock(int(f.dir.Fd()), unix.LOCK_UN), f.dir.Close())
+}
 
 func (f folder) open(name string, flags int) (File, error) {
 	opened, err := os.OpenFile(f.Path(name), os.O_RDWR|flags, 0o600)
