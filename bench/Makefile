@@ -34,7 +34,7 @@ peers: $(PEER_FILES)
 # The copy of the pom marks a finished install.
 $(KAFKA)/pom.xml: kafka/pom.xml
 	rm -rf "$(KAFKA)"
-	mvn --batch-mode --quiet --file $< $(MAVEN_COPY) -DincludeScope=runtime -DoutputDirectory="$(KAFKA)/libs"
+	mvn --batch-mode --quiet -Dmaven.repo.local="$(KAFKA)/repository" --file $< $(MAVEN_COPY) -DincludeScope=runtime -DoutputDirectory="$(KAFKA)/libs"
 	cp $< "$@"
 
 $(NATS):
