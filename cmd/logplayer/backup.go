@@ -100,15 +100,6 @@ func daemonBackup(daemon *address, target string) backup.Sender {
 
 func shardBackup(shard *address) backup.Sender {
 	return func(ctx context.Context, send func([]byte) error) error {
-		options, err := shard.dialOptions()
-		if err != nil {
-			return err
-		}
-		conn, err := target.Remote(shard.hostPort, options...).Connect()
-		if err != nil {
-			return err
-		}
-		defer conn.Close()
-		return rpc.Unreachable("shard", shard.hostPort, conn.BackUp(ctx, send))
+		return shard.withShard(func(conn target.Conn) error { return conn.BackUp(ctx, send) })
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/logplayer/logplayer/client"
 	"github.com/logplayer/logplayer/internal/config"
 	"github.com/logplayer/logplayer/internal/rpc"
+	"github.com/logplayer/logplayer/internal/target"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
 
@@ -66,6 +67,19 @@ func (a *address) withConn(f func(*grpc.ClientConn) error) error {
 	}
 	defer conn.Close()
 	return f(conn)
+}
+
+func (a *address) withShard(use func(target.Conn) error) error {
+	options, err := a.dialOptions()
+	if err != nil {
+		return err
+	}
+	conn, err := target.Remote(a.hostPort, options...).Connect()
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	return rpc.Unreachable("shard", a.hostPort, use(conn))
 }
 
 func (a *address) withClient(f func(*client.Client) error) error {

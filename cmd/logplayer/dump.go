@@ -32,16 +32,7 @@ func dumpCommand() *cobra.Command {
 				return rpc.Unreachable("daemon", daemon.hostPort, snapshotTarget(cmd.Context(), conn, name, d.print))
 			})
 		}
-		options, err := shard.dialOptions()
-		if err != nil {
-			return err
-		}
-		conn, err := target.Remote(shard.hostPort, options...).Connect()
-		if err != nil {
-			return err
-		}
-		defer conn.Close()
-		return rpc.Unreachable("shard", shard.hostPort, conn.Snapshot(cmd.Context(), d.print))
+		return shard.withShard(func(conn target.Conn) error { return conn.Snapshot(cmd.Context(), d.print) })
 	}
 	return cmd
 }

@@ -48,7 +48,7 @@ func (j Job) Run(ctx context.Context) error {
 		return err
 	}
 	defer conn.Close()
-	snapshot, err := j.align(ctx)
+	snapshot, err := j.align(ctx) // first, so that a source that is down costs no data
 	if err != nil {
 		return err
 	}
