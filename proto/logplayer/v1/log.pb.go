@@ -1019,6 +1019,293 @@ func (*SetHoldsResponse) Descriptor() ([]byte, []int) {
 	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{16}
 }
 
+type CreateTableRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// With `table`, each column's `name` and `type`, and perhaps `rescue`. If it has no columns, they
+	// are those of `message`.
+	Schema        *Schema `protobuf:"bytes,1,opt,name=schema,proto3" json:"schema,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CreateTableRequest) Reset() {
+	*x = CreateTableRequest{}
+	mi := &file_logplayer_v1_log_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CreateTableRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CreateTableRequest) ProtoMessage() {}
+
+func (x *CreateTableRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_logplayer_v1_log_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CreateTableRequest.ProtoReflect.Descriptor instead.
+func (*CreateTableRequest) Descriptor() ([]byte, []int) {
+	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *CreateTableRequest) GetSchema() *Schema {
+	if x != nil {
+		return x.Schema
+	}
+	return nil
+}
+
+type CreateTableResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The table as it is now.
+	Schema *Schema `protobuf:"bytes,1,opt,name=schema,proto3" json:"schema,omitempty"`
+	// False if the table was just so already.
+	Changed       bool `protobuf:"varint,2,opt,name=changed,proto3" json:"changed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CreateTableResponse) Reset() {
+	*x = CreateTableResponse{}
+	mi := &file_logplayer_v1_log_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CreateTableResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CreateTableResponse) ProtoMessage() {}
+
+func (x *CreateTableResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_logplayer_v1_log_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CreateTableResponse.ProtoReflect.Descriptor instead.
+func (*CreateTableResponse) Descriptor() ([]byte, []int) {
+	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *CreateTableResponse) GetSchema() *Schema {
+	if x != nil {
+		return x.Schema
+	}
+	return nil
+}
+
+func (x *CreateTableResponse) GetChanged() bool {
+	if x != nil {
+		return x.Changed
+	}
+	return false
+}
+
+type GetTablesRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// When empty, all of them. A name that is not registered gets NOT_FOUND.
+	Table         string `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetTablesRequest) Reset() {
+	*x = GetTablesRequest{}
+	mi := &file_logplayer_v1_log_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetTablesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetTablesRequest) ProtoMessage() {}
+
+func (x *GetTablesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_logplayer_v1_log_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetTablesRequest.ProtoReflect.Descriptor instead.
+func (*GetTablesRequest) Descriptor() ([]byte, []int) {
+	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *GetTablesRequest) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+type GetTablesResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Sorted by table.
+	Schemas       []*Schema `protobuf:"bytes,1,rep,name=schemas,proto3" json:"schemas,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetTablesResponse) Reset() {
+	*x = GetTablesResponse{}
+	mi := &file_logplayer_v1_log_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetTablesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetTablesResponse) ProtoMessage() {}
+
+func (x *GetTablesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_logplayer_v1_log_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetTablesResponse.ProtoReflect.Descriptor instead.
+func (*GetTablesResponse) Descriptor() ([]byte, []int) {
+	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *GetTablesResponse) GetSchemas() []*Schema {
+	if x != nil {
+		return x.Schemas
+	}
+	return nil
+}
+
+type BindMessageRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Table         string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	Message       *MessageType           `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BindMessageRequest) Reset() {
+	*x = BindMessageRequest{}
+	mi := &file_logplayer_v1_log_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BindMessageRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BindMessageRequest) ProtoMessage() {}
+
+func (x *BindMessageRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_logplayer_v1_log_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BindMessageRequest.ProtoReflect.Descriptor instead.
+func (*BindMessageRequest) Descriptor() ([]byte, []int) {
+	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *BindMessageRequest) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+func (x *BindMessageRequest) GetMessage() *MessageType {
+	if x != nil {
+		return x.Message
+	}
+	return nil
+}
+
+type BindMessageResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Good for as long as the log lives, also once the table has more columns.
+	SchemaId      uint64 `protobuf:"fixed64,1,opt,name=schema_id,json=schemaId,proto3" json:"schema_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BindMessageResponse) Reset() {
+	*x = BindMessageResponse{}
+	mi := &file_logplayer_v1_log_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BindMessageResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BindMessageResponse) ProtoMessage() {}
+
+func (x *BindMessageResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_logplayer_v1_log_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BindMessageResponse.ProtoReflect.Descriptor instead.
+func (*BindMessageResponse) Descriptor() ([]byte, []int) {
+	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *BindMessageResponse) GetSchemaId() uint64 {
+	if x != nil {
+		return x.SchemaId
+	}
+	return 0
+}
+
 var File_logplayer_v1_log_proto protoreflect.FileDescriptor
 
 const file_logplayer_v1_log_proto_rawDesc = "" +
@@ -1087,13 +1374,30 @@ const file_logplayer_v1_log_proto_rawDesc = "" +
 	"\arelease\x18\x03 \x01(\bR\arelease\";\n" +
 	"\x0fSetHoldsRequest\x12(\n" +
 	"\x05holds\x18\x01 \x03(\v2\x12.logplayer.v1.HoldR\x05holds\"\x12\n" +
-	"\x10SetHoldsResponse2\xf9\x02\n" +
+	"\x10SetHoldsResponse\"B\n" +
+	"\x12CreateTableRequest\x12,\n" +
+	"\x06schema\x18\x01 \x01(\v2\x14.logplayer.v1.SchemaR\x06schema\"]\n" +
+	"\x13CreateTableResponse\x12,\n" +
+	"\x06schema\x18\x01 \x01(\v2\x14.logplayer.v1.SchemaR\x06schema\x12\x18\n" +
+	"\achanged\x18\x02 \x01(\bR\achanged\"(\n" +
+	"\x10GetTablesRequest\x12\x14\n" +
+	"\x05table\x18\x01 \x01(\tR\x05table\"C\n" +
+	"\x11GetTablesResponse\x12.\n" +
+	"\aschemas\x18\x01 \x03(\v2\x14.logplayer.v1.SchemaR\aschemas\"_\n" +
+	"\x12BindMessageRequest\x12\x14\n" +
+	"\x05table\x18\x01 \x01(\tR\x05table\x123\n" +
+	"\amessage\x18\x02 \x01(\v2\x19.logplayer.v1.MessageTypeR\amessage\"2\n" +
+	"\x13BindMessageResponse\x12\x1b\n" +
+	"\tschema_id\x18\x01 \x01(\x06R\bschemaId2\xef\x04\n" +
 	"\x03Log\x12G\n" +
 	"\x06Append\x12\x1b.logplayer.v1.AppendRequest\x1a\x1c.logplayer.v1.AppendResponse(\x010\x01\x12?\n" +
 	"\x04Read\x12\x19.logplayer.v1.ReadRequest\x1a\x1a.logplayer.v1.ReadResponse0\x01\x12I\n" +
 	"\bDescribe\x12\x1d.logplayer.v1.DescribeRequest\x1a\x1e.logplayer.v1.DescribeResponse\x12R\n" +
 	"\vGetProducer\x12 .logplayer.v1.GetProducerRequest\x1a!.logplayer.v1.GetProducerResponse\x12I\n" +
-	"\bSetHolds\x12\x1d.logplayer.v1.SetHoldsRequest\x1a\x1e.logplayer.v1.SetHoldsResponseB?Z=github.com/logplayer/logplayer/proto/logplayer/v1;logplayerv1b\x06proto3"
+	"\bSetHolds\x12\x1d.logplayer.v1.SetHoldsRequest\x1a\x1e.logplayer.v1.SetHoldsResponse\x12R\n" +
+	"\vCreateTable\x12 .logplayer.v1.CreateTableRequest\x1a!.logplayer.v1.CreateTableResponse\x12L\n" +
+	"\tGetTables\x12\x1e.logplayer.v1.GetTablesRequest\x1a\x1f.logplayer.v1.GetTablesResponse\x12R\n" +
+	"\vBindMessage\x12 .logplayer.v1.BindMessageRequest\x1a!.logplayer.v1.BindMessageResponseB?Z=github.com/logplayer/logplayer/proto/logplayer/v1;logplayerv1b\x06proto3"
 
 var (
 	file_logplayer_v1_log_proto_rawDescOnce sync.Once
@@ -1107,7 +1411,7 @@ func file_logplayer_v1_log_proto_rawDescGZIP() []byte {
 	return file_logplayer_v1_log_proto_rawDescData
 }
 
-var file_logplayer_v1_log_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_logplayer_v1_log_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_logplayer_v1_log_proto_goTypes = []any{
 	(*AppendRequest)(nil),       // 0: logplayer.v1.AppendRequest
 	(*Open)(nil),                // 1: logplayer.v1.Open
@@ -1126,42 +1430,60 @@ var file_logplayer_v1_log_proto_goTypes = []any{
 	(*Hold)(nil),                // 14: logplayer.v1.Hold
 	(*SetHoldsRequest)(nil),     // 15: logplayer.v1.SetHoldsRequest
 	(*SetHoldsResponse)(nil),    // 16: logplayer.v1.SetHoldsResponse
-	(*Mutation)(nil),            // 17: logplayer.v1.Mutation
-	(*Position)(nil),            // 18: logplayer.v1.Position
-	(*Selector)(nil),            // 19: logplayer.v1.Selector
-	(*Span)(nil),                // 20: logplayer.v1.Span
+	(*CreateTableRequest)(nil),  // 17: logplayer.v1.CreateTableRequest
+	(*CreateTableResponse)(nil), // 18: logplayer.v1.CreateTableResponse
+	(*GetTablesRequest)(nil),    // 19: logplayer.v1.GetTablesRequest
+	(*GetTablesResponse)(nil),   // 20: logplayer.v1.GetTablesResponse
+	(*BindMessageRequest)(nil),  // 21: logplayer.v1.BindMessageRequest
+	(*BindMessageResponse)(nil), // 22: logplayer.v1.BindMessageResponse
+	(*Mutation)(nil),            // 23: logplayer.v1.Mutation
+	(*Position)(nil),            // 24: logplayer.v1.Position
+	(*Selector)(nil),            // 25: logplayer.v1.Selector
+	(*Span)(nil),                // 26: logplayer.v1.Span
+	(*Schema)(nil),              // 27: logplayer.v1.Schema
+	(*MessageType)(nil),         // 28: logplayer.v1.MessageType
 }
 var file_logplayer_v1_log_proto_depIdxs = []int32{
 	1,  // 0: logplayer.v1.AppendRequest.open:type_name -> logplayer.v1.Open
 	2,  // 1: logplayer.v1.AppendRequest.batch:type_name -> logplayer.v1.Batch
 	4,  // 2: logplayer.v1.AppendRequest.finish:type_name -> logplayer.v1.Finish
 	3,  // 3: logplayer.v1.Batch.transactions:type_name -> logplayer.v1.Transaction
-	17, // 4: logplayer.v1.Transaction.mutations:type_name -> logplayer.v1.Mutation
+	23, // 4: logplayer.v1.Transaction.mutations:type_name -> logplayer.v1.Mutation
 	6,  // 5: logplayer.v1.AppendResponse.opened:type_name -> logplayer.v1.Opened
 	7,  // 6: logplayer.v1.AppendResponse.acknowledgement:type_name -> logplayer.v1.Acknowledgement
-	18, // 7: logplayer.v1.ReadRequest.after:type_name -> logplayer.v1.Position
-	19, // 8: logplayer.v1.ReadRequest.selectors:type_name -> logplayer.v1.Selector
-	20, // 9: logplayer.v1.ReadResponse.span:type_name -> logplayer.v1.Span
-	18, // 10: logplayer.v1.DescribeResponse.base:type_name -> logplayer.v1.Position
-	18, // 11: logplayer.v1.DescribeResponse.end:type_name -> logplayer.v1.Position
-	18, // 12: logplayer.v1.DescribeResponse.at:type_name -> logplayer.v1.Position
-	18, // 13: logplayer.v1.Hold.position:type_name -> logplayer.v1.Position
+	24, // 7: logplayer.v1.ReadRequest.after:type_name -> logplayer.v1.Position
+	25, // 8: logplayer.v1.ReadRequest.selectors:type_name -> logplayer.v1.Selector
+	26, // 9: logplayer.v1.ReadResponse.span:type_name -> logplayer.v1.Span
+	24, // 10: logplayer.v1.DescribeResponse.base:type_name -> logplayer.v1.Position
+	24, // 11: logplayer.v1.DescribeResponse.end:type_name -> logplayer.v1.Position
+	24, // 12: logplayer.v1.DescribeResponse.at:type_name -> logplayer.v1.Position
+	24, // 13: logplayer.v1.Hold.position:type_name -> logplayer.v1.Position
 	14, // 14: logplayer.v1.SetHoldsRequest.holds:type_name -> logplayer.v1.Hold
-	0,  // 15: logplayer.v1.Log.Append:input_type -> logplayer.v1.AppendRequest
-	8,  // 16: logplayer.v1.Log.Read:input_type -> logplayer.v1.ReadRequest
-	10, // 17: logplayer.v1.Log.Describe:input_type -> logplayer.v1.DescribeRequest
-	12, // 18: logplayer.v1.Log.GetProducer:input_type -> logplayer.v1.GetProducerRequest
-	15, // 19: logplayer.v1.Log.SetHolds:input_type -> logplayer.v1.SetHoldsRequest
-	5,  // 20: logplayer.v1.Log.Append:output_type -> logplayer.v1.AppendResponse
-	9,  // 21: logplayer.v1.Log.Read:output_type -> logplayer.v1.ReadResponse
-	11, // 22: logplayer.v1.Log.Describe:output_type -> logplayer.v1.DescribeResponse
-	13, // 23: logplayer.v1.Log.GetProducer:output_type -> logplayer.v1.GetProducerResponse
-	16, // 24: logplayer.v1.Log.SetHolds:output_type -> logplayer.v1.SetHoldsResponse
-	20, // [20:25] is the sub-list for method output_type
-	15, // [15:20] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	27, // 15: logplayer.v1.CreateTableRequest.schema:type_name -> logplayer.v1.Schema
+	27, // 16: logplayer.v1.CreateTableResponse.schema:type_name -> logplayer.v1.Schema
+	27, // 17: logplayer.v1.GetTablesResponse.schemas:type_name -> logplayer.v1.Schema
+	28, // 18: logplayer.v1.BindMessageRequest.message:type_name -> logplayer.v1.MessageType
+	0,  // 19: logplayer.v1.Log.Append:input_type -> logplayer.v1.AppendRequest
+	8,  // 20: logplayer.v1.Log.Read:input_type -> logplayer.v1.ReadRequest
+	10, // 21: logplayer.v1.Log.Describe:input_type -> logplayer.v1.DescribeRequest
+	12, // 22: logplayer.v1.Log.GetProducer:input_type -> logplayer.v1.GetProducerRequest
+	15, // 23: logplayer.v1.Log.SetHolds:input_type -> logplayer.v1.SetHoldsRequest
+	17, // 24: logplayer.v1.Log.CreateTable:input_type -> logplayer.v1.CreateTableRequest
+	19, // 25: logplayer.v1.Log.GetTables:input_type -> logplayer.v1.GetTablesRequest
+	21, // 26: logplayer.v1.Log.BindMessage:input_type -> logplayer.v1.BindMessageRequest
+	5,  // 27: logplayer.v1.Log.Append:output_type -> logplayer.v1.AppendResponse
+	9,  // 28: logplayer.v1.Log.Read:output_type -> logplayer.v1.ReadResponse
+	11, // 29: logplayer.v1.Log.Describe:output_type -> logplayer.v1.DescribeResponse
+	13, // 30: logplayer.v1.Log.GetProducer:output_type -> logplayer.v1.GetProducerResponse
+	16, // 31: logplayer.v1.Log.SetHolds:output_type -> logplayer.v1.SetHoldsResponse
+	18, // 32: logplayer.v1.Log.CreateTable:output_type -> logplayer.v1.CreateTableResponse
+	20, // 33: logplayer.v1.Log.GetTables:output_type -> logplayer.v1.GetTablesResponse
+	22, // 34: logplayer.v1.Log.BindMessage:output_type -> logplayer.v1.BindMessageResponse
+	27, // [27:35] is the sub-list for method output_type
+	19, // [19:27] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_logplayer_v1_log_proto_init() }
@@ -1187,7 +1509,7 @@ func file_logplayer_v1_log_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_logplayer_v1_log_proto_rawDesc), len(file_logplayer_v1_log_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   17,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -24,6 +24,9 @@ const (
 	Log_Describe_FullMethodName    = "/logplayer.v1.Log/Describe"
 	Log_GetProducer_FullMethodName = "/logplayer.v1.Log/GetProducer"
 	Log_SetHolds_FullMethodName    = "/logplayer.v1.Log/SetHolds"
+	Log_CreateTable_FullMethodName = "/logplayer.v1.Log/CreateTable"
+	Log_GetTables_FullMethodName   = "/logplayer.v1.Log/GetTables"
+	Log_BindMessage_FullMethodName = "/logplayer.v1.Log/BindMessage"
 )
 
 // LogClient is the client API for Log service.
@@ -42,6 +45,12 @@ type LogClient interface {
 	GetProducer(ctx context.Context, in *GetProducerRequest, opts ...grpc.CallOption) (*GetProducerResponse, error)
 	// Makes, moves or releases holds, durably.
 	SetHolds(ctx context.Context, in *SetHoldsRequest, opts ...grpc.CallOption) (*SetHoldsResponse, error)
+	// Registers a table, or adds optional columns to one. Its records are checked from then on.
+	CreateTable(ctx context.Context, in *CreateTableRequest, opts ...grpc.CallOption) (*CreateTableResponse, error)
+	// Tells the present schemas of registered tables.
+	GetTables(ctx context.Context, in *GetTablesRequest, opts ...grpc.CallOption) (*GetTablesResponse, error)
+	// Returns the schema id under which a registered table takes protobuf messages of a type.
+	BindMessage(ctx context.Context, in *BindMessageRequest, opts ...grpc.CallOption) (*BindMessageResponse, error)
 }
 
 type logClient struct {
@@ -114,6 +123,36 @@ func (c *logClient) SetHolds(ctx context.Context, in *SetHoldsRequest, opts ...g
 	return out, nil
 }
 
+func (c *logClient) CreateTable(ctx context.Context, in *CreateTableRequest, opts ...grpc.CallOption) (*CreateTableResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CreateTableResponse)
+	err := c.cc.Invoke(ctx, Log_CreateTable_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *logClient) GetTables(ctx context.Context, in *GetTablesRequest, opts ...grpc.CallOption) (*GetTablesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetTablesResponse)
+	err := c.cc.Invoke(ctx, Log_GetTables_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *logClient) BindMessage(ctx context.Context, in *BindMessageRequest, opts ...grpc.CallOption) (*BindMessageResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(BindMessageResponse)
+	err := c.cc.Invoke(ctx, Log_BindMessage_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // LogServer is the server API for Log service.
 // All implementations must embed UnimplementedLogServer
 // for forward compatibility.
@@ -130,6 +169,12 @@ type LogServer interface {
 	GetProducer(context.Context, *GetProducerRequest) (*GetProducerResponse, error)
 	// Makes, moves or releases holds, durably.
 	SetHolds(context.Context, *SetHoldsRequest) (*SetHoldsResponse, error)
+	// Registers a table, or adds optional columns to one. Its records are checked from then on.
+	CreateTable(context.Context, *CreateTableRequest) (*CreateTableResponse, error)
+	// Tells the present schemas of registered tables.
+	GetTables(context.Context, *GetTablesRequest) (*GetTablesResponse, error)
+	// Returns the schema id under which a registered table takes protobuf messages of a type.
+	BindMessage(context.Context, *BindMessageRequest) (*BindMessageResponse, error)
 	mustEmbedUnimplementedLogServer()
 }
 
@@ -154,6 +199,15 @@ func (UnimplementedLogServer) GetProducer(context.Context, *GetProducerRequest) 
 }
 func (UnimplementedLogServer) SetHolds(context.Context, *SetHoldsRequest) (*SetHoldsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method SetHolds not implemented")
+}
+func (UnimplementedLogServer) CreateTable(context.Context, *CreateTableRequest) (*CreateTableResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CreateTable not implemented")
+}
+func (UnimplementedLogServer) GetTables(context.Context, *GetTablesRequest) (*GetTablesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetTables not implemented")
+}
+func (UnimplementedLogServer) BindMessage(context.Context, *BindMessageRequest) (*BindMessageResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method BindMessage not implemented")
 }
 func (UnimplementedLogServer) mustEmbedUnimplementedLogServer() {}
 func (UnimplementedLogServer) testEmbeddedByValue()             {}
@@ -248,6 +302,60 @@ func _Log_SetHolds_Handler(srv interface{}, ctx context.Context, dec func(interf
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Log_CreateTable_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CreateTableRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LogServer).CreateTable(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Log_CreateTable_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LogServer).CreateTable(ctx, req.(*CreateTableRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Log_GetTables_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetTablesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LogServer).GetTables(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Log_GetTables_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LogServer).GetTables(ctx, req.(*GetTablesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Log_BindMessage_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(BindMessageRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LogServer).BindMessage(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Log_BindMessage_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LogServer).BindMessage(ctx, req.(*BindMessageRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Log_ServiceDesc is the grpc.ServiceDesc for Log service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -266,6 +374,18 @@ var Log_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "SetHolds",
 			Handler:    _Log_SetHolds_Handler,
+		},
+		{
+			MethodName: "CreateTable",
+			Handler:    _Log_CreateTable_Handler,
+		},
+		{
+			MethodName: "GetTables",
+			Handler:    _Log_GetTables_Handler,
+		},
+		{
+			MethodName: "BindMessage",
+			Handler:    _Log_BindMessage_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

@@ -98,7 +98,8 @@ type Mutation struct {
 	Placement isMutation_Placement `protobuf_oneof:"placement"`
 	// The mutation's place in its whole entry, from 0. The log sets it.
 	Ordinal uint32 `protobuf:"varint,7,opt,name=ordinal,proto3" json:"ordinal,omitempty"`
-	// The id of a schema that the log has, or 0.
+	// The id of a schema that the log has, or 0. For a registered table, the log replaces 0 with the
+	// table's present schema for JSON.
 	SchemaId      uint64 `protobuf:"fixed64,8,opt,name=schema_id,json=schemaId,proto3" json:"schema_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -217,14 +218,18 @@ func (*Mutation_Partition) isMutation_Placement() {}
 
 func (*Mutation_AllPartitions) isMutation_Placement() {}
 
-// What a table's values hold: a JSON object with a member for each column, or for a delete with a
-// key, for each column of the key.
+// What a table's values hold. Unless `message` is set, that is a JSON object with a member for each
+// column, or for a source's delete with a key, for each column of the key.
 type Schema struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Table   string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
 	Columns []*Column              `protobuf:"bytes,2,rep,name=columns,proto3" json:"columns,omitempty"`
 	// Names of columns. None if the table has no key.
-	Key           []string `protobuf:"bytes,3,rep,name=key,proto3" json:"key,omitempty"`
+	Key []string `protobuf:"bytes,3,rep,name=key,proto3" json:"key,omitempty"`
+	// A value may have fields that fit no column. They belong in the column `_rescued`.
+	Rescue bool `protobuf:"varint,4,opt,name=rescue,proto3" json:"rescue,omitempty"`
+	// The values are protobuf messages of this type, whose fields go to the columns of their names.
+	Message       *MessageType `protobuf:"bytes,5,opt,name=message,proto3" json:"message,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -280,6 +285,21 @@ func (x *Schema) GetKey() []string {
 	return nil
 }
 
+func (x *Schema) GetRescue() bool {
+	if x != nil {
+		return x.Rescue
+	}
+	return false
+}
+
+func (x *Schema) GetMessage() *MessageType {
+	if x != nil {
+		return x.Message
+	}
+	return nil
+}
+
+// A source's column has a PostgreSQL type, and a registered table's has `type`.
 type Column struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -287,8 +307,11 @@ type Column struct {
 	// pg_attribute.atttypmod.
 	PostgresType     string `protobuf:"bytes,2,opt,name=postgres_type,json=postgresType,proto3" json:"postgres_type,omitempty"`
 	PostgresModifier int32  `protobuf:"varint,3,opt,name=postgres_modifier,json=postgresModifier,proto3" json:"postgres_modifier,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// In Delta's names, such as `long`, `decimal(10,2)` or `array<struct<a:string>>`. If a value is
+	// required, ` not null` follows.
+	Type          string `protobuf:"bytes,4,opt,name=type,proto3" json:"type,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Column) Reset() {
@@ -342,6 +365,68 @@ func (x *Column) GetPostgresModifier() int32 {
 	return 0
 }
 
+func (x *Column) GetType() string {
+	if x != nil {
+		return x.Type
+	}
+	return ""
+}
+
+type MessageType struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The full name, such as `shop.Order`.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// A google.protobuf.FileDescriptorSet with the message's file and all that it imports, each file
+	// after its imports.
+	Descriptors   []byte `protobuf:"bytes,2,opt,name=descriptors,proto3" json:"descriptors,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MessageType) Reset() {
+	*x = MessageType{}
+	mi := &file_logplayer_v1_span_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MessageType) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MessageType) ProtoMessage() {}
+
+func (x *MessageType) ProtoReflect() protoreflect.Message {
+	mi := &file_logplayer_v1_span_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MessageType.ProtoReflect.Descriptor instead.
+func (*MessageType) Descriptor() ([]byte, []int) {
+	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *MessageType) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *MessageType) GetDescriptors() []byte {
+	if x != nil {
+		return x.Descriptors
+	}
+	return nil
+}
+
 // One transaction in the log. In a span it holds only the selected mutations.
 type Entry struct {
 	state        protoimpl.MessageState `protogen:"open.v1"`
@@ -358,7 +443,7 @@ type Entry struct {
 
 func (x *Entry) Reset() {
 	*x = Entry{}
-	mi := &file_logplayer_v1_span_proto_msgTypes[3]
+	mi := &file_logplayer_v1_span_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -370,7 +455,7 @@ func (x *Entry) String() string {
 func (*Entry) ProtoMessage() {}
 
 func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_span_proto_msgTypes[3]
+	mi := &file_logplayer_v1_span_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -383,7 +468,7 @@ func (x *Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry.ProtoReflect.Descriptor instead.
 func (*Entry) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{3}
+	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Entry) GetIndex() uint64 {
@@ -443,7 +528,7 @@ type Position struct {
 
 func (x *Position) Reset() {
 	*x = Position{}
-	mi := &file_logplayer_v1_span_proto_msgTypes[4]
+	mi := &file_logplayer_v1_span_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -455,7 +540,7 @@ func (x *Position) String() string {
 func (*Position) ProtoMessage() {}
 
 func (x *Position) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_span_proto_msgTypes[4]
+	mi := &file_logplayer_v1_span_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -468,7 +553,7 @@ func (x *Position) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Position.ProtoReflect.Descriptor instead.
 func (*Position) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{4}
+	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Position) GetLogId() uint64 {
@@ -513,7 +598,7 @@ type Span struct {
 
 func (x *Span) Reset() {
 	*x = Span{}
-	mi := &file_logplayer_v1_span_proto_msgTypes[5]
+	mi := &file_logplayer_v1_span_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -525,7 +610,7 @@ func (x *Span) String() string {
 func (*Span) ProtoMessage() {}
 
 func (x *Span) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_span_proto_msgTypes[5]
+	mi := &file_logplayer_v1_span_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -538,7 +623,7 @@ func (x *Span) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Span.ProtoReflect.Descriptor instead.
 func (*Span) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{5}
+	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Span) GetFrom() *Position {
@@ -583,7 +668,7 @@ type Selector struct {
 
 func (x *Selector) Reset() {
 	*x = Selector{}
-	mi := &file_logplayer_v1_span_proto_msgTypes[6]
+	mi := &file_logplayer_v1_span_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -595,7 +680,7 @@ func (x *Selector) String() string {
 func (*Selector) ProtoMessage() {}
 
 func (x *Selector) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_span_proto_msgTypes[6]
+	mi := &file_logplayer_v1_span_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -608,7 +693,7 @@ func (x *Selector) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Selector.ProtoReflect.Descriptor instead.
 func (*Selector) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{6}
+	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Selector) GetTables() []string {
@@ -647,15 +732,21 @@ const file_logplayer_v1_span_proto_rawDesc = "" +
 	"\aordinal\x18\a \x01(\rR\aordinal\x12\x1b\n" +
 	"\tschema_id\x18\b \x01(\x06R\bschemaIdB\v\n" +
 	"\tplacementB\x06\n" +
-	"\x04_key\"`\n" +
+	"\x04_key\"\xad\x01\n" +
 	"\x06Schema\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12.\n" +
 	"\acolumns\x18\x02 \x03(\v2\x14.logplayer.v1.ColumnR\acolumns\x12\x10\n" +
-	"\x03key\x18\x03 \x03(\tR\x03key\"n\n" +
+	"\x03key\x18\x03 \x03(\tR\x03key\x12\x16\n" +
+	"\x06rescue\x18\x04 \x01(\bR\x06rescue\x123\n" +
+	"\amessage\x18\x05 \x01(\v2\x19.logplayer.v1.MessageTypeR\amessage\"\x82\x01\n" +
 	"\x06Column\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12#\n" +
 	"\rpostgres_type\x18\x02 \x01(\tR\fpostgresType\x12+\n" +
-	"\x11postgres_modifier\x18\x03 \x01(\x05R\x10postgresModifier\"\xc6\x01\n" +
+	"\x11postgres_modifier\x18\x03 \x01(\x05R\x10postgresModifier\x12\x12\n" +
+	"\x04type\x18\x04 \x01(\tR\x04type\"C\n" +
+	"\vMessageType\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
+	"\vdescriptors\x18\x02 \x01(\fR\vdescriptors\"\xc6\x01\n" +
 	"\x05Entry\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\x12\x1a\n" +
 	"\btimeline\x18\x02 \x01(\x06R\btimeline\x12$\n" +
@@ -703,32 +794,34 @@ func file_logplayer_v1_span_proto_rawDescGZIP() []byte {
 }
 
 var file_logplayer_v1_span_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_logplayer_v1_span_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_logplayer_v1_span_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_logplayer_v1_span_proto_goTypes = []any{
-	(Op)(0),          // 0: logplayer.v1.Op
-	(*Mutation)(nil), // 1: logplayer.v1.Mutation
-	(*Schema)(nil),   // 2: logplayer.v1.Schema
-	(*Column)(nil),   // 3: logplayer.v1.Column
-	(*Entry)(nil),    // 4: logplayer.v1.Entry
-	(*Position)(nil), // 5: logplayer.v1.Position
-	(*Span)(nil),     // 6: logplayer.v1.Span
-	(*Selector)(nil), // 7: logplayer.v1.Selector
-	nil,              // 8: logplayer.v1.Span.SchemasEntry
+	(Op)(0),             // 0: logplayer.v1.Op
+	(*Mutation)(nil),    // 1: logplayer.v1.Mutation
+	(*Schema)(nil),      // 2: logplayer.v1.Schema
+	(*Column)(nil),      // 3: logplayer.v1.Column
+	(*MessageType)(nil), // 4: logplayer.v1.MessageType
+	(*Entry)(nil),       // 5: logplayer.v1.Entry
+	(*Position)(nil),    // 6: logplayer.v1.Position
+	(*Span)(nil),        // 7: logplayer.v1.Span
+	(*Selector)(nil),    // 8: logplayer.v1.Selector
+	nil,                 // 9: logplayer.v1.Span.SchemasEntry
 }
 var file_logplayer_v1_span_proto_depIdxs = []int32{
 	0, // 0: logplayer.v1.Mutation.op:type_name -> logplayer.v1.Op
 	3, // 1: logplayer.v1.Schema.columns:type_name -> logplayer.v1.Column
-	1, // 2: logplayer.v1.Entry.mutations:type_name -> logplayer.v1.Mutation
-	5, // 3: logplayer.v1.Span.from:type_name -> logplayer.v1.Position
-	5, // 4: logplayer.v1.Span.to:type_name -> logplayer.v1.Position
-	4, // 5: logplayer.v1.Span.entries:type_name -> logplayer.v1.Entry
-	8, // 6: logplayer.v1.Span.schemas:type_name -> logplayer.v1.Span.SchemasEntry
-	2, // 7: logplayer.v1.Span.SchemasEntry.value:type_name -> logplayer.v1.Schema
-	8, // [8:8] is the sub-list for method output_type
-	8, // [8:8] is the sub-list for method input_type
-	8, // [8:8] is the sub-list for extension type_name
-	8, // [8:8] is the sub-list for extension extendee
-	0, // [0:8] is the sub-list for field type_name
+	4, // 2: logplayer.v1.Schema.message:type_name -> logplayer.v1.MessageType
+	1, // 3: logplayer.v1.Entry.mutations:type_name -> logplayer.v1.Mutation
+	6, // 4: logplayer.v1.Span.from:type_name -> logplayer.v1.Position
+	6, // 5: logplayer.v1.Span.to:type_name -> logplayer.v1.Position
+	5, // 6: logplayer.v1.Span.entries:type_name -> logplayer.v1.Entry
+	9, // 7: logplayer.v1.Span.schemas:type_name -> logplayer.v1.Span.SchemasEntry
+	2, // 8: logplayer.v1.Span.SchemasEntry.value:type_name -> logplayer.v1.Schema
+	9, // [9:9] is the sub-list for method output_type
+	9, // [9:9] is the sub-list for method input_type
+	9, // [9:9] is the sub-list for extension type_name
+	9, // [9:9] is the sub-list for extension extendee
+	0, // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_logplayer_v1_span_proto_init() }
@@ -746,7 +839,7 @@ func file_logplayer_v1_span_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_logplayer_v1_span_proto_rawDesc), len(file_logplayer_v1_span_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   8,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
