@@ -10,8 +10,9 @@ installed = $(foreach tool,$(1),$(TOOLS)/installed/$(tool))
 POSTGRES_VERSION := 18.6
 NEW_POSTGRES := $(TOOLS)/postgres-$(POSTGRES_VERSION)
 ISO_CODES := $(TOOLS)/iso_3166-2.json
+VENV := $(TOOLS)/venv
 
-.PHONY: demo demo-postgres build install dist test test-quick test-extra system-packages lint generate generated tla mutants fuzz soak bench clean
+.PHONY: demo demo-postgres build install dist test test-quick test-extra system-packages venv lint generate generated tla mutants fuzz soak bench clean
 
 demo: build
 	bin/logplayer demo
@@ -31,7 +32,7 @@ dist:
 test-quick:
 	go test ./...
 
-test: system-packages lint generated $(ISO_CODES)
+test: system-packages venv lint generated $(ISO_CODES)
 	go test -race -timeout 20m -tags postgres ./...
 	go test -count=1 -p 1 -timeout 20m -tags e2e,postgres ./e2e ./examples/...
 	$(MAKE) mutants tla
@@ -44,6 +45,8 @@ system-packages:
 	scripts/debian-commands gcc=build-essential java=openjdk-17-jre-headless mvn=maven pip3=python3-pip \
 		chromium=chromium curl=curl openssl=openssl
 	@ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || scripts/debian-commands /usr/lib/postgresql/bin/initdb=postgresql
+
+venv: $(VENV)/installed
 
 # For checks that need programs from conda-forge.
 test-extra: $(NEW_POSTGRES)
@@ -91,6 +94,13 @@ clean:
 $(TOOLS)/installed/%:
 	GOBIN=$(TOOLS)/bin go install $*
 	@mkdir -p $(dir $@) && touch $@
+
+# Debian's python3 lacks ensurepip until python3-venv is installed, which has no command of its own.
+$(VENV)/installed: python/requirements-test.txt
+	@python3 -c 'import ensurepip' 2>/dev/null || scripts/debian-commands ensurepip=python3-venv
+	python3 -m venv --clear $(VENV)
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check --no-cache-dir --no-deps --only-binary :all: -r $<
+	touch $@
 
 $(ISO_CODES):
 	scripts/debian-file iso-codes usr/share/iso-codes/json/iso_3166-2.json $@
