@@ -21,27 +21,40 @@ type Column struct {
 	// is in PostgresModifier, as in pg_attribute.atttypmod: -1 for none.
 	PostgresType     string
 	PostgresModifier int32
+	// Type is set instead for a registered table. It is in Delta's names, such as "long" or
+	// "array<string>", and ends in " not null" if a value is required.
+	Type string
 }
 
-// A Schema says what the values of a table's mutations hold: a JSON object with a member for each
-// column, or for a delete with a key, for each column of the key. It never changes; a table whose
-// columns do gets another.
+// A Schema says what the values of a table's mutations hold. Unless it has a Message, that is a JSON
+// object with a member for each column, or for a source's delete with a key, for each column of the
+// key. It never changes; a table whose columns do gets another.
 type Schema struct {
 	id      uint64
 	encoded []byte
 	table   string
 	columns []Column
 	key     []string
+	rescue  bool
+
+	message     string
+	descriptors []byte
 }
 
 const (
-	tagSchemaTable  = 1<<3 | wire.Bytes
-	tagSchemaColumn = 2<<3 | wire.Bytes
-	tagSchemaKey    = 3<<3 | wire.Bytes
+	tagSchemaTable   = 1<<3 | wire.Bytes
+	tagSchemaColumn  = 2<<3 | wire.Bytes
+	tagSchemaKey     = 3<<3 | wire.Bytes
+	tagSchemaRescue  = 4<<3 | wire.Varint
+	tagSchemaMessage = 5<<3 | wire.Bytes
 
-	tagColumnName     = 1<<3 | wire.Bytes
-	tagColumnType     = 2<<3 | wire.Bytes
-	tagColumnModifier = 3<<3 | wire.Varint
+	tagMessageName        = 1<<3 | wire.Bytes
+	tagMessageDescriptors = 2<<3 | wire.Bytes
+
+	tagColumnName      = 1<<3 | wire.Bytes
+	tagColumnType      = 2<<3 | wire.Bytes
+	tagColumnModifier  = 3<<3 | wire.Varint
+	tagColumnDeltaType = 4<<3 | wire.Bytes
 )
 
 // NewSchema returns the schema of a table. The key names columns, and may be empty.
@@ -49,7 +62,10 @@ func NewSchema(table string, columns []Column, key []string) (Schema, error) {
 	b := wire.AppendBytes(nil, tagSchemaTable, table)
 	for _, c := range columns {
 		field := wire.AppendBytes(wire.AppendBytes(nil, tagColumnName, c.Name), tagColumnType, c.PostgresType)
-		b = wire.AppendBytes(b, tagSchemaColumn, wire.AppendVarint(field, tagColumnModifier, uint64(c.PostgresModifier)))
+		if field = wire.AppendVarint(field, tagColumnModifier, uint64(c.PostgresModifier)); c.Type != "" {
+			field = wire.AppendBytes(field, tagColumnDeltaType, c.Type)
+		}
+		b = wire.AppendBytes(b, tagSchemaColumn, field)
 	}
 	for _, name := range key {
 		b = wire.AppendBytes(b, tagSchemaKey, name)
@@ -74,12 +90,29 @@ func DecodeSchema(b []byte) (Schema, error) {
 		case tagSchemaColumn:
 			s.columns = append(s.columns, Column{})
 			err = s.columns[len(s.columns)-1].decode(r.Bytes())
+		case tagSchemaRescue:
+			s.rescue = r.Uint != 0
+		case tagSchemaMessage:
+			err = s.decodeMessage(r.Bytes())
 		}
 	}
 	if err := errors.Join(err, r.Err(), s.check()); err != nil {
 		return Schema{}, fmt.Errorf("the schema of table %.255q: %w", s.table, err)
 	}
 	return s, nil
+}
+
+func (s *Schema) decodeMessage(b []byte) error {
+	r := wire.Read(b)
+	for r.Next() {
+		switch r.Tag {
+		case tagMessageName:
+			s.message = text(r.Bytes())
+		case tagMessageDescriptors:
+			s.descriptors = r.Bytes()
+		}
+	}
+	return r.Err()
 }
 
 func (c *Column) decode(b []byte) error {
@@ -92,6 +125,8 @@ func (c *Column) decode(b []byte) error {
 			c.PostgresType = text(r.Bytes())
 		case tagColumnModifier:
 			c.PostgresModifier = int32(r.Uint)
+		case tagColumnDeltaType:
+			c.Type = text(r.Bytes())
 		}
 	}
 	return r.Err()
@@ -103,7 +138,7 @@ func (s Schema) check() error {
 		if err := limit.CheckName("column", c.Name); err != nil {
 			return err
 		}
-		if unkeyed[c.Name] || !utf8.ValidString(c.PostgresType) {
+		if unkeyed[c.Name] || !utf8.ValidString(c.PostgresType) || !utf8.ValidString(c.Type) {
 			return fmt.Errorf("column %q is there twice, or its type is not UTF-8", c.Name)
 		}
 		unkeyed[c.Name] = true
@@ -128,6 +163,16 @@ func (s Schema) Columns() []Column { return slices.Clone(s.columns) }
 
 // Key returns the names of the key's columns, or none.
 func (s Schema) Key() []string { return slices.Clone(s.key) }
+
+// Registered tells a table that was registered with the log from one that a source follows.
+func (s Schema) Registered() bool { return len(s.columns) > 0 && s.columns[0].Type != "" }
+
+// Rescue reports whether a value may have fields that fit no column.
+func (s Schema) Rescue() bool { return s.rescue }
+
+// Message returns the full name of the protobuf message that the values are, and an encoded
+// FileDescriptorSet that defines it, which must not be changed. For JSON, the name is empty.
+func (s Schema) Message() (name string, descriptors []byte) { return s.message, s.descriptors }
 
 // Bytes returns the form that DecodeSchema reads. It must not be changed.
 func (s Schema) Bytes() []byte { return slices.Clip(s.encoded) }

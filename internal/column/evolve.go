@@ -1,0 +1,69 @@
+package column
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Union returns the old fields with those that only the next have, at any depth, as optional ones.
+// It fails if a field has two types. What is required in the old stays so, and nothing else is.
+func Union(old, next []Field) ([]Field, error) { return union(old, next, "") }
+
+func union(old, next []Field, path string) (all []Field, err error) {
+	all = slices.Clone(old)
+	for _, f := range next {
+		i := slices.IndexFunc(all, func(o Field) bool { return strings.EqualFold(o.Name, f.Name) })
+		switch {
+		case i < 0:
+			all = append(all, Field{f.Name, f.optional()})
+		case all[i].Name != f.Name:
+			return nil, fmt.Errorf("column %q is %q in the table, and Delta ignores case", path+f.Name, path+all[i].Name)
+		case all[i].Kind != f.Kind || all[i].Precision != f.Precision || all[i].Scale != f.Scale:
+			return nil, fmt.Errorf("column %q is %v in the table, and cannot become %v", path+f.Name, all[i].optional(), f.optional())
+		case f.Kind.Nested():
+			if all[i].Fields, err = union(all[i].Fields, f.Fields, path+f.Name+"."); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return all, nil
+}
+
+func (t Type) optional() Type {
+	t.Required, t.Fields = false, slices.Clone(t.Fields)
+	for i := range t.Fields {
+		t.Fields[i].Type = t.Fields[i].optional()
+	}
+	if t.Kind == Map {
+		t.Fields[0].Required = true
+	}
+	return t
+}
+
+// Extend is Union for a table's next definition, which may only add optional fields.
+func Extend(old, next []Field) ([]Field, error) {
+	all, err := Union(old, next)
+	if err != nil {
+		return nil, err
+	}
+	return all, sameDemands(all, next, "")
+}
+
+func sameDemands(all, next []Field, path string) error {
+	for _, f := range all {
+		switch i := Find(next, f.Name); {
+		case i < 0:
+			return fmt.Errorf("column %q is in the table, and cannot be removed", path+f.Name)
+		case next[i].Required && !f.Required:
+			return fmt.Errorf("column %q cannot be required, since earlier records may lack it", path+f.Name)
+		case !next[i].Required && f.Required:
+			return fmt.Errorf("column %q is required in the table, and cannot become optional", path+f.Name)
+		default:
+			if err := sameDemands(f.Fields, next[i].Fields, path+f.Name+"."); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,116 @@
+// Package record decodes the values of a table's mutations, JSON or protobuf, into columns.
+//
+// The log checks a record by decoding it, with the same code that a target will use. So what the
+// log has acknowledged, a target can read.
+package record
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/logplayer/logplayer/internal/column"
+	"github.com/logplayer/logplayer/span"
+)
+
+// Rescued is the column for what fits no other. It holds a JSON object as text.
+var Rescued = column.Field{Name: "_rescued", Type: column.Type{Kind: column.String}}
+
+// A Format is what the values under one schema hold.
+type Format struct {
+	Fields  []column.Field
+	Rescue  bool
+	Message protoreflect.MessageDescriptor // nil for JSON
+	// postgres means that values have a source's text forms.
+	postgres bool
+}
+
+// FormatOf reads a schema, a source's too.
+func FormatOf(schema span.Schema) (f Format, err error) {
+	// PostgreSQL has values that Delta has not, such as an infinite date.
+	f = Format{postgres: !schema.Registered(), Rescue: schema.Rescue() || !schema.Registered()}
+	for _, c := range schema.Columns() {
+		t := fromPostgres(c)
+		if schema.Registered() {
+			if t, err = column.ParseType(c.Type); err != nil {
+				return f, fmt.Errorf("column %q: %w", c.Name, err)
+			}
+		}
+		f.Fields = append(f.Fields, column.Field{Name: c.Name, Type: t})
+	}
+	if name, descriptors := schema.Message(); name != "" {
+		f.Message, err = FindMessage(name, descriptors)
+	}
+	return f, err
+}
+
+var postgresKinds = map[string]column.Kind{
+	"boolean": column.Boolean, "smallint": column.Short, "integer": column.Integer, "bigint": column.Long,
+	"real": column.Float, "double precision": column.Double, "bytea": column.Binary, "date": column.Date,
+	"timestamp with time zone": column.Timestamp, "timestamp without time zone": column.TimestampNTZ,
+}
+
+func fromPostgres(c span.Column) column.Type {
+	if kind, ok := postgresKinds[c.PostgresType]; ok {
+		return column.Type{Kind: kind}
+	}
+	// A numeric's modifier is 4 more than its precision and scale, in 16 bits each.
+	precision, scale := int(c.PostgresModifier-4)>>16, int(c.PostgresModifier-4)&0xffff
+	if c.PostgresType == "numeric" && precision >= 1 && precision <= column.MaxPrecision && scale <= precision {
+		return column.Type{Kind: column.Decimal, Precision: precision, Scale: scale}
+	}
+	return column.Type{Kind: column.String}
+}
+
+// Columns returns the fields, and Rescued if it is needed.
+func (f Format) Columns() []column.Field {
+	if f.Rescue {
+		return append(slices.Clip(f.Fields), Rescued)
+	}
+	return f.Fields
+}
+
+// A Decoder fills rows of one batch, and is for one goroutine at a time.
+type Decoder interface {
+	// Decode fills the batch's latest row. The batch may alias the value. After an error the row
+	// is filled in part.
+	Decode(value []byte, row int) error
+}
+
+// NewDecoder returns a decoder for a batch that has the format's Columns and no other decoder. It
+// fails if a field of the message fits no column, and there is no rescue.
+func (f Format) NewDecoder(batch *column.Batch) (Decoder, error) {
+	var vectors []*column.Vector
+	for _, field := range f.Fields {
+		vectors = append(vectors, batch.Column(field.Name))
+	}
+	r := rescuer{batch: batch}
+	if f.Rescue {
+		r.into = batch.Column(Rescued.Name)
+	}
+	if f.Message != nil {
+		return newProtoDecoder(f.Message, vectors, r)
+	}
+	return newJSONDecoder(vectors, f.postgres, r), nil
+}
+
+// A fieldError says where in a record something is wrong.
+type fieldError struct {
+	path []string
+	error
+}
+
+func (e fieldError) Error() string {
+	return fmt.Sprintf("field %.300q: %v", strings.Join(e.path, "."), e.error)
+}
+
+func (e fieldError) Unwrap() error { return e.error }
+
+func inField(name string, err error) error {
+	if inner, ok := err.(fieldError); ok { //nolint:errorlint // only the outermost has the whole path
+		return fieldError{append([]string{name}, inner.path...), inner.error}
+	}
+	return fieldError{[]string{name}, err}
+}

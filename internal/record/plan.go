@@ -1,0 +1,189 @@
+package record
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/logplayer/logplayer/internal/column"
+)
+
+var errGroup = errors.New("it is a group, which is not supported")
+
+// A message is the plan for decoding one message type into vectors.
+type message struct {
+	descriptor protoreflect.MessageDescriptor
+	dense      []field // by number, up to maxDense
+	sparse     map[protowire.Number]*field
+	required   []*column.Vector
+}
+
+const maxDense = 1 << 10
+
+// A field is the plan for one field, or for one item of a repeated one.
+type field struct {
+	// tag is that of a field which the decoder's loop stores by itself, and otherwise 0.
+	tag      uint64
+	op       op
+	explicit bool // its vector is not Implicit
+	wire     protowire.Type
+	vector   *column.Vector
+
+	name    string
+	rivals  []*column.Vector // the others of its oneof
+	convert converter        // for opConvert
+	message *message         // for opMessage and opMap
+	item    *field           // for opList; for opMap, the value if that is a message
+}
+
+type op uint8
+
+const (
+	opStray op = iota // the field has no column
+	// These cannot fail.
+	opCopy32
+	opCopy64
+	opSigned // 32 bits into 64
+	opUnsigned
+	opZigzag32
+	opZigzag64
+	opBool
+	opBytes
+	// These can.
+	opString
+	opConvert
+	opMessage
+	opList
+	opMap
+)
+
+func (m *message) field(number protowire.Number) *field {
+	if int(number) < len(m.dense) {
+		return &m.dense[number]
+	}
+	return m.sparse[number]
+}
+
+func (d *protoDecoder) plan(descriptor protoreflect.MessageDescriptor, vectors []*column.Vector) (*message, error) {
+	m := &message{descriptor: descriptor}
+	placed := map[protoreflect.FieldDescriptor]*field{}
+	for i := range descriptor.Fields().Len() {
+		fd := descriptor.Fields().Get(i)
+		f, err := &field{name: string(fd.Name())}, errUnknown
+		if at := slices.IndexFunc(vectors, func(v *column.Vector) bool { return v.Name == f.name }); at >= 0 {
+			err = d.planField(f, fd, vectors[at])
+		}
+		if err == nil {
+			f.explicit, f.vector.Implicit, placed[fd] = fd.HasPresence(), !fd.HasPresence(), f
+			continue
+		}
+		if placed[fd] = (&field{name: f.name}); d.into == nil {
+			return nil, inField(f.name, err)
+		}
+	}
+	for fd, f := range placed {
+		for i, oneof := 0, fd.ContainingOneof(); oneof != nil && i < oneof.Fields().Len(); i++ {
+			if rival := placed[oneof.Fields().Get(i)]; rival != f && rival.vector != nil {
+				f.rivals = append(f.rivals, rival.vector)
+			}
+		}
+		m.add(fd.Number(), f)
+	}
+	for _, v := range vectors {
+		if fd := descriptor.Fields().ByName(protoreflect.Name(v.Name)); v.Required && (fd == nil || placed[fd].vector == nil) {
+			return nil, inField(v.Name, fmt.Errorf("it is required, and message %s has no field that fits it", descriptor.FullName()))
+		} else if v.Required && !v.Implicit {
+			m.required = append(m.required, v)
+		}
+	}
+	return m, nil
+}
+
+func (m *message) add(number protowire.Number, f *field) {
+	if number >= maxDense {
+		if m.sparse == nil {
+			m.sparse = map[protowire.Number]*field{}
+		}
+		m.sparse[number] = f
+		return
+	}
+	if opStray < f.op && f.op <= opString && f.rivals == nil {
+		f.tag = protowire.EncodeTag(number, f.wire)
+	}
+	m.dense = append(m.dense, make([]field, max(int(number)+1-len(m.dense), 0))...)
+	m.dense[number] = *f
+}
+
+func (d *protoDecoder) planField(f *field, fd protoreflect.FieldDescriptor, v *column.Vector) (err error) {
+	switch f.vector, f.wire = v, protowire.BytesType; {
+	case fd.IsMap() && v.Kind == column.Map:
+		f.op, f.message = opMap, &message{descriptor: fd.Message()}
+		for i, part := range []protoreflect.FieldDescriptor{fd.MapKey(), fd.MapValue()} {
+			inner := &field{name: string(part.Name())}
+			if err := d.planValue(inner, part, v.Children[i]); err != nil {
+				return inField(inner.name, err)
+			}
+			f.message.add(part.Number(), inner)
+			if v.Children[i].Implicit = true; part.Message() != nil {
+				f.item = inner
+			}
+		}
+		return nil
+	case fd.IsMap():
+		return fmt.Errorf("the message has a map, and the column is %v", v.Kind)
+	case fd.IsList() && v.Kind == column.Array:
+		f.op, f.item = opList, new(field)
+		v.Children[0].Implicit = true
+		return d.planValue(f.item, fd, v.Children[0])
+	case fd.IsList():
+		return fmt.Errorf("the message repeats it, and the column is %v", v.Kind)
+	}
+	return d.planValue(f, fd, v)
+}
+
+func (d *protoDecoder) planValue(f *field, fd protoreflect.FieldDescriptor, v *column.Vector) (err error) {
+	f.vector, f.wire = v, wireOf(fd.Kind())
+	switch md := fd.Message(); {
+	case fd.Kind() == protoreflect.GroupKind:
+		return errGroup
+	case md == nil:
+		f.op, f.convert = d.planScalar(fd, v)
+	case isTimestamp(md) && v.Kind == column.Timestamp:
+		f.op, f.convert = opConvert, func(slot int, _ uint64, data []byte) error { return setTimestamp(v, slot, data) }
+	case wrapped(md) != nil && !v.Kind.Nested():
+		inner := &field{name: "value"}
+		f.op, f.message, err = opMessage, &message{descriptor: md}, d.planValue(inner, wrapped(md), v)
+		f.message.add(wrapped(md).Number(), inner)
+	case md.Fields().Len() == 0 && v.Kind == column.Boolean:
+		f.op, f.message = opMessage, &message{descriptor: md}
+	case v.Kind == column.Struct:
+		f.op = opMessage
+		f.message, err = d.plan(md, v.Children)
+	}
+	if f.op == opStray {
+		return fmt.Errorf("the message has %s, and the column is %v", typeName(fd), v.Type)
+	}
+	return err
+}
+
+func typeName(fd protoreflect.FieldDescriptor) string {
+	if md := fd.Message(); md != nil {
+		return string(md.FullName())
+	}
+	return fd.Kind().String()
+}
+
+func wireOf(kind protoreflect.Kind) protowire.Type {
+	switch kind {
+	case protoreflect.Fixed32Kind, protoreflect.Sfixed32Kind, protoreflect.FloatKind:
+		return protowire.Fixed32Type
+	case protoreflect.Fixed64Kind, protoreflect.Sfixed64Kind, protoreflect.DoubleKind:
+		return protowire.Fixed64Type
+	case protoreflect.StringKind, protoreflect.BytesKind, protoreflect.MessageKind:
+		return protowire.BytesType
+	}
+	return protowire.VarintType
+}

@@ -1,0 +1,56 @@
+package record
+
+import (
+	"encoding/base64"
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/dynamicpb"
+
+	"github.com/logplayer/logplayer/internal/wire"
+)
+
+// rescueFields keeps whole fields of a message: by name and in protobuf's JSON where that can say
+// all of one, and otherwise by number and as the base64 of its bytes.
+func (d *protoDecoder) rescueFields(descriptor protoreflect.MessageDescriptor, fields []byte) error {
+	byNumber := map[protowire.Number][]byte{}
+	for len(fields) > 0 {
+		number, _, size := protowire.ConsumeField(fields)
+		if size < 0 {
+			return wire.ErrMalformed
+		}
+		byNumber[number], fields = append(byNumber[number], fields[:size]...), fields[size:]
+	}
+	for _, number := range slices.Sorted(maps.Keys(byNumber)) {
+		if name, value := asJSON(descriptor, number, byNumber[number]); value != nil {
+			d.keep(name, value)
+		} else {
+			d.keep(strconv.Itoa(int(number)), strconv.AppendQuote(nil, base64.StdEncoding.EncodeToString(byNumber[number])))
+		}
+	}
+	return nil
+}
+
+func asJSON(descriptor protoreflect.MessageDescriptor, number protowire.Number, field []byte) (name string, value jsontext.Value) {
+	fd, whole, known := descriptor.Fields().ByNumber(number), dynamicpb.NewMessage(descriptor), dynamicpb.NewMessage(descriptor)
+	if fd == nil || (proto.UnmarshalOptions{AllowPartial: true}).Unmarshal(field, whole) != nil ||
+		(proto.UnmarshalOptions{AllowPartial: true, DiscardUnknown: true}).Unmarshal(field, known) != nil || proto.Size(whole) != proto.Size(known) {
+		return "", nil
+	}
+	var members map[string]jsontext.Value
+	text, err := protojson.MarshalOptions{UseProtoNames: true, AllowPartial: true}.Marshal(whole)
+	if err != nil || json.Unmarshal(text, &members) != nil {
+		return "", nil
+	}
+	if value = members[string(fd.Name())]; value.Compact() != nil {
+		return "", nil
+	}
+	return string(fd.Name()), value
+}
