@@ -1,6 +1,7 @@
 package span
 
 import (
+	"iter"
 	"fmt"
 	"slices"
 
@@ -74,6 +75,9 @@ func DecodeTransaction(b []byte) (Transaction, error) {
 
 // Bytes returns the form that DecodeTransaction reads. It must not be changed.
 func (t Transaction) Bytes() []byte { return slices.Clip(t.encoded) }
+
+// Mutations yields the mutations in order, without allocating.
+func (t Transaction) Mutations() iter.Seq[Mutation] { return Entry{mutations: t.encoded}.Mutations() }
 
 // SchemaIDs returns the ids of the schemas that the mutations name. One may be there more than once.
 func (t Transaction) SchemaIDs() []uint64 { return t.schemas }

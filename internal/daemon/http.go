@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/net/netutil"
 
+	"github.com/logplayer/logplayer/internal/ingest"
 	"github.com/logplayer/logplayer/internal/metrics"
 	"github.com/logplayer/logplayer/internal/secure"
 	"github.com/logplayer/logplayer/internal/statuspage"
@@ -22,6 +23,7 @@ func (d *Daemon) serveHTTP(ctx context.Context) error {
 	mux := http.NewServeMux()
 	mux.Handle("GET /", guard.Require(mayLook, statuspage.Handler(d.status)))
 	mux.Handle("GET /metrics", guard.Require(mayLook, metrics.Handler(d.status)))
+	mux.Handle(ingest.Route, guard.Require(secure.Append, d.ingest()))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	// Ready is about the log alone: a target that is down is no reason to turn producers away.
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
@@ -47,4 +49,13 @@ func (d *Daemon) serveHTTP(ctx context.Context) error {
 		return err
 	}
 	return nil
+}
+
+func (d *Daemon) ingest() http.Handler {
+	if d.embedded != nil {
+		return ingest.Handler(d.embedded)
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, "this daemon only plays the log at "+d.setup.Load().Log.Addr+": send records there", http.StatusMisdirectedRequest)
+	})
 }

@@ -19,6 +19,8 @@ var needs = secure.Needs{
 	pb.Log_Append_FullMethodName:              secure.Append,
 	pb.Log_Read_FullMethodName:                secure.Read,
 	pb.Log_GetProducer_FullMethodName:         secure.Read,
+	pb.Log_BindMessage_FullMethodName: secure.Append,
+	pb.Log_GetTables_FullMethodName: secure.All,
 	pb.Log_Describe_FullMethodName:            secure.All,
 	pb.Log_SetHolds_FullMethodName:            secure.Read | secure.Admin,
 	pb.Admin_Wait_FullMethodName:              secure.All,

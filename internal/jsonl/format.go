@@ -24,12 +24,14 @@ func AppendEntry(b []byte, e span.Entry) []byte {
 	b = append(b, `,"mutations":[`...)
 	separator := ""
 	for m := range e.Mutations() {
-		b, separator = appendMutation(append(b, separator...), m), ","
+		schema, _ := e.Schema(m)
+		message, _ := schema.Message()
+		b, separator = appendMutation(append(b, separator...), m, message != ""), ","
 	}
 	return append(b, "]}\n"...)
 }
 
-func appendMutation(b []byte, m span.Mutation) []byte {
+func appendMutation(b []byte, m span.Mutation, protobuf bool) []byte {
 	b = appendString(append(b, `{"table":`...), m.Table())
 	b = appendString(append(b, `,"op":`...), m.Op().String())
 	if m.Key() != nil {
@@ -38,6 +40,8 @@ func appendMutation(b []byte, m span.Mutation) []byte {
 	switch {
 	case m.Op() == span.OpAdd:
 		b = strconv.AppendInt(append(b, `,"value":`...), m.Delta(), 10)
+	case protobuf: // which may happen to be JSON too
+		b = appendBase64(b, "value", m.Value())
 	case m.Op() == span.OpPut || len(m.Value()) > 0:
 		b = appendValue(b, m.Value())
 	}

@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
-	"strings"
 	"sync/atomic"
 
 	"google.golang.org/protobuf/proto"
@@ -68,8 +66,10 @@ func (s *Server) open(call pb.Log_AppendServer, end context.CancelCauseFunc) (*S
 		return nil, invalid(errors.New("the first request of an append stream must be an open"))
 	}
 	open := request.GetOpen()
-	if strings.HasPrefix(open.GetProducer(), SourcePrefix) {
-		return nil, invalid(fmt.Errorf("producer names that start with %q are kept for sources", SourcePrefix))
+	if open.GetProducer() != "" {
+		if err := checkProducer(open.GetProducer()); err != nil {
+			return nil, err
+		}
 	}
 	stream, err := s.embedded.OpenStream(open.GetProducer(), open.GetToken(), open.GetAcknowledged(), end)
 	if err != nil {
@@ -104,6 +104,7 @@ func (s *Server) receive(ctx context.Context, call pb.Log_AppendServer, stream *
 		if errors.Is(bad, rpc.ErrNoBatch) {
 			return finish(stream, message)
 		}
+		batch, unfit := s.embedded.vetBatch(batch)
 		for len(batch.Transactions) > 0 {
 			var piece rpc.Batch
 			piece, batch = cut(batch)
@@ -113,8 +114,8 @@ func (s *Server) receive(ctx context.Context, call pb.Log_AppendServer, stream *
 			}
 			appended(receipt)
 		}
-		if bad != nil {
-			return invalid(bad)
+		if err := cmp.Or(unfit, bad); err != nil {
+			return invalid(err)
 		}
 	}
 }

@@ -12,9 +12,9 @@ import (
 	"github.com/logplayer/logplayer/wal"
 )
 
-// A producer is a record with all appends applied, durable or not.
+// A producer is a standing with all appends applied, durable or not.
 type producer struct {
-	record
+	standing
 	stream *Stream // the only one that may append; nil if there is none
 }
 
@@ -65,12 +65,12 @@ func (s *Service) takeOver(name string, token, acknowledged uint64, ended contex
 		return nil, 0, err
 	}
 	if p == nil {
-		if err := s.reserve(len(name) + recordOverhead); err != nil {
+		if err := s.reserve(len(name) + standingOverhead); err != nil {
 			return nil, 0, err
 		}
 		p = new(producer)
 	}
-	next := p.record
+	next := p.standing
 	next.used = s.opts.Env.Now()
 	if token == 0 {
 		next.token, next.unnamed = max(s.opts.Env.Random(), 1), unnamed
@@ -82,7 +82,7 @@ func (s *Service) takeOver(name string, token, acknowledged uint64, ended contex
 	if p.stream != nil {
 		p.stream.ended(superseded(name, token != 0))
 	}
-	p.record, p.stream = next, &Stream{Name: name, Token: next.token, Progress: next.Progress, service: s, ended: ended}
+	p.standing, p.stream = next, &Stream{Name: name, Token: next.token, Progress: next.Progress, service: s, ended: ended}
 	s.producers[name] = p
 	return p.stream, ticket, nil
 }
@@ -113,27 +113,34 @@ func superseded(name string, bySelf bool) error {
 
 // Append queues transactions that must go on from the producer's latest number. If the log is
 // full and nothing can be trimmed, it appends none of them and returns wal.ErrFull.
-func (st *Stream) Append(batch rpc.Batch) (Receipt, error) {
-	s := st.service
+func (st *Stream) Append(batch rpc.Batch) (receipt Receipt, err error) {
+	err = st.service.withRoom(batch, func() error {
+		receipt, err = st.append(batch)
+		return err
+	})
+	return receipt, err
+}
+
+// withRoom calls add, and again after trimming if the log is full.
+func (s *Service) withRoom(batch rpc.Batch, add func() error) error {
 	size := int64(0)
 	for _, t := range batch.Transactions {
 		size += int64(t.Size()) + entryOverhead
 	}
 	if size > s.opts.MaxBytes/2 {
-		return Receipt{}, invalid(fmt.Errorf("transaction %d has %s, over half of log.max_bytes, which is %s",
+		return invalid(fmt.Errorf("transaction %d has %s, over half of log.max_bytes, which is %s",
 			batch.First, limit.Size(size), limit.Size(s.opts.MaxBytes)))
 	}
-	receipt, err := st.append(batch)
-	if !errors.Is(err, wal.ErrFull) {
-		return receipt, err
+	if err := add(); !errors.Is(err, wal.ErrFull) {
+		return err
 	}
 	if err := s.commit(); err != nil { // only what is written can be trimmed
-		return Receipt{}, err
+		return err
 	}
 	if err := s.trim(size); err != nil {
-		return Receipt{}, err
+		return err
 	}
-	return st.append(batch)
+	return add()
 }
 
 // entryOverhead is at least what the log adds to a transaction.
@@ -144,9 +151,6 @@ func (st *Stream) append(batch rpc.Batch) (Receipt, error) {
 	transactions := make([]span.Transaction, len(batch.Transactions))
 	var checkpoint []byte
 	for i, t := range batch.Transactions {
-		if err := s.checkSchemas(t.Transaction); err != nil {
-			return Receipt{}, invalid(fmt.Errorf("transaction %d: %w", batch.First+uint64(i), err))
-		}
 		transactions[i] = t.Transaction
 		if t.Checkpoint != nil {
 			checkpoint = t.Checkpoint
@@ -162,25 +166,32 @@ func (st *Stream) append(batch rpc.Batch) (Receipt, error) {
 	if batch.First != p.Number+1 {
 		return Receipt{}, invalid(fmt.Errorf("producer %q sent transaction %d where %d comes next", st.Name, batch.First, p.Number+1))
 	}
-	next := p.record
+	return s.advance(st.Name, p, p.standing, transactions, checkpoint)
+}
+
+// advance appends a producer's next transactions, and its standing after them. It needs mu.
+func (s *Service) advance(name string, p *producer, next standing, transactions []span.Transaction, checkpoint []byte) (Receipt, error) {
 	next.Number += uint64(len(transactions))
 	next.used = s.opts.Env.Now()
 	if checkpoint != nil {
 		next.Checkpoint = bytes.Clone(checkpoint) // or it would keep the whole request alive
 	}
-	growth := len(next.Checkpoint) - len(p.Checkpoint)
+	growth := next.size(name)
+	if s.producers[name] == p {
+		growth -= p.size(name)
+	}
 	if err := s.reserve(growth); err != nil {
 		return Receipt{}, err
 	}
 	ticket, err := s.log.Append(transactions, func(last uint64) []wal.Note {
 		next.Index = last
-		return []wal.Note{next.note(st.Name)}
+		return []wal.Note{next.note(name)}
 	})
 	if err != nil {
-		s.recordBytes -= growth
+		s.standingBytes -= growth
 		return Receipt{}, err
 	}
-	p.record = next
+	p.standing, s.producers[name] = next, p
 	return Receipt{next.Number, next.Index, ticket}, nil
 }
 

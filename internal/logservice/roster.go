@@ -10,11 +10,11 @@ import (
 )
 
 const (
-	// Each segment starts with the records of all producers, so they may take a quarter of the log's
-	// size, within these bounds. A record counts its name and checkpoint, and recordOverhead.
-	minRecordBytes = 256 << 10
-	maxRecordBytes = 16 << 20
-	recordOverhead = 64
+	// Each segment starts with the standings of all producers, so they may take a quarter of the log's
+	// size, within these bounds. A standing counts its name and checkpoint, and standingOverhead.
+	minStandingBytes = 256 << 10
+	maxStandingBytes = 16 << 20
+	standingOverhead = 64
 
 	// An unnamed producer is forgotten once it has had no stream for unnamedLife, but not within
 	// reconnectGrace of the log's opening.
@@ -40,7 +40,7 @@ func (s *Service) Producers() []Listed {
 	return listed
 }
 
-// ForgetProducer drops the record of a producer that is not connected.
+// ForgetProducer drops the standing of a producer that is not connected.
 func (s *Service) ForgetProducer(name string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -55,7 +55,7 @@ func (s *Service) ForgetProducer(name string) error {
 
 // Producer returns how far a producer has durably come.
 func (s *Service) Producer(name string) (Progress, error) {
-	r, err := parseRecord(s.log.Note(producerPrefix + name))
+	r, err := parseStanding(s.log.Note(producerPrefix + name))
 	return r.Progress, err
 }
 
@@ -81,10 +81,10 @@ func (s *Service) idleUnnamed(since time.Time) (names []string) {
 	return names
 }
 
-// reserve counts more bytes of records. It lets idle unnamed producers expire early rather than refuse.
+// reserve counts more bytes of standings. It lets idle unnamed producers expire early rather than refuse.
 func (s *Service) reserve(bytes int) error {
-	room := int(min(max(s.opts.MaxBytes/4, minRecordBytes), maxRecordBytes))
-	full := func() bool { return bytes > 0 && s.recordBytes+bytes > room }
+	room := int(min(max(s.opts.MaxBytes/4, minStandingBytes), maxStandingBytes))
+	full := func() bool { return bytes > 0 && s.standingBytes+bytes > room }
 	if full() {
 		if err := s.forget(s.idleUnnamed(s.opts.Env.Now().Add(-reconnectGrace))...); err != nil {
 			return err
@@ -92,9 +92,9 @@ func (s *Service) reserve(bytes int) error {
 	}
 	if full() {
 		return exhausted(fmt.Errorf("the names and checkpoints of the log's %d producers have reached their limit of %s. "+
-			"A larger log.max_bytes raises it, up to %s, and this frees the room of one: logplayer producer forget NAME", len(s.producers), limit.Size(room), limit.Size(maxRecordBytes)))
+			"A larger log.max_bytes raises it, up to %s, and this frees the room of one: logplayer producer forget NAME", len(s.producers), limit.Size(room), limit.Size(maxStandingBytes)))
 	}
-	s.recordBytes += bytes
+	s.standingBytes += bytes
 	return nil
 }
 
@@ -103,7 +103,7 @@ func (s *Service) forget(names ...string) error {
 		if _, err := s.note(wal.Note{Key: producerPrefix + name}); err != nil {
 			return err
 		}
-		s.recordBytes -= s.producers[name].size(name)
+		s.standingBytes -= s.producers[name].size(name)
 		delete(s.producers, name)
 	}
 	return nil

@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/logplayer/logplayer/internal/record"
 	"github.com/logplayer/logplayer/internal/limit"
 	"github.com/logplayer/logplayer/internal/notify"
 	"github.com/logplayer/logplayer/internal/route"
@@ -29,6 +30,7 @@ const (
 	producerPrefix = "producer/"
 	holdPrefix     = "hold/"
 	schemaPrefix   = "schema/"
+	tablePrefix = "table/"
 	statePrefix    = "source/"
 )
 
@@ -43,9 +45,13 @@ type Service struct {
 	// mu orders appends, so that producers' numbers reach the log as they were checked.
 	mu          sync.Mutex
 	producers   map[string]*producer
-	recordBytes int
+	standingBytes int
 	schemaBytes int
 	schemas     atomic.Pointer[span.Schemas] // replaced under mu
+
+	tablesMu sync.Mutex
+	tables atomic.Pointer[map[string]span.Schema] // durable; replaced under tablesMu
+	checker record.Checker
 
 	// holdsMu is held through a change of holds and through a trim, so neither overtakes the other.
 	holdsMu    sync.Mutex
@@ -72,14 +78,17 @@ func Open(name string, opts wal.Options) (*Service, error) {
 
 func (s *Service) load(name string) (err error) {
 	var schemas []span.Schema
+	tables := map[string][]byte{}
 	for key, value := range s.log.Notes() {
 		if name, ok := strings.CutPrefix(key, producerPrefix); ok {
 			p := new(producer)
-			p.record, err = parseRecord(value)
+			p.standing, err = parseStanding(value)
 			s.producers[name] = p
-			s.recordBytes += p.size(name)
+			s.standingBytes += p.size(name)
 		} else if name, ok := strings.CutPrefix(key, holdPrefix); ok {
 			s.holds[name], err = parseHold(value)
+		} else if name, ok := strings.CutPrefix(key, tablePrefix); ok {
+			tables[name] = value
 		} else if strings.HasPrefix(key, schemaPrefix) {
 			schemas, s.schemaBytes = append(schemas, span.Schema{}), s.schemaBytes+len(value)
 			schemas[len(schemas)-1], err = span.DecodeSchema(value)
@@ -89,6 +98,9 @@ func (s *Service) load(name string) (err error) {
 		}
 	}
 	s.schemas.Store(new(span.Schemas{}.With(schemas...)))
+	if err := s.loadTables(tables); err != nil {
+		return err
+	}
 	switch s.name = string(s.log.Note(nameKey)); {
 	case s.name == "":
 		s.name = cmp.Or(name, txlog.DefaultName)

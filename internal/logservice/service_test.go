@@ -169,11 +169,11 @@ func TestLogKeepsItsName(t *testing.T) {
 }
 
 func FuzzParseRecord(f *testing.F) {
-	f.Add(record{Progress{1, 2, []byte("c")}, 3, time.Unix(4, 0), true}.note("p").Value)
+	f.Add(standing{Progress{1, 2, []byte("c")}, 3, time.Unix(4, 0), true}.note("p").Value)
 	f.Fuzz(func(t *testing.T, b []byte) {
-		if r, err := parseRecord(b); err == nil {
+		if r, err := parseStanding(b); err == nil {
 			stored := r.note("p").Value
-			check.Equal(t, check.Must(parseRecord(stored)).note("p").Value, stored)
+			check.Equal(t, check.Must(parseStanding(stored)).note("p").Value, stored)
 		}
 	})
 }

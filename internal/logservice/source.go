@@ -39,15 +39,6 @@ func (s *Service) AddSchema(schema span.Schema) error {
 	return nil
 }
 
-func (s *Service) checkSchemas(t span.Transaction) error {
-	for _, id := range t.SchemaIDs() {
-		if _, ok := s.schemas.Load().Get(id); !ok {
-			return fmt.Errorf("the log has no schema %016x", id)
-		}
-	}
-	return nil
-}
-
 // SourceState returns what a source has stored beside its checkpoint, or nil.
 func (s *Service) SourceState(name string) []byte { return s.log.Note(statePrefix + name) }
 

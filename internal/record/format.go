@@ -16,7 +16,7 @@ import (
 )
 
 // Rescued is the column for what fits no other. It holds a JSON object as text.
-var Rescued = column.Field{Name: "_rescued", Type: column.Type{Kind: column.String}}
+var Rescued = fieldOf("_rescued", column.String)
 
 // A Format is what the values under one schema hold.
 type Format struct {
@@ -25,6 +25,7 @@ type Format struct {
 	Message protoreflect.MessageDescriptor // nil for JSON
 	// postgres means that values have a source's text forms.
 	postgres bool
+	untyped bool
 }
 
 // FormatOf reads a schema, a source's too.
@@ -90,7 +91,9 @@ func (f Format) NewDecoder(batch *column.Batch) (Decoder, error) {
 	if f.Rescue {
 		r.into = batch.Column(Rescued.Name)
 	}
-	if f.Message != nil {
+	if f.untyped {
+		return textDecoder{vectors[0]}, nil
+	} else if f.Message != nil {
 		return newProtoDecoder(f.Message, vectors, r)
 	}
 	return newJSONDecoder(vectors, f.postgres, r), nil

@@ -77,6 +77,11 @@ func (t *transaction) openTable(id tableID, schema span.Schema) (*table, error) 
 		return nil, shard.Reject(err)
 	}
 	columns, key := schema.Columns(), schema.Key()
+	if message, _ := schema.Message(); message != "" {
+		return nil, reject(name, "its records are protobuf, which a PostgreSQL target does not take. Leave it out of the target's `tables`")
+	} else if schema.Registered() {
+		id.schema = 0
+	}
 	if id.schema == 0 {
 		columns, key = keyValueColumns, keyValueKey
 	}

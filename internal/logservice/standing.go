@@ -13,8 +13,8 @@ type Progress struct {
 	Checkpoint    []byte // the latest that it attached
 }
 
-// A record is what the log keeps of a producer.
-type record struct {
+// A standing is what the log keeps of a producer.
+type standing struct {
 	Progress
 	token   uint64 // of the process that opened it last
 	used    time.Time
@@ -30,9 +30,9 @@ const (
 	tagUnnamed    = 6<<3 | wire.Varint
 )
 
-func (r record) size(name string) int { return len(name) + len(r.Checkpoint) + recordOverhead }
+func (r standing) size(name string) int { return len(name) + len(r.Checkpoint) + standingOverhead }
 
-func (r record) note(name string) wal.Note {
+func (r standing) note(name string) wal.Note {
 	b := wire.AppendVarint(make([]byte, 0, 48+len(r.Checkpoint)), tagNumber, r.Number)
 	b = wire.AppendVarint(b, tagIndex, r.Index)
 	b = wire.AppendBytes(b, tagCheckpoint, r.Checkpoint)
@@ -44,8 +44,8 @@ func (r record) note(name string) wal.Note {
 	return wal.Note{Key: producerPrefix + name, Value: b}
 }
 
-func parseRecord(b []byte) (record, error) {
-	var parsed record
+func parseStanding(b []byte) (standing, error) {
+	var parsed standing
 	r := wire.Read(b)
 	for r.Next() {
 		switch r.Tag {
@@ -62,7 +62,7 @@ func parseRecord(b []byte) (record, error) {
 		case tagUnnamed:
 			parsed.unnamed = r.Uint != 0
 		default:
-			return record{}, r.Unknown()
+			return standing{}, r.Unknown()
 		}
 	}
 	return parsed, r.Err()

@@ -1,0 +1,75 @@
+package logservice
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/logplayer/logplayer/internal/limit"
+	"github.com/logplayer/logplayer/internal/rpc"
+	"github.com/logplayer/logplayer/span"
+	"github.com/logplayer/logplayer/wal"
+)
+
+// AppendOnce appends one transaction for a producer that has no stream, and returns its index once it
+// is durable. The checkpoint must tell transactions apart: under the producer's latest number, the same
+// one is a retry. With no name, each call appends.
+func (s *Service) AppendOnce(ctx context.Context, name string, number uint64, t rpc.Transaction) (index uint64, retried bool, err error) {
+	if name != "" {
+		if err := checkProducer(name); err != nil {
+			return 0, false, err
+		}
+	}
+	var receipt Receipt
+	err = s.untilRoom(ctx, func() error {
+		return s.withRoom(rpc.Batch{First: number, Transactions: []rpc.Transaction{t}}, func() (err error) {
+			receipt, retried, err = s.appendOnce(name, number, t)
+			return err
+		})
+	})
+	if err == nil {
+		err = s.Sync(receipt)
+	}
+	return receipt.Index, retried, toStatus(err)
+}
+
+func (s *Service) appendOnce(name string, number uint64, t rpc.Transaction) (r Receipt, retried bool, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if name == "" {
+		r.ticket, err = s.log.Append([]span.Transaction{t.Transaction}, func(last uint64) []wal.Note { r.Index = last; return nil })
+		return r, false, err
+	}
+	p := s.producers[name]
+	if p == nil {
+		p = new(producer)
+	}
+	switch {
+	case number == p.Number && bytes.Equal(t.Checkpoint, p.Checkpoint):
+		r.ticket, err = s.note() // the first try may not be durable yet
+		return Receipt{p.Number, p.Index, r.ticket}, true, err
+	case number == p.Number:
+		return r, false, conflict(fmt.Errorf("producer %q has used number %d for other records. Its next is %d", name, number, p.Number+1))
+	case number != p.Number+1:
+		return r, false, conflict(fmt.Errorf("producer %q sent number %d where %d comes next", name, number, p.Number+1))
+	case p.stream != nil:
+		return r, false, conflict(fmt.Errorf("another process has producer %q open", name))
+	}
+	next := p.standing
+	next.token, next.unnamed = max(s.opts.Env.Random(), 1), false // so that a stream which was cut off cannot resume
+	r, err = s.advance(name, p, next, []span.Transaction{t.Transaction}, t.Checkpoint)
+	return r, false, err
+}
+
+func checkProducer(name string) error {
+	err := limit.CheckName("producer", name)
+	if strings.HasPrefix(name, SourcePrefix) {
+		err = errors.Join(err, fmt.Errorf("producer names that start with %q are kept for sources", SourcePrefix))
+	}
+	if err != nil {
+		return invalid(err)
+	}
+	return nil
+}

@@ -1,0 +1,93 @@
+package record
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"unicode/utf8"
+
+	"github.com/logplayer/logplayer/internal/column"
+	"github.com/logplayer/logplayer/span"
+)
+
+// A Checker tells whether mutations fit their schemas. The zero Checker is ready, for any goroutine.
+type Checker struct {
+	idle sync.Map // a *sync.Pool of *Trial for each schema id
+}
+
+// A Trial decodes the records of one schema into a batch that nobody reads.
+type Trial struct {
+	batch   *column.Batch
+	decoder Decoder
+	pool    *sync.Pool
+}
+
+// trialBytes keeps a trial's batch in the processor's cache.
+const trialBytes = 64 << 10
+
+// Begin returns a trial for one goroutine, which should End it.
+func (c *Checker) Begin(schema span.Schema) (*Trial, error) {
+	pool, ok := c.idle.Load(schema.ID())
+	if ok {
+		if t, ok := pool.(*sync.Pool).Get().(*Trial); ok {
+			return t, nil
+		}
+	}
+	format, err := FormatOf(schema)
+	if err != nil {
+		return nil, err
+	}
+	t := &Trial{batch: column.NewBatch(format.Columns())}
+	if t.decoder, err = format.NewDecoder(t.batch); err != nil {
+		return nil, err
+	}
+	pool, _ = c.idle.LoadOrStore(schema.ID(), new(sync.Pool))
+	t.pool = pool.(*sync.Pool)
+	return t, nil
+}
+
+// Check tells why a mutation does not fit.
+func (t *Trial) Check(m *span.Mutation) error {
+	switch {
+	case m.Op() == span.OpAdd:
+		return errors.New("a table with columns takes no add")
+	case m.Key() != nil && !utf8.Valid(m.Key()):
+		return ErrKey
+	case !HasRecord(m):
+		return nil
+	case t.batch.Size() > trialBytes:
+		t.batch.Reset()
+	}
+	return t.decoder.Decode(m.Value(), t.batch.AddRow())
+}
+
+// End lets another use the trial. It may be called on nil.
+func (t *Trial) End() {
+	if t != nil && t.batch.Size() < 16*trialBytes {
+		t.batch.Reset()
+		t.pool.Put(t)
+	}
+}
+
+// HasRecord reports whether a mutation's value is to be decoded. An empty put is a whole message.
+func HasRecord(m *span.Mutation) bool { return m.Op() == span.OpPut || len(m.Value()) > 0 }
+
+// CheckColumns tells whether a table may be registered with these columns.
+func CheckColumns(fields []column.Field) error {
+	if len(fields) == 0 {
+		return errors.New("it has no columns")
+	}
+	return errors.Join(CheckNames(fields), column.Check(fields))
+}
+
+// CheckNames tells whether columns can stand beside those that say where a row came from.
+func CheckNames(fields []column.Field) error {
+	for _, f := range fields {
+		if slices.ContainsFunc(append(slices.Clip(Metadata), Rescued, Value), func(own column.Field) bool { return strings.EqualFold(own.Name, f.Name) }) {
+			return fmt.Errorf("the name %q is kept for a column of LogPlayer's own", f.Name)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,162 @@
+package delta
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/google/uuid"
+
+	"github.com/logplayer/logplayer/internal/column"
+	"github.com/logplayer/logplayer/internal/record"
+)
+
+// A table's properties.
+const (
+	madeHere       = "logplayer.format"
+	fileRetention  = "delta.deletedFileRetentionDuration"
+	logRetention   = "delta.logRetentionDuration"
+	logCleanup     = "delta.enableExpiredLogCleanup"
+	txnRetention   = "delta.setTransactionRetentionDuration"
+	checkpointEach = "delta.checkpointInterval"
+	appendOnly     = "delta.appendOnly"
+)
+
+const (
+	day        = 24 * time.Hour
+	ntzFeature = "timestampNtz"
+)
+
+var (
+	// legacyFeatures are what writer version 2 stands for.
+	legacyFeatures = []string{"appendOnly", "invariants"}
+	implemented    = slices.Concat(legacyFeatures, []string{ntzFeature, "vacuumProtocolCheck"})
+	writerVersions = map[int64]string{3: "CHECK constraints", 4: "a change data feed or generated columns", 5: "column mapping", 6: "identity columns"}
+
+	errUnimplemented = errors.New("which LogPlayer does not implement")
+)
+
+// A definition is a table's protocol and metadata. It never changes.
+type definition struct {
+	*protocol
+	*metadata
+	columns []column.Field
+	// unfit says why LogPlayer may not write the table.
+	unfit error
+}
+
+func define(p *protocol, m *metadata) *definition {
+	d := &definition{protocol: p, metadata: m}
+	if d.unfit = d.check(); d.unfit != nil {
+		d.unfit = fmt.Errorf("the table %w", d.unfit)
+	}
+	return d
+}
+
+func (d *definition) check() error {
+	if d.protocol == nil || d.metadata == nil {
+		return errors.New("has no protocol or no metadata in its log")
+	}
+	features := slices.DeleteFunc(slices.Concat(d.ReaderFeatures, d.WriterFeatures), func(f string) bool { return slices.Contains(implemented, f) })
+	slices.Sort(features)
+	switch writer := d.MinWriterVersion; {
+	case len(features) > 0:
+		return fmt.Errorf("has the features %s, %w. Drop them, or use another table", strings.Join(slices.Compact(features), ", "), errUnimplemented)
+	case writerVersions[writer] != "":
+		return fmt.Errorf("needs writer version %d, for %s, %w. Use another table", writer, writerVersions[writer], errUnimplemented)
+	case writer > 7 || d.MinReaderVersion == 2 || d.MinReaderVersion > 3:
+		return fmt.Errorf("needs reader version %d and writer version %d, %w. Use another table", d.MinReaderVersion, writer, errUnimplemented)
+	case d.Configuration[txnRetention] != "":
+		return fmt.Errorf("has the property %s, so it would forget its position and get rows twice. Unset it", txnRetention)
+	case d.Format.Provider != "parquet":
+		return fmt.Errorf("keeps its data as %.40q, %w", d.Format.Provider, errUnimplemented)
+	}
+	t, err := parseType(jsontext.Value(d.SchemaString), nil)
+	d.columns = t.Fields
+	for _, f := range d.columns {
+		if k := f.Kind; slices.Contains(d.PartitionColumns, f.Name) && (k.Nested() || k == column.Float || k == column.Double || k == column.Binary) {
+			return fmt.Errorf("is partitioned by the %v column %q, %w", k, f.Name, errUnimplemented)
+		}
+	}
+	return err
+}
+
+// newDefinition keeps history for a day. Delta's usual 7 and 30 days would be millions of files
+// at a commit or two a second.
+func newDefinition() *definition {
+	m := &metadata{
+		ID: uuid.NewString(), CreatedTime: time.Now().UnixMilli(),
+		Configuration: map[string]string{madeHere: "1", fileRetention: "interval 1 days", logRetention: "interval 1 days"},
+	}
+	m.Format.Provider = "parquet"
+	return (&definition{protocol: &protocol{MinReaderVersion: 1, MinWriterVersion: 2}, metadata: m}).bare()
+}
+
+// bare returns the definition with only the columns that say where a row came from.
+func (d *definition) bare() *definition {
+	m := *d.metadata
+	m.SchemaString = string(encodeType(column.StructOf(record.Metadata...), nil))
+	return define(d.protocol, &m)
+}
+
+func (d *definition) ours() bool { return d.Configuration[madeHere] != "" }
+
+// with returns a definition that has the columns too, which is d if that has them.
+func (d *definition) with(more []column.Field) (*definition, error) {
+	columns, err := column.Union(d.columns, more)
+	if err != nil || column.Format(columns) == column.Format(d.columns) {
+		return d, err
+	}
+	p, m := d.protocol, *d.metadata
+	if column.StructOf(columns...).Has(column.TimestampNTZ) && !slices.Contains(p.ReaderFeatures, ntzFeature) {
+		if !d.ours() {
+			return nil, fmt.Errorf("it has a timestamp_ntz, and the table lacks the feature %s. Add that, if all its readers know it", ntzFeature)
+		}
+		writer := p.WriterFeatures
+		if p.MinWriterVersion < 7 {
+			writer = legacyFeatures
+		}
+		p = &protocol{3, 7, append(slices.Clip(p.ReaderFeatures), ntzFeature), append(slices.Clip(writer), ntzFeature)}
+	}
+	m.SchemaString = string(encodeType(column.StructOf(columns...), jsontext.Value(m.SchemaString)))
+	next := define(p, &m)
+	return next, next.unfit
+}
+
+// changesSince returns the actions that turn an old definition, which may be nil, into d.
+func (d *definition) changesSince(old *definition) (actions []action) {
+	if old == nil || d.protocol != old.protocol {
+		actions = append(actions, action{Protocol: d.protocol})
+	}
+	if old == nil || d.metadata != old.metadata {
+		actions = append(actions, action{Metadata: d.metadata})
+	}
+	return actions
+}
+
+var units = map[string]time.Duration{
+	"microsecond": time.Microsecond, "millisecond": time.Millisecond, "second": time.Second, "minute": time.Minute, "hour": time.Hour, "day": day, "week": 7 * day,
+}
+
+// retention reads a property such as "interval 7 days". One that it cannot read is for ever.
+func (d *definition) retention(property string, usual time.Duration) (sum time.Duration) {
+	const forever = math.MaxInt64
+	words := strings.Fields(strings.TrimPrefix(strings.ToLower(d.Configuration[property]), "interval"))
+	if len(words) == 0 {
+		return usual
+	}
+	for pair := range slices.Chunk(words, 2) {
+		n, err := strconv.ParseUint(pair[0], 10, 32)
+		unit := units[strings.TrimSuffix(pair[len(pair)-1], "s")]
+		if err != nil || unit == 0 || time.Duration(n) > (forever-sum)/unit {
+			return forever
+		}
+		sum += time.Duration(n) * unit
+	}
+	return sum
+}

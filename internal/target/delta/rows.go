@@ -1,0 +1,207 @@
+package delta
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"sync"
+
+	"github.com/logplayer/logplayer/internal/column"
+	"github.com/logplayer/logplayer/internal/parquetfile"
+	"github.com/logplayer/logplayer/internal/record"
+	"github.com/logplayer/logplayer/internal/txlog"
+	"github.com/logplayer/logplayer/shard"
+	"github.com/logplayer/logplayer/span"
+)
+
+// batchBytes bounds the columns that one Apply has in memory.
+const batchBytes = 96 << 20
+
+// A kind of mutation goes into files of its own.
+type kind struct {
+	schema uint64
+	// change is set in another engine's table for a mutation that would be misread without the
+	// metadata columns. Only then does such a table get them.
+	change bool
+}
+
+// A batch is the rows of one kind.
+type batch struct {
+	*record.Rows
+	layout     string
+	definition *definition // which it was laid out for
+}
+
+// A filer turns one span into data files.
+type filer struct {
+	*claim
+	definition *definition // with the columns that the span has needed so far
+	spare      *sync.Map   // a *sync.Pool of *batch for each kind
+	open       map[kind]*batch
+}
+
+func (f *filer) file(ctx context.Context, log string, s span.Span) error {
+	// A reseed's rows come before the log's first entry, and go into a table that is empty.
+	seeding, ours := s.To().LogID() == txlog.SeedingID, f.definition.ours()
+	var b *batch
+	var last kind
+	for e := range s.Entries() {
+		at := record.Place{Log: log, Index: e.Index(), Micros: e.Time().UnixMicro()}
+		if seeding {
+			at.Index = 0
+		}
+		for m := range e.Mutations() {
+			if seeding && m.Op() == span.OpTruncate {
+				continue
+			}
+			var err error
+			if k := (kind{m.SchemaID(), !ours && (m.Op() != span.OpPut || m.Key() != nil)}); b == nil || k != last {
+				last = k
+				b, err = f.batchFor(k, e, m)
+			}
+			if err == nil {
+				err = b.Add(&at, &m)
+			}
+			if err != nil {
+				return shard.Reject(fmt.Errorf("record %d, of table %q: %w", m.Ordinal()+1, m.Table(), err))
+			}
+			if b.Size()*len(f.open) > batchBytes {
+				if err := f.flush(ctx, b); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return f.finish(ctx)
+}
+
+func (f *filer) finish(ctx context.Context) error {
+	for k, b := range f.open {
+		if err := f.flush(ctx, b); err != nil {
+			return err
+		}
+		pool, _ := f.spare.LoadOrStore(k, new(sync.Pool))
+		pool.(*sync.Pool).Put(b)
+	}
+	return nil
+}
+
+func (f *filer) batchFor(k kind, e span.Entry, m span.Mutation) (b *batch, err error) {
+	if b = f.open[k]; b != nil {
+		return b, nil
+	}
+	if pool, ok := f.spare.Load(k); ok {
+		b, _ = pool.(*sync.Pool).Get().(*batch)
+	}
+	if b == nil || b.definition != f.definition {
+		if b, err = f.newBatch(k, e, m); err != nil {
+			return nil, err
+		}
+	}
+	f.open[k] = b
+	return b, nil
+}
+
+func (f *filer) newBatch(k kind, e span.Entry, m span.Mutation) (*batch, error) {
+	format, err := f.formatOf(e, m)
+	if err != nil {
+		return nil, err
+	}
+	needed := format.Columns()
+	if schema, _ := e.Schema(m); k.change || f.definition.ours() || k.schema != 0 && !schema.Registered() {
+		needed = slices.Concat(record.Metadata, needed)
+	}
+	if f.definition, err = f.definition.with(needed); err != nil {
+		return nil, err
+	}
+	var columns []column.Field
+	for _, c := range f.definition.columns {
+		if own := column.Find(record.Metadata, c.Name); column.Find(needed, c.Name) >= 0 || own >= 0 && record.Metadata[own].Kind == c.Kind {
+			columns = append(columns, c)
+		} else if c.Required {
+			return nil, fmt.Errorf("the Delta table requires a column %q, which the record's table has not", c.Name)
+		}
+	}
+	rows, err := record.NewRows(format, columns)
+	return &batch{Rows: rows, layout: hash(column.Format(columns)), definition: f.definition}, err
+}
+
+func (f *filer) formatOf(e span.Entry, m span.Mutation) (record.Format, error) {
+	schema, known := e.Schema(m)
+	switch {
+	case known:
+		format, err := record.FormatOf(schema)
+		return format, errors.Join(err, record.CheckNames(format.Fields))
+	case m.SchemaID() != 0:
+		return record.Format{}, errors.New("it came without its schema")
+	case f.definition.ours():
+		return record.Untyped, nil
+	}
+	// Another engine has said what the columns are.
+	own := func(c column.Field) bool { return record.CheckNames([]column.Field{c}) != nil }
+	rescue := slices.ContainsFunc(f.definition.columns, func(c column.Field) bool { return c.Name == record.Rescued.Name })
+	return record.Format{Fields: slices.DeleteFunc(slices.Clone(f.definition.columns), own), Rescue: rescue}, nil
+}
+
+// flush writes a file for each partition that the batch has rows in, and empties it.
+func (f *filer) flush(ctx context.Context, b *batch) error {
+	defer b.Reset()
+	by := f.definition.PartitionColumns
+	stored := slices.DeleteFunc(slices.Clone(b.Columns), func(v *column.Vector) bool { return slices.Contains(by, v.Name) })
+	if len(stored) == 0 {
+		return shard.Reject(errors.New("it has only the columns that the Delta table is partitioned by"))
+	}
+	parts, err := split(b.Batch, by)
+	for i := 0; err == nil && i < len(parts); i++ {
+		var file parquetfile.File
+		if file, err = parquetfile.Write(stored, parts[i].rows, b.Len()); err == nil {
+			err = f.write(ctx, file, b.layout, parts[i].values, true)
+		}
+	}
+	if errors.Is(err, parquetfile.ErrUnfit) {
+		return shard.Reject(err)
+	}
+	return err
+}
+
+type part struct {
+	values partition
+	rows   []int32 // nil for all
+}
+
+func split(b *column.Batch, by []string) (parts []*part, err error) {
+	if len(by) == 0 && b.Len() > 0 {
+		return []*part{{}}, nil
+	}
+	vectors, texts, byKey := make([]*column.Vector, len(by)), make([]string, len(by)), map[string]*part{}
+	for i, name := range by {
+		vectors[i] = b.Column(name)
+	}
+	var key []byte
+	for row := range b.Len() {
+		key = key[:0]
+		for i, v := range vectors {
+			if texts[i] = ""; v != nil && v.Valid(row) { // Delta takes an empty partition value for null
+				texts[i] = v.Text(row)
+			}
+			if texts[i] == "" && v != nil && v.Required {
+				return nil, fmt.Errorf("%w: %q is required, and has no value", parquetfile.ErrUnfit, v.Name)
+			}
+			key = strconv.AppendQuote(key, texts[i])
+		}
+		p := byKey[string(key)]
+		if p == nil {
+			p = &part{values: partition{}}
+			for i, name := range by {
+				if p.values[name] = nil; texts[i] != "" {
+					p.values[name] = new(texts[i])
+				}
+			}
+			byKey[string(key)], parts = p, append(parts, p)
+		}
+		p.rows = append(p.rows, int32(row))
+	}
+	return parts, nil
+}

@@ -1,0 +1,85 @@
+package delta
+
+import (
+	"net/url"
+	"time"
+
+	"github.com/logplayer/logplayer/internal/bucket"
+)
+
+// A snapshot is a table as of one version.
+type snapshot struct {
+	version    int64       // -1 if there is no table
+	definition *definition // nil then
+	txns       map[string]*txn
+	files      map[string]*add // by decoded path, as are the tombstones
+	tombstones map[string]*remove
+	small      map[string]*add // those of files that compaction may take
+	restores   []restore       // oldest first
+
+	checkpointed int64 // the latest version that is known to have a checkpoint
+	// anchor is the last file of the log that went into the snapshot. If that is gone or another,
+	// so is the table, or else the snapshot is too old to build on.
+	anchor bucket.File
+}
+
+func newSnapshot() *snapshot {
+	return &snapshot{version: -1, txns: map[string]*txn{}, files: map[string]*add{}, tombstones: map[string]*remove{}, small: map[string]*add{}}
+}
+
+// apply takes in one commit, or one part of a checkpoint.
+func (s *snapshot) apply(version int64, actions []action) {
+	var was definition
+	if s.definition != nil {
+		was = *s.definition
+	}
+	p, m := was.protocol, was.metadata
+	for _, a := range actions {
+		switch {
+		case a.Protocol != nil:
+			p = a.Protocol
+		case a.Metadata != nil:
+			m = a.Metadata
+		case a.Txn != nil:
+			s.txns[a.Txn.AppID] = a.Txn
+		case a.Add != nil:
+			path := decoded(a.Add.Path)
+			delete(s.tombstones, path)
+			if s.files[path] = a.Add; isSmall(a.Add) {
+				s.small[path] = a.Add
+			}
+		case a.Remove != nil:
+			if a.Remove.DeletionTimestamp == 0 { // it is optional, and would mean long ago
+				a.Remove.DeletionTimestamp = time.Now().UnixMilli()
+			}
+			path := decoded(a.Remove.Path)
+			delete(s.files, path)
+			delete(s.small, path)
+			s.tombstones[path] = a.Remove
+		}
+	}
+	if s.version = version; s.definition == nil || p != was.protocol || m != was.metadata {
+		s.definition = define(p, m)
+	}
+}
+
+// decoded undoes a path's escapes, in which engines differ.
+func decoded(path string) string {
+	if plain, err := url.PathUnescape(path); err == nil {
+		return plain
+	}
+	return path
+}
+
+// expireTombstones forgets the removed files that no reader may need any more.
+func (s *snapshot) expireTombstones() {
+	retention := s.definition.retention(fileRetention, 7*day)
+	for path, r := range s.tombstones {
+		if time.Since(time.UnixMilli(r.DeletionTimestamp)) > retention {
+			delete(s.tombstones, path)
+		}
+	}
+}
+
+// writable reports whether there is a table, and LogPlayer knows how to write it.
+func (s *snapshot) writable() bool { return s.definition != nil && s.definition.unfit == nil }

@@ -1,0 +1,127 @@
+package delta
+
+import (
+	"math"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/logplayer/logplayer/internal/column"
+	"github.com/logplayer/logplayer/internal/parquetfile"
+)
+
+const (
+	// maxIndexed bounds the fields that have statistics, since each commit and checkpoint has them all.
+	maxIndexed = 100
+	// prefixRunes is how much of a string a bound keeps.
+	prefixRunes = 32
+	// Some engines read a decimal's bounds through a float.
+	exactDigits = 15
+)
+
+type tree = map[string]any
+
+// statistics returns a file's stats. A bound may be loose or missing, but is never wrong.
+func statistics(f parquetfile.File) string {
+	low, high, nulls := tree{}, tree{}, tree{}
+	for _, e := range f.Extents[:min(len(f.Extents), maxIndexed)] {
+		plant(nulls, e.Path, f.Rows-e.Values)
+		if least, most := bounds(e); least != nil && most != nil {
+			plant(low, e.Path, least)
+			plant(high, e.Path, most)
+		}
+	}
+	return string(mustMarshal(tree{"numRecords": f.Rows, "minValues": low, "maxValues": high, "nullCount": nulls}))
+}
+
+func plant(t tree, path []string, value any) {
+	for _, name := range path[:len(path)-1] {
+		if t[name] == nil {
+			t[name] = tree{}
+		}
+		t = t[name].(tree)
+	}
+	t[path[len(path)-1]] = value
+}
+
+func bounds(e parquetfile.Extent) (least, most any) {
+	switch low := e.Min.(type) {
+	case int64:
+		return integerBounds(e.Kind, low, e.Max.(int64))
+	case float64:
+		if high := e.Max.(float64); finite(low) && finite(high) {
+			return signedZero(low, -1), signedZero(high, 1)
+		}
+	case []byte:
+		if e.Kind == column.String {
+			return prefix(string(low)), above(string(e.Max.([]byte)))
+		} else if e.Kind == column.Decimal {
+			return decimalBound(low, e.Scale), decimalBound(e.Max.([]byte), e.Scale)
+		}
+	}
+	return nil, nil
+}
+
+func finite(f float64) bool { return !math.IsNaN(f) && !math.IsInf(f, 0) }
+
+// signedZero is for engines that sort -0 before 0.
+func signedZero(f, sign float64) any {
+	if f == 0 && sign < 0 {
+		return jsontext.Value("-0.0")
+	} else if f == 0 {
+		return 0
+	}
+	return f
+}
+
+func integerBounds(kind column.Kind, low, high int64) (least, most any) {
+	switch kind {
+	case column.Boolean:
+		return low != 0, high != 0
+	case column.Date:
+		day := func(n int64) string { return time.Unix(n*column.SecondsPerDay, 0).UTC().Format(time.DateOnly) }
+		return day(low), day(high)
+	case column.Timestamp, column.TimestampNTZ:
+		// Bounds are in milliseconds, and not every engine allows for that, so they are rounded outwards.
+		layout := map[column.Kind]string{column.Timestamp: "2006-01-02T15:04:05.000Z", column.TimestampNTZ: "2006-01-02T15:04:05.000"}[kind]
+		if last := time.UnixMicro(high + 999).UTC(); last.Unix() <= column.MaxSeconds {
+			return time.UnixMicro(low).UTC().Format(layout), last.Format(layout)
+		}
+		return nil, nil
+	}
+	return low, high
+}
+
+func decimalBound(value []byte, scale int) any {
+	text := column.FormatDecimal(value, scale)
+	if len(strings.TrimLeft(strings.Replace(text, ".", "", 1), "-0")) > exactDigits {
+		return nil
+	}
+	return jsontext.Value(text)
+}
+
+func prefix(s string) string {
+	count := 0
+	for i := range s {
+		if count++; count > prefixRunes {
+			return s[:i]
+		}
+	}
+	return s
+}
+
+// above returns a short string that is not below s, or nil.
+func above(s string) any {
+	runes := []rune(prefix(s))
+	if len(string(runes)) == len(s) {
+		return s
+	}
+	for i := len(runes) - 1; i >= 0; i-- {
+		if next := runes[i] + 1; utf8.ValidRune(next) {
+			return string(append(runes[:i], next))
+		}
+	}
+	return nil
+}

@@ -1,0 +1,191 @@
+package delta
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"path"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/logplayer/logplayer/health"
+	"github.com/logplayer/logplayer/internal/bucket"
+	"github.com/logplayer/logplayer/internal/version"
+)
+
+const logFolder = "_delta_log"
+
+func padded(version int64) string     { return fmt.Sprintf("%020d", version) }
+func commitName(version int64) string { return padded(version) + ".json" }
+func inLog(name string) string        { return path.Join(logFolder, name) }
+
+// versionOf returns the version that a file of the log belongs to.
+func versionOf(name string) (int64, bool) {
+	v, err := strconv.ParseInt(name[:min(len(name), 20)], 10, 64)
+	return v, err == nil && len(name) > 20 && name[20] == '.'
+}
+
+// A halt is an error that needs a person.
+type halt struct{ error }
+
+func (halt) Is(err error) bool { return err == health.ErrHalt }
+
+// A table follows and extends a Delta log. It is for one goroutine at a time.
+type table struct {
+	bucket bucket.Bucket
+	logger *slog.Logger
+	*snapshot
+	unsettled bool // the snapshot has commits that are not known to be durable
+}
+
+func (t *table) readCommit(ctx context.Context, version int64) ([]action, error) {
+	data, err := t.bucket.Get(ctx, inLog(commitName(version)))
+	if err != nil {
+		return nil, err
+	}
+	actions, err := decodeActions(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s is damaged: %w", inLog(commitName(version)), err)
+	}
+	return actions, nil
+}
+
+// refresh brings the snapshot up to the table's latest version, and tells whether we may write it.
+func (t *table) refresh(ctx context.Context) error {
+	if current, err := t.current(ctx); err != nil {
+		return err
+	} else if !current {
+		if err := t.load(ctx); err != nil {
+			return err
+		}
+	}
+	if err := t.catchUp(ctx, t.snapshot); err != nil {
+		return err
+	}
+	if t.unsettled {
+		if err := t.bucket.Settle(ctx, logFolder); err != nil {
+			return err
+		}
+		t.unsettled = false
+	}
+	if app, found := t.laterFormat(); found {
+		return halt{fmt.Errorf("a later release of LogPlayer has written the table's %q. Upgrade this one", app)}
+	} else if t.definition != nil && t.definition.unfit != nil {
+		return halt{t.definition.unfit}
+	}
+	return nil
+}
+
+// current tells whether later commits are all that the snapshot lacks.
+func (t *table) current(ctx context.Context) (bool, error) {
+	if t.snapshot == nil || t.anchor.Name == "" {
+		return false, nil
+	}
+	if t.definition.unfit != nil { // we may have misread its files, so any news means starting over
+		if _, err := t.bucket.Stat(ctx, inLog(commitName(t.version+1))); !errors.Is(err, fs.ErrNotExist) {
+			return false, err
+		}
+	}
+	now, err := t.bucket.Stat(ctx, inLog(t.anchor.Name))
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	return now == t.anchor, err
+}
+
+func (t *table) catchUp(ctx context.Context, s *snapshot) (err error) {
+	for before := s.version; ; {
+		actions, err := t.readCommit(ctx, s.version+1)
+		switch {
+		case errors.Is(err, fs.ErrNotExist) && s.version == before:
+			return nil
+		case errors.Is(err, fs.ErrNotExist):
+			s.anchor, err = t.bucket.Stat(ctx, inLog(commitName(s.version)))
+			return err
+		case err == nil:
+			err = t.noteRestore(ctx, s, s.version+1, actions)
+		}
+		if err != nil {
+			return err
+		}
+		s.apply(s.version+1, actions)
+		t.unsettled = true
+	}
+}
+
+// load reads the latest checkpoint, and the commits after it.
+func (t *table) load(ctx context.Context) error {
+	listed, err := t.listFromCheckpoint(ctx)
+	if err != nil {
+		return err
+	}
+	s := newSnapshot()
+	if parts := latestCheckpoint(listed); parts != nil {
+		if err := t.readCheckpoint(ctx, s, parts); err != nil {
+			return err
+		}
+		if err := t.findRestores(ctx, s); err != nil {
+			return err
+		}
+	}
+	if err := t.catchUp(ctx, s); err != nil {
+		return err
+	}
+	for _, f := range listed {
+		if v, ok := versionOf(f.Name); ok && v > s.version && (f.Name == commitName(v) || isCheckpoint(f.Name)) {
+			return halt{fmt.Errorf("the table's log has %s, but neither version %d nor a later checkpoint in the classic form. "+
+				"If it has the feature v2Checkpoint, drop that; otherwise restore the missing files", f.Name, s.version+1)}
+		}
+	}
+	t.snapshot = s
+	return nil
+}
+
+// commit writes the next version, with the actions that build returns for the latest. If another
+// writer is quicker, it asks again.
+func (t *table) commit(ctx context.Context, operation string, build func() ([]action, error)) error {
+	for {
+		if err := t.refresh(ctx); err != nil {
+			return err
+		}
+		actions, err := build()
+		if err != nil {
+			return err
+		}
+		actions = slices.Concat([]action{commitInfo(operation, actions)}, actions, t.haltsBeside(actions))
+		data, err := encodeActions(actions)
+		if err != nil {
+			return err
+		}
+		name := inLog(commitName(t.version + 1))
+		if err := t.bucket.Create(ctx, name, data); errors.Is(err, fs.ErrExist) {
+			continue
+		} else if err != nil {
+			return err
+		}
+		t.apply(t.version+1, actions)
+		t.restores = nil
+		t.anchor, _ = t.bucket.Stat(ctx, name) // without one, the next refresh starts over
+		return nil
+	}
+}
+
+// haltsBeside stores the halt of each log that a restore has undone, unless the actions move it.
+func (t *table) haltsBeside(actions []action) (halts []action) {
+	for _, log := range t.undone() {
+		if !slices.ContainsFunc(actions, func(a action) bool { return a.Txn != nil && a.Txn.AppID == fencePrefix+log }) {
+			halts = append(halts, t.moved(log, t.position(log))...)
+		}
+	}
+	return halts
+}
+
+func commitInfo(operation string, actions []action) action {
+	return action{CommitInfo: mustMarshal(map[string]any{
+		"timestamp": time.Now().UnixMilli(), "operation": operation, "operationParameters": struct{}{}, "engineInfo": "LogPlayer/" + version.String(),
+		"isBlindAppend": !slices.ContainsFunc(actions, func(a action) bool { return a.Remove != nil }),
+	})}
+}

@@ -1,0 +1,131 @@
+package delta
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"path"
+	"slices"
+	"time"
+
+	"github.com/logplayer/logplayer/internal/bucket"
+	"github.com/logplayer/logplayer/internal/retry"
+)
+
+const (
+	sweepEvery = time.Hour
+	// restAfterFailure keeps a fault that lasts from flooding the daemon's log.
+	restAfterFailure = time.Minute
+)
+
+// keepUp does the table's upkeep after commits, until the store is closed. Delivery depends on
+// none of it.
+func (s *Store) keepUp(files bucket.Bucket, logger *slog.Logger) {
+	ctx := s.life
+	var swept time.Time
+	for err := s.committed.Wait(ctx); err == nil; err = retry.Sleep(ctx, sweepEvery, s.committed) {
+		more, failure := s.compact(ctx)
+		if failure = errors.Join(failure, s.checkpoint(ctx, files)); more {
+			s.committed.Ring()
+		}
+		if time.Since(swept) >= sweepEvery {
+			swept, failure = time.Now(), errors.Join(failure, s.sweep(ctx, files), s.trimLog(ctx, files))
+		}
+		if failure != nil && ctx.Err() == nil {
+			logger.Warn("the upkeep of a Delta table failed, and will be tried again", "error", failure)
+			_ = retry.Sleep(ctx, restAfterFailure, nil) // the loop's own wait tells if the store is closed
+		}
+	}
+}
+
+func (s *Store) checkpoint(ctx context.Context, files bucket.Bucket) error {
+	var of *snapshot
+	var version int64
+	var actions []action
+	err := s.inTurn(ctx, func(t *table) error {
+		if t.writable() && t.checkpointDue() {
+			of, version, actions = t.snapshot, t.version, t.state()
+		}
+		return nil
+	})
+	if err != nil || of == nil {
+		return err
+	}
+	if err := writeCheckpoint(ctx, files, version, actions); err != nil {
+		return err
+	}
+	return s.inTurn(ctx, func(*table) error { of.checkpointed = version; return nil })
+}
+
+// sweep deletes our data files that no version within the table's retention has, and none will.
+func (s *Store) sweep(ctx context.Context, files bucket.Bucket) error {
+	listed, err := files.List(ctx, "", filePrefix, "")
+	if err != nil {
+		return err
+	}
+	err = s.inTurn(ctx, func(t *table) error {
+		if err := t.refresh(ctx); err != nil || !t.writable() {
+			listed = nil
+			return err
+		}
+		listed = t.orphans(listed)
+		return nil
+	})
+	for i := 0; err == nil && i < len(listed); i++ {
+		err = files.Delete(ctx, listed[i].Name)
+	}
+	return errors.Join(err, files.Tidy(ctx, ""), files.Tidy(ctx, logFolder))
+}
+
+func (s *snapshot) orphans(listed []bucket.File) []bucket.File {
+	s.expireTombstones()
+	needed := map[string]bool{} // another engine may have written a path of ours in full
+	for p := range s.files {
+		needed[path.Base(p)] = true
+	}
+	for p := range s.tombstones {
+		needed[path.Base(p)] = true
+	}
+	fences := map[string]int64{}
+	for app, t := range s.txns {
+		if isFence(app) {
+			fences[s.ownerOf(app, 0)], fences[s.ownerOf(app, 1)] = t.Version, t.Version
+		}
+	}
+	return slices.DeleteFunc(listed, func(f bucket.File) bool {
+		name, ours := parseName(f.Name)
+		fence, known := fences[name.owner]
+		return !ours || !known || fence < name.version || needed[f.Name]
+	})
+}
+
+// trimLog deletes the log's files before the latest checkpoint that is older than the table's retention.
+func (s *Store) trimLog(ctx context.Context, files bucket.Bucket) error {
+	var retention time.Duration
+	var may bool
+	err := s.inTurn(ctx, func(t *table) error {
+		if may = t.writable() && t.definition.Configuration[logCleanup] != "false" && len(t.undone()) == 0; may {
+			retention = t.definition.retention(logRetention, 30*day)
+		}
+		return nil
+	})
+	if err != nil || !may {
+		return err
+	}
+	listed, err := files.List(ctx, logFolder, "0", "")
+	if err != nil {
+		return err
+	}
+	expired := slices.DeleteFunc(listed, func(f bucket.File) bool { return time.Since(f.Modified) <= retention })
+	parts := latestCheckpoint(expired)
+	if parts == nil {
+		return nil
+	}
+	kept, _ := versionOf(parts[0].Name)
+	for _, f := range expired { // oldest first, so that what is left has no hole
+		if v, ok := versionOf(f.Name); ok && v < kept && err == nil {
+			err = files.Delete(ctx, inLog(f.Name))
+		}
+	}
+	return err
+}
