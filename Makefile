@@ -9,6 +9,8 @@ export PATH := $(TOOLS)/bin:$(PATH)
 installed = $(foreach tool,$(1),$(TOOLS)/installed/$(tool))
 POSTGRES_VERSION := 18.6
 NEW_POSTGRES := $(TOOLS)/postgres-$(POSTGRES_VERSION)
+SEAWEEDFS_VERSION := 4.18
+export WEED := $(TOOLS)/seaweedfs-$(SEAWEEDFS_VERSION)/bin/weed
 ISO_CODES := $(TOOLS)/iso_3166-2.json
 VENV := $(TOOLS)/venv
 
@@ -49,8 +51,9 @@ system-packages:
 venv: $(VENV)/installed
 
 # For checks that need programs from conda-forge.
-test-extra: $(NEW_POSTGRES)
+test-extra: $(NEW_POSTGRES) $(WEED)
 	POSTGRES_BIN=$(NEW_POSTGRES)/bin go test -count=1 -timeout 20m -tags postgres,conda ./internal/source ./internal/target/postgres ./internal/doctor
+	go test -count=1 -tags conda ./internal/bucket
 	$(MAKE) -C deploy test-extra
 
 lint: $(call installed,$(LINT))
@@ -107,3 +110,6 @@ $(ISO_CODES):
 
 $(NEW_POSTGRES):
 	micromamba create --quiet --yes --prefix $@ --channel conda-forge postgresql=$(POSTGRES_VERSION)
+
+$(WEED):
+	micromamba create --quiet --yes --prefix $(@:/bin/weed=) --channel conda-forge seaweedfs=$(SEAWEEDFS_VERSION)

@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// A Bucket's names have "/" between their parts. A name that is missing gives fs.ErrNotExist.
+// A Bucket has names with "/" between their parts. A name that is missing gives fs.ErrNotExist.
 // Its methods may be called from any goroutine.
 type Bucket interface {
 	Get(ctx context.Context, name string) ([]byte, error)

@@ -6,8 +6,8 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
@@ -90,9 +90,16 @@ func (f Folder) Settle(_ context.Context, folder string) error { return disk.Syn
 
 // Tidy can do no harm to a writer that is only slow: its write fails.
 func (f Folder) Tidy(ctx context.Context, folder string) error {
-	parts, err := f.List(ctx, folder, partPrefix, "")
-	for _, part := range slices.DeleteFunc(parts, func(p File) bool { return time.Since(p.Modified) < time.Hour }) {
-		err = errors.Join(err, f.Delete(ctx, filepath.Join(folder, part.Name)))
+	return deleteOld(ctx, f, folder, partPrefix)
+}
+
+// deleteOld deletes the files with a prefix that have not changed for an hour.
+func deleteOld(ctx context.Context, b Bucket, folder, prefix string) error {
+	files, err := b.List(ctx, folder, prefix, "")
+	for _, file := range files {
+		if time.Since(file.Modified) >= time.Hour {
+			err = errors.Join(err, b.Delete(ctx, path.Join(folder, file.Name)))
+		}
 	}
 	return err
 }
