@@ -44,6 +44,8 @@ type Options struct {
 	ReadAhead int
 	// Window is how much may be in flight before the queue waits for an answer.
 	Window int
+	// Flights is the same as a number of spans, however small they are.
+	Flights int
 	// Message is the size up to which waiting spans are joined.
 	Message int
 
@@ -52,9 +54,6 @@ type Options struct {
 	Used         *atomic.Int64
 	Total, Share int
 }
-
-// maxFlights bounds the spans in flight, however small they are.
-const maxFlights = 1024
 
 // A Queue holds one target's spans.
 type Queue struct {
@@ -99,6 +98,7 @@ func New(opts Options) *Queue {
 	opts.Live = cmp.Or(opts.Live, 8<<20)
 	opts.ReadAhead = cmp.Or(opts.ReadAhead, 2<<20)
 	opts.Window = cmp.Or(opts.Window, 8<<20)
+	opts.Flights = cmp.Or(opts.Flights, 1024)
 	opts.Message = cmp.Or(opts.Message, 512<<10)
 	opts.Total = cmp.Or(opts.Total, opts.Live+opts.ReadAhead)
 	opts.Used = cmp.Or(opts.Used, new(atomic.Int64))
@@ -155,7 +155,7 @@ func (q *Queue) SetShare(bytes int) { q.opts.Share = bytes }
 
 // Ready reports whether Next has a span.
 func (q *Queue) Ready() bool {
-	return q.front() != nil && len(q.flights) < maxFlights && q.flightBytes < q.opts.Window
+	return q.front() != nil && len(q.flights) < q.opts.Flights && q.flightBytes < q.opts.Window
 }
 
 // Next returns a span to send now, and the number that its answer will carry.

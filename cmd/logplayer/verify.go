@@ -45,7 +45,15 @@ The daemon compares a PostgreSQL target with its source instead, row by row.`,
 				return err
 			}
 			var failed []string
+			unchecked := 0
 			for _, t := range targets {
+				if strings.HasPrefix(t.GetUrl(), "delta") {
+					fmt.Fprintf(os.Stderr, "%s: not checked, since verify cannot read a Delta table's rows\n", printable(t.GetName()))
+					if unchecked++; len(names) > 0 || unchecked == len(targets) {
+						failed = append(failed, t.GetName())
+					}
+					continue
+				}
 				check := verifyTarget
 				if pg.IsURL(t.GetUrl()) {
 					check = compareTarget

@@ -17,11 +17,15 @@ import (
 const (
 	inboxBytes = pace.MaxWindow / 2
 	inboxSpans = 1024
+	// PacedSpans takes the place of inboxSpans for a store with an interval.
+	PacedSpans = 64 << 10
 )
 
 // An Applier lets any number of players deliver to one store.
 type Applier struct {
-	store Store
+	store    Store
+	interval time.Duration
+	maxSpans int
 
 	mu        sync.Mutex
 	lanes     map[string]*lane // by log name, while it has sessions
@@ -37,12 +41,23 @@ type lane struct {
 }
 
 // New returns an Applier for the store.
-func New(store Store) *Applier { return &Applier{store: store, lanes: map[string]*lane{}} }
+func New(store Store) *Applier {
+	return &Applier{store: store, maxSpans: inboxSpans, lanes: map[string]*lane{}}
+}
+
+// NewPaced is New for a store whose commits are dear. A session's commits begin at least the interval
+// apart, unless its inbox is full sooner.
+func NewPaced(store Store, interval time.Duration) *Applier {
+	a := New(store)
+	a.interval, a.maxSpans = interval, PacedSpans
+	return a
+}
 
 // A Session is one player's stream of spans. Send and Receive may run side by side.
 type Session struct {
 	applier *Applier
 	lane    *lane
+	due     time.Time // of the next commit; Receive's own
 
 	mu          sync.Mutex
 	changed     notify.Cond
@@ -89,13 +104,25 @@ func (s *Session) Close() {
 func (s *Session) Send(ctx context.Context, number uint64, sp span.Span) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err := s.changed.Wait(ctx, &s.mu, func() bool { return s.bytes < inboxBytes && len(s.inbox) < inboxSpans }); err != nil {
+	if err := s.changed.Wait(ctx, &s.mu, func() bool { return !s.full() }); err != nil {
 		return err
 	}
 	s.inbox, s.number = append(s.inbox, sp), number
 	s.bytes += len(sp.Bytes())
 	s.changed.Broadcast()
 	return nil
+}
+
+// full needs mu.
+func (s *Session) full() bool { return s.bytes >= inboxBytes || len(s.inbox) >= s.applier.maxSpans }
+
+// linger waits until the next commit is due. It needs mu.
+func (s *Session) linger(ctx context.Context) error {
+	early, cancel := context.WithDeadline(ctx, s.due)
+	defer cancel()
+	_ = s.changed.Wait(early, &s.mu, s.full) // either way, it is time
+	s.due = time.Now().Add(s.applier.interval)
+	return context.Cause(ctx)
 }
 
 // End makes Receive return the error, once it has answered what was sent.
@@ -110,6 +137,9 @@ func (s *Session) End(err error) {
 func (s *Session) Receive(ctx context.Context) (Answer, error) {
 	s.mu.Lock()
 	err := s.changed.Wait(ctx, &s.mu, func() bool { return len(s.inbox) > 0 || s.wantsMarker || s.ended != nil })
+	if err == nil && len(s.inbox) > 0 && s.applier.interval > 0 {
+		err = s.linger(ctx)
+	}
 	spans, ended, answer := s.inbox, s.ended, Answer{WantsMarker: s.wantsMarker}
 	if len(spans) > 0 {
 		answer.Number = s.number

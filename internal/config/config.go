@@ -2,6 +2,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -30,6 +31,10 @@ const (
 const (
 	maxFileBytes = 4 << 20
 	minLogBytes  = 1 << 20
+
+	defaultCommitInterval = 400 * time.Millisecond
+	// maxCommitInterval is well within the time for which the player lets a store owe an answer.
+	maxCommitInterval = 20 * time.Second
 )
 
 // Config is what a daemon is told. Its paths are ready to use from the working directory.
@@ -57,11 +62,11 @@ type Log struct {
 
 // Target is one item of `targets`.
 type Target struct {
-	Name        string
-	URL         target.URL
-	Credentials secure.Credentials
-	Selector    span.Selector
-	Hold        bool
+	Name string
+	URL  target.URL
+	target.Settings
+	Selector span.Selector
+	Hold     bool
 }
 
 // Default returns the config of a daemon that has no file.
@@ -163,12 +168,13 @@ func (c *Config) parseTarget(n *yaml.Node, f folder) error {
 	var tables []string
 	var i, of uint32
 	err := mapping(n, keys{
-		"name":      word(&t.Name),
-		"url":       text(func(s string) (err error) { t.URL, err = target.ParseURL(s, string(f)); return err }),
-		"tls":       f.clientTLS(&t.Credentials.TLS),
-		"token":     f.secret(&t.Credentials.Token),
-		"hold":      boolean(&t.Hold),
-		"partition": text(func(s string) (err error) { i, of, err = parsePartition(s); return err }),
+		"name":            word(&t.Name),
+		"url":             text(func(s string) (err error) { t.URL, err = target.ParseURL(s, string(f)); return err }),
+		"tls":             f.clientTLS(&t.Credentials.TLS),
+		"token":           f.secret(&t.Credentials.Token),
+		"hold":            boolean(&t.Hold),
+		"commit_interval": text(t.parseInterval),
+		"partition":       text(func(s string) (err error) { i, of, err = parsePartition(s); return err }),
 		"tables": func(n *yaml.Node) error {
 			if err := list(text(func(s string) error { tables = append(tables, s); return nil }))(n); err != nil || tables != nil {
 				return err
@@ -183,6 +189,13 @@ func (c *Config) parseTarget(n *yaml.Node, f folder) error {
 		return err
 	}
 	return c.AddTarget(t)
+}
+
+func (t *Target) parseInterval(s string) (err error) {
+	if t.CommitInterval, err = time.ParseDuration(s); err != nil || t.CommitInterval < time.Millisecond || t.CommitInterval > maxCommitInterval {
+		return fmt.Errorf("%q is not a time from 1ms to %v, such as %v", s, maxCommitInterval, defaultCommitInterval)
+	}
+	return nil
 }
 
 func parsePartition(s string) (i, n uint32, err error) {
@@ -207,7 +220,12 @@ func (c *Config) AddTarget(t Target) error {
 		return fmt.Errorf("target %q has no url", t.Name)
 	}
 	if t.URL.Addr() == "" && t.Credentials != (secure.Credentials{}) {
-		return fmt.Errorf("target %q is no grpc:// shard, so it takes no tls or token. PostgreSQL's go in its url", t.Name)
+		return fmt.Errorf("target %q is no grpc:// shard, so it takes no tls or token. PostgreSQL's go in its url, and S3's in the environment", t.Name)
+	}
+	if t.URL.IsDelta() {
+		t.CommitInterval = cmp.Or(t.CommitInterval, defaultCommitInterval)
+	} else if t.CommitInterval != 0 {
+		return fmt.Errorf("target %q is no Delta table, so it commits at once and takes no commit_interval", t.Name)
 	}
 	for _, other := range c.Targets {
 		if other.Name == t.Name {

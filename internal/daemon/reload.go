@@ -14,7 +14,6 @@ import (
 	"github.com/logplayer/logplayer/internal/player"
 	"github.com/logplayer/logplayer/internal/retry"
 	"github.com/logplayer/logplayer/internal/rpc"
-	"github.com/logplayer/logplayer/internal/secure"
 	"github.com/logplayer/logplayer/internal/source"
 	"github.com/logplayer/logplayer/internal/target"
 	"github.com/logplayer/logplayer/internal/words"
@@ -31,11 +30,11 @@ type setup struct {
 
 // A place is all that goes into opening a store.
 type place struct {
-	url         target.URL
-	credentials secure.Credentials
+	url      target.URL
+	settings target.Settings
 }
 
-func placeOf(t config.Target) place { return place{t.URL, t.Credentials} }
+func placeOf(t config.Target) place { return place{t.URL, t.Settings} }
 
 func (s *setup) closeUnusedBy(other *setup) (err error) {
 	for at, store := range s.stores {
@@ -59,7 +58,7 @@ func (d *Daemon) apply(ctx context.Context, c config.Config) error {
 	for _, t := range c.Targets {
 		store := old.stores[placeOf(t)]
 		if store == nil {
-			if store, err = t.URL.Open(t.Credentials, d.logger); err != nil {
+			if store, err = t.URL.Open(t.Settings, d.logger); err != nil {
 				return errors.Join(fmt.Errorf("target %s: %w", t.Name, err), next.closeUnusedBy(old))
 			}
 		}

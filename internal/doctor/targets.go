@@ -38,6 +38,10 @@ func (e *exam) checkTargets(ctx context.Context, log *knownLog) []Finding {
 			group.Go(func() error { e.checkDatabase(ctx, s, t, url, log); return nil })
 			continue
 		}
+		if t.URL.IsDelta() {
+			group.Go(func() error { e.checkTable(ctx, s, t, log); return nil })
+			continue
+		}
 		if t.URL.Addr() == "" {
 			group.Go(func() error { e.checkInside(ctx, s, t, log); return nil })
 			continue
@@ -202,6 +206,8 @@ func (e *exam) judgePosition(s subject, t config.Target, pos span.Position, misf
 		s.ok("it is at index %d of log %q, which was not compared with the log", pos.Index(), log.name)
 	case pos.LogID() == txlog.SeedingID && !log.absent:
 		s.warn("a reseed from its source is under way, or was given up", "The daemon goes on with it. If `logplayer status` shows none: logplayer target reseed "+name)
+	case pos.LogID() == txlog.RestoredID:
+		s.fault("it would halt: "+misfit.Error(), "Once the daemon runs, `logplayer status` shows where to seek it to")
 	case errors.Is(misfit, txlog.ErrTrimmed) && slices.ContainsFunc(e.Sources, func(c source.Config) bool { return c.Feeds(t.Selector) }):
 		s.fault("it would halt: "+misfit.Error(), "Once the daemon runs, rebuild it from its source: logplayer target reseed "+name)
 	case errors.Is(misfit, txlog.ErrTrimmed):

@@ -15,9 +15,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/logplayer/logplayer/internal/record"
 	"github.com/logplayer/logplayer/internal/limit"
 	"github.com/logplayer/logplayer/internal/notify"
+	"github.com/logplayer/logplayer/internal/record"
 	"github.com/logplayer/logplayer/internal/route"
 	"github.com/logplayer/logplayer/internal/txlog"
 	"github.com/logplayer/logplayer/span"
@@ -30,7 +30,7 @@ const (
 	producerPrefix = "producer/"
 	holdPrefix     = "hold/"
 	schemaPrefix   = "schema/"
-	tablePrefix = "table/"
+	tablePrefix    = "table/"
 	statePrefix    = "source/"
 )
 
@@ -43,15 +43,15 @@ type Service struct {
 	filters route.Shared
 
 	// mu orders appends, so that producers' numbers reach the log as they were checked.
-	mu          sync.Mutex
-	producers   map[string]*producer
+	mu            sync.Mutex
+	producers     map[string]*producer
 	standingBytes int
-	schemaBytes int
-	schemas     atomic.Pointer[span.Schemas] // replaced under mu
+	schemaBytes   int
+	schemas       atomic.Pointer[span.Schemas] // replaced under mu
 
 	tablesMu sync.Mutex
-	tables atomic.Pointer[map[string]span.Schema] // durable; replaced under tablesMu
-	checker record.Checker
+	tables   atomic.Pointer[map[string]span.Schema] // durable; replaced under tablesMu
+	checker  record.Checker
 
 	// holdsMu is held through a change of holds and through a trim, so neither overtakes the other.
 	holdsMu    sync.Mutex

@@ -182,7 +182,11 @@ func (c connection) take(ctx context.Context, number uint64, pos span.Position) 
 
 // adapt needs mu.
 func (c connection) adapt() {
-	c.queue.SetWindow(cmp.Or(c.run.opts.Queue.Window, c.window.Bytes()))
+	bytes := c.window.Bytes()
+	if target.IsPaced(c.store) { // its answers take as long as its interval, whatever the window
+		bytes = pace.MaxWindow
+	}
+	c.queue.SetWindow(cmp.Or(c.run.opts.Queue.Window, bytes))
 }
 
 func (c connection) Probe(ctx context.Context) (moved bool, err error) {

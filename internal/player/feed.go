@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/logplayer/logplayer/health"
+	"github.com/logplayer/logplayer/internal/apply"
 	"github.com/logplayer/logplayer/internal/notify"
 	"github.com/logplayer/logplayer/internal/target"
 	"github.com/logplayer/logplayer/span"
@@ -49,6 +50,9 @@ func newFeed(r *run, m member) *feed {
 	f.mu.Lock() // the first push waits for the queue
 	defer f.mu.Unlock()
 	sizes := r.opts.Queue
+	if target.IsPaced(f.store) {
+		sizes.Flights = 2 * apply.PacedSpans
+	}
 	f.id, sizes.Start = r.fetcher.Add(f.selector, f.push)
 	f.queue = targetqueue.New(sizes)
 	return f

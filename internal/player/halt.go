@@ -28,7 +28,12 @@ func rejected(name string, r *apply.Rejection) error {
 
 // withRemedy adds to the failed check of a target's position the command that mends it.
 func withRemedy(err error, name string, log txlog.Description) error {
+	restored, wasRestored := errors.AsType[txlog.Restored](err)
 	switch name = words.Arg(name); {
+	case wasRestored && restored.Index > 0:
+		return fmt.Errorf("%w. To get them again: logplayer target seek %s %d. To go on without them, seek to the last index that you do not want", err, name, restored.Index)
+	case wasRestored:
+		return fmt.Errorf("%w. To get them again, take the highest _index that is left, or 0: logplayer target seek %s INDEX", err, name)
 	case errors.Is(err, txlog.ErrTrimmed):
 		return fmt.Errorf("%w. Restore its store from a backup that has reached index %d, or go on without what it missed: "+
 			"logplayer target seek %s %[2]d. With a source: logplayer target reseed %[3]s", err, log.Base.Index(), name)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/logplayer/logplayer/internal/retry"
+	"github.com/logplayer/logplayer/internal/target"
 	"github.com/logplayer/logplayer/internal/txlog"
 )
 
@@ -15,6 +16,8 @@ const (
 	// holdEvery and markEvery apply while retention wants nothing.
 	holdEvery = 5 * time.Second
 	markEvery = time.Minute
+	// A paced store gets one marker in so many.
+	pacedMarks = 60
 	// newsEvery is how often a target may be logged as live or recovering: a slow one goes to and fro.
 	newsEvery = time.Second
 )
@@ -22,13 +25,16 @@ const (
 // tend does a run's periodic work, until the log fails.
 func (r *run) tend() error {
 	lastHold, lastMark, lastNews := time.Now(), time.Now(), time.Now()
-	for retry.Sleep(r.ctx, tendEvery, nil) == nil {
+	for marks := 0; retry.Sleep(r.ctx, tendEvery, nil) == nil; {
 		log, err := r.describe(r.ctx, 0)
 		if err != nil {
 			return err
 		}
 		if markAll := due(&lastMark, markEvery); markAll || due(&lastHold, holdEvery) || log.Wanted > 0 {
-			r.moveHolds(log, markAll)
+			if markAll {
+				marks++
+			}
+			r.moveHolds(log, func(s target.Store) bool { return markAll && (!target.IsPaced(s) || marks%pacedMarks == 0) })
 		}
 		if due(&lastNews, newsEvery) {
 			for _, f := range *r.feeds.Load() {
@@ -49,13 +55,13 @@ func due(last *time.Time, every time.Duration) bool {
 
 // moveHolds moves the holds after the targets, and sends idle targets their progress markers. It
 // sends holds that it has sent before, since another player may have moved one back meanwhile.
-func (r *run) moveHolds(log txlog.Description, markAll bool) {
+func (r *run) moveHolds(log txlog.Description, wantsMark func(target.Store) bool) {
 	r.holding.Lock()
 	defer r.holding.Unlock()
 	var holds []txlog.Hold
 	for name, f := range *r.feeds.Load() {
 		stored, current := f.stored()
-		if markAll || stored.Index() < log.Wanted {
+		if wantsMark(f.store) || stored.Index() < log.Wanted {
 			r.fetcher.Mark(f.id)
 		}
 		// A paused target leaves its hold alone, so that another player can move both back.

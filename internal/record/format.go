@@ -25,7 +25,7 @@ type Format struct {
 	Message protoreflect.MessageDescriptor // nil for JSON
 	// postgres means that values have a source's text forms.
 	postgres bool
-	untyped bool
+	untyped  bool
 }
 
 // FormatOf reads a schema, a source's too.

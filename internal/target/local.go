@@ -2,6 +2,7 @@ package target
 
 import (
 	"context"
+	"time"
 
 	"github.com/logplayer/logplayer/internal/apply"
 	"github.com/logplayer/logplayer/internal/shardserver"
@@ -13,6 +14,20 @@ import (
 // Local returns a store that runs inside this process.
 func Local(store shard.Store, closeStore func() error) Store {
 	return &local{localConn{store, apply.New(store)}, closeStore}
+}
+
+// Paced returns a local store whose commits are dear. They begin at least an interval apart, and the
+// player sends it few progress markers.
+func Paced(store shard.Store, closeStore func() error, interval time.Duration) Store {
+	return &paced{local{localConn{store, apply.NewPaced(store, interval)}, closeStore}}
+}
+
+type paced struct{ local }
+
+// IsPaced reports whether Paced made the store.
+func IsPaced(s Store) bool {
+	_, ok := s.(*paced)
+	return ok
 }
 
 type local struct {

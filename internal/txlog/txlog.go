@@ -18,6 +18,10 @@ const DefaultName = "main"
 // SeedingID stands for the log in the position of a store that a reseed is filling.
 const SeedingID = 0x5eed5eed5eed5eed
 
+// RestoredID stands for the log in the position of a Delta table that a RESTORE has taken rows from.
+// The timeline is then the version that did so, and the index the last that is left, or 0 if that is unknown.
+const RestoredID = 0x0dd0dd0dd0dd0dd0
+
 // Follow is the end of a range that goes on as the log grows.
 const Follow = math.MaxUint64
 
@@ -57,6 +61,8 @@ func (d Description) Check(pos span.Position, selector uint64) error {
 	switch {
 	case pos.LogID() == SeedingID:
 		return errors.New("a reseed from its source is under way, or was given up. It goes on once that is through")
+	case pos.LogID() == RestoredID:
+		return Restored{pos.Timeline(), index}
 	case !pos.IsEmpty() && pos.LogID() != d.End.LogID():
 		return fmt.Errorf("it was fed by another log named %q (id %x; this one is %x). "+
 			"If the log was deleted and made again, bring back the old one", d.Name, pos.LogID(), d.End.LogID())
@@ -78,3 +84,10 @@ func (d Description) Check(pos span.Position, selector uint64) error {
 
 // ErrTrimmed is the cause of a failed Check when the log no longer has what the store lacks.
 var ErrTrimmed = errors.New("the log now starts at")
+
+// Restored is the cause of a failed Check for a position with RestoredID.
+type Restored struct{ Version, Index uint64 }
+
+func (r Restored) Error() string {
+	return fmt.Sprintf("version %d of its table is a RESTORE, which took out rows that it had been given", r.Version)
+}

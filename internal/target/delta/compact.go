@@ -21,7 +21,9 @@ const (
 	maxMergedBytes = 64 << 20
 )
 
-func tierOf(a *add) int { return slices.IndexFunc(tiers, func(size int64) bool { return a.Size < size }) }
+func tierOf(a *add) int {
+	return slices.IndexFunc(tiers, func(size int64) bool { return a.Size < size })
+}
 
 func isSmall(a *add) bool { return tierOf(a) >= 0 && fileName.MatchString(a.Path) }
 

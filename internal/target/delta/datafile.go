@@ -52,7 +52,7 @@ func (s *snapshot) ownerOf(fence string, version int64) string {
 
 // A claim is the files that one try at a commit has written.
 type claim struct {
-	bucket bucket.Bucket
+	bucket       bucket.Bucket
 	fence, owner string
 	version      int64
 	base         *definition // as the writer found it; nil if there was no table
