@@ -13,8 +13,11 @@ SEAWEEDFS_VERSION := 4.18
 export WEED := $(TOOLS)/seaweedfs-$(SEAWEEDFS_VERSION)/bin/weed
 ISO_CODES := $(TOOLS)/iso_3166-2.json
 VENV := $(TOOLS)/venv
+OLD_PYTHON := $(TOOLS)/python-3.10
+PIP_INSTALL := -m pip install --quiet --disable-pip-version-check --no-cache-dir --only-binary :all:
+PYTHON_WIRE := python/src/logplayer/_wire
 
-.PHONY: demo demo-postgres build install dist test test-quick test-extra system-packages venv lint generate generated tla mutants fuzz soak bench clean
+.PHONY: demo demo-postgres build install dist test test-quick test-extra test-python test-python-oldest system-packages venv lint lint-python generate generated tla mutants fuzz soak bench clean
 
 demo: build
 	bin/logplayer demo
@@ -37,7 +40,7 @@ test-quick:
 test: system-packages venv lint generated $(ISO_CODES)
 	go test -race -timeout 20m -tags postgres ./...
 	go test -count=1 -p 1 -timeout 20m -tags e2e,postgres ./e2e ./examples/...
-	$(MAKE) mutants tla
+	$(MAKE) test-python mutants tla
 	$(MAKE) -C deploy test
 	$(MAKE) -C deploy/monitoring
 	cd bench && go test ./...
@@ -50,28 +53,43 @@ system-packages:
 
 venv: $(VENV)/installed
 
+test-python: venv build
+	cd python && $(VENV)/bin/pytest --quiet
+
+# The oldest Python, grpcio and protobuf that the package allows.
+test-python-oldest: $(OLD_PYTHON)/installed build
+	cd python && $(OLD_PYTHON)/bin/python -m pytest --quiet --ignore tests/test_install.py
+
 # For checks that need programs from conda-forge.
-test-extra: $(NEW_POSTGRES) $(WEED)
+test-extra: test-python-oldest $(NEW_POSTGRES) $(WEED)
 	POSTGRES_BIN=$(NEW_POSTGRES)/bin go test -count=1 -timeout 20m -tags postgres,conda ./internal/source ./internal/target/postgres ./internal/doctor
 	go test -count=1 -tags conda ./internal/bucket
 	$(MAKE) -C deploy test-extra
 
-lint: $(call installed,$(LINT))
+lint: lint-python $(call installed,$(LINT))
 	@unformatted=$$(gofmt -l $$(git ls-files -co --exclude-standard '*.go')); test -z "$$unformatted" || { echo "gofmt: $$unformatted"; exit 1; }
 	golangci-lint run ./...
 	cd bench && golangci-lint run ./...
 	go mod tidy -diff
 
-generate: $(call installed,$(BUF) $(GEN_GO) $(GEN_GRPC))
+lint-python: venv
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/mypy --config-file python/pyproject.toml --cache-dir $(TOOLS)/mypy python/src python/generate.py examples/python
+
+generate: venv $(call installed,$(BUF) $(GEN_GO) $(GEN_GRPC))
 	cd proto && buf format -w && buf generate
+	$(VENV)/bin/python python/generate.py $(PYTHON_WIRE)
 	go test ./internal/api -update
 
 # The listing of the Go API is compared by a test in internal/api.
-generated: $(call installed,$(BUF) $(GEN_GO) $(GEN_GRPC))
+generated: venv $(call installed,$(BUF) $(GEN_GO) $(GEN_GRPC))
 	cd proto && buf lint && buf format --diff --exit-code
 	rm -rf $(TOOLS)/generated
 	cd proto && buf generate -o $(TOOLS)/generated
 	diff -r -x '*.proto' proto/logplayer $(TOOLS)/generated/logplayer
+	$(VENV)/bin/python python/generate.py $(TOOLS)/generated/python
+	diff -r -x '__*' $(PYTHON_WIRE) $(TOOLS)/generated/python
 
 tla: system-packages
 	$(MAKE) -C tla
@@ -102,7 +120,13 @@ $(TOOLS)/installed/%:
 $(VENV)/installed: python/requirements-test.txt
 	@python3 -c 'import ensurepip' 2>/dev/null || scripts/debian-commands ensurepip=python3-venv
 	python3 -m venv --clear $(VENV)
-	$(VENV)/bin/pip install --quiet --disable-pip-version-check --no-cache-dir --no-deps --only-binary :all: -r $<
+	$(VENV)/bin/python $(PIP_INSTALL) --no-deps -r $<
+	touch $@
+
+$(OLD_PYTHON)/installed: python/requirements-oldest.txt
+	rm -rf $(OLD_PYTHON)
+	micromamba create --quiet --yes --prefix $(OLD_PYTHON) --channel conda-forge python=3.10 pip
+	$(OLD_PYTHON)/bin/python $(PIP_INSTALL) -r $<
 	touch $@
 
 $(ISO_CODES):

@@ -1,0 +1,159 @@
+"""The entry point for producers and readers."""
+
+import os
+from collections.abc import Generator, Iterable, Mapping
+
+import grpc
+from google.protobuf.message import Message
+
+from . import _reader
+from ._address import Address
+from ._connection import Connection, Retry
+from ._entry import Entry, Position
+from ._errors import InvalidError, OutOfRangeError
+from ._limits import check_name, check_unsigned, several
+from ._outbox import Outbox, Progress
+from ._producer import Producer
+from ._schema import Schema, decode_schema, message_type, schema_of
+from ._security import TLS, tls_from_environment, token_from_environment
+from ._sender import Sender, stop_all
+from ._wire import admin_pb2, log_pb2, span_pb2
+
+
+class Client:
+    """A connection to one daemon, made on first use. Any thread may call its methods.
+
+    A call that cannot reach the daemon fails at once if the client has never reached it. After that,
+    calls reconnect by themselves and go on where they were, unless the daemon stays away for
+    reconnect_for seconds.
+
+    An addr, tls or token that is None comes from the environment, as for the commands. With tls=True
+    the client trusts the system's authorities.
+    """
+
+    def __init__(
+        self,
+        addr: str | None = None,
+        *,
+        tls: TLS | bool | None = None,
+        token: str | None = None,
+        reconnect_for: float = 60,
+    ) -> None:
+        if addr is None:
+            addr = os.getenv("LOGPLAYER_ADDR") or "127.0.0.1:7600"
+        address = Address.parse(addr)
+        if tls is None:
+            tls = tls_from_environment()
+        elif isinstance(tls, bool):
+            tls = TLS() if tls else None
+        if token is None:
+            token = token_from_environment()
+        self._connection = Connection(address._replace(host=address.host or "localhost"), tls, token, reconnect_for)
+
+    def close(self) -> None:
+        """Ends the connection, and with it every producer and read. Close producers first: this does not flush."""
+        if not self._connection.is_inherited():
+            stop_all(self._connection)
+            self._connection.close()
+
+    def __enter__(self) -> "Client":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def producer(self, name: str | None = None, *, max_buffered: int = 8 << 20) -> Producer:
+        """Opens a producer, which must be closed.
+
+        A name lets a later process go on from this one's progress, and ends any other producer that has
+        it. Without one, appends are exactly once for as long as the process lives. Appends wait while
+        max_buffered bytes are unacknowledged.
+        """
+        name = "" if name is None else check_name("producer", name)
+        sender = Sender(self._connection, Outbox(name, check_unsigned("max_buffered", max_buffered)))
+        sender.start()
+        return Producer(sender)
+
+    def progress(self, producer: str) -> Progress:
+        """Tells how far a producer has come, without disturbing it."""
+        request = log_pb2.GetProducerRequest(producer=check_name("producer", producer))
+        response = self._connection.call("Log/GetProducer", request, log_pb2.GetProducerResponse)
+        return Progress(response.number, response.index, response.checkpoint)
+
+    def read(
+        self,
+        *,
+        first: int | None = None,
+        after: Position | None = None,
+        last: int | None = None,
+        follow: bool = False,
+        tables: str | Iterable[str] = (),
+        partition: tuple[int, int] | None = None,
+    ) -> Generator[Entry, None, None]:
+        """Yields entries in order. It never passes over one: if the log is trimmed past the reader, or
+        comes back with another history, it raises OutOfRangeError.
+
+        It starts at the index first, or after a stored Entry.position, or else at the oldest entry. It
+        stops after the index last, and unless it is to follow, at the log's present end. Patterns for
+        tables, and a partition (i, n), leave out other mutations, and entries that have no others.
+        """
+        if first is not None and after is not None:
+            raise InvalidError("a read takes first or after, and not both")
+        if after is not None and not isinstance(after, Position):
+            raise InvalidError(f"after must be a Position, not {type(after).__name__}. For an index, use first")
+        check_unsigned("first", first or 0)
+        check_unsigned("last", last or 0)
+        return _reader.read(self._connection, first, after, last, follow, _reader.selector(tables, partition))
+
+    def wait(self, index: int | None = None, targets: str | Iterable[str] = (), *, timeout: float | None = None) -> int:
+        """Returns the index once the targets have committed it. The defaults are the log's present end
+        and every target. Raises ConflictError if one of them is halted before it."""
+        request = admin_pb2.WaitRequest(targets=[check_name("target", name) for name in several(targets)])
+        if index is not None:
+            request.index = check_unsigned("the index", index)
+        connection, retry = self._connection, Retry(self._connection, timeout)
+        while True:
+            try:
+                retry.probe()
+                return connection.call_once("Admin/Wait", request, admin_pb2.WaitResponse, retry.remaining()).index
+            except grpc.RpcError as failure:
+                retry.pause(failure)
+
+    def hold(self, name: str, index: int) -> None:
+        """Keeps the entries after the index in the log until the hold of that name moves or is
+        released, even if appends must wait. Targets' holds have the targets' names."""
+        check_name("hold", name)
+        log = _reader.describe(self._connection, check_unsigned("the index", index))
+        if index > log.end.index:
+            raise OutOfRangeError(f"index {index} is past the log's end at {log.end.index}")
+        _reader.check_kept(index + 1, log)
+        self._set_hold(log_pb2.Hold(name=name, position=log.at))
+
+    def release(self, name: str) -> None:
+        """Removes a hold, if there is one."""
+        self._set_hold(log_pb2.Hold(name=check_name("hold", name), release=True))
+
+    def _set_hold(self, hold: log_pb2.Hold) -> None:
+        self._connection.call("Log/SetHolds", log_pb2.SetHoldsRequest(holds=[hold]), log_pb2.SetHoldsResponse)
+
+    def create_table(self, name: str, columns: Mapping[str, str] | type[Message], *, rescue: bool = False) -> Schema:
+        """Registers a table, or adds optional columns to one, and returns it as it is now.
+
+        The columns are names with their types, such as {"id": "long not null"}, or the fields of a
+        protobuf class. With rescue, fields that fit no column are kept instead of refused.
+        """
+        schema = span_pb2.Schema(table=check_name("table", name), rescue=rescue)
+        if isinstance(columns, type) and issubclass(columns, Message):
+            schema.message.CopyFrom(message_type(schema_of(name, columns.DESCRIPTOR)))
+        elif isinstance(columns, Mapping) and all(isinstance(kind, str) for kind in columns.values()):
+            for column, kind in columns.items():
+                schema.columns.add(name=check_name("column", column), type=kind)
+        else:
+            raise InvalidError('the columns must be a dict such as {"id": "long"}, or the class of a protobuf message')
+        request = log_pb2.CreateTableRequest(schema=schema)
+        return decode_schema(self._connection.call("Log/CreateTable", request, log_pb2.CreateTableResponse).schema)
+
+    def tables(self) -> dict[str, Schema]:
+        """Returns the registered tables, by name."""
+        response = self._connection.call("Log/GetTables", log_pb2.GetTablesRequest(), log_pb2.GetTablesResponse)
+        return {schema.table: decode_schema(schema) for schema in response.schemas}

@@ -1,0 +1,148 @@
+"""Appending to the log."""
+
+import itertools
+import time
+from collections.abc import Iterable, Mapping
+from types import TracebackType
+from typing import Any
+
+from google.protobuf.message import EncodeError, Message
+
+from . import _encode, _limits
+from ._errors import Error, InvalidError
+from ._json import encode_records
+from ._mutation import Mutation, encode_message, to_bytes
+from ._outbox import Progress
+from ._schema import Schema, message_type, schema_of
+from ._sender import Sender
+from ._wire import log_pb2
+
+
+class Producer:
+    """Appends transactions in order, each exactly once, across lost connections and restarts of the
+    daemon. Client.producer makes one. Any thread may call its methods.
+
+    When a producer fails, every later append raises that error. Transactions up to its progress are
+    in the log. Of the rest, some first few may be; open the name again to learn which.
+    """
+
+    def __init__(self, sender: Sender) -> None:
+        self._sender = sender
+        self._schema_ids: dict[tuple[str, str, bytes], int] = {}
+
+    @property
+    def progress(self) -> Progress:
+        """The latest transaction that the log has acknowledged. In a producer that has just been
+        opened, that is where the last one with its name stopped."""
+        return self._sender.outbox.acknowledged
+
+    def append(self, *mutations: Mutation, checkpoint: bytes | str | None = None, timeout: float | None = None) -> int:
+        """Queues the mutations as one transaction, and returns its number.
+
+        It waits only while the buffer is full, and if it raises an Error it has queued nothing. The
+        transaction is durable once flush has returned, or progress has reached its number. The
+        checkpoint is stored with it: up to 64 KiB that say where the producer is in its own input.
+        """
+        deadline = _deadline(timeout)
+        heads: list[bytes] = []
+        try:
+            for mutation in mutations:
+                if not isinstance(mutation, Mutation):
+                    raise InvalidError(f"it is a {type(mutation).__name__}, and not a Mutation")
+                schema_id = self._bind(mutation.table, mutation.schema, deadline) if mutation.schema else 0
+                heads.append(_encode.mutation_head(mutation, schema_id))
+        except InvalidError as cause:
+            raise InvalidError(f"mutation {len(heads) + 1}: {cause}") from None
+        return self._queue(heads, [mutation.value for mutation in mutations], checkpoint, deadline)
+
+    def append_records(
+        self,
+        table: str,
+        records: Iterable[Mapping[str, Any] | Message],
+        *,
+        checkpoint: bytes | str | None = None,
+        timeout: float | None = None,
+    ) -> int:
+        """Is append with a put(table, None, record) for each record, and several times as fast."""
+        deadline = _deadline(timeout)
+        _limits.check_name("table", table)
+        if isinstance(records, (Mapping, Message)):
+            raise InvalidError("append_records takes several records. Put a lone one in a list")
+        heads: list[bytes] = []
+        values: list[bytes] = []
+        listed: list[Any] = list(records)
+        kinds = set(map(type, listed))
+        for kind in kinds:
+            if not issubclass(kind, (Mapping, Message)):
+                number = list(map(type, listed)).index(kind) + 1
+                raise InvalidError(f"record {number} is a {kind.__name__}, and not a dict or a protobuf message")
+        for kind, run in itertools.groupby(listed, type):
+            if issubclass(kind, Message):
+                encoded = _encode_messages(kind, list(run), len(values) + 1)
+                schema_id = self._bind(table, schema_of(table, kind.DESCRIPTOR), deadline)
+            else:
+                encoded, schema_id = encode_records(list(run), len(values) + 1), 0
+            heads += _encode.record_heads(table, schema_id, encoded)
+            values += encoded
+        return self._queue(heads, values, checkpoint, deadline)
+
+    def flush(self, timeout: float | None = None) -> int:
+        """Returns once all that was appended before the call is durable.
+
+        The result is the index of the last such transaction, or of a later one. Give it to Client.wait.
+        """
+        return self._sender.flush(timeout)
+
+    def close(self, timeout: float | None = None) -> None:
+        """Flushes and ends the producer. It ends it even if it raises an error."""
+        self._sender.close(timeout)
+
+    def __enter__(self) -> "Producer":
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        """Closes, so what was appended before an exception is kept. Ctrl-C alone does not wait for that."""
+        if isinstance(error, KeyboardInterrupt):
+            self._sender.stop()
+            return
+        try:
+            self.close()
+        except Error as failure:
+            if error is None or failure.args != error.args:  # or else it is on its way already
+                raise
+
+    def _queue(
+        self, heads: list[bytes], values: list[bytes], checkpoint: bytes | str | None, deadline: float | None
+    ) -> int:
+        if checkpoint is not None:
+            checkpoint = to_bytes("checkpoint", checkpoint)
+        return self._sender.add(_encode.transaction(heads, values, checkpoint), checkpoint, _remaining(deadline))
+
+    def _bind(self, table: str, schema: Schema, deadline: float | None) -> int:
+        """Returns the id under which the table takes a schema's values. For JSON, the log picks it."""
+        if not schema.message_name:
+            return 0
+        binding = (table, schema.message_name, schema.descriptors)
+        if binding not in self._schema_ids:
+            request = log_pb2.BindMessageRequest(table=_limits.check_name("table", table), message=message_type(schema))
+            self._schema_ids[binding] = self._sender.connection.call(
+                "Log/BindMessage", request, log_pb2.BindMessageResponse, _remaining(deadline)
+            ).schema_id
+        return self._schema_ids[binding]
+
+
+def _encode_messages(kind: type[Message], messages: list[Message], first_number: int) -> list[bytes]:
+    try:
+        return list(map(kind.SerializeToString, messages))
+    except EncodeError:  # again, to name the record
+        return [encode_message(message, f"record {number}") for number, message in enumerate(messages, first_number)]
+
+
+def _deadline(timeout: float | None) -> float | None:
+    return None if timeout is None else time.monotonic() + timeout
+
+
+def _remaining(deadline: float | None) -> float | None:
+    return None if deadline is None else round(max(deadline - time.monotonic(), 0), 3)

@@ -1,0 +1,10 @@
+"""Turns a store into a target that LogPlayer delivers to exactly once.
+
+Subclass Shard and call serve. It drops what is sent twice, refuses what would leave a gap, commits in
+groups, and finds the entry behind a rejection.
+"""
+
+from ._contract import Moved, Reject, Shard, Span
+from ._serve import serve
+
+__all__ = ["Moved", "Reject", "Shard", "Span", "serve"]

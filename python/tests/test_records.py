@@ -1,0 +1,125 @@
+from datetime import date, datetime, timezone
+from decimal import Decimal
+
+import pytest
+
+from logplayer import Client, Column, ConflictError, InvalidError, NotFoundError, put
+from logplayer._connection import Connection
+from test_shard import BareShard, target
+
+
+def mutations(client):
+    return [m for entry in client.read() for m in entry.mutations]
+
+
+def test_tables_are_made_and_grow(client):
+    assert client.tables() == {}
+    made = client.create_table("events", {"id": "long not null"})
+    assert (made.table, made.columns, made.rescue) == ("events", (Column("id", "long not null"),), False)
+    grown = client.create_table("events", {"id": "long not null", "note": "string"})
+    assert [column.name for column in grown.columns] == ["id", "note"]
+    assert client.tables() == {"events": grown}
+    for message, columns in {"lung": {"id": "lung"}, "must be a dict": "id:long", "such as": {"id": int}}.items():
+        with pytest.raises(InvalidError, match=message):
+            client.create_table("bad", columns)
+    with pytest.raises(ConflictError, match='"id"'):
+        client.create_table("events", {"id": "string", "note": "string"})
+    assert client.tables() == {"events": grown}
+
+
+def test_the_daemon_takes_every_type_as_it_is_encoded(client):
+    columns = {
+        "boolean": True,
+        "long": -(2**63),
+        "double": float("nan"),
+        "float": float("-inf"),
+        "decimal(38,2)": Decimal("123456789012345678901234567890.12"),
+        "string": "Zürich\n\x00😀",
+        "binary": b"\xff\x00",
+        "date": date(1, 1, 1),
+        "timestamp": datetime(2026, 1, 2, 3, 4, 5, 6, timezone.utc),
+        "timestamp_ntz": datetime(2026, 1, 2, 3, 4, 5),
+        "array<struct<a:double>>": [{"a": 1e-7}, {"a": None}],
+        "map<long,binary>": {1: b"a"},
+    }
+    schema = client.create_table("all", {f"c{i}": kind for i, kind in enumerate(columns)})
+    record = {f"c{i}": value for i, value in enumerate(columns.values())}
+    with client.producer() as producer:
+        producer.append_records("all", (r for r in [record, {}]))
+        producer.append(put("all", "key", record))
+        assert producer.append_records("all", []) == 3
+    first, empty, keyed = mutations(client)
+    assert (first.schema, first.key, empty.record(), keyed.key) == (schema, None, {}, b"key")
+    assert first.record() == keyed.record()
+    assert first.record()["c5"] == columns["string"]
+
+
+def test_a_record_that_does_not_fit_ends_the_producer(client):
+    client.create_table("events", {"id": "long"})
+    with pytest.raises(InvalidError, match=r'transaction 2: record 3.*field "id"'), client.producer() as producer:
+        producer.append_records("events", [{"id": 1}])
+        producer.append_records("events", [{"id": 2}, {"id": 3}, {"id": "four"}])
+        producer.append_records("events", [{"id": 5}])
+    assert [m.record() for m in mutations(client)] == [{"id": 1}]
+
+
+def test_a_rescue_column_takes_it(client):
+    client.create_table("events", {"id": "long"}, rescue=True)
+    with client.producer() as producer:
+        producer.append_records("events", [{"id": "four", "more": 1}])
+    [mutation] = mutations(client)
+    assert mutation.schema.rescue and mutation.record() == {"id": "four", "more": 1}
+
+
+def test_protobuf_is_bound_once_and_read_without_its_class(daemon, client, shop, monkeypatch):
+    types = {column.name: column.type for column in client.create_table("orders", shop.Order).columns}
+    assert (types["placed"], types["state"]) == ("timestamp", "string")
+    calls, call = [], Connection.call
+    monkeypatch.setattr(Connection, "call", lambda self, *args: (calls.append(args[0]), call(self, *args))[1])
+
+    orders = [
+        shop.Order(id=n, placed={"seconds": n}, lines=[{"product": "ü" * n}], fees={"post": 1.5}, state="PAID")
+        for n in range(200)
+    ]
+    with client.producer() as producer:
+        producer.append_records("orders", orders[:100])
+        producer.flush()
+        daemon.restart()
+        producer.append_records("orders", orders[100:])
+        producer.append_records("orders", [shop.Brief(id=1), {"id": 2}, shop.Order()])
+        producer.append(put("orders", "key", shop.Brief(id=3)))
+    assert calls == ["Log/BindMessage"] * 2
+
+    *read, brief, plain, empty, keyed = [m.record() for m in mutations(client)]
+    assert [(o.id, o.placed.seconds, o.lines[0].product, o.fees["post"]) for o in read] == [
+        (n, n, "ü" * n, 1.5) for n in range(200)
+    ]
+    assert (brief.DESCRIPTOR.full_name, brief.id, plain, empty.id, keyed.id) == ("shop.Brief", 1, {"id": 2}, 0, 3)
+
+
+def test_a_type_that_does_not_fit_leaves_the_producer_usable(client, shop):
+    client.create_table("orders", shop.Order)
+    with client.producer() as producer:
+        with pytest.raises(InvalidError, match='"id"'):
+            producer.append_records("orders", [shop.Order(), shop.Stranger()])
+        with pytest.raises(NotFoundError, match="missing"):
+            producer.append_records("missing", [shop.Order()])
+        assert producer.append_records("orders", [shop.Order(id=1)]) == 1
+
+
+def test_what_is_read_can_be_appended_to_another_log(client, start_daemon, start_shard, shop):
+    class Orders(BareShard):
+        def apply(self, log, span):
+            super().apply(log, span)
+            ids.extend(m.record().id for entry in span.entries for m in entry.mutations)
+
+    ids = []
+    with Client(start_daemon(target(start_shard(Orders()))).addr) as other:
+        for log in (client, other):
+            log.create_table("orders", shop.Order)
+        with client.producer() as producer:
+            producer.append_records("orders", [shop.Order(id=1), shop.Brief(id=2)])
+        with other.producer() as producer:
+            producer.append(*mutations(client))
+        other.wait()
+    assert ids == [1, 2]
