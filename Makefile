@@ -17,7 +17,7 @@ OLD_PYTHON := $(TOOLS)/python-3.10
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check --no-cache-dir --only-binary :all:
 PYTHON_WIRE := python/src/logplayer/_wire
 
-.PHONY: demo demo-postgres build install dist test test-quick test-extra test-python test-python-oldest system-packages venv lint lint-python generate generated tla mutants fuzz soak bench clean
+.PHONY: demo demo-postgres build install dist test test-quick test-extra test-delta test-python test-python-oldest system-packages venv lint lint-python generate generated tla mutants fuzz soak bench clean
 
 demo: build
 	bin/logplayer demo
@@ -40,7 +40,7 @@ test-quick:
 test: system-packages venv lint generated $(ISO_CODES)
 	go test -race -timeout 20m -tags postgres ./...
 	go test -count=1 -p 1 -timeout 20m -tags e2e,postgres ./e2e ./examples/...
-	$(MAKE) test-python mutants tla
+	$(MAKE) test-python test-delta mutants tla
 	$(MAKE) -C deploy test
 	$(MAKE) -C deploy/monitoring
 	cd bench && go test ./...
@@ -56,14 +56,19 @@ venv: $(VENV)/installed
 test-python: venv build
 	cd python && $(VENV)/bin/pytest --quiet
 
+# Delta tables, as the deltalake package reads and writes them.
+test-delta: venv build
+	$(VENV)/bin/pytest --quiet e2e/delta
+
 # The oldest Python, grpcio and protobuf that the package allows.
 test-python-oldest: $(OLD_PYTHON)/installed build
 	cd python && $(OLD_PYTHON)/bin/python -m pytest --quiet --ignore tests/test_install.py
 
 # For checks that need programs from conda-forge.
-test-extra: test-python-oldest $(NEW_POSTGRES) $(WEED)
+test-extra: venv test-python-oldest $(NEW_POSTGRES) $(WEED)
 	POSTGRES_BIN=$(NEW_POSTGRES)/bin go test -count=1 -timeout 20m -tags postgres,conda ./internal/source ./internal/target/postgres ./internal/doctor
 	go test -count=1 -tags conda ./internal/bucket
+	go test -count=1 -tags conda -run S3 ./internal/target/delta
 	$(MAKE) -C deploy test-extra
 
 lint: lint-python $(call installed,$(LINT))

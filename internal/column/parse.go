@@ -147,10 +147,10 @@ func (p *parser) nested(kind Kind, depth int) (Type, error) {
 // Check tells whether every engine that reads Delta tables will take these columns.
 func Check(fields []Field) error {
 	count := 0
-	return check(fields, &count)
+	return checkNames(fields, &count)
 }
 
-func check(fields []Field, count *int) error {
+func checkNames(fields []Field, count *int) error {
 	seen := map[string]string{}
 	for _, f := range fields {
 		if err := limit.CheckName("column", f.Name); err != nil {
@@ -166,7 +166,7 @@ func check(fields []Field, count *int) error {
 		if *count++; *count > MaxFields {
 			return ErrTooMany
 		}
-		if err := check(f.Fields, count); err != nil {
+		if err := checkNames(f.Fields, count); err != nil {
 			return err
 		}
 	}

@@ -1,6 +1,7 @@
 package delta
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -166,11 +167,27 @@ func (t *table) commit(ctx context.Context, operation string, build func() ([]ac
 		} else if err != nil {
 			return err
 		}
+		if err := t.stillFollows(ctx); err != nil {
+			t.anchor = bucket.File{}
+			return err
+		}
 		t.apply(t.version+1, actions)
 		t.restores = nil
 		t.anchor, _ = t.bucket.Stat(ctx, name) // without one, the next refresh starts over
 		return nil
 	}
+}
+
+// stillFollows makes sure that the version just written was free because it is the next, and not
+// because its writer was frozen until the log had been cleaned up, oldest first, past it.
+func (t *table) stillFollows(ctx context.Context) error {
+	now, err := t.bucket.Stat(ctx, inLog(cmp.Or(t.anchor.Name, pointerName)))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	} else if now != t.anchor {
+		return errors.New("the table's log was cleaned up or replaced during a commit")
+	}
+	return nil
 }
 
 // haltsBeside stores the halt of each log that a restore has undone, unless the actions move it.

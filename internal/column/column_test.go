@@ -1,0 +1,64 @@
+package column
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/logplayer/logplayer/internal/check"
+)
+
+func TestParseList(t *testing.T) {
+	for text, want := range map[string]string{
+		" id : BIGINT NOT NULL , p:decimal(10, 2)":           "id:long not null,p:decimal(10,2)",
+		"m:map<string,array<struct<a:int not null,b:date>>>": "m:map<string,array<struct<a:integer not null,b:date>>>",
+		"id":                                  `expected NAME:TYPE before "id"`,
+		"id long":                             `expected NAME:TYPE before "id long"`,
+		"id:long,":                            "expected NAME:TYPE at the end",
+		"id:varchar":                          `"id": "varchar" is not a type. Choose from: boolean,`,
+		"id:long;b:long":                      `"long;b" is not a type`,
+		"p:decimal":                           "a decimal needs its digits",
+		"p:decimal(39,0)":                     "a decimal needs its digits",
+		"a:array<long":                        `expected ">" at the end`,
+		"m:map<double,long>":                  "a map's key must be",
+		"id:long,ID:long":                     `"id" and "ID" are one name`,
+		"s:struct<a=b:long>":                  `the name "a=b" has '='`,
+		"a:" + strings.Repeat("array<", 1000): "deeper than the limit",
+	} {
+		fields, err := ParseList(text)
+		if err == nil {
+			err = Check(fields)
+		}
+		if err != nil {
+			check.Error(t, err, want)
+		} else {
+			check.Equal(t, Format(fields), want)
+		}
+	}
+}
+
+func TestExtend(t *testing.T) {
+	old := check.Must(ParseList("id:long not null,s:array<struct<a:long>>"))
+	for next, want := range map[string]string{
+		"n:date,s:array<struct<b:string,a:long>>,id:long not null": "id:long not null,s:array<struct<a:long,b:string>>,n:date",
+		"id:long not null":                                         `column "s" is in the table, and cannot be removed`,
+		"id:long,s:array<struct<a:long>>":                          `column "id" is required in the table`,
+		"ID:long not null,s:array<struct<a:long>>":                 `column "ID" is "id" in the table`,
+		"id:long not null,s:array<struct<a:float>>":                `column "s.element.a" is long in the table, and cannot become float`,
+		"id:long not null,s:array<struct<a:long>>,n:long not null": `column "n" cannot be required`,
+	} {
+		if fields, err := Extend(old, check.Must(ParseList(next))); err != nil {
+			check.Error(t, err, want)
+		} else {
+			check.Equal(t, Format(fields), want)
+		}
+	}
+}
+
+func FuzzParseList(f *testing.F) {
+	f.Add("m:map<string,array<struct<a:int not null,b:decimal(3,1)>>>")
+	f.Fuzz(func(t *testing.T, text string) {
+		if fields, err := ParseList(text); err == nil {
+			check.Equal(t, check.Must(ParseList(Format(fields))), fields)
+		}
+	})
+}
