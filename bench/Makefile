@@ -1,4 +1,4 @@
-# make [ONLY=delivery|postgres] [MEASURES=latency,throughput] [PEERS=no] [LENGTH=full|quick|smoke]
+# make [ONLY=delivery|postgres|delta] [MEASURES=latency,throughput] [PEERS=no] [LENGTH=full|quick|smoke]
 LENGTH ?= full
 PEERS ?= $(if $(filter delivery,$(or $(ONLY),delivery)),yes,no)
 
@@ -17,10 +17,10 @@ else ifneq ($(PEERS),no)
 $(error PEERS is "$(PEERS)": expected yes or no)
 endif
 
-.PHONY: run smoke build peers
+.PHONY: run smoke build peers python generate
 
-run: build peers
-	"$(BUILT)/bench" --logplayer "$(BUILT)/logplayer" $(PEER_FLAGS) --length "$(LENGTH)" --measures "$(MEASURES)" $(FLAGS) $(ONLY)
+run: build peers $(if $(filter delta,$(or $(ONLY),delta)),python)
+	"$(BUILT)/bench" --logplayer "$(BUILT)/logplayer" --python "$(TOOLS)/venv/bin/python" $(PEER_FLAGS) --length "$(LENGTH)" --measures "$(MEASURES)" $(FLAGS) $(ONLY)
 
 smoke: override LENGTH := smoke
 smoke: run
@@ -30,6 +30,14 @@ build:
 	CGO_ENABLED=0 go build -o "$(BUILT)/bench" .
 
 peers: $(PEER_FILES)
+
+python:
+	$(MAKE) -C .. venv
+
+# The root's target installs the tools. A test in delta fails if the code is not current.
+generate:
+	$(MAKE) -C .. generated
+	cd delta/shapes && PATH="$(TOOLS)/bin:$$PATH" buf generate
 
 # The copy of the pom marks a finished install.
 $(KAFKA)/pom.xml: kafka/pom.xml

@@ -16,6 +16,7 @@ import (
 	"syscall"
 
 	"github.com/logplayer/logplayer/bench/delivery"
+	"github.com/logplayer/logplayer/bench/delta"
 	"github.com/logplayer/logplayer/bench/internal/floor"
 	"github.com/logplayer/logplayer/bench/internal/kafka"
 	"github.com/logplayer/logplayer/bench/internal/logplayer"
@@ -68,6 +69,7 @@ func parseFlags() (chosen []benchmark, err error) {
 	flag.StringVar((*string)(&d.LogPlayer), "logplayer", "logplayer", "the product's `binary`")
 	flag.StringVar(&d.Kafka, "kafka", "", "the `folder` of Kafka's jars; without it, Kafka is left out")
 	flag.StringVar(&d.NATS, "nats", "", "the nats-server `binary`; without it, NATS is left out")
+	python := flag.String("python", "python3", "a Python `binary` that has the deltalake and pyarrow packages")
 	flag.IntVar(&d.Rate, "rate", 40, "transactions a second in a paced load")
 	warmJVM := flag.Duration("warm-jvm", 0, "how long Kafka works before its first turn (default by the length)")
 	results := flag.String("results", "results", "the `folder` for JSON and plots")
@@ -86,27 +88,32 @@ func parseFlags() (chosen []benchmark, err error) {
 	if os.Geteuid() == 0 {
 		p.Dir = cmp.Or(*dir, "/var/tmp") // its servers run as another user, who may not reach the results
 	}
+	lake := delta.Options{Length: delta.Lengths[*length], Rate: d.Rate, LogPlayer: string(d.LogPlayer), Python: *python, Dir: d.Dir}
 	for _, name := range strings.FieldsFunc(*measures, func(r rune) bool { return r == ',' || r == ' ' }) {
-		if slices.Contains(postgres.Measures(), name) {
+		switch {
+		case slices.Contains(postgres.Measures(), name):
 			p.Measures = append(p.Measures, name)
-		} else {
+		case slices.Contains(delta.Measures(), name):
+			lake.Measures = append(lake.Measures, name)
+		default:
 			d.Measures = append(d.Measures, name)
 		}
 	}
 
 	names := flag.Args()
 	for _, name := range names {
-		if name != "delivery" && name != "postgres" {
-			return nil, fmt.Errorf("there is no benchmark %q. Choose from: delivery, postgres", name)
+		if name != "delivery" && name != "postgres" && name != "delta" {
+			return nil, fmt.Errorf("there is no benchmark %q. Choose from: delivery, postgres, delta", name)
 		}
 	}
-	all := len(d.Measures)+len(p.Measures) == 0
+	all := len(d.Measures)+len(p.Measures)+len(lake.Measures) == 0
 	for _, b := range []struct {
 		benchmark
 		measures []string
 	}{
 		{benchmark{"delivery", &d, &d.Dir, *results, d.Judged, func(ctx context.Context, r *report.Report) error { return delivery.Run(ctx, d, r) }}, d.Measures},
 		{benchmark{"postgres", &p, &p.Dir, *results, p.Judged, func(ctx context.Context, r *report.Report) error { return postgres.Run(ctx, &p, r) }}, p.Measures},
+		{benchmark{"delta", &lake, &lake.Dir, *results, lake.Judged, func(ctx context.Context, r *report.Report) error { return delta.Run(ctx, &lake, r) }}, lake.Measures},
 	} {
 		switch named := len(names) == 0 || slices.Contains(names, b.name); {
 		case named && (all || len(b.measures) > 0):
