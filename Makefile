@@ -80,7 +80,7 @@ lint: lint-python $(call installed,$(LINT))
 lint-python: venv
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
-	$(VENV)/bin/mypy --config-file python/pyproject.toml --cache-dir $(TOOLS)/mypy python/src python/generate.py examples/python
+	$(VENV)/bin/mypy --config-file python/pyproject.toml --cache-dir $(TOOLS)/mypy python/src python/generate.py examples/python bench/delta/baseline.py
 
 generate: venv $(call installed,$(BUF) $(GEN_GO) $(GEN_GRPC))
 	cd proto && buf format -w && buf generate

@@ -23,7 +23,7 @@ import (
 //	stop NAME, crash NAME end it with SIGTERM or SIGKILL
 //	exits CODE ARG...     run logplayer and expect this exit code
 //	expand FILE           replace the variables in a file
-//	curl NAME PATH        get a page of a daemon's HTTP server
+//	curl NAME PATH [FILE] get a page of a daemon's HTTP server, or post a file to it
 //	repeat N TEXT FILE    write N lines, with # as the line's number and @ as 10,000 letters
 func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
@@ -80,7 +80,13 @@ func expand(ts *testscript.TestScript, _ bool, args []string) {
 
 func curl(ts *testscript.TestScript, _ bool, args []string) {
 	addr := regexp.MustCompile(`http=(\S+)`).FindStringSubmatch(servers(ts)[args[0]].Output())[1]
-	response, err := http.Get("http://" + addr + args[1])
+	method, body := http.MethodGet, ""
+	if len(args) > 2 {
+		method, body = http.MethodPost, ts.ReadFile(args[2])
+	}
+	request, err := http.NewRequest(method, "http://"+addr+args[1], strings.NewReader(body))
+	ts.Check(err)
+	response, err := http.DefaultClient.Do(request)
 	ts.Check(err)
 	defer response.Body.Close()
 	_, err = io.Copy(ts.Stdout(), io.MultiReader(strings.NewReader(response.Status+"\n"), response.Body))

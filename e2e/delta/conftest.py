@@ -3,7 +3,6 @@ import uuid
 from urllib.parse import quote
 
 import pytest
-
 from lake import Lake
 
 

@@ -11,10 +11,10 @@ from rig import Daemon, free_address, listens, until
 
 
 class Lake(Daemon):
-    def __init__(self, folder, path, url, log="main", interval="1ms", tables="*"):
+    def __init__(self, folder, path, url, log="main", interval="1ms", tables="*", more=""):
         self.path, self.http = path, free_address()
         target = {"name": "lake", "url": url, "commit_interval": interval, "tables": [tables]}
-        super().__init__(folder, f"http: {self.http}\nlog: {{name: {log}}}\ntargets: [{json.dumps(target)}]")
+        super().__init__(folder, f"http: {self.http}\nlog: {{name: {log}}}\ntargets: [{json.dumps(target)}]\n{more}")
         until(lambda: listens(self.http))
         self.client = Client(self.addr)
 
@@ -29,7 +29,7 @@ class Lake(Daemon):
         command = ["curl", "-sS", "--noproxy", "*", "-w", "%{http_code}", "--data-binary", "@-", *flags, url]
         body = body.encode() if isinstance(body, str) else body
         out = subprocess.run(command, input=body, capture_output=True, check=True).stdout
-        return int(out[-3:]), json.loads(out[:-3])
+        return int(out[-3:]), json.loads(out[:-3]) if out.startswith(b"{") else out[:-3]
 
     def add(self, *records):
         """Appends one transaction, and waits for its commit."""

@@ -71,3 +71,16 @@ def test_a_refused_request_appends_nothing(lake):
     assert lake.post(gzip.compress(saved.encode()), "", "-H", "Content-Encoding: gzip")[1]["index"] == 3
     lake.wait()
     assert lake.rows() == [{"id": 1}, {"id": 2}] * 3
+
+
+def test_it_needs_the_right_append_and_takes_nothing_from_other_sites(start, monkeypatch):
+    for name in ("app", "ops"):
+        monkeypatch.setenv(name, name * 8)
+    lake = start(more="tokens: [{name: app, env: app, rights: [append]}, {name: ops, env: ops, rights: [admin]}]")
+    monkeypatch.setenv("LOGPLAYER_TOKEN", "ops" * 8)
+    lake.create("id:long")
+    app = ("-H", "Authorization: Bearer " + "app" * 8)
+    assert lake.post([{"id": 1}])[0] == 401
+    assert lake.post([{"id": 1}], "", "-H", "Authorization: Bearer " + "ops" * 8)[0] == 403
+    assert lake.post([{"id": 1}], "", *app, "-H", "Sec-Fetch-Site: cross-site")[0] == 403
+    assert lake.post([{"id": 1}], "", *app) == (200, {"index": 1, "records": 1})

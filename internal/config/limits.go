@@ -21,7 +21,7 @@ type Limits struct {
 	RecoveryRate int64
 }
 
-var defaultLimits = Limits{Connections: 1024, Streams: 4096, BufferedBytes: 32 << 20}
+var defaultLimits = Limits{Connections: 4096, Streams: 4096, BufferedBytes: 32 << 20}
 
 func (l *Limits) parse(n *yaml.Node) error {
 	return mapping(n, keys{

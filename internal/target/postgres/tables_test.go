@@ -217,3 +217,12 @@ func TestKeylessUpdatesShareOneScan(t *testing.T) {
 	check.Eventually(t, time.Minute, "the old rows are deleted", func() bool { return r.sql("SELECT n_tup_del"+counts) == fmt.Sprint(rows) })
 	r.want("SELECT seq_tup_read"+counts, fmt.Sprint(2*rows))
 }
+
+func TestRecordsOfARegisteredTableAreKeptAsJSON(t *testing.T) {
+	r := newRig(t)
+	schema := check.Must(span.NewSchema("events", []span.Column{{Name: "id", Type: "long"}}, nil))
+	r.schemas = r.schemas.With(schema)
+	r.apply(put("events", "a", `{"id":1}`), put("events", "a", `{"id":2}`).WithSchema(schema.ID()), put("events", "b", `{"id":3}`).WithSchema(schema.ID()))
+	r.apply(put("events", "b", `{"id":4}`).WithSchema(schema.ID()), put("events", "b", `{"id":5}`))
+	r.want("SELECT value->'id' FROM events ORDER BY key", "2", "5")
+}
