@@ -9,6 +9,8 @@ import (
 	"github.com/bufbuild/protocompile"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protodesc"
+
+	"github.com/logplayer/logplayer/internal/column"
 )
 
 func must(t *testing.T, err error) {
@@ -36,10 +38,14 @@ func TestEveryWayDecodesTheSameValues(t *testing.T) {
 		must(t, err)
 		must(t, own.batch(records))
 		var want []string
+		rows := make([]int32, len(records))
+		for i := range rows {
+			rows[i] = int32(i)
+		}
 		for _, c := range batch.Columns {
-			_, leaves, err := c.Shred(nil, len(records))
-			must(t, err)
-			for _, leaf := range leaves {
+			for _, path := range c.Paths() {
+				leaf, err := new(column.Shredder).Shred(path, rows)
+				must(t, err)
 				want = append(want, sorted(slices.Concat(
 					texts(leaf.U32, func(v uint32) any { return v }), texts(leaf.U64, func(v uint64) any { return v }),
 					texts(leaf.Bytes, func(v []byte) any { return string(v) }))))

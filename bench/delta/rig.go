@@ -24,8 +24,7 @@ import (
 
 const tableName = "records"
 
-// A rig is one turn's daemon and its empty table. All settings are defaults, except that
-// `streams` needs more connections.
+// A rig is one turn's daemon and its empty table. All settings are defaults.
 type rig struct {
 	daemon *proc.Server
 	// table is the folder of the Delta table.
@@ -43,9 +42,6 @@ func (r *run) withRig(ctx context.Context, s shape, streams int, f func(*rig) er
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 	g := &rig{table: filepath.Join(dir, "table")}
 	config := fmt.Sprintf("  - {name: lake, url: %q, tables: [%s]}\n", &url.URL{Scheme: "delta", Path: g.table}, tableName)
-	if streams > 1 {
-		config += fmt.Sprintf("limits: {connections: %d}\n", 2*manyStreams)
-	}
 	if g.daemon, err = proc.StartDaemon(ctx, r.LogPlayer, dir, nil, config); err != nil {
 		return err
 	}

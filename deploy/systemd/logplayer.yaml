@@ -9,7 +9,7 @@ log:
   retain: 168h
   max_bytes: 10GiB
 limits:
-  connections: 1024
+  connections: 4096
   streams: 4096
 
 # targets:

@@ -26,23 +26,25 @@ const (
 // A Vector has a slot for each occurrence of one field. A new slot is all zeros, so a decoder
 // touches only the fields that a record has, in any order and any number of times.
 type Vector struct {
-	// By kind, one of the three holds the values. U32 and U64 hold the bits of a number: days for a
-	// date, microseconds for a timestamp. A decimal is 16 bytes, big-endian. For an array or map, U64
-	// has the first of its items in the high half, and their number in the low.
+	// By kind, one of the two holds the values. For a number that is its bits: days for a date,
+	// microseconds for a timestamp. For the other kinds, U64 has a start in its high half and a length
+	// in its low: of the items of an array or map, or of bytes in data. A decimal is 16, big-endian.
+	// So a batch holds no pointers for the garbage collector to follow.
 	U32   []uint32
 	U64   []uint64
-	Bytes [][]byte
 	State []State
+	data  []byte // its first byte is no value's
 
 	// Implicit means that an Unset slot holds a value all the same, as a proto3 scalar does.
 	Implicit bool
-	// Default stands for a value of Bytes that is nil.
+	// Default stands for bytes that were never set.
 	Default []byte
 
 	Field
 	// Children are one for each of Fields. A struct's share its slots; the others' have items.
 	Children []*Vector
 	items    *slots
+	batch    *Batch
 }
 
 // slots are shared by vectors.
@@ -53,12 +55,11 @@ type slots struct {
 	width    int // bytes for each slot
 }
 
-// A Batch is rows. It may alias the bytes that they were decoded from.
+// A Batch is rows.
 type Batch struct {
 	Columns []*Vector
 
 	all            []*slots // the rows first
-	arena          []byte
 	size, rowStart int
 }
 
@@ -74,22 +75,23 @@ func (b *Batch) newSlots() *slots {
 	return b.all[len(b.all)-1]
 }
 
-// Width returns 4 for a kind that is held in U32, 8 for U64, 24 for Bytes, and 0 for a struct.
+// Width returns 4 for a kind that is held in U32, 8 for U64, and 0 for a struct.
 func (k Kind) Width() int {
 	switch k {
 	case Boolean, Byte, Short, Integer, Float, Date:
 		return 4
-	case Decimal, String, Binary:
-		return 24
 	case Struct:
 		return 0
 	}
 	return 8
 }
 
+// HasBytes reports whether the kind's values are bytes.
+func (k Kind) HasBytes() bool { return k == Decimal || k == String || k == Binary }
+
 func (s *slots) vectorsFor(fields []Field) (vectors []*Vector) {
 	for _, f := range fields {
-		v := &Vector{Field: f}
+		v := &Vector{Field: f, batch: s.batch, data: make([]byte, 1)}
 		s.vectors, s.width, vectors = append(s.vectors, v), s.width+1+f.Kind.Width(), append(vectors, v)
 		if f.Kind == Struct {
 			v.Children = s.vectorsFor(f.Fields)
@@ -114,27 +116,39 @@ func (b *Batch) Column(name string) *Vector {
 // Len counts the rows.
 func (b *Batch) Len() int { return b.all[0].len }
 
-// Size returns about how much memory the rows take, apart from what they alias.
+// Size returns about how much memory the rows take.
 func (b *Batch) Size() int { return b.size }
 
 // AddRow returns the slot of a new row.
 func (b *Batch) AddRow() int {
 	b.rowStart = b.size
-	return b.all[0].add(1)
+	return b.all[0].add()
 }
 
-// AddItems adds items to the array or map in a slot, which must be the vector's latest. It returns
-// the first one's slot in the children.
-func (v *Vector) AddItems(slot, n int) (first int, err error) {
-	s := v.items
-	if b := s.batch; b.size+n*s.width-b.rowStart > MaxRow {
-		return 0, ErrRowTooLarge
+// AddItem adds an item to the array or map in a slot, which must be the vector's latest. It returns
+// the item's slot in the children, or false if the row has reached MaxRow.
+func (v *Vector) AddItem(slot int) (item int, ok bool) {
+	if item = v.items.add(); v.U64[slot] == 0 {
+		v.U64[slot] = uint64(item) << 32
 	}
-	if first = s.add(n); v.U64[slot] == 0 {
-		v.U64[slot] = uint64(first) << 32
+	v.U64[slot]++
+	return item, v.batch.size-v.batch.rowStart <= MaxRow
+}
+
+// SetBytes copies a value into a slot, and leaves its state alone.
+func (v *Vector) SetBytes(slot int, value []byte) {
+	v.U64[slot] = uint64(len(v.data))<<32 | uint64(len(value))
+	v.data = append(v.data, value...)
+	v.batch.size += len(value)
+}
+
+// Bytes returns the value in a slot. It is never nil, and lasts until the batch is reset.
+func (v *Vector) Bytes(slot int) []byte {
+	if v.U64[slot] == 0 && v.Default != nil {
+		return v.Default
 	}
-	v.U64[slot] += uint64(n)
-	return first, nil
+	start, n := v.Items(slot)
+	return v.data[start : start+n]
 }
 
 // Items returns the slots of the items of an array or map.
@@ -142,15 +156,17 @@ func (v *Vector) Items(slot int) (first, n int) {
 	return int(v.U64[slot] >> 32), int(uint32(v.U64[slot]))
 }
 
-func (s *slots) add(n int) (first int) {
-	if s.len+n > s.cap {
-		s.grow(max(2*s.cap, s.len+n, 16))
+func (s *slots) add() int {
+	if s.len == s.cap {
+		s.grow()
 	}
-	s.len, s.batch.size = s.len+n, s.batch.size+n*s.width
-	return s.len - n
+	s.len++
+	s.batch.size += s.width
+	return s.len - 1
 }
 
-func (s *slots) grow(size int) {
+func (s *slots) grow() {
+	size := max(2*s.cap, 16)
 	s.cap = size
 	for i, v := range s.vectors {
 		v.State = regrown(v.State, size, i*64)
@@ -159,8 +175,6 @@ func (s *slots) grow(size int) {
 			v.U32 = regrown(v.U32, size, i*16)
 		case 8:
 			v.U64 = regrown(v.U64, size, i*8)
-		case 24:
-			v.Bytes = regrown(v.Bytes, size, i*3)
 		}
 	}
 }
@@ -196,8 +210,6 @@ func (v *Vector) zero(from, to int) {
 		clear(v.U32[from:to])
 	case 8:
 		clear(v.U64[from:to])
-	case 24:
-		clear(v.Bytes[from:to])
 	}
 }
 
@@ -206,17 +218,9 @@ func (b *Batch) Reset() {
 	for _, s := range b.all {
 		for _, v := range s.vectors {
 			v.zero(0, s.len)
+			v.data = v.data[:1]
 		}
 		s.len = 0
 	}
-	b.arena, b.size = b.arena[:0], 0
-}
-
-// Keep returns a copy that lasts until Reset.
-func (b *Batch) Keep(data []byte) []byte {
-	if cap(b.arena)-len(b.arena) < len(data) || b.arena == nil {
-		b.arena = make([]byte, 0, max(min(2*cap(b.arena), 1<<20), len(data), 1<<10))
-	}
-	b.arena, b.size = append(b.arena, data...), b.size+len(data)
-	return b.arena[len(b.arena)-len(data) : len(b.arena) : len(b.arena)]
+	b.size = 0
 }

@@ -6,8 +6,8 @@ import (
 	"slices"
 )
 
-// A Leaf is one primitive field as Parquet stores it: the values that are there, and levels that
-// say where nulls and items lie. Either kind of level is nil if it could only be 0.
+// A Leaf is some of a primitive field as Parquet stores it: the values that are there, and levels
+// that say where nulls and items lie. Either kind of level is nil if it could only be 0.
 type Leaf struct {
 	Def, Rep []int16
 	U32      []uint32
@@ -15,112 +15,105 @@ type Leaf struct {
 	Bytes    [][]byte
 }
 
-// A walk is the way down to a leaf so far. It has a step for each level that the leaf will have.
+// A Path leads from a column down to a primitive field.
+type Path []*Vector
+
+// Paths returns those of a column, in the order of its fields.
+func (v *Vector) Paths() (paths []Path) {
+	if !v.Kind.Nested() {
+		return []Path{{v}}
+	}
+	for _, child := range v.Children {
+		for _, rest := range child.Paths() {
+			paths = append(paths, append(Path{v}, rest...))
+		}
+	}
+	return paths
+}
+
+// Last returns the primitive field.
+func (p Path) Last() *Vector { return p[len(p)-1] }
+
+// Dense reports whether a column is primitive, and has a value in each of the batch's rows.
+func (v *Vector) Dense() bool {
+	states := v.State[:v.batch.Len()]
+	return !v.Kind.Nested() && !slices.Contains(states, Null) && (v.Implicit || !slices.Contains(states, Unset))
+}
+
+// A Shredder makes leaves, each of which lasts until the next. The zero Shredder is ready.
+type Shredder struct {
+	walk, spare walk
+	leaf        Leaf
+}
+
+// A walk is the way down a path so far. It has a step for each level that the leaf will have.
 type walk struct {
 	slots    []int32 // -1 once a null or an empty array has ended the step
 	def, rep []int16
-	depth    int16 // of arrays and maps
 }
 
-// Shred returns the leaves of a column for some rows, or with nil for its first n. They may alias the
-// batch. A primitive column that has no null comes back as a required field, which needs no levels.
-func (v *Vector) Shred(rows []int32, n int) (Field, []Leaf, error) {
-	if rows == nil && !v.Kind.Nested() && v.allValid(n) {
-		f := v.Field
-		f.Required = true
-		return f, []Leaf{v.first(n)}, nil
+// Run returns the leaf, with no levels, for a run of rows of a Dense column.
+func (s *Shredder) Run(v *Vector, from, to int) Leaf {
+	switch {
+	case v.Kind.HasBytes():
+		s.leaf.Bytes = s.leaf.Bytes[:0]
+		for row := from; row < to; row++ {
+			s.leaf.Bytes = append(s.leaf.Bytes, v.Bytes(row))
+		}
+		return Leaf{Bytes: s.leaf.Bytes}
+	case v.Kind.Width() == 4:
+		return Leaf{U32: v.U32[from:to]}
 	}
-	if rows == nil {
-		rows = make([]int32, n)
-		for i := range rows {
-			rows[i] = int32(i)
+	return Leaf{U64: v.U64[from:to]}
+}
+
+// Shred returns the leaf at the end of a path, for some rows.
+func (s *Shredder) Shred(path Path, rows []int32) (leaf Leaf, err error) {
+	w := &s.walk
+	w.slots, w.def, w.rep = append(w.slots[:0], rows...), zeroed(w.def, len(rows)), zeroed(w.rep, len(rows))
+	depth, optional := int16(0), false
+	for _, v := range path {
+		if err := v.enter(w); err != nil {
+			return leaf, err
+		}
+		if optional = optional || !v.Required; v.items != nil {
+			depth, optional = depth+1, true
+			s.walk, s.spare = v.expand(s.walk, s.spare, depth), s.walk
 		}
 	}
-	leaves, err := v.shred(walk{slots: rows}, nil)
-	return v.Field, leaves, err
+	if leaf = s.gather(path.Last()); optional {
+		leaf.Def = w.def
+	}
+	if depth > 0 {
+		leaf.Rep = w.rep
+	}
+	return leaf, nil
 }
 
-func (v *Vector) allValid(n int) bool {
-	return !slices.Contains(v.State[:n], Null) && (v.Implicit || !slices.Contains(v.State[:n], Unset))
-}
-
-func (v *Vector) first(n int) Leaf {
-	switch v.Kind.Width() {
-	case 4:
-		return Leaf{U32: v.U32[:n]}
-	case 8:
-		return Leaf{U64: v.U64[:n]}
-	}
-	return Leaf{Bytes: v.withDefault(v.Bytes[:n])}
-}
-
-func (v *Vector) withDefault(values [][]byte) [][]byte {
-	for i := 0; v.Default != nil && i < len(values); i++ {
-		if values[i] == nil {
-			values[i] = v.Default
-		}
-	}
-	return values
-}
-
-func (v *Vector) shred(w walk, leaves []Leaf) (_ []Leaf, err error) {
-	if w, err = v.enter(w); err != nil {
-		return nil, err
-	}
-	switch v.Kind {
-	case Array, Map:
-		w = v.expand(w)
-	case Struct:
-	default:
-		return append(leaves, Leaf{w.def, w.rep, gather(v.U32, w.slots), gather(v.U64, w.slots), v.withDefault(gather(v.Bytes, w.slots))}), nil
-	}
-	for _, child := range v.Children {
-		if leaves, err = child.shred(w, leaves); err != nil {
-			return nil, err
-		}
-	}
-	return leaves, nil
-}
+func zeroed(levels []int16, n int) []int16 { return append(levels[:0], make([]int16, n)...) }
 
 // enter ends the steps whose slot is null, and takes the others one level down.
-func (v *Vector) enter(w walk) (walk, error) {
-	if v.Required {
-		if slices.ContainsFunc(w.slots, func(slot int32) bool { return slot >= 0 && !v.Valid(int(slot)) }) {
-			return w, fmt.Errorf("%q is required, and has no value", v.Name)
-		}
-		return w, nil
-	}
-	def, shared := make([]int16, len(w.slots)), true
-	copy(def, w.def)
+func (v *Vector) enter(w *walk) error {
+	def := w.def[:len(w.slots)]
 	for i, slot := range w.slots {
-		if slot >= 0 && v.Valid(int(slot)) {
-			def[i]++
-		} else if slot >= 0 {
-			if shared {
-				w.slots, shared = slices.Clone(w.slots), false
-			}
+		switch {
+		case slot < 0:
+		case !v.Valid(int(slot)) && v.Required:
+			return fmt.Errorf("%q is required, and has no value", v.Name)
+		case !v.Valid(int(slot)):
 			w.slots[i] = -1
+		case !v.Required:
+			def[i]++
 		}
 	}
-	w.def = def
-	return w, nil
+	return nil
 }
 
-// expand replaces each step with one for each of its items.
-func (v *Vector) expand(w walk) walk {
-	size := len(w.slots)
-	for _, slot := range w.slots {
-		if slot >= 0 {
-			_, n := v.Items(int(slot))
-			size += max(n-1, 0)
-		}
-	}
-	next := walk{make([]int32, 0, size), make([]int16, 0, size), make([]int16, 0, size), w.depth + 1}
-	add := func(slot int, def, rep int16) {
-		next.slots, next.def, next.rep = append(next.slots, int32(slot)), append(next.def, def), append(next.rep, rep)
-	}
+// expand replaces each step with one for each of its items, in the room of an old walk.
+func (v *Vector) expand(w, room walk, depth int16) walk {
+	slots, defs, reps := room.slots[:0], room.def[:0], room.rep[:0]
 	for i, slot := range w.slots {
-		def, rep, before := level(w.def, i), level(w.rep, i), len(next.slots)
+		def, rep, before := w.def[i], w.rep[i], len(slots)
 		if slot >= 0 {
 			first, n := v.Items(int(slot))
 			if v.Kind == Map && n > 1 {
@@ -128,23 +121,43 @@ func (v *Vector) expand(w walk) walk {
 			}
 			for item := first; item < first+n; item++ {
 				if v.Kind == Array || v.Children[0].Valid(item) {
-					add(item, def+1, rep)
-					rep = next.depth
+					slots, defs, reps, rep = append(slots, int32(item)), append(defs, def+1), append(reps, rep), depth
 				}
 			}
 		}
-		if len(next.slots) == before {
-			add(-1, def, rep)
+		if len(slots) == before {
+			slots, defs, reps = append(slots, -1), append(defs, def), append(reps, rep)
 		}
 	}
-	return next
+	return walk{slots, defs, reps}
 }
 
-func level(levels []int16, i int) int16 {
-	if levels == nil {
-		return 0
+func (s *Shredder) gather(v *Vector) Leaf {
+	switch {
+	case v.Kind.HasBytes():
+		values := s.leaf.Bytes[:0]
+		for _, slot := range s.walk.slots {
+			if slot >= 0 {
+				values = append(values, v.Bytes(int(slot)))
+			}
+		}
+		s.leaf.Bytes = values
+		return Leaf{Bytes: values}
+	case v.Kind.Width() == 4:
+		s.leaf.U32 = pick(s.leaf.U32[:0], v.U32, s.walk.slots)
+		return Leaf{U32: s.leaf.U32}
 	}
-	return levels[i]
+	s.leaf.U64 = pick(s.leaf.U64[:0], v.U64, s.walk.slots)
+	return Leaf{U64: s.leaf.U64}
+}
+
+func pick[T any](picked, values []T, slots []int32) []T {
+	for _, slot := range slots {
+		if slot >= 0 {
+			picked = append(picked, values[slot])
+		}
+	}
+	return picked
 }
 
 // dropRepeats leaves the last of equal keys in one map, and makes the others null.
@@ -181,23 +194,8 @@ func (v *Vector) at(slot int) (number uint64, text []byte) {
 	switch {
 	case v.U32 != nil:
 		return uint64(v.U32[slot]), nil
-	case v.U64 != nil:
-		return v.U64[slot], nil
-	case v.Bytes[slot] == nil:
-		return 0, v.Default
+	case v.Kind.HasBytes():
+		return 0, v.Bytes(slot)
 	}
-	return 0, v.Bytes[slot]
-}
-
-func gather[T any](values []T, slots []int32) []T {
-	if values == nil {
-		return nil
-	}
-	gathered := make([]T, 0, len(slots))
-	for _, slot := range slots {
-		if slot >= 0 {
-			gathered = append(gathered, values[slot])
-		}
-	}
-	return gathered
+	return v.U64[slot], nil
 }

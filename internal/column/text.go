@@ -58,7 +58,7 @@ func (t Type) OutOfRange() error {
 
 // SetText stores a number, date or timestamp from its text. Digits past a microsecond are dropped,
 // and a float is rounded; nothing else is.
-func (b *Batch) SetText(v *Vector, slot int, data []byte) error {
+func (v *Vector) SetText(slot int, data []byte) error {
 	text := unsafe.String(unsafe.SliceData(data), len(data)) // no error keeps it
 	switch v.Kind {
 	case Date, Timestamp, TimestampNTZ:
@@ -68,7 +68,7 @@ func (b *Batch) SetText(v *Vector, slot int, data []byte) error {
 	case Decimal:
 		high, low, err := parseDecimal(text, v.Type)
 		if err == nil {
-			b.SetDecimal(v, slot, high, low)
+			v.SetDecimal(slot, high, low)
 		}
 		return err
 	}
@@ -85,11 +85,12 @@ func (b *Batch) SetText(v *Vector, slot int, data []byte) error {
 }
 
 // SetDecimal stores the two halves of a decimal's unscaled value.
-func (b *Batch) SetDecimal(v *Vector, slot int, high, low uint64) {
+func (v *Vector) SetDecimal(slot int, high, low uint64) {
 	var value [16]byte
 	binary.BigEndian.PutUint64(value[:], high)
 	binary.BigEndian.PutUint64(value[8:], low)
-	v.Bytes[slot], v.State[slot] = b.Keep(value[:]), Set
+	v.SetBytes(slot, value[:])
+	v.State[slot] = Set
 }
 
 func (v *Vector) setFloat(slot int, text string) error {

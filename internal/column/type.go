@@ -1,6 +1,6 @@
 // Package column holds rows by column, in the types of Delta tables.
 //
-// A [Batch] is laid out for decoders, which meet a record's fields in any order. [Vector.Shred]
+// A [Batch] is laid out for decoders, which meet a record's fields in any order. A [Shredder]
 // turns it into the levels that Parquet stores.
 package column
 

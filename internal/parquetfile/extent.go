@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"slices"
+	"unsafe"
 
 	"github.com/logplayer/logplayer/internal/column"
 )
@@ -27,7 +28,7 @@ func (e *Extent) add(leaf column.Leaf) {
 		widen[float64](e, cast[float64](leaf.U64))
 	case e.Kind.Width() == 4:
 		widen[int64](e, cast[int32](leaf.U32))
-	case e.Kind.Width() == 8:
+	case !e.Kind.HasBytes():
 		widen[int64](e, cast[int64](leaf.U64))
 	case e.Kind == column.Decimal:
 		e.widenBytes(leaf.Bytes, func(a, b []byte) int { return cmp.Or(cmp.Compare(int8(a[0]), int8(b[0])), bytes.Compare(a, b)) })
@@ -60,8 +61,12 @@ func (e *Extent) widenBytes(values [][]byte, compare func(a, b []byte) int) {
 	if e.Values > 0 {
 		low, high = e.Min.([]byte), e.Max.([]byte)
 	}
+	var last []byte
 	for _, v := range values {
-		if compare(v, low) < 0 {
+		if len(v) == len(last) && unsafe.SliceData(v) == unsafe.SliceData(last) { // as in a column of one value
+			continue
+		}
+		if last = v; compare(v, low) < 0 {
 			low = v
 		} else if compare(v, high) > 0 {
 			high = v

@@ -28,7 +28,9 @@ func Merge(files [][]byte) (_ File, err error) {
 	defer guard(&err)
 	var readers []*file.Reader
 	var nodes schema.FieldList
+	size := 0
 	for _, data := range files {
+		size += len(data)
 		r, err := file.NewParquetReader(bytes.NewReader(data))
 		if err != nil {
 			return File{}, err
@@ -48,9 +50,9 @@ func Merge(files [][]byte) (_ File, err error) {
 	}
 	root := rootOf(nodes)
 	leaves, present := schema.NewSchema(root), slices.Repeat([]int16{1}, partLevels)
-	return write(root,
-		func(i int, _ *schema.Column) bool {
-			return !slices.ContainsFunc(readers, func(r *file.Reader) bool { return !hasStatistics(r, i) })
+	return write(root, size,
+		func(i int) traits {
+			return traits{bounded: !slices.ContainsFunc(readers, func(r *file.Reader) bool { return !hasStatistics(r, i) }), repetitive: true}
 		},
 		func(i int, put func(column.Leaf) error) (err error) {
 			for _, r := range readers {
@@ -179,6 +181,11 @@ func readPart(chunk file.ColumnChunkReader, n int64) (leaf column.Leaf, err erro
 		leaf.U64, err = readValues[uint64](r.ReadBatch, n, leaf)
 	case *file.ByteArrayColumnChunkReader:
 		leaf.Bytes, err = readValues[[]byte](r.ReadBatch, n, leaf)
+		for i, value := range leaf.Bytes {
+			if value == nil {
+				leaf.Bytes[i] = []byte{} // the library's bounds pass over nil
+			}
+		}
 	case *file.FixedLenByteArrayColumnChunkReader:
 		leaf.Bytes, err = readValues[[]byte](r.ReadBatch, n, leaf)
 	default:

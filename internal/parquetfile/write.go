@@ -13,6 +13,8 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/apache/arrow-go/v18/parquet/schema"
 
+	"github.com/cespare/xxhash/v2"
+
 	"github.com/logplayer/logplayer/internal/column"
 	"github.com/logplayer/logplayer/internal/version"
 )
@@ -28,54 +30,96 @@ type File struct {
 // ErrUnfit marks rows that lack a required value.
 var ErrUnfit = errors.New("a row does not fit the table")
 
-// Write returns a file of some rows of the columns, or with nil of their first n.
-func Write(columns []*column.Vector, rows []int32, n int) (File, error) {
+// partRows is how many rows of a column are shredded at a time, so that they stay in the processor's cache.
+const partRows = 2 << 10
+
+// Write returns a file of some columns of a batch. It has the given rows, or with nil all.
+func Write(batch *column.Batch, columns []*column.Vector, rows []int32) (File, error) {
 	var nodes schema.FieldList
-	var leaves []column.Leaf
+	var paths []column.Path
+	dense := map[*column.Vector]bool{}
 	for _, v := range columns {
-		field, more, err := v.Shred(rows, n)
-		if err != nil {
-			return File{}, fmt.Errorf("%w: %w", ErrUnfit, err)
-		}
-		nodes, leaves = append(nodes, nodeOf(field)), append(leaves, more...)
+		field := v.Field
+		dense[v] = rows == nil && v.Dense()
+		field.Required = field.Required || dense[v] // which spares it the levels
+		nodes, paths = append(nodes, nodeOf(field)), append(paths, v.Paths()...)
 	}
-	return write(rootOf(nodes),
-		func(i int, c *schema.Column) bool { return orderly(c, leaves[i]) },
-		func(i int, put func(column.Leaf) error) error { return put(leaves[i]) })
+	size := batch.Size() / max(batch.Len(), 1) * len(rows)
+	if rows == nil {
+		size, rows = batch.Size(), make([]int32, batch.Len())
+		for i := range rows {
+			rows[i] = int32(i)
+		}
+	}
+	var shredder column.Shredder
+	return write(rootOf(nodes), size*3/4,
+		func(i int) traits {
+			return traits{bounded: len(paths[i]) == 1 && orderly(paths[i][0]), repetitive: repetitive(paths[i].Last())}
+		},
+		func(i int, put func(column.Leaf) error) (err error) {
+			for from := 0; from < len(rows) && err == nil; from += partRows {
+				to := min(from+partRows, len(rows))
+				if v := paths[i][0]; dense[v] {
+					err = put(shredder.Run(v, from, to))
+				} else if leaf, unfit := shredder.Shred(paths[i], rows[from:to]); unfit != nil {
+					err = fmt.Errorf("%w: %w", ErrUnfit, unfit)
+				} else {
+					err = put(leaf)
+				}
+			}
+			return err
+		})
 }
 
-// orderly tells whether the footer may have a column's bounds. Parquet leaves NaN out of them while
-// engines sort it last, and the library leaves out a long bound while it keeps the other.
-func orderly(c *schema.Column, leaf column.Leaf) bool {
-	switch c.PhysicalType() {
-	case parquet.Types.Float:
-		return !slices.ContainsFunc(cast[float32](leaf.U32), isNaN)
-	case parquet.Types.Double:
-		return !slices.ContainsFunc(cast[float64](leaf.U64), isNaN)
+// The traits of a leaf say whether the footer has its bounds, and whether it gets a dictionary.
+type traits struct{ bounded, repetitive bool }
+
+// orderly tells whether bounds would be right. Parquet leaves NaN out of them while engines sort it
+// last, and the library leaves out a long bound while it keeps the other.
+func orderly(v *column.Vector) bool {
+	switch {
+	case v.Kind == column.Float:
+		return !slices.ContainsFunc(cast[float32](v.U32), isNaN)
+	case v.Kind == column.Double:
+		return !slices.ContainsFunc(cast[float64](v.U64), isNaN)
+	case v.Kind.HasBytes():
+		return len(v.Default) <= maxBound && !slices.ContainsFunc(v.U64, func(place uint64) bool { return uint32(place) > maxBound })
 	}
-	return !slices.ContainsFunc(leaf.Bytes, func(b []byte) bool { return len(b) > int(parquet.DefaultMaxStatsSize) })
+	return true
+}
+
+const maxBound = 1 << 10
+
+// repetitive judges by the first values.
+func repetitive(v *column.Vector) bool {
+	const sample = 256
+	seen := map[uint64]bool{}
+	for slot := 0; v.Kind.HasBytes() && slot < min(len(v.U64), sample); slot++ {
+		seen[xxhash.Sum64(v.Bytes(slot))] = true
+	}
+	return len(seen) <= sample*3/4
 }
 
 func isNaN[T float32 | float64](f T) bool { return f != f }
 
-// write asks for the parts of each leaf in turn.
-func write(root *schema.GroupNode, bounded func(int, *schema.Column) bool, parts func(int, func(column.Leaf) error) error) (File, error) {
+// write asks for the parts of each leaf in turn. The size is a guess.
+func write(root *schema.GroupNode, size int, traitsOf func(int) traits, parts func(int, func(column.Leaf) error) error) (File, error) {
 	leaves := schema.NewSchema(root)
 	options := []parquet.WriterProperty{
 		parquet.WithCompression(compress.Codecs.Snappy), parquet.WithDictionaryDefault(false),
 		parquet.WithBatchSize(8 << 10), parquet.WithCreatedBy("logplayer version " + version.String()),
 	}
 	for i := range leaves.NumColumns() {
-		c := leaves.Column(i)
-		if c.PhysicalType() == parquet.Types.ByteArray {
+		c, traits := leaves.Column(i), traitsOf(i)
+		if c.PhysicalType() == parquet.Types.ByteArray && traits.repetitive {
 			options = append(options, parquet.WithDictionaryFor(c.Path(), true))
 		}
-		if !bounded(i, c) {
+		if !traits.bounded {
 			options = append(options, parquet.WithStatsFor(c.Path(), false))
 		}
 	}
-	var out bytes.Buffer
-	w, err := file.NewParquetWriterWithError(&out, root, file.WithWriterProps(parquet.NewWriterProperties(options...)))
+	out := bytes.NewBuffer(make([]byte, 0, size))
+	w, err := file.NewParquetWriterWithError(out, root, file.WithWriterProps(parquet.NewWriterProperties(options...)))
 	if err != nil {
 		return File{}, err
 	}
@@ -122,11 +166,6 @@ func put(chunk file.ColumnChunkWriter, leaf column.Leaf) (err error) {
 	case *file.FixedLenByteArrayColumnChunkWriter:
 		_, err = w.WriteBatch(cast[parquet.FixedLenByteArray](leaf.Bytes), leaf.Def, leaf.Rep)
 	case *file.ByteArrayColumnChunkWriter:
-		for i, value := range leaf.Bytes {
-			if value == nil {
-				leaf.Bytes[i] = []byte{} // the library's bounds pass over nil
-			}
-		}
 		_, err = w.WriteBatch(cast[parquet.ByteArray](leaf.Bytes), leaf.Def, leaf.Rep)
 	}
 	return err

@@ -54,7 +54,7 @@ func (d *protoDecoder) planScalar(fd protoreflect.FieldDescriptor, v *column.Vec
 		}
 	case fd.Kind() == protoreflect.StringKind && v.Kind == column.Decimal:
 		v.Default = make([]byte, 16) // a field that proto3 leaves out is 0, like any other number
-		convert = func(slot int, _ uint64, text []byte) error { return d.batch.SetText(v, slot, text) }
+		convert = func(slot int, _ uint64, text []byte) error { return v.SetText(slot, text) }
 	}
 	if convert == nil {
 		return opStray, nil
@@ -86,7 +86,7 @@ func (d *protoDecoder) fromUnsigned(v *column.Vector, isKey bool) converter {
 	switch {
 	case v.Kind == column.Decimal && v.Scale == 0 && v.Precision >= unsigned64.Precision:
 		v.Default = make([]byte, 16)
-		return func(slot int, n uint64, _ []byte) error { d.batch.SetDecimal(v, slot, 0, n); return nil }
+		return func(slot int, n uint64, _ []byte) error { v.SetDecimal(slot, 0, n); return nil }
 	case v.Kind == column.String && isKey:
 		v.Default = []byte("0")
 		return func(slot int, n uint64, _ []byte) error {
@@ -105,7 +105,8 @@ func (d *protoDecoder) fromUnsigned(v *column.Vector, isKey bool) converter {
 }
 
 func (d *protoDecoder) setDigits(v *column.Vector, slot int, digits []byte) {
-	v.Bytes[slot], v.State[slot], d.buffer = d.batch.Keep(digits), column.Set, digits
+	setBytes(v, slot, digits)
+	d.buffer = digits
 }
 
 // enumNames writes a number that has no name as its digits.
@@ -117,7 +118,9 @@ func (d *protoDecoder) enumNames(enum protoreflect.EnumDescriptor, v *column.Vec
 		names[int32(value.Number())] = v.Default
 	}
 	return func(slot int, n uint64, _ []byte) error {
-		if v.Bytes[slot], v.State[slot] = names[int32(n)], column.Set; v.Bytes[slot] == nil {
+		if name, ok := names[int32(n)]; ok {
+			setBytes(v, slot, name)
+		} else {
 			d.setDigits(v, slot, strconv.AppendInt(d.buffer[:0], int64(int32(n)), 10))
 		}
 		return nil

@@ -75,8 +75,7 @@ func (f Format) Columns() []column.Field {
 
 // A Decoder fills rows of one batch, and is for one goroutine at a time.
 type Decoder interface {
-	// Decode fills the batch's latest row. The batch may alias the value. After an error the row
-	// is filled in part.
+	// Decode fills the batch's latest row. After an error it is filled in part.
 	Decode(value []byte, row int) error
 }
 
@@ -87,7 +86,7 @@ func (f Format) NewDecoder(batch *column.Batch) (Decoder, error) {
 	for _, field := range f.Fields {
 		vectors = append(vectors, batch.Column(field.Name))
 	}
-	r := rescuer{batch: batch}
+	var r rescuer
 	if f.Rescue {
 		r.into = batch.Column(Rescued.Name)
 	}

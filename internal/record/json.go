@@ -84,12 +84,13 @@ func (d *jsonDecoder) next() ([]byte, error) {
 	return d.record[end-len(value) : end : end], err
 }
 
+// unquote's result lasts until its next call.
 func (d *jsonDecoder) unquote(quoted []byte) []byte {
 	if bytes.IndexByte(quoted, '\\') < 0 {
 		return quoted[1 : len(quoted)-1]
 	}
 	d.scratch, _ = jsontext.AppendUnquote(d.scratch[:0], quoted) // ReadValue has checked it
-	return d.batch.Keep(d.scratch)
+	return d.scratch
 }
 
 // each calls f for each member or element of the object or array that comes next.
@@ -122,7 +123,7 @@ func (d *jsonDecoder) object(o *object, slot int) error {
 		case o.vectors[place].State[slot] != column.Unset:
 			return inField(string(name), errors.New("it is there twice"))
 		}
-		return d.named(o.vectors[place], slot, func() string { return string(name) })
+		return d.named(o.vectors[place], slot, func() string { return o.vectors[place].Name })
 	})
 	if err != nil {
 		return err
@@ -177,30 +178,30 @@ func (d *jsonDecoder) value(v *column.Vector, slot int) error {
 }
 
 func (d *jsonDecoder) element(v *column.Vector, slot int) error {
-	item, err := v.AddItems(slot, 1)
-	if err != nil {
-		return err
+	item, ok := v.AddItem(slot)
+	if !ok {
+		return column.ErrRowTooLarge
 	}
 	return d.named(v.Children[0], item, func() string { _, n := v.Items(slot); return strconv.Itoa(n - 1) })
 }
 
 func (d *jsonDecoder) entry(v *column.Vector, slot int) error {
-	item, err := v.AddItems(slot, 1)
-	if err != nil {
-		return err
+	item, ok := v.AddItem(slot)
+	if !ok {
+		return column.ErrRowTooLarge
 	}
 	key, err := d.next()
 	if err != nil {
 		return err
 	}
-	name := d.unquote(key)
-	if kind := v.Children[0].Kind; kind <= column.Decimal && jsontext.Value(name).IsValid() {
-		key = name // JSON has no other way to write a number or boolean as a key
+	name, value := func() string { return string(d.unquote(key)) }, key
+	if bare := key[1 : len(key)-1]; v.Children[0].Kind <= column.Decimal && jsontext.Value(bare).IsValid() {
+		value = bare // JSON has no other way to write a number or boolean as a key
 	}
-	if err := d.scalar(v.Children[0], item, key); err != nil {
-		return d.passOver(string(name), fmt.Errorf("its key: %w", err))
+	if err := d.scalar(v.Children[0], item, value); err != nil {
+		return d.passOver(name(), fmt.Errorf("its key: %w", err))
 	}
-	return d.named(v.Children[1], item, func() string { return string(name) })
+	return d.named(v.Children[1], item, name)
 }
 
 func (d *jsonDecoder) scalar(v *column.Vector, slot int, value []byte) error {
@@ -212,9 +213,9 @@ func (d *jsonDecoder) scalar(v *column.Vector, slot int, value []byte) error {
 	case kind == '"':
 		return d.text(v, slot, value)
 	case kind == '0' && column.Byte <= v.Kind && v.Kind <= column.Decimal:
-		return d.batch.SetText(v, slot, value)
+		return v.SetText(slot, value)
 	case kind == '0' && v.Kind == column.String && d.postgres: // a numeric of any size
-		v.Bytes[slot], v.State[slot] = value, column.Set
+		setBytes(v, slot, value)
 	case kind == 't' && v.Kind == column.Boolean:
 		v.U32[slot], v.State[slot] = 1, column.Set
 	case kind == 'f' && v.Kind == column.Boolean:
@@ -231,25 +232,25 @@ func (d *jsonDecoder) text(v *column.Vector, slot int, quoted []byte) (err error
 	case column.String:
 	case column.Binary:
 		if d.postgres {
-			d.scratch, err = hex.AppendDecode(d.scratch[:0], bytes.TrimPrefix(text, []byte(`\x`)))
+			d.buffer, err = hex.AppendDecode(d.buffer[:0], bytes.TrimPrefix(text, []byte(`\x`)))
 		} else {
-			d.scratch, err = base64.StdEncoding.AppendDecode(d.scratch[:0], text)
+			d.buffer, err = base64.StdEncoding.AppendDecode(d.buffer[:0], text)
 		}
 		if err != nil {
 			return fmt.Errorf("expected binary as base64, not %s", describe(quoted))
 		}
-		text = d.batch.Keep(d.scratch)
+		text = d.buffer
 	case column.Float, column.Double:
 		if s := string(text); s != "NaN" && s != "Infinity" && s != "-Infinity" {
 			return mistyped(v, quoted)
 		}
-		return d.batch.SetText(v, slot, text)
+		return v.SetText(slot, text)
 	case column.Decimal, column.Date, column.Timestamp, column.TimestampNTZ:
-		return d.batch.SetText(v, slot, text)
+		return v.SetText(slot, text)
 	default:
 		return mistyped(v, quoted)
 	}
-	v.Bytes[slot], v.State[slot] = text, column.Set
+	setBytes(v, slot, text)
 	return nil
 }
 

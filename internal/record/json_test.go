@@ -113,7 +113,7 @@ func FuzzJSON(f *testing.F) {
 		if check.Must(format.NewDecoder(batch)).Decode(value, batch.AddRow()) != nil {
 			return
 		}
-		if rescued := batch.Column("_rescued"); !json.Valid(value) || rescued.Valid(0) && !json.Valid(rescued.Bytes[0]) {
+		if rescued := batch.Column("_rescued"); !json.Valid(value) || rescued.Valid(0) && !json.Valid(rescued.Bytes(0)) {
 			t.Fatalf("it took %q as %s", value, showFields(batch.Columns, 0))
 		}
 	})

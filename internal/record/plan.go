@@ -1,6 +1,7 @@
 package record
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -19,24 +20,23 @@ type message struct {
 	dense      []field // by number, up to maxDense
 	sparse     map[protowire.Number]*field
 	required   []*column.Vector
+	// value is set in a map's entry whose value is a message, which is empty if it is absent.
+	value *field
 }
 
 const maxDense = 1 << 10
 
-// A field is the plan for one field, or for one item of a repeated one.
+// A field is the plan for one field. For a repeated one, it is the plan for each item.
 type field struct {
-	// tag is that of a field which the decoder's loop stores by itself, and otherwise 0.
-	tag      uint64
+	tag      uint64 // 0 for a number that the message has not
 	op       op
 	explicit bool // its vector is not Implicit
-	wire     protowire.Type
 	vector   *column.Vector
-
-	name    string
-	rivals  []*column.Vector // the others of its oneof
-	convert converter        // for opConvert
-	message *message         // for opMessage and opMap
-	item    *field           // for opList; for opMap, the value if that is a message
+	list     *column.Vector   // if it is repeated, the array or map
+	rivals   []*column.Vector // the others of its oneof
+	message  *message         // for opMessage
+	convert  converter        // for opConvert
+	name     string
 }
 
 type op uint8
@@ -56,8 +56,6 @@ const (
 	opString
 	opConvert
 	opMessage
-	opList
-	opMap
 )
 
 func (m *message) field(number protowire.Number) *field {
@@ -77,7 +75,7 @@ func (d *protoDecoder) plan(descriptor protoreflect.MessageDescriptor, vectors [
 			err = d.planField(f, fd, vectors[at])
 		}
 		if err == nil {
-			f.explicit, f.vector.Implicit, placed[fd] = fd.HasPresence(), !fd.HasPresence(), f
+			f.explicit, cmp.Or(f.list, f.vector).Implicit, placed[fd] = fd.HasPresence(), !fd.HasPresence(), f
 			continue
 		}
 		if placed[fd] = (&field{name: f.name}); d.into == nil {
@@ -90,10 +88,10 @@ func (d *protoDecoder) plan(descriptor protoreflect.MessageDescriptor, vectors [
 				f.rivals = append(f.rivals, rival.vector)
 			}
 		}
-		m.add(fd.Number(), f)
+		m.add(fd, f)
 	}
 	for _, v := range vectors {
-		if fd := descriptor.Fields().ByName(protoreflect.Name(v.Name)); v.Required && (fd == nil || placed[fd].vector == nil) {
+		if fd := descriptor.Fields().ByName(protoreflect.Name(v.Name)); v.Required && (fd == nil || placed[fd].op == opStray) {
 			return nil, inField(v.Name, fmt.Errorf("it is required, and message %s has no field that fits it", descriptor.FullName()))
 		} else if v.Required && !v.Implicit {
 			m.required = append(m.required, v)
@@ -102,7 +100,11 @@ func (d *protoDecoder) plan(descriptor protoreflect.MessageDescriptor, vectors [
 	return m, nil
 }
 
-func (m *message) add(number protowire.Number, f *field) {
+func (m *message) add(fd protoreflect.FieldDescriptor, f *field) {
+	number := fd.Number()
+	if f.op != opStray {
+		f.tag = protowire.EncodeTag(number, wireOf(fd.Kind()))
+	}
 	if number >= maxDense {
 		if m.sparse == nil {
 			m.sparse = map[protowire.Number]*field{}
@@ -110,34 +112,30 @@ func (m *message) add(number protowire.Number, f *field) {
 		m.sparse[number] = f
 		return
 	}
-	if opStray < f.op && f.op <= opString && f.rivals == nil {
-		f.tag = protowire.EncodeTag(number, f.wire)
-	}
 	m.dense = append(m.dense, make([]field, max(int(number)+1-len(m.dense), 0))...)
 	m.dense[number] = *f
 }
 
 func (d *protoDecoder) planField(f *field, fd protoreflect.FieldDescriptor, v *column.Vector) (err error) {
-	switch f.vector, f.wire = v, protowire.BytesType; {
+	switch {
 	case fd.IsMap() && v.Kind == column.Map:
-		f.op, f.message = opMap, &message{descriptor: fd.Message()}
+		f.op, f.list, f.message = opMessage, v, &message{descriptor: fd.Message()}
 		for i, part := range []protoreflect.FieldDescriptor{fd.MapKey(), fd.MapValue()} {
 			inner := &field{name: string(part.Name())}
 			if err := d.planValue(inner, part, v.Children[i]); err != nil {
 				return inField(inner.name, err)
 			}
-			f.message.add(part.Number(), inner)
+			f.message.add(part, inner)
 			if v.Children[i].Implicit = true; part.Message() != nil {
-				f.item = inner
+				f.message.value = inner
 			}
 		}
 		return nil
 	case fd.IsMap():
 		return fmt.Errorf("the message has a map, and the column is %v", v.Kind)
 	case fd.IsList() && v.Kind == column.Array:
-		f.op, f.item = opList, new(field)
-		v.Children[0].Implicit = true
-		return d.planValue(f.item, fd, v.Children[0])
+		f.list, v.Children[0].Implicit = v, true
+		return d.planValue(f, fd, v.Children[0])
 	case fd.IsList():
 		return fmt.Errorf("the message repeats it, and the column is %v", v.Kind)
 	}
@@ -145,7 +143,7 @@ func (d *protoDecoder) planField(f *field, fd protoreflect.FieldDescriptor, v *c
 }
 
 func (d *protoDecoder) planValue(f *field, fd protoreflect.FieldDescriptor, v *column.Vector) (err error) {
-	f.vector, f.wire = v, wireOf(fd.Kind())
+	f.vector = v
 	switch md := fd.Message(); {
 	case fd.Kind() == protoreflect.GroupKind:
 		return errGroup
@@ -156,7 +154,7 @@ func (d *protoDecoder) planValue(f *field, fd protoreflect.FieldDescriptor, v *c
 	case wrapped(md) != nil && !v.Kind.Nested():
 		inner := &field{name: "value"}
 		f.op, f.message, err = opMessage, &message{descriptor: md}, d.planValue(inner, wrapped(md), v)
-		f.message.add(wrapped(md).Number(), inner)
+		f.message.add(wrapped(md), inner)
 	case md.Fields().Len() == 0 && v.Kind == column.Boolean:
 		f.op, f.message = opMessage, &message{descriptor: md}
 	case v.Kind == column.Struct:

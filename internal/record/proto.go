@@ -21,7 +21,11 @@ var errNotText = errors.New("the string is not UTF-8")
 type protoDecoder struct {
 	rescuer
 	root *message
+	// record is a copy with padding after it, so that a number can be loaded before its length is known.
+	record []byte
 }
+
+const padding = 32
 
 func newProtoDecoder(descriptor protoreflect.MessageDescriptor, vectors []*column.Vector, r rescuer) (Decoder, error) {
 	d := &protoDecoder{rescuer: r}
@@ -31,92 +35,104 @@ func newProtoDecoder(descriptor protoreflect.MessageDescriptor, vectors []*colum
 }
 
 func (d *protoDecoder) Decode(value []byte, row int) error {
-	return d.finish(row, d.message(d.root, value, row))
+	d.record = append(append(d.record[:0], value...), make([]byte, padding)...)
+	return d.finish(row, d.message(d.root, 0, len(value), row))
 }
 
-func (d *protoDecoder) message(m *message, b []byte, slot int) error {
+// message decodes the fields between two offsets. Its loop is where the time goes, so the common
+// cases are written out in it.
+func (d *protoDecoder) message(m *message, at, end, slot int) (err error) {
+	b := d.record
 	var strays []byte
-	for b = plain(m, b, slot); len(b) > 0; b = plain(m, b, slot) {
-		number, kind, n := protowire.ConsumeTag(b)
-		if n < 0 || number > protowire.MaxValidNumber {
-			return wire.ErrMalformed
+	for at < end {
+		start, tag := at, uint64(b[at])
+		if at++; tag >= 0x80 {
+			tag, at = varint(b, start)
 		}
-		value, data, size := consume(number, kind, b[n:])
-		if size < 0 {
-			return wire.ErrMalformed
-		}
-		stray, err := d.field(m, number, kind, slot, value, data)
-		if err != nil {
-			return err
-		} else if stray {
-			strays = append(strays, b[:n+size]...)
-		}
-		b = b[n+size:]
-	}
-	if strays != nil {
-		if err := d.rescueFields(m.descriptor, strays); err != nil {
-			return err
-		}
-	}
-	return checkRequired(m.required, slot)
-}
-
-// plain stores fields for as long as they are scalars that need no conversion and lie clear of the
-// end, and returns the rest. It is where the time goes, so it calls next to nothing.
-func plain(m *message, b []byte, slot int) []byte {
-	for len(b) > 10 {
-		tag, at := uint64(b[0]), 1
-		if tag >= 0x80 {
-			tag, at = tag&0x7f|uint64(b[1])<<7, 2 // one of three bytes is past all dense fields
-		}
-		if tag>>3 >= uint64(len(m.dense)) || m.dense[tag>>3].tag != tag || tag == 0 {
-			return b
-		}
-		f, n := &m.dense[tag>>3], binary.LittleEndian.Uint64(b[at:])
-		switch f.wire {
+		// The field's value is n, or else the bytes from data on.
+		n, data := binary.LittleEndian.Uint64(b[at:]), 0
+		switch protowire.Type(tag & 7) {
+		case protowire.VarintType:
+			n, at = varint(b, at)
 		case protowire.Fixed64Type:
 			at += 8
 		case protowire.Fixed32Type:
 			at += 4
-		default:
-			size := bits.TrailingZeros64(^n&continued)/8 + 1
-			if n = squeeze(n, size); size > 8 {
-				if n, size = protowire.ConsumeVarint(b[at:]); size < 0 {
-					return b
-				}
+		case protowire.BytesType:
+			if n, data = n&0xff, at+1; n >= 0x80 {
+				n, data = varint(b, at)
 			}
-			at += size
+			at = data + int(min(n, uint64(len(b))))
+		default:
+			_, _, size := protowire.ConsumeField(b[start:end])
+			at = start + int(min(uint(size), uint(len(b))))
 		}
-		v := f.vector
-		switch f.op {
-		case opCopy32:
-			v.U32[slot] = uint32(n)
-		case opCopy64:
-			v.U64[slot] = n
-		case opBytes, opString:
-			if n > uint64(len(b)-at) || f.op == opString && !utf8.Valid(b[at:at+int(n)]) {
-				return b
-			}
-			v.Bytes[slot], at = b[at:at+int(n)], at+int(n)
-		default:
+		if at > end || tag < 1<<3 || tag>>3 > uint64(protowire.MaxValidNumber) {
+			return wire.ErrMalformed
+		}
+
+		f, stray := m.field(protowire.Number(tag>>3)), false
+		switch {
+		case f == nil || f.tag != tag:
+			stray, err = d.unexpected(m, f, tag, b[data:at], slot)
+		case f.list != nil || f.rivals != nil || f.op > opString:
+			stray, err = d.field(f, n, data, at, slot)
+		case f.op == opCopy64:
+			f.vector.U64[slot] = n
+		case f.op == opCopy32:
+			f.vector.U32[slot] = uint32(n)
+		case f.op < opBytes:
 			f.storeNumber(slot, n)
+		case f.op == opString && !utf8.Valid(b[data:at]):
+			err = inField(f.name, errNotText)
+		default:
+			f.vector.SetBytes(slot, b[data:at])
 		}
-		if b = b[at:]; f.explicit {
-			v.State[slot] = column.Set
+		switch {
+		case err != nil:
+			return err
+		case stray:
+			strays = append(strays, b[start:at]...)
+		case f.explicit:
+			f.vector.State[slot] = column.Set
 		}
 	}
-	return b
+	if strays == nil && m.required == nil && m.value == nil {
+		return nil
+	}
+	return d.conclude(m, strays, slot)
 }
 
-const continued = 0x8080808080808080
+func (d *protoDecoder) conclude(m *message, strays []byte, slot int) error {
+	if f := m.value; f != nil && f.vector.State[slot] == column.Unset {
+		if _, err := d.field(f, 0, 0, 0, slot); err != nil {
+			return err
+		}
+	}
+	if err := d.rescueFields(m.descriptor, strays); err != nil {
+		return err
+	}
+	return checkRequired(m.required, slot)
+}
 
-// squeeze decodes a varint that takes some of eight bytes, with no branch on its length.
-func squeeze(n uint64, size int) uint64 {
+// varint reads one with no branch on its length, up to eight bytes. If it is malformed, the offset
+// that it returns is in the padding.
+func varint(b []byte, at int) (n uint64, next int) {
+	n = binary.LittleEndian.Uint64(b[at:])
+	size := bits.TrailingZeros64(^n&continued)/8 + 1
+	if size > 8 {
+		if n, size = protowire.ConsumeVarint(b[at:]); size < 0 {
+			return 0, len(b) - padding/2
+		}
+		return n, at + size
+	}
 	n &= ^uint64(continued) >> (uint(64-8*size) & 63)
 	n = n&0x007f007f007f007f | n&0x7f007f007f007f00>>1
 	n = n&0x00003fff00003fff | n&0x3fff00003fff0000>>2
-	return n&0x000000000fffffff | n&0x0fffffff00000000>>4
+	return n&0x000000000fffffff | n&0x0fffffff00000000>>4, at + size
 }
+
+const continued = 0x8080808080808080
 
 func (f *field) storeNumber(slot int, n uint64) {
 	switch v := f.vector; f.op {
@@ -137,141 +153,95 @@ func (f *field) storeNumber(slot int, n uint64) {
 	}
 }
 
-// consume reads the value after a tag. Its size is negative if it is malformed.
-func consume(number protowire.Number, kind protowire.Type, b []byte) (value uint64, data []byte, size int) {
-	switch kind {
-	case protowire.VarintType:
-		value, size = protowire.ConsumeVarint(b)
-	case protowire.Fixed64Type:
-		value, size = protowire.ConsumeFixed64(b)
-	case protowire.Fixed32Type:
-		short, size := protowire.ConsumeFixed32(b)
-		return uint64(short), nil, size
-	case protowire.BytesType:
-		data, size = protowire.ConsumeBytes(b)
-	default:
-		size = protowire.ConsumeFieldValue(number, kind, b)
+// field stores one occurrence of any field, or says that it must be rescued.
+func (d *protoDecoder) field(f *field, n uint64, data, end, slot int) (stray bool, err error) {
+	f.clearRivals(slot)
+	v, into, before, ok := f.vector, slot, len(d.rescued), true
+	if f.list != nil {
+		into, ok = f.list.AddItem(slot)
 	}
-	return value, data, size
+	switch {
+	case !ok:
+		err = column.ErrRowTooLarge
+	case f.op == opMessage:
+		if v != nil { // a map's entry has none
+			if v.State[into] = column.Set; v.Kind == column.Boolean && f.message.dense == nil {
+				v.U32[into] = 1
+			}
+		}
+		err = d.message(f.message, data, end, into)
+	case f.op == opConvert:
+		if err = f.convert(into, n, d.record[data:end]); err != nil && d.spares(v) {
+			v.Clear(into, column.Null)
+			return true, nil
+		}
+	case f.op < opBytes:
+		f.storeNumber(into, n)
+	case f.op == opString && !utf8.Valid(d.record[data:end]):
+		err = errNotText
+	default:
+		v.SetBytes(into, d.record[data:end])
+	}
+	if err != nil || len(d.rescued) > before {
+		return false, d.locate(f, slot, before, err)
+	}
+	return false, nil
 }
 
-// field stores one occurrence of any field, or says that it must be rescued.
-func (d *protoDecoder) field(m *message, number protowire.Number, kind protowire.Type, slot int, value uint64, data []byte) (stray bool, err error) {
-	f := m.field(number)
-	if f == nil || f.op == opStray || kind != f.wire && (f.op != opList || kind != f.item.wire) {
-		return d.unplanned(m, f, number, slot)
-	}
+func (f *field) clearRivals(slot int) {
 	for _, rival := range f.rivals {
 		if rival.State[slot] != column.Unset {
 			rival.Clear(slot, column.Unset)
 		}
 	}
-	before := len(d.rescued)
-	switch f.op {
-	case opList:
-		stray, err = d.list(f, kind, slot, value, data)
-	case opMap:
-		err = d.entry(f, slot, data)
-	default:
-		stray, err = d.value(f, slot, value, data)
-	}
-	if err != nil {
-		return false, inField(f.name, err)
-	}
-	d.within(f.name, before)
-	return stray, nil
 }
 
-func (d *protoDecoder) unplanned(m *message, f *field, number protowire.Number, slot int) (stray bool, err error) {
-	switch {
-	case d.into == nil && (f == nil || f.name == ""):
-		return false, fmt.Errorf("it has a field number %d, which message %s has not", number, m.descriptor.FullName())
-	case d.into == nil:
-		return false, inField(f.name, errors.New("it is not encoded as its type is. Is the record of another message?"))
-	case f != nil && f.op == opStray:
-		for _, rival := range f.rivals {
-			rival.Clear(slot, column.Unset)
+// locate puts a field's name on its error, and on what was rescued from it.
+func (d *protoDecoder) locate(f *field, slot, rescued int, err error) error {
+	names := []string{f.name}
+	if f.list != nil {
+		_, n := f.list.Items(slot)
+		names = []string{strconv.Itoa(n - 1), f.name}
+	}
+	for _, name := range names {
+		if d.within(name, rescued); err != nil {
+			err = inField(name, err)
 		}
-	}
-	return true, nil
-}
-
-func (d *protoDecoder) value(f *field, slot int, n uint64, data []byte) (stray bool, err error) {
-	v := f.vector
-	switch f.op {
-	case opConvert:
-		if err = f.convert(slot, n, data); err != nil && d.spares(v) {
-			v.Clear(slot, column.Null)
-			return true, nil
-		}
-		return false, err
-	case opMessage:
-		if v.State[slot] = column.Set; v.Kind == column.Boolean && f.message.dense == nil {
-			v.U32[slot] = 1
-		}
-		return false, d.message(f.message, data, slot)
-	case opString, opBytes:
-		if f.op == opString && !utf8.Valid(data) {
-			return false, errNotText
-		}
-		v.Bytes[slot] = data
-	default:
-		f.storeNumber(slot, n)
-	}
-	if f.explicit {
-		v.State[slot] = column.Set
-	}
-	return false, nil
-}
-
-func (d *protoDecoder) list(f *field, kind protowire.Type, slot int, n uint64, data []byte) (stray bool, err error) {
-	if kind == f.item.wire {
-		return d.item(f, slot, n, data)
-	}
-	for len(data) > 0 { // packed
-		n, _, size := consume(0, f.item.wire, data)
-		if size < 0 {
-			return false, wire.ErrMalformed
-		}
-		misfit, err := d.item(f, slot, n, nil)
-		if data, stray = data[size:], stray || misfit; err != nil {
-			return false, err
-		}
-	}
-	return stray, nil
-}
-
-func (d *protoDecoder) item(f *field, slot int, n uint64, data []byte) (stray bool, err error) {
-	item, err := f.vector.AddItems(slot, 1)
-	if err != nil {
-		return false, err
-	}
-	before := len(d.rescued)
-	if stray, err = d.value(f.item, item, n, data); err != nil || len(d.rescued) > before {
-		err = d.inLatestItem(f.vector, slot, before, err)
-	}
-	return stray, err
-}
-
-func (d *protoDecoder) entry(f *field, slot int, data []byte) error {
-	item, err := f.vector.AddItems(slot, 1)
-	if err != nil {
-		return err
-	}
-	before := len(d.rescued)
-	if err = d.message(f.message, data, item); err == nil && f.item != nil && f.item.vector.State[item] == column.Unset {
-		_, err = d.value(f.item, item, 0, nil) // an entry with no value has the empty message
-	}
-	if err != nil || len(d.rescued) > before {
-		err = d.inLatestItem(f.vector, slot, before, err)
 	}
 	return err
 }
 
-func (d *protoDecoder) inLatestItem(v *column.Vector, slot, rescued int, err error) error {
-	_, n := v.Items(slot)
-	if d.within(strconv.Itoa(n-1), rescued); err != nil {
-		return inField(strconv.Itoa(n-1), err)
+// unexpected deals with a tag that is not the field's own: a packed list, or a field with no column.
+func (d *protoDecoder) unexpected(m *message, f *field, tag uint64, data []byte, slot int) (stray bool, err error) {
+	switch {
+	case f != nil && f.list != nil && protowire.Type(tag&7) == protowire.BytesType:
+		return d.packed(f, data, slot)
+	case d.into == nil && (f == nil || f.name == ""):
+		return false, fmt.Errorf("it has a field number %d, which message %s has not", tag>>3, m.descriptor.FullName())
+	case d.into == nil:
+		return false, inField(f.name, errors.New("it is not encoded as its type is. Is the record of another message?"))
+	case f != nil && f.op == opStray:
+		f.clearRivals(slot)
 	}
-	return nil
+	return true, nil
+}
+
+func (d *protoDecoder) packed(f *field, data []byte, slot int) (stray bool, err error) {
+	padded := data[:len(data)+padding]
+	for at, misfit := 0, false; at < len(data) && err == nil; stray = stray || misfit {
+		n := binary.LittleEndian.Uint64(padded[at:])
+		switch protowire.Type(f.tag & 7) {
+		case protowire.Fixed64Type:
+			at += 8
+		case protowire.Fixed32Type:
+			at += 4
+		default:
+			n, at = varint(padded, at)
+		}
+		if at > len(data) {
+			return false, wire.ErrMalformed
+		}
+		misfit, err = d.field(f, n, 0, 0, slot)
+	}
+	return stray, err
 }

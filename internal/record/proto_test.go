@@ -144,6 +144,20 @@ func TestAgreesWithDynamicpb(t *testing.T) {
 	}
 }
 
+func unmarshal(encoded []byte, m proto.Message) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("dynamicpb panics: %v", cause)
+		}
+	}()
+	return proto.Unmarshal(encoded, m)
+}
+
+func TestAFieldThatDynamicpbCannotReadIsRescuedAsBytes(t *testing.T) {
+	format := record.Format{Rescue: true, Message: compile(`syntax = "proto3"; message M { map<string, int32> m = 1; }`, "M")}
+	check.Equal(t, decode(t, format, []byte("\x0a\x04\x0a\x00\x08\x01")), `{_rescued={"1":"CgQKAAgB"}}`)
+}
+
 // The decoder may refuse more than dynamicpb, which lets a later field hide a bad one. What it takes
 // must be the same, and with a rescue column it must take all.
 func FuzzProtobuf(f *testing.F) {
@@ -159,7 +173,7 @@ func FuzzProtobuf(f *testing.F) {
 		strict.Reset()
 		lenient.Reset()
 		m, o := dynamicpb.NewMessage(all), new(oracle)
-		malformed, refused, lost := proto.Unmarshal(encoded, m), strictly.Decode(encoded, strict.AddRow()), leniently.Decode(encoded, lenient.AddRow())
+		malformed, refused, lost := unmarshal(encoded, m), strictly.Decode(encoded, strict.AddRow()), leniently.Decode(encoded, lenient.AddRow())
 		switch want := o.message(m); {
 		case refused == nil && (malformed != nil || o.unfit):
 			t.Fatalf("it took %s; dynamicpb says %v", want, malformed)

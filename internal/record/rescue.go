@@ -16,7 +16,6 @@ var (
 
 // A rescuer gathers what one record has that fits no column.
 type rescuer struct {
-	batch   *column.Batch
 	into    *column.Vector // nil if the table has no rescue column
 	rescued []member
 	buffer  []byte
@@ -56,7 +55,7 @@ func (r *rescuer) finish(row int, err error) error {
 		b, separator = append(append(b, ':'), m.value...), ','
 	}
 	r.buffer = append(b, '}')
-	r.into.Bytes[row], r.into.State[row] = r.batch.Keep(r.buffer), column.Set
+	setBytes(r.into, row, r.buffer)
 	clear(r.rescued)
 	r.rescued = r.rescued[:0]
 	return err
@@ -69,4 +68,9 @@ func checkRequired(required []*column.Vector, slot int) error {
 		}
 	}
 	return nil
+}
+
+func setBytes(v *column.Vector, slot int, value []byte) {
+	v.SetBytes(slot, value)
+	v.State[slot] = column.Set
 }

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"unicode/utf8"
-	"unsafe"
 
 	"github.com/logplayer/logplayer/internal/column"
 	"github.com/logplayer/logplayer/span"
@@ -61,7 +60,7 @@ type Place struct {
 	Micros int64
 }
 
-// Add adds a row, which aliases the mutation. After an error, the rows are of no more use.
+// Add adds a row. After an error, the rows are of no more use.
 func (r *Rows) Add(at *Place, m *span.Mutation) error {
 	if m.Op() > span.OpTruncate {
 		return fmt.Errorf("%v is not known", m.Op())
@@ -80,7 +79,7 @@ func (r *Rows) Add(at *Place, m *span.Mutation) error {
 		r.time.U64[row] = uint64(at.Micros)
 	}
 	if key := m.Key(); key != nil && r.key != nil {
-		if r.key.Bytes[row], r.key.State[row] = key, column.Set; !utf8.Valid(key) {
+		if setBytes(r.key, row, key); !utf8.Valid(key) {
 			return ErrKey
 		}
 	}
@@ -93,9 +92,14 @@ func (r *Rows) Add(at *Place, m *span.Mutation) error {
 	return nil
 }
 
+// setText stores a text that is the same as the row before only once.
 func setText(v *column.Vector, row int, text string) {
-	if v != nil {
-		v.Bytes[row] = unsafe.Slice(unsafe.StringData(text), len(text))
+	switch {
+	case v == nil:
+	case row > 0 && string(v.Bytes(row-1)) == text:
+		v.U64[row] = v.U64[row-1]
+	default:
+		v.SetBytes(row, []byte(text))
 	}
 }
 
@@ -106,6 +110,6 @@ func (d textDecoder) Decode(value []byte, row int) error {
 	if !utf8.Valid(value) {
 		return errors.New("it has no schema, and its value is not UTF-8 text. For protobuf, register the table: logplayer table create")
 	}
-	d.into.Bytes[row], d.into.State[row] = value, column.Set
+	setBytes(d.into, row, value)
 	return nil
 }

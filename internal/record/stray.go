@@ -20,6 +20,9 @@ import (
 // rescueFields keeps whole fields of a message: by name and in protobuf's JSON where that can say
 // all of one, and otherwise by number and as the base64 of its bytes.
 func (d *protoDecoder) rescueFields(descriptor protoreflect.MessageDescriptor, fields []byte) error {
+	if fields == nil {
+		return nil
+	}
 	byNumber := map[protowire.Number][]byte{}
 	for len(fields) > 0 {
 		number, _, size := protowire.ConsumeField(fields)
@@ -38,9 +41,13 @@ func (d *protoDecoder) rescueFields(descriptor protoreflect.MessageDescriptor, f
 	return nil
 }
 
+// maxAsJSON bounds a field that is read into dynamicpb, which takes a hundred times its size.
+const maxAsJSON = 256 << 10
+
 func asJSON(descriptor protoreflect.MessageDescriptor, number protowire.Number, field []byte) (name string, value jsontext.Value) {
+	defer func() { _ = recover() }() // dynamicpb panics on a map key that comes twice, once with another wire type
 	fd, whole, known := descriptor.Fields().ByNumber(number), dynamicpb.NewMessage(descriptor), dynamicpb.NewMessage(descriptor)
-	if fd == nil || (proto.UnmarshalOptions{AllowPartial: true}).Unmarshal(field, whole) != nil ||
+	if fd == nil || len(field) > maxAsJSON || (proto.UnmarshalOptions{AllowPartial: true}).Unmarshal(field, whole) != nil ||
 		(proto.UnmarshalOptions{AllowPartial: true, DiscardUnknown: true}).Unmarshal(field, known) != nil || proto.Size(whole) != proto.Size(known) {
 		return "", nil
 	}

@@ -13,6 +13,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/logplayer/logplayer/internal/bucket"
@@ -25,7 +26,7 @@ import (
 type Store struct {
 	// turn holds the table. To receive it is to have the turn.
 	turn      chan *table
-	spare     sync.Map // for filers
+	spare     atomic.Pointer[map[kind]*batch] // the last filer's batches, for the next
 	committed notify.Bell
 
 	life context.Context
@@ -112,7 +113,10 @@ func (s *Store) Apply(ctx context.Context, log string, sp span.Span) (err error)
 }
 
 func (s *Store) try(ctx context.Context, log string, sp span.Span) error {
-	f := filer{spare: &s.spare, open: map[kind]*batch{}}
+	f := filer{open: map[kind]*batch{}}
+	if spare := s.spare.Swap(nil); spare != nil {
+		f.spare = *spare
+	}
 	err := s.inTurn(ctx, func(t *table) error {
 		if err := t.refresh(ctx); err != nil {
 			return err
@@ -130,6 +134,7 @@ func (s *Store) try(ctx context.Context, log string, sp span.Span) error {
 		f.withdraw(ctx)
 		return err
 	}
+	s.spare.Store(&f.open)
 	return s.redeem(ctx, f.claim, "STREAMING UPDATE", func(t *table) ([]action, error) {
 		return slices.Concat(f.definition.changesSince(f.base), t.moved(log, sp.To())), t.expect(log, sp.From())
 	})

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"sync"
 
 	"github.com/logplayer/logplayer/internal/column"
 	"github.com/logplayer/logplayer/internal/parquetfile"
@@ -37,8 +36,8 @@ type batch struct {
 // A filer turns one span into data files.
 type filer struct {
 	*claim
-	definition *definition // with the columns that the span has needed so far
-	spare      *sync.Map   // a *sync.Pool of *batch for each kind
+	definition *definition     // with the columns that the span has needed so far
+	spare      map[kind]*batch // empty ones, from the last span
 	open       map[kind]*batch
 }
 
@@ -78,12 +77,10 @@ func (f *filer) file(ctx context.Context, log string, s span.Span) error {
 }
 
 func (f *filer) finish(ctx context.Context) error {
-	for k, b := range f.open {
+	for _, b := range f.open {
 		if err := f.flush(ctx, b); err != nil {
 			return err
 		}
-		pool, _ := f.spare.LoadOrStore(k, new(sync.Pool))
-		pool.(*sync.Pool).Put(b)
 	}
 	return nil
 }
@@ -92,10 +89,7 @@ func (f *filer) batchFor(k kind, e span.Entry, m span.Mutation) (b *batch, err e
 	if b = f.open[k]; b != nil {
 		return b, nil
 	}
-	if pool, ok := f.spare.Load(k); ok {
-		b, _ = pool.(*sync.Pool).Get().(*batch)
-	}
-	if b == nil || b.definition != f.definition {
+	if b = f.spare[k]; b == nil || b.definition != f.definition {
 		if b, err = f.newBatch(k, e, m); err != nil {
 			return nil, err
 		}
@@ -156,7 +150,7 @@ func (f *filer) flush(ctx context.Context, b *batch) error {
 	parts, err := split(b.Batch, by)
 	for i := 0; err == nil && i < len(parts); i++ {
 		var file parquetfile.File
-		if file, err = parquetfile.Write(stored, parts[i].rows, b.Len()); err == nil {
+		if file, err = parquetfile.Write(b.Batch, stored, parts[i].rows); err == nil {
 			err = f.write(ctx, file, b.layout, parts[i].values, true)
 		}
 	}

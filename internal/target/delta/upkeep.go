@@ -29,6 +29,7 @@ func (s *Store) keepUp(files bucket.Bucket, logger *slog.Logger) {
 			s.committed.Ring()
 		}
 		if time.Since(swept) >= sweepEvery {
+			s.spare.Store(nil) // a flood may have grown them
 			swept, failure = time.Now(), errors.Join(failure, s.sweep(ctx, files), s.trimLog(ctx, files))
 		}
 		if failure != nil && ctx.Err() == nil {
