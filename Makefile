@@ -62,7 +62,7 @@ test-delta: venv build
 
 # The oldest Python, grpcio and protobuf that the package allows.
 test-python-oldest: $(OLD_PYTHON)/installed build
-	cd python && $(OLD_PYTHON)/bin/python -m pytest --quiet --ignore tests/test_install.py
+	cd python && $(OLD_PYTHON)/bin/python -m pytest --quiet --ignore tests/test_install.py --ignore tests/test_delta.py
 
 # For checks that need programs from conda-forge.
 test-extra: venv test-python-oldest $(NEW_POSTGRES) $(WEED)

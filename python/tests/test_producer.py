@@ -275,7 +275,8 @@ def test_ctrl_c_while_the_daemon_hangs(daemon, end_later, blocked):
 
 def test_exit_with_everything_left_open(daemon, end_later):
     script = (
-        f"import logplayer; client = logplayer.Client({daemon.addr!r}); producer = client.producer('p')\n"
+        f"import logplayer, threading; client = logplayer.Client({daemon.addr!r}); producer = client.producer('p')\n"
+        "threading.Thread(target=list, args=[client.read(follow=True)], daemon=True).start()\n"
         "producer.append(); entries = client.read(follow=True); next(entries); producer.flush()\n"
         "print(flush=True); input(); producer.append()"
     )
@@ -300,3 +301,25 @@ def test_a_forked_child_is_told_to_make_its_own_client(daemon, end_later):
         os.wait()
     """
     assert "before a fork" in end_later(python("-c", script, stdout=subprocess.PIPE)).communicate(timeout=20)[0]
+
+
+def test_a_client_outlives_ctrl_c_at_any_moment(daemon, end_later):
+    """As in a notebook. A timer stands in for the key, so that it falls all over a call."""
+    script = f"""if True:
+        import random, signal, logplayer
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        client = logplayer.Client({daemon.addr!r})
+        with client.producer() as producer:
+            producer.append()
+            for _ in range(1500):
+                try:
+                    signal.setitimer(signal.ITIMER_REAL, random.uniform(0.0001, 0.002))
+                    for _ in range(20):  # Python drops an interrupt that falls in a destructor
+                        client.progress("p")
+                    signal.setitimer(signal.ITIMER_REAL, 0)
+                except KeyboardInterrupt:
+                    pass
+            producer.append()
+            print(producer.flush(timeout=10))
+    """
+    assert end_later(python("-c", script, stdout=subprocess.PIPE)).communicate(timeout=40)[0] == "2\n"

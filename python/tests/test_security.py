@@ -151,3 +151,13 @@ def test_a_shard_stays_on_loopback_unless_it_is_protected(keys, monkeypatch):
         for allowed in ({"insecure": True}, {"tls": only_tls, "tokens": APP}, {"tls": tls(keys, "server")}):
             with pytest.raises(WouldListen):
                 serve(MemoryShard(), addr, stop=stop, **allowed)
+
+
+def test_tls_reconnects_soon_after_a_try_has_failed(daemon, keys):
+    with Client(daemon.addr, tls=tls(keys, "client"), token=APP) as client, client.producer() as producer:
+        daemon.kill()
+        producer.append()
+        with pytest.raises(TimeoutError):
+            producer.flush(timeout=0.2)
+        daemon.start()
+        assert producer.flush(timeout=4) == 1

@@ -1,11 +1,14 @@
 """The link to a daemon. Every call, and every decision to try again, goes through here."""
 
+import atexit
+import contextlib
 import os
 import random
 import re
 import threading
 import time
-from collections.abc import Iterator
+import weakref
+from collections.abc import Callable, Generator, Iterator
 from typing import Any, Protocol, TypeVar, cast
 
 import grpc
@@ -14,6 +17,10 @@ from google.protobuf.message import Message
 from . import _errors, _limits
 from ._address import Address
 from ._security import TLS, channel_credentials, check_token
+from ._waiting import join_sheltered, sheltered
+
+_PACKAGE = "/logplayer.v1."
+_HEALTH = "/grpc.health.v1.Health/Check"
 
 _OPTIONS: list[tuple[str, int | str]] = [
     ("grpc.max_receive_message_length", _limits.MESSAGE),
@@ -44,6 +51,9 @@ _SETTLED = 0.25
 
 Response = TypeVar("Response", bound=Message)
 
+_connections: weakref.WeakSet["Connection"] = weakref.WeakSet()
+_exiting = threading.Event()
+
 
 class Stream(Protocol):
     """The encoded responses of a call. Iterating raises grpc.RpcError, which is for Retry.pause."""
@@ -64,10 +74,11 @@ class Connection:
         options = [*_OPTIONS, ("grpc.enable_http_proxy", int(not address.is_loopback()))]
         if tls is None:
             self._channel = grpc.insecure_channel(target, options)
-            return
-        if tls.server_name:
-            options.append(("grpc.ssl_target_name_override", tls.server_name))
-        self._channel = grpc.secure_channel(target, channel_credentials(tls), options)
+        else:
+            if tls.server_name:
+                options.append(("grpc.ssl_target_name_override", tls.server_name))
+            self._channel = grpc.secure_channel(target, channel_credentials(tls), options)
+        _connections.add(self)
 
     def close(self) -> None:
         self.closed.set()
@@ -94,28 +105,46 @@ class Connection:
                 return answer
 
     def call_once(self, method: str, request: Message, response: type[Response], timeout: float | None) -> Response:
-        return response.FromString(self._start("unary_unary", method, request.SerializeToString(), timeout))
+        return response.FromString(self._unary(_PACKAGE + method, request.SerializeToString(), timeout=timeout))
 
     def check_health(self, timeout: float | None) -> None:
-        self._start("unary_unary", "/grpc.health.v1.Health/Check", b"", timeout)
+        self._unary(_HEALTH, b"", timeout=timeout)
 
-    def receive(self, method: str, request: Message) -> Stream:
-        return cast(Stream, self._start("unary_stream", method, request.SerializeToString()))
+    def await_link(self, timeout: float) -> None:
+        """Older versions of gRPC get on with connecting only while a call waits for that."""
+        with contextlib.suppress(grpc.RpcError):
+            self._unary(_HEALTH, b"", timeout=timeout, wait_for_ready=True)
+
+    def receive(self, method: str, request: Message) -> Generator[bytes, None, None]:
+        """Yields the encoded responses of a call, and cancels it if it is closed early."""
+        stream = self._start(lambda: self._channel.unary_stream(_PACKAGE + method), request.SerializeToString())
+        try:
+            while (response := sheltered(lambda: next(stream, None))) is not None:
+                yield response
+        finally:
+            stream.cancel()
 
     def exchange(self, method: str, requests: Iterator[bytes]) -> Stream:
         """gRPC takes the requests in a thread of its own, which lasts until the iterator ends."""
-        return cast(Stream, self._start("stream_stream", method, requests))
+        return cast(Stream, self._start(lambda: self._channel.stream_stream(_PACKAGE + method), requests))
 
-    def _start(self, shape: str, method: str, request: object, timeout: float | None = None) -> Any:
+    def _unary(self, path: str, request: bytes, **options: object) -> bytes:
+        future = self._start(lambda: self._channel.unary_unary(path).future, request, **options)
+        try:
+            return cast(bytes, sheltered(future.result))
+        except (KeyboardInterrupt, SystemExit):
+            future.cancel()
+            raise
+
+    def _start(self, method: Callable[[], Any], request: object, **options: object) -> Any:
         self.check_process()
-        path = method if method.startswith("/") else f"/logplayer.v1.{method}"
         try:
             if not self.closed.is_set():
-                return getattr(self._channel, shape)(path)(request, timeout=timeout, metadata=self._metadata)
+                return sheltered(lambda: method()(request, metadata=self._metadata, **options))
         except ValueError:  # what a closed channel raises
             if not self.closed.is_set():
                 raise
-        raise _errors.ClosedError("the client is closed")
+        raise _closed()
 
 
 class Retry:
@@ -154,7 +183,7 @@ class Retry:
         connection, code, text = self._connection, failure.code(), _plain(failure.details() or "")
         daemon = f"the daemon at {connection.address}"
         if connection.closed.is_set():
-            raise _errors.ClosedError("the client is closed") from None
+            raise _closed() from None
         if code == grpc.StatusCode.DEADLINE_EXCEEDED:
             raise _errors.DeadlineError(f"{daemon} has not finished the call within {self._timeout} s") from None
         if code == grpc.StatusCode.UNIMPLEMENTED:
@@ -177,11 +206,32 @@ class Retry:
         away = time.monotonic() - self._away_since
         if away >= connection.reconnect_for:
             raise _errors.UnavailableError(f"{daemon} has been away for {away:.0f} s: {text}") from None
-        wait = min(0.01 + away / 20, 1) * random.uniform(0.8, 1.2)
+        wait = min(0.01 + away / 20, 0.5) * random.uniform(0.8, 1.2)
         remaining = self.remaining()
         if remaining == 0:
             raise _errors.DeadlineError(f"{daemon} is still away after {self._timeout} s: {text}") from None
-        self._stop.wait(min(wait, remaining or wait))
+        wait = min(wait, remaining or wait)
+        due = time.monotonic() + wait
+        if not self._stop.is_set():
+            connection.await_link(wait)
+        self._stop.wait(max(due - time.monotonic(), 0))
+
+
+@atexit.register
+def _close_all() -> None:
+    """The interpreter is about to freeze other threads. One frozen inside gRPC may hold a lock that a
+    destructor then waits for."""
+    _exiting.set()
+    for connection in list(_connections):
+        if not connection.is_inherited():
+            connection.close()
+    join_sheltered(timeout=1)
+
+
+def _closed() -> BaseException:
+    if _exiting.is_set() and threading.current_thread().daemon:
+        return SystemExit()  # which ends the thread without a traceback
+    return _errors.ClosedError("the client is closed")
 
 
 def _plain(text: str) -> str:
@@ -189,6 +239,6 @@ def _plain(text: str) -> str:
     cause = re.sub(r"^failed to connect to all addresses; last error: \w+: (ipv[46]:\S+: )?", "", text)
     if "WRONG_VERSION_NUMBER" in cause:
         return "it does not serve TLS, and this end uses it"
-    if cause != text and re.search("Socket closed|reset by peer|Broken pipe|End of TCP", cause):
+    if cause != text and re.search("Socket closed|reset by peer|Broken pipe|End of TCP|Handshake read failed", cause):
         return f"it hung up ({cause}). It may need TLS, or a client certificate"
     return cause

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Generator, Iterable
+from contextlib import closing
 
 import grpc
 
@@ -83,10 +84,7 @@ def _entries(
 
 def _spans(connection: Connection, request: log_pb2.ReadRequest, retry: Retry) -> Generator[span_pb2.Span, None, None]:
     retry.probe()
-    stream = connection.receive("Log/Read", request)
-    try:
-        for response in stream:
+    with closing(connection.receive("Log/Read", request)) as responses:
+        for response in responses:
             retry.connected()
             yield log_pb2.ReadResponse.FromString(response).span
-    finally:
-        stream.cancel()

@@ -17,7 +17,7 @@ from ._wire import log_pb2
 
 # The daemon gives a stream its window one request at a time, so a flood needs large ones.
 _BATCH_BYTES = 1 << 20
-# Seconds. Saying goodbye is a courtesy, and not worth a long wait.
+# Seconds. Saying goodbye and ending the thread are not worth a long wait.
 _FINISH_WAIT = 1
 
 _logger = logging.getLogger("logplayer")
@@ -91,7 +91,7 @@ class Sender:
         if stream is not None:
             stream.cancel()
         if self._thread.is_alive():
-            self._thread.join()
+            self._thread.join(_FINISH_WAIT)
         _running.discard(self)
 
     def abandon(self, why: str) -> None:
