@@ -8,7 +8,7 @@ import (
 )
 
 // A Bucket has names with "/" between their parts. A name that is missing gives fs.ErrNotExist.
-// Its methods may be called from any goroutine.
+// Its methods may be called from any goroutine, and keep no data that they are given.
 type Bucket interface {
 	Get(ctx context.Context, name string) ([]byte, error)
 	Stat(ctx context.Context, name string) (File, error)

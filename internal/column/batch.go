@@ -142,6 +142,22 @@ func (v *Vector) SetBytes(slot int, value []byte) {
 	v.batch.size += len(value)
 }
 
+// ShortBytes is the longest value that SetShort takes.
+const ShortBytes = 32
+
+// SetShort is SetBytes for the first n of some bytes, and copies them all, which is quicker. It
+// does nothing and returns false if that needs more room.
+func (v *Vector) SetShort(slot int, value *[ShortBytes]byte, n int) bool {
+	start := len(v.data)
+	if cap(v.data)-start < ShortBytes {
+		return false
+	}
+	*(*[ShortBytes]byte)(v.data[start : start+ShortBytes]) = *value
+	v.data, v.U64[slot] = v.data[:start+n], uint64(start)<<32|uint64(n)
+	v.batch.size += n
+	return true
+}
+
 // Bytes returns the value in a slot. It is never nil, and lasts until the batch is reset.
 func (v *Vector) Bytes(slot int) []byte {
 	if v.U64[slot] == 0 && v.Default != nil {

@@ -50,7 +50,7 @@ func Merge(files [][]byte) (_ File, err error) {
 	}
 	root := rootOf(nodes)
 	leaves, present := schema.NewSchema(root), slices.Repeat([]int16{1}, partLevels)
-	return write(root, size,
+	return write(root, make([]byte, 0, size),
 		func(i int) traits {
 			return traits{bounded: !slices.ContainsFunc(readers, func(r *file.Reader) bool { return !hasStatistics(r, i) }), repetitive: true}
 		},

@@ -30,11 +30,15 @@ type File struct {
 // ErrUnfit marks rows that lack a required value.
 var ErrUnfit = errors.New("a row does not fit the table")
 
-// partRows is how many rows of a column are shredded at a time, so that they stay in the processor's cache.
-const partRows = 2 << 10
+// A column is shredded and compressed in pieces that stay in the processor's cache.
+const (
+	partRows  = 2 << 10
+	pageBytes = 64 << 10
+)
 
-// Write returns a file of some columns of a batch. It has the given rows, or with nil all.
-func Write(batch *column.Batch, columns []*column.Vector, rows []int32) (File, error) {
+// Write returns a file of some columns of a batch. It has the given rows, or with nil all. It uses
+// the room of an earlier file's Data, if it is given that.
+func Write(room []byte, batch *column.Batch, columns []*column.Vector, rows []int32) (File, error) {
 	var nodes schema.FieldList
 	var paths []column.Path
 	dense := map[*column.Vector]bool{}
@@ -52,7 +56,7 @@ func Write(batch *column.Batch, columns []*column.Vector, rows []int32) (File, e
 		}
 	}
 	var shredder column.Shredder
-	return write(rootOf(nodes), size*3/4,
+	return write(rootOf(nodes), slices.Grow(room[:0], size),
 		func(i int) traits {
 			return traits{bounded: len(paths[i]) == 1 && orderly(paths[i][0]), repetitive: repetitive(paths[i].Last())}
 		},
@@ -102,12 +106,12 @@ func repetitive(v *column.Vector) bool {
 
 func isNaN[T float32 | float64](f T) bool { return f != f }
 
-// write asks for the parts of each leaf in turn. The size is a guess.
-func write(root *schema.GroupNode, size int, traitsOf func(int) traits, parts func(int, func(column.Leaf) error) error) (File, error) {
+// write asks for the parts of each leaf in turn.
+func write(root *schema.GroupNode, room []byte, traitsOf func(int) traits, parts func(int, func(column.Leaf) error) error) (File, error) {
 	leaves := schema.NewSchema(root)
 	options := []parquet.WriterProperty{
 		parquet.WithCompression(compress.Codecs.Snappy), parquet.WithDictionaryDefault(false),
-		parquet.WithBatchSize(8 << 10), parquet.WithCreatedBy("logplayer version " + version.String()),
+		parquet.WithDataPageSize(pageBytes), parquet.WithBatchSize(partRows), parquet.WithCreatedBy("logplayer version " + version.String()),
 	}
 	for i := range leaves.NumColumns() {
 		c, traits := leaves.Column(i), traitsOf(i)
@@ -118,7 +122,7 @@ func write(root *schema.GroupNode, size int, traitsOf func(int) traits, parts fu
 			options = append(options, parquet.WithStatsFor(c.Path(), false))
 		}
 	}
-	out := bytes.NewBuffer(make([]byte, 0, size))
+	out := bytes.NewBuffer(room)
 	w, err := file.NewParquetWriterWithError(out, root, file.WithWriterProps(parquet.NewWriterProperties(options...)))
 	if err != nil {
 		return File{}, err

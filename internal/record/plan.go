@@ -17,7 +17,8 @@ var errGroup = errors.New("it is a group, which is not supported")
 // A message is the plan for decoding one message type into vectors.
 type message struct {
 	descriptor protoreflect.MessageDescriptor
-	dense      []field // by number, up to maxDense
+	dense      []field    // by number, up to maxDense
+	shortcuts  []shortcut // beside dense
 	sparse     map[protowire.Number]*field
 	required   []*column.Vector
 	// value is set in a map's entry whose value is a message, which is empty if it is absent.
@@ -113,7 +114,8 @@ func (m *message) add(fd protoreflect.FieldDescriptor, f *field) {
 		return
 	}
 	m.dense = append(m.dense, make([]field, max(int(number)+1-len(m.dense), 0))...)
-	m.dense[number] = *f
+	m.shortcuts = append(m.shortcuts, make([]shortcut, len(m.dense)-len(m.shortcuts))...)
+	m.dense[number], m.shortcuts[number] = *f, f.shortcut()
 }
 
 func (d *protoDecoder) planField(f *field, fd protoreflect.FieldDescriptor, v *column.Vector) (err error) {

@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"math/bits"
 	"strconv"
 	"unicode/utf8"
 
@@ -20,12 +19,9 @@ var errNotText = errors.New("the string is not UTF-8")
 // A protoDecoder goes over a message's bytes once, and allocates only to rescue.
 type protoDecoder struct {
 	rescuer
-	root *message
-	// record is a copy with padding after it, so that a number can be loaded before its length is known.
-	record []byte
+	root   *message
+	record []byte // a copy, with padding
 }
-
-const padding = 32
 
 func newProtoDecoder(descriptor protoreflect.MessageDescriptor, vectors []*column.Vector, r rescuer) (Decoder, error) {
 	d := &protoDecoder{rescuer: r}
@@ -39,12 +35,14 @@ func (d *protoDecoder) Decode(value []byte, row int) error {
 	return d.finish(row, d.message(d.root, 0, len(value), row))
 }
 
-// message decodes the fields between two offsets. Its loop is where the time goes, so the common
-// cases are written out in it.
+// message decodes the fields between two offsets.
 func (d *protoDecoder) message(m *message, at, end, slot int) (err error) {
 	b := d.record
 	var strays []byte
-	for at < end {
+	for at = plain(m.shortcuts, b, at, end, slot); at != end; at = plain(m.shortcuts, b, at, end, slot) {
+		if at > end {
+			return wire.ErrMalformed
+		}
 		start, tag := at, uint64(b[at])
 		if at++; tag >= 0x80 {
 			tag, at = varint(b, start)
@@ -72,21 +70,10 @@ func (d *protoDecoder) message(m *message, at, end, slot int) (err error) {
 		}
 
 		f, stray := m.field(protowire.Number(tag>>3)), false
-		switch {
-		case f == nil || f.tag != tag:
-			stray, err = d.unexpected(m, f, tag, b[data:at], slot)
-		case f.list != nil || f.rivals != nil || f.op > opString:
+		if f != nil && f.tag == tag {
 			stray, err = d.field(f, n, data, at, slot)
-		case f.op == opCopy64:
-			f.vector.U64[slot] = n
-		case f.op == opCopy32:
-			f.vector.U32[slot] = uint32(n)
-		case f.op < opBytes:
-			f.storeNumber(slot, n)
-		case f.op == opString && !utf8.Valid(b[data:at]):
-			err = inField(f.name, errNotText)
-		default:
-			f.vector.SetBytes(slot, b[data:at])
+		} else {
+			stray, err = d.unexpected(m, f, tag, b[data:at], slot)
 		}
 		switch {
 		case err != nil:
@@ -114,25 +101,6 @@ func (d *protoDecoder) conclude(m *message, strays []byte, slot int) error {
 	}
 	return checkRequired(m.required, slot)
 }
-
-// varint reads one with no branch on its length, up to eight bytes. If it is malformed, the offset
-// that it returns is in the padding.
-func varint(b []byte, at int) (n uint64, next int) {
-	n = binary.LittleEndian.Uint64(b[at:])
-	size := bits.TrailingZeros64(^n&continued)/8 + 1
-	if size > 8 {
-		if n, size = protowire.ConsumeVarint(b[at:]); size < 0 {
-			return 0, len(b) - padding/2
-		}
-		return n, at + size
-	}
-	n &= ^uint64(continued) >> (uint(64-8*size) & 63)
-	n = n&0x007f007f007f007f | n&0x7f007f007f007f00>>1
-	n = n&0x00003fff00003fff | n&0x3fff00003fff0000>>2
-	return n&0x000000000fffffff | n&0x0fffffff00000000>>4, at + size
-}
-
-const continued = 0x8080808080808080
 
 func (f *field) storeNumber(slot int, n uint64) {
 	switch v := f.vector; f.op {
@@ -241,7 +209,13 @@ func (d *protoDecoder) packed(f *field, data []byte, slot int) (stray bool, err 
 		if at > len(data) {
 			return false, wire.ErrMalformed
 		}
-		misfit, err = d.field(f, n, 0, 0, slot)
+		if f.op == opConvert {
+			misfit, err = d.field(f, n, 0, 0, slot)
+		} else if item, ok := f.list.AddItem(slot); ok {
+			f.storeNumber(item, n)
+		} else {
+			err = inField(f.name, column.ErrRowTooLarge)
+		}
 	}
 	return stray, err
 }

@@ -12,7 +12,7 @@ import (
 )
 
 // Files are merged with others of about their size, so a row is written again only a few times.
-var tiers = []int64{32 << 10, 512 << 10, 8 << 20}
+var tiers = []int64{32 << 10, 512 << 10, 4 << 20}
 
 const (
 	minMerged = 16

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
@@ -56,7 +57,9 @@ type claim struct {
 	fence, owner string
 	version      int64
 	base         *definition // as the writer found it; nil if there was no table
-	adds         []*add
+
+	adding sync.Mutex
+	adds   []*add
 }
 
 func (t *table) claim(fence string) *claim {
@@ -73,7 +76,9 @@ func (c *claim) write(ctx context.Context, f parquetfile.File, layout string, va
 		Path:            fmt.Sprintf("%s%s-%d-%s-%s.parquet", filePrefix, c.owner, c.version, layout, rand.Text()),
 		PartitionValues: values, Size: int64(len(f.Data)), ModificationTime: time.Now().UnixMilli(), DataChange: dataChange, Stats: statistics(f),
 	}
+	c.adding.Lock()
 	c.adds = append(c.adds, a)
+	c.adding.Unlock()
 	return c.bucket.Create(ctx, a.Path, f.Data)
 }
 

@@ -7,6 +7,7 @@
 package delta
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,7 +27,7 @@ import (
 type Store struct {
 	// turn holds the table. To receive it is to have the turn.
 	turn      chan *table
-	spare     atomic.Pointer[map[kind]*batch] // the last filer's batches, for the next
+	spare     atomic.Pointer[[]*filer] // from the last span
 	committed notify.Bell
 
 	life context.Context
@@ -113,30 +114,28 @@ func (s *Store) Apply(ctx context.Context, log string, sp span.Span) (err error)
 }
 
 func (s *Store) try(ctx context.Context, log string, sp span.Span) error {
-	f := filer{open: map[kind]*batch{}}
-	if spare := s.spare.Swap(nil); spare != nil {
-		f.spare = *spare
-	}
+	var d draft
 	err := s.inTurn(ctx, func(t *table) error {
 		if err := t.refresh(ctx); err != nil {
 			return err
 		}
-		f.claim, f.definition = t.claim(fencePrefix+log), t.definition
+		d.claim, d.definition = t.claim(fencePrefix+log), t.definition
 		return t.expect(log, sp.From())
 	})
 	if err != nil {
 		return err
 	}
-	if f.definition == nil {
-		f.definition = newDefinition()
+	if d.definition == nil {
+		d.definition = newDefinition()
 	}
-	if err := f.file(ctx, log, sp); err != nil {
-		f.withdraw(ctx)
+	filers, err := d.file(ctx, log, sp, *cmp.Or(s.spare.Swap(nil), new([]*filer)))
+	if err != nil {
+		d.withdraw(ctx)
 		return err
 	}
-	s.spare.Store(&f.open)
-	return s.redeem(ctx, f.claim, "STREAMING UPDATE", func(t *table) ([]action, error) {
-		return slices.Concat(f.definition.changesSince(f.base), t.moved(log, sp.To())), t.expect(log, sp.From())
+	s.spare.Store(&filers)
+	return s.redeem(ctx, d.claim, "STREAMING UPDATE", func(t *table) ([]action, error) {
+		return slices.Concat(d.definition.changesSince(d.base), t.moved(log, sp.To())), t.expect(log, sp.From())
 	})
 }
 

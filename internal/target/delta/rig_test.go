@@ -65,7 +65,7 @@ func (m *memory) put(name string, data []byte, replace bool) error {
 	if _, taken := m.files[name]; taken && !replace {
 		return fs.ErrExist
 	}
-	m.data[name], m.files[name] = data, bucket.File{Name: path.Base(name), Size: int64(len(data)), Modified: time.Now()}
+	m.data[name], m.files[name] = slices.Clone(data), bucket.File{Name: path.Base(name), Size: int64(len(data)), Modified: time.Now()}
 	return nil
 }
 

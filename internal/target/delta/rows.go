@@ -4,8 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"strconv"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/logplayer/logplayer/internal/column"
 	"github.com/logplayer/logplayer/internal/parquetfile"
@@ -15,8 +19,12 @@ import (
 	"github.com/logplayer/logplayer/span"
 )
 
-// batchBytes bounds the columns that one Apply has in memory.
-const batchBytes = 96 << 20
+const (
+	// batchBytes bounds the columns that one filer has in memory.
+	batchBytes = 48 << 20
+	// A span gets a filer for each so many bytes, up to one for each core. Less would make files small.
+	shareBytes = 12 << 20
+)
 
 // A kind of mutation goes into files of its own.
 type kind struct {
@@ -33,20 +41,48 @@ type batch struct {
 	definition *definition // which it was laid out for
 }
 
-// A filer turns one span into data files.
-type filer struct {
+// A draft is the commit that a span is becoming.
+type draft struct {
 	*claim
-	definition *definition     // with the columns that the span has needed so far
-	spare      map[kind]*batch // empty ones, from the last span
-	open       map[kind]*batch
+	mu         sync.Mutex
+	definition *definition // with the columns that the span has needed so far
 }
 
-func (f *filer) file(ctx context.Context, log string, s span.Span) error {
+// A filer turns a run of entries into data files. It keeps its memory for the next span.
+type filer struct {
+	*draft
+	open, spare map[kind]*batch
+	room        []byte
+}
+
+// file writes the span's data files, and returns the filers that it has used.
+func (d *draft) file(ctx context.Context, log string, s span.Span, filers []*filer) ([]*filer, error) {
+	entries := 0
+	for range s.Entries() {
+		entries++
+	}
+	n := max(min(s.Size()/shareBytes, runtime.GOMAXPROCS(0), entries), 1)
+	for len(filers) < n {
+		filers = append(filers, new(filer))
+	}
+	ours := d.definition.ours()
+	var group errgroup.Group
+	for i, f := range filers[:n] {
+		f.draft, f.spare, f.open = d, f.open, map[kind]*batch{}
+		group.Go(func() error { return f.file(ctx, log, s, entries*i/n, entries*(i+1)/n, ours) })
+	}
+	return filers, group.Wait()
+}
+
+func (f *filer) file(ctx context.Context, log string, s span.Span, from, to int, ours bool) error {
 	// A reseed's rows come before the log's first entry, and go into a table that is empty.
-	seeding, ours := s.To().LogID() == txlog.SeedingID, f.definition.ours()
+	seeding, place := s.To().LogID() == txlog.SeedingID, -1
 	var b *batch
 	var last kind
 	for e := range s.Entries() {
+		if place++; place < from || place >= to {
+			continue
+		}
 		at := record.Place{Log: log, Index: e.Index(), Micros: e.Time().UnixMicro()}
 		if seeding {
 			at.Index = 0
@@ -89,6 +125,8 @@ func (f *filer) batchFor(k kind, e span.Entry, m span.Mutation) (b *batch, err e
 	if b = f.open[k]; b != nil {
 		return b, nil
 	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	if b = f.spare[k]; b == nil || b.definition != f.definition {
 		if b, err = f.newBatch(k, e, m); err != nil {
 			return nil, err
@@ -98,6 +136,7 @@ func (f *filer) batchFor(k kind, e span.Entry, m span.Mutation) (b *batch, err e
 	return b, nil
 }
 
+// newBatch needs mu.
 func (f *filer) newBatch(k kind, e span.Entry, m span.Mutation) (*batch, error) {
 	format, err := f.formatOf(e, m)
 	if err != nil {
@@ -142,7 +181,7 @@ func (f *filer) formatOf(e span.Entry, m span.Mutation) (record.Format, error) {
 // flush writes a file for each partition that the batch has rows in, and empties it.
 func (f *filer) flush(ctx context.Context, b *batch) error {
 	defer b.Reset()
-	by := f.definition.PartitionColumns
+	by := b.definition.PartitionColumns
 	stored := slices.DeleteFunc(slices.Clone(b.Columns), func(v *column.Vector) bool { return slices.Contains(by, v.Name) })
 	if len(stored) == 0 {
 		return shard.Reject(errors.New("it has only the columns that the Delta table is partitioned by"))
@@ -150,8 +189,8 @@ func (f *filer) flush(ctx context.Context, b *batch) error {
 	parts, err := split(b.Batch, by)
 	for i := 0; err == nil && i < len(parts); i++ {
 		var file parquetfile.File
-		if file, err = parquetfile.Write(b.Batch, stored, parts[i].rows); err == nil {
-			err = f.write(ctx, file, b.layout, parts[i].values, true)
+		if file, err = parquetfile.Write(f.room, b.Batch, stored, parts[i].rows); err == nil {
+			f.room, err = file.Data, f.write(ctx, file, b.layout, parts[i].values, true)
 		}
 	}
 	if errors.Is(err, parquetfile.ErrUnfit) {
