@@ -9,10 +9,10 @@ import (
 	"context"
 	"crypto/tls"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/status"
@@ -20,7 +20,6 @@ import (
 	"github.com/logplayer/logplayer/internal/retry"
 	"github.com/logplayer/logplayer/internal/rpc"
 	"github.com/logplayer/logplayer/internal/secure"
-	"github.com/logplayer/logplayer/internal/txlog"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
 
@@ -35,46 +34,54 @@ type Options struct {
 	Token string
 }
 
-// A Client is a connection to one daemon. Its methods may be called from any goroutine.
+// A Client is a connection to one daemon, or to several. Its methods may be called from any goroutine.
 type Client struct {
 	addr    string
 	opts    Options
-	conn    *grpc.ClientConn
-	log     txlog.Log
+	pool    *pool
+	bound   sync.Map // the encoded schema for each id that BindMessage has returned
 	reached atomic.Bool
 }
 
 // New returns a client of the daemon at HOST:PORT. It connects on first use.
+//
+// The address may also be a list with commas between, or dns:///NAME:PORT for all that a name stands
+// for. If those are a pool, a producer with no name goes to a lightly loaded node, and moves when that
+// is drained; all else goes to the first node. If they share a Kafka log, all goes to its writer.
 func New(addr string, opts Options) (*Client, error) {
-	options, err := secure.Fixed(opts.TLS, opts.Token)
-	if err != nil {
+	p := &pool{nodes: map[string]*node{}, listed: map[string]time.Time{}}
+	var err error
+	if p.options, err = secure.Fixed(opts.TLS, opts.Token); err != nil {
 		return nil, err
 	}
-	conn, err := rpc.Dial(addr, options...)
-	if err != nil {
+	if p.addrs, p.byName, err = rpc.SplitPool(addr); err != nil {
 		return nil, err
 	}
 	opts.ReconnectFor = cmp.Or(opts.ReconnectFor, time.Minute)
-	return &Client{addr: addr, opts: opts, conn: conn, log: txlog.Remote(conn)}, nil
+	return &Client{addr: addr, opts: opts, pool: p}, nil
 }
 
-// Close ends the connection, and with it every producer and read.
-func (c *Client) Close() error { return c.conn.Close() }
+// Close ends the connections, and with them every producer and read.
+func (c *Client) Close() error { return c.pool.close() }
 
 // Wait returns once the named targets, or all if none is named, have committed the entry at the
 // index. It fails if one of them is halted before it.
 func (c *Client) Wait(ctx context.Context, index uint64, targets ...string) error {
+	return c.wait(ctx, firstNode, index, targets)
+}
+
+func (c *Client) wait(ctx context.Context, on need, index uint64, targets []string) error {
 	again := false
-	return c.persist(ctx, func(connected func()) error {
+	return c.persistOn(ctx, func() need { return on }, func(at report, connected func()) error {
 		// A wait may be long and silent, so ask for something quick to learn that the daemon is there.
 		if again || !c.reached.Load() {
-			if _, err := grpc_health_v1.NewHealthClient(c.conn).Check(ctx, &grpc_health_v1.HealthCheckRequest{}); err != nil {
+			if _, err := grpc_health_v1.NewHealthClient(at.conn).Check(ctx, &grpc_health_v1.HealthCheckRequest{}); err != nil {
 				return err
 			}
 			connected()
 		}
 		again = true
-		_, err := pb.NewAdminClient(c.conn).Wait(ctx, &pb.WaitRequest{Index: &index, Targets: targets})
+		_, err := pb.NewAdminClient(at.conn).Wait(ctx, &pb.WaitRequest{Index: &index, Targets: targets})
 		return err
 	})
 }
@@ -91,18 +98,22 @@ type Progress struct {
 
 // Progress tells how far a producer has come, without disturbing it.
 func (c *Client) Progress(ctx context.Context, producer string) (progress Progress, err error) {
-	err = c.persist(ctx, func(func()) error {
-		p, err := pb.NewLogClient(c.conn).GetProducer(ctx, &pb.GetProducerRequest{Producer: producer})
+	err = c.persist(ctx, func(at report, _ func()) error {
+		p, err := pb.NewLogClient(at.conn).GetProducer(ctx, &pb.GetProducerRequest{Producer: producer})
 		progress = Progress{p.GetNumber(), p.GetIndex(), p.GetCheckpoint()}
 		return err
 	})
 	return progress, err
 }
 
-// persist repeats a call while the daemon is away. A call that has got through says so, which
+func (c *Client) persist(ctx context.Context, call func(at report, connected func()) error) error {
+	return c.persistOn(ctx, func() need { return firstNode }, call)
+}
+
+// persistOn repeats a call while the daemon is away. A call that has got through says so, which
 // makes its next failure a new outage. A daemon at its limits turns a new call away at once, and
 // one that reconnects keeps trying.
-func (c *Client) persist(ctx context.Context, call func(connected func()) error) error {
+func (c *Client) persistOn(ctx context.Context, needs func() need, call func(at report, connected func()) error) error {
 	var backoff retry.Backoff
 	var away, hadRoom time.Time
 	connected := func() {
@@ -110,8 +121,14 @@ func (c *Client) persist(ctx context.Context, call func(connected func()) error)
 		backoff, away = retry.Backoff{}, time.Time{}
 	}
 	for {
-		err := rpc.Plain(call(connected))
-		switch {
+		at, answered, err := c.pool.find(ctx, needs())
+		if answered {
+			c.reached.Store(true)
+		}
+		if err == nil {
+			err = call(at, connected)
+		}
+		switch err = rpc.Plain(err); {
 		case err == nil:
 			connected()
 			return nil

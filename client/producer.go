@@ -44,6 +44,8 @@ type Producer struct {
 	changed  notify.Cond // for callers
 	sendable notify.Bell // for the sender
 	outbox   outbox.Outbox
+	stay     *stay // nil between two nodes
+	moving   bool  // the node has asked it to
 	closing  bool
 	failure  error
 }
@@ -98,7 +100,8 @@ func (p *Producer) AppendWithCheckpoint(ctx context.Context, checkpoint []byte, 
 }
 
 // Flush returns once all that was appended before the call is durable. The index is that of the
-// last such transaction, or of a later one; give it to Client.Wait.
+// last such transaction, or of a later one; give it to Client.Wait. In a pool it is of one node's log,
+// so call the producer's own Wait instead.
 func (p *Producer) Flush(ctx context.Context) (index uint64, err error) {
 	p.mu.Lock()
 	last := p.outbox.Last()
@@ -107,6 +110,26 @@ func (p *Producer) Flush(ctx context.Context) (index uint64, err error) {
 		return 0, err
 	}
 	return p.Progress().Index, nil
+}
+
+// Wait flushes, and returns once the named targets, or all if none is named, have committed all that.
+func (p *Producer) Wait(ctx context.Context, targets ...string) error {
+	if _, err := p.Flush(ctx); err != nil {
+		return err
+	}
+	p.mu.Lock()
+	stay, index := p.stay, p.outbox.Acknowledged.Index
+	p.mu.Unlock()
+	if stay == nil {
+		return nil // it leaves a node only once that has delivered
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(stay.ctx, func() { cancel(errMoved) })()
+	if err := p.client.wait(ctx, nodeWithLog(stay.logID), index, targets); !errors.Is(err, errMoved) {
+		return err
+	}
+	return nil
 }
 
 // Progress returns the latest transaction that the log has acknowledged. In a producer that has

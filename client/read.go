@@ -31,12 +31,12 @@ func (c *Client) Read(ctx context.Context, opts ReadOptions) iter.Seq2[span.Entr
 	return func(yield func(span.Entry, error) bool) {
 		at, to, err := c.locate(ctx, opts)
 		if err == nil {
-			err = c.persist(ctx, func(connected func()) error {
-				if _, err := c.log.Describe(ctx, 0); err != nil {
+			err = c.persist(ctx, func(on report, connected func()) error {
+				if _, err := on.log.Describe(ctx, 0); err != nil {
 					return err
 				}
 				connected()
-				return c.read(ctx, &at, to, opts, yield)
+				return read(ctx, on.log, &at, to, opts, yield)
 			})
 		}
 		if err != nil && !errors.Is(err, errStopped) {
@@ -45,8 +45,8 @@ func (c *Client) Read(ctx context.Context, opts ReadOptions) iter.Seq2[span.Entr
 	}
 }
 
-func (c *Client) read(ctx context.Context, at *span.Position, to uint64, opts ReadOptions, yield func(span.Entry, error) bool) error {
-	for s, err := range c.log.Read(ctx, *at, txlog.Follow, []span.Selector{opts.Selector}) {
+func read(ctx context.Context, log txlog.Log, at *span.Position, to uint64, opts ReadOptions, yield func(span.Entry, error) bool) error {
+	for s, err := range log.Read(ctx, *at, txlog.Follow, []span.Selector{opts.Selector}) {
 		if err != nil {
 			return err
 		}
@@ -90,8 +90,8 @@ func trimmed(index uint64, d txlog.Description) error {
 }
 
 func (c *Client) describe(ctx context.Context, index uint64) (d txlog.Description, err error) {
-	err = c.persist(ctx, func(func()) (err error) {
-		d, err = c.log.Describe(ctx, index)
+	err = c.persist(ctx, func(on report, _ func()) (err error) {
+		d, err = on.log.Describe(ctx, index)
 		return err
 	})
 	return d, err
@@ -118,5 +118,5 @@ func (c *Client) Release(ctx context.Context, name string) error {
 }
 
 func (c *Client) setHold(ctx context.Context, hold txlog.Hold) error {
-	return c.persist(ctx, func(func()) error { return c.log.SetHolds(ctx, []txlog.Hold{hold}) })
+	return c.persist(ctx, func(on report, _ func()) error { return on.log.SetHolds(ctx, []txlog.Hold{hold}) })
 }

@@ -6,6 +6,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/logplayer/logplayer/internal/record"
+	"github.com/logplayer/logplayer/internal/rpc"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
 
@@ -16,10 +17,30 @@ import (
 // A record in JSON needs no id.
 func (c *Client) BindMessage(ctx context.Context, table string, message protoreflect.MessageDescriptor) (id uint64, err error) {
 	request := &pb.BindMessageRequest{Table: table, Message: &pb.MessageType{Name: string(message.FullName()), Descriptors: record.Descriptors(message)}}
-	err = c.persist(ctx, func(func()) error {
-		response, err := pb.NewLogClient(c.conn).BindMessage(ctx, request)
-		id = response.GetSchemaId()
+	err = c.persistOn(ctx, func() need { return anyNode }, func(at report, _ func()) error {
+		response, err := pb.NewLogClient(at.conn).BindMessage(ctx, request)
+		if id = response.GetSchemaId(); err == nil && !c.pool.single() {
+			c.bound.Store(id, response.GetSchema())
+		}
 		return err
 	})
 	return id, err
+}
+
+// introduce has a stream's node adopt the schemas of a batch, which may have been bound on another.
+func (c *Client) introduce(call pb.Log_AppendClient, batch rpc.Batch, adopted map[uint64]bool) error {
+	for _, t := range batch.Transactions {
+		for _, id := range t.SchemaIDs() {
+			if adopted[id] {
+				continue
+			}
+			if schema, ok := c.bound.Load(id); ok {
+				adopted[id] = true
+				if err := call.Send(&pb.AppendRequest{Step: &pb.AppendRequest_Adopt{Adopt: &pb.Adopt{Schema: schema.([]byte)}}}); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
 }

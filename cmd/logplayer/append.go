@@ -32,6 +32,7 @@ the command: the lines before it are in the log, and none after it.`,
   logplayer append --producer import --table users --key id users.jsonl`,
 	}
 	daemon := daemonFlag(cmd)
+	daemon.pooled = true
 	cmd.Flags().StringVar(&name, "producer", "", "a `NAME` under which a second run goes on where the first stopped")
 	cmd.Flags().StringVar(&parser.Table, "table", "", "take each line as a bare record for this `TABLE`")
 	cmd.Flags().StringVar(&parser.Key, "key", "", "with --table, the `FIELD` that holds each record's key")

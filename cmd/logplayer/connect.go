@@ -24,6 +24,7 @@ import (
 type address struct {
 	hostPort string
 	cmd      *cobra.Command // whose flags hold the credentials for it
+	pooled   bool           // it may stand for several daemons
 }
 
 func (a *address) String() string { return a.hostPort }
@@ -32,6 +33,10 @@ func (a *address) Type() string   { return "ADDR" }
 // Set also takes the URL that a config file has for the same place.
 func (a *address) Set(text string) error {
 	a.hostPort = strings.TrimPrefix(text, "grpc://")
+	if a.pooled {
+		_, _, err := rpc.SplitPool(a.hostPort)
+		return err
+	}
 	return rpc.CheckAddr(a.hostPort)
 }
 

@@ -60,7 +60,7 @@ func run(ctx context.Context) (exitCode int) {
 	cobra.EnableCommandSorting = false
 	root.AddCommand(demoCommand(), serveCommand(), shardCommand(), tableCommand(), appendCommand(), readCommand(),
 		statusCommand(), traceCommand(), routeCommand(), waitCommand(), dumpCommand(), getCommand(), verifyCommand(), benchCommand(), logCommand(), checkShardCommand())
-	root.AddCommand(targetCommand(), sourceCommand(), producerCommand(), reloadCommand(), backupCommand(), restoreCommand(), doctorCommand())
+	root.AddCommand(targetCommand(), sourceCommand(), producerCommand(), drainCommand(), reloadCommand(), backupCommand(), restoreCommand(), doctorCommand())
 	addVersion(root)
 	addCompletion(root)
 	if len(os.Args) == 1 {

@@ -47,8 +47,11 @@ type Config struct {
 	Limits   Limits
 	Data     string
 	Log      Log
-	Sources  []source.Config
-	Targets  []Target
+	// PoolFirst is the name of the log that takes a pool's named producers.
+	PoolFirst string
+	Tables    []Table
+	Sources   []source.Config
+	Targets   []Target
 }
 
 // Log is the `log` section. What is not set is zero.
@@ -111,6 +114,8 @@ func Parse(r io.Reader, dir string) (Config, error) {
 		"limits":   c.Limits.parse,
 		"data":     word(&c.Data),
 		"log":      func(n *yaml.Node) error { return c.Log.parse(n, f) },
+		"pool":     func(n *yaml.Node) error { return mapping(n, keys{"first": word(&c.PoolFirst)}) },
+		"tables":   list(c.parseRegistered),
 		"sources":  list(c.parseSource),
 		"targets":  list(func(n *yaml.Node) error { return c.parseTarget(n, f) }),
 	})

@@ -165,16 +165,16 @@ func (a action) forget(ctx context.Context) (*pb.ActResponse, error) {
 }
 
 func (a action) forgetProducer() (*pb.ActResponse, error) {
-	name := a.GetName()
-	if a.embedded == nil {
-		return nil, errors.New("producers belong to the daemon that keeps the log. Ask that one")
+	name, writer := a.GetName(), a.writer.Load()
+	if writer == nil {
+		return nil, errors.New("producers belong to the daemon that writes the log. Ask that one")
 	}
 	if strings.HasPrefix(name, logservice.SourcePrefix) {
 		if _, err := a.setup.Load().source(strings.TrimPrefix(name, logservice.SourcePrefix)); err == nil {
 			return nil, fmt.Errorf("producer %q is a source in the config", name)
 		}
 	}
-	for _, p := range a.embedded.Producers() {
+	for _, p := range writer.Producers() {
 		switch response := described(a.GetConfirmed(), "without its number and checkpoint, producer %s starts over, and may append again what it has appended", name); {
 		case p.Name != name:
 		case p.Connected:
@@ -182,7 +182,7 @@ func (a action) forgetProducer() (*pb.ActResponse, error) {
 		case !a.GetConfirmed():
 			return response, nil
 		default:
-			return response, a.carryOut(0, func() error { return a.embedded.ForgetProducer(name) })
+			return response, a.carryOut(0, func() error { return writer.ForgetProducer(name) })
 		}
 	}
 	return nil, fmt.Errorf("the log knows no producer named %q. To list them: logplayer status", name)

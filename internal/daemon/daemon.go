@@ -49,7 +49,9 @@ type Daemon struct {
 	guard        secure.Guard
 	gate         *admit.Gate
 	log          txlog.Log
-	embedded     *logservice.Service // nil if the log is remote
+	embedded     *logservice.Service               // nil if the log is remote
+	writer       atomic.Pointer[logservice.Writer] // nil while another daemon writes the log; set under acting
+	drained      atomic.Bool
 	logServer    *logservice.Server
 	state        *opstate.State
 	player       *player.Player
@@ -146,6 +148,8 @@ func (d *Daemon) openLog(c config.Config) error {
 		return err
 	}
 	d.closers = append(d.closers, service)
+	d.writer.Store(service.Writer)
+	service.SetFirst(c.PoolFirst)
 	d.embedded, d.log, d.logServer = service, service, logservice.NewServer(service)
 	return nil
 }

@@ -23,11 +23,13 @@ func (d *Daemon) serveHTTP(ctx context.Context) error {
 	mux := http.NewServeMux()
 	mux.Handle("GET /", guard.Require(mayLook, statuspage.Handler(d.status)))
 	mux.Handle("GET /metrics", guard.Require(mayLook, metrics.Handler(d.status)))
-	mux.Handle(ingest.Route, guard.Require(secure.Append, d.ingest()))
+	mux.Handle(ingest.Route, guard.Require(secure.Append, ingest.Handler(d.logServer)))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	// Ready is about the log alone: a target that is down is no reason to turn producers away.
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
 		switch _, err := d.describe(r.Context()); {
+		case d.drainState() != "":
+			http.Error(w, d.drainState(), http.StatusServiceUnavailable)
 		case err == nil:
 			fmt.Fprintln(w, "ok")
 		case guard.Check(r, mayLook) == nil:
@@ -49,13 +51,4 @@ func (d *Daemon) serveHTTP(ctx context.Context) error {
 		return err
 	}
 	return nil
-}
-
-func (d *Daemon) ingest() http.Handler {
-	if d.embedded != nil {
-		return ingest.Handler(d.embedded)
-	}
-	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		http.Error(w, "this daemon only plays the log at "+d.setup.Load().Log.Addr+": send records there", http.StatusMisdirectedRequest)
-	})
 }

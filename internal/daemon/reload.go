@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/logplayer/logplayer/internal/config"
+	"github.com/logplayer/logplayer/internal/logservice"
 	"github.com/logplayer/logplayer/internal/opstate"
 	"github.com/logplayer/logplayer/internal/player"
 	"github.com/logplayer/logplayer/internal/retry"
@@ -23,8 +25,10 @@ import (
 // A setup is a config with its stores open. It never changes.
 type setup struct {
 	config.Config
-	stores  map[place]target.Store
-	named   map[string]config.Target
+	stores map[place]target.Store
+	named  map[string]config.Target
+	// Sources run only where there is a writer.
+	writer  *logservice.Writer
 	sources []*source.Source
 }
 
@@ -45,14 +49,24 @@ func (s *setup) closeUnusedBy(other *setup) (err error) {
 	return err
 }
 
+// createTables only ever adds, so what it has done may stay if the rest of a reload fails.
+func (s *setup) createTables() error {
+	for i := 0; s.writer != nil && i < len(s.Tables); i++ {
+		if _, _, err := s.writer.CreateTable(s.Tables[i].Name, s.Tables[i].Columns, s.Tables[i].Rescue); err != nil {
+			return fmt.Errorf("tables: %w", err)
+		}
+	}
+	return nil
+}
+
 // apply takes on the parts of a config that can change while the daemon runs, all or none.
 func (d *Daemon) apply(ctx context.Context, c config.Config) error {
 	grants, err := c.Grants()
 	if err != nil {
 		return err
 	}
-	old, next := d.setup.Load(), &setup{Config: c, stores: map[place]target.Store{}, named: map[string]config.Target{}}
-	if err := d.openSources(old, next); err != nil {
+	old, next := d.setup.Load(), &setup{Config: c, writer: d.writer.Load(), stores: map[place]target.Store{}, named: map[string]config.Target{}}
+	if err := cmp.Or(next.createTables(), d.openSources(old, next)); err != nil {
 		return err
 	}
 	for _, t := range c.Targets {
@@ -159,10 +173,10 @@ func (d *Daemon) mayReplace(old, next config.Config) error {
 		same bool
 	}{
 		{"listen", old.Listen == next.Listen}, {"http", old.HTTPAddr() == next.HTTPAddr()}, {"tls", old.TLS == next.TLS},
-		{"data", old.Data == next.Data}, {"log", old.Log == next.Log}, {"limits", old.Limits == next.Limits},
+		{"data", old.Data == next.Data}, {"log", old.Log == next.Log}, {"pool", old.PoolFirst == next.PoolFirst}, {"limits", old.Limits == next.Limits},
 	} {
 		if !key.same {
-			return fmt.Errorf("`%s` has changed, which takes a restart. A reload changes only targets, sources, tokens and limits.recovery_bytes_per_second", key.name)
+			return fmt.Errorf("`%s` has changed, which takes a restart. A reload changes only targets, sources, tables, tokens and limits.recovery_bytes_per_second", key.name)
 		}
 	}
 	if len(old.Tokens) > 0 && len(next.Tokens) == 0 {

@@ -20,6 +20,7 @@ var needs = secure.Needs{
 	pb.Log_Read_FullMethodName:                secure.Read,
 	pb.Log_GetProducer_FullMethodName:         secure.Read,
 	pb.Log_BindMessage_FullMethodName:         secure.Append,
+	pb.Log_GetLoad_FullMethodName:             secure.All,
 	pb.Log_GetTables_FullMethodName:           secure.All,
 	pb.Log_Describe_FullMethodName:            secure.All,
 	pb.Log_SetHolds_FullMethodName:            secure.Read | secure.Admin,

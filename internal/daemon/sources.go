@@ -15,11 +15,14 @@ import (
 
 // openSources keeps those of the old setup that have not changed. The others are not started yet.
 func (d *Daemon) openSources(old, next *setup) error {
+	if next.writer == nil {
+		return nil
+	}
 	for _, c := range next.Sources {
 		s, _ := old.source(c.Name) // nil for a new one
-		if s == nil || !reflect.DeepEqual(s.Config, c) {
+		if s == nil || old.writer != next.writer || !reflect.DeepEqual(s.Config, c) {
 			var err error
-			if s, err = source.Open(c, d.embedded, d.logger); err != nil {
+			if s, err = source.Open(c, next.writer, d.logger); err != nil {
 				return err
 			}
 		}
@@ -47,6 +50,9 @@ var errNoSource = errors.New("there is no source")
 func (s *setup) source(name string) (*source.Source, error) {
 	if i := slices.IndexFunc(s.sources, func(each *source.Source) bool { return each.Name == name }); i >= 0 {
 		return s.sources[i], nil
+	}
+	if s.writer == nil && slices.ContainsFunc(s.Sources, func(c source.Config) bool { return c.Name == name }) {
+		return nil, fmt.Errorf("source %s runs on the log's writer, and this daemon is a standby. Ask that one", name)
 	}
 	return nil, fmt.Errorf("%w named %q in the config. To list them: logplayer status", errNoSource, name)
 }

@@ -49,7 +49,7 @@ func (d *Daemon) status(ctx context.Context) *pb.StatusResponse {
 	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()
 	response := &pb.StatusResponse{Daemon: d.ownStatus(), Log: &pb.LogStatus{
-		Name: now.log.Name, First: now.log.Base.Index() + 1, Last: now.log.End.Index(),
+		Role: "player", Name: now.log.Name, First: now.log.Base.Index() + 1, Last: now.log.End.Index(),
 		Error: words.Error(now.failure), EntriesPerSecond: d.trend.rate(now, endMark),
 	}}
 	for _, t := range now.targets {
@@ -58,17 +58,21 @@ func (d *Daemon) status(ctx context.Context) *pb.StatusResponse {
 	for _, s := range d.setup.Load().sources {
 		response.Sources = append(response.Sources, s.Status())
 	}
+	var producers []logservice.Listed
+	if writer := d.writer.Load(); writer != nil {
+		producers = writer.Producers()
+		response.Log.Role, response.Producers = "writer", latest(writer, producers)
+	}
 	if d.embedded != nil {
-		producers := d.embedded.Producers()
 		response.Log.Storage = d.storage(now)
-		response.Log.Storage.Producers, response.Producers = uint64(len(producers)), d.latest(producers)
+		response.Log.Storage.Producers = uint64(len(producers))
 	}
 	return response
 }
 
 func (d *Daemon) ownStatus() *pb.DaemonStatus {
 	s := &pb.DaemonStatus{
-		Version: version.String(), StartedUnixNano: d.started.UnixNano(), DeniedCalls: d.guard.Denied(),
+		Version: version.String(), StartedUnixNano: d.started.UnixNano(), DeniedCalls: d.guard.Denied(), Drain: d.drainState(),
 		Connections: d.gate.Connections.Usage(), Streams: d.gate.Streams.Usage(), BufferedBytes: d.gate.Bytes.Usage(),
 	}
 	if refusal := d.refusal.Load(); refusal != nil {
@@ -137,10 +141,10 @@ func (d *Daemon) advise(s *pb.TargetStatus, configured config.Target, err error)
 	return "It is not gaining on the log. Speed up its store, or split it into more shards"
 }
 
-func (d *Daemon) latest(producers []logservice.Listed) (listed []*pb.ProducerStatus) {
+func latest(writer *logservice.Writer, producers []logservice.Listed) (listed []*pb.ProducerStatus) {
 	slices.SortFunc(producers, func(a, b logservice.Listed) int { return b.Used.Compare(a.Used) })
 	for _, p := range producers[:min(len(producers), maxListed)] {
-		progress, _ := d.embedded.Producer(p.Name) // opening the log has checked the records
+		progress, _ := writer.Producer(p.Name) // opening the log has checked the records
 		listed = append(listed, &pb.ProducerStatus{
 			Name: p.Name, Number: progress.Number, Index: progress.Index, Connected: p.Connected, UsedUnixNano: p.Used.UnixNano(),
 		})

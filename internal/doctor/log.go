@@ -93,7 +93,7 @@ func (e *exam) readLog(s subject, log *knownLog) txlog.Log {
 	}
 	if err == nil {
 		for _, c := range e.Sources {
-			log.followed[c.Name] = source.HasSlot(service, c.Name)
+			log.followed[c.Name] = source.HasSlot(service.Writer, c.Name)
 		}
 		err = service.Close() // which unlocks the folder, and leaves it able to describe the log
 	}

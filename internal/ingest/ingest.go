@@ -40,13 +40,13 @@ const (
 )
 
 type handler struct {
-	log  *logservice.Service
-	room *semaphore.Weighted
+	server *logservice.Server
+	room   *semaphore.Weighted
 }
 
 // Handler appends each request as one transaction. It refuses those that a web page makes a browser send.
-func Handler(log *logservice.Service) http.Handler {
-	return new(http.CrossOriginProtection).Handler(handler{log, semaphore.NewWeighted(roomBytes)})
+func Handler(server *logservice.Server) http.Handler {
+	return new(http.CrossOriginProtection).Handler(handler{server, semaphore.NewWeighted(roomBytes)})
 }
 
 type answer struct {
@@ -96,7 +96,13 @@ func (h handler) append(w http.ResponseWriter, r *http.Request) (a answer, err e
 	if err != nil {
 		return a, err
 	}
-	if _, err := h.log.Table(table); err != nil {
+	log, err := h.server.Writer(r.Context())
+	if status.Code(err) == codes.FailedPrecondition { // which is no fault of the producer's number
+		return a, refusal{http.StatusMisdirectedRequest, err}
+	} else if err != nil {
+		return a, err
+	}
+	if _, err := log.Table(table); err != nil {
 		return a, err
 	}
 	size := r.ContentLength
@@ -114,11 +120,11 @@ func (h handler) append(w http.ResponseWriter, r *http.Request) (a answer, err e
 	if err != nil {
 		return a, err
 	}
-	t, count, err := h.read(table, body)
+	t, count, err := read(log, table, body)
 	if err != nil {
 		return a, err
 	}
-	a.Index, a.Retry, err = h.log.AppendOnce(r.Context(), producer, number, t)
+	a.Index, a.Retry, err = log.AppendOnce(r.Context(), producer, number, t)
 	a.Records = count
 	return a, err
 }
@@ -156,9 +162,9 @@ func bodyOf(w http.ResponseWriter, r *http.Request) (body io.ReadCloser, err err
 	return http.MaxBytesReader(w, body, limit.Entry), nil
 }
 
-func (h handler) read(table string, body io.Reader) (t rpc.Transaction, count int, err error) {
+func read(log *logservice.Writer, table string, body io.Reader) (t rpc.Transaction, count int, err error) {
 	var draft span.Draft
-	hash, vetter := sha256.New(), h.log.Vetter()
+	hash, vetter := sha256.New(), log.Vetter()
 	defer vetter.Close()
 	fmt.Fprintf(hash, "%q", table)
 	for lines := jsonl.NewLines(body); ; {

@@ -21,21 +21,23 @@ const pieceBytes = 256 << 10
 // Append implements the call. One goroutine takes requests while this one syncs and acknowledges,
 // so what arrives during a sync shares the next.
 func (s *Server) Append(call pb.Log_AppendServer) error {
-	if s.embedded == nil {
-		return s.notHere()
+	w, err := s.writer(call.Context())
+	if err != nil {
+		return err
 	}
 	ctx, end := context.WithCancelCause(call.Context())
 	defer end(nil)
-	stream, err := s.open(call, end)
+	var mustMove atomic.Bool
+	appended := notify.NewBell()
+	stream, err := openCall(w, call, end, func() { mustMove.Store(true); appended.Ring() })
 	if err != nil {
 		return toStatus(err)
 	}
 	defer stream.Close()
 
 	var latest atomic.Pointer[Receipt]
-	appended := notify.NewBell()
 	s.receivers.Go(func() { // gRPC lets it out of a receive only once this handler has returned
-		end(s.receive(ctx, call, stream, func(r Receipt) {
+		end(receive(ctx, call, stream, func(r Receipt) {
 			latest.Store(&r)
 			appended.Ring()
 		}))
@@ -44,7 +46,12 @@ func (s *Server) Append(call pb.Log_AppendServer) error {
 		// What went in before a bad request is still acknowledged.
 		ended := appended.Wait(ctx)
 		if receipt := latest.Swap(nil); receipt != nil {
-			if err := s.acknowledge(call, *receipt); err != nil {
+			if err := acknowledge(w, call, *receipt); err != nil {
+				return toStatus(err)
+			}
+		}
+		if mustMove.Swap(false) {
+			if err := call.Send(&pb.AppendResponse{Step: &pb.AppendResponse_Move{Move: new(pb.Move)}}); err != nil {
 				return toStatus(err)
 			}
 		}
@@ -56,7 +63,7 @@ func (s *Server) Append(call pb.Log_AppendServer) error {
 	}
 }
 
-func (s *Server) open(call pb.Log_AppendServer, end context.CancelCauseFunc) (*Stream, error) {
+func openCall(w *Writer, call pb.Log_AppendServer, end context.CancelCauseFunc, move func()) (*Stream, error) {
 	message, err := rpc.Receive(call)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
@@ -71,12 +78,15 @@ func (s *Server) open(call pb.Log_AppendServer, end context.CancelCauseFunc) (*S
 			return nil, err
 		}
 	}
-	stream, err := s.embedded.OpenStream(open.GetProducer(), open.GetToken(), open.GetAcknowledged(), end)
+	if !open.GetMovable() {
+		move = nil
+	}
+	stream, err := w.open(opening{open.GetProducer(), open.GetToken(), open.GetAcknowledged(), end, move})
 	if err != nil {
 		return nil, err
 	}
 	err = call.Send(&pb.AppendResponse{Step: &pb.AppendResponse_Opened{Opened: &pb.Opened{
-		Producer: stream.Name, Token: stream.Token, Number: stream.Number, Index: stream.Index, Checkpoint: stream.Checkpoint,
+		Producer: stream.Name, Token: stream.Token, Number: stream.Number, Index: stream.Index, Checkpoint: stream.Checkpoint, Move: stream.mustMove,
 	}}})
 	if err != nil {
 		stream.Close()
@@ -84,8 +94,8 @@ func (s *Server) open(call pb.Log_AppendServer, end context.CancelCauseFunc) (*S
 	return stream, err
 }
 
-func (s *Server) acknowledge(call pb.Log_AppendServer, r Receipt) error {
-	if err := s.embedded.Sync(r); err != nil {
+func acknowledge(w *Writer, call pb.Log_AppendServer, r Receipt) error {
+	if err := w.Sync(r); err != nil {
 		return err
 	}
 	return call.Send(&pb.AppendResponse{Step: &pb.AppendResponse_Acknowledgement{
@@ -94,7 +104,7 @@ func (s *Server) acknowledge(call pb.Log_AppendServer, r Receipt) error {
 }
 
 // receive appends batches until the stream ends. A clean end is io.EOF.
-func (s *Server) receive(ctx context.Context, call pb.Log_AppendServer, stream *Stream, appended func(Receipt)) error {
+func receive(ctx context.Context, call pb.Log_AppendServer, stream *Stream, appended func(Receipt)) error {
 	for {
 		message, err := rpc.Receive(call)
 		if err := cmp.Or(context.Cause(ctx), err); err != nil { // its token may have been withdrawn meanwhile
@@ -102,9 +112,12 @@ func (s *Server) receive(ctx context.Context, call pb.Log_AppendServer, stream *
 		}
 		batch, bad := rpc.ParseBatch(message)
 		if errors.Is(bad, rpc.ErrNoBatch) {
-			return finish(stream, message)
+			if err := step(stream, message); err != nil {
+				return err
+			}
+			continue
 		}
-		batch, unfit := s.embedded.vetBatch(batch)
+		batch, unfit := stream.writer.vetBatch(batch)
 		for len(batch.Transactions) > 0 {
 			var piece rpc.Batch
 			piece, batch = cut(batch)
@@ -120,15 +133,16 @@ func (s *Server) receive(ctx context.Context, call pb.Log_AppendServer, stream *
 	}
 }
 
-func finish(stream *Stream, message []byte) error {
+// step deals with a request that is no batch.
+func step(stream *Stream, message []byte) error {
 	var request pb.AppendRequest
-	if proto.Unmarshal(message, &request) != nil || request.GetFinish() == nil {
-		return invalid(errors.New("after the open, a request must be a well-formed batch or a finish"))
+	switch err := proto.Unmarshal(message, &request); {
+	case err == nil && request.GetAdopt() != nil:
+		return stream.writer.adopt(request.GetAdopt().GetSchema())
+	case err == nil && request.GetFinish() != nil:
+		return cmp.Or(stream.Finish(), io.EOF)
 	}
-	if err := stream.Finish(); err != nil {
-		return err
-	}
-	return io.EOF
+	return invalid(errors.New("after the open, a request must be a well-formed batch, an adopt or a finish"))
 }
 
 func cut(batch rpc.Batch) (piece, rest rpc.Batch) {

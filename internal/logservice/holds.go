@@ -13,8 +13,10 @@ import (
 	"time"
 
 	"github.com/logplayer/logplayer/internal/limit"
+	"github.com/logplayer/logplayer/internal/rpc"
 	"github.com/logplayer/logplayer/internal/txlog"
 	"github.com/logplayer/logplayer/internal/words"
+	"github.com/logplayer/logplayer/span"
 	"github.com/logplayer/logplayer/wal"
 )
 
@@ -85,11 +87,15 @@ func (s *Service) Full() bool {
 // MaxBytes returns the size at which the log is full.
 func (s *Service) MaxBytes() int64 { return s.opts.MaxBytes }
 
-func parseHold(b []byte) (uint64, error) {
-	if len(b) != 8 {
-		return 0, errors.New("it is not an index")
+func (s *Service) loadHolds() error {
+	for key, value := range s.log.Notes() {
+		if name, ok := strings.CutPrefix(key, holdPrefix); ok && len(value) != 8 {
+			return fmt.Errorf("the log's note %q is not an index", key)
+		} else if ok {
+			s.holds[name] = binary.BigEndian.Uint64(value)
+		}
 	}
-	return binary.BigEndian.Uint64(b), nil
+	return nil
 }
 
 // held returns the lowest hold. It needs holdsMu.
@@ -105,6 +111,31 @@ func (s *Service) trim(room int64) error {
 	s.holdsMu.Lock()
 	defer s.holdsMu.Unlock()
 	return s.log.Trim(s.held(), room)
+}
+
+// checkSize leaves it to withRoom, which knows the checkpoint too.
+func (*Service) checkSize(span.Transaction) error { return nil }
+
+// withRoom calls add, and again after trimming if the log is full.
+func (s *Service) withRoom(batch rpc.Batch, add func() error) error {
+	size := int64(0)
+	for _, t := range batch.Transactions {
+		size += int64(t.Size()) + entryOverhead
+	}
+	if size > s.opts.MaxBytes/2 {
+		return invalid(fmt.Errorf("transaction %d has %s, over half of log.max_bytes, which is %s",
+			batch.First, limit.Size(size), limit.Size(s.opts.MaxBytes)))
+	}
+	if err := add(); !errors.Is(err, wal.ErrFull) {
+		return err
+	}
+	if err := s.commit(); err != nil { // only what is written can be trimmed
+		return err
+	}
+	if err := s.trim(size); err != nil {
+		return err
+	}
+	return add()
 }
 
 // untilRoom calls try until the log is not full. It gives up once neither the oldest hold nor

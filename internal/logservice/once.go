@@ -16,39 +16,45 @@ import (
 // AppendOnce appends one transaction for a producer that has no stream, and returns its index once it
 // is durable. The checkpoint must tell transactions apart: under the producer's latest number, the same
 // one is a retry. With no name, each call appends.
-func (s *Service) AppendOnce(ctx context.Context, name string, number uint64, t rpc.Transaction) (index uint64, retried bool, err error) {
+func (w *Writer) AppendOnce(ctx context.Context, name string, number uint64, t rpc.Transaction) (index uint64, retried bool, err error) {
 	if name != "" {
 		if err := checkProducer(name); err != nil {
 			return 0, false, err
 		}
 	}
 	var receipt Receipt
-	err = s.untilRoom(ctx, func() error {
-		return s.withRoom(rpc.Batch{First: number, Transactions: []rpc.Transaction{t}}, func() (err error) {
-			receipt, retried, err = s.appendOnce(name, number, t)
+	err = w.room.untilRoom(ctx, func() error {
+		return w.room.withRoom(rpc.Batch{First: number, Transactions: []rpc.Transaction{t}}, func() (err error) {
+			receipt, retried, err = w.appendOnce(name, number, t)
 			return err
 		})
 	})
 	if err == nil {
-		err = s.Sync(receipt)
+		err = w.Sync(receipt)
 	}
 	return receipt.Index, retried, toStatus(err)
 }
 
-func (s *Service) appendOnce(name string, number uint64, t rpc.Transaction) (r Receipt, retried bool, err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+func (w *Writer) appendOnce(name string, number uint64, t rpc.Transaction) (r Receipt, retried bool, err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.intake != taking {
+		return r, false, errDraining
+	}
 	if name == "" {
-		r.ticket, err = s.log.Append([]span.Transaction{t.Transaction}, func(last uint64) []wal.Note { r.Index = last; return nil })
+		r.ticket, err = w.append([]span.Transaction{t.Transaction}, func(last uint64) []wal.Note { r.Index = last; return nil })
 		return r, false, err
 	}
-	p := s.producers[name]
+	p := w.producers[name]
+	if err := w.mayUse(name, p, false); err != nil {
+		return r, false, err
+	}
 	if p == nil {
 		p = new(producer)
 	}
 	switch {
 	case number == p.Number && bytes.Equal(t.Checkpoint, p.Checkpoint):
-		r.ticket, err = s.note() // the first try may not be durable yet
+		r.ticket, err = w.note() // the first try may not be durable yet
 		return Receipt{p.Number, p.Index, r.ticket}, true, err
 	case number == p.Number:
 		return r, false, conflict(fmt.Errorf("producer %q has used number %d for other records. Its next is %d", name, number, p.Number+1))
@@ -58,8 +64,8 @@ func (s *Service) appendOnce(name string, number uint64, t rpc.Transaction) (r R
 		return r, false, conflict(fmt.Errorf("another process has producer %q open", name))
 	}
 	next := p.standing
-	next.token, next.unnamed = max(s.opts.Env.Random(), 1), false // so that a stream which was cut off cannot resume
-	r, err = s.advance(name, p, next, []span.Transaction{t.Transaction}, t.Checkpoint)
+	next.token, next.unnamed = max(w.env.Random(), 1), false // so that a stream which was cut off cannot resume
+	r, err = w.advance(name, p, next, []span.Transaction{t.Transaction}, t.Checkpoint)
 	return r, false, err
 }
 

@@ -2,12 +2,14 @@ package logservice
 
 import (
 	"bytes"
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/logplayer/logplayer/internal/limit"
 	"github.com/logplayer/logplayer/internal/rpc"
+	"github.com/logplayer/logplayer/internal/words"
 	"github.com/logplayer/logplayer/span"
 	"github.com/logplayer/logplayer/wal"
 )
@@ -15,7 +17,8 @@ import (
 // A producer is a standing with all appends applied, durable or not.
 type producer struct {
 	standing
-	stream *Stream // the only one that may append; nil if there is none
+	stream  *Stream // the only one that may append; nil if there is none
+	movable bool    // its latest stream was
 }
 
 // A Stream is one producer's right to append, until it is closed or a newer one takes its place.
@@ -25,8 +28,18 @@ type Stream struct {
 	// Progress is where the producer stood when the stream opened. It is durable.
 	Progress
 
-	service *Service
-	ended   context.CancelCauseFunc
+	writer  *Writer
+	opening opening
+	// mustMove means that the writer was draining when the stream opened.
+	mustMove bool
+}
+
+// An opening is a request for a stream.
+type opening struct {
+	name                string
+	token, acknowledged uint64
+	ended               context.CancelCauseFunc
+	move                func() // asks the producer to move; nil if it cannot
 }
 
 // A Receipt says which transaction will be durable once Sync has returned for it.
@@ -38,53 +51,74 @@ type Receipt struct {
 // OpenStream starts a producer, or with a token resumes one that has seen the given number
 // acknowledged. It returns once all that older streams appended is durable. The function is
 // called if a newer stream takes this one's place.
-func (s *Service) OpenStream(name string, token, acknowledged uint64, ended context.CancelCauseFunc) (*Stream, error) {
-	stream, ticket, err := s.takeOver(name, token, acknowledged, ended)
+func (w *Writer) OpenStream(name string, token, acknowledged uint64, ended context.CancelCauseFunc) (*Stream, error) {
+	return w.open(opening{name, token, acknowledged, ended, nil})
+}
+
+func (w *Writer) open(o opening) (*Stream, error) {
+	stream, ticket, err := w.takeOver(o)
 	if err != nil {
 		return nil, err
 	}
-	if err := s.log.Sync(ticket); err != nil {
+	if err := w.log.Sync(ticket); err != nil {
 		stream.Close()
 		return nil, err
 	}
 	return stream, nil
 }
 
-func (s *Service) takeOver(name string, token, acknowledged uint64, ended context.CancelCauseFunc) (*Stream, wal.Ticket, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+func (w *Writer) takeOver(o opening) (*Stream, wal.Ticket, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	name, token := o.name, o.token
+	if w.intake != taking && token == 0 || w.intake == sealed && o.move == nil {
+		return nil, 0, errDraining
+	}
 	unnamed := name == "" && token == 0
 	if unnamed {
-		name = fmt.Sprintf("unnamed-%016x%016x", s.opts.Env.Random(), s.opts.Env.Random())
+		name = fmt.Sprintf("unnamed-%016x%016x", w.env.Random(), w.env.Random())
 	}
 	if err := limit.CheckName("producer", name); err != nil {
 		return nil, 0, invalid(err)
 	}
-	p := s.producers[name]
-	if err := mayResume(p, name, token, acknowledged); err != nil {
+	p := w.producers[name]
+	if err := cmp.Or(w.mayUse(name, p, unnamed), mayResume(p, name, token, o.acknowledged)); err != nil {
 		return nil, 0, err
 	}
 	if p == nil {
-		if err := s.reserve(len(name) + standingOverhead); err != nil {
+		if err := w.reserve(len(name) + standingOverhead); err != nil {
 			return nil, 0, err
 		}
 		p = new(producer)
 	}
 	next := p.standing
-	next.used = s.opts.Env.Now()
+	next.used = w.env.Now()
 	if token == 0 {
-		next.token, next.unnamed = max(s.opts.Env.Random(), 1), unnamed
+		next.token, next.unnamed = max(w.env.Random(), 1), unnamed
 	}
-	ticket, err := s.note(next.note(name))
+	ticket, err := w.note(next.note(name))
 	if err != nil {
 		return nil, 0, err
 	}
 	if p.stream != nil {
-		p.stream.ended(superseded(name, token != 0))
+		p.stream.opening.ended(superseded(name, token != 0))
 	}
-	p.standing, p.stream = next, &Stream{Name: name, Token: next.token, Progress: next.Progress, service: s, ended: ended}
-	s.producers[name] = p
+	p.standing, p.movable = next, next.unnamed && o.move != nil
+	p.stream = &Stream{Name: name, Token: next.token, Progress: next.Progress, writer: w, opening: o, mustMove: p.movable && w.intake != taking}
+	w.producers[name] = p
 	return p.stream, ticket, nil
+}
+
+// mayUse refuses a name under which appends here would not be exactly once. It needs mu.
+func (w *Writer) mayUse(name string, p *producer, unnamed bool) error {
+	switch {
+	case p != nil && p.lost:
+		return conflict(fmt.Errorf("the log has lost entry %d, which it had acknowledged to producer %q, so its number and checkpoint are ahead of the log. "+
+			"To start it over: logplayer producer forget %s", p.Index, name, words.Arg(name)))
+	case w.first != "" && w.first != w.name && !unnamed && (p == nil || !p.unnamed) && !strings.HasPrefix(name, SourcePrefix):
+		return conflict(fmt.Errorf("named producers belong on the pool's first node, whose log is %q, and this is %q", w.first, w.name))
+	}
+	return nil
 }
 
 // mayResume refuses a producer that could not tell, from the log's latest number, which of its
@@ -114,40 +148,18 @@ func superseded(name string, bySelf bool) error {
 // Append queues transactions that must go on from the producer's latest number. If the log is
 // full and nothing can be trimmed, it appends none of them and returns wal.ErrFull.
 func (st *Stream) Append(batch rpc.Batch) (receipt Receipt, err error) {
-	err = st.service.withRoom(batch, func() error {
+	err = st.writer.room.withRoom(batch, func() error {
 		receipt, err = st.append(batch)
 		return err
 	})
 	return receipt, err
 }
 
-// withRoom calls add, and again after trimming if the log is full.
-func (s *Service) withRoom(batch rpc.Batch, add func() error) error {
-	size := int64(0)
-	for _, t := range batch.Transactions {
-		size += int64(t.Size()) + entryOverhead
-	}
-	if size > s.opts.MaxBytes/2 {
-		return invalid(fmt.Errorf("transaction %d has %s, over half of log.max_bytes, which is %s",
-			batch.First, limit.Size(size), limit.Size(s.opts.MaxBytes)))
-	}
-	if err := add(); !errors.Is(err, wal.ErrFull) {
-		return err
-	}
-	if err := s.commit(); err != nil { // only what is written can be trimmed
-		return err
-	}
-	if err := s.trim(size); err != nil {
-		return err
-	}
-	return add()
-}
-
 // entryOverhead is at least what the log adds to a transaction.
 const entryOverhead = 64
 
 func (st *Stream) append(batch rpc.Batch) (Receipt, error) {
-	s := st.service
+	w := st.writer
 	transactions := make([]span.Transaction, len(batch.Transactions))
 	var checkpoint []byte
 	for i, t := range batch.Transactions {
@@ -157,64 +169,67 @@ func (st *Stream) append(batch rpc.Batch) (Receipt, error) {
 		}
 	}
 
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	p := s.producers[st.Name]
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	p := w.producers[st.Name]
 	if p == nil || p.stream != st {
 		return Receipt{}, superseded(st.Name, p != nil && p.token == st.Token)
 	}
 	if batch.First != p.Number+1 {
 		return Receipt{}, invalid(fmt.Errorf("producer %q sent transaction %d where %d comes next", st.Name, batch.First, p.Number+1))
 	}
-	return s.advance(st.Name, p, p.standing, transactions, checkpoint)
+	return w.advance(st.Name, p, p.standing, transactions, checkpoint)
 }
 
 // advance appends a producer's next transactions, and its standing after them. It needs mu.
-func (s *Service) advance(name string, p *producer, next standing, transactions []span.Transaction, checkpoint []byte) (Receipt, error) {
+func (w *Writer) advance(name string, p *producer, next standing, transactions []span.Transaction, checkpoint []byte) (Receipt, error) {
+	if w.intake == sealed {
+		return Receipt{}, errDraining
+	}
 	next.Number += uint64(len(transactions))
-	next.used = s.opts.Env.Now()
+	next.used = w.env.Now()
 	if checkpoint != nil {
 		next.Checkpoint = bytes.Clone(checkpoint) // or it would keep the whole request alive
 	}
 	growth := next.size(name)
-	if s.producers[name] == p {
+	if w.producers[name] == p {
 		growth -= p.size(name)
 	}
-	if err := s.reserve(growth); err != nil {
+	if err := w.reserve(growth); err != nil {
 		return Receipt{}, err
 	}
-	ticket, err := s.log.Append(transactions, func(last uint64) []wal.Note {
+	ticket, err := w.append(transactions, func(last uint64) []wal.Note {
 		next.Index = last
 		return []wal.Note{next.note(name)}
 	})
 	if err != nil {
-		s.standingBytes -= growth
+		w.standingBytes -= growth
 		return Receipt{}, err
 	}
-	p.standing, s.producers[name] = next, p
+	p.standing, w.producers[name] = next, p
 	return Receipt{next.Number, next.Index, ticket}, nil
 }
 
 // Sync returns once the receipt may be acknowledged.
-func (s *Service) Sync(r Receipt) error { return s.log.Sync(r.ticket) }
+func (w *Writer) Sync(r Receipt) error { return w.log.Sync(r.ticket) }
 
 // Close ends the stream. The producer may resume.
 func (st *Stream) Close() {
-	s := st.service
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if p := s.producers[st.Name]; p != nil && p.stream == st {
-		p.stream, p.used = nil, s.opts.Env.Now()
+	w := st.writer
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if p := w.producers[st.Name]; p != nil && p.stream == st {
+		p.stream, p.used = nil, w.env.Now()
 	}
 }
 
 // Finish says that the producer will not resume, so that an unnamed one is forgotten at once.
 func (st *Stream) Finish() error {
-	s := st.service
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if p := s.producers[st.Name]; p != nil && p.stream == st && p.unnamed {
-		return s.forget(st.Name)
+	w := st.writer
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if p := w.producers[st.Name]; p != nil && p.stream == st && p.unnamed {
+		return w.forget(st.Name)
 	}
 	return nil
 }

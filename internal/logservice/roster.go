@@ -30,49 +30,49 @@ type Listed struct {
 }
 
 // Producers lists them all, in no order.
-func (s *Service) Producers() []Listed {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	listed := make([]Listed, 0, len(s.producers))
-	for name, p := range s.producers {
+func (w *Writer) Producers() []Listed {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	listed := make([]Listed, 0, len(w.producers))
+	for name, p := range w.producers {
 		listed = append(listed, Listed{name, p.used, p.stream != nil})
 	}
 	return listed
 }
 
 // ForgetProducer drops the standing of a producer that is not connected.
-func (s *Service) ForgetProducer(name string) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if p := s.producers[name]; p == nil || p.stream != nil {
+func (w *Writer) ForgetProducer(name string) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if p := w.producers[name]; p == nil || p.stream != nil {
 		return conflict(fmt.Errorf("producer %q has been opened or forgotten meanwhile", name))
 	}
-	if err := s.forget(name); err != nil {
+	if err := w.forget(name); err != nil {
 		return err
 	}
-	return s.commit()
+	return w.commit()
 }
 
 // Producer returns how far a producer has durably come.
-func (s *Service) Producer(name string) (Progress, error) {
-	r, err := parseStanding(s.log.Note(producerPrefix + name))
+func (w *Writer) Producer(name string) (Progress, error) {
+	r, err := parseStanding(w.log.Note(producerPrefix + name))
 	return r.Progress, err
 }
 
-func (s *Service) expireProducers() error {
-	now := s.opts.Env.Now()
-	if now.Sub(s.opened) < reconnectGrace {
+func (w *Writer) expireProducers() error {
+	now := w.env.Now()
+	if now.Sub(w.opened) < reconnectGrace {
 		return nil
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.forget(s.idleUnnamed(now.Add(-unnamedLife))...)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.forget(w.idleUnnamed(now.Add(-unnamedLife))...)
 }
 
 // The methods below need mu.
 
-func (s *Service) idleUnnamed(since time.Time) (names []string) {
-	for name, p := range s.producers {
+func (w *Writer) idleUnnamed(since time.Time) (names []string) {
+	for name, p := range w.producers {
 		if p.unnamed && p.stream == nil && !p.used.After(since) {
 			names = append(names, name)
 		}
@@ -82,29 +82,29 @@ func (s *Service) idleUnnamed(since time.Time) (names []string) {
 }
 
 // reserve counts more bytes of standings. It lets idle unnamed producers expire early rather than refuse.
-func (s *Service) reserve(bytes int) error {
-	room := int(min(max(s.opts.MaxBytes/4, minStandingBytes), maxStandingBytes))
-	full := func() bool { return bytes > 0 && s.standingBytes+bytes > room }
+func (w *Writer) reserve(bytes int) error {
+	room := w.standingRoom
+	full := func() bool { return bytes > 0 && w.standingBytes+bytes > room }
 	if full() {
-		if err := s.forget(s.idleUnnamed(s.opts.Env.Now().Add(-reconnectGrace))...); err != nil {
+		if err := w.forget(w.idleUnnamed(w.env.Now().Add(-reconnectGrace))...); err != nil {
 			return err
 		}
 	}
 	if full() {
 		return exhausted(fmt.Errorf("the names and checkpoints of the log's %d producers have reached their limit of %s. "+
-			"A larger log.max_bytes raises it, up to %s, and this frees the room of one: logplayer producer forget NAME", len(s.producers), limit.Size(room), limit.Size(maxStandingBytes)))
+			"A larger log.max_bytes raises it, up to %s, and this frees the room of one: logplayer producer forget NAME", len(w.producers), limit.Size(room), limit.Size(maxStandingBytes)))
 	}
-	s.standingBytes += bytes
+	w.standingBytes += bytes
 	return nil
 }
 
-func (s *Service) forget(names ...string) error {
+func (w *Writer) forget(names ...string) error {
 	for _, name := range names {
-		if _, err := s.note(wal.Note{Key: producerPrefix + name}); err != nil {
+		if _, err := w.note(wal.Note{Key: producerPrefix + name}); err != nil {
 			return err
 		}
-		s.standingBytes -= s.producers[name].size(name)
-		delete(s.producers, name)
+		w.standingBytes -= w.producers[name].size(name)
+		delete(w.producers, name)
 	}
 	return nil
 }

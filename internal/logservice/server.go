@@ -20,23 +20,33 @@ import (
 type Server struct {
 	pb.UnimplementedLogServer
 	log       txlog.Log
-	embedded  *Service // nil if the log is remote
-	remoteURL string
+	writer    func(context.Context) (*Writer, error)
+	remoteURL string // empty unless another daemon keeps the log
 	receivers sync.WaitGroup
 }
 
 // NewServer offers an embedded log.
-func NewServer(s *Service) *Server { return &Server{log: s, embedded: s} }
+func NewServer(s *Service) *Server {
+	return NewShared(s, func(context.Context) (*Writer, error) { return s.Writer, nil })
+}
+
+// NewShared offers a log that this daemon writes only at times. The function says why it does not now.
+func NewShared(log txlog.Log, writer func(context.Context) (*Writer, error)) *Server {
+	return &Server{log: log, writer: writer}
+}
 
 // NewRelay offers the reads of the remote log at the URL.
-func NewRelay(log txlog.Log, url string) *Server { return &Server{log: log, remoteURL: url} }
+func NewRelay(log txlog.Log, url string) *Server {
+	return &Server{log: log, remoteURL: url, writer: func(context.Context) (*Writer, error) {
+		return nil, conflict(fmt.Errorf("this daemon only plays the log at %s: producers must connect there", url))
+	}}
+}
+
+// Writer returns the log's writer, or why that is not here.
+func (s *Server) Writer(ctx context.Context) (*Writer, error) { return s.writer(ctx) }
 
 // Wait waits for the goroutines of calls that have ended.
 func (s *Server) Wait() { s.receivers.Wait() }
-
-func (s *Server) notHere() error {
-	return conflict(fmt.Errorf("this daemon only plays the log at %s: producers must connect there", s.remoteURL))
-}
 
 const relayedKey = "logplayer-relayed"
 
@@ -44,7 +54,7 @@ const relayedKey = "logplayer-relayed"
 // is given its own address as log.url would call itself without end.
 func (s *Server) pass(ctx context.Context) (context.Context, error) {
 	switch {
-	case s.embedded != nil:
+	case s.remoteURL == "":
 		return ctx, nil
 	case metadata.ValueFromIncomingContext(ctx, relayedKey) != nil:
 		return nil, conflict(errors.New("that daemon keeps no log either. Point log.url at the one that does"))
@@ -86,10 +96,12 @@ func (s *Server) Describe(ctx context.Context, request *pb.DescribeRequest) (*pb
 		return nil, err
 	}
 	d, err := s.log.Describe(ctx, request.GetIndex())
-	if err != nil { // only a remote log fails to describe itself
+	if err != nil && s.remoteURL == "" {
+		return nil, toStatus(err)
+	} else if err != nil {
 		return nil, coded(status.Code(err), fmt.Errorf("it plays the log at %s, which fails: %w", s.remoteURL, err))
 	}
-	response := &pb.DescribeResponse{Name: d.Name, Base: rpc.FromPosition(d.Base), End: rpc.FromPosition(d.End), WantedIndex: d.Wanted}
+	response := &pb.DescribeResponse{Name: d.Name, Base: rpc.FromPosition(d.Base), End: rpc.FromPosition(d.End), WantedIndex: d.Wanted, LooseBase: d.LooseBase}
 	if !d.At.IsEmpty() {
 		response.At = rpc.FromPosition(d.At)
 	}
@@ -97,12 +109,22 @@ func (s *Server) Describe(ctx context.Context, request *pb.DescribeRequest) (*pb
 }
 
 // GetProducer implements the call.
-func (s *Server) GetProducer(_ context.Context, request *pb.GetProducerRequest) (*pb.GetProducerResponse, error) {
-	if s.embedded == nil {
-		return nil, s.notHere()
+func (s *Server) GetProducer(ctx context.Context, request *pb.GetProducerRequest) (*pb.GetProducerResponse, error) {
+	w, err := s.writer(ctx)
+	if err != nil {
+		return nil, err
 	}
-	p, err := s.embedded.Producer(request.GetProducer())
+	p, err := w.Producer(request.GetProducer())
 	return &pb.GetProducerResponse{Number: p.Number, Index: p.Index, Checkpoint: p.Checkpoint}, toStatus(err)
+}
+
+// GetLoad implements the call.
+func (s *Server) GetLoad(ctx context.Context, _ *pb.GetLoadRequest) (*pb.GetLoadResponse, error) {
+	w, err := s.writer(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return w.Load(), nil
 }
 
 // SetHolds implements the call.

@@ -10,48 +10,23 @@ import (
 	"io"
 	"iter"
 	"log/slog"
-	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/logplayer/logplayer/internal/limit"
 	"github.com/logplayer/logplayer/internal/notify"
-	"github.com/logplayer/logplayer/internal/record"
 	"github.com/logplayer/logplayer/internal/route"
 	"github.com/logplayer/logplayer/internal/txlog"
 	"github.com/logplayer/logplayer/span"
 	"github.com/logplayer/logplayer/wal"
 )
 
-// The keys of the log's notes.
-const (
-	nameKey        = "name"
-	producerPrefix = "producer/"
-	holdPrefix     = "hold/"
-	schemaPrefix   = "schema/"
-	tablePrefix    = "table/"
-	statePrefix    = "source/"
-)
-
 // A Service is an embedded log. It is a txlog.Log.
 type Service struct {
-	name    string
+	*Writer
 	log     *wal.Log
 	opts    wal.Options
-	opened  time.Time
 	filters route.Shared
-
-	// mu orders appends, so that producers' numbers reach the log as they were checked.
-	mu            sync.Mutex
-	producers     map[string]*producer
-	standingBytes int
-	schemaBytes   int
-	schemas       atomic.Pointer[span.Schemas] // replaced under mu
-
-	tablesMu sync.Mutex
-	tables   atomic.Pointer[map[string]span.Schema] // durable; replaced under tablesMu
-	checker  record.Checker
 
 	// holdsMu is held through a change of holds and through a trim, so neither overtakes the other.
 	holdsMu    sync.Mutex
@@ -69,66 +44,19 @@ func Open(name string, opts wal.Options) (*Service, error) {
 	if err != nil {
 		return nil, withRemedy(err, opts.Dir)
 	}
-	s := &Service{log: log, opts: opts, opened: opts.Env.Now(), producers: map[string]*producer{}, holds: map[string]uint64{}}
-	if err := s.load(name); err != nil {
+	s := &Service{log: log, opts: opts, holds: map[string]uint64{}}
+	s.Writer = &Writer{
+		log: log, env: opts.Env, room: s,
+		maxEntry: int(min(limit.Entry, opts.MaxBytes/2-4<<10)), standingRoom: int(min(max(opts.MaxBytes/4, minStandingBytes), maxStandingBytes)),
+	}
+	if err := cmp.Or(s.loadHolds(), s.load(name, opts.Dir)); err != nil {
 		return nil, errors.Join(err, log.Close())
 	}
 	return s, nil
 }
 
-func (s *Service) load(name string) (err error) {
-	var schemas []span.Schema
-	tables := map[string][]byte{}
-	for key, value := range s.log.Notes() {
-		if name, ok := strings.CutPrefix(key, producerPrefix); ok {
-			p := new(producer)
-			p.standing, err = parseStanding(value)
-			s.producers[name] = p
-			s.standingBytes += p.size(name)
-		} else if name, ok := strings.CutPrefix(key, holdPrefix); ok {
-			s.holds[name], err = parseHold(value)
-		} else if name, ok := strings.CutPrefix(key, tablePrefix); ok {
-			tables[name] = value
-		} else if strings.HasPrefix(key, schemaPrefix) {
-			schemas, s.schemaBytes = append(schemas, span.Schema{}), s.schemaBytes+len(value)
-			schemas[len(schemas)-1], err = span.DecodeSchema(value)
-		}
-		if err != nil {
-			return fmt.Errorf("the log's note %q: %w", key, err)
-		}
-	}
-	s.schemas.Store(new(span.Schemas{}.With(schemas...)))
-	if err := s.loadTables(tables); err != nil {
-		return err
-	}
-	switch s.name = string(s.log.Note(nameKey)); {
-	case s.name == "":
-		s.name = cmp.Or(name, txlog.DefaultName)
-		return s.commit(wal.Note{Key: nameKey, Value: []byte(s.name)})
-	case name != "" && name != s.name:
-		return fmt.Errorf("the log in %s is named %q, not %q. Targets keep their position under its name, "+
-			"so a new one would deliver everything again. Set log.name back", s.opts.Dir, s.name, name)
-	}
-	return nil
-}
-
-func (s *Service) note(notes ...wal.Note) (wal.Ticket, error) {
-	return s.log.Append(nil, func(uint64) []wal.Note { return notes })
-}
-
-func (s *Service) commit(notes ...wal.Note) error {
-	ticket, err := s.note(notes...)
-	if err != nil {
-		return err
-	}
-	return s.log.Sync(ticket)
-}
-
 // Close closes the log.
 func (s *Service) Close() error { return s.log.Close() }
-
-// Info returns the state of the storage.
-func (s *Service) Info() wal.Info { return s.log.Info() }
 
 // Describe implements txlog.Log.
 func (s *Service) Describe(_ context.Context, index uint64) (txlog.Description, error) {
@@ -194,10 +122,7 @@ func (s *Service) Run(ctx context.Context) {
 // Tend forgets expired producers, syncs what nobody waits for, marks the durable end, trims, and
 // prepares the file for the next second.
 func (s *Service) Tend() error {
-	if err := s.expireProducers(); err != nil {
-		return err
-	}
-	if err := s.commit(); err != nil {
+	if err := s.Writer.Tend(); err != nil {
 		return err
 	}
 	if err := s.log.Mark(); err != nil {

@@ -34,7 +34,7 @@ func appendUpTo(t *testing.T, st *Stream, last uint64) {
 	for number := st.Number + 1; number <= last; number++ {
 		receipt, err := st.Append(batch(number))
 		check.OK(t, err)
-		check.OK(t, st.service.Sync(receipt))
+		check.OK(t, st.writer.Sync(receipt))
 	}
 }
 
@@ -82,7 +82,7 @@ func TestResumingOnARestoredLogIsRefused(t *testing.T) {
 	st := check.Must(open(d).OpenStream("p", 0, 0, ignore))
 	appendUpTo(t, st, 2)
 	backup := d.Files()
-	check.OK(t, st.service.Sync(check.Must(st.Append(batch(3)))))
+	check.OK(t, st.writer.Sync(check.Must(st.Append(batch(3)))))
 	d.Restore(backup)
 	_, err := open(d).OpenStream("p", st.Token, 3, ignore)
 	check.Error(t, err, "lost transactions 3 to 3")
@@ -169,7 +169,7 @@ func TestLogKeepsItsName(t *testing.T) {
 }
 
 func FuzzParseRecord(f *testing.F) {
-	f.Add(standing{Progress{1, 2, []byte("c")}, 3, time.Unix(4, 0), true}.note("p").Value)
+	f.Add(standing{Progress{1, 2, []byte("c")}, 3, time.Unix(4, 0), true, true}.note("p").Value)
 	f.Fuzz(func(t *testing.T, b []byte) {
 		if r, err := parseStanding(b); err == nil {
 			stored := r.note("p").Value

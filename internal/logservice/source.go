@@ -20,45 +20,43 @@ const (
 )
 
 // AddSchema lets later appends name a schema. It is durable no later than they are, and is kept for ever.
-func (s *Service) AddSchema(schema span.Schema) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	old := *s.schemas.Load()
+func (w *Writer) AddSchema(schema span.Schema) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	old := *w.schemas.Load()
 	next := old.With(schema)
 	if next == old {
 		return nil
 	}
-	if s.schemaBytes+len(schema.Bytes()) > maxSchemaBytes {
+	if w.schemaBytes+len(schema.Bytes()) > maxSchemaBytes {
 		return exhausted(fmt.Errorf("the log's schemas have reached their limit of %s", limit.Size(maxSchemaBytes)))
 	}
-	if _, err := s.note(wal.Note{Key: fmt.Sprintf("%s%016x", schemaPrefix, schema.ID()), Value: schema.Bytes()}); err != nil {
+	if _, err := w.note(wal.Note{Key: fmt.Sprintf("%s%016x", schemaPrefix, schema.ID()), Value: schema.Bytes()}); err != nil {
 		return err
 	}
-	s.schemaBytes += len(schema.Bytes())
-	s.schemas.Store(&next)
+	w.schemaBytes += len(schema.Bytes())
+	w.schemas.Store(&next)
 	return nil
 }
 
 // SourceState returns what a source has stored beside its checkpoint, or nil.
-func (s *Service) SourceState(name string) []byte { return s.log.Note(statePrefix + name) }
+func (w *Writer) SourceState(name string) []byte { return w.log.Note(statePrefix + name) }
 
 // SetSourceState returns once the state, and all that was appended before it, is durable. It works
 // when the log is full too.
-func (s *Service) SetSourceState(name string, state []byte) error {
+func (w *Writer) SetSourceState(name string, state []byte) error {
 	if len(state) > maxStateBytes {
 		return exhausted(fmt.Errorf("what the source must remember of its tables is over the limit of %s", limit.Size(maxStateBytes)))
 	}
-	return s.commit(wal.Note{Key: statePrefix + name, Value: state})
+	return w.commit(wal.Note{Key: statePrefix + name, Value: state})
 }
 
 // MaxEntry returns the size of the largest transaction that the log takes with a checkpoint.
-func (s *Service) MaxEntry() int {
-	return int(min(limit.Entry, s.opts.MaxBytes/2-4<<10))
-}
+func (w *Writer) MaxEntry() int { return w.maxEntry }
 
 // AppendWhenRoom is Append, but waits at a full log as a remote producer does.
 func (st *Stream) AppendWhenRoom(ctx context.Context, batch rpc.Batch) (receipt Receipt, err error) {
-	err = st.service.untilRoom(ctx, func() error {
+	err = st.writer.room.untilRoom(ctx, func() error {
 		receipt, err = st.Append(batch)
 		return err
 	})

@@ -19,6 +19,7 @@ type standing struct {
 	token   uint64 // of the process that opened it last
 	used    time.Time
 	unnamed bool
+	lost    bool // the log no longer has its entry
 }
 
 const (
@@ -28,6 +29,7 @@ const (
 	tagToken      = 4<<3 | wire.Fixed64
 	tagUsed       = 5<<3 | wire.Varint
 	tagUnnamed    = 6<<3 | wire.Varint
+	tagLost       = 7<<3 | wire.Varint
 )
 
 func (r standing) size(name string) int { return len(name) + len(r.Checkpoint) + standingOverhead }
@@ -40,6 +42,9 @@ func (r standing) note(name string) wal.Note {
 	b = wire.AppendVarint(b, tagUsed, uint64(r.used.Unix()))
 	if r.unnamed {
 		b = wire.AppendVarint(b, tagUnnamed, 1)
+	}
+	if r.lost {
+		b = wire.AppendVarint(b, tagLost, 1)
 	}
 	return wal.Note{Key: producerPrefix + name, Value: b}
 }
@@ -61,6 +66,8 @@ func parseStanding(b []byte) (standing, error) {
 			parsed.used = time.Unix(int64(r.Uint), 0)
 		case tagUnnamed:
 			parsed.unnamed = r.Uint != 0
+		case tagLost:
+			parsed.lost = r.Uint != 0
 		default:
 			return standing{}, r.Unknown()
 		}

@@ -1,6 +1,7 @@
 package logservice
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -20,8 +21,8 @@ import (
 )
 
 // Table returns the present schema of a registered table, which is the one for JSON.
-func (s *Service) Table(name string) (span.Schema, error) {
-	schema, ok := (*s.tables.Load())[name]
+func (w *Writer) Table(name string) (span.Schema, error) {
+	schema, ok := (*w.tables.Load())[name]
 	if !ok {
 		return schema, coded(codes.NotFound, fmt.Errorf("there is no table %.255q. To register it: logplayer table create %.300s --columns NAME:TYPE,…", name, words.Arg(name)))
 	}
@@ -29,8 +30,8 @@ func (s *Service) Table(name string) (span.Schema, error) {
 }
 
 // Tables returns the present schemas of all registered tables, by name.
-func (s *Service) Tables() (schemas []span.Schema) {
-	tables := *s.tables.Load()
+func (w *Writer) Tables() (schemas []span.Schema) {
+	tables := *w.tables.Load()
 	for _, name := range slices.Sorted(maps.Keys(tables)) {
 		schemas = append(schemas, tables[name])
 	}
@@ -38,13 +39,13 @@ func (s *Service) Tables() (schemas []span.Schema) {
 }
 
 // CreateTable registers a table or adds optional columns to it, and returns once that is durable.
-func (s *Service) CreateTable(name string, fields []column.Field, rescue bool) (schema span.Schema, changed bool, err error) {
+func (w *Writer) CreateTable(name string, fields []column.Field, rescue bool) (schema span.Schema, changed bool, err error) {
 	if err := errors.Join(limit.CheckName("table", name), record.CheckColumns(fields)); err != nil {
 		return schema, false, invalid(err)
 	}
-	s.tablesMu.Lock()
-	defer s.tablesMu.Unlock()
-	tables := maps.Clone(*s.tables.Load())
+	w.tablesMu.Lock()
+	defer w.tablesMu.Unlock()
+	tables := maps.Clone(*w.tables.Load())
 	old, exists := tables[name]
 	if exists {
 		if fields, err = extend(old, fields, rescue); err != nil {
@@ -55,14 +56,14 @@ func (s *Service) CreateTable(name string, fields []column.Field, rescue bool) (
 	for _, f := range fields {
 		described.Columns = append(described.Columns, &pb.Column{Name: f.Name, Type: f.String()})
 	}
-	if schema, err = s.keepSchema(described); err != nil {
+	if schema, err = w.keepSchema(described); err != nil {
 		return schema, false, err
 	}
-	if err := s.commit(wal.Note{Key: tablePrefix + name, Value: binary.BigEndian.AppendUint64(nil, schema.ID())}); err != nil {
+	if err := w.commit(wal.Note{Key: tablePrefix + name, Value: binary.BigEndian.AppendUint64(nil, schema.ID())}); err != nil {
 		return schema, false, err
 	}
 	tables[name] = schema
-	s.tables.Store(&tables)
+	w.tables.Store(&tables)
 	return schema, schema.ID() != old.ID(), nil
 }
 
@@ -78,8 +79,8 @@ func extend(old span.Schema, fields []column.Field, rescue bool) ([]column.Field
 }
 
 // BindMessage returns, once it is durable, the schema under which a table takes a protobuf message.
-func (s *Service) BindMessage(table, name string, descriptors []byte) (span.Schema, error) {
-	schema, err := s.Table(table)
+func (w *Writer) BindMessage(table, name string, descriptors []byte) (span.Schema, error) {
+	schema, err := w.Table(table)
 	if err != nil {
 		return schema, err
 	}
@@ -92,14 +93,36 @@ func (s *Service) BindMessage(table, name string, descriptors []byte) (span.Sche
 		return schema, err
 	}
 	described.Message = &pb.MessageType{Name: name, Descriptors: record.Descriptors(message)}
-	if schema, err = s.keepSchema(described); err != nil {
+	if schema, err = w.keepSchema(described); err != nil {
 		return schema, err
 	}
-	return schema, s.commit()
+	return schema, w.commit()
 }
 
-// keepSchema adds a schema, if records can be decoded by it.
-func (s *Service) keepSchema(described *pb.Schema) (span.Schema, error) {
+// adopt takes in a schema that BindMessage has returned on another node, or before a change here.
+func (w *Writer) adopt(encoded []byte) error {
+	schema, err := span.DecodeSchema(bytes.Clone(encoded))
+	if err != nil {
+		return invalid(err)
+	}
+	present, err := w.Table(schema.Table())
+	if err != nil {
+		return err
+	}
+	format, err := record.FormatOf(present)
+	if err == nil && (!schema.Registered() || len(schema.Key()) > 0) {
+		err = errors.New("the schema is a source's")
+	}
+	if err == nil {
+		_, err = extend(schema, format.Fields, present.Rescue())
+	}
+	if err != nil {
+		return conflict(fmt.Errorf("table %q of log %q is not as on the node that the message was bound on: %w", schema.Table(), w.name, err))
+	}
+	return w.keep(schema)
+}
+
+func (w *Writer) keepSchema(described *pb.Schema) (span.Schema, error) {
 	encoded, err := proto.MarshalOptions{Deterministic: true}.Marshal(described)
 	if err != nil {
 		return span.Schema{}, invalid(err)
@@ -108,25 +131,30 @@ func (s *Service) keepSchema(described *pb.Schema) (span.Schema, error) {
 	if err != nil {
 		return schema, invalid(err)
 	}
-	trial, err := s.checker.Begin(schema)
-	if err != nil {
-		return schema, invalid(fmt.Errorf("message %s does not fit table %q: %w", described.GetMessage().GetName(), schema.Table(), err))
-	}
-	trial.End()
-	return schema, s.AddSchema(schema)
+	return schema, w.keep(schema)
 }
 
-func (s *Service) loadTables(ids map[string][]byte) error {
+// keep adds a schema, if records can be decoded by it.
+func (w *Writer) keep(schema span.Schema) error {
+	trial, err := w.checker.Begin(schema)
+	if message, _ := schema.Message(); err != nil {
+		return invalid(fmt.Errorf("message %s does not fit table %q: %w", message, schema.Table(), err))
+	}
+	trial.End()
+	return w.AddSchema(schema)
+}
+
+func (w *Writer) loadTables(ids map[string][]byte) error {
 	tables := map[string]span.Schema{}
 	for name, id := range ids {
 		var ok bool
 		if len(id) == 8 {
-			tables[name], ok = s.schemas.Load().Get(binary.BigEndian.Uint64(id))
+			tables[name], ok = w.schemas.Load().Get(binary.BigEndian.Uint64(id))
 		}
 		if !ok {
 			return fmt.Errorf("the log lacks the schema of table %q", name)
 		}
 	}
-	s.tables.Store(&tables)
+	w.tables.Store(&tables)
 	return nil
 }

@@ -14,15 +14,16 @@ import (
 )
 
 // CreateTable implements the call.
-func (s *Server) CreateTable(_ context.Context, request *pb.CreateTableRequest) (*pb.CreateTableResponse, error) {
-	if s.embedded == nil {
-		return nil, s.notHere()
+func (s *Server) CreateTable(ctx context.Context, request *pb.CreateTableRequest) (*pb.CreateTableResponse, error) {
+	w, err := s.writer(ctx)
+	if err != nil {
+		return nil, err
 	}
 	fields, err := fieldsOf(request.GetSchema())
 	if err != nil {
 		return nil, invalid(err)
 	}
-	schema, changed, err := s.embedded.CreateTable(request.GetSchema().GetTable(), fields, request.GetSchema().GetRescue())
+	schema, changed, err := w.CreateTable(request.GetSchema().GetTable(), fields, request.GetSchema().GetRescue())
 	if err != nil {
 		return nil, toStatus(err)
 	}
@@ -52,13 +53,14 @@ func fieldsOf(schema *pb.Schema) (fields []column.Field, err error) {
 }
 
 // GetTables implements the call.
-func (s *Server) GetTables(_ context.Context, request *pb.GetTablesRequest) (*pb.GetTablesResponse, error) {
-	if s.embedded == nil {
-		return nil, s.notHere()
+func (s *Server) GetTables(ctx context.Context, request *pb.GetTablesRequest) (*pb.GetTablesResponse, error) {
+	w, err := s.writer(ctx)
+	if err != nil {
+		return nil, err
 	}
-	schemas := s.embedded.Tables()
+	schemas := w.Tables()
 	if name := request.GetTable(); name != "" {
-		schema, err := s.embedded.Table(name)
+		schema, err := w.Table(name)
 		if schemas = []span.Schema{schema}; err != nil {
 			return nil, err
 		}
@@ -74,10 +76,11 @@ func (s *Server) GetTables(_ context.Context, request *pb.GetTablesRequest) (*pb
 }
 
 // BindMessage implements the call.
-func (s *Server) BindMessage(_ context.Context, request *pb.BindMessageRequest) (*pb.BindMessageResponse, error) {
-	if s.embedded == nil {
-		return nil, s.notHere()
+func (s *Server) BindMessage(ctx context.Context, request *pb.BindMessageRequest) (*pb.BindMessageResponse, error) {
+	w, err := s.writer(ctx)
+	if err != nil {
+		return nil, err
 	}
-	schema, err := s.embedded.BindMessage(request.GetTable(), request.GetMessage().GetName(), request.GetMessage().GetDescriptors())
-	return &pb.BindMessageResponse{SchemaId: schema.ID()}, toStatus(err)
+	schema, err := w.BindMessage(request.GetTable(), request.GetMessage().GetName(), request.GetMessage().GetDescriptors())
+	return &pb.BindMessageResponse{SchemaId: schema.ID(), Schema: schema.Bytes()}, toStatus(err)
 }

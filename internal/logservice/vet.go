@@ -1,6 +1,7 @@
 package logservice
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -11,7 +12,7 @@ import (
 
 // A Vetter checks the records that one producer sends to registered tables. It must be closed.
 type Vetter struct {
-	service *Service
+	writer *Writer
 	// The last mutation's table and schema id, and what follows from them.
 	table  string
 	named  uint64
@@ -20,7 +21,7 @@ type Vetter struct {
 }
 
 // Vetter returns a vetter that is good for a moment, since it remembers the table that it saw last.
-func (s *Service) Vetter() Vetter { return Vetter{service: s} }
+func (w *Writer) Vetter() Vetter { return Vetter{writer: w} }
 
 // Close ends the vetter.
 func (v *Vetter) Close() { v.trial.End() }
@@ -43,9 +44,9 @@ func (v *Vetter) Vet(m *span.Mutation) (changed bool, err error) {
 
 func (v *Vetter) turnTo(table string, id uint64) (err error) {
 	v.Close()
-	*v = Vetter{service: v.service}
-	present, registered := (*v.service.tables.Load())[table]
-	named, known := v.service.schemas.Load().Get(id)
+	*v = Vetter{writer: v.writer}
+	present, registered := (*v.writer.tables.Load())[table]
+	named, known := v.writer.schemas.Load().Get(id)
 	switch {
 	case id == 0:
 		v.schema = present
@@ -57,7 +58,7 @@ func (v *Vetter) turnTo(table string, id uint64) (err error) {
 		v.schema = named
 	}
 	if registered {
-		if v.trial, err = v.service.checker.Begin(v.schema); err != nil {
+		if v.trial, err = v.writer.checker.Begin(v.schema); err != nil {
 			return err
 		}
 	}
@@ -66,15 +67,15 @@ func (v *Vetter) turnTo(table string, id uint64) (err error) {
 }
 
 // vetBatch returns the transactions before the first that does not fit, and why that does not.
-func (s *Service) vetBatch(batch rpc.Batch) (_ rpc.Batch, err error) {
-	v, anyTables := s.Vetter(), len(*s.tables.Load()) > 0
+func (w *Writer) vetBatch(batch rpc.Batch) (_ rpc.Batch, err error) {
+	v, anyTables := w.Vetter(), len(*w.tables.Load()) > 0
 	defer v.Close()
 	for i := range batch.Transactions {
 		t := &batch.Transactions[i].Transaction
-		if !anyTables && len(t.SchemaIDs()) == 0 {
-			continue
+		if anyTables || len(t.SchemaIDs()) > 0 {
+			*t, err = v.transaction(*t)
 		}
-		if *t, err = v.transaction(*t); err != nil {
+		if err = cmp.Or(err, w.room.checkSize(*t)); err != nil {
 			return rpc.Batch{First: batch.First, Transactions: batch.Transactions[:i]}, fmt.Errorf("transaction %d: %w", batch.First+uint64(i), err)
 		}
 	}

@@ -22,6 +22,10 @@ type Outbox struct {
 	Token        uint64
 	Acknowledged Progress
 
+	open bool
+	// elsewhere counts the transactions that went to other logs. This one numbers the rest from 1.
+	elsewhere uint64
+
 	// waiting are numbered from Acknowledged.Number+1. The first sent of them are on this stream.
 	waiting []rpc.Transaction
 	sent    int
@@ -32,13 +36,26 @@ type Outbox struct {
 func New(name string) Outbox { return Outbox{Name: name} }
 
 // IsOpen reports whether transactions may be added.
-func (o *Outbox) IsOpen() bool { return o.Token != 0 }
+func (o *Outbox) IsOpen() bool { return o.open }
+
+// AcknowledgedHere returns the last number acknowledged, as the present log counts.
+func (o *Outbox) AcknowledgedHere() uint64 { return o.Acknowledged.Number - o.elsewhere }
+
+// InFlight reports whether anything that was sent is unacknowledged.
+func (o *Outbox) InFlight() bool { return o.sent > 0 }
+
+// Leave makes the next open that of a new producer, which sends all that waits. The log must have
+// none of that.
+func (o *Outbox) Leave() {
+	o.Name, o.Token, o.elsewhere, o.Acknowledged.Index = "", 0, o.Acknowledged.Number, 0
+}
 
 // Opened takes the log's answer to an open. What the log lacks will be sent again.
 func (o *Outbox) Opened(name string, token uint64, at Progress) error {
 	if !o.IsOpen() {
-		o.Name, o.Token, o.Acknowledged = name, token, at
+		o.open, o.Acknowledged = true, at
 	}
+	o.Name, o.Token = name, token
 	err := o.Acknowledge(at.Number, at.Index)
 	o.sent = 0
 	return err
@@ -70,12 +87,12 @@ func (o *Outbox) Next(size int) rpc.Batch {
 			break
 		}
 	}
-	return rpc.Batch{First: o.Acknowledged.Number + uint64(first) + 1, Transactions: slices.Clone(o.waiting[first:o.sent])}
+	return rpc.Batch{First: o.AcknowledgedHere() + uint64(first) + 1, Transactions: slices.Clone(o.waiting[first:o.sent])}
 }
 
 // Acknowledge lets go of the transactions up to the number.
 func (o *Outbox) Acknowledge(number, index uint64) error {
-	if number < o.Acknowledged.Number || number > o.Last() {
+	if number += o.elsewhere; number < o.Acknowledged.Number || number > o.Last() {
 		return fmt.Errorf("the log says that producer %q is at transaction %d, but it can only be from %d to %d",
 			o.Name, number, o.Acknowledged.Number, o.Last())
 	}

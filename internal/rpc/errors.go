@@ -64,8 +64,24 @@ func IsCrowded(err error) bool {
 	return s.Code() == codes.Unavailable && strings.HasPrefix(s.Message(), crowdedPrefix)
 }
 
+const standbyPrefix = "it is not the log's writer now: "
+
+// Standby returns the error of a daemon that may become its log's writer.
+func Standby(why error) error {
+	return Plain(status.Error(codes.Unavailable, standbyPrefix+why.Error()))
+}
+
+// IsStandby tells whether an error is one that Standby made.
+func IsStandby(err error) bool {
+	s := status.Convert(err)
+	return s.Code() == codes.Unavailable && strings.HasPrefix(s.Message(), standbyPrefix)
+}
+
 // Unreachable says whom a call failed to reach, if that is why it failed.
 func Unreachable(role, addr string, err error) error {
+	if IsStandby(err) {
+		return fmt.Errorf("the %s at %s: %w", role, addr, Plain(err))
+	}
 	if s := status.Convert(err); s.Code() == codes.Unavailable || strings.HasPrefix(s.Message(), "unknown service") {
 		return fmt.Errorf("cannot reach the %s at %s: %w", role, addr, Plain(err))
 	}

@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -97,10 +98,26 @@ func CheckAddr(addr string) error {
 	if err == nil {
 		_, err = strconv.ParseUint(port, 10, 16)
 	}
+	if strings.Contains(addr, ",") || strings.HasPrefix(addr, "dns:///") {
+		return fmt.Errorf("%q stands for several daemons, which only a producer can use. Give one HOST:PORT", Redact(addr))
+	}
 	if err != nil || strings.Contains(addr, "@") {
 		return fmt.Errorf("%q is not an address of the form HOST:PORT", Redact(addr))
 	}
 	return nil
+}
+
+// SplitPool reads HOST:PORT, a list of those with commas between, or dns:///NAME:PORT.
+func SplitPool(text string) (addrs []string, byName bool, err error) {
+	if name, ok := strings.CutPrefix(text, "dns:///"); ok {
+		return []string{name}, true, CheckAddr(name)
+	}
+	for addr := range strings.SplitSeq(text, ",") {
+		if addr = strings.TrimSpace(addr); err == nil && !slices.Contains(addrs, addr) {
+			addrs, err = append(addrs, addr), CheckAddr(addr)
+		}
+	}
+	return addrs, false, err
 }
 
 var userOrQuery = regexp.MustCompile(`(?s)^(\w+://)?.*@|\?.*`)

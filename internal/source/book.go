@@ -45,7 +45,7 @@ type page struct {
 
 // A book is a state that is always durable.
 type book struct {
-	log     *logservice.Service
+	log     *logservice.Writer
 	name    string
 	changed func(old, next *state)
 

@@ -176,7 +176,7 @@ func (f *facts) unpublishable(p standing, publication, user string) error {
 }
 
 // HasSlot tells whether a log has followed the slot of a source, and so depends on it.
-func HasSlot(log *logservice.Service, name string) bool {
+func HasSlot(log *logservice.Writer, name string) bool {
 	b := book{log: log, name: name}
 	return b.load() == nil && b.read().Phase == following
 }

@@ -46,7 +46,7 @@ type Placement struct {
 // A Source follows one database.
 type Source struct {
 	Config
-	log      *logservice.Service
+	log      *logservice.Writer
 	logger   *slog.Logger
 	book     *book
 	progress progress
@@ -60,7 +60,7 @@ type Source struct {
 }
 
 // Open reads what the log remembers of a source. It is stopped.
-func Open(c Config, log *logservice.Service, logger *slog.Logger) (*Source, error) {
+func Open(c Config, log *logservice.Writer, logger *slog.Logger) (*Source, error) {
 	s := &Source{Config: c, log: log, logger: logger.With("source", c.Name), retry: notify.NewBell(), hurry: notify.NewBell(), stop: func() {}}
 	s.book, s.board.failure = &book{log: log, name: c.Name, changed: s.announce}, errConnecting
 	stored, err := log.Producer(logservice.SourcePrefix + c.Name)

@@ -27,6 +27,8 @@ func (r remote) Describe(ctx context.Context, index uint64) (Description, error)
 		End:    rpc.ToPosition(d.GetEnd()),
 		At:     rpc.ToPosition(d.GetAt()),
 		Wanted: d.GetWantedIndex(),
+
+		LooseBase: d.GetLooseBase(),
 	}, rpc.Plain(err)
 }
 

@@ -15,6 +15,12 @@ import (
 // DefaultName is the name of a log that was given none.
 const DefaultName = "main"
 
+// The keys of the notes that a log's readers need too. A schema's id follows, in 16 hex digits.
+const (
+	NameNote    = "name"
+	SchemaNotes = "schema/"
+)
+
 // SeedingID stands for the log in the position of a store that a reseed is filling.
 const SeedingID = 0x5eed5eed5eed5eed
 
@@ -44,6 +50,8 @@ type Description struct {
 	At span.Position
 	// Wanted is an index that retention will soon want every hold to have reached.
 	Wanted uint64
+	// LooseBase means that the log no longer knows the timeline of its base, which is at most Base's.
+	LooseBase bool
 }
 
 // A Hold keeps the entries after a position from being trimmed.
@@ -75,6 +83,7 @@ func (d Description) Check(pos span.Position, selector uint64) error {
 		return fmt.Errorf("it is empty, but %w %d", ErrTrimmed, d.Base.Index()+1)
 	case index < d.Base.Index():
 		return fmt.Errorf("it is at index %d, but %w %d", index, ErrTrimmed, d.Base.Index()+1)
+	case d.LooseBase && index == d.Base.Index() && pos.Timeline() < d.Base.Timeline():
 	case pos.Timeline() != d.At.Timeline():
 		return fmt.Errorf("its entry %d is not the one that the log has now, but from another timeline. "+
 			"If the log was restored from a backup, bring back the log that fed it", index)

@@ -493,7 +493,9 @@ type DaemonStatus struct {
 	Streams                   *Usage `protobuf:"bytes,6,opt,name=streams,proto3" json:"streams,omitempty"`
 	BufferedBytes             *Usage `protobuf:"bytes,7,opt,name=buffered_bytes,json=bufferedBytes,proto3" json:"buffered_bytes,omitempty"`
 	// Calls that lacked a right, since the start.
-	DeniedCalls   uint64 `protobuf:"varint,8,opt,name=denied_calls,json=deniedCalls,proto3" json:"denied_calls,omitempty"`
+	DeniedCalls uint64 `protobuf:"varint,8,opt,name=denied_calls,json=deniedCalls,proto3" json:"denied_calls,omitempty"`
+	// Empty, draining or drained.
+	Drain         string `protobuf:"bytes,9,opt,name=drain,proto3" json:"drain,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -584,6 +586,13 @@ func (x *DaemonStatus) GetDeniedCalls() uint64 {
 	return 0
 }
 
+func (x *DaemonStatus) GetDrain() string {
+	if x != nil {
+		return x.Drain
+	}
+	return ""
+}
+
 // How much of a limit is taken.
 type Usage struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -656,8 +665,10 @@ type LogStatus struct {
 	// Why the log cannot be read or appended to.
 	Error            string  `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
 	EntriesPerSecond float64 `protobuf:"fixed64,5,opt,name=entries_per_second,json=entriesPerSecond,proto3" json:"entries_per_second,omitempty"`
-	// Absent if another daemon keeps the log.
-	Storage       *Storage `protobuf:"bytes,6,opt,name=storage,proto3" json:"storage,omitempty"`
+	// Absent if another daemon, or Kafka, keeps the log.
+	Storage *Storage `protobuf:"bytes,6,opt,name=storage,proto3" json:"storage,omitempty"`
+	// What this daemon is to the log: writer, standby (of a Kafka log) or player.
+	Role          string `protobuf:"bytes,7,opt,name=role,proto3" json:"role,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -732,6 +743,13 @@ func (x *LogStatus) GetStorage() *Storage {
 		return x.Storage
 	}
 	return nil
+}
+
+func (x *LogStatus) GetRole() string {
+	if x != nil {
+		return x.Role
+	}
+	return ""
 }
 
 type Storage struct {
@@ -1018,9 +1036,11 @@ type TargetStatus struct {
 	// Of spans that this daemon has sent since the start.
 	SentBytes uint64 `protobuf:"varint,15,opt,name=sent_bytes,json=sentBytes,proto3" json:"sent_bytes,omitempty"`
 	// How often it has become suspended or halted since the start.
-	Failures      uint64 `protobuf:"varint,16,opt,name=failures,proto3" json:"failures,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Failures uint64 `protobuf:"varint,16,opt,name=failures,proto3" json:"failures,omitempty"`
+	// On a Kafka log: until retention may delete what the target lacks. Absent if it lacks nothing.
+	SecondsUntilTrimmed *float64 `protobuf:"fixed64,17,opt,name=seconds_until_trimmed,json=secondsUntilTrimmed,proto3,oneof" json:"seconds_until_trimmed,omitempty"`
+	unknownFields       protoimpl.UnknownFields
+	sizeCache           protoimpl.SizeCache
 }
 
 func (x *TargetStatus) Reset() {
@@ -1165,6 +1185,103 @@ func (x *TargetStatus) GetFailures() uint64 {
 	return 0
 }
 
+func (x *TargetStatus) GetSecondsUntilTrimmed() float64 {
+	if x != nil && x.SecondsUntilTrimmed != nil {
+		return *x.SecondsUntilTrimmed
+	}
+	return 0
+}
+
+type DrainRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Takes streams again instead.
+	Cancel        bool `protobuf:"varint,1,opt,name=cancel,proto3" json:"cancel,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DrainRequest) Reset() {
+	*x = DrainRequest{}
+	mi := &file_logplayer_v1_admin_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DrainRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DrainRequest) ProtoMessage() {}
+
+func (x *DrainRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_logplayer_v1_admin_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DrainRequest.ProtoReflect.Descriptor instead.
+func (*DrainRequest) Descriptor() ([]byte, []int) {
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *DrainRequest) GetCancel() bool {
+	if x != nil {
+		return x.Cancel
+	}
+	return false
+}
+
+type DrainResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The log's end. Absent if the daemon keeps no log of its own, and so has nothing to drain.
+	Index         *uint64 `protobuf:"varint,1,opt,name=index,proto3,oneof" json:"index,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DrainResponse) Reset() {
+	*x = DrainResponse{}
+	mi := &file_logplayer_v1_admin_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DrainResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DrainResponse) ProtoMessage() {}
+
+func (x *DrainResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_logplayer_v1_admin_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DrainResponse.ProtoReflect.Descriptor instead.
+func (*DrainResponse) Descriptor() ([]byte, []int) {
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *DrainResponse) GetIndex() uint64 {
+	if x != nil && x.Index != nil {
+		return *x.Index
+	}
+	return 0
+}
+
 type WaitRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// When absent, the log's present end.
@@ -1182,7 +1299,7 @@ type WaitRequest struct {
 
 func (x *WaitRequest) Reset() {
 	*x = WaitRequest{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[11]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1194,7 +1311,7 @@ func (x *WaitRequest) String() string {
 func (*WaitRequest) ProtoMessage() {}
 
 func (x *WaitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[11]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1207,7 +1324,7 @@ func (x *WaitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitRequest.ProtoReflect.Descriptor instead.
 func (*WaitRequest) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{11}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *WaitRequest) GetIndex() uint64 {
@@ -1247,7 +1364,7 @@ type WaitResponse struct {
 
 func (x *WaitResponse) Reset() {
 	*x = WaitResponse{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[12]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1259,7 +1376,7 @@ func (x *WaitResponse) String() string {
 func (*WaitResponse) ProtoMessage() {}
 
 func (x *WaitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[12]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1272,7 +1389,7 @@ func (x *WaitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitResponse.ProtoReflect.Descriptor instead.
 func (*WaitResponse) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{12}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *WaitResponse) GetIndex() uint64 {
@@ -1291,7 +1408,7 @@ type SnapshotTargetRequest struct {
 
 func (x *SnapshotTargetRequest) Reset() {
 	*x = SnapshotTargetRequest{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[13]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1303,7 +1420,7 @@ func (x *SnapshotTargetRequest) String() string {
 func (*SnapshotTargetRequest) ProtoMessage() {}
 
 func (x *SnapshotTargetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[13]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1316,7 +1433,7 @@ func (x *SnapshotTargetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotTargetRequest.ProtoReflect.Descriptor instead.
 func (*SnapshotTargetRequest) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{13}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *SnapshotTargetRequest) GetTarget() string {
@@ -1335,7 +1452,7 @@ type SnapshotTargetResponse struct {
 
 func (x *SnapshotTargetResponse) Reset() {
 	*x = SnapshotTargetResponse{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[14]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1347,7 +1464,7 @@ func (x *SnapshotTargetResponse) String() string {
 func (*SnapshotTargetResponse) ProtoMessage() {}
 
 func (x *SnapshotTargetResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[14]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1360,7 +1477,7 @@ func (x *SnapshotTargetResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotTargetResponse.ProtoReflect.Descriptor instead.
 func (*SnapshotTargetResponse) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{14}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *SnapshotTargetResponse) GetPart() *SnapshotResponse {
@@ -1391,7 +1508,7 @@ type ActRequest struct {
 
 func (x *ActRequest) Reset() {
 	*x = ActRequest{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[15]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1403,7 +1520,7 @@ func (x *ActRequest) String() string {
 func (*ActRequest) ProtoMessage() {}
 
 func (x *ActRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[15]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1416,7 +1533,7 @@ func (x *ActRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActRequest.ProtoReflect.Descriptor instead.
 func (*ActRequest) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{15}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ActRequest) GetAction() Action {
@@ -1479,7 +1596,7 @@ type ActResponse struct {
 
 func (x *ActResponse) Reset() {
 	*x = ActResponse{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[16]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1491,7 +1608,7 @@ func (x *ActResponse) String() string {
 func (*ActResponse) ProtoMessage() {}
 
 func (x *ActResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[16]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1504,7 +1621,7 @@ func (x *ActResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActResponse.ProtoReflect.Descriptor instead.
 func (*ActResponse) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{16}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ActResponse) GetDescription() string {
@@ -1533,7 +1650,7 @@ type AuditRequest struct {
 
 func (x *AuditRequest) Reset() {
 	*x = AuditRequest{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[17]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1545,7 +1662,7 @@ func (x *AuditRequest) String() string {
 func (*AuditRequest) ProtoMessage() {}
 
 func (x *AuditRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[17]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1558,7 +1675,7 @@ func (x *AuditRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AuditRequest.ProtoReflect.Descriptor instead.
 func (*AuditRequest) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{17}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *AuditRequest) GetName() string {
@@ -1584,7 +1701,7 @@ type AuditResponse struct {
 
 func (x *AuditResponse) Reset() {
 	*x = AuditResponse{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[18]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1596,7 +1713,7 @@ func (x *AuditResponse) String() string {
 func (*AuditResponse) ProtoMessage() {}
 
 func (x *AuditResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[18]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1609,7 +1726,7 @@ func (x *AuditResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AuditResponse.ProtoReflect.Descriptor instead.
 func (*AuditResponse) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{18}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *AuditResponse) GetRecord() *AuditRecord {
@@ -1644,7 +1761,7 @@ type AuditRecord struct {
 
 func (x *AuditRecord) Reset() {
 	*x = AuditRecord{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[19]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1656,7 +1773,7 @@ func (x *AuditRecord) String() string {
 func (*AuditRecord) ProtoMessage() {}
 
 func (x *AuditRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[19]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1669,7 +1786,7 @@ func (x *AuditRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AuditRecord.ProtoReflect.Descriptor instead.
 func (*AuditRecord) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{19}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *AuditRecord) GetNumber() uint64 {
@@ -1764,7 +1881,7 @@ type ReloadRequest struct {
 
 func (x *ReloadRequest) Reset() {
 	*x = ReloadRequest{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[20]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1776,7 +1893,7 @@ func (x *ReloadRequest) String() string {
 func (*ReloadRequest) ProtoMessage() {}
 
 func (x *ReloadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[20]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1789,7 +1906,7 @@ func (x *ReloadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReloadRequest.ProtoReflect.Descriptor instead.
 func (*ReloadRequest) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{20}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{22}
 }
 
 type ReloadResponse struct {
@@ -1807,7 +1924,7 @@ type ReloadResponse struct {
 
 func (x *ReloadResponse) Reset() {
 	*x = ReloadResponse{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[21]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1819,7 +1936,7 @@ func (x *ReloadResponse) String() string {
 func (*ReloadResponse) ProtoMessage() {}
 
 func (x *ReloadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[21]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1832,7 +1949,7 @@ func (x *ReloadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReloadResponse.ProtoReflect.Descriptor instead.
 func (*ReloadResponse) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{21}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ReloadResponse) GetAdded() []string {
@@ -1879,7 +1996,7 @@ type CompareWithSourceRequest struct {
 
 func (x *CompareWithSourceRequest) Reset() {
 	*x = CompareWithSourceRequest{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[22]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1891,7 +2008,7 @@ func (x *CompareWithSourceRequest) String() string {
 func (*CompareWithSourceRequest) ProtoMessage() {}
 
 func (x *CompareWithSourceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[22]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1904,7 +2021,7 @@ func (x *CompareWithSourceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CompareWithSourceRequest.ProtoReflect.Descriptor instead.
 func (*CompareWithSourceRequest) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{22}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *CompareWithSourceRequest) GetTarget() string {
@@ -1928,7 +2045,7 @@ type CompareWithSourceResponse struct {
 
 func (x *CompareWithSourceResponse) Reset() {
 	*x = CompareWithSourceResponse{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[23]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1940,7 +2057,7 @@ func (x *CompareWithSourceResponse) String() string {
 func (*CompareWithSourceResponse) ProtoMessage() {}
 
 func (x *CompareWithSourceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[23]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1953,7 +2070,7 @@ func (x *CompareWithSourceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CompareWithSourceResponse.ProtoReflect.Descriptor instead.
 func (*CompareWithSourceResponse) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{23}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *CompareWithSourceResponse) GetIndex() uint64 {
@@ -2003,7 +2120,7 @@ type Difference struct {
 
 func (x *Difference) Reset() {
 	*x = Difference{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[24]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2015,7 +2132,7 @@ func (x *Difference) String() string {
 func (*Difference) ProtoMessage() {}
 
 func (x *Difference) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[24]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2028,7 +2145,7 @@ func (x *Difference) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Difference.ProtoReflect.Descriptor instead.
 func (*Difference) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{24}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Difference) GetTable() string {
@@ -2062,7 +2179,7 @@ type BackUpDataRequest struct {
 
 func (x *BackUpDataRequest) Reset() {
 	*x = BackUpDataRequest{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[25]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2074,7 +2191,7 @@ func (x *BackUpDataRequest) String() string {
 func (*BackUpDataRequest) ProtoMessage() {}
 
 func (x *BackUpDataRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[25]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2087,7 +2204,7 @@ func (x *BackUpDataRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackUpDataRequest.ProtoReflect.Descriptor instead.
 func (*BackUpDataRequest) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{25}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *BackUpDataRequest) GetTarget() string {
@@ -2107,7 +2224,7 @@ type BackUpDataResponse struct {
 
 func (x *BackUpDataResponse) Reset() {
 	*x = BackUpDataResponse{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[26]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2119,7 +2236,7 @@ func (x *BackUpDataResponse) String() string {
 func (*BackUpDataResponse) ProtoMessage() {}
 
 func (x *BackUpDataResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[26]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2132,7 +2249,7 @@ func (x *BackUpDataResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackUpDataResponse.ProtoReflect.Descriptor instead.
 func (*BackUpDataResponse) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{26}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *BackUpDataResponse) GetData() []byte {
@@ -2174,7 +2291,7 @@ const file_logplayer_v1_admin_proto_rawDesc = "" +
 	"\x0eestimated_rows\x18\x05 \x01(\x04R\restimatedRows\x12\x19\n" +
 	"\bshard_by\x18\x06 \x01(\tR\ashardBy\x12*\n" +
 	"\x11in_all_partitions\x18\a \x01(\bR\x0finAllPartitions\x12\x10\n" +
-	"\x03key\x18\b \x03(\tR\x03key\"\xfd\x02\n" +
+	"\x03key\x18\b \x03(\tR\x03key\"\x93\x03\n" +
 	"\fDaemonStatus\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12*\n" +
 	"\x11started_unix_nano\x18\x02 \x01(\x10R\x0fstartedUnixNano\x12!\n" +
@@ -2183,18 +2300,20 @@ const file_logplayer_v1_admin_proto_rawDesc = "" +
 	"\vconnections\x18\x05 \x01(\v2\x13.logplayer.v1.UsageR\vconnections\x12-\n" +
 	"\astreams\x18\x06 \x01(\v2\x13.logplayer.v1.UsageR\astreams\x12:\n" +
 	"\x0ebuffered_bytes\x18\a \x01(\v2\x13.logplayer.v1.UsageR\rbufferedBytes\x12!\n" +
-	"\fdenied_calls\x18\b \x01(\x04R\vdeniedCalls\"K\n" +
+	"\fdenied_calls\x18\b \x01(\x04R\vdeniedCalls\x12\x14\n" +
+	"\x05drain\x18\t \x01(\tR\x05drain\"K\n" +
 	"\x05Usage\x12\x12\n" +
 	"\x04used\x18\x01 \x01(\x04R\x04used\x12\x14\n" +
 	"\x05limit\x18\x02 \x01(\x04R\x05limit\x12\x18\n" +
-	"\areached\x18\x03 \x01(\x04R\areached\"\xbe\x01\n" +
+	"\areached\x18\x03 \x01(\x04R\areached\"\xd2\x01\n" +
 	"\tLogStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05first\x18\x02 \x01(\x04R\x05first\x12\x12\n" +
 	"\x04last\x18\x03 \x01(\x04R\x04last\x12\x14\n" +
 	"\x05error\x18\x04 \x01(\tR\x05error\x12,\n" +
 	"\x12entries_per_second\x18\x05 \x01(\x01R\x10entriesPerSecond\x12/\n" +
-	"\astorage\x18\x06 \x01(\v2\x15.logplayer.v1.StorageR\astorage\"\xda\x02\n" +
+	"\astorage\x18\x06 \x01(\v2\x15.logplayer.v1.StorageR\astorage\x12\x12\n" +
+	"\x04role\x18\a \x01(\tR\x04role\"\xda\x02\n" +
 	"\aStorage\x12\x14\n" +
 	"\x05bytes\x18\x01 \x01(\x04R\x05bytes\x12\x1b\n" +
 	"\tmax_bytes\x18\x02 \x01(\x04R\bmaxBytes\x12\x1d\n" +
@@ -2217,7 +2336,7 @@ const file_logplayer_v1_admin_proto_rawDesc = "" +
 	"\x06number\x18\x02 \x01(\x04R\x06number\x12\x14\n" +
 	"\x05index\x18\x03 \x01(\x04R\x05index\x12\x1c\n" +
 	"\tconnected\x18\x04 \x01(\bR\tconnected\x12$\n" +
-	"\x0eused_unix_nano\x18\x05 \x01(\x10R\fusedUnixNano\"\xe2\x04\n" +
+	"\x0eused_unix_nano\x18\x05 \x01(\x10R\fusedUnixNano\"\xb5\x05\n" +
 	"\fTargetStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x19\n" +
@@ -2237,12 +2356,19 @@ const file_logplayer_v1_admin_proto_rawDesc = "" +
 	"\x04hold\x18\x0e \x01(\bR\x04hold\x12\x1d\n" +
 	"\n" +
 	"sent_bytes\x18\x0f \x01(\x04R\tsentBytes\x12\x1a\n" +
-	"\bfailures\x18\x10 \x01(\x04R\bfailuresB\b\n" +
+	"\bfailures\x18\x10 \x01(\x04R\bfailures\x127\n" +
+	"\x15seconds_until_trimmed\x18\x11 \x01(\x01H\x04R\x13secondsUntilTrimmed\x88\x01\x01B\b\n" +
 	"\x06_indexB\n" +
 	"\n" +
 	"\b_pendingB\x16\n" +
 	"\x14_pending_age_secondsB\x16\n" +
-	"\x14_seconds_to_catch_up\"\x89\x01\n" +
+	"\x14_seconds_to_catch_upB\x18\n" +
+	"\x16_seconds_until_trimmed\"&\n" +
+	"\fDrainRequest\x12\x16\n" +
+	"\x06cancel\x18\x01 \x01(\bR\x06cancel\"4\n" +
+	"\rDrainResponse\x12\x19\n" +
+	"\x05index\x18\x01 \x01(\x04H\x00R\x05index\x88\x01\x01B\b\n" +
+	"\x06_index\"\x89\x01\n" +
 	"\vWaitRequest\x12\x19\n" +
 	"\x05index\x18\x01 \x01(\x04H\x00R\x05index\x88\x01\x01\x12\x18\n" +
 	"\atargets\x18\x02 \x03(\tR\atargets\x12\x18\n" +
@@ -2328,14 +2454,15 @@ const file_logplayer_v1_admin_proto_rawDesc = "" +
 	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fOUTCOME_DONE\x10\x01\x12\x13\n" +
 	"\x0fOUTCOME_REFUSED\x10\x02\x12\x12\n" +
-	"\x0eOUTCOME_UNDONE\x10\x032\xea\x04\n" +
+	"\x0eOUTCOME_UNDONE\x10\x032\xac\x05\n" +
 	"\x05Admin\x12C\n" +
 	"\x06Status\x12\x1b.logplayer.v1.StatusRequest\x1a\x1c.logplayer.v1.StatusResponse\x12=\n" +
 	"\x04Wait\x12\x19.logplayer.v1.WaitRequest\x1a\x1a.logplayer.v1.WaitResponse\x12]\n" +
 	"\x0eSnapshotTarget\x12#.logplayer.v1.SnapshotTargetRequest\x1a$.logplayer.v1.SnapshotTargetResponse0\x01\x12:\n" +
 	"\x03Act\x12\x18.logplayer.v1.ActRequest\x1a\x19.logplayer.v1.ActResponse\x12B\n" +
 	"\x05Audit\x12\x1a.logplayer.v1.AuditRequest\x1a\x1b.logplayer.v1.AuditResponse0\x01\x12C\n" +
-	"\x06Reload\x12\x1b.logplayer.v1.ReloadRequest\x1a\x1c.logplayer.v1.ReloadResponse\x12f\n" +
+	"\x06Reload\x12\x1b.logplayer.v1.ReloadRequest\x1a\x1c.logplayer.v1.ReloadResponse\x12@\n" +
+	"\x05Drain\x12\x1a.logplayer.v1.DrainRequest\x1a\x1b.logplayer.v1.DrainResponse\x12f\n" +
 	"\x11CompareWithSource\x12&.logplayer.v1.CompareWithSourceRequest\x1a'.logplayer.v1.CompareWithSourceResponse0\x01\x12Q\n" +
 	"\n" +
 	"BackUpData\x12\x1f.logplayer.v1.BackUpDataRequest\x1a .logplayer.v1.BackUpDataResponse0\x01B?Z=github.com/logplayer/logplayer/proto/logplayer/v1;logplayerv1b\x06proto3"
@@ -2353,7 +2480,7 @@ func file_logplayer_v1_admin_proto_rawDescGZIP() []byte {
 }
 
 var file_logplayer_v1_admin_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_logplayer_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
+var file_logplayer_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
 var file_logplayer_v1_admin_proto_goTypes = []any{
 	(Action)(0),                       // 0: logplayer.v1.Action
 	(Outcome)(0),                      // 1: logplayer.v1.Outcome
@@ -2368,26 +2495,28 @@ var file_logplayer_v1_admin_proto_goTypes = []any{
 	(*HoldStatus)(nil),                // 10: logplayer.v1.HoldStatus
 	(*ProducerStatus)(nil),            // 11: logplayer.v1.ProducerStatus
 	(*TargetStatus)(nil),              // 12: logplayer.v1.TargetStatus
-	(*WaitRequest)(nil),               // 13: logplayer.v1.WaitRequest
-	(*WaitResponse)(nil),              // 14: logplayer.v1.WaitResponse
-	(*SnapshotTargetRequest)(nil),     // 15: logplayer.v1.SnapshotTargetRequest
-	(*SnapshotTargetResponse)(nil),    // 16: logplayer.v1.SnapshotTargetResponse
-	(*ActRequest)(nil),                // 17: logplayer.v1.ActRequest
-	(*ActResponse)(nil),               // 18: logplayer.v1.ActResponse
-	(*AuditRequest)(nil),              // 19: logplayer.v1.AuditRequest
-	(*AuditResponse)(nil),             // 20: logplayer.v1.AuditResponse
-	(*AuditRecord)(nil),               // 21: logplayer.v1.AuditRecord
-	(*ReloadRequest)(nil),             // 22: logplayer.v1.ReloadRequest
-	(*ReloadResponse)(nil),            // 23: logplayer.v1.ReloadResponse
-	(*CompareWithSourceRequest)(nil),  // 24: logplayer.v1.CompareWithSourceRequest
-	(*CompareWithSourceResponse)(nil), // 25: logplayer.v1.CompareWithSourceResponse
-	(*Difference)(nil),                // 26: logplayer.v1.Difference
-	(*BackUpDataRequest)(nil),         // 27: logplayer.v1.BackUpDataRequest
-	(*BackUpDataResponse)(nil),        // 28: logplayer.v1.BackUpDataResponse
-	(*Selector)(nil),                  // 29: logplayer.v1.Selector
-	(*SnapshotResponse)(nil),          // 30: logplayer.v1.SnapshotResponse
-	(*Position)(nil),                  // 31: logplayer.v1.Position
-	(*Span)(nil),                      // 32: logplayer.v1.Span
+	(*DrainRequest)(nil),              // 13: logplayer.v1.DrainRequest
+	(*DrainResponse)(nil),             // 14: logplayer.v1.DrainResponse
+	(*WaitRequest)(nil),               // 15: logplayer.v1.WaitRequest
+	(*WaitResponse)(nil),              // 16: logplayer.v1.WaitResponse
+	(*SnapshotTargetRequest)(nil),     // 17: logplayer.v1.SnapshotTargetRequest
+	(*SnapshotTargetResponse)(nil),    // 18: logplayer.v1.SnapshotTargetResponse
+	(*ActRequest)(nil),                // 19: logplayer.v1.ActRequest
+	(*ActResponse)(nil),               // 20: logplayer.v1.ActResponse
+	(*AuditRequest)(nil),              // 21: logplayer.v1.AuditRequest
+	(*AuditResponse)(nil),             // 22: logplayer.v1.AuditResponse
+	(*AuditRecord)(nil),               // 23: logplayer.v1.AuditRecord
+	(*ReloadRequest)(nil),             // 24: logplayer.v1.ReloadRequest
+	(*ReloadResponse)(nil),            // 25: logplayer.v1.ReloadResponse
+	(*CompareWithSourceRequest)(nil),  // 26: logplayer.v1.CompareWithSourceRequest
+	(*CompareWithSourceResponse)(nil), // 27: logplayer.v1.CompareWithSourceResponse
+	(*Difference)(nil),                // 28: logplayer.v1.Difference
+	(*BackUpDataRequest)(nil),         // 29: logplayer.v1.BackUpDataRequest
+	(*BackUpDataResponse)(nil),        // 30: logplayer.v1.BackUpDataResponse
+	(*Selector)(nil),                  // 31: logplayer.v1.Selector
+	(*SnapshotResponse)(nil),          // 32: logplayer.v1.SnapshotResponse
+	(*Position)(nil),                  // 33: logplayer.v1.Position
+	(*Span)(nil),                      // 34: logplayer.v1.Span
 }
 var file_logplayer_v1_admin_proto_depIdxs = []int32{
 	8,  // 0: logplayer.v1.StatusResponse.log:type_name -> logplayer.v1.LogStatus
@@ -2401,34 +2530,36 @@ var file_logplayer_v1_admin_proto_depIdxs = []int32{
 	7,  // 8: logplayer.v1.DaemonStatus.buffered_bytes:type_name -> logplayer.v1.Usage
 	9,  // 9: logplayer.v1.LogStatus.storage:type_name -> logplayer.v1.Storage
 	10, // 10: logplayer.v1.Storage.holds:type_name -> logplayer.v1.HoldStatus
-	29, // 11: logplayer.v1.TargetStatus.selector:type_name -> logplayer.v1.Selector
-	30, // 12: logplayer.v1.SnapshotTargetResponse.part:type_name -> logplayer.v1.SnapshotResponse
+	31, // 11: logplayer.v1.TargetStatus.selector:type_name -> logplayer.v1.Selector
+	32, // 12: logplayer.v1.SnapshotTargetResponse.part:type_name -> logplayer.v1.SnapshotResponse
 	0,  // 13: logplayer.v1.ActRequest.action:type_name -> logplayer.v1.Action
-	21, // 14: logplayer.v1.AuditResponse.record:type_name -> logplayer.v1.AuditRecord
+	23, // 14: logplayer.v1.AuditResponse.record:type_name -> logplayer.v1.AuditRecord
 	0,  // 15: logplayer.v1.AuditRecord.action:type_name -> logplayer.v1.Action
 	1,  // 16: logplayer.v1.AuditRecord.outcome:type_name -> logplayer.v1.Outcome
-	31, // 17: logplayer.v1.AuditRecord.from:type_name -> logplayer.v1.Position
-	31, // 18: logplayer.v1.AuditRecord.to:type_name -> logplayer.v1.Position
-	32, // 19: logplayer.v1.AuditRecord.skipped:type_name -> logplayer.v1.Span
-	26, // 20: logplayer.v1.CompareWithSourceResponse.difference:type_name -> logplayer.v1.Difference
+	33, // 17: logplayer.v1.AuditRecord.from:type_name -> logplayer.v1.Position
+	33, // 18: logplayer.v1.AuditRecord.to:type_name -> logplayer.v1.Position
+	34, // 19: logplayer.v1.AuditRecord.skipped:type_name -> logplayer.v1.Span
+	28, // 20: logplayer.v1.CompareWithSourceResponse.difference:type_name -> logplayer.v1.Difference
 	2,  // 21: logplayer.v1.Admin.Status:input_type -> logplayer.v1.StatusRequest
-	13, // 22: logplayer.v1.Admin.Wait:input_type -> logplayer.v1.WaitRequest
-	15, // 23: logplayer.v1.Admin.SnapshotTarget:input_type -> logplayer.v1.SnapshotTargetRequest
-	17, // 24: logplayer.v1.Admin.Act:input_type -> logplayer.v1.ActRequest
-	19, // 25: logplayer.v1.Admin.Audit:input_type -> logplayer.v1.AuditRequest
-	22, // 26: logplayer.v1.Admin.Reload:input_type -> logplayer.v1.ReloadRequest
-	24, // 27: logplayer.v1.Admin.CompareWithSource:input_type -> logplayer.v1.CompareWithSourceRequest
-	27, // 28: logplayer.v1.Admin.BackUpData:input_type -> logplayer.v1.BackUpDataRequest
-	3,  // 29: logplayer.v1.Admin.Status:output_type -> logplayer.v1.StatusResponse
-	14, // 30: logplayer.v1.Admin.Wait:output_type -> logplayer.v1.WaitResponse
-	16, // 31: logplayer.v1.Admin.SnapshotTarget:output_type -> logplayer.v1.SnapshotTargetResponse
-	18, // 32: logplayer.v1.Admin.Act:output_type -> logplayer.v1.ActResponse
-	20, // 33: logplayer.v1.Admin.Audit:output_type -> logplayer.v1.AuditResponse
-	23, // 34: logplayer.v1.Admin.Reload:output_type -> logplayer.v1.ReloadResponse
-	25, // 35: logplayer.v1.Admin.CompareWithSource:output_type -> logplayer.v1.CompareWithSourceResponse
-	28, // 36: logplayer.v1.Admin.BackUpData:output_type -> logplayer.v1.BackUpDataResponse
-	29, // [29:37] is the sub-list for method output_type
-	21, // [21:29] is the sub-list for method input_type
+	15, // 22: logplayer.v1.Admin.Wait:input_type -> logplayer.v1.WaitRequest
+	17, // 23: logplayer.v1.Admin.SnapshotTarget:input_type -> logplayer.v1.SnapshotTargetRequest
+	19, // 24: logplayer.v1.Admin.Act:input_type -> logplayer.v1.ActRequest
+	21, // 25: logplayer.v1.Admin.Audit:input_type -> logplayer.v1.AuditRequest
+	24, // 26: logplayer.v1.Admin.Reload:input_type -> logplayer.v1.ReloadRequest
+	13, // 27: logplayer.v1.Admin.Drain:input_type -> logplayer.v1.DrainRequest
+	26, // 28: logplayer.v1.Admin.CompareWithSource:input_type -> logplayer.v1.CompareWithSourceRequest
+	29, // 29: logplayer.v1.Admin.BackUpData:input_type -> logplayer.v1.BackUpDataRequest
+	3,  // 30: logplayer.v1.Admin.Status:output_type -> logplayer.v1.StatusResponse
+	16, // 31: logplayer.v1.Admin.Wait:output_type -> logplayer.v1.WaitResponse
+	18, // 32: logplayer.v1.Admin.SnapshotTarget:output_type -> logplayer.v1.SnapshotTargetResponse
+	20, // 33: logplayer.v1.Admin.Act:output_type -> logplayer.v1.ActResponse
+	22, // 34: logplayer.v1.Admin.Audit:output_type -> logplayer.v1.AuditResponse
+	25, // 35: logplayer.v1.Admin.Reload:output_type -> logplayer.v1.ReloadResponse
+	14, // 36: logplayer.v1.Admin.Drain:output_type -> logplayer.v1.DrainResponse
+	27, // 37: logplayer.v1.Admin.CompareWithSource:output_type -> logplayer.v1.CompareWithSourceResponse
+	30, // 38: logplayer.v1.Admin.BackUpData:output_type -> logplayer.v1.BackUpDataResponse
+	30, // [30:39] is the sub-list for method output_type
+	21, // [21:30] is the sub-list for method input_type
 	21, // [21:21] is the sub-list for extension type_name
 	21, // [21:21] is the sub-list for extension extendee
 	0,  // [0:21] is the sub-list for field type_name
@@ -2444,15 +2575,16 @@ func file_logplayer_v1_admin_proto_init() {
 	file_logplayer_v1_admin_proto_msgTypes[2].OneofWrappers = []any{}
 	file_logplayer_v1_admin_proto_msgTypes[7].OneofWrappers = []any{}
 	file_logplayer_v1_admin_proto_msgTypes[10].OneofWrappers = []any{}
-	file_logplayer_v1_admin_proto_msgTypes[11].OneofWrappers = []any{}
-	file_logplayer_v1_admin_proto_msgTypes[15].OneofWrappers = []any{}
+	file_logplayer_v1_admin_proto_msgTypes[12].OneofWrappers = []any{}
+	file_logplayer_v1_admin_proto_msgTypes[13].OneofWrappers = []any{}
+	file_logplayer_v1_admin_proto_msgTypes[17].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_logplayer_v1_admin_proto_rawDesc), len(file_logplayer_v1_admin_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   27,
+			NumMessages:   29,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

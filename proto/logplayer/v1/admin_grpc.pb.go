@@ -25,6 +25,7 @@ const (
 	Admin_Act_FullMethodName               = "/logplayer.v1.Admin/Act"
 	Admin_Audit_FullMethodName             = "/logplayer.v1.Admin/Audit"
 	Admin_Reload_FullMethodName            = "/logplayer.v1.Admin/Reload"
+	Admin_Drain_FullMethodName             = "/logplayer.v1.Admin/Drain"
 	Admin_CompareWithSource_FullMethodName = "/logplayer.v1.Admin/CompareWithSource"
 	Admin_BackUpData_FullMethodName        = "/logplayer.v1.Admin/BackUpData"
 )
@@ -46,6 +47,9 @@ type AdminClient interface {
 	Audit(ctx context.Context, in *AuditRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[AuditResponse], error)
 	// Reads the config again. If that fails, nothing changes.
 	Reload(ctx context.Context, in *ReloadRequest, opts ...grpc.CallOption) (*ReloadResponse, error)
+	// Takes no new streams, asks open ones to move, and returns once the log takes no more and every
+	// target has all of it. The daemon stays so if the call ends early.
+	Drain(ctx context.Context, in *DrainRequest, opts ...grpc.CallOption) (*DrainResponse, error)
 	// Compares a PostgreSQL target's tables with their source's, as of one index.
 	CompareWithSource(ctx context.Context, in *CompareWithSourceRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[CompareWithSourceResponse], error)
 	// Streams a backup of the log and the operator state, or of one target's store.
@@ -138,6 +142,16 @@ func (c *adminClient) Reload(ctx context.Context, in *ReloadRequest, opts ...grp
 	return out, nil
 }
 
+func (c *adminClient) Drain(ctx context.Context, in *DrainRequest, opts ...grpc.CallOption) (*DrainResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DrainResponse)
+	err := c.cc.Invoke(ctx, Admin_Drain_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *adminClient) CompareWithSource(ctx context.Context, in *CompareWithSourceRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[CompareWithSourceResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	stream, err := c.cc.NewStream(ctx, &Admin_ServiceDesc.Streams[2], Admin_CompareWithSource_FullMethodName, cOpts...)
@@ -193,6 +207,9 @@ type AdminServer interface {
 	Audit(*AuditRequest, grpc.ServerStreamingServer[AuditResponse]) error
 	// Reads the config again. If that fails, nothing changes.
 	Reload(context.Context, *ReloadRequest) (*ReloadResponse, error)
+	// Takes no new streams, asks open ones to move, and returns once the log takes no more and every
+	// target has all of it. The daemon stays so if the call ends early.
+	Drain(context.Context, *DrainRequest) (*DrainResponse, error)
 	// Compares a PostgreSQL target's tables with their source's, as of one index.
 	CompareWithSource(*CompareWithSourceRequest, grpc.ServerStreamingServer[CompareWithSourceResponse]) error
 	// Streams a backup of the log and the operator state, or of one target's store.
@@ -224,6 +241,9 @@ func (UnimplementedAdminServer) Audit(*AuditRequest, grpc.ServerStreamingServer[
 }
 func (UnimplementedAdminServer) Reload(context.Context, *ReloadRequest) (*ReloadResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Reload not implemented")
+}
+func (UnimplementedAdminServer) Drain(context.Context, *DrainRequest) (*DrainResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Drain not implemented")
 }
 func (UnimplementedAdminServer) CompareWithSource(*CompareWithSourceRequest, grpc.ServerStreamingServer[CompareWithSourceResponse]) error {
 	return status.Error(codes.Unimplemented, "method CompareWithSource not implemented")
@@ -346,6 +366,24 @@ func _Admin_Reload_Handler(srv interface{}, ctx context.Context, dec func(interf
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Admin_Drain_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DrainRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).Drain(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_Drain_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).Drain(ctx, req.(*DrainRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Admin_CompareWithSource_Handler(srv interface{}, stream grpc.ServerStream) error {
 	m := new(CompareWithSourceRequest)
 	if err := stream.RecvMsg(m); err != nil {
@@ -390,6 +428,10 @@ var Admin_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Reload",
 			Handler:    _Admin_Reload_Handler,
+		},
+		{
+			MethodName: "Drain",
+			Handler:    _Admin_Drain_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

@@ -28,6 +28,7 @@ type AppendRequest struct {
 	//	*AppendRequest_Open
 	//	*AppendRequest_Batch
 	//	*AppendRequest_Finish
+	//	*AppendRequest_Adopt
 	Step          isAppendRequest_Step `protobuf_oneof:"step"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -97,6 +98,15 @@ func (x *AppendRequest) GetFinish() *Finish {
 	return nil
 }
 
+func (x *AppendRequest) GetAdopt() *Adopt {
+	if x != nil {
+		if x, ok := x.Step.(*AppendRequest_Adopt); ok {
+			return x.Adopt
+		}
+	}
+	return nil
+}
+
 type isAppendRequest_Step interface {
 	isAppendRequest_Step()
 }
@@ -113,11 +123,17 @@ type AppendRequest_Finish struct {
 	Finish *Finish `protobuf:"bytes,3,opt,name=finish,proto3,oneof"`
 }
 
+type AppendRequest_Adopt struct {
+	Adopt *Adopt `protobuf:"bytes,4,opt,name=adopt,proto3,oneof"`
+}
+
 func (*AppendRequest_Open) isAppendRequest_Step() {}
 
 func (*AppendRequest_Batch) isAppendRequest_Step() {}
 
 func (*AppendRequest_Finish) isAppendRequest_Step() {}
+
+func (*AppendRequest_Adopt) isAppendRequest_Step() {}
 
 // Starts or resumes a producer, and ends its older stream.
 type Open struct {
@@ -125,8 +141,10 @@ type Open struct {
 	// At most 255 bytes. When empty, the log draws a name that expires.
 	Producer string `protobuf:"bytes,1,opt,name=producer,proto3" json:"producer,omitempty"`
 	// When resuming: the token from Opened, and the last number seen acknowledged.
-	Token         uint64 `protobuf:"fixed64,2,opt,name=token,proto3" json:"token,omitempty"`
-	Acknowledged  uint64 `protobuf:"varint,3,opt,name=acknowledged,proto3" json:"acknowledged,omitempty"`
+	Token        uint64 `protobuf:"fixed64,2,opt,name=token,proto3" json:"token,omitempty"`
+	Acknowledged uint64 `protobuf:"varint,3,opt,name=acknowledged,proto3" json:"acknowledged,omitempty"`
+	// The producer has no name, and will go to another node when asked.
+	Movable       bool `protobuf:"varint,4,opt,name=movable,proto3" json:"movable,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -182,6 +200,59 @@ func (x *Open) GetAcknowledged() uint64 {
 	return 0
 }
 
+func (x *Open) GetMovable() bool {
+	if x != nil {
+		return x.Movable
+	}
+	return false
+}
+
+// Lets later batches use a schema id that another node of a pool has given.
+type Adopt struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in BindMessageResponse. This node's table must have its columns.
+	Schema        []byte `protobuf:"bytes,1,opt,name=schema,proto3" json:"schema,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Adopt) Reset() {
+	*x = Adopt{}
+	mi := &file_logplayer_v1_log_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Adopt) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Adopt) ProtoMessage() {}
+
+func (x *Adopt) ProtoReflect() protoreflect.Message {
+	mi := &file_logplayer_v1_log_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Adopt.ProtoReflect.Descriptor instead.
+func (*Adopt) Descriptor() ([]byte, []int) {
+	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Adopt) GetSchema() []byte {
+	if x != nil {
+		return x.Schema
+	}
+	return nil
+}
+
 // Consecutive transactions of one producer.
 type Batch struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -194,7 +265,7 @@ type Batch struct {
 
 func (x *Batch) Reset() {
 	*x = Batch{}
-	mi := &file_logplayer_v1_log_proto_msgTypes[2]
+	mi := &file_logplayer_v1_log_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -206,7 +277,7 @@ func (x *Batch) String() string {
 func (*Batch) ProtoMessage() {}
 
 func (x *Batch) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_log_proto_msgTypes[2]
+	mi := &file_logplayer_v1_log_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -219,7 +290,7 @@ func (x *Batch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Batch.ProtoReflect.Descriptor instead.
 func (*Batch) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{2}
+	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Batch) GetFirstNumber() uint64 {
@@ -248,7 +319,7 @@ type Transaction struct {
 
 func (x *Transaction) Reset() {
 	*x = Transaction{}
-	mi := &file_logplayer_v1_log_proto_msgTypes[3]
+	mi := &file_logplayer_v1_log_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -260,7 +331,7 @@ func (x *Transaction) String() string {
 func (*Transaction) ProtoMessage() {}
 
 func (x *Transaction) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_log_proto_msgTypes[3]
+	mi := &file_logplayer_v1_log_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -273,7 +344,7 @@ func (x *Transaction) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transaction.ProtoReflect.Descriptor instead.
 func (*Transaction) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{3}
+	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Transaction) GetCheckpoint() []byte {
@@ -299,7 +370,7 @@ type Finish struct {
 
 func (x *Finish) Reset() {
 	*x = Finish{}
-	mi := &file_logplayer_v1_log_proto_msgTypes[4]
+	mi := &file_logplayer_v1_log_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -311,7 +382,7 @@ func (x *Finish) String() string {
 func (*Finish) ProtoMessage() {}
 
 func (x *Finish) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_log_proto_msgTypes[4]
+	mi := &file_logplayer_v1_log_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -324,7 +395,7 @@ func (x *Finish) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Finish.ProtoReflect.Descriptor instead.
 func (*Finish) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{4}
+	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{5}
 }
 
 type AppendResponse struct {
@@ -333,6 +404,7 @@ type AppendResponse struct {
 	//
 	//	*AppendResponse_Opened
 	//	*AppendResponse_Acknowledgement
+	//	*AppendResponse_Move
 	Step          isAppendResponse_Step `protobuf_oneof:"step"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -340,7 +412,7 @@ type AppendResponse struct {
 
 func (x *AppendResponse) Reset() {
 	*x = AppendResponse{}
-	mi := &file_logplayer_v1_log_proto_msgTypes[5]
+	mi := &file_logplayer_v1_log_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -352,7 +424,7 @@ func (x *AppendResponse) String() string {
 func (*AppendResponse) ProtoMessage() {}
 
 func (x *AppendResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_log_proto_msgTypes[5]
+	mi := &file_logplayer_v1_log_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -365,7 +437,7 @@ func (x *AppendResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendResponse.ProtoReflect.Descriptor instead.
 func (*AppendResponse) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{5}
+	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *AppendResponse) GetStep() isAppendResponse_Step {
@@ -393,6 +465,15 @@ func (x *AppendResponse) GetAcknowledgement() *Acknowledgement {
 	return nil
 }
 
+func (x *AppendResponse) GetMove() *Move {
+	if x != nil {
+		if x, ok := x.Step.(*AppendResponse_Move); ok {
+			return x.Move
+		}
+	}
+	return nil
+}
+
 type isAppendResponse_Step interface {
 	isAppendResponse_Step()
 }
@@ -405,25 +486,71 @@ type AppendResponse_Acknowledgement struct {
 	Acknowledgement *Acknowledgement `protobuf:"bytes,2,opt,name=acknowledgement,proto3,oneof"`
 }
 
+type AppendResponse_Move struct {
+	Move *Move `protobuf:"bytes,3,opt,name=move,proto3,oneof"`
+}
+
 func (*AppendResponse_Opened) isAppendResponse_Step() {}
 
 func (*AppendResponse_Acknowledgement) isAppendResponse_Step() {}
+
+func (*AppendResponse_Move) isAppendResponse_Step() {}
+
+// Asks a movable producer to send no more batches, to wait until those sent are acknowledged and
+// delivered, and then to finish and go on at another node.
+type Move struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Move) Reset() {
+	*x = Move{}
+	mi := &file_logplayer_v1_log_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Move) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Move) ProtoMessage() {}
+
+func (x *Move) ProtoReflect() protoreflect.Message {
+	mi := &file_logplayer_v1_log_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Move.ProtoReflect.Descriptor instead.
+func (*Move) Descriptor() ([]byte, []int) {
+	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{7}
+}
 
 type Opened struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Producer string                 `protobuf:"bytes,1,opt,name=producer,proto3" json:"producer,omitempty"`
 	Token    uint64                 `protobuf:"fixed64,2,opt,name=token,proto3" json:"token,omitempty"`
 	// The producer's latest transaction and its entry; both 0 if there is none.
-	Number        uint64 `protobuf:"varint,3,opt,name=number,proto3" json:"number,omitempty"`
-	Index         uint64 `protobuf:"varint,4,opt,name=index,proto3" json:"index,omitempty"`
-	Checkpoint    []byte `protobuf:"bytes,5,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
+	Number     uint64 `protobuf:"varint,3,opt,name=number,proto3" json:"number,omitempty"`
+	Index      uint64 `protobuf:"varint,4,opt,name=index,proto3" json:"index,omitempty"`
+	Checkpoint []byte `protobuf:"bytes,5,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
+	// Stands for a Move that comes before any batch may be sent.
+	Move          bool `protobuf:"varint,6,opt,name=move,proto3" json:"move,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Opened) Reset() {
 	*x = Opened{}
-	mi := &file_logplayer_v1_log_proto_msgTypes[6]
+	mi := &file_logplayer_v1_log_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -435,7 +562,7 @@ func (x *Opened) String() string {
 func (*Opened) ProtoMessage() {}
 
 func (x *Opened) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_log_proto_msgTypes[6]
+	mi := &file_logplayer_v1_log_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -448,7 +575,7 @@ func (x *Opened) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Opened.ProtoReflect.Descriptor instead.
 func (*Opened) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{6}
+	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Opened) GetProducer() string {
@@ -486,6 +613,13 @@ func (x *Opened) GetCheckpoint() []byte {
 	return nil
 }
 
+func (x *Opened) GetMove() bool {
+	if x != nil {
+		return x.Move
+	}
+	return false
+}
+
 // Every transaction up to `number` is durable, and that one is entry `index`.
 type Acknowledgement struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -497,7 +631,7 @@ type Acknowledgement struct {
 
 func (x *Acknowledgement) Reset() {
 	*x = Acknowledgement{}
-	mi := &file_logplayer_v1_log_proto_msgTypes[7]
+	mi := &file_logplayer_v1_log_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -509,7 +643,7 @@ func (x *Acknowledgement) String() string {
 func (*Acknowledgement) ProtoMessage() {}
 
 func (x *Acknowledgement) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_log_proto_msgTypes[7]
+	mi := &file_logplayer_v1_log_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -522,7 +656,7 @@ func (x *Acknowledgement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Acknowledgement.ProtoReflect.Descriptor instead.
 func (*Acknowledgement) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{7}
+	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Acknowledgement) GetNumber() uint64 {
@@ -553,7 +687,7 @@ type ReadRequest struct {
 
 func (x *ReadRequest) Reset() {
 	*x = ReadRequest{}
-	mi := &file_logplayer_v1_log_proto_msgTypes[8]
+	mi := &file_logplayer_v1_log_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -565,7 +699,7 @@ func (x *ReadRequest) String() string {
 func (*ReadRequest) ProtoMessage() {}
 
 func (x *ReadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_log_proto_msgTypes[8]
+	mi := &file_logplayer_v1_log_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -578,7 +712,7 @@ func (x *ReadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadRequest.ProtoReflect.Descriptor instead.
 func (*ReadRequest) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{8}
+	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ReadRequest) GetAfter() *Position {
@@ -611,7 +745,7 @@ type ReadResponse struct {
 
 func (x *ReadResponse) Reset() {
 	*x = ReadResponse{}
-	mi := &file_logplayer_v1_log_proto_msgTypes[9]
+	mi := &file_logplayer_v1_log_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -623,7 +757,7 @@ func (x *ReadResponse) String() string {
 func (*ReadResponse) ProtoMessage() {}
 
 func (x *ReadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_log_proto_msgTypes[9]
+	mi := &file_logplayer_v1_log_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -636,7 +770,7 @@ func (x *ReadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadResponse.ProtoReflect.Descriptor instead.
 func (*ReadResponse) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{9}
+	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ReadResponse) GetSpan() *Span {
@@ -656,7 +790,7 @@ type DescribeRequest struct {
 
 func (x *DescribeRequest) Reset() {
 	*x = DescribeRequest{}
-	mi := &file_logplayer_v1_log_proto_msgTypes[10]
+	mi := &file_logplayer_v1_log_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -668,7 +802,7 @@ func (x *DescribeRequest) String() string {
 func (*DescribeRequest) ProtoMessage() {}
 
 func (x *DescribeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_log_proto_msgTypes[10]
+	mi := &file_logplayer_v1_log_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -681,7 +815,7 @@ func (x *DescribeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DescribeRequest.ProtoReflect.Descriptor instead.
 func (*DescribeRequest) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{10}
+	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *DescribeRequest) GetIndex() uint64 {
@@ -701,14 +835,16 @@ type DescribeResponse struct {
 	// The position of the requested index. Absent unless that lies from the base to the end.
 	At *Position `protobuf:"bytes,4,opt,name=at,proto3" json:"at,omitempty"`
 	// Retention will soon want every hold to have reached this index.
-	WantedIndex   uint64 `protobuf:"varint,5,opt,name=wanted_index,json=wantedIndex,proto3" json:"wanted_index,omitempty"`
+	WantedIndex uint64 `protobuf:"varint,5,opt,name=wanted_index,json=wantedIndex,proto3" json:"wanted_index,omitempty"`
+	// The log no longer knows the timeline of its base. A position there may have a lower one.
+	LooseBase     bool `protobuf:"varint,6,opt,name=loose_base,json=looseBase,proto3" json:"loose_base,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *DescribeResponse) Reset() {
 	*x = DescribeResponse{}
-	mi := &file_logplayer_v1_log_proto_msgTypes[11]
+	mi := &file_logplayer_v1_log_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -720,7 +856,7 @@ func (x *DescribeResponse) String() string {
 func (*DescribeResponse) ProtoMessage() {}
 
 func (x *DescribeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_log_proto_msgTypes[11]
+	mi := &file_logplayer_v1_log_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -733,7 +869,7 @@ func (x *DescribeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DescribeResponse.ProtoReflect.Descriptor instead.
 func (*DescribeResponse) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{11}
+	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *DescribeResponse) GetName() string {
@@ -771,6 +907,13 @@ func (x *DescribeResponse) GetWantedIndex() uint64 {
 	return 0
 }
 
+func (x *DescribeResponse) GetLooseBase() bool {
+	if x != nil {
+		return x.LooseBase
+	}
+	return false
+}
+
 type GetProducerRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Producer      string                 `protobuf:"bytes,1,opt,name=producer,proto3" json:"producer,omitempty"`
@@ -780,7 +923,7 @@ type GetProducerRequest struct {
 
 func (x *GetProducerRequest) Reset() {
 	*x = GetProducerRequest{}
-	mi := &file_logplayer_v1_log_proto_msgTypes[12]
+	mi := &file_logplayer_v1_log_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -792,7 +935,7 @@ func (x *GetProducerRequest) String() string {
 func (*GetProducerRequest) ProtoMessage() {}
 
 func (x *GetProducerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_log_proto_msgTypes[12]
+	mi := &file_logplayer_v1_log_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -805,7 +948,7 @@ func (x *GetProducerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetProducerRequest.ProtoReflect.Descriptor instead.
 func (*GetProducerRequest) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{12}
+	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *GetProducerRequest) GetProducer() string {
@@ -827,7 +970,7 @@ type GetProducerResponse struct {
 
 func (x *GetProducerResponse) Reset() {
 	*x = GetProducerResponse{}
-	mi := &file_logplayer_v1_log_proto_msgTypes[13]
+	mi := &file_logplayer_v1_log_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -839,7 +982,7 @@ func (x *GetProducerResponse) String() string {
 func (*GetProducerResponse) ProtoMessage() {}
 
 func (x *GetProducerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_log_proto_msgTypes[13]
+	mi := &file_logplayer_v1_log_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -852,7 +995,7 @@ func (x *GetProducerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetProducerResponse.ProtoReflect.Descriptor instead.
 func (*GetProducerResponse) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{13}
+	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *GetProducerResponse) GetNumber() uint64 {
@@ -890,7 +1033,7 @@ type Hold struct {
 
 func (x *Hold) Reset() {
 	*x = Hold{}
-	mi := &file_logplayer_v1_log_proto_msgTypes[14]
+	mi := &file_logplayer_v1_log_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -902,7 +1045,7 @@ func (x *Hold) String() string {
 func (*Hold) ProtoMessage() {}
 
 func (x *Hold) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_log_proto_msgTypes[14]
+	mi := &file_logplayer_v1_log_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -915,7 +1058,7 @@ func (x *Hold) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hold.ProtoReflect.Descriptor instead.
 func (*Hold) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{14}
+	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Hold) GetName() string {
@@ -948,7 +1091,7 @@ type SetHoldsRequest struct {
 
 func (x *SetHoldsRequest) Reset() {
 	*x = SetHoldsRequest{}
-	mi := &file_logplayer_v1_log_proto_msgTypes[15]
+	mi := &file_logplayer_v1_log_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -960,7 +1103,7 @@ func (x *SetHoldsRequest) String() string {
 func (*SetHoldsRequest) ProtoMessage() {}
 
 func (x *SetHoldsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_log_proto_msgTypes[15]
+	mi := &file_logplayer_v1_log_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -973,7 +1116,7 @@ func (x *SetHoldsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetHoldsRequest.ProtoReflect.Descriptor instead.
 func (*SetHoldsRequest) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{15}
+	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *SetHoldsRequest) GetHolds() []*Hold {
@@ -991,7 +1134,7 @@ type SetHoldsResponse struct {
 
 func (x *SetHoldsResponse) Reset() {
 	*x = SetHoldsResponse{}
-	mi := &file_logplayer_v1_log_proto_msgTypes[16]
+	mi := &file_logplayer_v1_log_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1003,7 +1146,7 @@ func (x *SetHoldsResponse) String() string {
 func (*SetHoldsResponse) ProtoMessage() {}
 
 func (x *SetHoldsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_log_proto_msgTypes[16]
+	mi := &file_logplayer_v1_log_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1016,7 +1159,7 @@ func (x *SetHoldsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetHoldsResponse.ProtoReflect.Descriptor instead.
 func (*SetHoldsResponse) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{16}
+	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{18}
 }
 
 type CreateTableRequest struct {
@@ -1030,7 +1173,7 @@ type CreateTableRequest struct {
 
 func (x *CreateTableRequest) Reset() {
 	*x = CreateTableRequest{}
-	mi := &file_logplayer_v1_log_proto_msgTypes[17]
+	mi := &file_logplayer_v1_log_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1042,7 +1185,7 @@ func (x *CreateTableRequest) String() string {
 func (*CreateTableRequest) ProtoMessage() {}
 
 func (x *CreateTableRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_log_proto_msgTypes[17]
+	mi := &file_logplayer_v1_log_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1055,7 +1198,7 @@ func (x *CreateTableRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTableRequest.ProtoReflect.Descriptor instead.
 func (*CreateTableRequest) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{17}
+	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *CreateTableRequest) GetSchema() *Schema {
@@ -1077,7 +1220,7 @@ type CreateTableResponse struct {
 
 func (x *CreateTableResponse) Reset() {
 	*x = CreateTableResponse{}
-	mi := &file_logplayer_v1_log_proto_msgTypes[18]
+	mi := &file_logplayer_v1_log_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1089,7 +1232,7 @@ func (x *CreateTableResponse) String() string {
 func (*CreateTableResponse) ProtoMessage() {}
 
 func (x *CreateTableResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_log_proto_msgTypes[18]
+	mi := &file_logplayer_v1_log_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1102,7 +1245,7 @@ func (x *CreateTableResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTableResponse.ProtoReflect.Descriptor instead.
 func (*CreateTableResponse) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{18}
+	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *CreateTableResponse) GetSchema() *Schema {
@@ -1129,7 +1272,7 @@ type GetTablesRequest struct {
 
 func (x *GetTablesRequest) Reset() {
 	*x = GetTablesRequest{}
-	mi := &file_logplayer_v1_log_proto_msgTypes[19]
+	mi := &file_logplayer_v1_log_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1141,7 +1284,7 @@ func (x *GetTablesRequest) String() string {
 func (*GetTablesRequest) ProtoMessage() {}
 
 func (x *GetTablesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_log_proto_msgTypes[19]
+	mi := &file_logplayer_v1_log_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1154,7 +1297,7 @@ func (x *GetTablesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetTablesRequest.ProtoReflect.Descriptor instead.
 func (*GetTablesRequest) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{19}
+	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *GetTablesRequest) GetTable() string {
@@ -1174,7 +1317,7 @@ type GetTablesResponse struct {
 
 func (x *GetTablesResponse) Reset() {
 	*x = GetTablesResponse{}
-	mi := &file_logplayer_v1_log_proto_msgTypes[20]
+	mi := &file_logplayer_v1_log_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1186,7 +1329,7 @@ func (x *GetTablesResponse) String() string {
 func (*GetTablesResponse) ProtoMessage() {}
 
 func (x *GetTablesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_log_proto_msgTypes[20]
+	mi := &file_logplayer_v1_log_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1199,7 +1342,7 @@ func (x *GetTablesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetTablesResponse.ProtoReflect.Descriptor instead.
 func (*GetTablesResponse) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{20}
+	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *GetTablesResponse) GetSchemas() []*Schema {
@@ -1219,7 +1362,7 @@ type BindMessageRequest struct {
 
 func (x *BindMessageRequest) Reset() {
 	*x = BindMessageRequest{}
-	mi := &file_logplayer_v1_log_proto_msgTypes[21]
+	mi := &file_logplayer_v1_log_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1231,7 +1374,7 @@ func (x *BindMessageRequest) String() string {
 func (*BindMessageRequest) ProtoMessage() {}
 
 func (x *BindMessageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_log_proto_msgTypes[21]
+	mi := &file_logplayer_v1_log_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1244,7 +1387,7 @@ func (x *BindMessageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BindMessageRequest.ProtoReflect.Descriptor instead.
 func (*BindMessageRequest) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{21}
+	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *BindMessageRequest) GetTable() string {
@@ -1264,14 +1407,16 @@ func (x *BindMessageRequest) GetMessage() *MessageType {
 type BindMessageResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Good for as long as the log lives, also once the table has more columns.
-	SchemaId      uint64 `protobuf:"fixed64,1,opt,name=schema_id,json=schemaId,proto3" json:"schema_id,omitempty"`
+	SchemaId uint64 `protobuf:"fixed64,1,opt,name=schema_id,json=schemaId,proto3" json:"schema_id,omitempty"`
+	// The encoded Schema that has this id.
+	Schema        []byte `protobuf:"bytes,2,opt,name=schema,proto3" json:"schema,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *BindMessageResponse) Reset() {
 	*x = BindMessageResponse{}
-	mi := &file_logplayer_v1_log_proto_msgTypes[22]
+	mi := &file_logplayer_v1_log_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1283,7 +1428,7 @@ func (x *BindMessageResponse) String() string {
 func (*BindMessageResponse) ProtoMessage() {}
 
 func (x *BindMessageResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_log_proto_msgTypes[22]
+	mi := &file_logplayer_v1_log_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1296,7 +1441,7 @@ func (x *BindMessageResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BindMessageResponse.ProtoReflect.Descriptor instead.
 func (*BindMessageResponse) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{22}
+	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *BindMessageResponse) GetSchemaId() uint64 {
@@ -1306,20 +1451,148 @@ func (x *BindMessageResponse) GetSchemaId() uint64 {
 	return 0
 }
 
+func (x *BindMessageResponse) GetSchema() []byte {
+	if x != nil {
+		return x.Schema
+	}
+	return nil
+}
+
+type GetLoadRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetLoadRequest) Reset() {
+	*x = GetLoadRequest{}
+	mi := &file_logplayer_v1_log_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetLoadRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetLoadRequest) ProtoMessage() {}
+
+func (x *GetLoadRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_logplayer_v1_log_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetLoadRequest.ProtoReflect.Descriptor instead.
+func (*GetLoadRequest) Descriptor() ([]byte, []int) {
+	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{25}
+}
+
+// A daemon that is not its log's writer answers with an error.
+type GetLoadResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A stream can be resumed only where this is the same.
+	LogId uint64 `protobuf:"fixed64,1,opt,name=log_id,json=logId,proto3" json:"log_id,omitempty"`
+	// It takes no new streams.
+	Draining bool `protobuf:"varint,2,opt,name=draining,proto3" json:"draining,omitempty"`
+	// Whether named producers belong here. Absent if it does not know: they then go to the first address.
+	First *bool `protobuf:"varint,3,opt,name=first,proto3,oneof" json:"first,omitempty"`
+	// Appended over the last few seconds.
+	BytesPerSecond float64 `protobuf:"fixed64,4,opt,name=bytes_per_second,json=bytesPerSecond,proto3" json:"bytes_per_second,omitempty"`
+	Streams        uint64  `protobuf:"varint,5,opt,name=streams,proto3" json:"streams,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *GetLoadResponse) Reset() {
+	*x = GetLoadResponse{}
+	mi := &file_logplayer_v1_log_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetLoadResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetLoadResponse) ProtoMessage() {}
+
+func (x *GetLoadResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_logplayer_v1_log_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetLoadResponse.ProtoReflect.Descriptor instead.
+func (*GetLoadResponse) Descriptor() ([]byte, []int) {
+	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *GetLoadResponse) GetLogId() uint64 {
+	if x != nil {
+		return x.LogId
+	}
+	return 0
+}
+
+func (x *GetLoadResponse) GetDraining() bool {
+	if x != nil {
+		return x.Draining
+	}
+	return false
+}
+
+func (x *GetLoadResponse) GetFirst() bool {
+	if x != nil && x.First != nil {
+		return *x.First
+	}
+	return false
+}
+
+func (x *GetLoadResponse) GetBytesPerSecond() float64 {
+	if x != nil {
+		return x.BytesPerSecond
+	}
+	return 0
+}
+
+func (x *GetLoadResponse) GetStreams() uint64 {
+	if x != nil {
+		return x.Streams
+	}
+	return 0
+}
+
 var File_logplayer_v1_log_proto protoreflect.FileDescriptor
 
 const file_logplayer_v1_log_proto_rawDesc = "" +
 	"\n" +
-	"\x16logplayer/v1/log.proto\x12\flogplayer.v1\x1a\x17logplayer/v1/span.proto\"\x9e\x01\n" +
+	"\x16logplayer/v1/log.proto\x12\flogplayer.v1\x1a\x17logplayer/v1/span.proto\"\xcb\x01\n" +
 	"\rAppendRequest\x12(\n" +
 	"\x04open\x18\x01 \x01(\v2\x12.logplayer.v1.OpenH\x00R\x04open\x12+\n" +
 	"\x05batch\x18\x02 \x01(\v2\x13.logplayer.v1.BatchH\x00R\x05batch\x12.\n" +
-	"\x06finish\x18\x03 \x01(\v2\x14.logplayer.v1.FinishH\x00R\x06finishB\x06\n" +
-	"\x04step\"\\\n" +
+	"\x06finish\x18\x03 \x01(\v2\x14.logplayer.v1.FinishH\x00R\x06finish\x12+\n" +
+	"\x05adopt\x18\x04 \x01(\v2\x13.logplayer.v1.AdoptH\x00R\x05adoptB\x06\n" +
+	"\x04step\"v\n" +
 	"\x04Open\x12\x1a\n" +
 	"\bproducer\x18\x01 \x01(\tR\bproducer\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\x06R\x05token\x12\"\n" +
-	"\facknowledged\x18\x03 \x01(\x04R\facknowledged\"i\n" +
+	"\facknowledged\x18\x03 \x01(\x04R\facknowledged\x12\x18\n" +
+	"\amovable\x18\x04 \x01(\bR\amovable\"\x1f\n" +
+	"\x05Adopt\x12\x16\n" +
+	"\x06schema\x18\x01 \x01(\fR\x06schema\"i\n" +
 	"\x05Batch\x12!\n" +
 	"\ffirst_number\x18\x01 \x01(\x04R\vfirstNumber\x12=\n" +
 	"\ftransactions\x18\x02 \x03(\v2\x19.logplayer.v1.TransactionR\ftransactions\"w\n" +
@@ -1329,11 +1602,13 @@ const file_logplayer_v1_log_proto_rawDesc = "" +
 	"checkpoint\x88\x01\x01\x124\n" +
 	"\tmutations\x18\x04 \x03(\v2\x16.logplayer.v1.MutationR\tmutationsB\r\n" +
 	"\v_checkpoint\"\b\n" +
-	"\x06Finish\"\x93\x01\n" +
+	"\x06Finish\"\xbd\x01\n" +
 	"\x0eAppendResponse\x12.\n" +
 	"\x06opened\x18\x01 \x01(\v2\x14.logplayer.v1.OpenedH\x00R\x06opened\x12I\n" +
-	"\x0facknowledgement\x18\x02 \x01(\v2\x1d.logplayer.v1.AcknowledgementH\x00R\x0facknowledgementB\x06\n" +
-	"\x04step\"\x88\x01\n" +
+	"\x0facknowledgement\x18\x02 \x01(\v2\x1d.logplayer.v1.AcknowledgementH\x00R\x0facknowledgement\x12(\n" +
+	"\x04move\x18\x03 \x01(\v2\x12.logplayer.v1.MoveH\x00R\x04moveB\x06\n" +
+	"\x04step\"\x06\n" +
+	"\x04Move\"\x9c\x01\n" +
 	"\x06Opened\x12\x1a\n" +
 	"\bproducer\x18\x01 \x01(\tR\bproducer\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\x06R\x05token\x12\x16\n" +
@@ -1341,7 +1616,8 @@ const file_logplayer_v1_log_proto_rawDesc = "" +
 	"\x05index\x18\x04 \x01(\x04R\x05index\x12\x1e\n" +
 	"\n" +
 	"checkpoint\x18\x05 \x01(\fR\n" +
-	"checkpoint\"?\n" +
+	"checkpoint\x12\x12\n" +
+	"\x04move\x18\x06 \x01(\bR\x04move\"?\n" +
 	"\x0fAcknowledgement\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\x04R\x05index\"\x8d\x01\n" +
@@ -1353,13 +1629,15 @@ const file_logplayer_v1_log_proto_rawDesc = "" +
 	"\fReadResponse\x12&\n" +
 	"\x04span\x18\x01 \x01(\v2\x12.logplayer.v1.SpanR\x04span\"'\n" +
 	"\x0fDescribeRequest\x12\x14\n" +
-	"\x05index\x18\x01 \x01(\x04R\x05index\"\xc7\x01\n" +
+	"\x05index\x18\x01 \x01(\x04R\x05index\"\xe6\x01\n" +
 	"\x10DescribeResponse\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12*\n" +
 	"\x04base\x18\x02 \x01(\v2\x16.logplayer.v1.PositionR\x04base\x12(\n" +
 	"\x03end\x18\x03 \x01(\v2\x16.logplayer.v1.PositionR\x03end\x12&\n" +
 	"\x02at\x18\x04 \x01(\v2\x16.logplayer.v1.PositionR\x02at\x12!\n" +
-	"\fwanted_index\x18\x05 \x01(\x04R\vwantedIndex\"0\n" +
+	"\fwanted_index\x18\x05 \x01(\x04R\vwantedIndex\x12\x1d\n" +
+	"\n" +
+	"loose_base\x18\x06 \x01(\bR\tlooseBase\"0\n" +
 	"\x12GetProducerRequest\x12\x1a\n" +
 	"\bproducer\x18\x01 \x01(\tR\bproducer\"c\n" +
 	"\x13GetProducerResponse\x12\x16\n" +
@@ -1386,9 +1664,18 @@ const file_logplayer_v1_log_proto_rawDesc = "" +
 	"\aschemas\x18\x01 \x03(\v2\x14.logplayer.v1.SchemaR\aschemas\"_\n" +
 	"\x12BindMessageRequest\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x123\n" +
-	"\amessage\x18\x02 \x01(\v2\x19.logplayer.v1.MessageTypeR\amessage\"2\n" +
+	"\amessage\x18\x02 \x01(\v2\x19.logplayer.v1.MessageTypeR\amessage\"J\n" +
 	"\x13BindMessageResponse\x12\x1b\n" +
-	"\tschema_id\x18\x01 \x01(\x06R\bschemaId2\xef\x04\n" +
+	"\tschema_id\x18\x01 \x01(\x06R\bschemaId\x12\x16\n" +
+	"\x06schema\x18\x02 \x01(\fR\x06schema\"\x10\n" +
+	"\x0eGetLoadRequest\"\xad\x01\n" +
+	"\x0fGetLoadResponse\x12\x15\n" +
+	"\x06log_id\x18\x01 \x01(\x06R\x05logId\x12\x1a\n" +
+	"\bdraining\x18\x02 \x01(\bR\bdraining\x12\x19\n" +
+	"\x05first\x18\x03 \x01(\bH\x00R\x05first\x88\x01\x01\x12(\n" +
+	"\x10bytes_per_second\x18\x04 \x01(\x01R\x0ebytesPerSecond\x12\x18\n" +
+	"\astreams\x18\x05 \x01(\x04R\astreamsB\b\n" +
+	"\x06_first2\xb7\x05\n" +
 	"\x03Log\x12G\n" +
 	"\x06Append\x12\x1b.logplayer.v1.AppendRequest\x1a\x1c.logplayer.v1.AppendResponse(\x010\x01\x12?\n" +
 	"\x04Read\x12\x19.logplayer.v1.ReadRequest\x1a\x1a.logplayer.v1.ReadResponse0\x01\x12I\n" +
@@ -1397,7 +1684,8 @@ const file_logplayer_v1_log_proto_rawDesc = "" +
 	"\bSetHolds\x12\x1d.logplayer.v1.SetHoldsRequest\x1a\x1e.logplayer.v1.SetHoldsResponse\x12R\n" +
 	"\vCreateTable\x12 .logplayer.v1.CreateTableRequest\x1a!.logplayer.v1.CreateTableResponse\x12L\n" +
 	"\tGetTables\x12\x1e.logplayer.v1.GetTablesRequest\x1a\x1f.logplayer.v1.GetTablesResponse\x12R\n" +
-	"\vBindMessage\x12 .logplayer.v1.BindMessageRequest\x1a!.logplayer.v1.BindMessageResponseB?Z=github.com/logplayer/logplayer/proto/logplayer/v1;logplayerv1b\x06proto3"
+	"\vBindMessage\x12 .logplayer.v1.BindMessageRequest\x1a!.logplayer.v1.BindMessageResponse\x12F\n" +
+	"\aGetLoad\x12\x1c.logplayer.v1.GetLoadRequest\x1a\x1d.logplayer.v1.GetLoadResponseB?Z=github.com/logplayer/logplayer/proto/logplayer/v1;logplayerv1b\x06proto3"
 
 var (
 	file_logplayer_v1_log_proto_rawDescOnce sync.Once
@@ -1411,79 +1699,87 @@ func file_logplayer_v1_log_proto_rawDescGZIP() []byte {
 	return file_logplayer_v1_log_proto_rawDescData
 }
 
-var file_logplayer_v1_log_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_logplayer_v1_log_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_logplayer_v1_log_proto_goTypes = []any{
 	(*AppendRequest)(nil),       // 0: logplayer.v1.AppendRequest
 	(*Open)(nil),                // 1: logplayer.v1.Open
-	(*Batch)(nil),               // 2: logplayer.v1.Batch
-	(*Transaction)(nil),         // 3: logplayer.v1.Transaction
-	(*Finish)(nil),              // 4: logplayer.v1.Finish
-	(*AppendResponse)(nil),      // 5: logplayer.v1.AppendResponse
-	(*Opened)(nil),              // 6: logplayer.v1.Opened
-	(*Acknowledgement)(nil),     // 7: logplayer.v1.Acknowledgement
-	(*ReadRequest)(nil),         // 8: logplayer.v1.ReadRequest
-	(*ReadResponse)(nil),        // 9: logplayer.v1.ReadResponse
-	(*DescribeRequest)(nil),     // 10: logplayer.v1.DescribeRequest
-	(*DescribeResponse)(nil),    // 11: logplayer.v1.DescribeResponse
-	(*GetProducerRequest)(nil),  // 12: logplayer.v1.GetProducerRequest
-	(*GetProducerResponse)(nil), // 13: logplayer.v1.GetProducerResponse
-	(*Hold)(nil),                // 14: logplayer.v1.Hold
-	(*SetHoldsRequest)(nil),     // 15: logplayer.v1.SetHoldsRequest
-	(*SetHoldsResponse)(nil),    // 16: logplayer.v1.SetHoldsResponse
-	(*CreateTableRequest)(nil),  // 17: logplayer.v1.CreateTableRequest
-	(*CreateTableResponse)(nil), // 18: logplayer.v1.CreateTableResponse
-	(*GetTablesRequest)(nil),    // 19: logplayer.v1.GetTablesRequest
-	(*GetTablesResponse)(nil),   // 20: logplayer.v1.GetTablesResponse
-	(*BindMessageRequest)(nil),  // 21: logplayer.v1.BindMessageRequest
-	(*BindMessageResponse)(nil), // 22: logplayer.v1.BindMessageResponse
-	(*Mutation)(nil),            // 23: logplayer.v1.Mutation
-	(*Position)(nil),            // 24: logplayer.v1.Position
-	(*Selector)(nil),            // 25: logplayer.v1.Selector
-	(*Span)(nil),                // 26: logplayer.v1.Span
-	(*Schema)(nil),              // 27: logplayer.v1.Schema
-	(*MessageType)(nil),         // 28: logplayer.v1.MessageType
+	(*Adopt)(nil),               // 2: logplayer.v1.Adopt
+	(*Batch)(nil),               // 3: logplayer.v1.Batch
+	(*Transaction)(nil),         // 4: logplayer.v1.Transaction
+	(*Finish)(nil),              // 5: logplayer.v1.Finish
+	(*AppendResponse)(nil),      // 6: logplayer.v1.AppendResponse
+	(*Move)(nil),                // 7: logplayer.v1.Move
+	(*Opened)(nil),              // 8: logplayer.v1.Opened
+	(*Acknowledgement)(nil),     // 9: logplayer.v1.Acknowledgement
+	(*ReadRequest)(nil),         // 10: logplayer.v1.ReadRequest
+	(*ReadResponse)(nil),        // 11: logplayer.v1.ReadResponse
+	(*DescribeRequest)(nil),     // 12: logplayer.v1.DescribeRequest
+	(*DescribeResponse)(nil),    // 13: logplayer.v1.DescribeResponse
+	(*GetProducerRequest)(nil),  // 14: logplayer.v1.GetProducerRequest
+	(*GetProducerResponse)(nil), // 15: logplayer.v1.GetProducerResponse
+	(*Hold)(nil),                // 16: logplayer.v1.Hold
+	(*SetHoldsRequest)(nil),     // 17: logplayer.v1.SetHoldsRequest
+	(*SetHoldsResponse)(nil),    // 18: logplayer.v1.SetHoldsResponse
+	(*CreateTableRequest)(nil),  // 19: logplayer.v1.CreateTableRequest
+	(*CreateTableResponse)(nil), // 20: logplayer.v1.CreateTableResponse
+	(*GetTablesRequest)(nil),    // 21: logplayer.v1.GetTablesRequest
+	(*GetTablesResponse)(nil),   // 22: logplayer.v1.GetTablesResponse
+	(*BindMessageRequest)(nil),  // 23: logplayer.v1.BindMessageRequest
+	(*BindMessageResponse)(nil), // 24: logplayer.v1.BindMessageResponse
+	(*GetLoadRequest)(nil),      // 25: logplayer.v1.GetLoadRequest
+	(*GetLoadResponse)(nil),     // 26: logplayer.v1.GetLoadResponse
+	(*Mutation)(nil),            // 27: logplayer.v1.Mutation
+	(*Position)(nil),            // 28: logplayer.v1.Position
+	(*Selector)(nil),            // 29: logplayer.v1.Selector
+	(*Span)(nil),                // 30: logplayer.v1.Span
+	(*Schema)(nil),              // 31: logplayer.v1.Schema
+	(*MessageType)(nil),         // 32: logplayer.v1.MessageType
 }
 var file_logplayer_v1_log_proto_depIdxs = []int32{
 	1,  // 0: logplayer.v1.AppendRequest.open:type_name -> logplayer.v1.Open
-	2,  // 1: logplayer.v1.AppendRequest.batch:type_name -> logplayer.v1.Batch
-	4,  // 2: logplayer.v1.AppendRequest.finish:type_name -> logplayer.v1.Finish
-	3,  // 3: logplayer.v1.Batch.transactions:type_name -> logplayer.v1.Transaction
-	23, // 4: logplayer.v1.Transaction.mutations:type_name -> logplayer.v1.Mutation
-	6,  // 5: logplayer.v1.AppendResponse.opened:type_name -> logplayer.v1.Opened
-	7,  // 6: logplayer.v1.AppendResponse.acknowledgement:type_name -> logplayer.v1.Acknowledgement
-	24, // 7: logplayer.v1.ReadRequest.after:type_name -> logplayer.v1.Position
-	25, // 8: logplayer.v1.ReadRequest.selectors:type_name -> logplayer.v1.Selector
-	26, // 9: logplayer.v1.ReadResponse.span:type_name -> logplayer.v1.Span
-	24, // 10: logplayer.v1.DescribeResponse.base:type_name -> logplayer.v1.Position
-	24, // 11: logplayer.v1.DescribeResponse.end:type_name -> logplayer.v1.Position
-	24, // 12: logplayer.v1.DescribeResponse.at:type_name -> logplayer.v1.Position
-	24, // 13: logplayer.v1.Hold.position:type_name -> logplayer.v1.Position
-	14, // 14: logplayer.v1.SetHoldsRequest.holds:type_name -> logplayer.v1.Hold
-	27, // 15: logplayer.v1.CreateTableRequest.schema:type_name -> logplayer.v1.Schema
-	27, // 16: logplayer.v1.CreateTableResponse.schema:type_name -> logplayer.v1.Schema
-	27, // 17: logplayer.v1.GetTablesResponse.schemas:type_name -> logplayer.v1.Schema
-	28, // 18: logplayer.v1.BindMessageRequest.message:type_name -> logplayer.v1.MessageType
-	0,  // 19: logplayer.v1.Log.Append:input_type -> logplayer.v1.AppendRequest
-	8,  // 20: logplayer.v1.Log.Read:input_type -> logplayer.v1.ReadRequest
-	10, // 21: logplayer.v1.Log.Describe:input_type -> logplayer.v1.DescribeRequest
-	12, // 22: logplayer.v1.Log.GetProducer:input_type -> logplayer.v1.GetProducerRequest
-	15, // 23: logplayer.v1.Log.SetHolds:input_type -> logplayer.v1.SetHoldsRequest
-	17, // 24: logplayer.v1.Log.CreateTable:input_type -> logplayer.v1.CreateTableRequest
-	19, // 25: logplayer.v1.Log.GetTables:input_type -> logplayer.v1.GetTablesRequest
-	21, // 26: logplayer.v1.Log.BindMessage:input_type -> logplayer.v1.BindMessageRequest
-	5,  // 27: logplayer.v1.Log.Append:output_type -> logplayer.v1.AppendResponse
-	9,  // 28: logplayer.v1.Log.Read:output_type -> logplayer.v1.ReadResponse
-	11, // 29: logplayer.v1.Log.Describe:output_type -> logplayer.v1.DescribeResponse
-	13, // 30: logplayer.v1.Log.GetProducer:output_type -> logplayer.v1.GetProducerResponse
-	16, // 31: logplayer.v1.Log.SetHolds:output_type -> logplayer.v1.SetHoldsResponse
-	18, // 32: logplayer.v1.Log.CreateTable:output_type -> logplayer.v1.CreateTableResponse
-	20, // 33: logplayer.v1.Log.GetTables:output_type -> logplayer.v1.GetTablesResponse
-	22, // 34: logplayer.v1.Log.BindMessage:output_type -> logplayer.v1.BindMessageResponse
-	27, // [27:35] is the sub-list for method output_type
-	19, // [19:27] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	3,  // 1: logplayer.v1.AppendRequest.batch:type_name -> logplayer.v1.Batch
+	5,  // 2: logplayer.v1.AppendRequest.finish:type_name -> logplayer.v1.Finish
+	2,  // 3: logplayer.v1.AppendRequest.adopt:type_name -> logplayer.v1.Adopt
+	4,  // 4: logplayer.v1.Batch.transactions:type_name -> logplayer.v1.Transaction
+	27, // 5: logplayer.v1.Transaction.mutations:type_name -> logplayer.v1.Mutation
+	8,  // 6: logplayer.v1.AppendResponse.opened:type_name -> logplayer.v1.Opened
+	9,  // 7: logplayer.v1.AppendResponse.acknowledgement:type_name -> logplayer.v1.Acknowledgement
+	7,  // 8: logplayer.v1.AppendResponse.move:type_name -> logplayer.v1.Move
+	28, // 9: logplayer.v1.ReadRequest.after:type_name -> logplayer.v1.Position
+	29, // 10: logplayer.v1.ReadRequest.selectors:type_name -> logplayer.v1.Selector
+	30, // 11: logplayer.v1.ReadResponse.span:type_name -> logplayer.v1.Span
+	28, // 12: logplayer.v1.DescribeResponse.base:type_name -> logplayer.v1.Position
+	28, // 13: logplayer.v1.DescribeResponse.end:type_name -> logplayer.v1.Position
+	28, // 14: logplayer.v1.DescribeResponse.at:type_name -> logplayer.v1.Position
+	28, // 15: logplayer.v1.Hold.position:type_name -> logplayer.v1.Position
+	16, // 16: logplayer.v1.SetHoldsRequest.holds:type_name -> logplayer.v1.Hold
+	31, // 17: logplayer.v1.CreateTableRequest.schema:type_name -> logplayer.v1.Schema
+	31, // 18: logplayer.v1.CreateTableResponse.schema:type_name -> logplayer.v1.Schema
+	31, // 19: logplayer.v1.GetTablesResponse.schemas:type_name -> logplayer.v1.Schema
+	32, // 20: logplayer.v1.BindMessageRequest.message:type_name -> logplayer.v1.MessageType
+	0,  // 21: logplayer.v1.Log.Append:input_type -> logplayer.v1.AppendRequest
+	10, // 22: logplayer.v1.Log.Read:input_type -> logplayer.v1.ReadRequest
+	12, // 23: logplayer.v1.Log.Describe:input_type -> logplayer.v1.DescribeRequest
+	14, // 24: logplayer.v1.Log.GetProducer:input_type -> logplayer.v1.GetProducerRequest
+	17, // 25: logplayer.v1.Log.SetHolds:input_type -> logplayer.v1.SetHoldsRequest
+	19, // 26: logplayer.v1.Log.CreateTable:input_type -> logplayer.v1.CreateTableRequest
+	21, // 27: logplayer.v1.Log.GetTables:input_type -> logplayer.v1.GetTablesRequest
+	23, // 28: logplayer.v1.Log.BindMessage:input_type -> logplayer.v1.BindMessageRequest
+	25, // 29: logplayer.v1.Log.GetLoad:input_type -> logplayer.v1.GetLoadRequest
+	6,  // 30: logplayer.v1.Log.Append:output_type -> logplayer.v1.AppendResponse
+	11, // 31: logplayer.v1.Log.Read:output_type -> logplayer.v1.ReadResponse
+	13, // 32: logplayer.v1.Log.Describe:output_type -> logplayer.v1.DescribeResponse
+	15, // 33: logplayer.v1.Log.GetProducer:output_type -> logplayer.v1.GetProducerResponse
+	18, // 34: logplayer.v1.Log.SetHolds:output_type -> logplayer.v1.SetHoldsResponse
+	20, // 35: logplayer.v1.Log.CreateTable:output_type -> logplayer.v1.CreateTableResponse
+	22, // 36: logplayer.v1.Log.GetTables:output_type -> logplayer.v1.GetTablesResponse
+	24, // 37: logplayer.v1.Log.BindMessage:output_type -> logplayer.v1.BindMessageResponse
+	26, // 38: logplayer.v1.Log.GetLoad:output_type -> logplayer.v1.GetLoadResponse
+	30, // [30:39] is the sub-list for method output_type
+	21, // [21:30] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_logplayer_v1_log_proto_init() }
@@ -1496,20 +1792,23 @@ func file_logplayer_v1_log_proto_init() {
 		(*AppendRequest_Open)(nil),
 		(*AppendRequest_Batch)(nil),
 		(*AppendRequest_Finish)(nil),
+		(*AppendRequest_Adopt)(nil),
 	}
-	file_logplayer_v1_log_proto_msgTypes[3].OneofWrappers = []any{}
-	file_logplayer_v1_log_proto_msgTypes[5].OneofWrappers = []any{
+	file_logplayer_v1_log_proto_msgTypes[4].OneofWrappers = []any{}
+	file_logplayer_v1_log_proto_msgTypes[6].OneofWrappers = []any{
 		(*AppendResponse_Opened)(nil),
 		(*AppendResponse_Acknowledgement)(nil),
+		(*AppendResponse_Move)(nil),
 	}
-	file_logplayer_v1_log_proto_msgTypes[8].OneofWrappers = []any{}
+	file_logplayer_v1_log_proto_msgTypes[10].OneofWrappers = []any{}
+	file_logplayer_v1_log_proto_msgTypes[26].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_logplayer_v1_log_proto_rawDesc), len(file_logplayer_v1_log_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   23,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

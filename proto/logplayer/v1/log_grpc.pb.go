@@ -27,6 +27,7 @@ const (
 	Log_CreateTable_FullMethodName = "/logplayer.v1.Log/CreateTable"
 	Log_GetTables_FullMethodName   = "/logplayer.v1.Log/GetTables"
 	Log_BindMessage_FullMethodName = "/logplayer.v1.Log/BindMessage"
+	Log_GetLoad_FullMethodName     = "/logplayer.v1.Log/GetLoad"
 )
 
 // LogClient is the client API for Log service.
@@ -51,6 +52,8 @@ type LogClient interface {
 	GetTables(ctx context.Context, in *GetTablesRequest, opts ...grpc.CallOption) (*GetTablesResponse, error)
 	// Returns the schema id under which a registered table takes protobuf messages of a type.
 	BindMessage(ctx context.Context, in *BindMessageRequest, opts ...grpc.CallOption) (*BindMessageResponse, error)
+	// Tells a producer that has several addresses whether to open its stream here.
+	GetLoad(ctx context.Context, in *GetLoadRequest, opts ...grpc.CallOption) (*GetLoadResponse, error)
 }
 
 type logClient struct {
@@ -153,6 +156,16 @@ func (c *logClient) BindMessage(ctx context.Context, in *BindMessageRequest, opt
 	return out, nil
 }
 
+func (c *logClient) GetLoad(ctx context.Context, in *GetLoadRequest, opts ...grpc.CallOption) (*GetLoadResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetLoadResponse)
+	err := c.cc.Invoke(ctx, Log_GetLoad_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // LogServer is the server API for Log service.
 // All implementations must embed UnimplementedLogServer
 // for forward compatibility.
@@ -175,6 +188,8 @@ type LogServer interface {
 	GetTables(context.Context, *GetTablesRequest) (*GetTablesResponse, error)
 	// Returns the schema id under which a registered table takes protobuf messages of a type.
 	BindMessage(context.Context, *BindMessageRequest) (*BindMessageResponse, error)
+	// Tells a producer that has several addresses whether to open its stream here.
+	GetLoad(context.Context, *GetLoadRequest) (*GetLoadResponse, error)
 	mustEmbedUnimplementedLogServer()
 }
 
@@ -208,6 +223,9 @@ func (UnimplementedLogServer) GetTables(context.Context, *GetTablesRequest) (*Ge
 }
 func (UnimplementedLogServer) BindMessage(context.Context, *BindMessageRequest) (*BindMessageResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method BindMessage not implemented")
+}
+func (UnimplementedLogServer) GetLoad(context.Context, *GetLoadRequest) (*GetLoadResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetLoad not implemented")
 }
 func (UnimplementedLogServer) mustEmbedUnimplementedLogServer() {}
 func (UnimplementedLogServer) testEmbeddedByValue()             {}
@@ -356,6 +374,24 @@ func _Log_BindMessage_Handler(srv interface{}, ctx context.Context, dec func(int
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Log_GetLoad_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetLoadRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LogServer).GetLoad(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Log_GetLoad_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LogServer).GetLoad(ctx, req.(*GetLoadRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Log_ServiceDesc is the grpc.ServiceDesc for Log service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -386,6 +422,10 @@ var Log_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "BindMessage",
 			Handler:    _Log_BindMessage_Handler,
+		},
+		{
+			MethodName: "GetLoad",
+			Handler:    _Log_GetLoad_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

@@ -104,7 +104,7 @@ class TableStatus(_message.Message):
     def __init__(self, name: _Optional[str] = ..., state: _Optional[str] = ..., error: _Optional[str] = ..., copied_rows: _Optional[int] = ..., estimated_rows: _Optional[int] = ..., shard_by: _Optional[str] = ..., in_all_partitions: _Optional[bool] = ..., key: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class DaemonStatus(_message.Message):
-    __slots__ = ("version", "started_unix_nano", "reload_error", "certificate_expiry_unix_nano", "connections", "streams", "buffered_bytes", "denied_calls")
+    __slots__ = ("version", "started_unix_nano", "reload_error", "certificate_expiry_unix_nano", "connections", "streams", "buffered_bytes", "denied_calls", "drain")
     VERSION_FIELD_NUMBER: _ClassVar[int]
     STARTED_UNIX_NANO_FIELD_NUMBER: _ClassVar[int]
     RELOAD_ERROR_FIELD_NUMBER: _ClassVar[int]
@@ -113,6 +113,7 @@ class DaemonStatus(_message.Message):
     STREAMS_FIELD_NUMBER: _ClassVar[int]
     BUFFERED_BYTES_FIELD_NUMBER: _ClassVar[int]
     DENIED_CALLS_FIELD_NUMBER: _ClassVar[int]
+    DRAIN_FIELD_NUMBER: _ClassVar[int]
     version: str
     started_unix_nano: int
     reload_error: str
@@ -121,7 +122,8 @@ class DaemonStatus(_message.Message):
     streams: Usage
     buffered_bytes: Usage
     denied_calls: int
-    def __init__(self, version: _Optional[str] = ..., started_unix_nano: _Optional[int] = ..., reload_error: _Optional[str] = ..., certificate_expiry_unix_nano: _Optional[int] = ..., connections: _Optional[_Union[Usage, _Mapping]] = ..., streams: _Optional[_Union[Usage, _Mapping]] = ..., buffered_bytes: _Optional[_Union[Usage, _Mapping]] = ..., denied_calls: _Optional[int] = ...) -> None: ...
+    drain: str
+    def __init__(self, version: _Optional[str] = ..., started_unix_nano: _Optional[int] = ..., reload_error: _Optional[str] = ..., certificate_expiry_unix_nano: _Optional[int] = ..., connections: _Optional[_Union[Usage, _Mapping]] = ..., streams: _Optional[_Union[Usage, _Mapping]] = ..., buffered_bytes: _Optional[_Union[Usage, _Mapping]] = ..., denied_calls: _Optional[int] = ..., drain: _Optional[str] = ...) -> None: ...
 
 class Usage(_message.Message):
     __slots__ = ("used", "limit", "reached")
@@ -134,20 +136,22 @@ class Usage(_message.Message):
     def __init__(self, used: _Optional[int] = ..., limit: _Optional[int] = ..., reached: _Optional[int] = ...) -> None: ...
 
 class LogStatus(_message.Message):
-    __slots__ = ("name", "first", "last", "error", "entries_per_second", "storage")
+    __slots__ = ("name", "first", "last", "error", "entries_per_second", "storage", "role")
     NAME_FIELD_NUMBER: _ClassVar[int]
     FIRST_FIELD_NUMBER: _ClassVar[int]
     LAST_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
     ENTRIES_PER_SECOND_FIELD_NUMBER: _ClassVar[int]
     STORAGE_FIELD_NUMBER: _ClassVar[int]
+    ROLE_FIELD_NUMBER: _ClassVar[int]
     name: str
     first: int
     last: int
     error: str
     entries_per_second: float
     storage: Storage
-    def __init__(self, name: _Optional[str] = ..., first: _Optional[int] = ..., last: _Optional[int] = ..., error: _Optional[str] = ..., entries_per_second: _Optional[float] = ..., storage: _Optional[_Union[Storage, _Mapping]] = ...) -> None: ...
+    role: str
+    def __init__(self, name: _Optional[str] = ..., first: _Optional[int] = ..., last: _Optional[int] = ..., error: _Optional[str] = ..., entries_per_second: _Optional[float] = ..., storage: _Optional[_Union[Storage, _Mapping]] = ..., role: _Optional[str] = ...) -> None: ...
 
 class Storage(_message.Message):
     __slots__ = ("bytes", "max_bytes", "held_bytes", "written_bytes", "bytes_per_second", "seconds_until_full", "holds", "producers", "advice")
@@ -196,7 +200,7 @@ class ProducerStatus(_message.Message):
     def __init__(self, name: _Optional[str] = ..., number: _Optional[int] = ..., index: _Optional[int] = ..., connected: _Optional[bool] = ..., used_unix_nano: _Optional[int] = ...) -> None: ...
 
 class TargetStatus(_message.Message):
-    __slots__ = ("name", "state", "index", "error", "selector", "url", "pending", "pending_age_seconds", "entries_per_second", "seconds_to_catch_up", "advice", "last_error", "last_error_unix_nano", "hold", "sent_bytes", "failures")
+    __slots__ = ("name", "state", "index", "error", "selector", "url", "pending", "pending_age_seconds", "entries_per_second", "seconds_to_catch_up", "advice", "last_error", "last_error_unix_nano", "hold", "sent_bytes", "failures", "seconds_until_trimmed")
     NAME_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
     INDEX_FIELD_NUMBER: _ClassVar[int]
@@ -213,6 +217,7 @@ class TargetStatus(_message.Message):
     HOLD_FIELD_NUMBER: _ClassVar[int]
     SENT_BYTES_FIELD_NUMBER: _ClassVar[int]
     FAILURES_FIELD_NUMBER: _ClassVar[int]
+    SECONDS_UNTIL_TRIMMED_FIELD_NUMBER: _ClassVar[int]
     name: str
     state: str
     index: int
@@ -229,7 +234,20 @@ class TargetStatus(_message.Message):
     hold: bool
     sent_bytes: int
     failures: int
-    def __init__(self, name: _Optional[str] = ..., state: _Optional[str] = ..., index: _Optional[int] = ..., error: _Optional[str] = ..., selector: _Optional[_Union[_span_pb2.Selector, _Mapping]] = ..., url: _Optional[str] = ..., pending: _Optional[int] = ..., pending_age_seconds: _Optional[float] = ..., entries_per_second: _Optional[float] = ..., seconds_to_catch_up: _Optional[float] = ..., advice: _Optional[str] = ..., last_error: _Optional[str] = ..., last_error_unix_nano: _Optional[int] = ..., hold: _Optional[bool] = ..., sent_bytes: _Optional[int] = ..., failures: _Optional[int] = ...) -> None: ...
+    seconds_until_trimmed: float
+    def __init__(self, name: _Optional[str] = ..., state: _Optional[str] = ..., index: _Optional[int] = ..., error: _Optional[str] = ..., selector: _Optional[_Union[_span_pb2.Selector, _Mapping]] = ..., url: _Optional[str] = ..., pending: _Optional[int] = ..., pending_age_seconds: _Optional[float] = ..., entries_per_second: _Optional[float] = ..., seconds_to_catch_up: _Optional[float] = ..., advice: _Optional[str] = ..., last_error: _Optional[str] = ..., last_error_unix_nano: _Optional[int] = ..., hold: _Optional[bool] = ..., sent_bytes: _Optional[int] = ..., failures: _Optional[int] = ..., seconds_until_trimmed: _Optional[float] = ...) -> None: ...
+
+class DrainRequest(_message.Message):
+    __slots__ = ("cancel",)
+    CANCEL_FIELD_NUMBER: _ClassVar[int]
+    cancel: bool
+    def __init__(self, cancel: _Optional[bool] = ...) -> None: ...
+
+class DrainResponse(_message.Message):
+    __slots__ = ("index",)
+    INDEX_FIELD_NUMBER: _ClassVar[int]
+    index: int
+    def __init__(self, index: _Optional[int] = ...) -> None: ...
 
 class WaitRequest(_message.Message):
     __slots__ = ("index", "targets", "sources", "sources_only")

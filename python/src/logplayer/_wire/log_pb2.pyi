@@ -10,24 +10,34 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class AppendRequest(_message.Message):
-    __slots__ = ("open", "batch", "finish")
+    __slots__ = ("open", "batch", "finish", "adopt")
     OPEN_FIELD_NUMBER: _ClassVar[int]
     BATCH_FIELD_NUMBER: _ClassVar[int]
     FINISH_FIELD_NUMBER: _ClassVar[int]
+    ADOPT_FIELD_NUMBER: _ClassVar[int]
     open: Open
     batch: Batch
     finish: Finish
-    def __init__(self, open: _Optional[_Union[Open, _Mapping]] = ..., batch: _Optional[_Union[Batch, _Mapping]] = ..., finish: _Optional[_Union[Finish, _Mapping]] = ...) -> None: ...
+    adopt: Adopt
+    def __init__(self, open: _Optional[_Union[Open, _Mapping]] = ..., batch: _Optional[_Union[Batch, _Mapping]] = ..., finish: _Optional[_Union[Finish, _Mapping]] = ..., adopt: _Optional[_Union[Adopt, _Mapping]] = ...) -> None: ...
 
 class Open(_message.Message):
-    __slots__ = ("producer", "token", "acknowledged")
+    __slots__ = ("producer", "token", "acknowledged", "movable")
     PRODUCER_FIELD_NUMBER: _ClassVar[int]
     TOKEN_FIELD_NUMBER: _ClassVar[int]
     ACKNOWLEDGED_FIELD_NUMBER: _ClassVar[int]
+    MOVABLE_FIELD_NUMBER: _ClassVar[int]
     producer: str
     token: int
     acknowledged: int
-    def __init__(self, producer: _Optional[str] = ..., token: _Optional[int] = ..., acknowledged: _Optional[int] = ...) -> None: ...
+    movable: bool
+    def __init__(self, producer: _Optional[str] = ..., token: _Optional[int] = ..., acknowledged: _Optional[int] = ..., movable: _Optional[bool] = ...) -> None: ...
+
+class Adopt(_message.Message):
+    __slots__ = ("schema",)
+    SCHEMA_FIELD_NUMBER: _ClassVar[int]
+    schema: bytes
+    def __init__(self, schema: _Optional[bytes] = ...) -> None: ...
 
 class Batch(_message.Message):
     __slots__ = ("first_number", "transactions")
@@ -50,26 +60,34 @@ class Finish(_message.Message):
     def __init__(self) -> None: ...
 
 class AppendResponse(_message.Message):
-    __slots__ = ("opened", "acknowledgement")
+    __slots__ = ("opened", "acknowledgement", "move")
     OPENED_FIELD_NUMBER: _ClassVar[int]
     ACKNOWLEDGEMENT_FIELD_NUMBER: _ClassVar[int]
+    MOVE_FIELD_NUMBER: _ClassVar[int]
     opened: Opened
     acknowledgement: Acknowledgement
-    def __init__(self, opened: _Optional[_Union[Opened, _Mapping]] = ..., acknowledgement: _Optional[_Union[Acknowledgement, _Mapping]] = ...) -> None: ...
+    move: Move
+    def __init__(self, opened: _Optional[_Union[Opened, _Mapping]] = ..., acknowledgement: _Optional[_Union[Acknowledgement, _Mapping]] = ..., move: _Optional[_Union[Move, _Mapping]] = ...) -> None: ...
+
+class Move(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
 
 class Opened(_message.Message):
-    __slots__ = ("producer", "token", "number", "index", "checkpoint")
+    __slots__ = ("producer", "token", "number", "index", "checkpoint", "move")
     PRODUCER_FIELD_NUMBER: _ClassVar[int]
     TOKEN_FIELD_NUMBER: _ClassVar[int]
     NUMBER_FIELD_NUMBER: _ClassVar[int]
     INDEX_FIELD_NUMBER: _ClassVar[int]
     CHECKPOINT_FIELD_NUMBER: _ClassVar[int]
+    MOVE_FIELD_NUMBER: _ClassVar[int]
     producer: str
     token: int
     number: int
     index: int
     checkpoint: bytes
-    def __init__(self, producer: _Optional[str] = ..., token: _Optional[int] = ..., number: _Optional[int] = ..., index: _Optional[int] = ..., checkpoint: _Optional[bytes] = ...) -> None: ...
+    move: bool
+    def __init__(self, producer: _Optional[str] = ..., token: _Optional[int] = ..., number: _Optional[int] = ..., index: _Optional[int] = ..., checkpoint: _Optional[bytes] = ..., move: _Optional[bool] = ...) -> None: ...
 
 class Acknowledgement(_message.Message):
     __slots__ = ("number", "index")
@@ -102,18 +120,20 @@ class DescribeRequest(_message.Message):
     def __init__(self, index: _Optional[int] = ...) -> None: ...
 
 class DescribeResponse(_message.Message):
-    __slots__ = ("name", "base", "end", "at", "wanted_index")
+    __slots__ = ("name", "base", "end", "at", "wanted_index", "loose_base")
     NAME_FIELD_NUMBER: _ClassVar[int]
     BASE_FIELD_NUMBER: _ClassVar[int]
     END_FIELD_NUMBER: _ClassVar[int]
     AT_FIELD_NUMBER: _ClassVar[int]
     WANTED_INDEX_FIELD_NUMBER: _ClassVar[int]
+    LOOSE_BASE_FIELD_NUMBER: _ClassVar[int]
     name: str
     base: _span_pb2.Position
     end: _span_pb2.Position
     at: _span_pb2.Position
     wanted_index: int
-    def __init__(self, name: _Optional[str] = ..., base: _Optional[_Union[_span_pb2.Position, _Mapping]] = ..., end: _Optional[_Union[_span_pb2.Position, _Mapping]] = ..., at: _Optional[_Union[_span_pb2.Position, _Mapping]] = ..., wanted_index: _Optional[int] = ...) -> None: ...
+    loose_base: bool
+    def __init__(self, name: _Optional[str] = ..., base: _Optional[_Union[_span_pb2.Position, _Mapping]] = ..., end: _Optional[_Union[_span_pb2.Position, _Mapping]] = ..., at: _Optional[_Union[_span_pb2.Position, _Mapping]] = ..., wanted_index: _Optional[int] = ..., loose_base: _Optional[bool] = ...) -> None: ...
 
 class GetProducerRequest(_message.Message):
     __slots__ = ("producer",)
@@ -186,7 +206,27 @@ class BindMessageRequest(_message.Message):
     def __init__(self, table: _Optional[str] = ..., message: _Optional[_Union[_span_pb2.MessageType, _Mapping]] = ...) -> None: ...
 
 class BindMessageResponse(_message.Message):
-    __slots__ = ("schema_id",)
+    __slots__ = ("schema_id", "schema")
     SCHEMA_ID_FIELD_NUMBER: _ClassVar[int]
+    SCHEMA_FIELD_NUMBER: _ClassVar[int]
     schema_id: int
-    def __init__(self, schema_id: _Optional[int] = ...) -> None: ...
+    schema: bytes
+    def __init__(self, schema_id: _Optional[int] = ..., schema: _Optional[bytes] = ...) -> None: ...
+
+class GetLoadRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class GetLoadResponse(_message.Message):
+    __slots__ = ("log_id", "draining", "first", "bytes_per_second", "streams")
+    LOG_ID_FIELD_NUMBER: _ClassVar[int]
+    DRAINING_FIELD_NUMBER: _ClassVar[int]
+    FIRST_FIELD_NUMBER: _ClassVar[int]
+    BYTES_PER_SECOND_FIELD_NUMBER: _ClassVar[int]
+    STREAMS_FIELD_NUMBER: _ClassVar[int]
+    log_id: int
+    draining: bool
+    first: bool
+    bytes_per_second: float
+    streams: int
+    def __init__(self, log_id: _Optional[int] = ..., draining: _Optional[bool] = ..., first: _Optional[bool] = ..., bytes_per_second: _Optional[float] = ..., streams: _Optional[int] = ...) -> None: ...
