@@ -240,3 +240,22 @@ func (b *Batch) Reset() {
 	}
 	b.size = 0
 }
+
+// Release removes all rows, and lets go of their room.
+func (b *Batch) Release() {
+	for _, s := range b.all {
+		for _, v := range s.vectors {
+			v.U32, v.U64, v.State, v.data = nil, nil, nil, make([]byte, 1)
+		}
+		s.len, s.cap = 0, 0
+	}
+	b.size = 0
+}
+
+// WidestItem returns the most memory that one item of an array or map takes.
+func (b *Batch) WidestItem() (bytes int) {
+	for _, s := range b.all[1:] {
+		bytes = max(bytes, s.width)
+	}
+	return bytes
+}

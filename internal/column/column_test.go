@@ -20,6 +20,7 @@ func TestParseList(t *testing.T) {
 		"p:decimal(39,0)":                     "a decimal needs its digits",
 		"a:array<long":                        `expected ">" at the end`,
 		"m:map<double,long>":                  "a map's key must be",
+		"οδος:long,οδοσ:long":                 "are one name",
 		"id:long,ID:long":                     `"id" and "ID" are one name`,
 		"s:struct<a=b:long>":                  `the name "a=b" has '='`,
 		"a:" + strings.Repeat("array<", 1000): "deeper than the limit",

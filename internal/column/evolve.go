@@ -3,7 +3,6 @@ package column
 import (
 	"fmt"
 	"slices"
-	"strings"
 )
 
 // Union returns the old fields with those that only the next have, at any depth, as optional ones.
@@ -13,7 +12,7 @@ func Union(old, next []Field) ([]Field, error) { return union(old, next, "") }
 func union(old, next []Field, path string) (all []Field, err error) {
 	all = slices.Clone(old)
 	for _, f := range next {
-		i := slices.IndexFunc(all, func(o Field) bool { return strings.EqualFold(o.Name, f.Name) })
+		i := slices.IndexFunc(all, func(o Field) bool { return fold(o.Name) == fold(f.Name) })
 		switch {
 		case i < 0:
 			all = append(all, Field{f.Name, f.optional()})

@@ -159,10 +159,10 @@ func checkNames(fields []Field, count *int) error {
 		if i := strings.IndexFunc(f.Name, unfitInName); i >= 0 {
 			return fmt.Errorf("the name %q has %q, which a Delta column's may not", f.Name, []rune(f.Name[i:])[0])
 		}
-		if other, twice := seen[strings.ToLower(f.Name)]; twice {
+		if other, twice := seen[fold(f.Name)]; twice {
 			return fmt.Errorf("%q and %q are one name to Delta, which ignores case", other, f.Name)
 		}
-		seen[strings.ToLower(f.Name)] = f.Name
+		seen[fold(f.Name)] = f.Name
 		if *count++; *count > MaxFields {
 			return ErrTooMany
 		}
@@ -172,6 +172,9 @@ func checkNames(fields []Field, count *int) error {
 	}
 	return nil
 }
+
+// fold gives the same for names that any engine might take for one.
+func fold(name string) string { return strings.ToLower(strings.ToUpper(name)) }
 
 func unfitInName(r rune) bool {
 	return unicode.IsSpace(r) || unicode.IsControl(r) || strings.ContainsRune(punctuation+";{}=", r)

@@ -123,6 +123,9 @@ func (v *Vector) setTime(slot int, text string) error {
 		layout = time.DateTime + "Z07"
 	}
 	t, err := time.Parse(layout, text)
+	if err != nil && v.Kind == Timestamp { // as strftime's %z writes it
+		t, err = time.Parse(layout[:len(time.DateTime)]+"Z0700", text)
+	}
 	switch {
 	case err != nil:
 		return fmt.Errorf("expected a %v such as %q, not %.40q", v.Kind, example, text)

@@ -109,8 +109,8 @@ func TestReloadEndsTheStreamsOfATokenThatIsGone(t *testing.T) {
 
 	t.Setenv("TOKEN_append", tokenOf("a-new-app"))
 	check.Must(admin.Reload(t.Context(), &pb.ReloadRequest{}))
-	_, _ = p.Append(t.Context(), span.Put("t", nil, nil)) // it may have failed already
-	check.Error(t, p.Close(t.Context()), "does not know the token")
+	_, early := p.Append(t.Context(), span.Put("t", nil, nil)) // it may have failed already
+	check.Error(t, errors.Join(early, p.Close(t.Context())), "does not know the token")
 	check.Equal(t, check.Must(admin.Status(t.Context(), &pb.StatusRequest{})).GetLog().GetLast(), 1)
 }
 

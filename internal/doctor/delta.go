@@ -10,8 +10,11 @@ import (
 
 // checkTable reads a Delta table's log, and writes nothing to it.
 func (e *exam) checkTable(ctx context.Context, s subject, t config.Target, log *knownLog) {
-	if dir := t.URL.Dir(); dir != "" && !checkFolder(s, dir) {
-		return
+	if dir := t.URL.Dir(); dir != "" { // other users' engines may well need to read it
+		if _, err := writable(dir); err != nil {
+			s.fault(err.Error(), "Choose another folder, or make this one and give it to the daemon's user")
+			return
+		}
 	}
 	store, err := t.URL.Open(t.Settings, slog.New(slog.DiscardHandler))
 	if err != nil {

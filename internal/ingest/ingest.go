@@ -4,6 +4,7 @@ package ingest
 import (
 	"cmp"
 	"compress/gzip"
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -31,7 +32,9 @@ import (
 const Route = "POST /v1/tables/{table}/records"
 
 const (
-	// roomBytes bounds the bodies that are being read. One of unknown length counts as the largest.
+	// roomBytes bounds the bodies that are being read, once they are past freeBytes. One of unknown
+	// length counts as the largest.
+	freeBytes = 64 << 10
 	roomBytes = 8 * limit.Entry
 	bodyTime  = time.Minute
 	// checkpointVersion starts a producer's checkpoint; the SHA-256 of the table and its records
@@ -111,22 +114,47 @@ func (h handler) append(w http.ResponseWriter, r *http.Request) (a answer, err e
 	} else if size < 0 || r.Header.Get("Content-Encoding") != "" {
 		size = limit.Entry
 	}
-	if err := h.room.Acquire(r.Context(), size); err != nil {
-		return a, err
-	}
-	defer h.room.Release(size)
 	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyTime)) // without it, the server's shorter one stands
 	body, err := bodyOf(w, r)
 	if err != nil {
 		return a, err
 	}
-	t, count, err := read(log, table, body)
+	metered := &meter{body: body, ctx: r.Context(), room: h.room, size: size}
+	defer metered.release()
+	t, count, err := read(log, table, metered)
 	if err != nil {
 		return a, err
 	}
 	a.Index, a.Retry, err = log.AppendOnce(r.Context(), producer, number, t)
 	a.Records = count
 	return a, err
+}
+
+// A meter takes room for a body once that has proved large.
+type meter struct {
+	body       io.Reader
+	ctx        context.Context
+	room       *semaphore.Weighted
+	size, read int64
+	holding    bool
+}
+
+func (m *meter) Read(b []byte) (n int, err error) {
+	if m.read >= freeBytes && !m.holding {
+		if err := m.room.Acquire(m.ctx, m.size); err != nil {
+			return 0, err
+		}
+		m.holding = true
+	}
+	n, err = m.body.Read(b)
+	m.read += int64(n)
+	return n, err
+}
+
+func (m *meter) release() {
+	if m.holding {
+		m.room.Release(m.size)
+	}
 }
 
 // parseQuery is strict, since a request whose producer was misspelt would not be safe to retry.
@@ -177,8 +205,8 @@ func read(log *logservice.Writer, table string, body io.Reader) (t rpc.Transacti
 			return t, 0, badRequest("cannot read the body: %w. Nothing was appended", err)
 		}
 		m := span.Put(table, nil, line)
-		if _, err := vetter.Vet(&m); errors.Is(err, record.ErrTrailing) {
-			return t, 0, badRequest("line %d: %w. Put each record on a line; curl needs --data-binary to keep them. Nothing was appended", lines.Number, err)
+		if _, err := vetter.Vet(&m); errors.Is(err, record.ErrTrailing) || errors.Is(err, io.ErrUnexpectedEOF) {
+			return t, 0, badRequest("line %d: %w. Put each record on one line of its own; curl needs --data-binary to keep those. Nothing was appended", lines.Number, err)
 		} else if err != nil {
 			return t, 0, badRequest("line %d: %w. Nothing was appended", lines.Number, err)
 		}

@@ -142,7 +142,7 @@ func step(stream *Stream, message []byte) error {
 	case err == nil && request.GetFinish() != nil:
 		return cmp.Or(stream.Finish(), io.EOF)
 	}
-	return invalid(errors.New("after the open, a request must be a well-formed batch, an adopt or a finish"))
+	return invalid(errors.New("after the open, a request must be an adopt, a well-formed batch or a finish"))
 }
 
 func cut(batch rpc.Batch) (piece, rest rpc.Batch) {

@@ -33,7 +33,8 @@ func withRemedy(err error, name string, log txlog.Description) error {
 	case wasRestored && restored.Index > 0:
 		return fmt.Errorf("%w. To get them again: logplayer target seek %s %d. To go on without them, seek to the last index that you do not want", err, name, restored.Index)
 	case wasRestored:
-		return fmt.Errorf("%w. To get them again, take the highest _index that is left, or 0: logplayer target seek %s INDEX", err, name)
+		return fmt.Errorf("%w. To get them again: logplayer target seek %s INDEX, with max(_index) of the rows whose _log is %q. "+
+			"If the table has no such column, take the txn logplayer/v1/index/%s of the version that was restored. Take 0 only if this log has no row left", err, name, log.Name, log.Name)
 	case errors.Is(err, txlog.ErrTrimmed):
 		return fmt.Errorf("%w. Restore its store from a backup that has reached index %d, or go on without what it missed: "+
 			"logplayer target seek %s %[2]d. With a source: logplayer target reseed %[3]s", err, log.Base.Index(), name)

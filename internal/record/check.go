@@ -14,7 +14,8 @@ import (
 
 // A Checker tells whether mutations fit their schemas. The zero Checker is ready, for any goroutine.
 type Checker struct {
-	idle sync.Map // a *sync.Pool of *Trial for each schema id
+	large sync.Mutex // lets one record at a time grow to MaxRow
+	idle  sync.Map   // a *sync.Pool of *Trial for each schema id
 }
 
 // A Trial decodes the records of one schema into a batch that nobody reads.
@@ -22,10 +23,15 @@ type Trial struct {
 	batch   *column.Batch
 	decoder Decoder
 	pool    *sync.Pool
+	large   *sync.Mutex
+	// A record of up to modest bytes cannot take more than modestRow as columns.
+	modest int
 }
 
 // trialBytes keeps a trial's batch in the processor's cache.
 const trialBytes = 64 << 10
+
+const modestRow = 4 << 20
 
 // Begin returns a trial for one goroutine, which should End it.
 func (c *Checker) Begin(schema span.Schema) (*Trial, error) {
@@ -44,7 +50,7 @@ func (c *Checker) Begin(schema span.Schema) (*Trial, error) {
 		return nil, err
 	}
 	pool, _ = c.idle.LoadOrStore(schema.ID(), new(sync.Pool))
-	t.pool = pool.(*sync.Pool)
+	t.pool, t.large, t.modest = pool.(*sync.Pool), &c.large, modestRow/max(t.batch.WidestItem(), memberBytes)
 	return t, nil
 }
 
@@ -59,6 +65,15 @@ func (t *Trial) Check(m *span.Mutation) error {
 		return nil
 	case t.batch.Size() > trialBytes:
 		t.batch.Reset()
+	}
+	if len(m.Value()) > t.modest {
+		t.large.Lock()
+		defer t.large.Unlock()
+		defer func() {
+			if t.batch.Size() > modestRow {
+				t.batch.Release()
+			}
+		}()
 	}
 	return t.decoder.Decode(m.Value(), t.batch.AddRow())
 }

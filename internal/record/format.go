@@ -82,20 +82,30 @@ type Decoder interface {
 // NewDecoder returns a decoder for a batch that has the format's Columns and no other decoder. It
 // fails if a field of the message fits no column, and there is no rescue.
 func (f Format) NewDecoder(batch *column.Batch) (Decoder, error) {
-	var vectors []*column.Vector
-	for _, field := range f.Fields {
-		vectors = append(vectors, batch.Column(field.Name))
-	}
+	known := known{}
+	known.add(nil, batch.Columns, f.Fields)
 	var r rescuer
 	if f.Rescue {
 		r.into = batch.Column(Rescued.Name)
 	}
 	if f.untyped {
-		return textDecoder{vectors[0]}, nil
+		return textDecoder{known[nil][0]}, nil
 	} else if f.Message != nil {
-		return newProtoDecoder(f.Message, vectors, r)
+		return newProtoDecoder(f.Message, known, r)
 	}
-	return newJSONDecoder(vectors, f.postgres, r), nil
+	return newJSONDecoder(known, f.postgres, r), nil
+}
+
+// known has, for each nested vector and under nil for the row, the vectors within that a format has.
+// A batch may have more, and a record must fare there as it did when the log checked it.
+type known map[*column.Vector][]*column.Vector
+
+func (k known) add(parent *column.Vector, vectors []*column.Vector, fields []column.Field) {
+	for _, f := range fields {
+		v := vectors[slices.IndexFunc(vectors, func(v *column.Vector) bool { return v.Name == f.Name })]
+		k[parent] = append(k[parent], v)
+		k.add(v, v.Children, f.Fields)
+	}
 }
 
 // A fieldError says where in a record something is wrong.

@@ -16,6 +16,7 @@ import (
 
 type jsonDecoder struct {
 	rescuer
+	known    known
 	root     *object
 	objects  map[*column.Vector]*object
 	postgres bool
@@ -32,9 +33,9 @@ type object struct {
 	places            map[string]int
 }
 
-func newJSONDecoder(vectors []*column.Vector, postgres bool, r rescuer) *jsonDecoder {
-	d := &jsonDecoder{rescuer: r, postgres: postgres, objects: map[*column.Vector]*object{}}
-	d.root = d.plan(vectors)
+func newJSONDecoder(known known, postgres bool, r rescuer) *jsonDecoder {
+	d := &jsonDecoder{rescuer: r, known: known, postgres: postgres, objects: map[*column.Vector]*object{}}
+	d.root = d.plan(known[nil])
 	return d
 }
 
@@ -45,7 +46,7 @@ func (d *jsonDecoder) plan(vectors []*column.Vector) *object {
 			o.required = append(o.required, v)
 		}
 		if v.Kind.Nested() {
-			d.objects[v] = d.plan(v.Children)
+			d.objects[v] = d.plan(d.known[v])
 		}
 	}
 	return o
@@ -172,7 +173,8 @@ func (d *jsonDecoder) value(v *column.Vector, slot int) error {
 		return err
 	}
 	if err = d.scalar(v, slot, value); err != nil && d.spares(v) {
-		v.State[slot], d.rescued, err = column.Null, append(d.rescued, member{value: value}), nil
+		d.hold(value)
+		v.State[slot], err = column.Null, nil
 	}
 	return err
 }
@@ -242,6 +244,11 @@ func (d *jsonDecoder) text(v *column.Vector, slot int, quoted []byte) (err error
 		text = d.buffer
 	case column.Float, column.Double:
 		if s := string(text); s != "NaN" && s != "Infinity" && s != "-Infinity" {
+			return mistyped(v, quoted)
+		}
+		return v.SetText(slot, text)
+	case column.Long: // as protobuf's JSON has it, since JavaScript's numbers cannot
+		if len(bytes.Trim(text, "-0123456789")) > 0 || len(text) == 0 {
 			return mistyped(v, quoted)
 		}
 		return v.SetText(slot, text)

@@ -24,7 +24,10 @@ func TestJSONValues(t *testing.T) {
 		{"long", "12.0", "v=12"},
 		{"long", "1.5", "more digits after the point than long keeps"},
 		{"long", "1e999999999", "out of range"},
-		{"long", `"12"`, `expected long, not the string "12"`},
+		{"long", `"-12"`, "v=-12"},
+		{"long", `"1.0"`, `expected long, not the string "1.0"`},
+		{"integer", `"12"`, `expected integer, not the string "12"`},
+		{"timestamp", `"2026-01-31T10:30:00+0100"`, "v=2026-01-31T09:30:00.000000Z"},
 		{"long", "null", "{}"},
 		{"long not null", "null", "it is required"},
 		{"byte", "128", "out of range for byte"},
@@ -102,6 +105,19 @@ func TestARecordCannotTakeAllMemory(t *testing.T) {
 	}
 	format := jsonFormat("v:array<struct<" + strings.Join(fields, ",") + ">>")
 	check.Contains(t, decode(t, format, []byte(`{"v":[{}`+strings.Repeat(",{}", 100_000)+`]}`)), "more than the limit of 256 MiB")
+
+	format = jsonFormat("m:map<string,array<long>>")
+	format.Rescue = true
+	paths := `{"m":{"` + strings.Repeat("k", 20_000) + `":[""` + strings.Repeat(`,""`, 10_000) + `]}}`
+	check.Contains(t, decode(t, format, []byte(paths)), "rescued fields and their paths are over the limit of 32 MiB")
+}
+
+func TestARecordFaresTheSameInATableThatHasGrown(t *testing.T) {
+	format := jsonFormat("who:struct<age:long>")
+	format.Rescue = true
+	batch := column.NewBatch(append(jsonFormat("who:struct<age:long,pet:string>").Fields, record.Rescued))
+	check.OK(t, check.Must(format.NewDecoder(batch)).Decode([]byte(`{"who":{"pet":"cat"}}`), batch.AddRow()))
+	check.Equal(t, showFields(batch.Columns, 0), `{who={} _rescued={"who/pet":"cat"}}`)
 }
 
 func FuzzJSON(f *testing.F) {

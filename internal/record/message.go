@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/reflect/protodesc"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/descriptorpb"
+	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/logplayer/logplayer/internal/column"
 )
@@ -121,6 +122,8 @@ func (d *describer) value(f protoreflect.FieldDescriptor) (column.Type, error) {
 		return column.Type{}, errGroup
 	case isTimestamp(message):
 		return column.Type{Kind: column.Timestamp}, nil
+	case isJSON(message):
+		return column.Type{Kind: column.String}, nil
 	case wrapped(message) != nil:
 		return d.value(wrapped(message))
 	case message.Fields().Len() == 0: // Parquet has no empty struct
@@ -133,6 +136,13 @@ func (d *describer) value(f protoreflect.FieldDescriptor) (column.Type, error) {
 func isTimestamp(message protoreflect.MessageDescriptor) bool {
 	return message.FullName() == "google.protobuf.Timestamp"
 }
+
+var jsonTypes = map[protoreflect.FullName]proto.Message{
+	"google.protobuf.Struct": new(structpb.Struct), "google.protobuf.Value": new(structpb.Value), "google.protobuf.ListValue": new(structpb.ListValue),
+}
+
+// isJSON tells the messages that stand for any JSON.
+func isJSON(message protoreflect.MessageDescriptor) bool { return jsonTypes[message.FullName()] != nil }
 
 // wrapped returns the one field of a wrapper such as google.protobuf.Int64Value, or nil.
 func wrapped(message protoreflect.MessageDescriptor) protoreflect.FieldDescriptor {

@@ -153,6 +153,8 @@ func (d *protoDecoder) planValue(f *field, fd protoreflect.FieldDescriptor, v *c
 		f.op, f.convert = d.planScalar(fd, v)
 	case isTimestamp(md) && v.Kind == column.Timestamp:
 		f.op, f.convert = opConvert, func(slot int, _ uint64, data []byte) error { return setTimestamp(v, slot, data) }
+	case isJSON(md) && v.Kind == column.String:
+		f.op, f.convert = opConvert, jsonText(md, v)
 	case wrapped(md) != nil && !v.Kind.Nested():
 		inner := &field{name: "value"}
 		f.op, f.message, err = opMessage, &message{descriptor: md}, d.planValue(inner, wrapped(md), v)
@@ -161,7 +163,7 @@ func (d *protoDecoder) planValue(f *field, fd protoreflect.FieldDescriptor, v *c
 		f.op, f.message = opMessage, &message{descriptor: md}
 	case v.Kind == column.Struct:
 		f.op = opMessage
-		f.message, err = d.plan(md, v.Children)
+		f.message, err = d.plan(md, d.known[v])
 	}
 	if f.op == opStray {
 		return fmt.Errorf("the message has %s, and the column is %v", typeName(fd), v.Type)

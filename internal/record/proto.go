@@ -19,14 +19,15 @@ var errNotText = errors.New("the string is not UTF-8")
 // A protoDecoder goes over a message's bytes once, and allocates only to rescue.
 type protoDecoder struct {
 	rescuer
+	known  known
 	root   *message
 	record []byte // a copy, with padding
 }
 
-func newProtoDecoder(descriptor protoreflect.MessageDescriptor, vectors []*column.Vector, r rescuer) (Decoder, error) {
-	d := &protoDecoder{rescuer: r}
+func newProtoDecoder(descriptor protoreflect.MessageDescriptor, known known, r rescuer) (Decoder, error) {
+	d := &protoDecoder{rescuer: r, known: known}
 	var err error
-	d.root, err = d.plan(descriptor, vectors)
+	d.root, err = d.plan(descriptor, known[nil])
 	return d, err
 }
 

@@ -156,6 +156,16 @@ func unmarshal(encoded []byte, m proto.Message) (err error) {
 func TestAFieldThatDynamicpbCannotReadIsRescuedAsBytes(t *testing.T) {
 	format := record.Format{Rescue: true, Message: compile(`syntax = "proto3"; message M { map<string, int32> m = 1; }`, "M")}
 	check.Equal(t, decode(t, format, []byte("\x0a\x04\x0a\x00\x08\x01")), `{_rescued={"1":"CgQKAAgB"}}`)
+	format.Message = compile(`syntax = "proto3"; package google.protobuf; message M { Duration d = 1; } message Duration { int64 millis = 1; }`, "M")
+	check.Equal(t, decode(t, format, []byte("\x0a\x02\x08\x01")), `{_rescued={"1":"CgIIAQ=="}}`)
+}
+
+func TestAStructBecomesItsJSON(t *testing.T) {
+	message := compile(`syntax = "proto3"; import "google/protobuf/struct.proto"; message M { google.protobuf.Struct any = 1; }`, "M")
+	m := dynamicpb.NewMessage(message)
+	check.OK(t, prototext.Unmarshal([]byte(`any:{fields:{key:"a" value:{list_value:{values:{number_value:1} values:{bool_value:true}}}}}`), m))
+	format := record.Format{Fields: check.Must(record.ColumnsOf(message)), Message: message}
+	check.Equal(t, decode(t, format, check.Must(proto.Marshal(m))), `{any={"a":[1,true]}}`)
 }
 
 // The decoder may refuse more than dynamicpb, which lets a later field hide a bad one. What it takes

@@ -1,12 +1,15 @@
 package record
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/logplayer/logplayer/internal/column"
+	"github.com/logplayer/logplayer/internal/limit"
 )
 
 var (
@@ -18,8 +21,17 @@ var (
 type rescuer struct {
 	into    *column.Vector // nil if the table has no rescue column
 	rescued []member
+	size    int // of those, which may have stopped growing
 	buffer  []byte
 }
+
+// maxRescued bounds what one record's members take in memory. Their paths can be far longer than the record.
+const (
+	maxRescued  = 2 * limit.Entry
+	memberBytes = 48
+)
+
+var errRescued = fmt.Errorf("its rescued fields and their paths are over the limit of %s", limit.Size(maxRescued))
 
 // A member's path is a JSON pointer, and grows as the decoder comes back up.
 type member struct {
@@ -34,19 +46,35 @@ var pointerEscapes = strings.NewReplacer("~", "~0", "/", "~1")
 
 // within puts what was rescued since a point under a name.
 func (r *rescuer) within(name string, since int) {
-	for i := since; i < len(r.rescued); i++ {
-		r.rescued[i].path = "/" + pointerEscapes.Replace(name) + r.rescued[i].path
+	step := "/" + pointerEscapes.Replace(name)
+	for i := since; i < len(r.rescued) && r.size <= maxRescued; i++ {
+		r.rescued[i].path, r.size = step+r.rescued[i].path, r.size+len(step)
+	}
+}
+
+// hold rescues a value that is to be given its name by within.
+func (r *rescuer) hold(value []byte) {
+	if r.size += memberBytes + len(value); r.size <= maxRescued {
+		r.rescued = append(r.rescued, member{value: value})
 	}
 }
 
 func (r *rescuer) keep(name string, value []byte) {
-	r.rescued = append(r.rescued, member{value: value})
-	r.within(name, len(r.rescued)-1)
+	before := len(r.rescued)
+	r.hold(value)
+	r.within(name, before)
 }
 
 // finish ends a record.
 func (r *rescuer) finish(row int, err error) error {
-	if len(r.rescued) == 0 {
+	if r.size == 0 {
+		return err
+	}
+	defer func() { r.rescued, r.size = nil, 0 }()
+	if r.size > maxRescued {
+		err = cmp.Or(err, errRescued)
+	}
+	if err != nil {
 		return err
 	}
 	b, separator := r.buffer[:0], byte('{')
@@ -56,9 +84,7 @@ func (r *rescuer) finish(row int, err error) error {
 	}
 	r.buffer = append(b, '}')
 	setBytes(r.into, row, r.buffer)
-	clear(r.rescued)
-	r.rescued = r.rescued[:0]
-	return err
+	return nil
 }
 
 func checkRequired(required []*column.Vector, slot int) error {

@@ -2,6 +2,7 @@ package record
 
 import (
 	"encoding/base64"
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -14,6 +15,8 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/dynamicpb"
 
+	"github.com/logplayer/logplayer/internal/column"
+	"github.com/logplayer/logplayer/internal/limit"
 	"github.com/logplayer/logplayer/internal/wire"
 )
 
@@ -42,10 +45,10 @@ func (d *protoDecoder) rescueFields(descriptor protoreflect.MessageDescriptor, f
 }
 
 // maxAsJSON bounds a field that is read into dynamicpb, which takes a hundred times its size.
-const maxAsJSON = 256 << 10
+const maxAsJSON = 64 << 10
 
 func asJSON(descriptor protoreflect.MessageDescriptor, number protowire.Number, field []byte) (name string, value jsontext.Value) {
-	defer func() { _ = recover() }() // dynamicpb panics on a map key that comes twice, once with another wire type
+	defer func() { _ = recover() }() // the library panics on some malformed map entries, and on a counterfeit Duration and its kin
 	fd, whole, known := descriptor.Fields().ByNumber(number), dynamicpb.NewMessage(descriptor), dynamicpb.NewMessage(descriptor)
 	if fd == nil || len(field) > maxAsJSON || (proto.UnmarshalOptions{AllowPartial: true}).Unmarshal(field, whole) != nil ||
 		(proto.UnmarshalOptions{AllowPartial: true, DiscardUnknown: true}).Unmarshal(field, known) != nil || proto.Size(whole) != proto.Size(known) {
@@ -60,4 +63,26 @@ func asJSON(descriptor protoreflect.MessageDescriptor, number protowire.Number, 
 		return "", nil
 	}
 	return string(fd.Name()), value
+}
+
+// maxJSONText bounds a Struct, for the same reason as maxAsJSON.
+const maxJSONText = 1 << 20
+
+// jsonText stores a Struct, Value or ListValue as the JSON that it stands for.
+func jsonText(descriptor protoreflect.MessageDescriptor, v *column.Vector) converter {
+	return func(slot int, _ uint64, data []byte) error {
+		if len(data) > maxJSONText {
+			return fmt.Errorf("it is over the limit of %s for a %s", limit.Size(maxJSONText), descriptor.FullName())
+		}
+		m := jsonTypes[descriptor.FullName()].ProtoReflect().New().Interface()
+		if err := proto.Unmarshal(data, m); err != nil {
+			return wire.ErrMalformed
+		}
+		text, err := protojson.Marshal(m)
+		if err == nil {
+			err = (*jsontext.Value)(&text).Compact()
+		}
+		setBytes(v, slot, text)
+		return err
+	}
 }

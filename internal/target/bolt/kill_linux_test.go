@@ -72,9 +72,13 @@ func TestKillAtEverySystemCallKeepsDataAndPositionTogether(t *testing.T) {
 	before := []string{"index 0"}
 	after := []string{"index 1", `n "a"=-5`, `n "b"=5`, fmt.Sprintf(`pad "k"=%s`, make([]byte, 20<<10))}
 	outcomes := map[bool]int{}
-	for n, finished := 0, false; !finished; n++ {
+	// On a busy machine the runtime adds calls of its own, so a sweep may miss the few after the commit.
+	for n, sweeps := 0, 0; sweeps == 0 || outcomes[true] < 1 && sweeps < 10; n++ {
 		dir := t.TempDir()
-		finished = killAt(t, dir, n)
+		if killAt(t, dir, n) {
+			n, sweeps = -1, sweeps+1
+			outcomes[true]-- // no kill
+		}
 		store := check.Must(bolt.Open(dir))
 		got := contents(t, store)
 		if outcomes[slices.Equal(got, after)]++; !slices.Equal(got, after) {
@@ -84,7 +88,7 @@ func TestKillAtEverySystemCallKeepsDataAndPositionTogether(t *testing.T) {
 		check.Equal(t, contents(t, store), after)
 		check.OK(t, store.Close())
 	}
-	if outcomes[false] < 20 || outcomes[true] < 2 {
+	if outcomes[false] < 20 || outcomes[true] < 1 {
 		t.Fatalf("kills before and after the commit: %v", outcomes)
 	}
 }

@@ -223,6 +223,7 @@ func TestTablesThatItMayNotWrite(t *testing.T) {
 		"would forget its position":                 with(func(m *metadata) { m.Configuration[txnRetention] = "interval 1 day" }),
 		`column "x" that has an invariant`:          column(`"long"`, `"delta.invariants":"{}"`),
 		`column "x" that has the type variant`:      column(`"variant"`, ""),
+		`is "varchar(3)"`:                           column(`"string"`, `"__CHAR_VARCHAR_TYPE_STRING":"varchar(3)"`),
 		"a later release":                           {Txn: &txn{AppID: "logplayer/v2/index/main"}},
 	} {
 		files := newMemory()

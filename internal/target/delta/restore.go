@@ -68,7 +68,7 @@ func restoreIn(version int64, actions []action) (r restore, found bool) {
 }
 
 // maxLookBack bounds the commits that are read only to give the operator an index.
-const maxLookBack = 200
+const maxLookBack = 2000
 
 // noteRestore adds a commit to the snapshot's restores, if it is one.
 func (t *table) noteRestore(ctx context.Context, s *snapshot, version int64, actions []action) error {

@@ -146,9 +146,11 @@ func (f *filer) newBatch(k kind, e span.Entry, m span.Mutation) (*batch, error) 
 	if schema, _ := e.Schema(m); k.change || f.definition.ours() || k.schema != 0 && !schema.Registered() {
 		needed = slices.Concat(record.Metadata, needed)
 	}
-	if f.definition, err = f.definition.with(needed); err != nil {
-		return nil, err
+	wider, err := f.definition.with(needed)
+	if err != nil {
+		return nil, fmt.Errorf("%w. If that column is another table's, give each table a target of its own, with `tables`", err)
 	}
+	f.definition = wider
 	var columns []column.Field
 	for _, c := range f.definition.columns {
 		if own := column.Find(record.Metadata, c.Name); column.Find(needed, c.Name) >= 0 || own >= 0 && record.Metadata[own].Kind == c.Kind {

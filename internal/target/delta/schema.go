@@ -60,6 +60,9 @@ func parseStruct(fields []nodeField) (column.Type, error) {
 		if f.Metadata["delta.invariants"] != nil {
 			err = fmt.Errorf("has an invariant, %w", errUnimplemented)
 		}
+		if limited := f.Metadata["__CHAR_VARCHAR_TYPE_STRING"]; limited != nil {
+			err = fmt.Errorf("is %.40s, %w. Make it a string", limited, errUnimplemented)
+		}
 		if err != nil {
 			return t, fmt.Errorf("has a column %q that %w", f.Name, err)
 		}
