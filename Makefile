@@ -17,7 +17,7 @@ OLD_PYTHON := $(TOOLS)/python-3.10
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check --no-cache-dir --only-binary :all:
 PYTHON_WIRE := python/src/logplayer/_wire
 
-.PHONY: demo demo-postgres build install dist test test-quick test-extra test-delta test-python test-python-oldest system-packages venv lint lint-python generate generated tla mutants fuzz soak bench clean
+.PHONY: demo demo-postgres build install dist test test-quick test-extra kafka test-kafka test-delta test-python test-python-oldest system-packages venv lint lint-python generate generated tla mutants fuzz soak bench clean
 
 demo: build
 	bin/logplayer demo
@@ -40,7 +40,7 @@ test-quick:
 test: system-packages venv lint generated $(ISO_CODES)
 	go test -race -timeout 20m -tags postgres ./...
 	go test -count=1 -p 1 -timeout 20m -tags e2e,postgres ./e2e ./examples/...
-	$(MAKE) test-python test-delta mutants tla
+	$(MAKE) test-kafka test-python test-delta mutants tla
 	$(MAKE) -C deploy test
 	$(MAKE) -C deploy/monitoring
 	cd bench && go test ./...
@@ -55,6 +55,12 @@ venv: $(VENV)/installed
 
 test-python: venv build
 	cd python && $(VENV)/bin/pytest --quiet
+
+kafka: system-packages
+	$(MAKE) -C bench kafka
+
+test-kafka: kafka build
+	go test -count=1 -timeout 20m -parallel 8 -tags kafka,postgres ./e2e/kafka
 
 # Delta tables, as the deltalake package reads and writes them.
 test-delta: venv build

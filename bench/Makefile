@@ -17,7 +17,7 @@ else ifneq ($(PEERS),no)
 $(error PEERS is "$(PEERS)": expected yes or no)
 endif
 
-.PHONY: run smoke build peers python generate
+.PHONY: kafka run smoke build peers python generate
 
 run: build peers $(if $(filter delta,$(or $(ONLY),delta)),python)
 	"$(BUILT)/bench" --logplayer "$(BUILT)/logplayer" --python "$(TOOLS)/venv/bin/python" $(PEER_FLAGS) --length "$(LENGTH)" --measures "$(MEASURES)" $(FLAGS) $(ONLY)
@@ -30,6 +30,8 @@ build:
 	CGO_ENABLED=0 go build -o "$(BUILT)/bench" .
 
 peers: $(PEER_FILES)
+
+kafka: $(KAFKA)/pom.xml
 
 python:
 	$(MAKE) -C .. venv

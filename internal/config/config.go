@@ -30,7 +30,6 @@ const (
 
 const (
 	maxFileBytes = 4 << 20
-	minLogBytes  = 1 << 20
 
 	defaultCommitInterval = 400 * time.Millisecond
 	// maxCommitInterval is well within the time for which the player lets a store owe an answer.
@@ -52,15 +51,6 @@ type Config struct {
 	Tables    []Table
 	Sources   []source.Config
 	Targets   []Target
-}
-
-// Log is the `log` section. What is not set is zero.
-type Log struct {
-	Name        string
-	Addr        string // of a remote log
-	Credentials secure.Credentials
-	Retain      time.Duration
-	MaxBytes    int64
 }
 
 // Target is one item of `targets`.
@@ -130,42 +120,6 @@ func word(value *string) parser { return text(func(s string) error { *value = s;
 
 func address(addr *string) parser {
 	return text(func(s string) error { *addr = s; return rpc.CheckAddr(s) })
-}
-
-func (l *Log) parse(n *yaml.Node, f folder) error {
-	err := mapping(n, keys{
-		"name":      text(func(s string) error { l.Name = s; return limit.CheckName("log", s) }),
-		"url":       text(l.parseURL),
-		"retain":    text(l.parseRetain),
-		"max_bytes": size(&l.MaxBytes, minLogBytes, "10GiB"),
-		"tls":       f.clientTLS(&l.Credentials.TLS),
-		"token":     f.secret(&l.Credentials.Token),
-	})
-	switch {
-	case err != nil:
-		return err
-	case l.Addr != "" && (l.Retain != 0 || l.MaxBytes != 0):
-		return errors.New("retain and max_bytes belong in the config of the daemon that keeps the log, not beside a url")
-	case l.Addr == "" && l.Credentials != secure.Credentials{}:
-		return errors.New("tls and token here are for reaching a url. To guard this daemon, use tls and tokens at the top")
-	}
-	return nil
-}
-
-func (l *Log) parseURL(s string) error {
-	addr, ok := strings.CutPrefix(strings.TrimSuffix(s, "/"), "grpc://")
-	if !ok {
-		return fmt.Errorf("%q is not a log URL: expected grpc://HOST:PORT", rpc.Redact(s))
-	}
-	l.Addr = addr
-	return rpc.CheckAddr(addr)
-}
-
-func (l *Log) parseRetain(s string) (err error) {
-	if l.Retain, err = time.ParseDuration(s); err != nil || l.Retain <= 0 {
-		return fmt.Errorf("%q is not a time above zero in hours, minutes or seconds, such as 168h", s)
-	}
-	return nil
 }
 
 func (c *Config) parseTarget(n *yaml.Node, f folder) error {

@@ -95,7 +95,7 @@ func (f folder) secretKeys(s *secure.Secret) keys {
 
 func checkSecret(s secure.Secret) error {
 	if (s.File == "") == (s.Env == "") {
-		return errors.New("a token needs either `file: PATH` or `env: VARIABLE`. It does not belong in the config itself")
+		return errors.New("a secret needs either `file: PATH` or `env: VARIABLE`. It does not belong in the config itself")
 	}
 	return nil
 }

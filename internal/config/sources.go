@@ -84,6 +84,9 @@ func (c *Config) parseTable(n *yaml.Node, s *source.Config) error {
 
 // checkSources needs the whole config.
 func (c *Config) checkSources() error {
+	if c.Log.OnKafka() && c.PoolFirst != "" {
+		return errors.New("the nodes of a pool each keep a log of their own, so pool does not go with a kafka:// url")
+	}
 	if c.Log.Addr != "" && (c.Tables != nil || c.PoolFirst != "") {
 		return errors.New("tables and pool belong in the config of the daemon that keeps the log, not beside log.url")
 	}

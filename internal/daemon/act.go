@@ -151,6 +151,8 @@ func (a action) forget(ctx context.Context) (*pb.ActResponse, error) {
 			return nil, fmt.Errorf("the log has no hold named %q. To list them: logplayer status", name)
 		}
 		effect = fmt.Sprintf("the log may trim the entries after %d", index)
+	} else if a.kafka != nil {
+		return nil, errors.New("a Kafka log has no holds: its topic's retention alone decides")
 	} else if !t.Hold {
 		return nil, fmt.Errorf("no target of this player has a hold named %q. Ask the daemon that keeps the log", name)
 	}

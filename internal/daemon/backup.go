@@ -3,6 +3,7 @@ package daemon
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -56,6 +57,8 @@ func (d *Daemon) backUp(send func([]byte) error) error {
 		return refused(fmt.Errorf("cannot copy the operator state: %w", err))
 	case d.embedded != nil:
 		return d.embedded.BackUp(state.parts, send)
+	case state.parts == nil && d.kafka != nil:
+		return refused(errors.New("this daemon has no operator state, and its log is Kafka's to keep"))
 	case state.parts == nil:
 		return refused(fmt.Errorf("this daemon has no log of its own and no operator state. To back up its log: logplayer backup FILE --addr %s", d.setup.Load().Log.Addr))
 	}

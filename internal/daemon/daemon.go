@@ -20,6 +20,7 @@ import (
 
 	"github.com/logplayer/logplayer/internal/admit"
 	"github.com/logplayer/logplayer/internal/config"
+	"github.com/logplayer/logplayer/internal/kafkalog"
 	"github.com/logplayer/logplayer/internal/logservice"
 	"github.com/logplayer/logplayer/internal/notify"
 	"github.com/logplayer/logplayer/internal/opstate"
@@ -49,7 +50,9 @@ type Daemon struct {
 	guard        secure.Guard
 	gate         *admit.Gate
 	log          txlog.Log
-	embedded     *logservice.Service               // nil if the log is remote
+	embedded     *logservice.Service               // nil if the log is elsewhere
+	kafka        *kafkalog.Log                     // nil unless it is there
+	candidate    *candidate                        // nil unless the daemon may write it there
 	writer       atomic.Pointer[logservice.Writer] // nil while another daemon writes the log; set under acting
 	drained      atomic.Bool
 	logServer    *logservice.Server
@@ -128,6 +131,9 @@ func listen(addr string, exposed bool, flag string) (net.Listener, error) {
 }
 
 func (d *Daemon) openLog(c config.Config) error {
+	if c.Log.OnKafka() {
+		return d.openKafka(c.Log)
+	}
 	if c.Log.Addr != "" {
 		options, err := c.Log.Credentials.DialOptions(d.logger)
 		if err != nil {
@@ -187,6 +193,9 @@ func (d *Daemon) Run(ctx context.Context, hangups <-chan os.Signal) error {
 	group.Go(func() error { systemd.Attend(ctx, d.logger, func() { d.sample(ctx) }); return nil })
 	if d.embedded != nil {
 		group.Go(func() error { d.embedded.Run(ctx); return nil })
+	}
+	if d.candidate != nil {
+		group.Go(func() error { d.kafka.Campaign(ctx, d.candidate); return nil })
 	}
 	err := group.Wait()
 	d.logServer.Wait()

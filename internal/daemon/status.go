@@ -35,10 +35,14 @@ func (d *Daemon) describe(ctx context.Context) (txlog.Description, error) {
 	defer cancel()
 	log, err := d.log.Describe(ctx, 0)
 	switch {
+	case err != nil && d.candidate != nil && d.candidate.trouble() != nil: // which says more
+		return log, d.candidate.trouble()
 	case err != nil:
 		return log, fmt.Errorf("cannot read the log: %w", err)
 	case d.embedded != nil:
 		return log, d.embedded.Info().Failure
+	case d.candidate != nil:
+		return log, d.candidate.trouble()
 	}
 	return log, nil
 }
@@ -62,6 +66,8 @@ func (d *Daemon) status(ctx context.Context) *pb.StatusResponse {
 	if writer := d.writer.Load(); writer != nil {
 		producers = writer.Producers()
 		response.Log.Role, response.Producers = "writer", latest(writer, producers)
+	} else if d.candidate != nil {
+		response.Log.Role = "standby"
 	}
 	if d.embedded != nil {
 		response.Log.Storage = d.storage(now)
@@ -109,6 +115,10 @@ func (d *Daemon) targetStatus(ctx context.Context, now sample, t player.Status) 
 	}
 	if now.log.Name != "" {
 		s.Advice = d.advise(s, configured, t.Err)
+	}
+	if d.kafka != nil && now.log.Name != "" {
+		s.Hold = false
+		d.watchRetention(ctx, s, d.trend.rate(now, endMark))
 	}
 	if seeder := d.seeders.get(t.Name); seeder != nil && t.Aside {
 		seeder.show(s)

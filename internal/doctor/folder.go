@@ -28,7 +28,7 @@ const (
 )
 
 func (e *exam) checkData(s subject) {
-	if e.Log.Addr != "" {
+	if !e.Log.Embedded() {
 		if _, err := writable(e.Data); err != nil {
 			s.warn(err.Error()+", so pausing or moving a target would fail", "Set `data` to a folder that this user can write")
 			return
@@ -41,7 +41,7 @@ func (e *exam) checkData(s subject) {
 	if err := unix.Access(state, unix.R_OK|unix.W_OK); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		s.fault(fmt.Sprintf("%s cannot be opened: %v", state, err), ownRemedy(e.Data))
 	}
-	if e.Log.Addr != "" {
+	if !e.Log.Embedded() {
 		return
 	}
 	v, err := measure(e.logDir())

@@ -39,6 +39,8 @@ func (e *exam) findLog(ctx context.Context) *knownLog {
 	var found txlog.Log
 	if e.Log.Addr != "" {
 		found = e.reachLog(ctx, s)
+	} else if e.Log.OnKafka() {
+		found = e.reachKafka(ctx, s, log)
 	} else {
 		found = e.readLog(s, log)
 	}
@@ -51,6 +53,8 @@ func (e *exam) findLog(ctx context.Context) *knownLog {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	switch d, err := found.Describe(ctx, 0); {
+	case err != nil && e.Log.OnKafka():
+		s.failed(err, "")
 	case err != nil:
 		unreachable(s, "daemon", cmp.Or(e.Log.Addr, e.Listen), err)
 	case e.Log.Name != "" && d.Name != e.Log.Name:

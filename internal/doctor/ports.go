@@ -33,7 +33,7 @@ func (e *exam) checkPorts(ctx context.Context, grpc, web subject, log *knownLog)
 	case !taken:
 	case !e.holder.isDaemon:
 		inUse(grpc, e.Listen)
-	case e.Log.Addr == "" && !log.locked:
+	case e.Log.Embedded() && !log.locked:
 		grpc.warn(fmt.Sprintf("%s is held by a LogPlayer daemon, which does not run on %s", e.Listen, e.Data),
 			"If this config is for that daemon, give it the same `data`. If it is for another, give it its own `listen`")
 	default:

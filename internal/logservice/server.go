@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
@@ -118,8 +119,13 @@ func (s *Server) GetProducer(ctx context.Context, request *pb.GetProducerRequest
 	return &pb.GetProducerResponse{Number: p.Number, Index: p.Index, Checkpoint: p.Checkpoint}, toStatus(err)
 }
 
+// loadWait is short, since a producer that is looking for a writer asks again.
+const loadWait = 200 * time.Millisecond
+
 // GetLoad implements the call.
 func (s *Server) GetLoad(ctx context.Context, _ *pb.GetLoadRequest) (*pb.GetLoadResponse, error) {
+	ctx, cancel := context.WithTimeout(ctx, loadWait)
+	defer cancel()
 	w, err := s.writer(ctx)
 	if err != nil {
 		return nil, err

@@ -72,7 +72,7 @@ func (endless) untilRoom(_ context.Context, try func() error) error { return try
 func (w *Writer) EndStreams(cause error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.endStreams(unavailable(cause))
+	w.endStreams(cause)
 }
 
 func (w *Writer) endStreams(cause error) {

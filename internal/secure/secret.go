@@ -38,6 +38,20 @@ func (s Secret) Read() (string, error) {
 	if s == (Secret{}) {
 		return "", nil
 	}
+	return s.read(CheckToken)
+}
+
+// ReadPassword is Read for a secret whose rules are another system's.
+func (s Secret) ReadPassword() (string, error) {
+	return s.read(func(text string) error {
+		if text == "" {
+			return errors.New("it has no password")
+		}
+		return nil
+	})
+}
+
+func (s Secret) read(check func(string) error) (string, error) {
 	text, where := os.Getenv(s.Env), "the variable "+s.Env
 	if text == "" && likeAToken.MatchString(s.Env) {
 		return "", errMisplaced
@@ -52,7 +66,7 @@ func (s Secret) Read() (string, error) {
 		text, where = string(content), s.File
 	}
 	text = strings.TrimSpace(text)
-	if err := CheckToken(text); err != nil {
+	if err := check(text); err != nil {
 		return "", fmt.Errorf("%s: %w", where, err)
 	}
 	return text, nil

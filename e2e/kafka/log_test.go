@@ -1,0 +1,207 @@
+//go:build kafka
+
+package kafka
+
+import (
+	"fmt"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/logplayer/logplayer/internal/check"
+	"github.com/logplayer/logplayer/internal/daemon/daemontest"
+	"github.com/logplayer/logplayer/internal/txlog/txlogtest"
+	"github.com/logplayer/logplayer/span"
+)
+
+func TestKeepsTheContract(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	txlogtest.Run(t, txlogtest.Subject{
+		Writer: daemontest.Start(t, fmt.Sprintf("log: {url: %q}", s.url())),
+		Reader: daemontest.Start(t, fmt.Sprintf("log: {url: %q, writer: false}", s.url())),
+		Trim:   s.trim,
+	})
+}
+
+// first returns the topic's first record, as an ordinary consumer gets it.
+func (s *site) first() *kgo.Record {
+	consumer := check.Must(kgo.NewClient(cluster.ClientOptions(kgo.ConsumeTopics(s.topic))...))
+	defer consumer.Close()
+	return consumer.PollRecords(s.Context(), 1).Records()[0]
+}
+
+func TestHolesMarkersAndAbortedRecords(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	d := s.start("", "")
+	p := s.producer("", d)
+	check.Equal(t, s.add(p, 3), 5)
+
+	// A copy of a real entry, so that only its transaction's fate keeps it out.
+	entry := s.first()
+	other := check.Must(kgo.NewClient(cluster.ClientOptions(kgo.TransactionalID(s.topic + "-other"))...))
+	defer other.Close()
+	check.OK(t, other.BeginTransaction())
+	check.OK(t, other.ProduceSync(t.Context(), &kgo.Record{Topic: s.topic, Value: entry.Value, Headers: entry.Headers}).FirstErr())
+	check.OK(t, other.EndTransaction(t.Context(), kgo.TryAbort))
+	d.await("no lag at an abort marker", func(st status) bool {
+		return st.Log.Last == 8 && st.Targets[0].GetIndex() == 8 && st.Targets[0].GetPending() == 0
+	})
+	d.wait()
+
+	s.add(p, 2) // whose first try lands at the wrong offset, and is aborted too
+	d.wait()
+	check.Equal(t, s.count("t"), 5)
+	check.Equal(t, strings.Count(d.run("read"), "\n"), 5)
+	check.Contains(t, d.Output(), "an entry landed at offset 8 instead of 6")
+}
+
+func TestARecordOfAnotherProgramIsNeverSkippedSilently(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	d := s.start("", "")
+	p := s.producer("", d)
+	s.add(p, 1)
+	other := check.Must(kgo.NewClient(cluster.ClientOptions()...))
+	defer other.Close()
+	check.OK(t, other.ProduceSync(t.Context(), &kgo.Record{Topic: s.topic, Value: []byte("hello")}).FirstErr())
+	s.add(p, 1)
+	d.halts("the record at offset 2 of topic " + s.topic + " is no entry")
+	d.run("target", "seek", "ledger", "3", "--yes")
+	d.wait()
+	check.Equal(t, s.count("t"), 2)
+}
+
+func TestRetentionIsForetoldAndHaltsTheTargetThatItPasses(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	d := s.start("retain: 1h, max_bytes: 1MiB,", "")
+	p := s.producer("", d)
+	s.add(p, 1)
+	d.wait()
+	s.down.Store(true)
+	warns := func(text string) {
+		t.Helper()
+		d.await("the warning: "+text, func(st status) bool { return strings.Contains(st.Targets[0].Advice, text) })
+	}
+	for range 7 {
+		check.Must(p.Append(t.Context(), span.Put("t", nil, make([]byte, 100<<10))))
+	}
+	last := check.Must(p.Flush(t.Context()))
+	warns("Retention will soon reach it: Kafka keeps 1 MiB of the log, and it lacks about")
+	s.set(s.topic, "retention.bytes", "-1")
+	s.set(s.topic, "retention.ms", "2000")
+	warns("Kafka keeps an entry for 2s, and the oldest that it lacks is")
+	s.trim(last)
+	d.halts("the log now starts at")
+	output, _ := run("", "read", "--from", "1", "--addr", d.Addr)
+	check.Contains(t, output, "entry 1 is trimmed")
+}
+
+func TestTheEntryLimitFollowsTheTopic(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	check.Must(cluster.Admin.CreateTopic(t.Context(), 1, 3, map[string]*string{"max.message.bytes": new("100000")}, s.topic))
+	d := s.start("", "targets: []")
+	line := func(size int) string { return `{"table":"t","value":"` + strings.Repeat("x", size) + "\"}\n" }
+	output, _ := run(line(98_900)+line(99_000), "append", "--addr", d.Addr)
+	check.Contains(t, output, "line 2", "over the limit of 97 KiB for an entry of kafka://", "appended 1 transaction")
+	output, _ = run("", "doctor", "--config", s.config("", "listen: 127.0.0.1:0"))
+	check.Contains(t, output, "limits an entry to 97 KiB", "has min.insync.replicas=1", "-state has 3 replicas in sync, and needs 2", "keeps entries for 168h0m0s")
+
+	s.set(s.topic, "max.message.bytes", "200000")
+	check.Eventually(t, patience, "a larger entry", func() bool {
+		time.Sleep(500 * time.Millisecond)
+		_, err := run(line(150_000), "append", "--addr", d.Addr)
+		return err == nil
+	})
+	check.Equal(t, strings.Count(d.run("read"), "\n"), 2)
+}
+
+func TestTopicsThatWouldLoseDataAreNotWritten(t *testing.T) {
+	t.Parallel()
+	for cause, prepare := range map[string]func(*site){
+		"each must have one": func(s *site) { check.Must(cluster.Admin.CreateTopic(t.Context(), 2, 3, nil, s.topic)) },
+		"compaction would take entries out of the log": func(s *site) {
+			check.Must(cluster.Admin.CreateTopic(t.Context(), 1, 3, map[string]*string{"cleanup.policy": new("compact")}, s.topic))
+		},
+		"so it would forget producers and schemas": func(s *site) {
+			check.Must(cluster.Admin.CreateTopics(t.Context(), 1, 3, nil, s.topic, s.topic+"-state"))
+		},
+		"has records that": func(s *site) {
+			check.Must(cluster.Admin.CreateTopic(t.Context(), 1, 3, nil, s.topic))
+			other := check.Must(kgo.NewClient(cluster.ClientOptions(kgo.UnknownTopicRetries(-1))...))
+			defer other.Close()
+			check.OK(t, other.ProduceSync(t.Context(), &kgo.Record{Topic: s.topic, Value: []byte("hello")}).FirstErr())
+		},
+		"was deleted and made again": func(s *site) {
+			d := s.start("", "").becomes("writer")
+			check.OK(t, d.Stop(t.Context()))
+			check.Must(cluster.Admin.DeleteTopic(t.Context(), s.topic))
+			check.Must(cluster.Admin.CreateTopic(t.Context(), 1, 3, nil, s.topic))
+		},
+	} {
+		s := newSite(t)
+		prepare(s)
+		d := s.start("", "")
+		d.await(cause, func(st status) bool { return strings.Contains(st.Log.Error, cause) })
+		output, _ := run(`{"table":"t","value":0}`, "append", "--addr", d.Addr)
+		check.Contains(t, output, cause)
+		output, _ = run("", "doctor", "--config", s.config("", "listen: 127.0.0.1:0"))
+		check.Contains(t, output, cause)
+		d.Kill()
+	}
+}
+
+func TestTLSAndSASL(t *testing.T) {
+	t.Setenv("RIGHT", "sesame")
+	t.Setenv("WRONG", "barley")
+	user := kadm.UpsertSCRAM{User: "app", Mechanism: kadm.ScramSha512, Iterations: 4096, Password: "sesame"}
+	check.OK(t, check.Must(cluster.Admin.AlterUserSCRAMs(t.Context(), nil, []kadm.UpsertSCRAM{user})).Error())
+	s := newSite(t)
+	log := func(tls, mechanism, password string) string {
+		return fmt.Sprintf("url: 'kafka://%s/%s', tls: %s, sasl: {mechanism: %s, user: app, password: {env: %s}}", cluster.Brokers[0].Secured, s.topic, tls, mechanism, password)
+	}
+	trusted := "{ca: " + secrets + "/ca.crt}"
+	for _, mechanism := range []string{"plain", "scram-sha-512"} {
+		d := s.start(log(trusted, mechanism, "RIGHT"), "").becomes("writer")
+		s.add(s.producer("", d), 1)
+		d.wait()
+		check.OK(t, d.Stop(t.Context()))
+	}
+	check.Equal(t, s.count("t"), 2)
+	for cause, log := range map[string]string{"SASL_AUTHENTICATION_FAILED": log(trusted, "plain", "WRONG"), "unknown authority": log("true", "plain", "RIGHT")} {
+		output, _ := run("", "doctor", "--config", s.config(log, "listen: 127.0.0.1:0"))
+		check.Contains(t, output, cause)
+		check.Equal(t, strings.Contains(output, "barley"), false)
+	}
+}
+
+func TestAFrozenWriterDoesNotTakeTheLogBack(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	old := s.start("", "").becomes("writer")
+	standby := s.start("", "").becomes("standby")
+	output, _ := run(`{"table":"t","value":0}`, "append", "--addr", standby.Addr)
+	check.Contains(t, output, "it is not the log's writer now: another daemon is")
+	p := s.producer("named", old, standby)
+	s.add(p, 2)
+
+	// This is in the old writer's socket when it wakes, and it tries to commit it.
+	old.Signal(syscall.SIGSTOP)
+	check.Must(p.Append(t.Context(), span.Put("t", nil, []byte("2"))))
+	s.sent++
+	standby.becomes("writer")
+	old.Signal(syscall.SIGCONT)
+	s.add(p, 5)
+	old.becomes("standby")
+	s.add(p, 5)
+	old.wait()
+	check.Equal(t, s.count("t"), 13)
+	check.Equal(t, strings.Count(old.Output()+standby.Output(), "became the log's writer"), 2)
+}

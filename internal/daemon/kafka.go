@@ -1,0 +1,171 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/logplayer/logplayer/internal/config"
+	"github.com/logplayer/logplayer/internal/kafkalog"
+	"github.com/logplayer/logplayer/internal/limit"
+	"github.com/logplayer/logplayer/internal/logservice"
+	"github.com/logplayer/logplayer/internal/notify"
+	"github.com/logplayer/logplayer/internal/retry"
+	"github.com/logplayer/logplayer/internal/rpc"
+	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
+)
+
+// writerWait is how long a producer's call waits for a daemon that may be about to write.
+const writerWait = 15 * time.Second
+
+// A candidate is a daemon's side of the choice of a Kafka log's writer.
+type candidate struct {
+	*Daemon
+	mu      sync.Mutex
+	changed notify.Cond
+	why     error // nil while it is the writer
+}
+
+func (d *Daemon) openKafka(c config.Log) (err error) {
+	if d.kafka, err = kafkalog.Open(c.KafkaOptions(d.logger)); err != nil {
+		return fmt.Errorf("log: %w", err)
+	}
+	d.closers, d.log = append(d.closers, d.kafka), d.kafka
+	writer := func(context.Context) (*logservice.Writer, error) {
+		return nil, rpc.Standby(errors.New("it only plays the log, with log.writer set to false"))
+	}
+	if !c.PlaysOnly {
+		d.candidate = &candidate{Daemon: d, why: kafkalog.ErrChoosing}
+		writer = d.candidate.await
+	}
+	d.logServer = logservice.NewShared(d.log, writer)
+	return nil
+}
+
+func (c *candidate) await(ctx context.Context) (*logservice.Writer, error) {
+	ctx, cancel := context.WithTimeout(ctx, writerWait)
+	defer cancel()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	_ = c.changed.Wait(ctx, &c.mu, func() bool { return !errors.Is(c.why, kafkalog.ErrChoosing) }) // either way, why says it
+	if c.why != nil {
+		return nil, rpc.Standby(c.why)
+	}
+	return c.writer.Load(), nil
+}
+
+// trouble returns why the daemon cannot take part in writing the log, if it cannot.
+func (c *candidate) trouble() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.why == nil || errors.Is(c.why, kafkalog.ErrStandby) || errors.Is(c.why, kafkalog.ErrChoosing) {
+		return nil
+	}
+	return fmt.Errorf("cannot write the log: %w", c.why)
+}
+
+func (c *candidate) set(why error) (was error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	was, c.why = c.why, why
+	c.changed.Broadcast()
+	return was
+}
+
+func (c *candidate) Rest(why error) {
+	switch was := c.set(why); {
+	case was != nil && was.Error() == why.Error(), errors.Is(why, kafkalog.ErrChoosing):
+	case errors.Is(why, kafkalog.ErrStandby):
+		c.logger.Info("standing by, while another daemon writes the log")
+	default:
+		c.logger.Warn("cannot write the log", "error", why)
+	}
+}
+
+func (c *candidate) Lead(ctx context.Context, term *kafkalog.Term) error {
+	w, err := logservice.NewWriter(ctx, c.setup.Load().Log.Name, term)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		c.set(kafkalog.ErrChoosing)
+		w.EndStreams(rpc.Standby(errors.New("its term has ended")))
+		_ = c.useWriter(ctx, nil) // without a writer, there is nothing that could fail
+		c.logger.Info("no longer the log's writer")
+	}()
+	if err := c.useWriter(ctx, w); err != nil {
+		return err
+	}
+	c.set(nil)
+	c.logger.Info("became the log's writer", "index", term.Info().End.Index())
+	for err == nil {
+		if err = retry.Sleep(ctx, time.Minute, nil); err == nil {
+			err = w.Tend()
+		}
+	}
+	return err
+}
+
+// useWriter starts the sources on a writer, or with nil stops them.
+func (d *Daemon) useWriter(ctx context.Context, w *logservice.Writer) error {
+	d.acting.Lock()
+	defer d.acting.Unlock()
+	old := d.setup.Load()
+	next := *old
+	next.writer, next.sources = w, nil
+	if err := errors.Join(next.createTables(), d.openSources(old, &next)); err != nil {
+		return err
+	}
+	d.writer.Store(w)
+	d.setup.Store(&next)
+	if err := d.play(ctx, &next); err != nil && ctx.Err() == nil { // a reseed needs its source
+		d.logger.Warn("a reseed waits for a reload or restart", "error", err)
+	}
+	switchSources(old, &next)
+	return nil
+}
+
+// A target is worth a word once it lacks this share of what Kafka keeps.
+const retainedShare = 0.5
+
+// watchRetention tells how near Kafka's retention is to what a target lacks.
+func (d *Daemon) watchRetention(ctx context.Context, s *pb.TargetStatus, entriesPerSecond float64) {
+	if s.Pending != nil && s.GetPending() == 0 {
+		return
+	}
+	r, err := d.kafka.Retention(ctx)
+	if err != nil || r.Age < 0 && r.Bytes < 0 {
+		return
+	}
+	const raise = "Get it going, or raise the topic's retention.ms and retention.bytes"
+	if s.Pending == nil {
+		if s.GetAdvice() != "" && r.Age >= 0 {
+			s.Advice += fmt.Sprintf(". Kafka keeps an entry for %v, whether or not the target has it", r.Age)
+		}
+		return
+	}
+	left, warning := math.Inf(1), ""
+	if age := s.GetPendingAgeSeconds(); r.Age >= 0 {
+		if left = r.Age.Seconds() - age; age > retainedShare*r.Age.Seconds() {
+			warning = fmt.Sprintf("Kafka keeps an entry for %v, and the oldest that it lacks is %v old. ", r.Age, time.Duration(age)*time.Second)
+		}
+	}
+	if bytes := float64(s.GetPending()) * r.IndexBytes; r.Bytes >= 0 {
+		if growth := (entriesPerSecond - s.GetEntriesPerSecond()) * r.IndexBytes; growth > 0 || bytes >= float64(r.Bytes) {
+			left = min(left, (float64(r.Bytes)-bytes)/max(growth, 1))
+		}
+		if bytes > retainedShare*float64(r.Bytes) {
+			warning = fmt.Sprintf("Kafka keeps %s of the log, and it lacks about %s. ", limit.Size(r.Bytes), limit.Size(int64(bytes)))
+		}
+	}
+	if !math.IsInf(left, 1) {
+		s.SecondsUntilTrimmed = new(max(left, 0))
+	}
+	if warning != "" {
+		s.Advice = strings.TrimSuffix("Retention will soon reach it: "+warning+raise+". "+s.GetAdvice(), ". ")
+	}
+}

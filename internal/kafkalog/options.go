@@ -1,0 +1,120 @@
+package kafkalog
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl"
+	"github.com/twmb/franz-go/pkg/sasl/plain"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
+
+	"github.com/logplayer/logplayer/internal/rpc"
+	"github.com/logplayer/logplayer/internal/secure"
+)
+
+// A URL names a topic, and brokers through which to find it. The zero URL names none.
+type URL struct{ brokers, Topic string }
+
+// stateSuffix ends the name of the topic that has a log's notes.
+const stateSuffix = "-state"
+
+var topicName = regexp.MustCompile(`^[\w.-]{1,239}$`)
+
+// ParseURL reads kafka://HOST:PORT,…/TOPIC.
+func ParseURL(text string) (URL, error) {
+	brokers, topic, _ := strings.Cut(strings.TrimPrefix(text, "kafka://"), "/")
+	for addr := range strings.SplitSeq(brokers, ",") {
+		if rpc.CheckAddr(addr) != nil || !topicName.MatchString(topic) {
+			return URL{}, fmt.Errorf("%q is not a Kafka URL: expected kafka://HOST:PORT,HOST:PORT/TOPIC, with letters, digits and ._- in the topic. "+
+				"A user and password go under `sasl`", rpc.Redact(text))
+		}
+	}
+	return URL{brokers, topic}, nil
+}
+
+func (u URL) String() string { return "kafka://" + u.brokers + "/" + u.Topic }
+
+// StateTopic returns the name of the topic that has the log's notes.
+func (u URL) StateTopic() string { return u.Topic + stateSuffix }
+
+// writerID is both the transactional id of the log's writers and the group that chooses one.
+func (u URL) writerID() string { return "logplayer-" + u.Topic }
+
+// SASL says how to log in. The zero SASL does not.
+type SASL struct {
+	Mechanism, User string
+	Password        secure.Secret
+}
+
+// Check tells whether all is there.
+func (s SASL) Check() error {
+	if s.mechanism() == nil || s.User == "" || s.Password == (secure.Secret{}) {
+		return errors.New("expected a mechanism (plain, scram-sha-256 or scram-sha-512), a user and a password")
+	}
+	return nil
+}
+
+// mechanism reads the password anew for each connection.
+func (s SASL) mechanism() sasl.Mechanism {
+	salted := func(context.Context) (scram.Auth, error) {
+		password, err := s.Password.ReadPassword()
+		return scram.Auth{User: s.User, Pass: password}, err
+	}
+	switch strings.ToLower(s.Mechanism) {
+	case "plain":
+		return plain.Plain(func(context.Context) (plain.Auth, error) {
+			password, err := s.Password.ReadPassword()
+			return plain.Auth{User: s.User, Pass: password}, err
+		})
+	case "scram-sha-256":
+		return scram.Sha256(salted)
+	case "scram-sha-512":
+		return scram.Sha512(salted)
+	}
+	return nil
+}
+
+// Options configure a Log.
+type Options struct {
+	URL  URL
+	TLS  secure.TLS
+	SASL SASL
+	// Retain and MaxBytes go into a topic that the log makes. The defaults are a week and no limit.
+	Retain   time.Duration
+	MaxBytes int64
+	Logger   *slog.Logger
+}
+
+const dialTime = 5 * time.Second
+
+// clientOptions checks that the files can be used.
+func (o Options) clientOptions() ([]kgo.Opt, error) {
+	options := []kgo.Opt{
+		kgo.SeedBrokers(strings.Split(o.URL.brokers, ",")...), kgo.ClientID("logplayer"), kgo.DisableClientMetrics(),
+		kgo.DialTimeout(dialTime), kgo.MetadataMinAge(100 * time.Millisecond),
+		kgo.RetryBackoffFn(func(tries int) time.Duration {
+			return min(time.Duration(tries)*25*time.Millisecond, 250*time.Millisecond)
+		}),
+	}
+	if o.SASL != (SASL{}) {
+		if _, err := o.SASL.Password.ReadPassword(); err != nil {
+			return nil, err
+		}
+		options = append(options, kgo.SASL(o.SASL.mechanism()))
+	}
+	if !o.TLS.On {
+		return options, nil
+	}
+	certificates, err := o.TLS.Load(o.Logger)
+	return append(options, kgo.Dialer(func(ctx context.Context, network, addr string) (net.Conn, error) {
+		return (&tls.Dialer{NetDialer: &net.Dialer{Timeout: dialTime}, Config: certificates.Client()}).DialContext(ctx, network, addr)
+	})), err
+}

@@ -1,0 +1,168 @@
+package kafkalog
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/logplayer/logplayer/internal/retry"
+)
+
+// A view is a topic's one partition under one leader. Every request names the view's epoch, and the
+// broker refuses it under any other. So what was read through a view is of one history.
+//
+// This is why the log makes its own requests. franz-go's consumer follows a change of leader by
+// itself, and by default goes on past records that were lost or deleted.
+type view struct {
+	topic         string
+	id            [16]byte
+	leader, epoch int32
+	// The offsets from start up to end have been committed or aborted.
+	start, end int64
+}
+
+func (v view) logID() uint64 {
+	return max(binary.BigEndian.Uint64(v.id[:8])^binary.BigEndian.Uint64(v.id[8:]), 1)
+}
+
+const (
+	// patience is how long a call waits out a change of leader before it fails.
+	patience   = 3 * time.Second
+	retryEvery = 50 * time.Millisecond
+
+	readCommitted    = 1
+	earliest, latest = -2, -1
+	fetchBytes       = 1 << 20 // a batch that is larger comes all the same
+	fetchWait        = time.Second
+)
+
+var errNoTopic = errors.New("it does not exist. A daemon that may be the log's writer makes it")
+
+// insist repeats a request that fails while a broker is down or a leader changes.
+func insist(ctx context.Context, try func(context.Context) error) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for {
+		if failure := try(ctx); failure == nil || err == nil || ctx.Err() == nil { // a cause says more than the deadline
+			err = failure
+		}
+		if err == nil || errors.Is(err, errNoTopic) || errors.Is(err, errUnfit) || retry.Sleep(ctx, retryEvery, nil) != nil {
+			return err
+		}
+	}
+}
+
+// look returns the present view of a topic.
+func look(ctx context.Context, client *kgo.Client, topic string) (v view, err error) {
+	err = insist(ctx, func(ctx context.Context) (err error) {
+		v, err = tryLook(ctx, client, topic)
+		return err
+	})
+	if err != nil {
+		return v, fmt.Errorf("topic %s: %w", topic, err)
+	}
+	return v, nil
+}
+
+var errUnfit = errors.New("a log needs exactly one")
+
+// describeTopic asks a broker and not the client's cache. With no error, the answer has the one topic.
+func describeTopic(ctx context.Context, client *kgo.Client, topic string) (kmsg.MetadataResponse, error) {
+	request := kmsg.NewPtrMetadataRequest()
+	request.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
+	switch response, err := request.RequestWith(ctx, client); {
+	case err != nil:
+		return kmsg.MetadataResponse{}, err
+	case len(response.Topics) != 1:
+		return *response, errMalformed
+	case response.Topics[0].ErrorCode == kerr.UnknownTopicOrPartition.Code:
+		return *response, errNoTopic
+	default:
+		return *response, kerr.ErrorForCode(response.Topics[0].ErrorCode)
+	}
+}
+
+func tryLook(ctx context.Context, client *kgo.Client, topic string) (v view, err error) {
+	metadata, err := describeTopic(ctx, client, topic)
+	if err != nil {
+		return v, err
+	}
+	t := metadata.Topics[0]
+	switch {
+	case len(t.Partitions) != 1:
+		return v, fmt.Errorf("it has %d partitions, and %w", len(t.Partitions), errUnfit)
+	case t.TopicID == [16]byte{}:
+		return v, fmt.Errorf("it has no id, as before Kafka 2.8, and %w", errUnfit)
+	case t.Partitions[0].Leader < 0:
+		return v, kerr.LeaderNotAvailable
+	}
+	v = view{topic: topic, id: t.TopicID, leader: t.Partitions[0].Leader, epoch: t.Partitions[0].LeaderEpoch}
+	if v.start, err = v.offset(ctx, client, earliest); err == nil {
+		v.end, err = v.offset(ctx, client, latest)
+	}
+	return v, err
+}
+
+var errMalformed = errors.New("the broker's answer is not about the partition that it was asked about")
+
+func (v view) offset(ctx context.Context, client *kgo.Client, which int64) (int64, error) {
+	request, p := kmsg.NewPtrListOffsetsRequest(), kmsg.NewListOffsetsRequestTopicPartition()
+	p.CurrentLeaderEpoch, p.Timestamp, request.IsolationLevel = v.epoch, which, readCommitted
+	request.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: v.topic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{p}}}
+	response, err := request.RequestWith(ctx, client.Broker(int(v.leader)))
+	if err != nil {
+		return 0, err
+	} else if len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1 {
+		return 0, errMalformed
+	}
+	answer := response.Topics[0].Partitions[0]
+	return answer.Offset, kerr.ErrorForCode(answer.ErrorCode)
+}
+
+// before returns the last epoch before one, and the offset at which that ended.
+func (v view) before(ctx context.Context, client *kgo.Client, epoch int32) (earlier int32, end int64, err error) {
+	request, p := kmsg.NewPtrOffsetForLeaderEpochRequest(), kmsg.NewOffsetForLeaderEpochRequestTopicPartition()
+	p.CurrentLeaderEpoch, p.LeaderEpoch, request.ReplicaID = v.epoch, epoch-1, -1
+	request.Topics = []kmsg.OffsetForLeaderEpochRequestTopic{{Topic: v.topic, Partitions: []kmsg.OffsetForLeaderEpochRequestTopicPartition{p}}}
+	response, err := request.RequestWith(ctx, client.Broker(int(v.leader)))
+	if err != nil {
+		return 0, 0, err
+	} else if len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1 {
+		return 0, 0, errMalformed
+	}
+	answer := response.Topics[0].Partitions[0]
+	if answer.ErrorCode == 0 && (answer.EndOffset < 0 || answer.LeaderEpoch >= epoch) {
+		return 0, 0, fmt.Errorf("the broker does not know where epoch %d begins", epoch)
+	}
+	return answer.LeaderEpoch, answer.EndOffset, kerr.ErrorForCode(answer.ErrorCode)
+}
+
+var decompressor = kgo.DefaultDecompressor()
+
+// fetch returns the committed records from an offset up to next. If there is nothing yet, it waits a
+// while, and next may be the same offset.
+func (v view) fetch(ctx context.Context, client *kgo.Client, offset int64) (records []*kgo.Record, next int64, err error) {
+	request, p := kmsg.NewPtrFetchRequest(), kmsg.NewFetchRequestTopicPartition()
+	request.IsolationLevel, request.MinBytes, request.MaxBytes, request.MaxWaitMillis = readCommitted, 1, fetchBytes, int32(fetchWait.Milliseconds())
+	p.CurrentLeaderEpoch, p.FetchOffset, p.PartitionMaxBytes = v.epoch, offset, fetchBytes
+	request.Topics = []kmsg.FetchRequestTopic{{Topic: v.topic, TopicID: v.id, Partitions: []kmsg.FetchRequestTopicPartition{p}}}
+	response, err := request.RequestWith(ctx, client.Broker(int(v.leader)))
+	if err != nil {
+		return nil, offset, err
+	} else if len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1 {
+		return nil, offset, cmp.Or(kerr.ErrorForCode(response.ErrorCode), errMalformed)
+	}
+	options := kgo.ProcessFetchPartitionOpts{Offset: offset, IsolationLevel: kgo.ReadCommitted(), Topic: v.topic}
+	fetched, next := kgo.ProcessFetchPartition(options, &response.Topics[0].Partitions[0], decompressor, nil)
+	if fetched.Err != nil {
+		return nil, offset, fetched.Err
+	}
+	return fetched.Records, next, nil
+}

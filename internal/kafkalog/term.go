@@ -1,0 +1,246 @@
+package kafkalog
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/logplayer/logplayer/internal/limit"
+	"github.com/logplayer/logplayer/internal/notify"
+	"github.com/logplayer/logplayer/internal/retry"
+	"github.com/logplayer/logplayer/internal/rpc"
+	"github.com/logplayer/logplayer/internal/txlog"
+	"github.com/logplayer/logplayer/span"
+	"github.com/logplayer/logplayer/wal"
+)
+
+// groupBytes is how much may wait for a commit before Append waits too.
+const groupBytes = 8 << 20
+
+// A Term is one daemon's time as the log's writer, and a logservice.Term. It ends at its first
+// failure, as the embedded log does: the next begins from what Kafka has.
+//
+// As the only writer it knows each entry's offset beforehand, which lets the entry's index go into
+// notes of the same transaction. A transaction whose offsets turn out otherwise is not committed.
+type Term struct {
+	log               *Log
+	producer, watcher *kgo.Client
+	view              view // the committer's own, once that runs
+	id                uint64
+	maxEntry, maxNote int
+
+	mu      sync.Mutex
+	changed notify.Cond
+	failure error
+	// What is committed.
+	notes   map[string][]byte
+	end     uint64
+	durable wal.Ticket
+	// What is not: the group that takes appends, and totals that include one being committed.
+	next     group
+	appended uint64
+	schemas  int
+}
+
+// A group is the appends of one Kafka transaction.
+type group struct {
+	ticket  wal.Ticket
+	entries []*kgo.Record
+	last    uint64 // the index of the last of them
+	notes   map[string][]byte
+	size    int
+}
+
+func (g *group) empty() bool { return g.entries == nil && g.notes == nil }
+
+// begin fences every earlier writer, and reads what those have left.
+func (l *Log) begin(ctx context.Context) (_ *Term, err error) {
+	log, state, _, err := l.Topics(ctx)
+	if err := cmp.Or(err, Unfit(log, state)); err != nil {
+		return nil, err
+	}
+	t := &Term{log: l, maxEntry: log.MaxEntry(), maxNote: state.MaxEntry(), notes: map[string][]byte{}, next: group{ticket: 1}}
+	t.producer, err = l.newClient(
+		kgo.TransactionalID(l.URL.writerID()), kgo.TransactionTimeout(commitTime), kgo.StopProducerOnDataLossDetected(),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ManualFlushing(), kgo.MaxBufferedRecords(math.MaxInt32),
+		kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.ConcurrentTransactionsBackoff(time.Millisecond),
+		kgo.ProducerBatchMaxBytesFn(func(topic string) int32 {
+			return int32(map[bool]int{true: t.maxNote, false: t.maxEntry}[topic == state.Name] + recordOverhead)
+		}))
+	if err != nil {
+		return nil, err
+	}
+	if t.watcher, err = l.borrow(); err != nil {
+		t.producer.Close()
+		return nil, err
+	}
+	if err := t.load(ctx); err != nil {
+		t.close()
+		return nil, err
+	}
+	return t, nil
+}
+
+func (t *Term) close() {
+	t.producer.Close()
+	t.log.giveBack(t.watcher)
+}
+
+func (t *Term) load(ctx context.Context) (err error) {
+	l := t.log
+	// This returns once the last writer's transaction is committed or aborted in both topics.
+	if _, _, err := t.producer.ProducerID(ctx); err != nil {
+		return fmt.Errorf("cannot take the transactional id %s: %w", l.URL.writerID(), err)
+	}
+	if t.view, err = look(ctx, l.shared, l.URL.Topic); err != nil {
+		return err
+	}
+	state, err := look(ctx, l.shared, l.URL.StateTopic())
+	if err != nil {
+		return err
+	}
+	err = replay(ctx, t.watcher, state, new(int64), func(r *kgo.Record) error {
+		t.keep(string(r.Key), bytes.Clone(r.Value))
+		return l.checkNote(t.view, string(r.Key), r.Value)
+	}, func() bool { return false })
+	if err != nil {
+		return err
+	}
+	for key := range t.notes {
+		if strings.HasPrefix(key, txlog.SchemaNotes) {
+			t.schemas++
+		}
+	}
+	if t.id, t.end, t.appended = t.view.logID(), uint64(t.view.end), uint64(t.view.end); t.notes[topicNote] != nil {
+		return nil
+	} else if t.end > 0 {
+		return l.errStateless()
+	}
+	t.next.notes = map[string][]byte{formatNote: []byte(format), topicNote: hex.AppendEncode(nil, t.view.id[:])}
+	return nil
+}
+
+func (t *Term) keep(key string, value []byte) {
+	if t.notes[key] = value; value == nil {
+		delete(t.notes, key)
+	}
+}
+
+// Append is as in wal.Log. It never finds the log full.
+func (t *Term) Append(transactions []span.Transaction, notes func(last uint64) []wal.Note) (wal.Ticket, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.await(func() bool { return t.next.size < groupBytes }); t.failure != nil {
+		return 0, t.failure
+	}
+	last, g := t.appended+uint64(len(transactions)), &t.next
+	changes := notes(last)
+	for _, n := range changes {
+		if len(n.Key)+len(n.Value) > t.maxNote {
+			return 0, fmt.Errorf("the log's note %.300q is over the limit of %s. Raise max.message.bytes of topic %s", n.Key, limit.Size(t.maxNote), t.log.URL.StateTopic())
+		}
+	}
+	for _, n := range changes {
+		if g.notes == nil {
+			g.notes = map[string][]byte{}
+		}
+		if g.notes[n.Key], g.size = n.Value, g.size+len(n.Key)+len(n.Value); strings.HasPrefix(n.Key, txlog.SchemaNotes) {
+			t.schemas++ // each is noted once
+		}
+	}
+	now, headers := time.Now().UnixNano(), headersFor(t.schemas)
+	for _, each := range transactions {
+		g.entries, g.last = append(g.entries, encodeEntry(t.log.URL.Topic, each, now, headers)), last
+		g.size += len(each.Bytes()) + entryBytes
+	}
+	if t.appended = last; g.empty() {
+		return g.ticket - 1, nil
+	}
+	t.changed.Broadcast()
+	return g.ticket, nil
+}
+
+// entryBytes stands for what a record costs beside its value, so that empty ones are bounded.
+const entryBytes = 256
+
+// await returns once ready or failed. It needs mu, and no context, since a commit has a deadline.
+func (t *Term) await(ready func() bool) {
+	_ = t.changed.Wait(context.Background(), &t.mu, func() bool { return t.failure != nil || ready() })
+}
+
+// Sync returns once the appends up to the ticket are committed, and any reader can see their entries.
+func (t *Term) Sync(ticket wal.Ticket) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.await(func() bool { return t.durable >= ticket }); t.durable < ticket {
+		return t.failure
+	}
+	return nil
+}
+
+// Note returns the committed value of a note, or nil.
+func (t *Term) Note(key string) []byte {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.notes[key]
+}
+
+// Notes returns all committed notes.
+func (t *Term) Notes() map[string][]byte {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return maps.Clone(t.notes)
+}
+
+// Info has only the failure, and the log id and index of the end.
+func (t *Term) Info() wal.Info {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return wal.Info{End: span.NewPosition(t.id, 0, t.end, 0), Failure: t.failure}
+}
+
+// MaxEntry returns the size of the largest transaction that the topic takes.
+func (t *Term) MaxEntry() int { return t.maxEntry }
+
+func (t *Term) String() string { return t.log.URL.String() }
+
+// Lost tells whether an index that once had an entry has none now, as after an unclean election.
+func (t *Term) Lost(ctx context.Context, index uint64) (bool, error) {
+	v, err := look(ctx, t.log.shared, t.log.URL.Topic)
+	if offset := int64(index) - 1; err != nil || offset < v.start || offset >= v.end {
+		return err == nil && offset >= v.end, err
+	}
+	records, _, err := v.fetch(ctx, t.log.shared, int64(index)-1)
+	return err == nil && (len(records) == 0 || uint64(records[0].Offset) != index-1), err
+}
+
+func (t *Term) fail(cause error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.failure = cmp.Or(t.failure, rpc.Standby(cause))
+	t.changed.Broadcast()
+}
+
+var errLimitChanged = errors.New("a topic's max.message.bytes has changed")
+
+// watchLimits returns once the term's limits are no longer the topics'.
+func (t *Term) watchLimits(ctx context.Context) error {
+	for {
+		if err := retry.Sleep(ctx, settingsEvery, nil); err != nil {
+			return err
+		}
+		if log, state, _, err := t.log.Topics(ctx); err == nil && (log.MaxEntry() != t.maxEntry || state.MaxEntry() != t.maxNote) {
+			return errLimitChanged
+		}
+	}
+}
