@@ -69,9 +69,11 @@ func (m *Meter) Usage() *pb.Usage {
 }
 
 // ServerOptions put the gate before a server that listens on the gate's Listener. Only calls of
-// the log service are limited, so that an operator can still see and mend a daemon in a flood.
+// the log and its rows are limited, so that an operator can still see and mend a daemon in a flood.
 func (g *Gate) ServerOptions() []grpc.ServerOption {
-	limited := func(method string) bool { return strings.HasPrefix(method, "/"+pb.Log_ServiceDesc.ServiceName+"/") }
+	limited := func(method string) bool {
+		return strings.HasPrefix(method, "/"+pb.Log_ServiceDesc.ServiceName+"/") || strings.HasPrefix(method, "/"+pb.Rows_ServiceDesc.ServiceName+"/")
+	}
 	return []grpc.ServerOption{
 		grpc.StaticStreamWindowSize(int32(min(max(windowBytes/g.Streams.limit, minWindow), maxWindow))),
 		grpc.MaxConcurrentStreams(uint32(min(g.Streams.limit, 1<<30) + reserve)),

@@ -25,6 +25,7 @@ import (
 	"github.com/logplayer/logplayer/internal/notify"
 	"github.com/logplayer/logplayer/internal/opstate"
 	"github.com/logplayer/logplayer/internal/player"
+	"github.com/logplayer/logplayer/internal/rowservice"
 	"github.com/logplayer/logplayer/internal/rpc"
 	"github.com/logplayer/logplayer/internal/secure"
 	"github.com/logplayer/logplayer/internal/systemd"
@@ -176,6 +177,7 @@ func (d *Daemon) Run(ctx context.Context, hangups <-chan os.Signal) error {
 	guarded := d.guard.ServerOptions(d.tlsConfig(tls.RequireAndVerifyClientCert), needs)
 	server := rpc.NewServer(maxPlainRequest, slices.Concat(guarded, d.gate.ServerOptions())...)
 	pb.RegisterLogServer(server, guardedLog{d.logServer, d})
+	pb.RegisterRowsServer(server, rowservice.New(d.log, d.logServer))
 	pb.RegisterAdminServer(server, &admin{Daemon: d})
 
 	group, ctx := errgroup.WithContext(ctx)

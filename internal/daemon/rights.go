@@ -24,6 +24,8 @@ var needs = secure.Needs{
 	pb.Log_GetTables_FullMethodName:           secure.All,
 	pb.Log_Describe_FullMethodName:            secure.All,
 	pb.Log_SetHolds_FullMethodName:            secure.Read | secure.Admin,
+	pb.Rows_GetColumns_FullMethodName:         secure.Read,
+	pb.Rows_ReadRows_FullMethodName:           secure.Read,
 	pb.Admin_Wait_FullMethodName:              secure.All,
 	pb.Admin_Status_FullMethodName:            mayLook,
 	pb.Admin_Audit_FullMethodName:             mayLook,

@@ -54,6 +54,7 @@ func TestEveryCallNeedsItsRight(t *testing.T) {
 		"Append": "append", "Read": "read", "GetProducer": "read", "Describe": "append read admin", "SetHolds": "read admin",
 		"Wait": "append read admin", "Status": "read admin", "Audit": "read admin", "SnapshotTarget": "read", "CompareWithSource": "read",
 		"GetLoad": "append read admin", "Drain": "admin", "CreateTable": "admin", "GetTables": "append read admin", "BindMessage": "append",
+		"GetColumns": "read", "ReadRows": "read",
 		"Act": "admin", "Reload": "admin", // BackUpData needs both read and admin
 	}
 	d := guarded(t, "")
@@ -62,7 +63,7 @@ func TestEveryCallNeedsItsRight(t *testing.T) {
 	check.OK(t, appendTimes(t.Context(), producer, 1, span.Put("t", nil, nil))) // for a read to answer with
 
 	got := map[string]string{}
-	for _, service := range []grpc.ServiceDesc{pb.Log_ServiceDesc, pb.Admin_ServiceDesc} {
+	for _, service := range []grpc.ServiceDesc{pb.Log_ServiceDesc, pb.Rows_ServiceDesc, pb.Admin_ServiceDesc} {
 		var names []string
 		for _, m := range service.Methods {
 			names = append(names, m.MethodName)

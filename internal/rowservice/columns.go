@@ -1,0 +1,157 @@
+package rowservice
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/logplayer/logplayer/internal/column"
+	"github.com/logplayer/logplayer/internal/limit"
+	"github.com/logplayer/logplayer/internal/record"
+	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
+	"github.com/logplayer/logplayer/span"
+)
+
+// GetColumns implements the call.
+func (s *Service) GetColumns(ctx context.Context, request *pb.GetColumnsRequest) (*pb.GetColumnsResponse, error) {
+	selector, err := span.NewSelector(request.GetTables(), 0, 0)
+	if err != nil {
+		return nil, invalid(err)
+	}
+	schemas, err := s.registered(ctx)
+	if err != nil {
+		return nil, err
+	}
+	ofSources, err := s.ofSources(ctx)
+	if err != nil {
+		return nil, withCode(err)
+	}
+	fields, err := columnsOf(append(schemas, ofSources...), selector)
+	if err != nil {
+		return nil, status.Errorf(codes.FailedPrecondition, "%v. Read fewer tables, or give a schema with the columns that you want", err)
+	}
+	response := new(pb.GetColumnsResponse)
+	for _, f := range fields {
+		response.Columns = append(response.Columns, &pb.Column{Name: f.Name, Type: f.String()})
+	}
+	response.Arrow, err = newEncoder(fields).encode()
+	return response, err
+}
+
+func (s *Service) registered(ctx context.Context) (schemas []span.Schema, err error) {
+	tables, err := s.registry.GetTables(ctx, new(pb.GetTablesRequest))
+	if status.Code(err) == codes.FailedPrecondition {
+		return nil, status.Error(codes.FailedPrecondition, "this daemon only plays a remote log, and does not know its tables. "+
+			"Connect to the daemon that keeps the log, or give a schema with the columns that you want")
+	} else if err != nil {
+		return nil, err
+	}
+	for _, described := range tables.GetSchemas() {
+		encoded, err := proto.Marshal(described)
+		if err != nil {
+			return nil, err
+		}
+		schema, err := span.DecodeSchema(encoded)
+		if err != nil {
+			return nil, err
+		}
+		schemas = append(schemas, schema)
+	}
+	return schemas, nil
+}
+
+// ofSources returns every schema that a source's table has had. Any span of an embedded log
+// carries them all, so this reads the last.
+func (s *Service) ofSources(ctx context.Context) ([]span.Schema, error) {
+	d, err := s.log.Describe(ctx, 0)
+	if err == nil && d.End.Index() > 0 {
+		d, err = s.log.Describe(ctx, d.End.Index()-1)
+	}
+	if err != nil || d.At.IsEmpty() {
+		return nil, err
+	}
+	var all span.Schemas
+	for read, err := range s.log.Read(ctx, d.At, min(d.At.Index()+1, d.End.Index()), nil) {
+		if err != nil {
+			return nil, err
+		}
+		all = read.Schemas()
+	}
+	return slices.DeleteFunc(slices.Collect(all.All()), span.Schema.Registered), nil
+}
+
+// columnsOf returns the columns that the selector's mutations may need.
+func columnsOf(schemas []span.Schema, selector span.Selector) ([]column.Field, error) {
+	schemas = slices.DeleteFunc(schemas, func(s span.Schema) bool { return !selector.TakesTable(s.Table()) })
+	// Schemas have no age, but most changes add a column.
+	slices.SortFunc(schemas, func(a, b span.Schema) int {
+		return cmp.Or(cmp.Compare(a.Table(), b.Table()), len(a.Columns())-len(b.Columns()), cmp.Compare(a.ID(), b.ID()))
+	})
+	fields, last := slices.Clone(record.Metadata), []column.Field(nil)
+	for _, schema := range schemas {
+		format, err := formatOf(schema)
+		if err == nil {
+			fields, err = column.Union(fields, format.Fields)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("table %q: %w", schema.Table(), err)
+		}
+		if format.Rescue {
+			last = []column.Field{record.Rescued}
+		}
+	}
+	mayHaveNone := func(pattern string) bool {
+		return strings.Contains(pattern, "*") || !slices.ContainsFunc(schemas, func(s span.Schema) bool { return s.Table() == pattern })
+	}
+	if patterns := selector.Tables(); len(patterns) == 0 || slices.ContainsFunc(patterns, mayHaveNone) {
+		last = append(last, record.Value)
+	}
+	return append(fields, last...), nil
+}
+
+func formatOf(schema span.Schema) (record.Format, error) {
+	format, err := record.FormatOf(schema)
+	return format, errors.Join(err, record.CheckNames(format.Fields))
+}
+
+// parseColumns reads the columns that a reader wants.
+func parseColumns(columns []*pb.Column) (fields []column.Field, err error) {
+	if len(columns) == 0 {
+		return nil, errors.New("no column is wanted")
+	}
+	count := 0
+	for _, c := range columns {
+		t, err := column.ParseType(c.GetType())
+		if err = cmp.Or(limit.CheckName("column", c.GetName()), err); err != nil {
+			return nil, fmt.Errorf("column %.255q: %w", c.GetName(), err)
+		}
+		if count += countFields(t); count > 2*column.MaxFields { // which leaves room for LogPlayer's own
+			return nil, column.ErrTooMany
+		}
+		fields = append(fields, column.Field{Name: c.GetName(), Type: t})
+	}
+	plain, err := column.Union(nil, fields)
+	switch {
+	case err != nil || len(plain) < len(fields):
+		return nil, errors.New("two wanted columns have one name, apart from case")
+	case column.Format(plain) != column.Format(fields):
+		return nil, errors.New("a wanted column is `not null`, but any may be null: a delete has no values")
+	}
+	_, err = column.Union(append(slices.Clip(record.Metadata), record.Rescued, record.Value), fields)
+	return fields, err
+}
+
+func countFields(t column.Type) int {
+	count := 1
+	for _, f := range t.Fields {
+		count += countFields(f.Type)
+	}
+	return count
+}
