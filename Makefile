@@ -17,7 +17,7 @@ OLD_PYTHON := $(TOOLS)/python-3.10
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check --no-cache-dir --only-binary :all:
 PYTHON_WIRE := python/src/logplayer/_wire
 
-.PHONY: demo demo-postgres build install dist test test-quick test-extra kafka test-kafka test-delta test-python test-python-oldest system-packages venv lint lint-python generate generated tla mutants fuzz soak bench clean
+.PHONY: demo demo-postgres build install dist test test-quick test-extra kafka test-kafka test-delta test-spark bench-spark test-python test-python-oldest system-packages venv lint lint-python generate generated tla mutants fuzz soak bench clean
 
 demo: build
 	bin/logplayer demo
@@ -40,7 +40,7 @@ test-quick:
 test: system-packages venv lint generated $(ISO_CODES)
 	go test -race -timeout 20m -tags postgres ./...
 	go test -count=1 -p 1 -timeout 20m -tags e2e,postgres ./e2e ./examples/...
-	$(MAKE) test-kafka test-python test-delta mutants tla
+	$(MAKE) test-kafka test-python test-delta test-spark mutants tla
 	$(MAKE) -C deploy test
 	$(MAKE) -C deploy/monitoring
 	cd bench && go test ./...
@@ -65,6 +65,18 @@ test-kafka: kafka build
 # Delta tables, as the deltalake package reads and writes them.
 test-delta: venv build
 	$(VENV)/bin/pytest --quiet e2e/delta
+
+test-spark: venv build
+	$(VENV)/bin/pytest --quiet e2e/spark
+
+# A backlog's rows a second, against Spark's own Kafka source.
+bench-spark: system-packages venv build
+	$(MAKE) -C bench peers
+	mvn --batch-mode --quiet -Dmaven.repo.local=$(TOOLS)/kafka/repository --file e2e/spark/pom.xml \
+		org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies \
+		-DincludeArtifactIds=spark-sql-kafka-0-10_2.13,spark-token-provider-kafka-0-10_2.13,kafka-clients,commons-pool2 \
+		-DoutputDirectory=$(TOOLS)/spark-kafka
+	PYTHONPATH=python/src:python/tests $(VENV)/bin/python e2e/spark/backlog.py $(TOOLS)/kafka/libs $(TOOLS)/spark-kafka
 
 # The oldest Python, grpcio and protobuf that the package allows.
 test-python-oldest: $(OLD_PYTHON)/installed build
