@@ -1,8 +1,8 @@
 package span
 
 import (
-	"iter"
 	"fmt"
+	"iter"
 	"slices"
 
 	"github.com/logplayer/logplayer/internal/limit"

@@ -83,7 +83,7 @@ func (s *Store) Apply(ctx context.Context, log string, sp span.Span) error {
 		s.keep(log, p)
 		return nil
 	}
-	abandon(p) // the next one to open learns whether the entry is in
+	abandon(p)                                     // the next one to open learns whether the entry is in
 	if status.Code(err) == codes.InvalidArgument { // as under a lower limit, or a table's columns
 		return shard.Reject(fmt.Errorf("the output's log refused it: %w", err))
 	}

@@ -111,7 +111,9 @@ func TestAnUncleanElectionHaltsWhoeverIsPastTheLoss(t *testing.T) {
 	check.OK(t, follower.Start())
 
 	// The writer fills the same offsets with other records, and goes past them.
-	for s.sent = 2; s.add(kept, 1) <= past; {
+	s.sent = 2
+	for index := uint64(0); index <= past; {
+		index = s.add(kept, 1)
 	}
 	d.halts("another timeline")
 	check.Equal(t, s.count("t"), 5)

@@ -9,6 +9,8 @@ import (
 	"github.com/logplayer/logplayer/internal/check"
 	"github.com/logplayer/logplayer/internal/pg/pgtest"
 	"github.com/logplayer/logplayer/internal/proc"
+	"github.com/logplayer/logplayer/internal/rpc"
+	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
 
 func TestASourceAndEveryKindOfTargetGoOnAtTheStandby(t *testing.T) {
@@ -27,6 +29,11 @@ func TestASourceAndEveryKindOfTargetGoOnAtTheStandby(t *testing.T) {
 	writer.run("wait", "--source", "shop", "--timeout", patience.String())
 	output, _ := run("", "wait", "--source", "shop", "--addr", standby.Addr)
 	check.Contains(t, output, "runs on the log's writer")
+
+	conn := check.Must(rpc.Dial(standby.Addr))
+	defer conn.Close()
+	columns := check.Must(pb.NewRowsClient(conn).GetColumns(t.Context(), &pb.GetColumnsRequest{Tables: []string{"public.item"}})).GetColumns()
+	check.Equal(t, columns[len(columns)-2].GetName(), "n")
 
 	for i := range 40 {
 		if sql(fmt.Sprintf("UPDATE item SET n = n + 1 WHERE id %% 7 = %d", i%7)); i == 20 {

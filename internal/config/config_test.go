@@ -72,7 +72,7 @@ func TestErrorsNameTheirLine(t *testing.T) {
 		"log:\n  retain: 7d":                           `line 2: retain: "7d" is not a time`,
 		"log:\n  max_bytes: 1,5GiB":                    "line 2: max_bytes:",
 		"log:\n  max_bytes: 10":                        "at least 1 MiB",
-		"log:\n  url: kafka://a:1/t":                   "line 2: url:",
+		"log:\n  url: nats://host:4222/topic":          "line 2: url:",
 		"log: {url: 'grpc://a:1', retain: 1h}":         "line 1: log: retain and max_bytes belong",
 		one + "    partition: 2/2":                     `line 4: partition: "2/2" is not a partition`,
 		one + "    tables: []":                         "line 4: tables: the list is empty",
@@ -86,7 +86,7 @@ func TestErrorsNameTheirLine(t *testing.T) {
 		"tls: {cert: a.crt}":                           "line 1: tls: a server needs both cert and key",
 		"tokens: [{name: a, env: A}]":                  `line 1: token "a" has no rights`,
 		"tokens: [{name: a, env: A, rights: [write]}]": `"write" is not a right: expected append or read or admin`,
-		"tokens: [{name: a, rights: [read]}]":          "a token needs either",
+		"tokens: [{name: a, rights: [read]}]":          "a secret needs either",
 		"limits:\n  streams: 0":                        `line 2: streams: "0" is not a whole number above zero`,
 		"limits:\n  buffered_bytes: 1MiB":              "at least 17 MiB",
 		"log: {token: {env: A}}":                       "use tls and tokens at the top",
@@ -133,4 +133,20 @@ func FuzzParse(f *testing.F) {
 			t.Fatalf("%+v lacks a default", c)
 		}
 	})
+}
+
+func TestKafkaAndPoolKeys(t *testing.T) {
+	const kafka = "url: 'kafka://a:1,b:2/t'"
+	c := check.Must(config.Parse(strings.NewReader("log: {"+kafka+", retain: 1h, writer: false, tls: true, sasl: {mechanism: PLAIN, user: u, password: {env: P}}}"), "."))
+	check.Equal(t, []any{c.Log.Kafka.String(), c.Log.PlaysOnly, c.Log.SASL.User}, []any{"kafka://a:1,b:2/t", true, "u"})
+	for text, cause := range map[string]string{
+		"log: {writer: false}": "sasl and writer are for a kafka:// url",
+		"log: {" + kafka + ", sasl: {mechanism: gssapi, user: u, password: {env: P}}}": "expected a mechanism",
+		"log: {" + kafka + ", sasl: {mechanism: plain, user: u, password: sesame}}":    "does not belong in the config itself",
+		"log: {" + kafka + "}\npool: {first: a}":                                       "pool does not go with a kafka:// url",
+		"tables: [{name: t, columns: 'id:number'}]":                                    `"number" is not a type`,
+	} {
+		_, err := config.Parse(strings.NewReader(text), ".")
+		check.Error(t, err, cause)
+	}
 }

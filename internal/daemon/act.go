@@ -145,15 +145,16 @@ func (a action) forget(ctx context.Context) (*pb.ActResponse, error) {
 		consequence = "The target halts if its stored position is trimmed away, even if none of those were for it. To give it a hold again: logplayer target resume " + words.Arg(name)
 	}
 	effect := "the log may trim the entries that it kept"
-	if a.embedded != nil {
+	switch {
+	case a.embedded != nil:
 		index, held := a.embedded.Holds()[name]
 		if !held {
 			return nil, fmt.Errorf("the log has no hold named %q. To list them: logplayer status", name)
 		}
 		effect = fmt.Sprintf("the log may trim the entries after %d", index)
-	} else if a.kafka != nil {
+	case a.kafka != nil:
 		return nil, errors.New("a Kafka log has no holds: its topic's retention alone decides")
-	} else if !t.Hold {
+	case !t.Hold:
 		return nil, fmt.Errorf("no target of this player has a hold named %q. Ask the daemon that keeps the log", name)
 	}
 	response := described(a.GetConfirmed(), "without the hold %s, %s. %s", name, effect, consequence)

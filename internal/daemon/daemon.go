@@ -177,7 +177,7 @@ func (d *Daemon) Run(ctx context.Context, hangups <-chan os.Signal) error {
 	guarded := d.guard.ServerOptions(d.tlsConfig(tls.RequireAndVerifyClientCert), needs)
 	server := rpc.NewServer(maxPlainRequest, slices.Concat(guarded, d.gate.ServerOptions())...)
 	pb.RegisterLogServer(server, guardedLog{d.logServer, d})
-	pb.RegisterRowsServer(server, rowservice.New(d.log, d.logServer))
+	pb.RegisterRowsServer(server, rowservice.New(d.log))
 	pb.RegisterAdminServer(server, &admin{Daemon: d})
 
 	group, ctx := errgroup.WithContext(ctx)

@@ -68,17 +68,17 @@ func (c *candidate) trouble() error {
 	return fmt.Errorf("cannot write the log: %w", c.why)
 }
 
-func (c *candidate) set(why error) (was error) {
+func (c *candidate) set(why error) (news bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	was, c.why = c.why, why
+	news, c.why = fmt.Sprint(c.why) != fmt.Sprint(why), why
 	c.changed.Broadcast()
-	return was
+	return news
 }
 
 func (c *candidate) Rest(why error) {
-	switch was := c.set(why); {
-	case was != nil && was.Error() == why.Error(), errors.Is(why, kafkalog.ErrChoosing):
+	switch {
+	case !c.set(why), errors.Is(why, kafkalog.ErrChoosing):
 	case errors.Is(why, kafkalog.ErrStandby):
 		c.logger.Info("standing by, while another daemon writes the log")
 	default:

@@ -37,11 +37,12 @@ func (e *exam) findLog(ctx context.Context) *knownLog {
 	log := &knownLog{name: cmp.Or(e.Log.Name, txlog.DefaultName), followed: map[string]bool{}}
 	s := subject{"log", &log.findings}
 	var found txlog.Log
-	if e.Log.Addr != "" {
+	switch {
+	case e.Log.Addr != "":
 		found = e.reachLog(ctx, s)
-	} else if e.Log.OnKafka() {
+	case e.Log.OnKafka():
 		found = e.reachKafka(ctx, s, log)
-	} else {
+	default:
 		found = e.readLog(s, log)
 	}
 	if e.findHolder(ctx, log.locked); log.locked {

@@ -77,10 +77,10 @@ func (t *Term) commit(ctx context.Context, g group) error {
 	if err := t.producer.EndTransaction(ctx, kgo.TryCommit); err != nil {
 		return fmt.Errorf("cannot commit a transaction: %w", err)
 	}
-	if g.entries == nil {
-		return nil
+	if g.entries != nil {
+		return t.awaitMarker(ctx, int64(g.last))
 	}
-	return t.awaitMarker(ctx, int64(g.last))
+	return nil
 }
 
 // awaitMarker returns once readers can see a transaction. Kafka answers a commit before that, and

@@ -60,13 +60,11 @@ type catalog struct {
 
 // lookUp returns the log's name, and at least so many of its schemas.
 func (l *Log) lookUp(ctx context.Context, log view, schemas int) (string, span.Schemas, error) {
-	var c *catalog
-	select {
-	case c = <-l.catalog:
-		defer func() { l.catalog <- c }()
-	case <-ctx.Done():
-		return "", span.Schemas{}, context.Cause(ctx)
+	c, err := l.takeCatalog(ctx)
+	if err != nil {
+		return "", span.Schemas{}, err
 	}
+	defer func() { l.catalog <- c }()
 	enough := func() bool { return c.logID == log.id && c.name != "" && c.count >= schemas }
 	// A transaction's markers reach its two topics at different moments.
 	for tries := 0; !enough(); tries++ {
@@ -80,6 +78,32 @@ func (l *Log) lookUp(ctx context.Context, log view, schemas int) (string, span.S
 		}
 	}
 	return c.name, c.schemas, nil
+}
+
+// Schemas returns all that the log has.
+func (l *Log) Schemas(ctx context.Context) (span.Schemas, error) {
+	log, _, err := l.describe(ctx, 0)
+	if err != nil {
+		return span.Schemas{}, err
+	}
+	c, err := l.takeCatalog(ctx)
+	if err != nil {
+		return span.Schemas{}, err
+	}
+	defer func() { l.catalog <- c }()
+	if err := l.readCatalog(ctx, log, c, func() bool { return false }); err != nil {
+		return span.Schemas{}, l.away(err)
+	}
+	return c.schemas, nil
+}
+
+func (l *Log) takeCatalog(ctx context.Context) (*catalog, error) {
+	select {
+	case c := <-l.catalog:
+		return c, nil
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
 }
 
 func (l *Log) errStateless() error {

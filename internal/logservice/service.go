@@ -58,6 +58,9 @@ func Open(name string, opts wal.Options) (*Service, error) {
 // Close closes the log.
 func (s *Service) Close() error { return s.log.Close() }
 
+// Schemas returns all that the log has.
+func (s *Service) Schemas(context.Context) (span.Schemas, error) { return *s.schemas.Load(), nil }
+
 // Describe implements txlog.Log.
 func (s *Service) Describe(_ context.Context, index uint64) (txlog.Description, error) {
 	for {

@@ -43,7 +43,7 @@ func widen[Wide int64 | float64, T int32 | int64 | float32 | float64](e *Extent,
 	}
 	low, high := values[0], values[0]
 	for _, v := range values {
-		if !(low <= v && v <= high) { // seldom, and always for NaN
+		if within := low <= v && v <= high; !within { // seldom, and always for NaN
 			low, high = min(low, v), max(high, v)
 		}
 	}

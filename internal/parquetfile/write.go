@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"unsafe"
 
@@ -104,7 +105,7 @@ func repetitive(v *column.Vector) bool {
 	return len(seen) <= sample*3/4
 }
 
-func isNaN[T float32 | float64](f T) bool { return f != f }
+func isNaN[T float32 | float64](f T) bool { return math.IsNaN(float64(f)) }
 
 // write asks for the parts of each leaf in turn.
 func write(root *schema.GroupNode, room []byte, traitsOf func(int) traits, parts func(int, func(column.Leaf) error) error) (File, error) {

@@ -82,8 +82,8 @@ func (r *rescuer) finish(row int, err error) error {
 		b, _ = jsontext.AppendQuote(append(b, separator), m.path[1:]) // the decoders let only UTF-8 through
 		b, separator = append(append(b, ':'), m.value...), ','
 	}
-	r.buffer = append(b, '}')
-	setBytes(r.into, row, r.buffer)
+	r.buffer = b
+	setBytes(r.into, row, append(b, '}'))
 	return nil
 }
 

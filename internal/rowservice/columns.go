@@ -10,7 +10,6 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/logplayer/logplayer/internal/column"
 	"github.com/logplayer/logplayer/internal/limit"
@@ -25,15 +24,16 @@ func (s *Service) GetColumns(ctx context.Context, request *pb.GetColumnsRequest)
 	if err != nil {
 		return nil, invalid(err)
 	}
-	schemas, err := s.registered(ctx)
-	if err != nil {
-		return nil, err
+	catalog, ok := s.log.(Catalog)
+	if !ok {
+		return nil, status.Error(codes.FailedPrecondition, "this daemon only plays a remote log, and does not know its tables. "+
+			"Connect to the daemon that keeps the log, or give a schema with the columns that you want")
 	}
-	ofSources, err := s.ofSources(ctx)
+	schemas, err := catalog.Schemas(ctx)
 	if err != nil {
 		return nil, withCode(err)
 	}
-	fields, err := columnsOf(append(schemas, ofSources...), selector)
+	fields, err := columnsOf(slices.Collect(schemas.All()), selector)
 	if err != nil {
 		return nil, status.Errorf(codes.FailedPrecondition, "%v. Read fewer tables, or give a schema with the columns that you want", err)
 	}
@@ -45,51 +45,12 @@ func (s *Service) GetColumns(ctx context.Context, request *pb.GetColumnsRequest)
 	return response, err
 }
 
-func (s *Service) registered(ctx context.Context) (schemas []span.Schema, err error) {
-	tables, err := s.registry.GetTables(ctx, new(pb.GetTablesRequest))
-	if status.Code(err) == codes.FailedPrecondition {
-		return nil, status.Error(codes.FailedPrecondition, "this daemon only plays a remote log, and does not know its tables. "+
-			"Connect to the daemon that keeps the log, or give a schema with the columns that you want")
-	} else if err != nil {
-		return nil, err
-	}
-	for _, described := range tables.GetSchemas() {
-		encoded, err := proto.Marshal(described)
-		if err != nil {
-			return nil, err
-		}
-		schema, err := span.DecodeSchema(encoded)
-		if err != nil {
-			return nil, err
-		}
-		schemas = append(schemas, schema)
-	}
-	return schemas, nil
-}
-
-// ofSources returns every schema that a source's table has had. Any span of an embedded log
-// carries them all, so this reads the last.
-func (s *Service) ofSources(ctx context.Context) ([]span.Schema, error) {
-	d, err := s.log.Describe(ctx, 0)
-	if err == nil && d.End.Index() > 0 {
-		d, err = s.log.Describe(ctx, d.End.Index()-1)
-	}
-	if err != nil || d.At.IsEmpty() {
-		return nil, err
-	}
-	var all span.Schemas
-	for read, err := range s.log.Read(ctx, d.At, min(d.At.Index()+1, d.End.Index()), nil) {
-		if err != nil {
-			return nil, err
-		}
-		all = read.Schemas()
-	}
-	return slices.DeleteFunc(slices.Collect(all.All()), span.Schema.Registered), nil
-}
-
 // columnsOf returns the columns that the selector's mutations may need.
 func columnsOf(schemas []span.Schema, selector span.Selector) ([]column.Field, error) {
-	schemas = slices.DeleteFunc(schemas, func(s span.Schema) bool { return !selector.TakesTable(s.Table()) })
+	schemas = slices.DeleteFunc(schemas, func(s span.Schema) bool {
+		message, _ := s.Message() // one that is bound has the columns of one for JSON
+		return message != "" || !selector.TakesTable(s.Table())
+	})
 	// Schemas have no age, but most changes add a column.
 	slices.SortFunc(schemas, func(a, b span.Schema) int {
 		return cmp.Or(cmp.Compare(a.Table(), b.Table()), len(a.Columns())-len(b.Columns()), cmp.Compare(a.ID(), b.ID()))

@@ -19,20 +19,19 @@ import (
 // pieceBytes keeps a response under what any gRPC client takes.
 const pieceBytes = 2 << 20
 
-// A Registry knows a log's registered tables, unless the log is another daemon's.
-type Registry interface {
-	GetTables(context.Context, *pb.GetTablesRequest) (*pb.GetTablesResponse, error)
+// A Catalog is a log that can list every schema that it has had.
+type Catalog interface {
+	Schemas(context.Context) (span.Schemas, error)
 }
 
 // A Service implements the gRPC service Rows.
 type Service struct {
 	pb.UnimplementedRowsServer
-	log      txlog.Log
-	registry Registry
+	log txlog.Log
 }
 
 // New returns the service for a log.
-func New(log txlog.Log, registry Registry) *Service { return &Service{log: log, registry: registry} }
+func New(log txlog.Log) *Service { return &Service{log: log} }
 
 // ReadRows implements the call.
 func (s *Service) ReadRows(request *pb.ReadRowsRequest, stream pb.Rows_ReadRowsServer) error {

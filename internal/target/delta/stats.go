@@ -55,9 +55,10 @@ func bounds(e parquetfile.Extent) (least, most any) {
 			return signedZero(low, -1), signedZero(high, 1)
 		}
 	case []byte:
-		if e.Kind == column.String {
+		switch e.Kind {
+		case column.String:
 			return prefix(string(low)), above(string(e.Max.([]byte)))
-		} else if e.Kind == column.Decimal {
+		case column.Decimal:
 			return decimalBound(low, e.Scale), decimalBound(e.Max.([]byte), e.Scale)
 		}
 	}

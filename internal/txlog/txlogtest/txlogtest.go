@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -33,6 +34,7 @@ type trial struct {
 	*testing.T
 	Subject
 	client  *client.Client
+	conn    *grpc.ClientConn // to the reader
 	log     txlog.Log
 	indexes []uint64 // of the entries that count has appended
 }
@@ -42,7 +44,7 @@ func Run(t *testing.T, s Subject) {
 	conn, c := check.Must(rpc.Dial(s.Reader.Config.Listen)), check.Must(client.New(s.Writer.Config.Listen, client.Options{}))
 	defer conn.Close()
 	defer c.Close()
-	r := &trial{t, s, c, txlog.Remote(conn), nil}
+	r := &trial{t, s, c, conn, txlog.Remote(conn), nil}
 	for _, part := range []func(){r.producers, r.ranges, r.selectors, r.following, r.strangers, r.schemas, r.largest, r.trimming} {
 		part()
 	}
@@ -199,6 +201,13 @@ func (r *trial) schemas() {
 	defer conn.Close()
 	check.Must(pb.NewLogClient(conn).CreateTable(r.Context(), &pb.CreateTableRequest{Schema: &pb.Schema{Table: "typed", Columns: []*pb.Column{{Name: "n", Type: "long"}}}}))
 	r.typed()
+
+	// The end may be a hole, and rows still reach it.
+	end, rows := r.describe(0).End, 0
+	columns := []*pb.Column{{Name: "n", Type: "long"}}
+	call := check.Must(pb.NewRowsClient(r.conn).ReadRows(r.Context(), &pb.ReadRowsRequest{To: rpc.FromPosition(end), Tables: []string{"typed"}, Columns: columns}))
+	check.OK(r, rpc.Each(call, func(response *pb.ReadRowsResponse) error { rows += len(response.GetArrow()); return nil }))
+	check.Equal(r, rows > 0, true)
 }
 
 func (r *trial) largest() {
