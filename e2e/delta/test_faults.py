@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from logplayer import put
 from rig import until
 
 
@@ -111,15 +112,18 @@ def test_reseed_rebuilds_the_table(lake):
     assert lake.rows() == [{"n": 1}, {"n": 2}]
 
 
-def test_other_tables_cause_no_commits(start):
-    lake = start(tables="events")
+@pytest.mark.parametrize("tables", ["events", "*"])
+def test_an_idle_table_gets_no_commits(start, tables):
+    lake = start(tables=tables)
     lake.create("n:long")
     lake.add({"n": 1})
     with lake.client.producer() as producer:
         for n in range(200):
-            producer.append_records("elsewhere", [{"n": n}])
+            producer.append(*[put("elsewhere", None, {"n": n})] * (tables != "*"))
             producer.flush()
+    until(lambda: lake.target()["index"] == 201)
     assert lake.table().version() == 0
     lake.wait()
     lake.wait()
-    assert lake.table().version() == 1
+    assert lake.table().transaction_version("logplayer/v1/index/main") == 201
+    assert lake.table().version() <= 2

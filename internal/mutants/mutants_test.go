@@ -36,7 +36,7 @@ var mutants = []struct{ bug, file, right, wrong, caughtBy string }{
 	{"trim removes files before the head", "wal/trim.go", "l.writeHead(first)", "l.writeHead(0 * first)", "wal TestPowerCutAtEveryOperation"},
 	{"later marks are not searched", "internal/segment/reader.go", "rest.Marked || r.Offset < mark", "r.Offset < mark", "wal TestDamageBeforeALaterGroup"},
 	{"keepalive settings disagree", "internal/rpc/rpc.go", "MinTime: pingAfter / 2", "MinTime: 5 * time.Minute", "internal/rpc TestConnectionThatIsIdle"},
-	{"idle target gets no marker for retention", "internal/player/tend.go", "markAll || stored.Index() < log.Wanted", "markAll", "internal/player TestIdleTargetHoldsBack"},
+	{"idle target gets no marker for retention", "internal/player/tend.go", "wantsMark(f.store) || stored.Index() < log.Wanted", "wantsMark(f.store)", "internal/player TestIdleTargetHoldsBack"},
 	{"a hold cannot move back", "internal/logservice/holds.go", "!exists || index != old", "!exists || index > old", simulator},
 	{"a move is not compared", "internal/apply/apply.go", "return c.Store.Apply(ctx, c.Log, move)", "pos, _ := c.Store.Position(ctx, c.Log); return c.Store.Apply(ctx, c.Log, span.Move(pos, move.To()))", simulator},
 	{"a seek back leaves the hold", "internal/move/make.go", "if p.Target.Hold && (", "if false && (", "internal/daemon TestSeekBack"},

@@ -139,7 +139,7 @@ func (c connection) receive(ctx context.Context, stream target.Stream, progresse
 			return err
 		}
 		if answer.WantsMarker {
-			c.run.fetcher.Mark(c.id)
+			c.mark()
 		}
 		switch {
 		case answer.Rejection != nil:

@@ -38,6 +38,7 @@ type feed struct {
 	checked, current bool
 	throttled        bool // recovery is waiting for bandwidth
 	lull             lull
+	hushed           []span.Span
 	logged           string // the state last written to the daemon's log
 }
 
@@ -134,13 +135,12 @@ func (f *feed) changed() {
 	f.moved.Broadcast()
 }
 
-func (f *feed) push(s span.Span) {
-	f.change(func(q *targetqueue.Queue) {
-		f.lull.see(s, q.Status().Stored.Index())
-		if q.Push(s); q.Status().State == targetqueue.Normal {
-			f.run.live.Store(s.To().Index())
-		}
-	})
+// offer needs mu.
+func (f *feed) offer(q *targetqueue.Queue, s span.Span) {
+	f.lull.see(s, q.Status().Stored.Index())
+	if q.Push(s); q.Status().State == targetqueue.Normal {
+		f.run.live.Store(s.To().Index())
+	}
 }
 
 // await waits on a bell until ready, which runs under mu, returns true.
@@ -212,7 +212,7 @@ func (f *feed) reported(report health.Report) {
 // wait returns once the target has committed an index that the fetcher has dispatched.
 func (f *feed) wait(ctx context.Context, index uint64) error {
 	if stored, current := f.stored(); stored.Index() < index || !current {
-		f.run.fetcher.Mark(f.id)
+		f.mark()
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()

@@ -62,7 +62,7 @@ func (r *run) moveHolds(log txlog.Description, wantsMark func(target.Store) bool
 	for name, f := range *r.feeds.Load() {
 		stored, current := f.stored()
 		if wantsMark(f.store) || stored.Index() < log.Wanted {
-			r.fetcher.Mark(f.id)
+			f.mark()
 		}
 		// A paused target leaves its hold alone, so that another player can move both back.
 		if t := f.target(); t.Hold && !t.Paused && current {
