@@ -1,6 +1,6 @@
-# make [ONLY=delivery|postgres|delta] [MEASURES=latency,throughput] [PEERS=no] [LENGTH=full|quick|smoke]
+# make [ONLY=delivery|postgres|delta|scale] [MEASURES=latency,throughput] [PEERS=no] [LENGTH=full|quick|smoke]
 LENGTH ?= full
-PEERS ?= $(if $(filter delivery,$(or $(ONLY),delivery)),yes,no)
+PEERS ?= $(if $(filter delivery scale,$(or $(ONLY),delivery)),yes,no)
 
 NATS_VERSION := v2.15.3
 MAVEN_COPY := org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies

@@ -24,6 +24,7 @@ import (
 	"github.com/logplayer/logplayer/bench/internal/report"
 	"github.com/logplayer/logplayer/bench/internal/role"
 	"github.com/logplayer/logplayer/bench/postgres"
+	"github.com/logplayer/logplayer/bench/scale"
 )
 
 func main() {
@@ -89,12 +90,16 @@ func parseFlags() (chosen []benchmark, err error) {
 		p.Dir = cmp.Or(*dir, "/var/tmp") // its servers run as another user, who may not reach the results
 	}
 	lake := delta.Options{Length: delta.Lengths[*length], Rate: d.Rate, LogPlayer: string(d.LogPlayer), Python: *python, Dir: d.Dir}
+	out := scale.Options{Length: scale.Lengths[*length], Rate: d.Rate, LogPlayer: d.LogPlayer, Kafka: d.Kafka != "", Dir: d.Dir}
+	out.WarmJVM = cmp.Or(*warmJVM, out.WarmJVM)
 	for _, name := range strings.FieldsFunc(*measures, func(r rune) bool { return r == ',' || r == ' ' }) {
 		switch {
 		case slices.Contains(postgres.Measures(), name):
 			p.Measures = append(p.Measures, name)
 		case slices.Contains(delta.Measures(), name):
 			lake.Measures = append(lake.Measures, name)
+		case slices.Contains(scale.Measures(), name):
+			out.Measures = append(out.Measures, name)
 		default:
 			d.Measures = append(d.Measures, name)
 		}
@@ -102,11 +107,11 @@ func parseFlags() (chosen []benchmark, err error) {
 
 	names := flag.Args()
 	for _, name := range names {
-		if name != "delivery" && name != "postgres" && name != "delta" {
-			return nil, fmt.Errorf("there is no benchmark %q. Choose from: delivery, postgres, delta", name)
+		if name != "delivery" && name != "postgres" && name != "delta" && name != "scale" {
+			return nil, fmt.Errorf("there is no benchmark %q. Choose from: delivery, postgres, delta, scale", name)
 		}
 	}
-	all := len(d.Measures)+len(p.Measures)+len(lake.Measures) == 0
+	all := len(d.Measures)+len(p.Measures)+len(lake.Measures)+len(out.Measures) == 0
 	for _, b := range []struct {
 		benchmark
 		measures []string
@@ -114,6 +119,7 @@ func parseFlags() (chosen []benchmark, err error) {
 		{benchmark{"delivery", &d, &d.Dir, *results, d.Judged, func(ctx context.Context, r *report.Report) error { return delivery.Run(ctx, d, r) }}, d.Measures},
 		{benchmark{"postgres", &p, &p.Dir, *results, p.Judged, func(ctx context.Context, r *report.Report) error { return postgres.Run(ctx, &p, r) }}, p.Measures},
 		{benchmark{"delta", &lake, &lake.Dir, *results, lake.Judged, func(ctx context.Context, r *report.Report) error { return delta.Run(ctx, &lake, r) }}, lake.Measures},
+		{benchmark{"scale", &out, &out.Dir, *results, out.Judged, func(ctx context.Context, r *report.Report) error { return scale.Run(ctx, &out, r) }}, out.Measures},
 	} {
 		switch named := len(names) == 0 || slices.Contains(names, b.name); {
 		case named && (all || len(b.measures) > 0):
