@@ -26,8 +26,8 @@ def plain_environment(monkeypatch):
 def start_daemon(tmp_path):
     daemons = []
 
-    def start(config=""):
-        daemons.append(Daemon(tmp_path / f"daemon-{len(daemons)}", config))
+    def start(config="", addr=None):
+        daemons.append(Daemon(tmp_path / f"daemon-{len(daemons)}", config, addr))
         return daemons[-1]
 
     yield start

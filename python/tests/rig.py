@@ -28,7 +28,8 @@ def free_address():
 
 def listens(addr):
     with socket.socket() as s:
-        return s.connect_ex(("127.0.0.1", int(addr.split(":")[1]))) == 0
+        host, port = addr.split(":")
+        return s.connect_ex((host, int(port))) == 0
 
 
 def logplayer(*args, check=True, **options):
@@ -44,8 +45,8 @@ def python(*args, **options):
 
 
 class Daemon:
-    def __init__(self, folder, config):
-        self.addr = free_address()
+    def __init__(self, folder, config, addr=None):
+        self.addr = addr or free_address()
         self.folder = folder
         self.data = folder / "data"
         folder.mkdir()

@@ -1,3 +1,4 @@
+import re
 from datetime import date, datetime, timezone
 from decimal import Decimal
 
@@ -61,6 +62,19 @@ def test_a_record_that_does_not_fit_ends_the_producer(client):
         producer.append_records("events", [{"id": 2}, {"id": 3}, {"id": "four"}])
         producer.append_records("events", [{"id": 5}])
     assert [m.record() for m in mutations(client)] == [{"id": 1}]
+
+
+def test_the_limit_counts_the_schema_id_that_the_log_adds(client):
+    client.create_table("events", {"id": "long"})
+    with client.producer() as producer:
+        with pytest.raises(InvalidError, match="of its 750000 mutations fit") as refusal:
+            producer.append_records("events", [{"id": 1}] * 750_000)
+        most = int(re.search(r"(\d+) of its", str(refusal.value))[1])
+        with pytest.raises(InvalidError, match=f"{most} of its {most + 1}"):
+            producer.append(*[put("events", None, {"id": 1})] * (most + 1))
+        producer.append_records("events", [{"id": 1}] * most)
+        producer.append_records("others", [{"id": 1}] * (most + 1))  # which get no id
+    assert producer.progress.number == 2
 
 
 def test_a_rescue_column_takes_it(client):

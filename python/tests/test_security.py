@@ -59,6 +59,17 @@ def test_tokens(daemon, keys):
             c.producer()
 
 
+def test_a_name_for_several_daemons_is_the_one_in_their_certificates(daemon, keys, monkeypatch):
+    monkeypatch.setattr("socket.getaddrinfo", lambda name, port, **_: [(0, 0, 0, "", ("127.0.0.1", port))])
+    port = daemon.addr.split(":")[1]
+    with Client(f"dns:///server.test:{port}", tls=tls(keys, "client"), token=APP) as app, app.producer() as producer:
+        producer.append(put("t", "k", "v"))
+        producer.wait()
+    for name, token, error in (("other.test", APP, UnavailableError), ("server.test", OTHER, DeniedError)):
+        with Client(f"dns:///{name}:{port}", tls=tls(keys, "client"), token=token) as c, pytest.raises(error):
+            c.producer()
+
+
 def test_tls_that_does_not_fit(daemon, keys):
     for bad in (
         False,

@@ -1,4 +1,4 @@
-"""Addresses of the form HOST:PORT."""
+"""Addresses of the form HOST:PORT, and those that stand for several daemons."""
 
 import ipaddress
 import re
@@ -28,3 +28,21 @@ class Address(NamedTuple):
 
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+class Addresses(NamedTuple):
+    listed: tuple[Address, ...]
+    by_name: bool = False
+    """The one address has a DNS name for them all."""
+
+    @classmethod
+    def parse(cls, text: str) -> "Addresses":
+        """Takes one address, a list with commas between, or dns:///NAME:PORT."""
+        by_name = text.startswith("dns:///")
+        # A password may have a comma, and is hidden only while its URL is whole.
+        parts = [text.removeprefix("dns:///")] if by_name or "@" in text else text.split(",")
+        listed = (Address.parse(part.strip()) for part in parts)
+        return cls(tuple(dict.fromkeys(Address(host or "localhost", port) for host, port in listed)), by_name)
+
+    def __str__(self) -> str:
+        return ("dns:///" if self.by_name else "") + ",".join(map(str, self.listed))

@@ -3,12 +3,11 @@
 import os
 from collections.abc import Generator, Iterable, Mapping
 
-import grpc
 from google.protobuf.message import Message
 
 from . import _reader
-from ._address import Address
-from ._connection import Connection, Retry
+from ._address import Addresses
+from ._connection import Connection
 from ._entry import Entry, Position
 from ._errors import InvalidError, OutOfRangeError
 from ._limits import check_name, check_unsigned, several
@@ -21,7 +20,11 @@ from ._wire import admin_pb2, log_pb2, span_pb2
 
 
 class Client:
-    """A connection to one daemon, made on first use. Any thread may call its methods.
+    """A connection to one daemon or to several, made on first use. Any thread may call its methods.
+
+    The addr is HOST:PORT, a list of such with commas between, or dns:///NAME:PORT for all that a name
+    stands for. If those are a pool, a producer with no name goes to a lightly loaded node, and moves when
+    that is drained; all else goes to the first node. If they share a Kafka log, all goes to its writer.
 
     A call that cannot reach the daemon fails at once if the client has never reached it. After that,
     calls reconnect by themselves and go on where they were, unless the daemon stays away for
@@ -41,18 +44,18 @@ class Client:
     ) -> None:
         if addr is None:
             addr = os.getenv("LOGPLAYER_ADDR") or "127.0.0.1:7600"
-        address = Address.parse(addr)
+        addresses = Addresses.parse(addr)
         if tls is None:
             tls = tls_from_environment()
         elif isinstance(tls, bool):
             tls = TLS() if tls else None
         if token is None:
             token = token_from_environment()
-        self._connection = Connection(address._replace(host=address.host or "localhost"), tls, token, reconnect_for)
+        self._connection = Connection(addresses, tls, token, reconnect_for)
 
     def close(self) -> None:
         """Ends the connection, and with it every producer and read. Close producers first: this does not flush."""
-        if not self._connection.is_inherited():
+        if not self._connection.access.is_inherited():
             stop_all(self._connection)
             self._connection.close()
 
@@ -111,13 +114,7 @@ class Client:
         request = admin_pb2.WaitRequest(targets=[check_name("target", name) for name in several(targets)])
         if index is not None:
             request.index = check_unsigned("the index", index)
-        connection, retry = self._connection, Retry(self._connection, timeout)
-        while True:
-            try:
-                retry.probe()
-                return connection.call_once("Admin/Wait", request, admin_pb2.WaitResponse, retry.remaining()).index
-            except grpc.RpcError as failure:
-                retry.pause(failure)
+        return self._connection.wait(request, timeout)
 
     def hold(self, name: str, index: int) -> None:
         """Keeps the entries after the index in the log until the hold of that name moves or is
@@ -140,7 +137,8 @@ class Client:
         """Registers a table, or adds optional columns to one, and returns it as it is now.
 
         The columns are names with their types, such as {"id": "long not null"}, or the fields of a
-        protobuf class. With rescue, fields that fit no column are kept instead of refused.
+        protobuf class. With rescue, fields that fit no column are kept instead of refused. In a pool this
+        reaches only the first node, so put the table in the nodes' config instead.
         """
         schema = span_pb2.Schema(table=check_name("table", name), rescue=rescue)
         if isinstance(columns, type) and issubclass(columns, Message):

@@ -6,6 +6,7 @@ each record. The tests parse what this writes with those classes.
 
 import functools
 import re
+from collections.abc import Iterable
 
 from . import _limits
 from ._errors import InvalidError
@@ -19,6 +20,7 @@ _BATCH = b"\x12"  # of an AppendRequest
 
 _SMALL = [bytes([n]) for n in range(128)]
 _MOST_FOR_ORDINAL = 6  # its tag, four bytes, and one more in the mutation's length
+_FOR_SCHEMA = 9  # its tag, and eight bytes
 
 
 def _varint(n: int) -> bytes:
@@ -87,8 +89,6 @@ def record_heads(table: str, schema_id: int, values: list[bytes]) -> list[bytes]
 def transaction(heads: list[bytes], values: list[bytes], checkpoint: bytes | None) -> bytes:
     """Returns one `transactions` field of a Batch."""
     size = sum(map(len, heads)) + sum(map(len, values))
-    if size + _MOST_FOR_ORDINAL * len(heads) > _limits.ENTRY:
-        _check_entry_size(heads, values)
     start = b""
     if checkpoint is not None:
         if len(checkpoint) > _limits.CHECKPOINT:
@@ -99,12 +99,20 @@ def transaction(heads: list[bytes], values: list[bytes], checkpoint: bytes | Non
     return b"".join(parts)
 
 
-def _check_entry_size(heads: list[bytes], values: list[bytes]) -> None:
-    """The limit counts the ordinals that the log will set."""
+def surely_fits(encoded: bytes, mutations: int) -> bool:
+    """Tells whether a transaction is within the limit for an entry, whatever the log adds to it."""
+    return len(encoded) + (_MOST_FOR_ORDINAL + _FOR_SCHEMA) * mutations <= _limits.ENTRY
+
+
+def check_entry_size(heads: list[bytes], values: list[bytes], gain_schemas: Iterable[bool]) -> None:
+    """The limit counts the ordinals that the log will set, and the schema ids."""
     size = 0
-    for ordinal, (head, value) in enumerate(zip(heads, values, strict=True)):
-        fields_at = next(at for at in range(1, len(head)) if head[at] < 128) + 1
+    for ordinal, (head, value, gains_schema) in enumerate(zip(heads, values, gain_schemas, strict=True)):
+        fields_at = 2  # after the tag and the length
+        while head[fields_at - 1] >= 128:
+            fields_at += 1
         body = len(head) - fields_at + len(value) + (1 + len(_varint(ordinal)) if ordinal else 0)
+        body += _FOR_SCHEMA if gains_schema else 0
         size += 1 + len(_varint(body)) + body
         if size > _limits.ENTRY:
             raise InvalidError(

@@ -12,6 +12,7 @@ from . import _encode, _limits
 from ._errors import Error, InvalidError
 from ._json import encode_records
 from ._mutation import Mutation, encode_message, to_bytes
+from ._node import Response
 from ._outbox import Progress
 from ._schema import Schema, message_type, schema_of
 from ._sender import Sender
@@ -45,15 +46,17 @@ class Producer:
         """
         deadline = _deadline(timeout)
         heads: list[bytes] = []
+        unbound: list[str] = []
         try:
             for mutation in mutations:
                 if not isinstance(mutation, Mutation):
                     raise InvalidError(f"it is a {type(mutation).__name__}, and not a Mutation")
                 schema_id = self._bind(mutation.table, mutation.schema, deadline) if mutation.schema else 0
                 heads.append(_encode.mutation_head(mutation, schema_id))
+                unbound.append("" if schema_id else mutation.table)
         except InvalidError as cause:
             raise InvalidError(f"mutation {len(heads) + 1}: {cause}") from None
-        return self._queue(heads, [mutation.value for mutation in mutations], checkpoint, deadline)
+        return self._queue(heads, [mutation.value for mutation in mutations], unbound, checkpoint, deadline)
 
     def append_records(
         self,
@@ -70,6 +73,7 @@ class Producer:
             raise InvalidError("append_records takes several records. Put a lone one in a list")
         heads: list[bytes] = []
         values: list[bytes] = []
+        unbound: list[str] = []
         listed: list[Any] = list(records)
         kinds = set(map(type, listed))
         for kind in kinds:
@@ -84,14 +88,24 @@ class Producer:
                 encoded, schema_id = encode_records(list(run), len(values) + 1), 0
             heads += _encode.record_heads(table, schema_id, encoded)
             values += encoded
-        return self._queue(heads, values, checkpoint, deadline)
+            unbound += ["" if schema_id else table] * len(encoded)
+        return self._queue(heads, values, unbound, checkpoint, deadline)
 
     def flush(self, timeout: float | None = None) -> int:
         """Returns once all that was appended before the call is durable.
 
         The result is the index of the last such transaction, or of a later one. Give it to Client.wait.
+        In a pool it is of one node's log, so call the producer's own wait instead.
         """
         return self._sender.flush(timeout)
+
+    def wait(self, targets: str | Iterable[str] = (), *, timeout: float | None = None) -> None:
+        """Flushes, and returns once the named targets, or all if none is named, have committed all that.
+        Raises ConflictError if one of them is halted before it."""
+        names = [_limits.check_name("target", name) for name in _limits.several(targets)]
+        deadline = _deadline(timeout)
+        self._sender.flush(timeout)
+        self._sender.wait(names, _remaining(deadline))
 
     def close(self, timeout: float | None = None) -> None:
         """Flushes and ends the producer. It ends it even if it raises an error."""
@@ -114,11 +128,23 @@ class Producer:
                 raise
 
     def _queue(
-        self, heads: list[bytes], values: list[bytes], checkpoint: bytes | str | None, deadline: float | None
+        self,
+        heads: list[bytes],
+        values: list[bytes],
+        unbound: list[str],
+        checkpoint: bytes | str | None,
+        deadline: float | None,
     ) -> int:
+        """unbound has the table of each mutation that has no schema id, and "" for the others."""
         if checkpoint is not None:
             checkpoint = to_bytes("checkpoint", checkpoint)
-        return self._sender.add(_encode.transaction(heads, values, checkpoint), checkpoint, _remaining(deadline))
+        transaction = _encode.transaction(heads, values, checkpoint)
+        if not _encode.surely_fits(transaction, len(heads)):
+            # The log gives its table's schema id to such a mutation, if the table is registered.
+            tables = self._ask("Log/GetTables", log_pb2.GetTablesRequest(), log_pb2.GetTablesResponse, deadline)
+            registered = {schema.table for schema in tables.schemas}
+            _encode.check_entry_size(heads, values, (table in registered for table in unbound))
+        return self._sender.add(transaction, checkpoint, _remaining(deadline))
 
     def _bind(self, table: str, schema: Schema, deadline: float | None) -> int:
         """Returns the id under which the table takes a schema's values. For JSON, the log picks it."""
@@ -127,10 +153,14 @@ class Producer:
         binding = (table, schema.message_name, schema.descriptors)
         if binding not in self._schema_ids:
             request = log_pb2.BindMessageRequest(table=_limits.check_name("table", table), message=message_type(schema))
-            self._schema_ids[binding] = self._sender.connection.call(
-                "Log/BindMessage", request, log_pb2.BindMessageResponse, _remaining(deadline)
-            ).schema_id
+            bound = self._ask("Log/BindMessage", request, log_pb2.BindMessageResponse, deadline)
+            self._sender.carry(bound.schema)
+            self._schema_ids[binding] = bound.schema_id
         return self._schema_ids[binding]
+
+    def _ask(self, method: str, request: Message, response: type[Response], deadline: float | None) -> Response:
+        """Asks the stream's own node, since a pool's tables differ while columns are being added."""
+        return self._sender.connection.call(method, request, response, _remaining(deadline), self._sender.need)
 
 
 def _encode_messages(kind: type[Message], messages: list[Message], first_number: int) -> list[bytes]:

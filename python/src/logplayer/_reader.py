@@ -10,6 +10,7 @@ from . import _limits
 from ._connection import Connection, Retry
 from ._entry import Entry, Position, decode_bounds, decode_entry, decode_position, encode_position, learn_schemas
 from ._errors import Error, InvalidError, OutOfRangeError
+from ._pool import FIRST
 from ._schema import Schema
 from ._wire import log_pb2, span_pb2
 
@@ -83,8 +84,9 @@ def _entries(
 
 
 def _spans(connection: Connection, request: log_pb2.ReadRequest, retry: Retry) -> Generator[span_pb2.Span, None, None]:
-    retry.probe()
-    with closing(connection.receive("Log/Read", request)) as responses:
+    node = connection.pool.find(FIRST, None).node
+    retry.probe(node)
+    with closing(node.receive("Log/Read", request)) as responses:
         for response in responses:
             retry.connected()
             yield log_pb2.ReadResponse.FromString(response).span
