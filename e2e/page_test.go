@@ -95,6 +95,13 @@ func TestPageKeepsUsersTextAsText(t *testing.T) {
 	b.sees("#targets tbody tr", "?\t?\t?") // neither its index nor what it lacks is known
 }
 
+func TestPageShowsARoleAndADrain(t *testing.T) {
+	b := pageOf(t, &pb.StatusResponse{Log: &pb.LogStatus{Name: "main", Role: "standby"}})
+	b.sees("#log", "standby", "takes over")
+	b.sees("#headline", "No problems")
+	pageOf(t, &pb.StatusResponse{Daemon: &pb.DaemonStatus{Drain: "draining"}}).sees("#problems", "daemon is draining", "logplayer drain --cancel")
+}
+
 func TestPageWithAThousandTargets(t *testing.T) {
 	status := &pb.StatusResponse{Log: &pb.LogStatus{Name: "main"}}
 	for i := range 1000 {

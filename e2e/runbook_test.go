@@ -113,6 +113,15 @@ var incidents = map[string]func(*site){
 		s.start("streams: 4096", "streams: 1")
 		s.follow("A limit is reached")
 	},
+	"A drain did not finish": func(s *site) {
+		s.start()
+		s.services["kv-1"].Kill()
+		s.advance()
+		s.stopLoad()
+		s.services["logplayer"].Kill()
+		s.follow("A drain did not finish")
+		s.startLoad()
+	},
 	"Upgrading": func(s *site) {
 		s.start()
 		s.follow("Upgrading")

@@ -47,8 +47,8 @@ func logText(log report.Log, s screen) string {
 	}
 	text := s.paragraph(fmt.Sprintf("log %s: %s, %s", log.Name, extent, report.Rate(*log.EntriesPerSecond)))
 	storage := log.Storage
-	if storage == nil {
-		return text
+	if storage == nil { // only then is there a choice of roles
+		return text + roleText(log.Role, s)
 	}
 	size := fmt.Sprintf("size: %s of %s", report.Bytes(storage.Bytes), report.Bytes(storage.MaxBytes))
 	if len(storage.Holds) > 0 {
@@ -62,6 +62,13 @@ func logText(log report.Log, s screen) string {
 		size += "; full in " + report.Seconds(*left)
 	}
 	return text + s.paragraph(size)
+}
+
+func roleText(role string, s screen) string {
+	if role == "" {
+		return ""
+	}
+	return s.paragraph("role: " + role + map[string]string{"standby": ", which takes over if the writer goes away"}[role])
 }
 
 func countStates(targets []report.Target) string {

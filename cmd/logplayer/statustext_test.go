@@ -50,6 +50,11 @@ and 2 more, used earlier
 `)
 }
 
+func TestAStandbyIsNoProblem(t *testing.T) {
+	check.Equal(t, statusText(reportOf(t, `log {name: "main" first: 1 role: "standby"}`), false, screen{}),
+		"log main: empty, 0/s\nrole: standby, which takes over if the writer goes away\nno targets\n")
+}
+
 func TestAThousandTargetsFitAScreen(t *testing.T) {
 	text := `log {name: "main" first: 1 last: 4000000000} daemon {reload_error: "line 3"}`
 	for i := range 999 {

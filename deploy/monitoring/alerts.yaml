@@ -44,6 +44,47 @@ groups:
           description: "For who holds it: logplayer status"
           runbook_url: docs/runbook.md#the-log-is-full
 
+      - alert: LogPlayerNoWriter
+        expr: |
+          max by (job, namespace, log) (logplayer_log_role{role="standby"}) == 1
+          unless
+          max by (job, namespace, log) (logplayer_log_role{role="writer"}) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Log {{ $labels.log }} has standbys and no writer
+          description: "Nothing can be appended. For the cause, on a standby: logplayer doctor"
+          runbook_url: docs/runbook.md#a-kafka-log-has-no-writer
+
+      - alert: LogPlayerDrainUnfinished
+        # Each part takes the last that was heard of a log in three days, from whichever instance: a pod
+        # may be gone, or back at another address. The second part is for a node that went with no drain.
+        expr: |
+          last_over_time(max by (job, namespace, log) (last_over_time(logplayer_log_drain_state{state="draining"}[2m]))[3d:1m]) == 1
+          or
+          last_over_time(max by (job, namespace, log) (last_over_time(logplayer_log_drain_state{state="drained", pool!=""}[2m]))[3d:1m]) == 0
+          unless on (job, namespace, log)
+          logplayer_log_drain_state{state="drained"}
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: Log {{ $labels.log }} is not drained, so targets may lack some of it
+          description: "Keep its volume. Start its daemon if that is gone, and run: logplayer drain"
+          runbook_url: docs/runbook.md#a-drain-did-not-finish
+
+      - alert: LogPlayerRetentionNear
+        # The first part is for a retention of any length: over half of it is spent.
+        expr: |
+          logplayer_target_until_trimmed_seconds < logplayer_target_pending_age_seconds
+          or
+          logplayer_target_until_trimmed_seconds < 3600 unless logplayer_target_pending_age_seconds < 60
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Kafka may soon delete what target {{ $labels.target }} lacks
+          description: "Raise the topic's retention. For the time that is left: logplayer status"
+          runbook_url: docs/runbook.md#kafkas-retention-nears-a-target
+
       - alert: LogPlayerTargetHalted
         expr: logplayer_target_state{state="halted"} == 1
         for: 1m

@@ -327,3 +327,140 @@ tests:
               summary: Clients keep running into limits.streams
               description: Ease the load, or raise the limit.
               runbook_url: docs/runbook.md#a-limit-is-reached
+
+  - name: "LogPlayerNoWriter: a takeover passes, and another log's writer does not count"
+    interval: 1m
+    input_series:
+      - {series: 'logplayer_log_role{job="logplayer", instance="a", log="main", role="writer"}', values: 1 1 stale}
+      - {series: 'logplayer_log_role{job="logplayer", instance="b", log="main", role="writer"}', values: 0 0 0 1 1 0x5}
+      - {series: 'logplayer_log_role{job="logplayer", instance="b", log="main", role="standby"}', values: 1 1 1 0 0 1x5}
+      - {series: 'logplayer_log_role{job="logplayer", instance="c", log="other", role="writer"}', values: 1x10}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: LogPlayerNoWriter, exp_alerts: []}
+      - {eval_time: 3m, alertname: LogPlayerNoWriter, exp_alerts: []}
+      - eval_time: 6m
+        alertname: LogPlayerNoWriter
+        exp_alerts:
+          - exp_labels: {job: logplayer, log: main, severity: critical}
+            exp_annotations:
+              summary: Log main has standbys and no writer
+              description: "Nothing can be appended. For the cause, on a standby: logplayer doctor"
+              runbook_url: docs/runbook.md#a-kafka-log-has-no-writer
+
+  - name: "LogPlayerDrainUnfinished: it hangs, and then ends"
+    interval: 1m
+    input_series:
+      - {series: 'logplayer_log_drain_state{job="logplayer", instance="a", log="node-1", state="draining"}', values: 0 1x19 0x9}
+      - {series: 'logplayer_log_drain_state{job="logplayer", instance="a", log="node-1", state="drained"}', values: 0x20 1x9}
+    alert_rule_test:
+      - {eval_time: 15m, alertname: LogPlayerDrainUnfinished, exp_alerts: []}
+      - {eval_time: 24m, alertname: LogPlayerDrainUnfinished, exp_alerts: []}
+      - eval_time: 17m
+        alertname: LogPlayerDrainUnfinished
+        exp_alerts:
+          - exp_labels: {job: logplayer, log: node-1, severity: critical}
+            exp_annotations:
+              summary: Log node-1 is not drained, so targets may lack some of it
+              description: "Keep its volume. Start its daemon if that is gone, and run: logplayer drain"
+              runbook_url: docs/runbook.md#a-drain-did-not-finish
+
+  - name: "LogPlayerDrainUnfinished: the pod is killed, and hours later comes back at another address"
+    interval: 1m
+    input_series:
+      - {series: 'logplayer_log_drain_state{job="logplayer", instance="a", log="node-1", pool="p", state="draining"}', values: 0 1 stale}
+      - {series: 'logplayer_log_drain_state{job="logplayer", instance="a", log="node-1", pool="p", state="drained"}', values: 0 0 stale}
+      - {series: 'logplayer_log_drain_state{job="logplayer", instance="b", log="node-1", pool="p", state="draining"}', values: _x180 0x30}
+      - {series: 'logplayer_log_drain_state{job="logplayer", instance="b", log="node-1", pool="p", state="drained"}', values: _x180 0x30}
+      - {series: 'logplayer_log_drain_state{job="logplayer", instance="c", log="node-0", pool="p", state="draining"}', values: 0x210}
+      - {series: 'logplayer_log_drain_state{job="logplayer", instance="c", log="node-0", pool="p", state="drained"}', values: 0x210}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: LogPlayerDrainUnfinished, exp_alerts: []}
+      - {eval_time: 182m, alertname: LogPlayerDrainUnfinished, exp_alerts: []}
+      - {eval_time: 210m, alertname: LogPlayerDrainUnfinished, exp_alerts: []}
+      - eval_time: 17m
+        alertname: LogPlayerDrainUnfinished
+        exp_alerts:
+          - exp_labels: {job: logplayer, log: node-1, severity: critical}
+            exp_annotations:
+              summary: Log node-1 is not drained, so targets may lack some of it
+              description: "Keep its volume. Start its daemon if that is gone, and run: logplayer drain"
+              runbook_url: docs/runbook.md#a-drain-did-not-finish
+      - eval_time: 179m
+        alertname: LogPlayerDrainUnfinished
+        exp_alerts:
+          - exp_labels: {job: logplayer, log: node-1, severity: critical}
+            exp_annotations:
+              summary: Log node-1 is not drained, so targets may lack some of it
+              description: "Keep its volume. Start its daemon if that is gone, and run: logplayer drain"
+              runbook_url: docs/runbook.md#a-drain-did-not-finish
+
+  - name: "LogPlayerDrainUnfinished: the daemon is killed, and has no label pool"
+    interval: 1m
+    input_series:
+      - {series: 'logplayer_log_drain_state{job="logplayer", instance="a", log="node-1", state="draining"}', values: 0 1 stale}
+      - {series: 'logplayer_log_drain_state{job="logplayer", instance="a", log="node-1", state="drained"}', values: 0 0 stale}
+    alert_rule_test:
+      - eval_time: 1h
+        alertname: LogPlayerDrainUnfinished
+        exp_alerts:
+          - exp_labels: {job: logplayer, log: node-1, severity: critical}
+            exp_annotations:
+              summary: Log node-1 is not drained, so targets may lack some of it
+              description: "Keep its volume. Start its daemon if that is gone, and run: logplayer drain"
+              runbook_url: docs/runbook.md#a-drain-did-not-finish
+
+  - name: "LogPlayerDrainUnfinished: one scrape has seen it finish"
+    interval: 1m
+    input_series:
+      - {series: 'logplayer_log_drain_state{job="logplayer", instance="a", log="node-1", pool="p", state="draining"}', values: 0 1x9 0 stale}
+      - {series: 'logplayer_log_drain_state{job="logplayer", instance="a", log="node-1", pool="p", state="drained"}', values: 0x10 1 stale}
+    alert_rule_test:
+      - {eval_time: 17m, alertname: LogPlayerDrainUnfinished, exp_alerts: []}
+      - {eval_time: 30m, alertname: LogPlayerDrainUnfinished, exp_alerts: []}
+      - {eval_time: 3h, alertname: LogPlayerDrainUnfinished, exp_alerts: []}
+
+  - name: "LogPlayerDrainUnfinished: a node of a pool goes with no drain, and a lone daemon may"
+    interval: 1m
+    input_series:
+      - {series: 'logplayer_log_drain_state{job="logplayer", instance="a", log="node-1", pool="p", state="draining"}', values: 0 0 stale}
+      - {series: 'logplayer_log_drain_state{job="logplayer", instance="a", log="node-1", pool="p", state="drained"}', values: 0 0 stale}
+      - {series: 'logplayer_log_drain_state{job="logplayer", instance="c", log="main", state="draining"}', values: 0 0 stale}
+      - {series: 'logplayer_log_drain_state{job="logplayer", instance="c", log="main", state="drained"}', values: 0 0 stale}
+    alert_rule_test:
+      - {eval_time: 16m, alertname: LogPlayerDrainUnfinished, exp_alerts: []}
+      - eval_time: 18m
+        alertname: LogPlayerDrainUnfinished
+        exp_alerts:
+          - exp_labels: {job: logplayer, log: node-1, severity: critical}
+            exp_annotations:
+              summary: Log node-1 is not drained, so targets may lack some of it
+              description: "Keep its volume. Start its daemon if that is gone, and run: logplayer drain"
+              runbook_url: docs/runbook.md#a-drain-did-not-finish
+
+  - name: "LogPlayerRetentionNear: a target that keeps up is well under a short retention too"
+    interval: 1m
+    input_series:
+      - {series: 'logplayer_target_until_trimmed_seconds{job="logplayer", target="quick"}', values: 599x20}
+      - {series: 'logplayer_target_pending_age_seconds{job="logplayer", target="quick"}', values: 1x20}
+      - {series: 'logplayer_target_until_trimmed_seconds{job="logplayer", target="slow"}', values: 43500-60x9 stale}
+      - {series: 'logplayer_target_pending_age_seconds{job="logplayer", target="slow"}', values: 42900+60x9 0x10}
+      - {series: 'logplayer_target_until_trimmed_seconds{job="logplayer", target="ageless"}', values: 4320-60x20}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: LogPlayerRetentionNear, exp_alerts: []}
+      - {eval_time: 12m, alertname: LogPlayerRetentionNear, exp_alerts: []}
+      - eval_time: 7m
+        alertname: LogPlayerRetentionNear
+        exp_alerts:
+          - exp_labels: {job: logplayer, target: slow, severity: critical}
+            exp_annotations:
+              summary: Kafka may soon delete what target slow lacks
+              description: "Raise the topic's retention. For the time that is left: logplayer status"
+              runbook_url: docs/runbook.md#kafkas-retention-nears-a-target
+      - eval_time: 14m
+        alertname: LogPlayerRetentionNear
+        exp_alerts:
+          - exp_labels: {job: logplayer, target: ageless, severity: critical}
+            exp_annotations:
+              summary: Kafka may soon delete what target ageless lacks
+              description: "Raise the topic's retention. For the time that is left: logplayer status"
+              runbook_url: docs/runbook.md#kafkas-retention-nears-a-target

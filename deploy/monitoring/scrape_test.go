@@ -3,11 +3,13 @@
 package monitoring_test
 
 import (
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/json"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -17,9 +19,11 @@ import (
 	"time"
 
 	"github.com/logplayer/logplayer/internal/check"
+	"github.com/logplayer/logplayer/internal/metrics"
 	"github.com/logplayer/logplayer/internal/pg/pgtest"
 	"github.com/logplayer/logplayer/internal/proc"
 	"github.com/logplayer/logplayer/internal/secure/securetest"
+	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
 
 func run(t *testing.T, stdin string, command ...string) {
@@ -62,6 +66,14 @@ func scrape(t *testing.T) (metrics string) {
 	return metrics
 }
 
+// kafkaScrape returns the metrics of a status that only a daemon on Kafka has.
+func kafkaScrape() string {
+	status := &pb.StatusResponse{Targets: []*pb.TargetStatus{{Name: "kv", State: "paused", SecondsUntilTrimmed: new(1.0)}}}
+	w := httptest.NewRecorder()
+	metrics.Handler(func(context.Context) *pb.StatusResponse { return status }).ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/metrics", nil))
+	return w.Body.String()
+}
+
 // dashboardQueries returns the queries of the panels and the variables, as Prometheus gets them.
 func dashboardQueries(t *testing.T) (queries []string) {
 	var dashboard struct {
@@ -102,14 +114,15 @@ func TestDashboardQueriesParse(t *testing.T) {
 }
 
 // notMetric matches all that has letters in a query, other than the names of metrics.
-var notMetric = regexp.MustCompile(`\{.*?\}|\[.*?\]|\b(by|on|ignoring) \(.*?\)|\w+\(|\b(and|or|unless|sum)\b`)
+var notMetric = regexp.MustCompile(`\{.*?\}|\[.*?\]|\b(by|on|ignoring) \(.*?\)|\w+\(|\b(and|or|unless|sum|max)\b`)
 
 func TestAgainstARealScrape(t *testing.T) {
-	metrics := scrape(t)
+	metrics, onKafka := scrape(t), kafkaScrape()
 	run(t, metrics, "promtool", "check", "metrics")
+	run(t, onKafka, "promtool", "check", "metrics")
 
 	exists := map[string]bool{"up": true} // Prometheus adds this one
-	for _, name := range regexp.MustCompile(`(?m)^\w+`).FindAllString(metrics, -1) {
+	for _, name := range regexp.MustCompile(`(?m)^\w+`).FindAllString(metrics+onKafka, -1) {
 		if exists[name] = true; strings.HasPrefix(name, "logplayer_") {
 			check.Contains(t, read("../../docs/monitoring.md"), "`"+name+"`")
 		}

@@ -6,6 +6,7 @@
 package metrics
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"strings"
@@ -45,6 +46,8 @@ var (
 	limitReached      = counter("limit_reached_total", "Times that a limit has turned something away or made it wait.", "limit")
 
 	logUp        = gauge("log_up", "0 if the log is out of reach or takes no appends, and else 1.")
+	logRole      = gauge("log_role", "1 for what the daemon is to the log, and 0 for the other roles.", "log", "role")
+	logDrain     = gauge("log_drain_state", "1 for how far a drain of the log has come, and 0 for the other states.", "log", "state")
 	logFirst     = gauge("log_first_index", "Index of the oldest entry in the log.")
 	logLast      = gauge("log_last_index", "Index of the newest durable entry.")
 	logSize      = gauge("log_size_bytes", "Size of the log's files.")
@@ -59,15 +62,20 @@ var (
 	targetIndex    = gauge("target_index", "Index up to which the target has its part of the log.", "target")
 	targetPending  = gauge("target_pending_entries", "Entries of the log after the target's index.", "target")
 	targetAge      = gauge("target_pending_age_seconds", "Age of the target's oldest pending entry, or 0 if it has none.", "target")
+	targetTrimmed  = gauge("target_until_trimmed_seconds", "Time until Kafka's retention may delete what the target lacks.", "target")
 	targetSent     = counter("target_sent_bytes_total", "Bytes of spans sent to the target.", "target")
 	targetFailures = counter("target_failures_total", "Times that the target has become suspended or halted.", "target")
 )
 
-var targetStates = []string{"live", "recovering", "suspended", "paused", "halted"}
+var (
+	targetStates = []string{"live", "recovering", "suspended", "paused", "halted"}
+	roles        = []string{"writer", "standby", "player"}
+	drainStates  = []string{"none", "draining", "drained"}
+)
 
 func (s *samples) add(status *pb.StatusResponse) {
 	s.addDaemon(status.GetDaemon())
-	s.addLog(status.GetLog())
+	s.addLog(status.GetLog(), status.GetDaemon().GetDrain())
 	for _, source := range status.GetSources() {
 		s.addSource(source)
 	}
@@ -93,9 +101,12 @@ func (s *samples) addDaemon(d *pb.DaemonStatus) {
 	usage("buffered_bytes", buffered, maxBuffered, d.GetBufferedBytes())
 }
 
-func (s *samples) addLog(log *pb.LogStatus) {
+func (s *samples) addLog(log *pb.LogStatus, drain string) {
+	// Alerts follow a log by its name, since a pod that comes back is another instance.
+	name := strings.ToValidUTF8(log.GetName(), "\uFFFD")
 	s.set(logUp, oneIf(log.GetName() != "" && log.GetError() == ""))
 	if log.GetName() != "" {
+		s.setByState(logRole, name, roles, map[string]float64{log.GetRole(): 1})
 		s.set(logFirst, float64(log.GetFirst()))
 		s.set(logLast, float64(log.GetLast()))
 	}
@@ -103,6 +114,7 @@ func (s *samples) addLog(log *pb.LogStatus) {
 	if storage == nil {
 		return
 	}
+	s.setByState(logDrain, name, drainStates, map[string]float64{cmp.Or(drain, "none"): 1})
 	s.set(logSize, float64(storage.GetBytes()))
 	s.set(logMax, float64(storage.GetMaxBytes()))
 	s.set(logHeld, float64(storage.GetHeldBytes()))
@@ -126,6 +138,9 @@ func (s *samples) addTarget(t *pb.TargetStatus) {
 	}
 	if t.Pending != nil {
 		s.set(targetPending, float64(t.GetPending()), name)
+	}
+	if t.SecondsUntilTrimmed != nil {
+		s.set(targetTrimmed, t.GetSecondsUntilTrimmed(), name)
 	}
 	if t.PendingAgeSeconds != nil {
 		s.set(targetAge, t.GetPendingAgeSeconds(), name)

@@ -25,12 +25,12 @@ func scrape(t *testing.T, status string) string {
 
 func TestEachFactHasItsMetric(t *testing.T) {
 	text := scrape(t, `
-		daemon {version: "v" reload_error: "no" certificate_expiry_unix_nano: 1000000000 denied_calls: 2
+		daemon {version: "v" reload_error: "no" certificate_expiry_unix_nano: 1000000000 denied_calls: 2 drain: "draining"
 			connections {used: 3 limit: 4 reached: 5} streams {used: 6 limit: 7 reached: 8} buffered_bytes {used: 9 limit: 10 reached: 11}}
-		log {name: "main" first: 12 last: 13 storage {bytes: 14 max_bytes: 15 held_bytes: 16 written_bytes: 17 seconds_until_full: 18
+		log {name: "main" role: "writer" first: 12 last: 13 storage {bytes: 14 max_bytes: 15 held_bytes: 16 written_bytes: 17 seconds_until_full: 18
 			producers: 19 holds {name: "chosen by a client" index: 20} holds {index: 99}}}
 		producers {name: "chosen by a client"}
-		targets {name: "a\"\n" state: "paused" index: 21 pending: 22 pending_age_seconds: 0.5 sent_bytes: 23 failures: 24}
+		targets {name: "a\"\n" state: "paused" index: 21 pending: 22 pending_age_seconds: 0.5 sent_bytes: 23 failures: 24 seconds_until_trimmed: 29}
 		sources {name: "s" state: "copying" lsn: "0/19" lag_bytes: 26 tables {name: "one of many" state: "refused"} tables {state: "refused"}
 			tables {state: "copying" copied_rows: 27 estimated_rows: 28}}
 		targets {name: "b" state: "new"}`)
@@ -48,6 +48,11 @@ func TestEachFactHasItsMetric(t *testing.T) {
 		max_buffered_bytes 10
 		limit_reached_total{limit="buffered_bytes"} 11
 		log_up 1
+		log_role{log="main",role="writer"} 1
+		log_role{log="main",role="standby"} 0
+		log_drain_state{log="main",state="draining"} 1
+		log_drain_state{log="main",state="drained"} 0
+		target_until_trimmed_seconds{target="a\"\n"} 29
 		log_first_index 12
 		log_last_index 13
 		log_size_bytes 14
@@ -82,7 +87,7 @@ func TestEachFactHasItsMetric(t *testing.T) {
 func TestWhatIsNotKnownHasNoSample(t *testing.T) {
 	text := scrape(t, `log {first: 1 error: "away"} targets {name: "a" state: "suspended"} sources {name: "s" state: "suspended"}`)
 	check.Contains(t, text, "\nlogplayer_log_up 0\n")
-	for _, part := range []string{"_index", "_pending_", "log_size", "until_full", "certificate", "source_lsn", "source_lag"} {
+	for _, part := range []string{"_index", "_pending_", "log_size", "until_full", "until_trimmed", "log_role", "drain", "certificate", "source_lsn", "source_lag"} {
 		if strings.Contains(text, part) {
 			t.Errorf("a metric with %q in its name is there", part)
 		}

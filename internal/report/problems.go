@@ -119,10 +119,25 @@ func (t Target) problem() Problem {
 			p.Cause += ", and " + Seconds(*t.SecondsToCatchUp) + " to catch up at this rate"
 		}
 	}
+	if left := t.SecondsUntilTrimmed; left != nil && *left > 0 {
+		p.Summary += ", and Kafka may delete what it lacks in " + Seconds(*left)
+	} else if left != nil {
+		p.Critical, p.Summary = true, p.Summary+", and Kafka may delete what it lacks at any moment"
+	}
 	return p
 }
 
 func (d Daemon) problems(now time.Time) (problems []Problem) {
+	const callOff = "To take streams again: logplayer drain --cancel"
+	switch d.Drain {
+	case "":
+	case "drained":
+		problems = append(problems, Problem{Summary: "the daemon is drained", Cause: "it takes no appends, and may be stopped", Advice: callOff})
+	default:
+		problems = append(problems, Problem{
+			Summary: "the daemon is " + d.Drain, Cause: "it takes no new streams", Advice: "To wait until it may be stopped: logplayer drain. " + callOff,
+		})
+	}
 	if d.ReloadError != "" {
 		problems = append(problems, Problem{
 			Summary: "the last reload was refused", Cause: d.ReloadError,

@@ -32,6 +32,7 @@ type Log struct {
 	Error            string   `json:"error"`
 	EntriesPerSecond *float64 `json:"entries_per_second"`
 	Storage          *Storage `json:"storage"`
+	Role             string   `json:"role"`
 }
 
 // Storage is a pb.Storage.
@@ -59,22 +60,23 @@ type Target struct {
 	Name  string `json:"name"`
 	State string `json:"state"`
 	// Index is 0 unless Checked, and Lag is then the whole log: the worst that they could be.
-	Index             uint64     `json:"index"`
-	Lag               *uint64    `json:"lag"`
-	Error             string     `json:"error"`
-	Checked           bool       `json:"checked"`
-	Pending           *uint64    `json:"pending"`
-	PendingAgeSeconds *float64   `json:"pending_age_seconds"`
-	EntriesPerSecond  float64    `json:"entries_per_second"`
-	SecondsToCatchUp  *float64   `json:"seconds_to_catch_up"`
-	Advice            string     `json:"advice"`
-	LastError         string     `json:"last_error"`
-	LastErrorTime     *time.Time `json:"last_error_time"`
-	URL               string     `json:"url"`
-	Takes             string     `json:"takes"`
-	Hold              bool       `json:"hold"`
-	SentBytes         uint64     `json:"sent_bytes"`
-	Failures          uint64     `json:"failures"`
+	Index               uint64     `json:"index"`
+	Lag                 *uint64    `json:"lag"`
+	Error               string     `json:"error"`
+	Checked             bool       `json:"checked"`
+	Pending             *uint64    `json:"pending"`
+	PendingAgeSeconds   *float64   `json:"pending_age_seconds"`
+	EntriesPerSecond    float64    `json:"entries_per_second"`
+	SecondsToCatchUp    *float64   `json:"seconds_to_catch_up"`
+	SecondsUntilTrimmed *float64   `json:"seconds_until_trimmed"`
+	Advice              string     `json:"advice"`
+	LastError           string     `json:"last_error"`
+	LastErrorTime       *time.Time `json:"last_error_time"`
+	URL                 string     `json:"url"`
+	Takes               string     `json:"takes"`
+	Hold                bool       `json:"hold"`
+	SentBytes           uint64     `json:"sent_bytes"`
+	Failures            uint64     `json:"failures"`
 }
 
 // Producer is a pb.ProducerStatus.
@@ -96,6 +98,7 @@ type Daemon struct {
 	CertificateExpiry *time.Time `json:"certificate_expiry"`
 	Limits            []Limit    `json:"limits"`
 	DeniedCalls       uint64     `json:"denied_calls"`
+	Drain             string     `json:"drain"`
 }
 
 // Limit is a pb.Usage, under its key in the config's `limits`.
@@ -120,7 +123,7 @@ func New(response *pb.StatusResponse, now time.Time) Status {
 }
 
 func newLog(l *pb.LogStatus) Log {
-	log := Log{Name: l.GetName(), Error: l.GetError()}
+	log := Log{Name: l.GetName(), Error: l.GetError(), Role: l.GetRole()}
 	if log.Name != "" {
 		log.First, log.Last, log.EntriesPerSecond = new(l.GetFirst()), new(l.GetLast()), new(l.GetEntriesPerSecond())
 	}
@@ -143,7 +146,7 @@ func (l Log) newTarget(t *pb.TargetStatus) Target {
 	target := Target{
 		Name: t.GetName(), State: t.GetState(), Error: t.GetError(), Advice: t.GetAdvice(),
 		Index: t.GetIndex(), Checked: t.Index != nil, Pending: t.Pending, PendingAgeSeconds: t.PendingAgeSeconds,
-		EntriesPerSecond: t.GetEntriesPerSecond(), SecondsToCatchUp: t.SecondsToCatchUp,
+		EntriesPerSecond: t.GetEntriesPerSecond(), SecondsToCatchUp: t.SecondsToCatchUp, SecondsUntilTrimmed: t.SecondsUntilTrimmed,
 		LastError: t.GetLastError(), LastErrorTime: moment(t.GetLastErrorUnixNano()),
 		URL: t.GetUrl(), Takes: describeSelector(t.GetSelector()), Hold: t.GetHold(),
 		SentBytes: t.GetSentBytes(), Failures: t.GetFailures(),
@@ -158,7 +161,7 @@ func newDaemon(d *pb.DaemonStatus) Daemon {
 	limit := func(name string, u *pb.Usage) Limit { return Limit{name, u.GetUsed(), u.GetLimit(), u.GetReached()} }
 	return Daemon{
 		Version: d.GetVersion(), Started: moment(d.GetStartedUnixNano()), ReloadError: d.GetReloadError(),
-		CertificateExpiry: moment(d.GetCertificateExpiryUnixNano()), DeniedCalls: d.GetDeniedCalls(),
+		CertificateExpiry: moment(d.GetCertificateExpiryUnixNano()), DeniedCalls: d.GetDeniedCalls(), Drain: d.GetDrain(),
 		Limits: []Limit{limit("connections", d.GetConnections()), limit("streams", d.GetStreams()), limit("buffered_bytes", d.GetBufferedBytes())},
 	}
 }

@@ -29,13 +29,19 @@ export const withCommands = (text) =>
 const tile = (label, value, ...notes) =>
   el("div", { class: "card" }, el("h2", {}, label), el("p", { class: "value" }, value), el("p", { class: "note" }, ...notes));
 
+const roles = new Map([
+  ["writer", "producers append here, and Kafka keeps the log"],
+  ["standby", "it takes over if the writer goes away"],
+  ["player", "it only delivers the log"],
+]);
+
 export function log({ log }) {
   const storage = log.storage;
   let extent = `entries ${log.first} to ${log.last}`;
   if (log.last === null) extent = "out of reach";
   else if (log.first > log.last) extent = log.last ? `trimmed up to its end at ${log.last}` : "empty";
   const appends = tile(`Log ${log.name}`, rate(log.entries_per_second), extent);
-  if (!storage) return show("log", appends, tile("Size", "?", "another daemon keeps the log"));
+  if (!storage) return show("log", appends, tile("Role", log.role || "?", roles.get(log.role)));
 
   const [oldest] = storage.holds;
   const full = storage.seconds_until_full;
@@ -90,7 +96,7 @@ export function holds({ log }) {
   show("holds", rows.length > 0 ? table(["Hold", "Target here", " Index", " Entries kept"], rows) : none(log));
 }
 
-const none = (log) => el("p", { class: "note" }, log.storage ? "There are none." : "See the daemon that keeps the log.");
+const none = (log) => el("p", { class: "note" }, log.storage || log.role === "writer" ? "There are none." : "See the daemon that writes the log.");
 
 export function daemon({ daemon, time }) {
   const usage = (l) => {
