@@ -23,7 +23,12 @@ func TestChartRefuses(t *testing.T) {
 		{"insecure", "image.repository=", "No image is published"},
 		{"insecure", "image.tag=", "No image is published"},
 		{"insecure", "insecure=no", "want boolean"},
-		{"insecure", "replicas=2", "'replicas' not allowed"},
+		{"insecure", "replicas=2", "they need log.url"},
+		{"insecure", "replica=2", "'replica' not allowed"},
+		{"kafka", "log.sasl.mechanism=gssapi", "/log/sasl/mechanism"},
+		{"kafka", "log.sasl.password=secret", "want object"},
+		{"kafka", "log.sasl.password.env=PASSWORD", "/log/sasl/password"},
+		{"kafka", "log.sasl.password.file=/secrets/kafka/password", "Add kafka to secrets"},
 		{"insecure", "targets[0].url=bolt://./copy", "not on the volume"},
 		{"insecure", "targets[0].url=bolt:///data/../tmp", "not on the volume"},
 		{"insecure", "targets[0].name=kv", `Two targets are named "kv"`},
@@ -45,11 +50,6 @@ func TestChartRefuses(t *testing.T) {
 
 func TestDaemonRunsFromTheChart(t *testing.T) {
 	s := newSecrets(t)
-	trust := "LOGPLAYER_TLS_CA=" + s.path("server/ca.crt")
-	clients := map[string][]string{
-		"tokens":       {trust, "LOGPLAYER_TOKEN_FILE=" + s.path("tokens/operator")},
-		"certificates": {trust, "LOGPLAYER_TLS_CERT=" + s.path("client/tls.crt"), "LOGPLAYER_TLS_KEY=" + s.path("client/tls.key")},
-	}
 	shardFlags := map[string][]string{
 		"tokens": {"--tls-cert", s.path("kv/tls.crt"), "--tls-key", s.path("kv/tls.key"), "--token-file", s.path("kv/token")},
 	}
@@ -63,16 +63,14 @@ func TestDaemonRunsFromTheChart(t *testing.T) {
 			check.Equal(t, service.object("spec/selector"), labels)
 			through := func(port string) string { return p.addr(service.named("spec/ports", port).text("targetPort")) }
 			check.Equal(t, through("grpc"), p.grpc)
-			env := append([]string{"LOGPLAYER_ADDR=" + p.grpc}, clients[profile]...)
+			env := append([]string{"LOGPLAYER_ADDR=" + p.grpc}, s.client(profile)...)
 
 			p.start(t) // while the target kv is down
 			succeed(t, withInput(transaction, command(env, binary, "append")))
 			check.OK(t, p.probe(p.container.object("readinessProbe")))
 
 			monitor := objects["ServiceMonitor"]
-			for label, value := range monitor.object("spec/selector/matchLabels") {
-				check.Equal(t, service.object("metadata/labels")[label], value)
-			}
+			check.Equal(t, selects(monitor, service), true)
 			endpoint := list[object](monitor, "spec/endpoints")[0]
 			url := endpoint.text("scheme") + "://" + through(endpoint.text("port")) + endpoint.text("path")
 			check.Contains(t, scrape(t, url, endpoint, s), "logplayer_log_last_index 1\n")
@@ -80,7 +78,7 @@ func TestDaemonRunsFromTheChart(t *testing.T) {
 			if profile != "insecure" {
 				_, err := get(url, &tls.Config{InsecureSkipVerify: true}, "")
 				check.Error(t, err, "the server needs a")
-				_, err = output(command([]string{trust}, binary, "status", "--addr", p.grpc))
+				_, err = output(command(s.client(profile)[:1], binary, "status", "--addr", p.grpc))
 				check.Error(t, err, "exit status 1")
 			}
 

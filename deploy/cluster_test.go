@@ -5,6 +5,7 @@ package deploy
 import (
 	"crypto/rand"
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -71,8 +72,8 @@ func podOf(t *testing.T, manifests string) string {
 
 func TestAPIServer(t *testing.T) {
 	c := startCluster(t)
-	c.run(t, "kubectl", "create", "--filename=testdata/servicemonitor-crd.yaml")
-	c.run(t, "kubectl", "wait", "--for=condition=Established", "--filename=testdata/servicemonitor-crd.yaml")
+	c.run(t, "kubectl", "create", "--filename=testdata/monitoring-crds.yaml")
+	c.run(t, "kubectl", "wait", "--for=condition=Established", "--filename=testdata/monitoring-crds.yaml")
 	c.run(t, "kubectl", "create", "namespace", "shop")
 	c.run(t, "kubectl", "label", "namespace", "shop", "pod-security.kubernetes.io/enforce=restricted", "pod-security.kubernetes.io/warn=restricted")
 
@@ -80,10 +81,16 @@ func TestAPIServer(t *testing.T) {
 	for _, profile := range profiles {
 		c.run(t, "helm", "lint", "--strict", chart, values(profile))
 		all[profile] = check.Must(helmTemplate(values(profile)))
+		c.run(t, append([]string{"helm", "lint", "--strict", chart}, asPool(profile)...)...)
+		all[profile+" pool"] = check.Must(helmTemplate(asPool(profile)...))
 	}
-	_, example, _ := strings.Cut(read("../docs/deploy.md"), "```yaml\n")
-	example, _, _ = strings.Cut(example, "```")
-	all["docs"] = check.Must(helmTemplate("--values=" + write(c.folder+"/values.yaml", example)))
+	all["kafka"] = check.Must(helmTemplate(values("kafka")))
+	// The page's later examples are laid over its first.
+	examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(read("../docs/deploy.md"), -1)
+	base := "--values=" + write(c.folder+"/base.yaml", examples[0][1])
+	for i, example := range examples {
+		all[fmt.Sprint("docs ", i)] = check.Must(helmTemplate(base, "--values="+write(c.folder+"/values.yaml", example[1])))
+	}
 	for name, manifests := range all {
 		t.Run(name, func(t *testing.T) {
 			check.OK(t, c.validate(manifests))
@@ -109,5 +116,15 @@ func TestAPIServer(t *testing.T) {
 			t.Fatal("a changed config left the pod's template as it was, so it would not reach the pod")
 		}
 		check.Contains(t, c.run(t, "kubectl", "get", "configmaps", "--namespace=shop", "--output=yaml"), "retain: 48h")
+	})
+
+	t.Run("an upgrade leaves a pool at its size", func(t *testing.T) {
+		release := strings.Repeat("p", 53)
+		upgrade := append([]string{"helm", "upgrade", "--install", release, chart, "--namespace=shop"}, asPool("tokens")...)
+		set := "statefulset/" + release[:52]
+		check.Contains(t, c.run(t, upgrade...), "dns:///"+release[:52]+"-nodes.shop.svc:7600")
+		c.run(t, "kubectl", "scale", "--namespace=shop", set, "--replicas=5")
+		c.run(t, append(upgrade, "--set=log.retain=48h")...)
+		check.Equal(t, c.run(t, "kubectl", "get", "--namespace=shop", set, "--output=jsonpath={.spec.replicas}"), "5")
 	})
 }

@@ -68,6 +68,19 @@ func byKind(t *testing.T, manifests string) map[string]object {
 			return objects
 		}
 		check.OK(t, err)
+		if o.text("spec/clusterIP") == "None" {
+			o["kind"] = "headless Service"
+		}
 		objects[o.text("kind")] = o
 	}
+}
+
+// selects reports whether a ServiceMonitor scrapes a Service.
+func selects(monitor, service object) bool {
+	for label, value := range monitor.object("spec/selector/matchLabels") {
+		if service.object("metadata/labels")[label] != value {
+			return false
+		}
+	}
+	return true
 }

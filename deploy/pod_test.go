@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"os/exec"
 	"strings"
 	"syscall"
 	"testing"
@@ -41,28 +42,49 @@ func (s secrets) path(nameAndKey string) string { return string(s) + "/" + nameA
 // selected returns the file of a reference to one key of a Secret.
 func (s secrets) selected(o object) string { return s.path(o.text("name") + "/" + o.text("key")) }
 
+// client returns the variables with which commands get in under a profile. The first is for trust alone.
+func (s secrets) client(profile string) []string {
+	trust := "LOGPLAYER_TLS_CA=" + s.path("server/ca.crt")
+	return map[string][]string{
+		"tokens":       {trust, "LOGPLAYER_TOKEN_FILE=" + s.path("tokens/operator")},
+		"certificates": {trust, "LOGPLAYER_TLS_CERT=" + s.path("client/tls.crt"), "LOGPLAYER_TLS_KEY=" + s.path("client/tls.key")},
+	}[profile]
+}
+
 // A pod plays the kubelet for the container logplayer of a StatefulSet. Its volumes are folders
 // under a root, and its ports are free ones on loopback.
 type pod struct {
 	server
 	container      object
 	grpc, http, kv string // kv is where the target kv:7700 is looked for
+	env            []string
 	relocate       *strings.Replacer
 	// given is the config as the manifest has it.
 	given config.Config
 }
 
 func newPod(t *testing.T, objects map[string]object, s secrets) *pod {
-	addrs, root, set := freeAddrs(3), t.TempDir(), objects["StatefulSet"]
+	return newReplica(t, objects, s, 0, freeAddrs(1)[0])
+}
+
+func newReplica(t *testing.T, objects map[string]object, s secrets, ordinal int, kv string) *pod {
+	addrs, root, set := freeAddrs(2), t.TempDir(), objects["StatefulSet"]
 	spec := set.object("spec/template/spec")
-	p := &pod{container: spec.named("containers", "logplayer"), grpc: addrs[0], http: addrs[1], kv: addrs[2]}
+	p := &pod{container: spec.named("containers", "logplayer"), grpc: addrs[0], http: addrs[1], kv: kv}
 	if p.container == nil {
 		p.container = spec.named("initContainers", "logplayer")
 	}
 	text := objects["ConfigMap"].text("data/logplayer.yaml")
-	p.given = check.Must(config.Parse(strings.NewReader(text), "/"))
+	expanded := text
+	for _, variable := range list[object](p.container, "env") {
+		if variable.text("valueFrom/fieldRef/fieldPath") == "metadata.name" {
+			name := fmt.Sprint(set.text("metadata/name"), "-", ordinal)
+			p.env, expanded = append(p.env, variable.text("name")+"="+name), strings.ReplaceAll(expanded, "${"+variable.text("name")+"}", name)
+		}
+	}
+	p.given = check.Must(config.Parse(strings.NewReader(expanded), "/"))
 
-	moves := []string{"/usr/bin/logplayer", binary, "kv:7700", p.kv, p.given.Listen, p.grpc, p.given.HTTP, p.http}
+	moves := []string{"/usr/bin/logplayer", binary, "kv:7700", p.kv, "127.0.0.1:7600", p.grpc, p.given.Listen, p.grpc, p.given.HTTP, p.http}
 	mounts := list[object](p.container, "volumeMounts")
 	for _, mount := range mounts {
 		moves = append(moves, mount.text("mountPath")+"/", root+mount.text("mountPath")+"/")
@@ -103,13 +125,17 @@ func (p *pod) line(words []string) []string {
 
 // start returns once the container has passed each probe that it has.
 func (p *pod) start(t *testing.T) {
-	p.server = start(t, command(nil, append([]string{binary}, p.line(list[string](p.container, "args"))...)...))
+	p.server = start(t, command(p.env, append([]string{binary}, p.line(list[string](p.container, "args"))...)...))
 	p.await(t, func() error { return p.probe(p.container.object("startupProbe")) })
 	for _, name := range []string{"livenessProbe", "readinessProbe"} {
 		if probe := p.container.object(name); probe != nil {
 			check.OK(t, p.probe(probe))
 		}
 	}
+}
+
+func (p *pod) preStop() *exec.Cmd {
+	return command(p.env, p.line(list[string](p.container, "lifecycle/preStop/exec/command"))...)
 }
 
 func (p *pod) stop(t *testing.T) {

@@ -119,13 +119,13 @@ func (s server) await(t *testing.T, attempt func() error) {
 	}
 }
 
-// ended waits for a server that was sent SIGTERM to exit with 0.
+// ended waits for a server that is ending to exit with 0.
 func (s server) ended(t *testing.T) {
 	t.Helper()
 	select {
 	case <-s.exited:
 	case <-time.After(patience):
-		t.Fatal("SIGTERM did not end the server")
+		t.Fatal("the server has not ended")
 	}
 	check.Equal(t, s.ProcessState.String(), "exit status 0")
 }

@@ -14,10 +14,14 @@ tokens: []
 #  - {name: shop, secretName: logplayer-tokens, key: shop, rights: [append]}
 insecure: false
 
-# These four go into the config file as they are: see docs/running.md.
+# These five go into the config file as they are: see docs/running.md.
 log:
   name: main
+#  url: kafka://kafka-0:9092,kafka-1:9092/shop
+#  sasl: {mechanism: scram-sha-512, user: logplayer, password: {file: /secrets/kafka/password}}
 limits: {}
+tables: []
+#  - {name: events, columns: "id:long not null,note:string"}
 sources: []
 #  - {name: shop, url: "postgres://logplayer:${PGPASSWORD}@db/shop", tables: [orders]}
 targets: []
@@ -27,7 +31,32 @@ targets: []
 #    tls: {ca: /secrets/kv/ca.crt}
 #    token: {file: /secrets/kv/token}
 
-# Secrets for reaching targets or a remote log. Each is mounted at /secrets/NAME.
+# More than one needs log.url. On a Kafka log one is the writer and the others stand by. All deliver.
+replicas: 1
+
+# Pods with a log each, which feed the same targets: see docs/pool.md. Choose it when installing.
+pool:
+  enabled: false
+  minNodes: 2
+  maxNodes: 8
+  cpuPercent: 70 # of resources.requests.cpu. The autoscaler needs metrics-server
+  behavior: # the autoscaler's
+    scaleDown:
+      stabilizationWindowSeconds: 600
+      policies: [{type: Pods, value: 1, periodSeconds: 300}]
+  # A pod drains before it stops.
+  drain:
+    timeoutSeconds: 600
+    # For Prometheus to see the outcome. Named producers wait this much longer for the first node.
+    lingerSeconds: 20
+    token: "" # with tokens: the name of one that has the right admin
+    clientSecretName: "" # with tls.clientCASecretName: holds a client's tls.crt and tls.key
+    serverName: "" # a name in the daemon's certificate, if that lacks SERVICE.NAMESPACE.svc
+  # With serviceMonitor, a PrometheusRule for a drain that did not finish. Turn it off if you load
+  # deploy/monitoring/alerts.yaml, which has the same.
+  alert: true
+
+# Secrets for reaching targets, a remote log or Kafka. Each is mounted at /secrets/NAME.
 secrets: []
 # Secrets whose keys become variables, for ${NAME} in a URL. A change needs a restart of the pod.
 envSecrets: []

@@ -6,7 +6,7 @@
 {{- if and .tls.clientCASecretName (not .tls.secretName) -}}
   {{- fail "tls.clientCASecretName needs tls.secretName: clients can show a certificate only over TLS" -}}
 {{- end -}}
-{{- range $kind, $items := dict "tokens" .tokens "targets" .targets -}}
+{{- range $kind, $items := dict "tokens" .tokens "targets" .targets "tables" .tables -}}
   {{- $seen := dict -}}
   {{- range $items -}}
     {{- if hasKey $seen .name }}{{ fail (printf "Two %s are named %q. Rename one" $kind .name) }}{{ end -}}
@@ -23,10 +23,16 @@
     {{- fail (printf "Nothing is mounted at /secrets/%s. Add %s to secrets" (base .) (base .)) -}}
   {{- end -}}
 {{- end -}}
+{{- if and (gt (int .replicas) 1) (not .log.url) -}}
+  {{- fail "Replicas share a log, so they need log.url. For pods with a log each, set pool.enabled and pool.minNodes instead" -}}
+{{- end -}}
+{{- if .pool.enabled }}{{ include "logplayer.checkPool" . }}{{ end -}}
 {{- end -}}
 
-{{/* The daemon's config file, from .Values. */}}
+{{/* The daemon's config file. */}}
 {{- define "logplayer.config" -}}
+{{- $name := include "logplayer.name" . -}}
+{{- with .Values -}}
 {{- include "logplayer.check" . -}}
 listen: ":7600"
 http: ":7601"
@@ -48,9 +54,15 @@ tokens:
   - {name: {{ quote .name }}, file: /credentials/token-{{ .name }}, rights: {{ toJson .rights }}}
   {{- end }}
 {{- end }}
-{{- range $key, $value := pick . "log" "limits" "sources" "targets" }}
+{{- $sections := pick . "log" "limits" "tables" "sources" "targets" | deepCopy }}
+{{- if .pool.enabled }}
+{{- $_ := set $sections.log "name" "${POD_NAME}" }}
+pool: {first: {{ $name }}-0}
+{{- end }}
+{{- range $key, $value := $sections }}
 {{- if $value }}
 {{ dict $key $value | toYaml }}
 {{- end }}
 {{- end }}
+{{- end -}}
 {{- end -}}

@@ -4,6 +4,11 @@
 {{- $name | trunc 52 | trimSuffix "-" -}}
 {{- end -}}
 
+{{/* The headless Service. */}}
+{{- define "logplayer.nodes" -}}
+{{- include "logplayer.name" . }}-nodes
+{{- end -}}
+
 {{- define "logplayer.selector" -}}
 app.kubernetes.io/name: logplayer
 app.kubernetes.io/instance: {{ .Release.Name | quote }}

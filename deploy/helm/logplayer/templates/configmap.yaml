@@ -4,4 +4,4 @@ metadata:
   {{- include "logplayer.metadata" . | nindent 2 }}
 data:
   logplayer.yaml: |
-    {{- include "logplayer.config" .Values | nindent 4 }}
+    {{- include "logplayer.config" . | nindent 4 }}

@@ -21,10 +21,16 @@ spec:
   selector:
     matchLabels:
       {{- include "logplayer.selector" . | nindent 6 }}
+      {{- if include "logplayer.hasNodes" .Values }}
+      app.kubernetes.io/component: nodes
+      {{- end }}
   endpoints:
     - port: http
       path: /metrics
       interval: {{ $monitor.interval }}
+      {{- if .Values.pool.enabled }}
+      relabelings: [{action: replace, targetLabel: pool, replacement: {{ include "logplayer.name" . | quote }}}]
+      {{- end }}
       scheme: {{ ternary "http" "https" (empty .Values.tls.secretName) }}
       {{- if .Values.tls.secretName }}
       {{- $tls := dict "serverName" (printf "%s.%s.svc" (include "logplayer.name" .) .Release.Namespace) }}

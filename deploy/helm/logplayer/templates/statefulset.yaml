@@ -1,4 +1,5 @@
 {{- $values := .Values -}}
+{{- $pool := $values.pool -}}
 {{- $scheme := ternary "HTTP" "HTTPS" (empty $values.tls.secretName) -}}
 {{- $credentials := or $values.tls.secretName $values.tokens -}}
 {{- $unset := "No image is published. Build deploy/Dockerfile, push it, and set image.repository and image.tag" -}}
@@ -7,11 +8,14 @@ kind: StatefulSet
 metadata:
   {{- include "logplayer.metadata" . | nindent 2 }}
 spec:
-  # A second pod would be a second log behind the same Service.
-  replicas: 1
+  {{- if not $pool.enabled }}
+  replicas: {{ $values.replicas }}
+  {{- end }}
+  # A removed node may have entries that targets lack, and stores have a position in its log.
+  persistentVolumeClaimRetentionPolicy: {whenScaled: Retain, whenDeleted: Retain}
   # In order, a pod that a bad config keeps from starting would never be replaced by the mended one.
   podManagementPolicy: Parallel
-  serviceName: {{ include "logplayer.name" . }}
+  serviceName: {{ include (ternary "logplayer.nodes" "logplayer.name" $pool.enabled) . }}
   selector:
     matchLabels:
       {{- include "logplayer.selector" . | nindent 6 }}
@@ -21,13 +25,17 @@ spec:
         {{- include "logplayer.selector" . | nindent 8 }}
       annotations:
         # A changed config makes a new pod.
-        checksum/config: {{ include "logplayer.config" $values | sha256sum | quote }}
+        checksum/config: {{ include "logplayer.config" . | sha256sum | quote }}
         {{- with $values.podAnnotations }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
+      {{- if $pool.enabled }}
+      # The hook's time, and the usual 30 seconds to stop.
+      terminationGracePeriodSeconds: {{ add $pool.drain.timeoutSeconds $pool.drain.lingerSeconds 30 }}
+      {{- end }}
       securityContext: {{ toJson $values.podSecurityContext }}
       {{- range $key, $value := pick $values "imagePullSecrets" "nodeSelector" "tolerations" "affinity" }}
       {{- if $value }}
@@ -39,6 +47,15 @@ spec:
           image: "{{ required $unset $values.image.repository }}:{{ required $unset $values.image.tag }}"
           imagePullPolicy: {{ $values.image.pullPolicy }}
           args: [serve, --config, /etc/logplayer/logplayer.yaml, --log-format, {{ $values.logFormat }}]
+          {{- if $pool.enabled }}
+          env:
+            - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+          lifecycle:
+            preStop:
+              exec:
+                command:
+                  {{- include "logplayer.drain" . | nindent 18 }}
+          {{- end }}
           {{- with $values.envSecrets }}
           envFrom:
             {{- range . }}
@@ -87,6 +104,9 @@ spec:
               {{- end }}
               {{- with $values.tls.clientCASecretName }}
               - secret: {name: {{ quote . }}, items: [{key: ca.crt, path: client-ca.crt}]}
+              {{- end }}
+              {{- with and $pool.enabled $pool.drain.clientSecretName }}
+              - secret: {name: {{ quote . }}, items: [{key: tls.crt, path: drain.crt}, {key: tls.key, path: drain.key}]}
               {{- end }}
               {{- range $values.tokens }}
               - secret: {name: {{ quote .secretName }}, items: [{key: {{ quote .key }}, path: token-{{ .name }}}]}
