@@ -198,3 +198,33 @@ func TestANameStandsForAPool(t *testing.T) {
 	_, err := c.Producer(t.Context(), client.ProducerOptions{Name: "named"})
 	check.Error(t, err, "need `pool.first`")
 }
+
+func TestADrainWaitsForOtherPlayersAndCanBeCalledOff(t *testing.T) {
+	f := startFleet(t, "")
+	targets := f.nodes[1].Config.Targets
+	f.nodes[1].Config.Targets = nil
+	f.nodes[1].Restart(t) // its hold stays, for a player that is not there yet
+	f.nodes[0].Stop()
+	f.nodes[2].Stop()
+	p := open(t, f.client, client.ProducerOptions{})
+	add := func(n int) {
+		check.Must(p.Append(t.Context(), f.record(0, n)))
+		check.Must(p.Flush(t.Context()))
+	}
+	add(0)
+	f.nodes[0].Restart(t)
+	brief, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
+	defer cancel()
+	check.Error(t, f.drain(brief, 1, false), "DeadlineExceeded")
+	check.OK(t, f.drain(t.Context(), 1, true))
+	add(1)
+	check.Equal(t, f.load(1).GetStreams(), 1)
+
+	player := daemontest.Start(t, "log: {url: 'grpc://"+f.nodes[1].Config.Listen+"'}")
+	player.Config.Targets = targets
+	player.Restart(t)
+	check.OK(t, f.drain(t.Context(), 1, false))
+	add(2)
+	check.OK(t, p.Wait(t.Context()))
+	check.Equal(t, []any{f.store.next[0], f.store.wrong}, []any{int32(3), []string(nil)})
+}

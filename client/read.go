@@ -98,7 +98,8 @@ func (c *Client) describe(ctx context.Context, index uint64) (d txlog.Descriptio
 }
 
 // Hold keeps the entries after the index in the log until the hold of that name moves or is
-// released, even if appends must wait. Targets' holds have the targets' names.
+// released, even if appends must wait. Targets' holds have the targets' names. On a Kafka log it keeps
+// nothing, since the topic's retention alone decides.
 func (c *Client) Hold(ctx context.Context, name string, index uint64) error {
 	d, err := c.describe(ctx, index)
 	switch {

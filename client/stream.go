@@ -168,10 +168,10 @@ func (p *Producer) send(ctx context.Context, call pb.Log_AppendClient, at *node)
 	return false
 }
 
-// leave waits until the node's targets have all that the producer sent there, so that what it
-// sends elsewhere comes after. A halted target keeps it waiting.
+// leave waits until the node's targets, and its other players', have all that the producer sent
+// there, so that what it sends elsewhere comes after. A halted target keeps it waiting.
 func (p *Producer) leave(ctx context.Context, at *node) bool {
-	request := &pb.WaitRequest{Index: new(p.Progress().Index)}
+	request := &pb.WaitRequest{Index: new(p.Progress().Index), Holds: true}
 	for {
 		if _, err := pb.NewAdminClient(at.conn).Wait(ctx, request); err == nil {
 			break

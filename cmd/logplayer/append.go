@@ -110,7 +110,7 @@ func appendAll(ctx context.Context, job *load.Job) error {
 
 func describeAppend(before uint64, after client.Progress) string {
 	text := "appended " + words.Count(after.Number-before, "transaction")
-	if after.Number > before {
+	if after.Number > before && after.Index > 0 { // a producer that has moved on has none
 		text += fmt.Sprintf(", up to index %d", after.Index)
 	}
 	if before > 0 {

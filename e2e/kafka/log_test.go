@@ -205,3 +205,34 @@ func TestAFrozenWriterDoesNotTakeTheLogBack(t *testing.T) {
 	check.Equal(t, s.count("t"), 13)
 	check.Equal(t, strings.Count(old.Output()+standby.Output(), "became the log's writer"), 2)
 }
+
+func TestADaemonWhoseTablesDoNotFitLetsAnotherWrite(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	const tables = "tables: [{name: fine, columns: 'n:long'}, {name: events, columns: 'id:%s'}]"
+	first := s.start("", fmt.Sprintf(tables, "long")).becomes("writer")
+	unfit := s.start("", fmt.Sprintf(tables, "string")).becomes("standby")
+	check.OK(t, first.Stop(t.Context()))
+	unfit.await("the cause", func(st status) bool { return strings.Contains(st.Log.Error, `column "id" is long in the table`) })
+	check.OK(t, first.Start(t.Context()))
+	s.add(s.producer("", unfit, first), 1)
+	check.Equal(t, strings.Contains(unfit.Output(), "became the log's writer"), false)
+}
+
+// With nobody to take its place, it loses its seat and is given it again within a moment.
+func TestALoneWriterThatWasFrozenWritesAgain(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	d := s.start("", "").becomes("writer")
+	p := s.producer("", d)
+	d.Signal(syscall.SIGSTOP)
+	check.Eventually(t, patience, "the end of its session", func() bool {
+		time.Sleep(200 * time.Millisecond)
+		groups, err := cluster.Admin.DescribeGroups(t.Context(), "logplayer-"+s.topic)
+		return err == nil && len(groups["logplayer-"+s.topic].Members) == 0
+	})
+	d.Signal(syscall.SIGCONT)
+	s.add(p, 2)
+	d.wait()
+	check.Equal(t, s.count("t"), 2)
+}

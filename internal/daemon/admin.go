@@ -58,7 +58,11 @@ func (a *admin) Wait(ctx context.Context, request *pb.WaitRequest) (*pb.WaitResp
 	if request.GetSourcesOnly() {
 		return &pb.WaitResponse{Index: index}, nil
 	}
-	switch err := a.player.Wait(ctx, index, request.GetTargets()); {
+	err := a.player.Wait(ctx, index, request.GetTargets())
+	if err == nil && request.GetHolds() {
+		err = a.awaitHolds(ctx, index)
+	}
+	switch {
 	case errors.Is(err, player.ErrNoTarget), errors.Is(err, health.ErrHalt):
 		return nil, refused(err)
 	case err != nil:

@@ -54,7 +54,7 @@ type Daemon struct {
 	embedded     *logservice.Service               // nil if the log is elsewhere
 	kafka        *kafkalog.Log                     // nil unless it is there
 	candidate    *candidate                        // nil unless the daemon may write it there
-	writer       atomic.Pointer[logservice.Writer] // nil while another daemon writes the log; set under acting
+	writer       atomic.Pointer[logservice.Writer] // nil while another daemon writes the log
 	drained      atomic.Bool
 	logServer    *logservice.Server
 	state        *opstate.State
@@ -133,6 +133,9 @@ func listen(addr string, exposed bool, flag string) (net.Listener, error) {
 
 func (d *Daemon) openLog(c config.Config) error {
 	if c.Log.OnKafka() {
+		if err := Stranded(c); err != nil {
+			d.logger.Warn(err.Error())
+		}
 		return d.openKafka(c.Log)
 	}
 	if c.Log.Addr != "" {
@@ -198,6 +201,7 @@ func (d *Daemon) Run(ctx context.Context, hangups <-chan os.Signal) error {
 	}
 	if d.candidate != nil {
 		group.Go(func() error { d.kafka.Campaign(ctx, d.candidate); return nil })
+		group.Go(func() error { d.candidate.followWriter(ctx); return nil })
 	}
 	err := group.Wait()
 	d.logServer.Wait()

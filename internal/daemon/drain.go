@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc/status"
 
 	"github.com/logplayer/logplayer/internal/secure"
@@ -35,16 +36,37 @@ func (a *admin) Drain(ctx context.Context, request *pb.DrainRequest) (*pb.DrainR
 }
 
 func (d *Daemon) drain(ctx context.Context) (end uint64, err error) {
-	if end, err = d.embedded.Drain(ctx); err != nil {
+	group, early := errgroup.WithContext(ctx)
+	group.Go(func() (err error) { end, err = d.embedded.Drain(early); return err })
+	group.Go(func() error { return d.awaitDelivery(early, d.embedded.Info().End.Index()) }) // streams would wait for a halted target for ever
+	if err := group.Wait(); err != nil {
 		return 0, err
 	}
-	if err := d.player.Wait(ctx, end, nil); err != nil {
-		return 0, fmt.Errorf("the log is not delivered: %w", err)
+	if err := d.awaitDelivery(ctx, end); err != nil {
+		return 0, err
 	}
 	if !d.embedded.Draining() {
 		return 0, errors.New("the drain was called off")
 	}
 	return end, nil
+}
+
+func (d *Daemon) awaitDelivery(ctx context.Context, index uint64) error {
+	if err := d.player.Wait(ctx, index, nil); err != nil {
+		return fmt.Errorf("the log is not delivered: %w", err)
+	}
+	return d.awaitHolds(ctx, index)
+}
+
+// awaitHolds waits for those that are not of this daemon's targets, which the player knows better.
+func (d *Daemon) awaitHolds(ctx context.Context, index uint64) error {
+	if d.embedded == nil {
+		return nil
+	}
+	return d.embedded.AwaitHolds(ctx, index, func(name string) bool {
+		_, ours := d.setup.Load().named[name]
+		return !ours
+	})
 }
 
 // drainState is what status shows.

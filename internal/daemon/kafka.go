@@ -5,9 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/logplayer/logplayer/internal/config"
 	"github.com/logplayer/logplayer/internal/kafkalog"
@@ -25,9 +30,22 @@ const writerWait = 15 * time.Second
 // A candidate is a daemon's side of the choice of a Kafka log's writer.
 type candidate struct {
 	*Daemon
-	mu      sync.Mutex
-	changed notify.Cond
-	why     error // nil while it is the writer
+	mu            sync.Mutex
+	changed       notify.Cond
+	why           error     // nil while it is the writer
+	since         time.Time // of why
+	sourcesFailed error
+	writerChanged notify.Bell
+}
+
+// Stranded tells of an embedded log that a config with a Kafka log has left behind.
+func Stranded(c config.Config) error {
+	dir := filepath.Join(c.Data, LogFolder)
+	if _, err := os.Stat(dir); err != nil || !c.Log.OnKafka() {
+		return nil
+	}
+	return fmt.Errorf("%s is an embedded log, which is not delivered while the log is on Kafka. "+
+		"If targets lack any of it, first run without log.url. Then remove it, and give the Kafka log a log.name of its own", dir)
 }
 
 func (d *Daemon) openKafka(c config.Log) (err error) {
@@ -39,7 +57,7 @@ func (d *Daemon) openKafka(c config.Log) (err error) {
 		return nil, rpc.Standby(errors.New("it only plays the log, with log.writer set to false"))
 	}
 	if !c.PlaysOnly {
-		d.candidate = &candidate{Daemon: d, why: kafkalog.ErrChoosing}
+		d.candidate = &candidate{Daemon: d, why: kafkalog.ErrChoosing, since: time.Now(), writerChanged: notify.NewBell()}
 		writer = d.candidate.await
 	}
 	d.logServer = logservice.NewShared(d.log, writer)
@@ -62,8 +80,8 @@ func (c *candidate) await(ctx context.Context) (*logservice.Writer, error) {
 func (c *candidate) trouble() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.why == nil || errors.Is(c.why, kafkalog.ErrStandby) || errors.Is(c.why, kafkalog.ErrChoosing) {
-		return nil
+	if c.why == nil || errors.Is(c.why, kafkalog.ErrStandby) || errors.Is(c.why, kafkalog.ErrChoosing) && time.Since(c.since) < 2*writerWait {
+		return c.sourcesFailed
 	}
 	return fmt.Errorf("cannot write the log: %w", c.why)
 }
@@ -71,7 +89,9 @@ func (c *candidate) trouble() error {
 func (c *candidate) set(why error) (news bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	news, c.why = fmt.Sprint(c.why) != fmt.Sprint(why), why
+	if news, c.why = fmt.Sprint(c.why) != fmt.Sprint(why), why; news {
+		c.since = time.Now()
+	}
 	c.changed.Broadcast()
 	return news
 }
@@ -86,20 +106,27 @@ func (c *candidate) Rest(why error) {
 	}
 }
 
+// Lead does not wait for operators' actions or for sources, so that appends go on at once.
 func (c *candidate) Lead(ctx context.Context, term *kafkalog.Term) error {
-	w, err := logservice.NewWriter(ctx, c.setup.Load().Log.Name, term)
-	if err != nil {
+	next := *c.setup.Load()
+	w, err := logservice.NewWriter(ctx, next.Log.Name, term)
+	if next.writer = w; err == nil {
+		err = next.createTables()
+	}
+	if status.Code(err) == codes.FailedPrecondition {
+		return fmt.Errorf("%w: %w", kafkalog.ErrUnable, err)
+	} else if err != nil {
 		return err
 	}
 	defer func() {
 		c.set(kafkalog.ErrChoosing)
+		c.writer.Store(nil)
+		c.writerChanged.Ring()
 		w.EndStreams(rpc.Standby(errors.New("its term has ended")))
-		_ = c.useWriter(ctx, nil) // without a writer, there is nothing that could fail
 		c.logger.Info("no longer the log's writer")
 	}()
-	if err := c.useWriter(ctx, w); err != nil {
-		return err
-	}
+	c.writer.Store(w)
+	c.writerChanged.Ring()
 	c.set(nil)
 	c.logger.Info("became the log's writer", "index", term.Info().End.Index())
 	for err == nil {
@@ -110,23 +137,32 @@ func (c *candidate) Lead(ctx context.Context, term *kafkalog.Term) error {
 	return err
 }
 
-// useWriter starts the sources on a writer, or with nil stops them.
-func (d *Daemon) useWriter(ctx context.Context, w *logservice.Writer) error {
+// followWriter keeps the sources on the present writer, or stopped.
+func (c *candidate) followWriter(ctx context.Context) {
+	for c.writerChanged.Wait(ctx) == nil {
+		err := c.moveSources(ctx)
+		if err != nil {
+			c.logger.Error("cannot start the sources", "error", err)
+		}
+		c.mu.Lock()
+		c.sourcesFailed = err
+		c.mu.Unlock()
+	}
+}
+
+func (d *Daemon) moveSources(ctx context.Context) error {
 	d.acting.Lock()
 	defer d.acting.Unlock()
 	old := d.setup.Load()
 	next := *old
-	next.writer, next.sources = w, nil
-	if err := errors.Join(next.createTables(), d.openSources(old, &next)); err != nil {
-		return err
-	}
-	d.writer.Store(w)
+	next.writer, next.sources = d.writer.Load(), nil
+	err := d.openSources(old, &next)
 	d.setup.Store(&next)
 	if err := d.play(ctx, &next); err != nil && ctx.Err() == nil { // a reseed needs its source
 		d.logger.Warn("a reseed waits for a reload or restart", "error", err)
 	}
 	switchSources(old, &next)
-	return nil
+	return err
 }
 
 // A target is worth a word once it lacks this share of what Kafka keeps.

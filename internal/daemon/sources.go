@@ -7,7 +7,9 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/logplayer/logplayer/internal/retry"
 	"github.com/logplayer/logplayer/internal/source"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 	"github.com/logplayer/logplayer/span"
@@ -72,6 +74,9 @@ func (s *setup) sourceOf(selector span.Selector) (only *source.Source, err error
 
 func (d *Daemon) waitForSource(ctx context.Context, name string) error {
 	for {
+		for d.setup.Load().writer != d.writer.Load() && ctx.Err() == nil { // a new writer's sources are about to start
+			_ = retry.Sleep(ctx, 10*time.Millisecond, nil)
+		}
 		s, err := d.setup.Load().source(name)
 		if err == nil {
 			err = s.Wait(ctx)

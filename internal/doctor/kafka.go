@@ -3,8 +3,10 @@ package doctor
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
+	"github.com/logplayer/logplayer/internal/daemon"
 	"github.com/logplayer/logplayer/internal/kafkalog"
 	"github.com/logplayer/logplayer/internal/limit"
 	"github.com/logplayer/logplayer/internal/txlog"
@@ -16,6 +18,10 @@ const shortRetention = 72 * time.Hour
 
 // reachKafka returns nil if there is no log to read.
 func (e *exam) reachKafka(ctx context.Context, s subject, known *knownLog) txlog.Log {
+	if err := daemon.Stranded(e.Config); err != nil {
+		text, remedy, _ := strings.Cut(err.Error(), ". ")
+		s.warn(text, remedy)
+	}
 	kafka, err := kafkalog.Open(e.Log.KafkaOptions(quiet))
 	if err != nil {
 		s.failed(err, "")

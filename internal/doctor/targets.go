@@ -180,7 +180,7 @@ func (l *knownLog) check(ctx context.Context, t config.Target, pos span.Position
 	case l.absent && pos.IsEmpty():
 		return nil
 	case l.absent:
-		return fmt.Errorf("it is at index %d of a log named %q, but the daemon would make a new one. Set `data` to where that log is, or restore it", pos.Index(), l.name)
+		return fmt.Errorf("it is at index %d of a log named %q, but the daemon would make a new one. Set `data` to where that log is, or restore it. If a new log is meant, give it another `log.name`", pos.Index(), l.name)
 	case l.Log != nil:
 		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()

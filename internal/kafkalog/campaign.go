@@ -22,6 +22,8 @@ const (
 	heartbeat   = 500 * time.Millisecond
 	// A daemon that is chosen and cannot write for this long lets another try.
 	resignAfter = 45 * time.Second
+	// A term that has committed and lasts this long has worked, so its end begins a new outage.
+	workedAfter = 2 * time.Second
 	leaveTime   = 2 * time.Second
 )
 
@@ -30,6 +32,9 @@ var (
 	ErrStandby  = errors.New("another daemon is. Give producers the addresses of all, with commas between")
 	ErrChoosing = errors.New("Kafka is choosing one") //nolint:staticcheck // a name
 )
+
+// ErrUnable marks an error of Lead that another term would meet too. The daemon then lets another write.
+var ErrUnable = errors.New("this daemon's config does not fit the log")
 
 // A Candidate is a daemon that may write the log.
 type Candidate interface {
@@ -54,7 +59,11 @@ func (l *Log) Campaign(ctx context.Context, c Candidate) {
 			return
 		}
 		c.Rest(err)
-		_ = retry.Sleep(ctx, max(backoff.Next(), heartbeat), nil) // the next round looks at ctx
+		wait := max(backoff.Next(), heartbeat)
+		if errors.Is(err, ErrUnable) {
+			wait = sessionTime
+		}
+		_ = retry.Sleep(ctx, wait, nil) // the next round looks at ctx
 	}
 }
 
@@ -73,12 +82,17 @@ func (s *seat) set(why error) {
 	s.changed.Broadcast()
 }
 
-// await returns the seat's state, once that is not the one given.
-func (s *seat) await(ctx context.Context, known error) (why error, err error) {
+func (s *seat) state() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	err = s.changed.Wait(ctx, &s.mu, func() bool { return s.why != known }) //nolint:errorlint // the very one
-	return s.why, err
+	return s.why
+}
+
+// await returns once the seat's state is not the one given, or ctx has ended.
+func (s *seat) await(ctx context.Context, known error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_ = s.changed.Wait(ctx, &s.mu, func() bool { return s.why != known }) //nolint:errorlint // the very one
 }
 
 func (s *seat) assigned(_ context.Context, _ *kgo.Client, added map[string][]int32) {
@@ -118,14 +132,15 @@ func (l *Log) stand(ctx context.Context, c Candidate) error {
 		member.Close() // which leaves the group, so that a standby need not wait for the session's end
 	}()
 	member.PauseFetchTopics(s.topic)
-	for why := ErrChoosing; err == nil; why, err = s.await(ctx, why) {
-		if why != nil {
+	for ctx.Err() == nil {
+		if why := s.state(); why != nil {
 			c.Rest(why)
+			s.await(ctx, why)
 		} else if err := l.hold(ctx, c, s, member); err != nil {
 			return err
 		}
 	}
-	return err
+	return context.Cause(ctx)
 }
 
 // hold starts one term after another, and returns nil once the partition has gone to another.
@@ -134,15 +149,17 @@ func (l *Log) hold(ctx context.Context, c Candidate, s *seat, member *kgo.Client
 	defer watching.Wait()
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	watching.Go(func() { why, _ := s.await(ctx, nil); cancel(why) })
+	watching.Go(func() { s.await(ctx, nil); cancel(ErrChoosing) })
 	c.Rest(ErrChoosing)
 	var backoff retry.Backoff
 	for worked := time.Now(); ; {
-		committed, err := l.serveTerm(ctx, c, member)
+		lasted, err := l.serveTerm(ctx, c, member)
 		switch {
 		case ctx.Err() != nil:
 			return nil
-		case committed:
+		case errors.Is(err, ErrUnable):
+			return err
+		case lasted > workedAfter:
 			backoff, worked = retry.Backoff{}, time.Now()
 		case time.Since(worked) > resignAfter:
 			return err
@@ -152,17 +169,18 @@ func (l *Log) hold(ctx context.Context, c Candidate, s *seat, member *kgo.Client
 	}
 }
 
-func (l *Log) serveTerm(ctx context.Context, c Candidate, member *kgo.Client) (committed bool, err error) {
+func (l *Log) serveTerm(ctx context.Context, c Candidate, member *kgo.Client) (lasted time.Duration, err error) {
 	beginning, cancel := context.WithTimeout(ctx, commitTime)
 	defer cancel()
 	if err := l.confirm(beginning, member); err != nil {
-		return false, err
+		return 0, err
 	}
 	t, err := l.begin(beginning)
 	if err != nil {
-		return false, err
+		return 0, err
 	}
 	defer t.close()
+	began := time.Now()
 	group, ctx := errgroup.WithContext(ctx)
 	defer context.AfterFunc(ctx, func() { t.fail(context.Cause(ctx)) })()
 	group.Go(func() error { return t.commitAll(ctx) })
@@ -170,7 +188,10 @@ func (l *Log) serveTerm(ctx context.Context, c Candidate, member *kgo.Client) (c
 	group.Go(func() error { return c.Lead(ctx, t) })
 	err = group.Wait()
 	t.fail(err)
-	return t.durable > 0, err
+	if t.durable == 0 {
+		return 0, err
+	}
+	return time.Since(began), err
 }
 
 // confirm asks whether the daemon is still in the group. One that was frozen has yet to hear that it is

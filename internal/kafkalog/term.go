@@ -24,7 +24,7 @@ import (
 	"github.com/logplayer/logplayer/wal"
 )
 
-// groupBytes is how much may wait for a commit before Append waits too.
+// groupBytes is how much may wait for a commit before appends wait too.
 const groupBytes = 8 << 20
 
 // A Term is one daemon's time as the log's writer, and a logservice.Term. It ends at its first
@@ -39,9 +39,9 @@ type Term struct {
 	id                uint64
 	maxEntry, maxNote int
 
-	mu      sync.Mutex
-	changed notify.Cond
-	failure error
+	mu             sync.Mutex
+	changed        notify.Cond
+	cause, failure error // why it has ended, and the same for producers
 	// What is committed.
 	notes   map[string][]byte
 	end     uint64
@@ -136,11 +136,19 @@ func (t *Term) keep(key string, value []byte) {
 	}
 }
 
-// Append is as in wal.Log. It never finds the log full.
+// AwaitRoom returns once the group that takes appends is not full. Those who are let through together
+// may overfill it by what they hold.
+func (t *Term) AwaitRoom(ctx context.Context) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.changed.Wait(ctx, &t.mu, func() bool { return t.failure != nil || t.next.size < groupBytes })
+}
+
+// Append is as in wal.Log, but never waits, and never finds the log full.
 func (t *Term) Append(transactions []span.Transaction, notes func(last uint64) []wal.Note) (wal.Ticket, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.await(func() bool { return t.next.size < groupBytes }); t.failure != nil {
+	if t.failure != nil {
 		return 0, t.failure
 	}
 	last, g := t.appended+uint64(len(transactions)), &t.next
@@ -173,17 +181,13 @@ func (t *Term) Append(transactions []span.Transaction, notes func(last uint64) [
 // entryBytes stands for what a record costs beside its value, so that empty ones are bounded.
 const entryBytes = 256
 
-// await returns once ready or failed. It needs mu, and no context, since a commit has a deadline.
-func (t *Term) await(ready func() bool) {
-	_ = t.changed.Wait(context.Background(), &t.mu, func() bool { return t.failure != nil || ready() })
-}
-
 // Sync returns once the appends up to the ticket are committed, and any reader can see their entries.
 func (t *Term) Sync(ticket wal.Ticket) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.await(func() bool { return t.durable >= ticket }); t.durable < ticket {
-		return t.failure
+	_ = t.changed.Wait(context.Background(), &t.mu, func() bool { return t.failure != nil || t.durable >= ticket }) // a commit has a deadline
+	if t.durable < ticket {
+		return rpc.Standby(fmt.Errorf("what it was committing may or may not be in the log: %w", t.cause))
 	}
 	return nil
 }
@@ -227,7 +231,8 @@ func (t *Term) Lost(ctx context.Context, index uint64) (bool, error) {
 func (t *Term) fail(cause error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.failure = cmp.Or(t.failure, rpc.Standby(cause))
+	t.cause = cmp.Or(t.cause, cause)
+	t.failure = rpc.Standby(t.cause)
 	t.changed.Broadcast()
 }
 

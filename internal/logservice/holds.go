@@ -67,6 +67,28 @@ func (s *Service) SetHolds(_ context.Context, holds []txlog.Hold) error {
 	return nil
 }
 
+// AwaitHolds returns once those that count have reached an index. Meanwhile the log tells players that
+// it wants them at its end, so that they move their holds at once.
+func (s *Service) AwaitHolds(ctx context.Context, index uint64, counts func(name string) bool) error {
+	s.holdsMu.Lock()
+	defer s.holdsMu.Unlock()
+	s.awaiting.Add(1)
+	defer s.awaiting.Add(-1)
+	var behind string
+	err := s.holdsMoved.Wait(ctx, &s.holdsMu, func() bool {
+		for name, held := range s.holds {
+			if behind = name; held < index && counts(name) {
+				return false
+			}
+		}
+		return true
+	})
+	if err != nil {
+		return fmt.Errorf("the hold %q is before index %d: %w", behind, index, err)
+	}
+	return nil
+}
+
 // Holds returns the index of each hold. The map must not be changed.
 func (s *Service) Holds() map[string]uint64 {
 	s.holdsMu.Lock()

@@ -79,6 +79,11 @@ func (w *Writer) trySeal() intake {
 func (w *Writer) Undrain() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	for _, p := range w.producers {
+		if p.stream != nil && p.movable && w.intake != taking { // it was asked to move, and resumes instead
+			p.stream.opening.ended(unavailable(errors.New("the drain was called off")))
+		}
+	}
 	w.intake = taking
 }
 

@@ -11,6 +11,7 @@ import (
 	"iter"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/logplayer/logplayer/internal/limit"
@@ -32,7 +33,8 @@ type Service struct {
 	holdsMu    sync.Mutex
 	holds      map[string]uint64 // durable; replaced and never changed
 	holdsMoved notify.Cond
-	fullAt     *uint64 // the oldest hold when an append last found no room
+	awaiting   atomic.Int32 // calls of AwaitHolds
+	fullAt     *uint64      // the oldest hold when an append last found no room
 }
 
 // Open opens the log. A log keeps the name that it was made with; an empty name accepts any.
@@ -66,6 +68,9 @@ func (s *Service) Describe(_ context.Context, index uint64) (txlog.Description, 
 	for {
 		at, found := s.log.At(index)
 		info := s.log.Info()
+		if s.awaiting.Load() > 0 {
+			info.Wanted = info.End.Index()
+		}
 		if within := info.Base.Index() <= index && index <= info.End.Index(); within == found {
 			return txlog.Description{Name: s.name, Base: info.Base, End: info.End, At: at, Wanted: info.Wanted}, nil
 		}

@@ -56,7 +56,7 @@ func (w *Writer) CreateTable(name string, fields []column.Field, rescue bool) (s
 	for _, f := range fields {
 		described.Columns = append(described.Columns, &pb.Column{Name: f.Name, Type: f.String()})
 	}
-	if schema, err = w.keepSchema(described); err != nil {
+	if schema, err = w.keepSchema(described); err != nil || schema.ID() == old.ID() {
 		return schema, false, err
 	}
 	if err := w.commit(wal.Note{Key: tablePrefix + name, Value: binary.BigEndian.AppendUint64(nil, schema.ID())}); err != nil {
@@ -64,7 +64,7 @@ func (w *Writer) CreateTable(name string, fields []column.Field, rescue bool) (s
 	}
 	tables[name] = schema
 	w.tables.Store(&tables)
-	return schema, schema.ID() != old.ID(), nil
+	return schema, true, nil
 }
 
 func extend(old span.Schema, fields []column.Field, rescue bool) ([]column.Field, error) {

@@ -19,6 +19,8 @@ type Term interface {
 	fmt.Stringer
 	// MaxEntry returns the size of the largest transaction that it takes.
 	MaxEntry() int
+	// AwaitRoom returns once more may be appended.
+	AwaitRoom(ctx context.Context) error
 	// Lost tells whether an entry that was committed is gone, other than by retention.
 	Lost(ctx context.Context, index uint64) (bool, error)
 }
@@ -66,7 +68,12 @@ func (e endless) withRoom(batch rpc.Batch, add func() error) error {
 	return add()
 }
 
-func (endless) untilRoom(_ context.Context, try func() error) error { return try() }
+func (e endless) untilRoom(ctx context.Context, try func() error) error {
+	if err := e.term.AwaitRoom(ctx); err != nil {
+		return err
+	}
+	return try()
+}
 
 // EndStreams has every producer look for the next writer.
 func (w *Writer) EndStreams(cause error) {

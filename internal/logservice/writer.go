@@ -97,8 +97,8 @@ func (w *Writer) load(name, place string) (err error) {
 		w.name = cmp.Or(name, txlog.DefaultName)
 		return w.commit(wal.Note{Key: nameKey, Value: []byte(w.name)})
 	case name != "" && name != w.name:
-		return fmt.Errorf("the log in %s is named %q, not %q. Targets keep their position under its name, "+
-			"so a new one would deliver everything again. Set log.name back", place, w.name, name)
+		return conflict(fmt.Errorf("the log in %s is named %q, not %q. Targets keep their position under its name, "+
+			"so a new one would deliver everything again. Set log.name back", place, w.name, name))
 	}
 	return nil
 }

@@ -73,7 +73,7 @@ func (d Description) Check(pos span.Position, selector uint64) error {
 		return Restored{pos.Timeline(), index}
 	case !pos.IsEmpty() && pos.LogID() != d.End.LogID():
 		return fmt.Errorf("it was fed by another log named %q (id %x; this one is %x). "+
-			"If the log was deleted and made again, bring back the old one", d.Name, pos.LogID(), d.End.LogID())
+			"If the log was deleted and made again, bring back the old one. If it is a new log on purpose, give it another log.name", d.Name, pos.LogID(), d.End.LogID())
 	case !pos.IsEmpty() && pos.Selector() != selector:
 		return errors.New("it was fed with other tables or another partition than it has now. If that is a mistake, put them back")
 	case index > d.End.Index():

@@ -1292,7 +1292,9 @@ type WaitRequest struct {
 	// The index is then the log's end, and must be absent here.
 	Sources []string `protobuf:"bytes,3,rep,name=sources,proto3" json:"sources,omitempty"`
 	// Waits for no target.
-	SourcesOnly   bool `protobuf:"varint,4,opt,name=sources_only,json=sourcesOnly,proto3" json:"sources_only,omitempty"`
+	SourcesOnly bool `protobuf:"varint,4,opt,name=sources_only,json=sourcesOnly,proto3" json:"sources_only,omitempty"`
+	// Waits for every other hold too, such as those of other players and of readers.
+	Holds         bool `protobuf:"varint,5,opt,name=holds,proto3" json:"holds,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1351,6 +1353,13 @@ func (x *WaitRequest) GetSources() []string {
 func (x *WaitRequest) GetSourcesOnly() bool {
 	if x != nil {
 		return x.SourcesOnly
+	}
+	return false
+}
+
+func (x *WaitRequest) GetHolds() bool {
+	if x != nil {
+		return x.Holds
 	}
 	return false
 }
@@ -2368,12 +2377,13 @@ const file_logplayer_v1_admin_proto_rawDesc = "" +
 	"\x06cancel\x18\x01 \x01(\bR\x06cancel\"4\n" +
 	"\rDrainResponse\x12\x19\n" +
 	"\x05index\x18\x01 \x01(\x04H\x00R\x05index\x88\x01\x01B\b\n" +
-	"\x06_index\"\x89\x01\n" +
+	"\x06_index\"\x9f\x01\n" +
 	"\vWaitRequest\x12\x19\n" +
 	"\x05index\x18\x01 \x01(\x04H\x00R\x05index\x88\x01\x01\x12\x18\n" +
 	"\atargets\x18\x02 \x03(\tR\atargets\x12\x18\n" +
 	"\asources\x18\x03 \x03(\tR\asources\x12!\n" +
-	"\fsources_only\x18\x04 \x01(\bR\vsourcesOnlyB\b\n" +
+	"\fsources_only\x18\x04 \x01(\bR\vsourcesOnly\x12\x14\n" +
+	"\x05holds\x18\x05 \x01(\bR\x05holdsB\b\n" +
 	"\x06_index\"$\n" +
 	"\fWaitResponse\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\"/\n" +

@@ -271,7 +271,8 @@ class Sender:
     def _try_to_leave(self, node: Node, has_ended: Callable[[], bool]) -> bool:
         """Leaves if the node's targets have all that the producer sent there, so that what it sends
         elsewhere comes after. A halted target keeps it from that."""
-        request, due = admin_pb2.WaitRequest(index=self.outbox.acknowledged.index), time.monotonic() + _LEAVE_SLICE
+        request = admin_pb2.WaitRequest(index=self.outbox.acknowledged.index, holds=True)
+        due = time.monotonic() + _LEAVE_SLICE
         delivered = False
         with contextlib.suppress(grpc.RpcError, ClosedError):  # what is lasting ends the stream too
             node.call("Admin/Wait", request, admin_pb2.WaitResponse, _LEAVE_SLICE)

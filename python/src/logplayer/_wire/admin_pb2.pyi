@@ -250,16 +250,18 @@ class DrainResponse(_message.Message):
     def __init__(self, index: _Optional[int] = ...) -> None: ...
 
 class WaitRequest(_message.Message):
-    __slots__ = ("index", "targets", "sources", "sources_only")
+    __slots__ = ("index", "targets", "sources", "sources_only", "holds")
     INDEX_FIELD_NUMBER: _ClassVar[int]
     TARGETS_FIELD_NUMBER: _ClassVar[int]
     SOURCES_FIELD_NUMBER: _ClassVar[int]
     SOURCES_ONLY_FIELD_NUMBER: _ClassVar[int]
+    HOLDS_FIELD_NUMBER: _ClassVar[int]
     index: int
     targets: _containers.RepeatedScalarFieldContainer[str]
     sources: _containers.RepeatedScalarFieldContainer[str]
     sources_only: bool
-    def __init__(self, index: _Optional[int] = ..., targets: _Optional[_Iterable[str]] = ..., sources: _Optional[_Iterable[str]] = ..., sources_only: _Optional[bool] = ...) -> None: ...
+    holds: bool
+    def __init__(self, index: _Optional[int] = ..., targets: _Optional[_Iterable[str]] = ..., sources: _Optional[_Iterable[str]] = ..., sources_only: _Optional[bool] = ..., holds: _Optional[bool] = ...) -> None: ...
 
 class WaitResponse(_message.Message):
     __slots__ = ("index",)
