@@ -32,6 +32,7 @@ test:
 	go test -count=1 -timeout 15m -tags deploy $(if $(RUN),-v -run '$(RUN)') .
 
 test-extra: $(INSTALLED)
+	$(MAKE) -C .. kafka
 	PATH="$(CONDA)/bin:$$PATH" go test -count=1 -tags conda $(if $(RUN),-v -run '$(RUN)') .
 
 $(INSTALLED):

@@ -123,10 +123,15 @@ func (p *pod) line(words []string) []string {
 	return words
 }
 
-// start returns once the container has passed each probe that it has.
-func (p *pod) start(t *testing.T) {
+// launch returns once the container has passed its startup probe.
+func (p *pod) launch(t *testing.T) {
 	p.server = start(t, command(p.env, append([]string{binary}, p.line(list[string](p.container, "args"))...)...))
 	p.await(t, func() error { return p.probe(p.container.object("startupProbe")) })
+}
+
+// start returns once the container has passed each probe that it has.
+func (p *pod) start(t *testing.T) {
+	p.launch(t)
 	for _, name := range []string{"livenessProbe", "readinessProbe"} {
 		if probe := p.container.object(name); probe != nil {
 			check.OK(t, p.probe(probe))

@@ -116,18 +116,3 @@ func TestAPoolRunsFromTheChart(t *testing.T) {
 		})
 	}
 }
-
-func TestReplicasShareAKafkaLog(t *testing.T) {
-	objects := byKind(t, check.Must(helmTemplate(values("kafka"))))
-	set := objects["StatefulSet"]
-	check.Equal(t, set.at("spec/replicas"), any(3))
-	check.Equal(t, set.named("spec/template/spec/containers", "logplayer").at("lifecycle"), nil)
-	check.Equal(t, objects["headless Service"].object("spec/selector"), set.object("spec/template/metadata/labels"))
-	check.Equal(t, objects["HorizontalPodAutoscaler"], nil)
-
-	var given, rendered object
-	check.OK(t, yaml.Unmarshal([]byte(read("testdata/kafka.yaml")), &given))
-	check.OK(t, yaml.Unmarshal([]byte(objects["ConfigMap"].text("data/logplayer.yaml")), &rendered))
-	given.object("log")["name"] = "main"
-	check.Equal(t, rendered.object("log"), given.object("log"))
-}
