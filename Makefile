@@ -17,7 +17,7 @@ OLD_PYTHON := $(TOOLS)/python-3.10
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check --no-cache-dir --only-binary :all:
 PYTHON_WIRE := python/src/logplayer/_wire
 
-.PHONY: demo demo-postgres build install dist test test-quick test-extra kafka test-kafka test-delta test-spark bench-spark test-python test-python-oldest system-packages venv lint lint-python generate generated tla mutants fuzz soak bench clean
+.PHONY: demo demo-postgres build install dist test test-quick test-extra kafka test-kafka test-delta test-spark test-python test-python-oldest system-packages venv lint lint-python generate generated tla mutants fuzz soak bench clean
 
 demo: build
 	bin/logplayer demo
@@ -69,15 +69,6 @@ test-delta: venv build
 test-spark: venv build
 	$(VENV)/bin/pytest --quiet e2e/spark
 
-# A backlog's rows a second, against Spark's own Kafka source.
-bench-spark: system-packages venv build
-	$(MAKE) -C bench peers
-	mvn --batch-mode --quiet -Dmaven.repo.local=$(TOOLS)/kafka/repository --file e2e/spark/pom.xml \
-		org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies \
-		-DincludeArtifactIds=spark-sql-kafka-0-10_2.13,spark-token-provider-kafka-0-10_2.13,kafka-clients,commons-pool2 \
-		-DoutputDirectory=$(TOOLS)/spark-kafka
-	PYTHONPATH=python/src:python/tests $(VENV)/bin/python e2e/spark/backlog.py $(TOOLS)/kafka/libs $(TOOLS)/spark-kafka
-
 # The oldest Python, grpcio and protobuf that the package allows.
 test-python-oldest: $(OLD_PYTHON)/installed build
 	cd python && $(OLD_PYTHON)/bin/python -m pytest --quiet --ignore tests/test_install.py --ignore tests/test_delta.py
@@ -98,7 +89,7 @@ lint: lint-python $(call installed,$(LINT))
 lint-python: venv
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
-	$(VENV)/bin/mypy --config-file python/pyproject.toml --cache-dir $(TOOLS)/mypy python/src python/generate.py examples/python bench/delta/baseline.py
+	$(VENV)/bin/mypy --config-file python/pyproject.toml --cache-dir $(TOOLS)/mypy python/src python/generate.py examples/python examples/adcounts bench/delta/baseline.py bench/compute/scan.py
 
 generate: venv $(call installed,$(BUF) $(GEN_GO) $(GEN_GRPC))
 	cd proto && buf format -w && buf generate

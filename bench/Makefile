@@ -1,6 +1,6 @@
-# make [ONLY=delivery|postgres|delta|scale] [MEASURES=latency,throughput] [PEERS=no] [LENGTH=full|quick|smoke]
+# make [ONLY=delivery|postgres|delta|scale|compute] [MEASURES=latency,throughput] [PEERS=no] [LENGTH=full|quick|smoke]
 LENGTH ?= full
-PEERS ?= $(if $(filter delivery scale,$(or $(ONLY),delivery)),yes,no)
+PEERS ?= $(if $(filter delivery scale compute,$(or $(ONLY),delivery)),yes,no)
 
 NATS_VERSION := v2.15.3
 MAVEN_COPY := org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies
@@ -8,18 +8,19 @@ MAVEN_COPY := org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-depend
 TOOLS := $(abspath ../.tools)
 BUILT := $(TOOLS)/bench
 KAFKA := $(TOOLS)/kafka
+SPARK_KAFKA := $(TOOLS)/spark-kafka
 NATS := $(TOOLS)/nats-$(NATS_VERSION)/nats-server
 
 ifeq ($(PEERS),yes)
-PEER_FILES := $(KAFKA)/pom.xml $(NATS)
-PEER_FLAGS := --kafka "$(KAFKA)/libs" --nats "$(NATS)"
+PEER_FILES := $(KAFKA)/pom.xml $(NATS) $(if $(filter smoke,$(MAKECMDGOALS)),,$(SPARK_KAFKA)/pom.xml)
+PEER_FLAGS := --kafka "$(KAFKA)/libs" --nats "$(NATS)" --spark-kafka "$(SPARK_KAFKA)"
 else ifneq ($(PEERS),no)
 $(error PEERS is "$(PEERS)": expected yes or no)
 endif
 
 .PHONY: kafka run smoke build peers python generate
 
-run: build peers $(if $(filter delta,$(or $(ONLY),delta)),python)
+run: build peers $(if $(filter delta compute,$(or $(ONLY),delta)),python)
 	"$(BUILT)/bench" --logplayer "$(BUILT)/logplayer" --python "$(TOOLS)/venv/bin/python" $(PEER_FLAGS) --length "$(LENGTH)" --measures "$(MEASURES)" $(FLAGS) $(ONLY)
 
 smoke: override LENGTH := smoke
@@ -45,6 +46,12 @@ generate:
 $(KAFKA)/pom.xml: kafka/pom.xml
 	rm -rf "$(KAFKA)"
 	mvn --batch-mode --quiet -Dmaven.repo.local="$(KAFKA)/repository" --file $< $(MAVEN_COPY) -DincludeScope=runtime -DoutputDirectory="$(KAFKA)/libs"
+	cp $< "$@"
+
+$(SPARK_KAFKA)/pom.xml: compute/pom.xml | $(KAFKA)/pom.xml
+	rm -rf "$(SPARK_KAFKA)"
+	mvn --batch-mode --quiet -Dmaven.repo.local="$(KAFKA)/repository" --file $< $(MAVEN_COPY) -DoutputDirectory="$(SPARK_KAFKA)" \
+		-DincludeArtifactIds=spark-sql-kafka-0-10_2.13,spark-token-provider-kafka-0-10_2.13,kafka-clients,commons-pool2
 	cp $< "$@"
 
 $(NATS):

@@ -15,6 +15,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/logplayer/logplayer/bench/compute"
 	"github.com/logplayer/logplayer/bench/delivery"
 	"github.com/logplayer/logplayer/bench/delta"
 	"github.com/logplayer/logplayer/bench/internal/floor"
@@ -70,7 +71,8 @@ func parseFlags() (chosen []benchmark, err error) {
 	flag.StringVar((*string)(&d.LogPlayer), "logplayer", "logplayer", "the product's `binary`")
 	flag.StringVar(&d.Kafka, "kafka", "", "the `folder` of Kafka's jars; without it, Kafka is left out")
 	flag.StringVar(&d.NATS, "nats", "", "the nats-server `binary`; without it, NATS is left out")
-	python := flag.String("python", "python3", "a Python `binary` that has the deltalake and pyarrow packages")
+	python := flag.String("python", "python3", "a Python `binary` that has the deltalake, pyarrow and pyspark packages")
+	connector := flag.String("spark-kafka", "", "the `folder` of the jars of Spark's Kafka source")
 	flag.IntVar(&d.Rate, "rate", 40, "transactions a second in a paced load")
 	warmJVM := flag.Duration("warm-jvm", 0, "how long Kafka works before its first turn (default by the length)")
 	results := flag.String("results", "results", "the `folder` for JSON and plots")
@@ -92,6 +94,7 @@ func parseFlags() (chosen []benchmark, err error) {
 	lake := delta.Options{Length: delta.Lengths[*length], Rate: d.Rate, LogPlayer: string(d.LogPlayer), Python: *python, Dir: d.Dir}
 	out := scale.Options{Length: scale.Lengths[*length], Rate: d.Rate, LogPlayer: d.LogPlayer, Kafka: d.Kafka != "", Dir: d.Dir}
 	out.WarmJVM = cmp.Or(*warmJVM, out.WarmJVM)
+	ads := compute.Options{Length: compute.Lengths[*length], LogPlayer: string(d.LogPlayer), Python: *python, Root: "..", Kafka: d.Kafka, Connector: *connector, Dir: d.Dir, Results: *results}
 	for _, name := range strings.FieldsFunc(*measures, func(r rune) bool { return r == ',' || r == ' ' }) {
 		switch {
 		case slices.Contains(postgres.Measures(), name):
@@ -100,6 +103,8 @@ func parseFlags() (chosen []benchmark, err error) {
 			lake.Measures = append(lake.Measures, name)
 		case slices.Contains(scale.Measures(), name):
 			out.Measures = append(out.Measures, name)
+		case slices.Contains(compute.Measures(), name):
+			ads.Measures = append(ads.Measures, name)
 		default:
 			d.Measures = append(d.Measures, name)
 		}
@@ -107,11 +112,11 @@ func parseFlags() (chosen []benchmark, err error) {
 
 	names := flag.Args()
 	for _, name := range names {
-		if name != "delivery" && name != "postgres" && name != "delta" && name != "scale" {
-			return nil, fmt.Errorf("there is no benchmark %q. Choose from: delivery, postgres, delta, scale", name)
+		if name != "delivery" && name != "postgres" && name != "delta" && name != "scale" && name != "compute" {
+			return nil, fmt.Errorf("there is no benchmark %q. Choose from: delivery, postgres, delta, scale, compute", name)
 		}
 	}
-	all := len(d.Measures)+len(p.Measures)+len(lake.Measures)+len(out.Measures) == 0
+	all := len(d.Measures)+len(p.Measures)+len(lake.Measures)+len(out.Measures)+len(ads.Measures) == 0
 	for _, b := range []struct {
 		benchmark
 		measures []string
@@ -120,6 +125,7 @@ func parseFlags() (chosen []benchmark, err error) {
 		{benchmark{"postgres", &p, &p.Dir, *results, p.Judged, func(ctx context.Context, r *report.Report) error { return postgres.Run(ctx, &p, r) }}, p.Measures},
 		{benchmark{"delta", &lake, &lake.Dir, *results, lake.Judged, func(ctx context.Context, r *report.Report) error { return delta.Run(ctx, &lake, r) }}, lake.Measures},
 		{benchmark{"scale", &out, &out.Dir, *results, out.Judged, func(ctx context.Context, r *report.Report) error { return scale.Run(ctx, &out, r) }}, out.Measures},
+		{benchmark{"compute", &ads, &ads.Dir, *results, ads.Judged, func(ctx context.Context, r *report.Report) error { return compute.Run(ctx, &ads, r) }}, ads.Measures},
 	} {
 		switch named := len(names) == 0 || slices.Contains(names, b.name); {
 		case named && (all || len(b.measures) > 0):

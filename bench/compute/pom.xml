@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- Pins the jars of Spark's own Kafka source, for backlog.py. Maven only copies them. -->
+<!-- Pins the jars of Spark's own Kafka source, for scan.py. Maven only copies them. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>logplayer</groupId>

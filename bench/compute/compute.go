@@ -1,0 +1,112 @@
+// Package compute is the benchmark of one job on the log, as stages and in Spark: examples/adcounts.
+// README.md, one folder up, gives the method.
+package compute
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/logplayer/logplayer/bench/internal/report"
+	"github.com/logplayer/logplayer/internal/proc"
+)
+
+// patience keeps a broken measure from hanging.
+const patience = 10 * time.Minute
+
+// Options configure a run.
+type Options struct {
+	Length
+	// Measures are the names of those to run, or none for all.
+	Measures []string
+	// LogPlayer is the product's binary, and Python one that has pyspark.
+	LogPlayer, Python string
+	// Root is the repository.
+	Root string
+	// Kafka and Connector are the folders of jars for the broker and for Spark's source. Without them,
+	// Kafka is left out.
+	Kafka, Connector string
+	// Dir is on the disk to measure, and Results is for the plot over time.
+	Dir, Results string
+}
+
+type run struct {
+	*Options
+	*report.Report
+	input
+}
+
+var measures = []struct {
+	name string
+	run  func(*run, context.Context) error
+}{
+	{"adcounts", (*run).adcounts},
+	{"scan", (*run).scan},
+}
+
+// Measures returns the names of all measures.
+func Measures() (names []string) {
+	for _, m := range measures {
+		names = append(names, m.name)
+	}
+	return names
+}
+
+// Run adds the measures to the report. After an error, it holds those that were finished.
+func Run(ctx context.Context, opts *Options, out *report.Report) (err error) {
+	r := &run{Options: opts, Report: out}
+	if r.Root, err = filepath.Abs(r.Root); err != nil {
+		return err
+	}
+	if _, err := output(exec.CommandContext(ctx, "go", "build", "-C", r.example(""), "-o", r.Dir, "./...")); err != nil {
+		return err
+	}
+	if r.input, err = generate(ctx, r.Dir); err != nil {
+		return err
+	}
+	for _, m := range measures {
+		if len(opts.Measures) > 0 && !slices.Contains(opts.Measures, m.name) {
+			continue
+		}
+		began, finished := time.Now(), len(out.Series)
+		log.Printf("measuring %s", m.name)
+		ctx, cancel := context.WithTimeout(ctx, patience)
+		err := m.run(r, ctx)
+		cancel()
+		if err != nil {
+			out.Series = out.Series[:finished]
+			return fmt.Errorf("%s: %w", m.name, err)
+		}
+		log.Printf("measured %s in %.0f s", m.name, time.Since(began).Seconds())
+	}
+	return nil
+}
+
+func (r *run) example(file string) string { return filepath.Join(r.Root, "examples/adcounts", file) }
+
+// python returns a command that runs a Spark program in dir, with the example's settings. Its JVM
+// ends when it does.
+func (r *run) python(ctx context.Context, dir string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, r.Python, args...)
+	cmd.Dir, cmd.SysProcAttr = dir, proc.ChildAttributes()
+	cmd.Env = append(os.Environ(), "PYSPARK_PYTHON="+r.Python, "PYTHONPATH="+filepath.Join(r.Root, "python/src"),
+		"SPARK_LOCAL_IP=127.0.0.1", "SPARK_LOCAL_DIRS="+dir,
+		fmt.Sprintf("PYSPARK_SUBMIT_ARGS=--properties-file %q --driver-memory 2g pyspark-shell", r.example("spark.conf")))
+	return cmd
+}
+
+func output(cmd *exec.Cmd) ([]byte, error) {
+	var stderr strings.Builder
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w\n%s", cmd.Path, err, &stderr)
+	}
+	return out, nil
+}
