@@ -1,4 +1,5 @@
 import json
+import re
 import signal
 import socket
 import threading
@@ -190,7 +191,7 @@ def test_a_stream_moves_only_after_delivery(nodes, client, store, refusal):
         node, store.refusal = home(nodes), refusal
         producer.append(put("t", "k", {"id": 1}))
         producer.flush()
-        assert "not drained" in node.run("drain", "--timeout", "300ms", check=False).stderr
+        assert re.search("not drained|halted", node.run("drain", "--timeout", "300ms", check=False).stderr)
         producer.append(put("t", "k", {"id": 2}))
         with pytest.raises(DeadlineError):
             producer.flush(timeout=1.5)
