@@ -17,7 +17,8 @@ import logplayer, logplayer.shard
 home = pathlib.Path(logplayer.__file__).parent
 assert home.is_relative_to(sys.prefix), home
 assert (home / "py.typed").exists() and (home / "_wire/log_pb2.pyi").exists()
-assert [need.split(">")[0] for need in importlib.metadata.requires("logplayer") if "extra" not in need] == ["grpcio", "protobuf"]
+needs = [need.split(">")[0] for need in importlib.metadata.requires("logplayer") if "extra" not in need]
+assert needs == ["grpcio", "protobuf"]
 with logplayer.Client(sys.argv[1]) as client, client.producer() as producer:
     producer.append_records("t", [{"id": 1}])
 """
