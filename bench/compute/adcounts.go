@@ -111,8 +111,12 @@ func (r *run) turn(ctx context.Context, f *feed, name string, rate int) (t turn,
 		t.trips, err = f.pace(running, rate, r.Warm+r.Steady+r.After)
 		return err
 	})
-	group.Go(func() error {
-		if err := retry.Sleep(running, r.Warm+r.Steady, nil); err != nil {
+	var used usage.Usage
+	group.Go(func() (err error) {
+		if err := retry.Sleep(running, r.Warm, nil); err != nil {
+			return err
+		}
+		if used, err = f.during(func() error { return retry.Sleep(running, r.Steady, nil) }); err != nil {
 			return err
 		}
 		t.killed = clock.Now()
@@ -132,7 +136,7 @@ func (r *run) turn(ctx context.Context, f *feed, name string, rate int) (t turn,
 		return t, fmt.Errorf("%s counted nothing between the warm-up and the kill", name)
 	}
 	t.steady = r.New("adcounts", name, report.Milliseconds)
-	t.steady.AddTimes(usage.Usage{}, latencies(steady)...)
+	t.steady.AddTimes(used, latencies(steady)...)
 	got, err := f.views(ctx)
 	if err != nil {
 		return t, err

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/logplayer/logplayer/bench/internal/clock"
+	"github.com/logplayer/logplayer/bench/internal/usage"
 	"github.com/logplayer/logplayer/client"
 )
 
@@ -21,6 +22,8 @@ const (
 type system interface {
 	// await returns once the counts of the entry at an index are committed. Indexes must rise.
 	await(ctx context.Context, index uint64) error
+	// during returns what the system uses while f runs.
+	during(f func() error) (usage.Usage, error)
 	kill()
 	// start starts what was killed.
 	start(context.Context) error

@@ -15,6 +15,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/logplayer/logplayer/bench/internal/usage"
 	"github.com/logplayer/logplayer/internal/retry"
 )
 
@@ -69,6 +70,9 @@ func (s *spark) start(ctx context.Context) error {
 	})
 	return nil
 }
+
+// during measures nothing, since Spark starts and ends its Python workers as it likes.
+func (*spark) during(f func() error) (usage.Usage, error) { return usage.Usage{}, f() }
 
 // kill ends the driver's Python and its JVM, which is the executor too.
 func (s *spark) kill() {

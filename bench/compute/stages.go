@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/logplayer/logplayer/bench/internal/usage"
 	"github.com/logplayer/logplayer/internal/proc"
 	"github.com/logplayer/logplayer/span"
 )
@@ -88,6 +89,14 @@ func (s *stages) await(ctx context.Context, index uint64) error {
 		return fmt.Errorf("the mappers are at %v after a wait for %d", mapped, index)
 	}
 	return s.counts.Wait(ctx, appended)
+}
+
+func (s *stages) during(f func() error) (usage.Usage, error) {
+	p := usage.Processes{Server: s.events.Pid(), Receivers: []int{s.counts.Pid()}}
+	for _, server := range slices.Concat(s.mappers, s.reducers) {
+		p.Receivers = append(p.Receivers, server.Pid())
+	}
+	return p.During(f)
 }
 
 func (s *stages) kill()                           { s.mappers[0].Kill() }

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/go-json-experiment/json"
+	"github.com/goccy/go-json"
 
 	"github.com/logplayer/logplayer/shard"
 	"github.com/logplayer/logplayer/span"
