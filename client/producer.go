@@ -72,6 +72,8 @@ func (c *Client) Producer(ctx context.Context, opts ProducerOptions) (*Producer,
 // Append queues the mutations as one transaction and returns its number. It copies them, and
 // waits only while the buffer is full. The transaction is durable once Flush has returned, or
 // Progress has reached its number. If Append returns an error, it has queued nothing.
+// What only the daemon can refuse fails the producer: a record that does not fit its table, or JSON
+// records that pass the entry's limit once each has gained its schema's id.
 func (p *Producer) Append(ctx context.Context, mutations ...span.Mutation) (number uint64, err error) {
 	return p.AppendWithCheckpoint(ctx, nil, mutations...)
 }

@@ -20,7 +20,7 @@ const (
 )
 
 const (
-	// A drain waits this long for a movable producer whose connection has broken.
+	// A drain waits this long for a movable producer whose connection has broken, or whose daemon has restarted.
 	drainGrace = 5 * time.Second
 	drainPoll  = 50 * time.Millisecond
 	// rateMemory is the time in which the past's share of a rate falls to a third.
@@ -65,8 +65,9 @@ func (w *Writer) trySeal() intake {
 	if w.intake != draining {
 		return w.intake
 	}
+	now := w.env.Now()
 	for _, p := range w.producers {
-		if p.movable && (p.stream != nil || w.env.Now().Sub(p.used) < drainGrace) {
+		if p.movable && (p.stream != nil || min(now.Sub(p.used), now.Sub(w.opened)) < drainGrace) {
 			return draining
 		}
 	}

@@ -18,7 +18,7 @@ import (
 type producer struct {
 	standing
 	stream  *Stream // the only one that may append; nil if there is none
-	movable bool    // its latest stream was
+	movable bool    // its latest stream was, or may have been if that was before a restart
 }
 
 // A Stream is one producer's right to append, until it is closed or a newer one takes its place.

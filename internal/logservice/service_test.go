@@ -111,6 +111,19 @@ func TestOnlyIdleUnnamedProducersExpire(t *testing.T) {
 	})
 }
 
+func TestADrainAfterARestartGivesStreamsTimeToResume(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d := disktest.New(1)
+		appendUpTo(t, check.Must(open(d).OpenStream("", 0, 0, ignore)), 1)
+		d.CutPower()
+		time.Sleep(time.Hour)
+
+		s, restart := open(d), time.Now()
+		check.Equal(t, check.Must(s.Drain(t.Context())), 1)
+		check.Equal(t, time.Since(restart), drainGrace)
+	})
+}
+
 func TestFullLogWaitsAndThenNamesWhoHoldsIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		d := disktest.New(1)

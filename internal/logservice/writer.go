@@ -76,7 +76,7 @@ func (w *Writer) load(name, place string) (err error) {
 		if name, ok := strings.CutPrefix(key, producerPrefix); ok {
 			p := new(producer)
 			p.standing, err = parseStanding(value)
-			w.producers[name] = p
+			w.producers[name], p.movable = p, p.unnamed
 			w.standingBytes += p.size(name)
 		} else if name, ok := strings.CutPrefix(key, tablePrefix); ok {
 			tables[name] = value

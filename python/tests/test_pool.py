@@ -118,12 +118,10 @@ def test_streams_keep_their_order_while_a_pool_shrinks(nodes, client, store, sho
         writers = [threads.submit(write, *item) for item in producers.items()]
         advance()
         nodes[2].restart()  # its streams wait for it
-        until(lambda: streams(nodes[2]) == counts[2])
         for node in nodes[:0:-1]:
-            advance()
             node.run("drain")
             node.kill()
-        advance()
+            advance()
         assert streams(nodes[0]) == 9
         stop.set()
         for writer in writers:
