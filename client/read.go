@@ -119,5 +119,6 @@ func (c *Client) Release(ctx context.Context, name string) error {
 }
 
 func (c *Client) setHold(ctx context.Context, hold txlog.Hold) error {
+	hold.OfReader = true
 	return c.persist(ctx, func(on report, _ func()) error { return on.log.SetHolds(ctx, []txlog.Hold{hold}) })
 }

@@ -43,6 +43,9 @@ type Store struct {
 // For each log that feeds it, it is the producer NAME/LOG. So each stage, and each partition of one,
 // needs a name of its own, with no "/". The client needs the rights append and read. Two processes with one
 // name are safe, but slow, since each ends the other's stream.
+//
+// The player tries again for ever, so give the client a ReconnectFor of a few seconds. Status then soon
+// says that it is the output which is away.
 func New(output *client.Client, name string, f Func) (*Store, error) {
 	if strings.Contains(name, "/") {
 		return nil, fmt.Errorf("the stage name %q has a /, which is kept to part it from a log's", name)
@@ -59,7 +62,7 @@ func (s *Store) producerName(log string) string { return s.name + "/" + log }
 func (s *Store) Position(ctx context.Context, log string) (span.Position, error) {
 	progress, err := s.output.Progress(ctx, s.producerName(log))
 	if err != nil {
-		return span.Position{}, err
+		return span.Position{}, fmt.Errorf("the stage's output: %w", err)
 	}
 	return span.ParsePosition(progress.Checkpoint)
 }
@@ -87,7 +90,7 @@ func (s *Store) Apply(ctx context.Context, log string, sp span.Span) error {
 	if status.Code(err) == codes.InvalidArgument { // as under a lower limit, or a table's columns
 		return shard.Reject(fmt.Errorf("the output's log refused it: %w", err))
 	}
-	return err
+	return fmt.Errorf("the stage's output: %w", err)
 }
 
 func (s *Store) compute(sp span.Span) ([]span.Mutation, error) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"syscall"
+	"time"
 
 	"github.com/logplayer/logplayer/bench/internal/clock"
 	"github.com/logplayer/logplayer/bench/internal/load"
@@ -21,6 +22,8 @@ type team struct {
 	fault syscall.Signal
 
 	latency *report.Series
+	// afterSync is the longest from an acknowledgement to the commit, which no stall of the log's disk is in.
+	afterSync time.Duration
 	// Only a team with no fault has its CPU time taken.
 	playersCPU, logCPU, shardsCPU *report.Series
 }
@@ -51,6 +54,7 @@ func (r *run) players(ctx context.Context) error {
 	longest := func(t *team) float64 { return slices.Max(t.latency.Samples) }
 	for _, t := range teams {
 		r.Judge(report.Row{Name: "Longest delivery, " + t.name, Figure: longest(t), Unit: report.Milliseconds})
+		r.Judge(report.Row{Name: "Longest after the acknowledgement, " + t.name, Figure: t.afterSync.Seconds() * 1000, Unit: report.Milliseconds})
 	}
 	above := func(name string, t *team) {
 		r.Judge(report.Row{Name: name + ", above undisturbed", Figure: longest(t) - longest(two), Unit: report.Milliseconds, Must: report.Under(50)})
@@ -93,12 +97,21 @@ func (r *run) play(ctx context.Context, g *rig, t *team, round int) error {
 	}
 	victim := round % t.size // in case the older player wins every race, or loses it
 	err := metered(meters, func() (float64, error) {
-		began := clock.Now()
+		began, first := clock.Now(), g.producer.sent+1
 		trips, err := g.load.Paced(ctx, r.Rate, r.disturb(players[victim], t.fault))
-		if err == nil {
-			t.latency.AddTimes(usage.Usage{}, load.Latencies(trips)...)
+		if err != nil {
+			return 0, err
 		}
-		return (clock.Now() - began).Seconds() / 100, err
+		latencies := load.Latencies(trips)
+		t.latency.AddTimes(usage.Usage{}, latencies...)
+		for i, trip := range trips {
+			acknowledged, err := g.producer.awaitAck(ctx, first+uint64(i))
+			if err != nil {
+				return 0, err
+			}
+			t.afterSync = max(t.afterSync, trip.Due+latencies[i]-acknowledged)
+		}
+		return (clock.Now() - began).Seconds() / 100, nil
 	})
 	if err != nil {
 		return err

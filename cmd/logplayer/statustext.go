@@ -15,6 +15,7 @@ const (
 	mostProblems   = 5 // of targets, and as many of tables; the others are always shown
 	mostTargets    = 16
 	mostLastErrors = 3
+	mostHolds      = 5
 	mostProducers  = 5
 	mostNameLength = 32
 )
@@ -29,6 +30,7 @@ func statusText(status report.Status, all bool, s screen) string {
 		sourcesText(status.Sources, s),
 		targetsText(status.WorstFirst(), all),
 		pastText(status, all, s),
+		holdsText(status.Log.Storage, all),
 		producersText(status, all),
 		tablesText(status.Sources, all),
 	}
@@ -192,6 +194,30 @@ func pastText(status report.Status, all bool, s screen) (text string) {
 
 func ago(status report.Status, then time.Time) string {
 	return report.Seconds(status.Time.Sub(then).Truncate(time.Second).Seconds()) + " ago"
+}
+
+// holdsText lists the holds of readers and of other players, oldest first.
+func holdsText(storage *report.Storage, all bool) string {
+	if storage == nil {
+		return ""
+	}
+	holds := slices.DeleteFunc(slices.Clone(storage.Holds), func(h report.Hold) bool { return h.IsTarget })
+	if len(holds) == 0 {
+		return ""
+	}
+	shown, _ := atMost(holds, mostHolds, all)
+	var rows [][]string
+	for _, h := range shown {
+		if !all {
+			h.Name = shorten(h.Name, mostNameLength)
+		}
+		rows = append(rows, []string{h.Name, fmt.Sprint(h.Index)})
+	}
+	text := table("HOLD INDEX", rows)
+	if len(shown) < len(holds) {
+		text += "and more, further on; --all lists them\n"
+	}
+	return text
 }
 
 func producersText(status report.Status, all bool) string {

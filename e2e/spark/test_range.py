@@ -146,7 +146,7 @@ def test_a_range_is_cut_into_tasks(spark, log):
     ]
     assert rows(read(spark, log, "id long", first=9, last=99)) == [(9,), (10,)]
     assert read(spark, log, first=5, last=2).count() == 0
-    with pytest.raises(PySparkException, match="index 11 is past the log's end at 10"):
+    with pytest.raises(PySparkException, match="after index 11, which is past the log's end at 10"):
         read(spark, log, first=12).count()
     assert log.holds() == {}
 

@@ -17,7 +17,7 @@ func union(old, next []Field, path string) (all []Field, err error) {
 		case i < 0:
 			all = append(all, Field{f.Name, f.optional()})
 		case all[i].Name != f.Name:
-			return nil, fmt.Errorf("column %q is %q in the table, and Delta ignores case", path+f.Name, path+all[i].Name)
+			return nil, fmt.Errorf("column %q is %q in the table, and names may not differ by case alone", path+f.Name, path+all[i].Name)
 		case all[i].Kind != f.Kind || all[i].Precision != f.Precision || all[i].Scale != f.Scale:
 			return nil, fmt.Errorf("column %q is %v in the table, and cannot become %v", path+f.Name, all[i].optional(), f.optional())
 		case f.Kind.Nested():

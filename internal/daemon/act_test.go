@@ -124,6 +124,13 @@ func TestMoveIsRefusedIfTheStoreGotThereByItself(t *testing.T) {
 	check.Equal(t, audit(t, d), []string{"skip to 2 refused"})
 }
 
+func TestAReaderCannotTakeATargetsHold(t *testing.T) {
+	d := daemontest.Start(t, "targets: [{name: kv, url: "+serveShard(t, new(memstore.Store))+"}]")
+	c := connect(t, d)
+	check.Error(t, c.Hold(t.Context(), "kv", appendValues(t, d, "a")), "Give the reader another name")
+	check.Error(t, c.Release(t.Context(), "kv"), "Give the reader another name")
+}
+
 func TestSeekBackTakesTheHoldBackFirst(t *testing.T) {
 	var store memstore.Store
 	d := daemontest.Start(t, "targets: [{name: kv, url: "+serveShard(t, &store)+"}]")
@@ -131,7 +138,7 @@ func TestSeekBackTakesTheHoldBackFirst(t *testing.T) {
 	conn := check.Must(rpc.Dial(d.Config.Listen))
 	defer conn.Close()
 	check.Must(pb.NewLogClient(conn).SetHolds(t.Context(), &pb.SetHoldsRequest{
-		Holds: []*pb.Hold{{Name: "kv", Position: rpc.FromPosition(store.State().Position)}},
+		Holds: []*pb.Hold{{Name: "kv", OfTarget: true, Position: rpc.FromPosition(store.State().Position)}},
 	}))
 	admin := adminOf(t, d)
 	var held atomic.Uint64

@@ -42,9 +42,12 @@ type guardedLog struct {
 func (l guardedLog) SetHolds(ctx context.Context, request *pb.SetHoldsRequest) (*pb.SetHoldsResponse, error) {
 	caller, targets := secure.CallerOf(ctx), l.daemon.setup.Load().named
 	for _, h := range request.GetHolds() {
-		if _, ours := targets[h.GetName()]; ours && caller.Rights&secure.Admin == 0 {
+		switch _, ours := targets[h.GetName()]; {
+		case ours && caller.Rights&secure.Admin == 0:
 			return nil, status.Errorf(codes.PermissionDenied, "the hold %q is that of a target of the daemon, "+
 				"so changing it needs the right admin, which the token %q lacks", h.GetName(), caller.Name)
+		case ours && !h.GetOfTarget():
+			return nil, status.Errorf(codes.InvalidArgument, "the hold %q is that of a target of the daemon. Give the reader another name", h.GetName())
 		}
 	}
 	for _, h := range request.GetHolds() {

@@ -100,7 +100,7 @@ func (c *chunker) batchFor(e *span.Entry, m *span.Mutation) (b *batch, err error
 	}
 	// The message of this union is the right way round, and the order of the next.
 	if _, err := column.Union(format.Fields, c.wanted); err != nil {
-		return nil, fmt.Errorf("%w, as the query has it. Give a schema with that type or without the column, or start after the entry", err)
+		return nil, fmt.Errorf("%w, as the query asks. Give a schema with the column as the table has it, or without it, or start after the entry", err)
 	}
 	columns, err := column.Union(c.wanted, format.Columns())
 	if err != nil {

@@ -74,7 +74,7 @@ func receive(stream rpc.Stream, at uint64) (span.Span, error) {
 func (r remote) SetHolds(ctx context.Context, holds []Hold) error {
 	var request pb.SetHoldsRequest
 	for _, h := range holds {
-		request.Holds = append(request.Holds, &pb.Hold{Name: h.Name, Position: rpc.FromPosition(h.At), Release: h.Release})
+		request.Holds = append(request.Holds, &pb.Hold{Name: h.Name, Position: rpc.FromPosition(h.At), Release: h.Release, OfTarget: !h.OfReader})
 	}
 	_, err := r.client.SetHolds(ctx, &request)
 	return rpc.Plain(err)

@@ -60,6 +60,8 @@ type Hold struct {
 	// At may be empty: a new hold then starts at the base, and one that exists stays.
 	At      span.Position
 	Release bool
+	// OfReader means that it is not meant for a target, and so must not be taken for one's.
+	OfReader bool
 }
 
 // Check tells why a store at pos cannot go on with this log under the selector. The description

@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
-	"time"
 
-	"github.com/goccy/go-json"
+	"github.com/tidwall/gjson"
 
 	"github.com/logplayer/logplayer/shard"
 	"github.com/logplayer/logplayer/span"
@@ -15,12 +15,6 @@ import (
 
 // campaigns gives each ad's campaign. It never changes, so countViews keeps no state.
 type campaigns map[string]uint64
-
-type event struct {
-	Ad   string `json:"ad_id"`
-	Type string `json:"event_type"`
-	Time int64  `json:"event_time"` // in milliseconds since 1970
-}
 
 type window struct {
 	campaign uint64
@@ -30,15 +24,18 @@ type window struct {
 // countViews is the stage's function. It returns one add for each window that the span has views in.
 func (c campaigns) countViews(s span.Span) ([]span.Mutation, error) {
 	views := map[window]int64{}
-	var e event
 	for entry := range s.Entries() {
 		for m := range entry.Mutations() {
-			e = event{}
-			if err := json.Unmarshal(m.Value(), &e); err != nil {
-				return nil, shard.Reject(fmt.Errorf("mutation %d is not an event: %w", m.Ordinal(), err))
+			event := m.Value() // the table has checked it
+			switch kind := gjson.GetBytes(event, "event_type"); {
+			case !kind.Exists() && len(event) > 0:
+				return nil, shard.Reject(fmt.Errorf("mutation %d is not an event in JSON", m.Ordinal()))
+			case kind.Str != "view":
+				continue
 			}
-			if campaign, known := c[e.Ad]; known && e.Type == "view" {
-				views[window{campaign, time.UnixMilli(e.Time).Truncate(10 * time.Second).Unix()}]++
+			if campaign, known := c[gjson.GetBytes(event, "ad_id").Str]; known {
+				millis := gjson.GetBytes(event, "event_time").Float()
+				views[window{campaign, int64(math.Floor(millis/10_000)) * 10}]++
 			}
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"os/signal"
 	"strconv"
 	"syscall"
+	"time"
 
 	"github.com/logplayer/logplayer/client"
 	"github.com/logplayer/logplayer/shard"
@@ -40,7 +41,7 @@ func run(name, ads, outputAddr, addr string) error {
 	if err != nil {
 		return fmt.Errorf("cannot read the ads in %s: %w. `generate --ads` prints such a file", ads, err)
 	}
-	output, err := client.New(outputAddr, client.Options{})
+	output, err := client.New(outputAddr, client.Options{ReconnectFor: 2 * time.Second})
 	if err != nil {
 		return err
 	}

@@ -1025,8 +1025,10 @@ type Hold struct {
 	// 1 to 255 bytes.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// When absent, a new hold starts at the log's base and an existing one stays.
-	Position      *Position `protobuf:"bytes,2,opt,name=position,proto3" json:"position,omitempty"`
-	Release       bool      `protobuf:"varint,3,opt,name=release,proto3" json:"release,omitempty"`
+	Position *Position `protobuf:"bytes,2,opt,name=position,proto3" json:"position,omitempty"`
+	Release  bool      `protobuf:"varint,3,opt,name=release,proto3" json:"release,omitempty"`
+	// It is a reader's own unless this is set, and may then not have the name of one of the daemon's targets.
+	OfTarget      bool `protobuf:"varint,4,opt,name=of_target,json=ofTarget,proto3" json:"of_target,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1078,6 +1080,13 @@ func (x *Hold) GetPosition() *Position {
 func (x *Hold) GetRelease() bool {
 	if x != nil {
 		return x.Release
+	}
+	return false
+}
+
+func (x *Hold) GetOfTarget() bool {
+	if x != nil {
+		return x.OfTarget
 	}
 	return false
 }
@@ -1645,11 +1654,12 @@ const file_logplayer_v1_log_proto_rawDesc = "" +
 	"\x05index\x18\x02 \x01(\x04R\x05index\x12\x1e\n" +
 	"\n" +
 	"checkpoint\x18\x03 \x01(\fR\n" +
-	"checkpoint\"h\n" +
+	"checkpoint\"\x85\x01\n" +
 	"\x04Hold\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x122\n" +
 	"\bposition\x18\x02 \x01(\v2\x16.logplayer.v1.PositionR\bposition\x12\x18\n" +
-	"\arelease\x18\x03 \x01(\bR\arelease\";\n" +
+	"\arelease\x18\x03 \x01(\bR\arelease\x12\x1b\n" +
+	"\tof_target\x18\x04 \x01(\bR\bofTarget\";\n" +
 	"\x0fSetHoldsRequest\x12(\n" +
 	"\x05holds\x18\x01 \x03(\v2\x12.logplayer.v1.HoldR\x05holds\"\x12\n" +
 	"\x10SetHoldsResponse\"B\n" +

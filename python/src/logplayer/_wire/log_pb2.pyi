@@ -152,14 +152,16 @@ class GetProducerResponse(_message.Message):
     def __init__(self, number: _Optional[int] = ..., index: _Optional[int] = ..., checkpoint: _Optional[bytes] = ...) -> None: ...
 
 class Hold(_message.Message):
-    __slots__ = ("name", "position", "release")
+    __slots__ = ("name", "position", "release", "of_target")
     NAME_FIELD_NUMBER: _ClassVar[int]
     POSITION_FIELD_NUMBER: _ClassVar[int]
     RELEASE_FIELD_NUMBER: _ClassVar[int]
+    OF_TARGET_FIELD_NUMBER: _ClassVar[int]
     name: str
     position: _span_pb2.Position
     release: bool
-    def __init__(self, name: _Optional[str] = ..., position: _Optional[_Union[_span_pb2.Position, _Mapping]] = ..., release: _Optional[bool] = ...) -> None: ...
+    of_target: bool
+    def __init__(self, name: _Optional[str] = ..., position: _Optional[_Union[_span_pb2.Position, _Mapping]] = ..., release: _Optional[bool] = ..., of_target: _Optional[bool] = ...) -> None: ...
 
 class SetHoldsRequest(_message.Message):
     __slots__ = ("holds",)
