@@ -1,13 +1,14 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"maps"
 	"math"
 	"slices"
 
-	"github.com/tidwall/gjson"
+	"github.com/goccy/go-json"
 
 	"github.com/logplayer/logplayer/shard"
 	"github.com/logplayer/logplayer/span"
@@ -15,6 +16,12 @@ import (
 
 // campaigns gives each ad's campaign. It never changes, so countViews keeps no state.
 type campaigns map[string]uint64
+
+type event struct {
+	Ad   string      `json:"ad_id"`
+	Type string      `json:"event_type"`
+	Time json.Number `json:"event_time"` // in milliseconds since 1970
+}
 
 type window struct {
 	campaign uint64
@@ -24,17 +31,18 @@ type window struct {
 // countViews is the stage's function. It returns one add for each window that the span has views in.
 func (c campaigns) countViews(s span.Span) ([]span.Mutation, error) {
 	views := map[window]int64{}
+	var e event
 	for entry := range s.Entries() {
 		for m := range entry.Mutations() {
-			event := m.Value() // the table has checked it
-			switch kind := gjson.GetBytes(event, "event_type"); {
-			case !kind.Exists() && len(event) > 0:
-				return nil, shard.Reject(fmt.Errorf("mutation %d is not an event in JSON", m.Ordinal()))
-			case kind.Str != "view":
+			if !mayBeView(m.Value()) {
 				continue
 			}
-			if campaign, known := c[gjson.GetBytes(event, "ad_id").Str]; known {
-				millis := gjson.GetBytes(event, "event_time").Float()
+			e = event{}
+			if err := json.Unmarshal(m.Value(), &e); err != nil {
+				return nil, shard.Reject(fmt.Errorf("mutation %d is not an event: %w", m.Ordinal(), err))
+			}
+			if campaign, known := c[e.Ad]; known && e.Type == "view" {
+				millis, _ := e.Time.Float64() // the table has checked it
 				views[window{campaign, int64(math.Floor(millis/10_000)) * 10}]++
 			}
 		}
@@ -45,6 +53,11 @@ func (c campaigns) countViews(s span.Span) ([]span.Mutation, error) {
 		adds = append(adds, span.Add("views", key, views[w]).InPartition(w.campaign))
 	}
 	return adds, nil
+}
+
+// mayBeView spares most other events their parsing. An escape could spell the word.
+func mayBeView(event []byte) bool {
+	return bytes.Contains(event, []byte("view")) || bytes.IndexByte(event, '\\') >= 0
 }
 
 func (w window) compare(other window) int {

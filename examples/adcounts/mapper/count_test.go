@@ -14,12 +14,16 @@ func TestWhatIsNotJSONIsRejected(t *testing.T) {
 }
 
 func TestAllThatTheTableTakesIsCounted(t *testing.T) {
-	events := []span.Mutation{span.Delete("events", []byte("a"))}
+	events := []span.Mutation{
+		span.Delete("events", []byte("a")),
+		span.Put("events", []byte("a"), []byte(`{"ad_id":"a","event_type":"\u0076iew","event_time":1800000000001}`)),
+		span.Put("events", []byte("a"), []byte(`{"ad_id":"a","event_type":"preview","event_time":1800000000001}`)),
+	}
 	for _, at := range []string{`1800000009999`, `"1800000000000"`, `1.8e12`, `1800000000000.0`, `-1`} {
 		events = append(events, span.Put("events", []byte("a"), []byte(`{"ad_id":"a","event_type":"view","event_time":`+at+`}`)))
 	}
 	check.Equal(t, check.Must(campaigns{"a": 7}.countViews(spantest.Of(0, events))), []span.Mutation{
 		span.Add("views", []byte("7/-10"), 1).InPartition(7),
-		span.Add("views", []byte("7/1800000000"), 4).InPartition(7),
+		span.Add("views", []byte("7/1800000000"), 5).InPartition(7),
 	})
 }
