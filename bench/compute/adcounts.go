@@ -19,9 +19,10 @@ import (
 )
 
 const (
-	// A rate is sustained if no event waits longer than half a window. Micro-batches grow as the rate
-	// nears what Spark can do, and beyond that they grow without end.
+	// A rate is sustained if no event waits longer than half a window, and the waits level off. Micro-batches
+	// grow as the rate nears what Spark can do, and beyond that they grow without end.
 	longestWait = 5 * time.Second
+	mostGrowth  = 1.25
 	outage      = time.Second
 )
 
@@ -85,9 +86,10 @@ func (r *run) highestRate(ctx context.Context, f *feed) (int, error) {
 		if err != nil {
 			return 0, err
 		}
-		longest := slices.Max(latencies(trips))
-		log.Printf("Spark at %d events a second: the longest wait is %.1f s", rate, longest.Seconds())
-		if longest <= longestWait {
+		waits, quarter := latencies(trips), len(trips)/4
+		longest, growth := slices.Max(waits), seconds(waits[len(waits)-quarter:])/seconds(waits[quarter:2*quarter])
+		log.Printf("Spark at %d events a second: the longest wait is %.1f s, and waits grow %.2f×", rate, longest.Seconds(), growth)
+		if longest <= longestWait && growth <= mostGrowth {
 			sustained = rate
 		} else {
 			tooHigh = rate
@@ -100,6 +102,13 @@ func (r *run) highestRate(ctx context.Context, f *feed) (int, error) {
 		log.Print("Spark has sustained every rate that was tried, so its highest is higher still")
 	}
 	return sustained, nil
+}
+
+func seconds(waits []time.Duration) (sum float64) {
+	for _, wait := range waits {
+		sum += wait.Seconds()
+	}
+	return sum
 }
 
 // turn sends the same events to either system, and checks the counts.
