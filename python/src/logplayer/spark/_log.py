@@ -67,4 +67,6 @@ class Log:
 def _check_within(index: int, log: log_pb2.DescribeResponse) -> None:
     check_kept(index + 1, log)
     if index > log.end.index:
-        raise OutOfRangeError(f"reading would start after index {index}, which is past the log's end at {log.end.index}")
+        raise OutOfRangeError(
+            f"reading would start after index {index}, which is past the log's end at {log.end.index}"
+        )
