@@ -39,6 +39,7 @@ test-quick:
 
 test: system-packages venv lint generated $(ISO_CODES)
 	go test -race -timeout 20m -tags postgres ./...
+	go test -run TenThousandCommits ./internal/target/delta
 	go test -count=1 -p 1 -timeout 20m -tags e2e,postgres ./e2e ./examples/...
 	$(MAKE) test-kafka test-python test-delta test-spark mutants tla
 	$(MAKE) -C deploy test

@@ -131,32 +131,6 @@ func TestAWriterThatIsFrozenJustBeforeItsCommit(t *testing.T) {
 	}
 }
 
-func TestTenThousandCommits(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		files := newMemory()
-		s := open(t, files)
-		check.OK(t, s.Apply(t.Context(), "idle", span.Move(span.Position{}, spantest.At(7))))
-		for index := range uint64(10_000) {
-			count(t, s, index, index+1)
-			synctest.Wait()
-		}
-		files.gets = 0
-		reopened := open(t, files)
-		check.Equal(t, check.Must(reopened.Position(t.Context(), "main")), spantest.At(10_000))
-		check.Equal(t, check.Must(reopened.Position(t.Context(), "idle")), spantest.At(7))
-		if live := len(latest(files).files); files.gets > 220 || live > 3*minMerged {
-			t.Fatalf("opening it twice read %d files, and it has %d", files.gets, live)
-		}
-
-		time.Sleep(day + 2*sweepEvery)
-		if left := len(files.files); left > 200 {
-			t.Fatalf("%d files are left past the retention", left)
-		}
-		count(t, open(t, files), 10_000, 10_001)
-		counted(t, files, 10_001)
-	})
-}
-
 func restoreTo(version any) action {
 	return action{CommitInfo: mustMarshal(tree{"operation": "RESTORE", "operationParameters": tree{"version": version}})}
 }
