@@ -16,6 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/logplayer/logplayer/bench/internal/peer"
+	"github.com/logplayer/logplayer/internal/proc"
 )
 
 //go:embed server.properties
@@ -42,7 +43,7 @@ type Broker struct {
 // Start starts a broker from a folder of jars, with its data under dir. It must be stopped.
 func Start(ctx context.Context, jars, dir string) (*Broker, error) {
 	b := &Broker{dir: filepath.Join(dir, "kafka")}
-	addrs, err := peer.FreeAddrs(2)
+	addrs, err := proc.FreeAddrs(2)
 	if err != nil {
 		return nil, err
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/logplayer/logplayer/bench/internal/role"
 	"github.com/logplayer/logplayer/bench/internal/system"
 	"github.com/logplayer/logplayer/bench/internal/usage"
+	"github.com/logplayer/logplayer/internal/proc"
 )
 
 const stream = "bench"
@@ -33,7 +34,7 @@ func System(binary string, syncs bool) system.System {
 }
 
 func start(ctx context.Context, s *system.Session, binary string, syncs bool) error {
-	addrs, err := peer.FreeAddrs(1)
+	addrs, err := proc.FreeAddrs(1)
 	if err != nil {
 		return err
 	}

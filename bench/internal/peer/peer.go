@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"net"
 	"os/exec"
 	"syscall"
 	"time"
@@ -14,19 +13,6 @@ import (
 )
 
 const startTimeout = 90 * time.Second
-
-// FreeAddrs returns loopback addresses that were free a moment ago.
-func FreeAddrs(n int) (addrs []string, err error) {
-	for range n {
-		l, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			return nil, err
-		}
-		defer l.Close()
-		addrs = append(addrs, l.Addr().String())
-	}
-	return addrs, nil
-}
 
 // A Server is a running process, which dies with this one.
 type Server struct {

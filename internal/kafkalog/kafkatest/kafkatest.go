@@ -6,7 +6,6 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -65,7 +64,7 @@ type Broker struct {
 
 // Start returns once all brokers serve. The cluster must be stopped.
 func Start(ctx context.Context, dir string, opts Options) (_ *Cluster, err error) {
-	addrs, err := freeAddrs(2*opts.Brokers + 1)
+	addrs, err := proc.FreeAddrs(2*opts.Brokers + 1)
 	if err != nil {
 		return nil, err
 	}
@@ -107,18 +106,6 @@ func Start(ctx context.Context, dir string, opts Options) (_ *Cluster, err error
 		return nil, err
 	}
 	return c, nil
-}
-
-func freeAddrs(n int) (addrs []string, err error) {
-	for range n {
-		l, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			return nil, err
-		}
-		defer l.Close()
-		addrs = append(addrs, l.Addr().String())
-	}
-	return addrs, nil
 }
 
 // Addrs returns the brokers' plain addresses, with commas between.
