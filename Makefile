@@ -61,7 +61,7 @@ kafka: system-packages
 	$(MAKE) -C bench kafka
 
 test-kafka: kafka build
-	go test -count=1 -timeout 20m -parallel 8 -tags kafka,postgres ./e2e/kafka
+	go test -count=1 -timeout 20m -parallel 8 -tags kafka,postgres -p 1 ./internal/kafkalog ./e2e/kafka
 
 # Delta tables, as the deltalake package reads and writes them.
 test-delta: venv build

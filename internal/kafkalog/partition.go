@@ -45,7 +45,8 @@ const (
 
 var errNoTopic = errors.New("it does not exist. A daemon that may be the log's writer makes it")
 
-// insist repeats a request that fails while a broker is down or a leader changes.
+// insist repeats a request that fails while a broker is down, a leader changes, or a broker has yet
+// to hear of a new topic.
 func insist(ctx context.Context, try func(context.Context) error) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
@@ -53,7 +54,7 @@ func insist(ctx context.Context, try func(context.Context) error) (err error) {
 		if failure := try(ctx); failure == nil || err == nil || ctx.Err() == nil { // a cause says more than the deadline
 			err = failure
 		}
-		if err == nil || errors.Is(err, errNoTopic) || errors.Is(err, errUnfit) || retry.Sleep(ctx, retryEvery, nil) != nil {
+		if err == nil || errors.Is(err, errUnfit) || retry.Sleep(ctx, retryEvery, nil) != nil {
 			return err
 		}
 	}
@@ -73,28 +74,41 @@ func look(ctx context.Context, client *kgo.Client, topic string) (v view, err er
 
 var errUnfit = errors.New("a log needs exactly one")
 
-// describeTopic asks a broker and not the client's cache. With no error, the answer has the one topic.
-func describeTopic(ctx context.Context, client *kgo.Client, topic string) (kmsg.MetadataResponse, error) {
+// describeTopics asks one broker, and not the client's cache.
+func describeTopics(ctx context.Context, client *kgo.Client, names ...string) (topics map[string]kmsg.MetadataResponseTopic, brokers int, err error) {
 	request := kmsg.NewPtrMetadataRequest()
-	request.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
-	switch response, err := request.RequestWith(ctx, client); {
-	case err != nil:
-		return kmsg.MetadataResponse{}, err
-	case len(response.Topics) != 1:
-		return *response, errMalformed
-	case response.Topics[0].ErrorCode == kerr.UnknownTopicOrPartition.Code:
-		return *response, errNoTopic
-	default:
-		return *response, kerr.ErrorForCode(response.Topics[0].ErrorCode)
+	for _, name := range names {
+		request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &name})
 	}
+	response, err := request.RequestWith(ctx, client)
+	if err != nil {
+		return nil, 0, err
+	}
+	topics = map[string]kmsg.MetadataResponseTopic{}
+	for _, t := range response.Topics {
+		if t.Topic != nil {
+			topics[*t.Topic] = t
+		}
+	}
+	if len(topics) != len(names) {
+		return nil, 0, errMalformed
+	}
+	return topics, len(response.Brokers), nil
+}
+
+func errorOf(t kmsg.MetadataResponseTopic) error {
+	if t.ErrorCode == kerr.UnknownTopicOrPartition.Code {
+		return errNoTopic
+	}
+	return kerr.ErrorForCode(t.ErrorCode)
 }
 
 func tryLook(ctx context.Context, client *kgo.Client, topic string) (v view, err error) {
-	metadata, err := describeTopic(ctx, client, topic)
-	if err != nil {
+	topics, _, err := describeTopics(ctx, client, topic)
+	t := topics[topic]
+	if err := cmp.Or(err, errorOf(t)); err != nil {
 		return v, err
 	}
-	t := metadata.Topics[0]
 	switch {
 	case len(t.Partitions) != 1:
 		return v, fmt.Errorf("it has %d partitions, and %w", len(t.Partitions), errUnfit)

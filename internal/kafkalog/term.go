@@ -65,8 +65,8 @@ func (g *group) empty() bool { return g.entries == nil && g.notes == nil }
 
 // begin fences every earlier writer, and reads what those have left.
 func (l *Log) begin(ctx context.Context) (_ *Term, err error) {
-	log, state, _, err := l.Topics(ctx)
-	if err := cmp.Or(err, Unfit(log, state)); err != nil {
+	log, state, err := l.madeTopics(ctx)
+	if err != nil {
 		return nil, err
 	}
 	t := &Term{log: l, maxEntry: log.MaxEntry(), maxNote: state.MaxEntry(), notes: map[string][]byte{}, next: group{ticket: 1}}

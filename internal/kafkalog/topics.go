@@ -34,7 +34,7 @@ func (t Topic) Number(key string) int64 {
 
 // MaxEntry returns the size of the largest transaction that a log in this topic takes.
 func (t Topic) MaxEntry() int {
-	return int(min(limit.Entry, t.Number("max.message.bytes")-recordOverhead))
+	return int(min(limit.Entry, max(t.Number("max.message.bytes")-recordOverhead, 0)))
 }
 
 // Topics returns the log's topic and its state topic. One that does not exist has no partitions.
@@ -46,18 +46,30 @@ func (l *Log) Topics(ctx context.Context) (log, state Topic, brokers int, err er
 	return log, state, brokers, err
 }
 
+// madeTopics is Topics for when both should exist. Brokers hear of a new topic one after another.
+func (l *Log) madeTopics(ctx context.Context) (log, state Topic, err error) {
+	err = insist(ctx, func(ctx context.Context) (err error) {
+		if log, state, _, err = l.tryTopics(ctx); err == nil && state.Partitions == 0 {
+			return fmt.Errorf("topic %s: %w", state.Name, errNoTopic)
+		}
+		return err
+	})
+	return log, state, cmp.Or(err, Unfit(log, state))
+}
+
+// tryTopics asks for both at once, so that it never sees the state's without the log's, which is made first.
 func (l *Log) tryTopics(ctx context.Context) (log, state Topic, brokers int, err error) {
 	admin := kadm.NewClient(l.shared)
 	log.Name, state.Name = l.URL.Topic, l.URL.StateTopic()
+	topics, brokers, err := describeTopics(ctx, l.shared, log.Name, state.Name)
 	for _, t := range []*Topic{&log, &state} {
-		metadata, err := describeTopic(ctx, l.shared, t.Name)
-		if brokers = len(metadata.Brokers); errors.Is(err, errNoTopic) {
+		if err := cmp.Or(err, errorOf(topics[t.Name])); errors.Is(err, errNoTopic) {
 			continue
 		} else if err != nil {
 			return log, state, 0, fmt.Errorf("topic %s: %w", t.Name, err)
 		}
-		if t.Partitions = len(metadata.Topics[0].Partitions); t.Partitions > 0 {
-			t.Replicas, t.InSync = len(metadata.Topics[0].Partitions[0].Replicas), len(metadata.Topics[0].Partitions[0].ISR)
+		if partitions := topics[t.Name].Partitions; len(partitions) > 0 {
+			t.Partitions, t.Replicas, t.InSync = len(partitions), len(partitions[0].Replicas), len(partitions[0].ISR)
 		}
 		configs, err := admin.DescribeTopicConfigs(ctx, t.Name)
 		config, missing := configs.On(t.Name, nil)
@@ -142,6 +154,8 @@ func (l *Log) Retention(ctx context.Context) (Retention, error) {
 		log, _, _, err := l.Topics(ctx)
 		if err != nil {
 			return Retention{}, err
+		} else if log.Partitions == 0 {
+			return Retention{}, fmt.Errorf("topic %s: %w", log.Name, errNoTopic)
 		}
 		r = &Retention{Age: time.Duration(min(log.Number("retention.ms"), math.MaxInt64/int64(time.Millisecond))) * time.Millisecond, Bytes: log.Number("retention.bytes"), asked: time.Now()}
 		l.retention.Store(r)
