@@ -122,17 +122,22 @@ func (b *Batch) Size() int { return b.size }
 // AddRow returns the slot of a new row.
 func (b *Batch) AddRow() int {
 	b.rowStart = b.size
-	return b.all[0].add()
+	return b.all[0].add(1)
 }
 
 // AddItem adds an item to the array or map in a slot, which must be the vector's latest. It returns
 // the item's slot in the children, or false if the row has reached MaxRow.
-func (v *Vector) AddItem(slot int) (item int, ok bool) {
-	if item = v.items.add(); v.U64[slot] == 0 {
-		v.U64[slot] = uint64(item) << 32
+func (v *Vector) AddItem(slot int) (item int, ok bool) { return v.AddItems(slot, 1) }
+
+// AddItems is AddItem for one or more, and returns the first's slot.
+func (v *Vector) AddItems(slot, n int) (first int, ok bool) {
+	if v.batch.size+n*v.items.width-v.batch.rowStart > MaxRow {
+		return 0, false
 	}
-	v.U64[slot]++
-	return item, v.batch.size-v.batch.rowStart <= MaxRow
+	first = v.items.add(n)
+	count := int(uint32(v.U64[slot]))
+	v.U64[slot] = uint64(first-count)<<32 | uint64(count+n)
+	return first, true
 }
 
 // SetBytes copies a value into a slot, and leaves its state alone.
@@ -172,17 +177,16 @@ func (v *Vector) Items(slot int) (first, n int) {
 	return int(v.U64[slot] >> 32), int(uint32(v.U64[slot]))
 }
 
-func (s *slots) add() int {
-	if s.len == s.cap {
+func (s *slots) add(n int) (first int) {
+	s.batch.size += n * s.width
+	if s.len += n; s.len > s.cap {
 		s.grow()
 	}
-	s.len++
-	s.batch.size += s.width
-	return s.len - 1
+	return s.len - n
 }
 
 func (s *slots) grow() {
-	size := max(2*s.cap, 16)
+	size := max(2*s.cap, s.len, 16)
 	s.cap = size
 	for i, v := range s.vectors {
 		v.State = regrown(v.State, size, i*64)

@@ -18,7 +18,7 @@ type Checker struct {
 	idle  sync.Map   // a *sync.Pool of *Trial for each schema id
 }
 
-// A Trial decodes the records of one schema into a batch that nobody reads.
+// A Trial skims the records of one schema, and decodes those that it is not sure of into a batch that nobody reads.
 type Trial struct {
 	batch   *column.Batch
 	decoder Decoder
@@ -61,7 +61,7 @@ func (t *Trial) Check(m *span.Mutation) error {
 		return errors.New("a table with columns takes no add")
 	case m.Key() != nil && !utf8.Valid(m.Key()):
 		return ErrKey
-	case !HasRecord(m):
+	case !HasRecord(m), len(m.Value()) <= t.modest && t.decoder.skim(m.Value()):
 		return nil
 	case t.batch.Size() > trialBytes:
 		t.batch.Reset()

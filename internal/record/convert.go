@@ -39,27 +39,23 @@ func (d *protoDecoder) planScalar(fd protoreflect.FieldDescriptor, v *column.Vec
 	if direct, ok := directOps[pairing{fd.Kind(), v.Kind}]; ok {
 		return direct, nil
 	}
-	var convert converter
 	switch integer := integerOf(fd.Kind()); {
 	case fd.Kind() == protoreflect.EnumKind && v.Kind == column.String:
-		convert = d.enumNames(fd.Enum(), v)
+		return opRecast, d.enumNames(fd.Enum(), v)
 	case scalarTypes[fd.Kind()].Kind == column.Decimal:
-		convert = d.fromUnsigned(v, fd.ContainingMessage().IsMapEntry() && fd.Number() == 1)
+		return d.fromUnsigned(v, fd.ContainingMessage().IsMapEntry() && fd.Number() == 1)
 	case integer != nil && counted(v.Kind):
-		convert = func(slot int, n uint64, _ []byte) error { return v.SetInteger(slot, integer(n)) }
+		return opConvert, func(slot int, n uint64, _ []byte) error { return v.SetInteger(slot, integer(n)) }
 	case fd.Kind() == protoreflect.FloatKind && v.Kind == column.Double:
-		convert = func(slot int, n uint64, _ []byte) error {
+		return opRecast, func(slot int, n uint64, _ []byte) error {
 			v.U64[slot], v.State[slot] = math.Float64bits(float64(math.Float32frombits(uint32(n)))), column.Set
 			return nil
 		}
 	case fd.Kind() == protoreflect.StringKind && v.Kind == column.Decimal:
 		v.Default = make([]byte, 16) // a field that proto3 leaves out is 0, like any other number
-		convert = func(slot int, _ uint64, text []byte) error { return v.SetText(slot, text) }
+		return opConvert, func(slot int, _ uint64, text []byte) error { return v.SetText(slot, text) }
 	}
-	if convert == nil {
-		return opStray, nil
-	}
-	return opConvert, convert
+	return opStray, nil
 }
 
 func counted(k column.Kind) bool {
@@ -82,26 +78,26 @@ func integerOf(kind protoreflect.Kind) func(uint64) int64 {
 	return nil
 }
 
-func (d *protoDecoder) fromUnsigned(v *column.Vector, isKey bool) converter {
+func (d *protoDecoder) fromUnsigned(v *column.Vector, isKey bool) (op, converter) {
 	switch {
 	case v.Kind == column.Decimal && v.Scale == 0 && v.Precision >= unsigned64.Precision:
 		v.Default = make([]byte, 16)
-		return func(slot int, n uint64, _ []byte) error { v.SetDecimal(slot, 0, n); return nil }
+		return opRecast, func(slot int, n uint64, _ []byte) error { v.SetDecimal(slot, 0, n); return nil }
 	case v.Kind == column.String && isKey:
 		v.Default = []byte("0")
-		return func(slot int, n uint64, _ []byte) error {
+		return opRecast, func(slot int, n uint64, _ []byte) error {
 			d.setDigits(v, slot, strconv.AppendUint(d.buffer[:0], n, 10))
 			return nil
 		}
 	case counted(v.Kind):
-		return func(slot int, n uint64, _ []byte) error {
+		return opConvert, func(slot int, n uint64, _ []byte) error {
 			if n > math.MaxInt64 {
 				return v.OutOfRange()
 			}
 			return v.SetInteger(slot, int64(n))
 		}
 	}
-	return nil
+	return opStray, nil
 }
 
 func (d *protoDecoder) setDigits(v *column.Vector, slot int, digits []byte) {
@@ -131,6 +127,18 @@ const (
 	tagSeconds = 1<<3 | wire.Varint
 	tagNanos   = 2<<3 | wire.Varint
 )
+
+// usualTimestamp reads one from padded bytes, if it is in range, since 1970, and written as encoders do.
+func usualTimestamp(b []byte, at, end int) (micros uint64, ok bool) {
+	var seconds, nanos uint64
+	if at < end && b[at] == byte(tagSeconds) {
+		seconds, at = varint(b, at+1)
+	}
+	if at < end && b[at] == byte(tagNanos) {
+		nanos, at = varint(b, at+1)
+	}
+	return seconds*1e6 + nanos/1e3, at == end && seconds <= column.MaxSeconds && nanos < 1e9
+}
 
 // setTimestamp merges with what the slot has, as protobuf does when a message occurs twice.
 func setTimestamp(v *column.Vector, slot int, data []byte) error {

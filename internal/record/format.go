@@ -1,7 +1,7 @@
 // Package record decodes the values of a table's mutations, JSON or protobuf, into columns.
 //
-// The log checks a record by decoding it, with the same code that a target will use. So what the
-// log has acknowledged, a target can read.
+// The log checks a record with the decoder that a target will use. So what the log has acknowledged,
+// a target can read.
 package record
 
 import (
@@ -77,6 +77,8 @@ func (f Format) Columns() []column.Field {
 type Decoder interface {
 	// Decode fills the batch's latest row. After an error it is filled in part.
 	Decode(value []byte, row int) error
+	// skim is quicker and stores nothing. It says yes only if Decode would succeed, but for MaxRow.
+	skim(value []byte) bool
 }
 
 // NewDecoder returns a decoder for a batch that has the format's Columns and no other decoder. It

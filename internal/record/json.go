@@ -276,3 +276,5 @@ func describe(value []byte) string {
 	}
 	return fmt.Sprintf("%.40s", value)
 }
+
+func (d *jsonDecoder) skim([]byte) bool { return false }

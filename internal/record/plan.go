@@ -36,7 +36,7 @@ type field struct {
 	list     *column.Vector   // if it is repeated, the array or map
 	rivals   []*column.Vector // the others of its oneof
 	message  *message         // for opMessage
-	convert  converter        // for opConvert
+	convert  converter        // for opRecast, opConvert and opTimestamp
 	name     string
 }
 
@@ -53,9 +53,11 @@ const (
 	opZigzag64
 	opBool
 	opBytes
+	opRecast // a converter that takes every value
 	// These can.
 	opString
 	opConvert
+	opTimestamp
 	opMessage
 )
 
@@ -152,7 +154,7 @@ func (d *protoDecoder) planValue(f *field, fd protoreflect.FieldDescriptor, v *c
 	case md == nil:
 		f.op, f.convert = d.planScalar(fd, v)
 	case isTimestamp(md) && v.Kind == column.Timestamp:
-		f.op, f.convert = opConvert, func(slot int, _ uint64, data []byte) error { return setTimestamp(v, slot, data) }
+		f.op, f.convert = opTimestamp, func(slot int, _ uint64, data []byte) error { return setTimestamp(v, slot, data) }
 	case isJSON(md) && v.Kind == column.String:
 		f.op, f.convert = opConvert, jsonText(md, v)
 	case wrapped(md) != nil && !v.Kind.Nested():

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
-	"unicode/utf8"
 
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -19,76 +18,56 @@ var errNotText = errors.New("the string is not UTF-8")
 // A protoDecoder goes over a message's bytes once, and allocates only to rescue.
 type protoDecoder struct {
 	rescuer
-	known  known
-	root   *message
-	record []byte // a copy, with padding
+	known   known
+	root    *message
+	outline *outline
+	record  []byte // a copy, with padding
+	numbers [packedPiece]uint64
 }
 
 func newProtoDecoder(descriptor protoreflect.MessageDescriptor, known known, r rescuer) (Decoder, error) {
 	d := &protoDecoder{rescuer: r, known: known}
 	var err error
-	d.root, err = d.plan(descriptor, known[nil])
+	if d.root, err = d.plan(descriptor, known[nil]); err == nil {
+		d.outline = d.root.outline()
+	}
 	return d, err
 }
 
 func (d *protoDecoder) Decode(value []byte, row int) error {
-	d.record = append(append(d.record[:0], value...), make([]byte, padding)...)
+	d.record = padded(d.record, value)
 	return d.finish(row, d.message(d.root, 0, len(value), row))
 }
 
-// message decodes the fields between two offsets.
-func (d *protoDecoder) message(m *message, at, end, slot int) (err error) {
+// anyField decodes the field at an offset, whatever its form, and returns where it ends.
+func (d *protoDecoder) anyField(m *message, start, end, slot int) (at int, stray bool, err error) {
 	b := d.record
-	var strays []byte
-	for at = plain(m.shortcuts, b, at, end, slot); at != end; at = plain(m.shortcuts, b, at, end, slot) {
-		if at > end {
-			return wire.ErrMalformed
-		}
-		start, tag := at, uint64(b[at])
-		if at++; tag >= 0x80 {
-			tag, at = varint(b, start)
-		}
-		// The field's value is n, or else the bytes from data on.
-		n, data := binary.LittleEndian.Uint64(b[at:]), 0
-		switch protowire.Type(tag & 7) {
-		case protowire.VarintType:
-			n, at = varint(b, at)
-		case protowire.Fixed64Type:
-			at += 8
-		case protowire.Fixed32Type:
-			at += 4
-		case protowire.BytesType:
-			if n, data = n&0xff, at+1; n >= 0x80 {
-				n, data = varint(b, at)
-			}
-			at = data + int(min(n, uint64(len(b))))
-		default:
-			_, _, size := protowire.ConsumeField(b[start:end])
-			at = start + int(min(uint(size), uint(len(b))))
-		}
-		if at > end || tag < 1<<3 || tag>>3 > uint64(protowire.MaxValidNumber) {
-			return wire.ErrMalformed
-		}
-
-		f, stray := m.field(protowire.Number(tag>>3)), false
-		if f != nil && f.tag == tag {
-			stray, err = d.field(f, n, data, at, slot)
-		} else {
-			stray, err = d.unexpected(m, f, tag, b[data:at], slot)
-		}
-		switch {
-		case err != nil:
-			return err
-		case stray:
-			strays = append(strays, b[start:at]...)
-		case f.explicit:
-			f.vector.State[slot] = column.Set
-		}
+	tag, at := varint(b, start)
+	// The field's value is n, or else the bytes from data on.
+	n, data := binary.LittleEndian.Uint64(b[at:]), 0
+	switch protowire.Type(tag & 7) {
+	case protowire.VarintType:
+		n, at = varint(b, at)
+	case protowire.Fixed64Type:
+		at += 8
+	case protowire.Fixed32Type:
+		at += 4
+	case protowire.BytesType:
+		n, data = varint(b, at)
+		at = data + int(min(n, uint64(len(b))))
+	default:
+		_, _, size := protowire.ConsumeField(b[start:end])
+		at = start + int(min(uint(size), uint(len(b))))
 	}
-	if strays == nil && m.required == nil && m.value == nil {
-		return nil
+	if at > end || tag < 1<<3 || tag>>3 > uint64(protowire.MaxValidNumber) {
+		return 0, false, wire.ErrMalformed
 	}
-	return d.conclude(m, strays, slot)
+	if f := m.field(protowire.Number(tag >> 3)); f != nil && f.tag == tag {
+		stray, err = d.field(f, n, data, at, slot)
+	} else {
+		stray, err = d.unexpected(m, f, tag, b[data:at], slot)
+	}
+	return at, stray, err
 }
 
 func (d *protoDecoder) conclude(m *message, strays []byte, slot int) error {
@@ -139,17 +118,20 @@ func (d *protoDecoder) field(f *field, n uint64, data, end, slot int) (stray boo
 			}
 		}
 		err = d.message(f.message, data, end, into)
-	case f.op == opConvert:
+	case f.convert != nil:
 		if err = f.convert(into, n, d.record[data:end]); err != nil && d.spares(v) {
 			v.Clear(into, column.Null)
 			return true, nil
 		}
 	case f.op < opBytes:
 		f.storeNumber(into, n)
-	case f.op == opString && !utf8.Valid(d.record[data:end]):
+	case f.op == opString && !isText(d.record, data, end):
 		err = errNotText
 	default:
 		v.SetBytes(into, d.record[data:end])
+	}
+	if f.explicit {
+		v.State[slot] = column.Set
 	}
 	if err != nil || len(d.rescued) > before {
 		return false, d.locate(f, slot, before, err)
@@ -195,28 +177,59 @@ func (d *protoDecoder) unexpected(m *message, f *field, tag uint64, data []byte,
 	return true, nil
 }
 
+// packedPiece bounds the numbers that are in memory beside their column.
+const packedPiece = 256
+
 func (d *protoDecoder) packed(f *field, data []byte, slot int) (stray bool, err error) {
-	padded := data[:len(data)+padding]
-	for at, misfit := 0, false; at < len(data) && err == nil; stray = stray || misfit {
-		n := binary.LittleEndian.Uint64(padded[at:])
-		switch protowire.Type(f.tag & 7) {
-		case protowire.Fixed64Type:
-			at += 8
-		case protowire.Fixed32Type:
-			at += 4
-		default:
-			n, at = varint(padded, at)
-		}
-		if at > len(data) {
+	for len(data) > 0 && err == nil {
+		numbers, size := unpack(d.numbers[:], protowire.Type(f.tag&7), data)
+		if size > len(data) {
 			return false, wire.ErrMalformed
 		}
-		if f.op == opConvert {
-			misfit, err = d.field(f, n, 0, 0, slot)
-		} else if item, ok := f.list.AddItem(slot); ok {
-			f.storeNumber(item, n)
-		} else {
-			err = inField(f.name, column.ErrRowTooLarge)
+		if data = data[size:]; f.convert == nil {
+			err = f.storeNumbers(slot, numbers)
+			continue
+		}
+		for i, misfit := 0, false; i < len(numbers) && err == nil; i, stray = i+1, stray || misfit {
+			misfit, err = d.field(f, numbers[i], 0, 0, slot)
 		}
 	}
 	return stray, err
+}
+
+// unpack reads as many numbers as it has room for. Their size is past the data's if those are malformed.
+func unpack(room []uint64, kind protowire.Type, data []byte) (numbers []uint64, size int) {
+	padded, count := data[:len(data)+padding], 0
+	for ; size < len(data) && count < len(room); count++ {
+		switch n := binary.LittleEndian.Uint64(padded[size:]); {
+		case kind == protowire.Fixed64Type:
+			room[count], size = n, size+8
+		case kind == protowire.Fixed32Type:
+			room[count], size = n, size+4
+		case n&continued != continued:
+			room[count], size = squeeze(n), size+varintSize(n)
+		default:
+			room[count], size = varint(padded, size)
+		}
+	}
+	return room[:count], size
+}
+
+func (f *field) storeNumbers(slot int, numbers []uint64) error {
+	first, ok := f.list.AddItems(slot, len(numbers))
+	switch {
+	case !ok:
+		return inField(f.name, column.ErrRowTooLarge)
+	case f.op == opCopy64:
+		copy(f.vector.U64[first:], numbers)
+	case f.op == opCopy32:
+		for i, n := range numbers {
+			f.vector.U32[first+i] = uint32(n)
+		}
+	default:
+		for i, n := range numbers {
+			f.storeNumber(first+i, n)
+		}
+	}
+	return nil
 }
