@@ -43,13 +43,14 @@ func TestEveryWayDecodesTheSameValues(t *testing.T) {
 			rows[i] = int32(i)
 		}
 		for _, c := range batch.Columns {
-			for _, path := range c.Paths() {
-				leaf, err := new(column.Shredder).Shred(path, rows)
-				must(t, err)
-				want = append(want, sorted(slices.Concat(
-					texts(leaf.U32, func(v uint32) any { return v }), texts(leaf.U64, func(v uint64) any { return v }),
-					texts(leaf.Bytes, func(v []byte) any { return string(v) }))))
-			}
+			must(t, new(column.Shredder).Shred(c, false, rows, func(leaf column.Leaf) error {
+				values := slices.Concat(texts(leaf.U32, func(v uint32) any { return v }), texts(leaf.U64, func(v uint64) any { return v }))
+				for i := 0; leaf.Data != nil && i < len(values); i++ {
+					values[i] = string(leaf.Bytes(i))
+				}
+				want = append(want, sorted(values))
+				return nil
+			}))
 		}
 		out := vectorOf(s.message)
 		ways, err := baselines(s, records, &out)

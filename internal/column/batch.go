@@ -47,6 +47,8 @@ type Vector struct {
 	batch    *Batch
 }
 
+func placeOf(start, n int) uint64 { return uint64(start)<<32 | uint64(n) }
+
 // slots are shared by vectors.
 type slots struct {
 	batch    *Batch
@@ -136,13 +138,13 @@ func (v *Vector) AddItems(slot, n int) (first int, ok bool) {
 	}
 	first = v.items.add(n)
 	count := int(uint32(v.U64[slot]))
-	v.U64[slot] = uint64(first-count)<<32 | uint64(count+n)
+	v.U64[slot] = placeOf(first-count, count+n)
 	return first, true
 }
 
 // SetBytes copies a value into a slot, and leaves its state alone.
 func (v *Vector) SetBytes(slot int, value []byte) {
-	v.U64[slot] = uint64(len(v.data))<<32 | uint64(len(value))
+	v.U64[slot] = placeOf(len(v.data), len(value))
 	v.data = append(v.data, value...)
 	v.batch.size += len(value)
 }
@@ -158,7 +160,7 @@ func (v *Vector) SetShort(slot int, value *[ShortBytes]byte, n int) bool {
 		return false
 	}
 	*(*[ShortBytes]byte)(v.data[start : start+ShortBytes]) = *value
-	v.data, v.U64[slot] = v.data[:start+n], uint64(start)<<32|uint64(n)
+	v.data, v.U64[slot] = v.data[:start+n], placeOf(start, n)
 	v.batch.size += n
 	return true
 }

@@ -2,166 +2,179 @@ package column
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"slices"
+	"unsafe"
 )
 
-// A Leaf is some of a primitive field as Parquet stores it: the values that are there, and levels
-// that say where nulls and items lie. Either kind of level is nil if it could only be 0.
-type Leaf struct {
-	Def, Rep []int16
-	U32      []uint32
-	U64      []uint64
-	Bytes    [][]byte
-}
+// ErrUnfit marks rows that lack a required value.
+var ErrUnfit = errors.New("a row does not fit the table")
 
-// A Path leads from a column down to a primitive field.
-type Path []*Vector
+// Dense reports whether a column is primitive, and has a value in each of some rows.
+func (v *Vector) Dense(rows []int32) bool { return !v.Kind.Nested() && v.validAcross(rows) }
 
-// Paths returns those of a column, in the order of its fields.
-func (v *Vector) Paths() (paths []Path) {
-	if !v.Kind.Nested() {
-		return []Path{{v}}
+// validAcross looks at every slot from the first of some to the last.
+func (v *Vector) validAcross(slots []int32) bool {
+	if len(slots) == 0 {
+		return true
 	}
-	for _, child := range v.Children {
-		for _, rest := range child.Paths() {
-			paths = append(paths, append(Path{v}, rest...))
-		}
-	}
-	return paths
-}
-
-// Last returns the primitive field.
-func (p Path) Last() *Vector { return p[len(p)-1] }
-
-// Dense reports whether a column is primitive, and has a value in each of the batch's rows.
-func (v *Vector) Dense() bool {
-	states := v.State[:v.batch.Len()]
-	return !v.Kind.Nested() && !slices.Contains(states, Null) && (v.Implicit || !slices.Contains(states, Unset))
+	states := unsafe.Slice((*byte)(unsafe.SliceData(v.State)), len(v.State))[slots[0] : slots[len(slots)-1]+1]
+	return bytes.IndexByte(states, byte(Null)) < 0 && (v.Implicit || bytes.IndexByte(states, byte(Unset)) < 0)
 }
 
 // A Shredder makes leaves, each of which lasts until the next. The zero Shredder is ready.
 type Shredder struct {
-	walk, spare walk
-	leaf        Leaf
+	rooms []*walk // for each definition level
+	leaf  Leaf
 }
 
-// A walk is the way down a path so far. It has a step for each level that the leaf will have.
+// A walk is the way down to a vector, which all that lie within it share. It has a step for each
+// level that a leaf will have. A null or an empty array ends a step, and leaves it below maxDef.
 type walk struct {
-	slots    []int32 // -1 once a null or an empty array has ended the step
-	def, rep []int16
+	def, rep       []uint8
+	maxDef, maxRep uint8
+	slots          []int32 // of the steps that have not ended, rising
 }
 
-// Run returns the leaf, with no levels, for a run of rows of a Dense column.
-func (s *Shredder) Run(v *Vector, from, to int) Leaf {
-	switch {
-	case v.Kind.HasBytes():
-		s.leaf.Bytes = s.leaf.Bytes[:0]
-		for row := from; row < to; row++ {
-			s.leaf.Bytes = append(s.leaf.Bytes, v.Bytes(row))
-		}
-		return Leaf{Bytes: s.leaf.Bytes}
-	case v.Kind.Width() == 4:
-		return Leaf{U32: v.U32[from:to]}
-	}
-	return Leaf{U64: v.U64[from:to]}
+// Shred gives each leaf of a column in the order of its fields, for some rows, which must rise. A
+// Dense column may be taken as required.
+func (s *Shredder) Shred(v *Vector, required bool, rows []int32, take func(Leaf) error) error {
+	return s.descend(v, required, walk{def: s.room(0, len(rows)).def, slots: rows}, take)
 }
 
-// Shred returns the leaf at the end of a path, for some rows.
-func (s *Shredder) Shred(path Path, rows []int32) (leaf Leaf, err error) {
-	w := &s.walk
-	w.slots, w.def, w.rep = append(w.slots[:0], rows...), zeroed(w.def, len(rows)), zeroed(w.rep, len(rows))
-	depth, optional := int16(0), false
-	for _, v := range path {
-		if err := v.enter(w); err != nil {
-			return leaf, err
-		}
-		if optional = optional || !v.Required; v.items != nil {
-			depth, optional = depth+1, true
-			s.walk, s.spare = v.expand(s.walk, s.spare, depth), s.walk
-		}
+// room returns what has been used for a level before, with so many steps. Those of level 0 stay 0.
+func (s *Shredder) room(level uint8, steps int) *walk {
+	for int(level) >= len(s.rooms) {
+		s.rooms = append(s.rooms, new(walk))
 	}
-	if leaf = s.gather(path.Last()); optional {
-		leaf.Def = w.def
-	}
-	if depth > 0 {
-		leaf.Rep = w.rep
-	}
-	return leaf, nil
+	room := s.rooms[level]
+	room.def = resized(room.def, steps)
+	return room
 }
 
-func zeroed(levels []int16, n int) []int16 { return append(levels[:0], make([]int16, n)...) }
+func resized[T any](room []T, n int) []T { return slices.Grow(room[:0], n)[:n] }
+
+func (s *Shredder) descend(v *Vector, required bool, w walk, take func(Leaf) error) (err error) {
+	if !required {
+		w = v.enter(w, s.room(w.maxDef+1, len(w.def)))
+	} else if !v.validAcross(w.slots) && slices.ContainsFunc(w.slots, func(slot int32) bool { return !v.Valid(int(slot)) }) {
+		return fmt.Errorf("%w: %q is required, and has no value", ErrUnfit, v.Name)
+	}
+	if !v.Kind.Nested() {
+		return take(s.gather(v, w))
+	} else if v.items != nil {
+		w = v.expand(w, s.room(w.maxDef+1, 0))
+	}
+	for i := 0; err == nil && i < len(v.Children); i++ {
+		err = s.descend(v.Children[i], v.Children[i].Required, w, take)
+	}
+	return err
+}
 
 // enter ends the steps whose slot is null, and takes the others one level down.
-func (v *Vector) enter(w *walk) error {
-	def := w.def[:len(w.slots)]
-	for i, slot := range w.slots {
-		switch {
-		case slot < 0:
-		case !v.Valid(int(slot)) && v.Required:
-			return fmt.Errorf("%q is required, and has no value", v.Name)
-		case !v.Valid(int(slot)):
-			w.slots[i] = -1
-		case !v.Required:
-			def[i]++
+func (v *Vector) enter(w walk, room *walk) walk {
+	next := w
+	next.def, next.maxDef = room.def[:len(w.def)], w.maxDef+1
+	if v.validAcross(w.slots) {
+		for i, def := range w.def {
+			next.def[i] = def + count(def == w.maxDef)
 		}
+		return next
 	}
-	return nil
+	room.slots = resized(room.slots, len(w.slots))
+	valid, kept, seen := [...]uint8{Unset: count(v.Implicit), Set: 1, Null: 0}, 0, 0
+	for i, def := range w.def {
+		if def == w.maxDef {
+			slot := w.slots[seen]
+			there := valid[v.State[slot]] // a branch here would often be mispredicted
+			room.slots[kept], kept, seen, def = slot, kept+int(there), seen+1, def+there
+		}
+		next.def[i] = def
+	}
+	next.slots = room.slots[:kept]
+	return next
 }
 
-// expand replaces each step with one for each of its items, in the room of an old walk.
-func (v *Vector) expand(w, room walk, depth int16) walk {
-	slots, defs, reps := room.slots[:0], room.def[:0], room.rep[:0]
-	for i, slot := range w.slots {
-		def, rep, before := w.def[i], w.rep[i], len(slots)
-		if slot >= 0 {
-			first, n := v.Items(int(slot))
-			if v.Kind == Map && n > 1 {
-				v.Children[0].dropRepeats(first, first+n)
-			}
+func count(b bool) uint8 {
+	if b {
+		return 1
+	}
+	return 0
+}
+
+// expand replaces each step with one for each of its items.
+func (v *Vector) expand(w walk, room *walk) walk {
+	most := len(w.def)
+	for _, slot := range w.slots {
+		most += int(uint32(v.U64[slot]))
+	}
+	room.def, room.rep, room.slots = resized(room.def, most), resized(room.rep, most), resized(room.slots, most)
+	defs, reps, slots, steps, kept, seen := room.def, room.rep, room.slots, 0, 0, 0
+	for i, def := range w.def {
+		start, rep := steps, uint8(0)
+		if w.rep != nil {
+			rep = w.rep[i]
+		}
+		if def == w.maxDef {
+			first, n := v.Items(int(w.slots[seen]))
+			seen++
+			whole := v.Kind == Array || v.Children[0].dropRepeats(first, first+n)
 			for item := first; item < first+n; item++ {
-				if v.Kind == Array || v.Children[0].Valid(item) {
-					slots, defs, reps, rep = append(slots, int32(item)), append(defs, def+1), append(reps, rep), depth
+				if whole || v.Children[0].Valid(item) {
+					slots[kept], defs[steps], reps[steps], kept, steps = int32(item), def+1, w.maxRep+1, kept+1, steps+1
 				}
 			}
 		}
-		if len(slots) == before {
-			slots, defs, reps = append(slots, -1), append(defs, def), append(reps, rep)
+		if reps[start] = rep; steps == start {
+			defs[start], steps = def, steps+1
 		}
 	}
-	return walk{slots, defs, reps}
+	return walk{defs[:steps], reps[:steps], w.maxDef + 1, w.maxRep + 1, slots[:kept]}
 }
 
-func (s *Shredder) gather(v *Vector) Leaf {
-	switch {
-	case v.Kind.HasBytes():
-		values := s.leaf.Bytes[:0]
-		for _, slot := range s.walk.slots {
-			if slot >= 0 {
-				values = append(values, v.Bytes(int(slot)))
-			}
-		}
-		s.leaf.Bytes = values
-		return Leaf{Bytes: values}
-	case v.Kind.Width() == 4:
-		s.leaf.U32 = pick(s.leaf.U32[:0], v.U32, s.walk.slots)
-		return Leaf{U32: s.leaf.U32}
+func (s *Shredder) gather(v *Vector, w walk) (leaf Leaf) {
+	if leaf.Rep = w.rep; w.maxDef > 0 {
+		leaf.Def = w.def
 	}
-	s.leaf.U64 = pick(s.leaf.U64[:0], v.U64, s.walk.slots)
-	return Leaf{U64: s.leaf.U64}
+	if v.Kind.Width() == 4 {
+		leaf.U32 = pick(&s.leaf.U32, v.U32, w.slots)
+		return leaf
+	}
+	if v.Default != nil {
+		v.placeDefault(w.slots)
+	}
+	if leaf.U64 = pick(&s.leaf.U64, v.U64, w.slots); v.Kind.HasBytes() {
+		leaf.Data = v.data
+	}
+	return leaf
 }
 
-func pick[T any](picked, values []T, slots []int32) []T {
+func (v *Vector) placeDefault(slots []int32) {
+	place := placeOf(len(v.data), len(v.Default))
+	v.data = append(v.data, v.Default...)
 	for _, slot := range slots {
-		if slot >= 0 {
-			picked = append(picked, values[slot])
+		if v.U64[slot] == 0 {
+			v.U64[slot] = place
 		}
 	}
+}
+
+func pick[T any](room *[]T, values []T, slots []int32) []T {
+	if n := len(slots); n > 0 && int(slots[n-1]-slots[0]) == n-1 {
+		return values[slots[0]:][:n]
+	}
+	picked := resized(*room, len(slots))
+	for i, slot := range slots {
+		picked[i] = values[slot]
+	}
+	*room = picked
 	return picked
 }
 
-// dropRepeats leaves the last of equal keys in one map, and makes the others null.
-func (v *Vector) dropRepeats(from, to int) {
+// dropRepeats leaves the last of equal keys in one map, and makes the others null. It reports
+// whether all the keys are still there.
+func (v *Vector) dropRepeats(from, to int) (whole bool) {
 	type key struct {
 		number uint64
 		text   string
@@ -170,24 +183,32 @@ func (v *Vector) dropRepeats(from, to int) {
 	if to-from > 16 {
 		seen = make(map[key]bool, to-from)
 	}
+	whole = true
 	for i := to - 1; i >= from; i-- {
-		if !v.Valid(i) {
-			continue
-		}
-		repeated := false
-		number, text := v.at(i)
-		if seen != nil {
+		gone := !v.Valid(i)
+		if seen != nil && !gone {
+			number, text := v.at(i)
 			k := key{number, string(text)}
-			repeated, seen[k] = seen[k], true
+			gone, seen[k] = seen[k], true
 		}
-		for j := i + 1; seen == nil && j < to && !repeated; j++ {
-			n, t := v.at(j)
-			repeated = n == number && bytes.Equal(t, text) && v.Valid(j)
+		for j := i + 1; seen == nil && j < to && !gone; j++ {
+			gone = v.same(i, j) && v.Valid(j)
 		}
-		if repeated {
-			v.State[i] = Null
+		if gone {
+			v.State[i], whole = Null, false
 		}
 	}
+	return whole
+}
+
+func (v *Vector) same(i, j int) bool {
+	switch {
+	case v.U32 != nil:
+		return v.U32[i] == v.U32[j]
+	case v.Kind.HasBytes():
+		return bytes.Equal(v.Bytes(i), v.Bytes(j))
+	}
+	return v.U64[i] == v.U64[j]
 }
 
 func (v *Vector) at(slot int) (number uint64, text []byte) {

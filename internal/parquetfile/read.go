@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/file"
@@ -13,74 +12,11 @@ import (
 	"github.com/logplayer/logplayer/internal/column"
 )
 
-// partLevels is how much of a leaf is in memory at a time.
-const partLevels = 8 << 10
-
 // guard turns the library's panic over a damaged file into an error.
 func guard(err *error) {
 	if cause := recover(); cause != nil {
 		*err = fmt.Errorf("the Parquet file is damaged: %v", cause)
 	}
-}
-
-// Merge joins files that Write made from columns of the same types.
-func Merge(files [][]byte) (_ File, err error) {
-	defer guard(&err)
-	var readers []*file.Reader
-	var nodes schema.FieldList
-	size := 0
-	for _, data := range files {
-		size += len(data)
-		r, err := file.NewParquetReader(bytes.NewReader(data))
-		if err != nil {
-			return File{}, err
-		}
-		readers = append(readers, r)
-		root := r.MetaData().Schema.Root()
-		if !slices.Equal(shapeOf(r), shapeOf(readers[0])) {
-			return File{}, errors.New("the files have different columns")
-		}
-		for i := range root.NumFields() {
-			if i == len(nodes) {
-				nodes = append(nodes, root.Field(i))
-			} else if root.Field(i).RepetitionType() == parquet.Repetitions.Optional {
-				nodes[i] = root.Field(i)
-			}
-		}
-	}
-	root := rootOf(nodes)
-	leaves, present := schema.NewSchema(root), slices.Repeat([]int16{1}, partLevels)
-	return write(root, make([]byte, 0, size),
-		func(i int) traits {
-			return traits{bounded: !slices.ContainsFunc(readers, func(r *file.Reader) bool { return !hasStatistics(r, i) }), repetitive: true}
-		},
-		func(i int, put func(column.Leaf) error) (err error) {
-			for _, r := range readers {
-				err = errors.Join(err, readLeaf(r, i, func(leaf column.Leaf) error {
-					if leaf.Def == nil && leaves.Column(i).MaxDefinitionLevel() > 0 { // this file had no nulls
-						leaf.Def = present[:len(leaf.U32)+len(leaf.U64)+len(leaf.Bytes)]
-					}
-					return put(leaf)
-				}))
-			}
-			return err
-		})
-}
-
-func shapeOf(r *file.Reader) (shape []string) {
-	for _, c := range r.MetaData().Schema.Columns() {
-		shape = append(shape, c.Path(), typeOf(c).String())
-	}
-	return shape
-}
-
-func hasStatistics(r *file.Reader, leaf int) bool {
-	chunk, err := r.MetaData().RowGroup(0).ColumnChunk(leaf)
-	if err != nil {
-		return false
-	}
-	set, err := chunk.StatsSet()
-	return set && err == nil
 }
 
 // A Visitor is given a value that is not null, as a bool, int64 or string. In an array or map, item
@@ -108,21 +44,21 @@ func scanLeaf(r *file.Reader, i int, c *schema.Column, visit Visitor) error {
 	row, item := -1, 0
 	return readLeaf(r, i, func(leaf column.Leaf) error {
 		next := 0
-		for level := range max(len(leaf.Def), len(leaf.U32)+len(leaf.U64)+len(leaf.Bytes)) {
+		for level := range leaf.Levels() {
 			if item++; leaf.Rep == nil || leaf.Rep[level] == 0 {
 				row, item = row+1, 0
 			}
 			switch {
-			case leaf.Def != nil && leaf.Def[level] < c.MaxDefinitionLevel():
+			case leaf.Def != nil && int16(leaf.Def[level]) < c.MaxDefinitionLevel():
 				continue
 			case c.PhysicalType() == parquet.Types.Boolean:
 				visit(row, item, leaf.U32[next] != 0)
+			case leaf.Data != nil:
+				visit(row, item, string(leaf.Bytes(next)))
 			case leaf.U32 != nil:
 				visit(row, item, int64(int32(leaf.U32[next])))
-			case leaf.U64 != nil:
-				visit(row, item, int64(leaf.U64[next]))
 			default:
-				visit(row, item, string(leaf.Bytes[next]))
+				visit(row, item, int64(leaf.U64[next]))
 			}
 			next++
 		}
@@ -141,9 +77,9 @@ func readLeaf(r *file.Reader, i int, take func(column.Leaf) error) error {
 		if err != nil {
 			return err
 		}
-		for left := meta.NumValues(); left > 0 && err == nil; left -= partLevels {
+		for left := meta.NumValues(); left > 0 && err == nil; left -= pageLevels {
 			var leaf column.Leaf
-			if leaf, err = readPart(chunk, min(left, partLevels)); err == nil {
+			if leaf, err = readPart(chunk, min(left, pageLevels)); err == nil {
 				err = take(leaf)
 			}
 		}
@@ -155,49 +91,62 @@ func readLeaf(r *file.Reader, i int, take func(column.Leaf) error) error {
 }
 
 func readPart(chunk file.ColumnChunkReader, n int64) (leaf column.Leaf, err error) {
+	p := part{n: n}
 	if chunk.Descriptor().MaxDefinitionLevel() > 0 {
-		leaf.Def = make([]int16, n)
+		p.def = make([]int16, n)
 	}
 	if chunk.Descriptor().MaxRepetitionLevel() > 0 {
-		leaf.Rep = make([]int16, n)
+		p.rep = make([]int16, n)
 	}
+	var flags []bool
+	var texts [][]byte
 	switch r := chunk.(type) {
 	case *file.BooleanColumnChunkReader:
-		var values []bool
-		values, err = readValues[bool](r.ReadBatch, n, leaf)
-		leaf.U32 = make([]uint32, len(values))
-		for i, set := range values {
-			if set {
-				leaf.U32[i] = 1
-			}
-		}
+		flags, err = readValues[bool](r.ReadBatch, p)
 	case *file.Int32ColumnChunkReader:
-		leaf.U32, err = readValues[uint32](r.ReadBatch, n, leaf)
+		leaf.U32, err = readValues[uint32](r.ReadBatch, p)
 	case *file.Float32ColumnChunkReader:
-		leaf.U32, err = readValues[uint32](r.ReadBatch, n, leaf)
+		leaf.U32, err = readValues[uint32](r.ReadBatch, p)
 	case *file.Int64ColumnChunkReader:
-		leaf.U64, err = readValues[uint64](r.ReadBatch, n, leaf)
+		leaf.U64, err = readValues[uint64](r.ReadBatch, p)
 	case *file.Float64ColumnChunkReader:
-		leaf.U64, err = readValues[uint64](r.ReadBatch, n, leaf)
+		leaf.U64, err = readValues[uint64](r.ReadBatch, p)
 	case *file.ByteArrayColumnChunkReader:
-		leaf.Bytes, err = readValues[[]byte](r.ReadBatch, n, leaf)
-		for i, value := range leaf.Bytes {
-			if value == nil {
-				leaf.Bytes[i] = []byte{} // the library's bounds pass over nil
-			}
-		}
+		texts, err = readValues[[]byte](r.ReadBatch, p)
 	case *file.FixedLenByteArrayColumnChunkReader:
-		leaf.Bytes, err = readValues[[]byte](r.ReadBatch, n, leaf)
+		texts, err = readValues[[]byte](r.ReadBatch, p)
 	default:
 		err = fmt.Errorf("it has the type %v", chunk.Type())
 	}
+	for _, set := range flags {
+		if leaf.U32 = append(leaf.U32, 0); set {
+			leaf.U32[len(leaf.U32)-1] = 1
+		}
+	}
+	for _, text := range texts {
+		leaf.AddBytes(text)
+	}
+	leaf.Def, leaf.Rep = narrow(p.def), narrow(p.rep)
 	return leaf, err
 }
 
-func readValues[To, T any](read func(int64, []T, []int16, []int16) (int64, int, error), n int64, leaf column.Leaf) ([]To, error) {
-	values := make([]T, n)
-	levels, count, err := read(n, values, leaf.Def, leaf.Rep)
-	if err == nil && levels != n {
+// A part is the levels that are being read.
+type part struct {
+	n        int64
+	def, rep []int16
+}
+
+func narrow(levels []int16) (narrowed []uint8) {
+	for _, level := range levels {
+		narrowed = append(narrowed, uint8(level))
+	}
+	return narrowed
+}
+
+func readValues[To, T any](read func(int64, []T, []int16, []int16) (int64, int, error), p part) ([]To, error) {
+	values := make([]T, p.n)
+	levels, count, err := read(p.n, values, p.def, p.rep)
+	if err == nil && levels != p.n {
 		err = errors.New("it is cut short")
 	}
 	return cast[To](values[:count]), err

@@ -1,20 +1,17 @@
-// Package parquetfile writes, merges and reads Parquet files in memory, through Apache Arrow's library.
+// Package parquetfile writes, merges and reads Parquet files in memory.
+//
+// Apache Arrow's library reads them, and writes their schemas, page headers and footers. parquet-go's
+// packs levels and indexes. What goes into each page is chosen here, since Arrow's column writers
+// take three times as long.
 package parquetfile
 
 import (
 	"bytes"
-	"errors"
-	"fmt"
-	"math"
-	"slices"
-	"unsafe"
+	"encoding/binary"
 
 	"github.com/apache/arrow-go/v18/parquet"
-	"github.com/apache/arrow-go/v18/parquet/compress"
-	"github.com/apache/arrow-go/v18/parquet/file"
+	"github.com/apache/arrow-go/v18/parquet/metadata"
 	"github.com/apache/arrow-go/v18/parquet/schema"
-
-	"github.com/cespare/xxhash/v2"
 
 	"github.com/logplayer/logplayer/internal/column"
 	"github.com/logplayer/logplayer/internal/version"
@@ -28,155 +25,83 @@ type File struct {
 	Extents []Extent
 }
 
-// ErrUnfit marks rows that lack a required value.
-var ErrUnfit = errors.New("a row does not fit the table")
+// A Writer keeps its memory, so a file's Data lasts until the next. The zero Writer is ready.
+type Writer struct {
+	out      sink
+	footer   *metadata.FileMetaDataBuilder
+	group    *metadata.RowGroupMetaDataBuilder
+	extents  []Extent
+	shredder column.Shredder
+	chunk    chunk
+	all      []int32 // 0, 1, 2…
+}
 
-// A column is shredded and compressed in pieces that stay in the processor's cache.
-const (
-	partRows  = 2 << 10
-	pageBytes = 64 << 10
-)
+type sink struct{ bytes.Buffer }
 
-// Write returns a file of some columns of a batch. It has the given rows, or with nil all. It uses
-// the room of an earlier file's Data, if it is given that.
-func Write(room []byte, batch *column.Batch, columns []*column.Vector, rows []int32) (File, error) {
+func (s *sink) Tell() int64 { return int64(s.Len()) }
+
+const magic = "PAR1"
+
+// Write returns a file of some columns of a batch. It has the given rows, which must rise, or with nil all.
+func (w *Writer) Write(batch *column.Batch, columns []*column.Vector, rows []int32) (File, error) {
+	if rows == nil {
+		for len(w.all) < batch.Len() {
+			w.all = append(w.all, int32(len(w.all)))
+		}
+		rows = w.all[:batch.Len()]
+	}
 	var nodes schema.FieldList
-	var paths []column.Path
-	dense := map[*column.Vector]bool{}
 	for _, v := range columns {
 		field := v.Field
-		dense[v] = rows == nil && v.Dense()
-		field.Required = field.Required || dense[v] // which spares it the levels
-		nodes, paths = append(nodes, nodeOf(field)), append(paths, v.Paths()...)
+		field.Required = field.Required || v.Dense(rows) // which spares it the levels
+		nodes = append(nodes, nodeOf(field))
 	}
-	size := batch.Size() / max(batch.Len(), 1) * len(rows)
-	if rows == nil {
-		size, rows = batch.Size(), make([]int32, batch.Len())
-		for i := range rows {
-			rows[i] = int32(i)
-		}
-	}
-	var shredder column.Shredder
-	return write(rootOf(nodes), slices.Grow(room[:0], size),
-		func(i int) traits {
-			return traits{bounded: len(paths[i]) == 1 && orderly(paths[i][0]), repetitive: repetitive(paths[i].Last())}
-		},
-		func(i int, put func(column.Leaf) error) (err error) {
-			for from := 0; from < len(rows) && err == nil; from += partRows {
-				to := min(from+partRows, len(rows))
-				if v := paths[i][0]; dense[v] {
-					err = put(shredder.Run(v, from, to))
-				} else if leaf, unfit := shredder.Shred(paths[i], rows[from:to]); unfit != nil {
-					err = fmt.Errorf("%w: %w", ErrUnfit, unfit)
-				} else {
-					err = put(leaf)
-				}
-			}
-			return err
+	w.begin(nodes)
+	for i, v := range columns {
+		err := w.shredder.Shred(v, nodes[i].RepetitionType() == parquet.Repetitions.Required, rows, func(leaf column.Leaf) error {
+			return w.nextLeaf(func(c *chunk) error { return c.put(leaf) })
 		})
+		if err != nil {
+			return File{}, err
+		}
+	}
+	return w.finish(len(rows))
 }
 
-// The traits of a leaf say whether the footer has its bounds, and whether it gets a dictionary.
-type traits struct{ bounded, repetitive bool }
-
-// orderly tells whether bounds would be right. Parquet leaves NaN out of them while engines sort it
-// last, and the library leaves out a long bound while it keeps the other.
-func orderly(v *column.Vector) bool {
-	switch {
-	case v.Kind == column.Float:
-		return !slices.ContainsFunc(cast[float32](v.U32), isNaN)
-	case v.Kind == column.Double:
-		return !slices.ContainsFunc(cast[float64](v.U64), isNaN)
-	case v.Kind.HasBytes():
-		return len(v.Default) <= maxBound && !slices.ContainsFunc(v.U64, func(place uint64) bool { return uint32(place) > maxBound })
-	}
-	return true
+func (w *Writer) begin(nodes schema.FieldList) {
+	properties := parquet.NewWriterProperties(parquet.WithCompression(codec), parquet.WithCreatedBy("logplayer version "+version.String()))
+	w.footer = metadata.NewFileMetadataBuilder(schema.NewSchema(rootOf(nodes)), properties, nil)
+	w.group, w.extents = w.footer.AppendRowGroup(), nil
+	w.out.Reset()
+	w.out.WriteString(magic)
 }
 
-const maxBound = 1 << 10
-
-// repetitive judges by the first values.
-func repetitive(v *column.Vector) bool {
-	const sample = 256
-	seen := map[uint64]bool{}
-	for slot := 0; v.Kind.HasBytes() && slot < min(len(v.U64), sample); slot++ {
-		seen[xxhash.Sum64(v.Bytes(slot))] = true
+// nextLeaf writes the chunk of the schema's next leaf.
+func (w *Writer) nextLeaf(fill func(*chunk) error) error {
+	c := &w.chunk
+	err := c.begin(&w.out, w.group.NextColumnChunk())
+	if err == nil {
+		err = fill(c)
 	}
-	return len(seen) <= sample*3/4
-}
-
-func isNaN[T float32 | float64](f T) bool { return math.IsNaN(float64(f)) }
-
-// write asks for the parts of each leaf in turn.
-func write(root *schema.GroupNode, room []byte, traitsOf func(int) traits, parts func(int, func(column.Leaf) error) error) (File, error) {
-	leaves := schema.NewSchema(root)
-	options := []parquet.WriterProperty{
-		parquet.WithCompression(compress.Codecs.Snappy), parquet.WithDictionaryDefault(false),
-		parquet.WithDataPageSize(pageBytes), parquet.WithBatchSize(partRows), parquet.WithCreatedBy("logplayer version " + version.String()),
+	if err == nil {
+		err = c.finish()
 	}
-	for i := range leaves.NumColumns() {
-		c, traits := leaves.Column(i), traitsOf(i)
-		if c.PhysicalType() == parquet.Types.ByteArray && traits.repetitive {
-			options = append(options, parquet.WithDictionaryFor(c.Path(), true))
-		}
-		if !traits.bounded {
-			options = append(options, parquet.WithStatsFor(c.Path(), false))
-		}
-	}
-	out := bytes.NewBuffer(room)
-	w, err := file.NewParquetWriterWithError(out, root, file.WithWriterProps(parquet.NewWriterProperties(options...)))
-	if err != nil {
-		return File{}, err
-	}
-	group, err := w.AppendRowGroupChecked()
-	var extents []Extent
-	for i := 0; err == nil && i < leaves.NumColumns(); i++ {
-		var chunk file.ColumnChunkWriter
-		if chunk, err = group.NextColumn(); err != nil {
-			break
-		}
-		e, flat := Extent{Path: chunk.Descr().ColumnPath(), Type: typeOf(chunk.Descr())}, chunk.Descr().MaxRepetitionLevel() == 0
-		err = parts(i, func(leaf column.Leaf) error {
-			if flat {
-				e.add(leaf)
-			}
-			return put(chunk, leaf)
-		})
-		if flat {
-			extents = append(extents, e)
-		}
-	}
-	if err := errors.Join(err, w.Close()); err != nil {
-		return File{}, err
-	}
-	return File{out.Bytes(), w.NumRows(), extents}, nil
-}
-
-func put(chunk file.ColumnChunkWriter, leaf column.Leaf) (err error) {
-	switch w := chunk.(type) {
-	case *file.BooleanColumnChunkWriter:
-		values := make([]bool, len(leaf.U32))
-		for i, bit := range leaf.U32 {
-			values[i] = bit != 0
-		}
-		_, err = w.WriteBatch(values, leaf.Def, leaf.Rep)
-	case *file.Int32ColumnChunkWriter:
-		_, err = w.WriteBatch(cast[int32](leaf.U32), leaf.Def, leaf.Rep)
-	case *file.Int64ColumnChunkWriter:
-		_, err = w.WriteBatch(cast[int64](leaf.U64), leaf.Def, leaf.Rep)
-	case *file.Float32ColumnChunkWriter:
-		_, err = w.WriteBatch(cast[float32](leaf.U32), leaf.Def, leaf.Rep)
-	case *file.Float64ColumnChunkWriter:
-		_, err = w.WriteBatch(cast[float64](leaf.U64), leaf.Def, leaf.Rep)
-	case *file.FixedLenByteArrayColumnChunkWriter:
-		_, err = w.WriteBatch(cast[parquet.FixedLenByteArray](leaf.Bytes), leaf.Def, leaf.Rep)
-	case *file.ByteArrayColumnChunkWriter:
-		_, err = w.WriteBatch(cast[parquet.ByteArray](leaf.Bytes), leaf.Def, leaf.Rep)
+	if c.extent != nil {
+		w.extents = append(w.extents, *c.extent)
 	}
 	return err
 }
 
-// cast views values as those of another type with the same layout.
-func cast[To, From any](values []From) []To {
-	return unsafe.Slice((*To)(unsafe.Pointer(unsafe.SliceData(values))), len(values))
+func (w *Writer) finish(rows int) (File, error) {
+	w.group.SetNumRows(rows)
+	if err := w.group.Finish(0, 0); err != nil {
+		return File{}, err
+	}
+	footer, err := w.footer.Finish()
+	if err != nil {
+		return File{}, err
+	}
+	size, err := footer.WriteTo(&w.out, nil)
+	w.out.Write(append(binary.LittleEndian.AppendUint32(nil, uint32(size)), magic...))
+	return File{w.out.Bytes(), rows, w.extents}, err
 }

@@ -198,7 +198,7 @@ func writeCheckpoint(ctx context.Context, files bucket.Bucket, version int64, ac
 	if err != nil {
 		return err
 	}
-	file, err := parquetfile.Write(nil, batch, batch.Columns, nil)
+	file, err := new(parquetfile.Writer).Write(batch, batch.Columns, nil)
 	if err != nil {
 		return err
 	}

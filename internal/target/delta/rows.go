@@ -52,7 +52,7 @@ type draft struct {
 type filer struct {
 	*draft
 	open, spare map[kind]*batch
-	room        []byte
+	parquet     parquetfile.Writer
 }
 
 // file writes the span's data files, and returns the filers that it has used.
@@ -191,11 +191,11 @@ func (f *filer) flush(ctx context.Context, b *batch) error {
 	parts, err := split(b.Batch, by)
 	for i := 0; err == nil && i < len(parts); i++ {
 		var file parquetfile.File
-		if file, err = parquetfile.Write(f.room, b.Batch, stored, parts[i].rows); err == nil {
-			f.room, err = file.Data, f.write(ctx, file, b.layout, parts[i].values, true)
+		if file, err = f.parquet.Write(b.Batch, stored, parts[i].rows); err == nil {
+			err = f.write(ctx, file, b.layout, parts[i].values, true)
 		}
 	}
-	if errors.Is(err, parquetfile.ErrUnfit) {
+	if errors.Is(err, column.ErrUnfit) {
 		return shard.Reject(err)
 	}
 	return err
@@ -222,7 +222,7 @@ func split(b *column.Batch, by []string) (parts []*part, err error) {
 				texts[i] = v.Text(row)
 			}
 			if texts[i] == "" && v != nil && v.Required {
-				return nil, fmt.Errorf("%w: %q is required, and has no value", parquetfile.ErrUnfit, v.Name)
+				return nil, fmt.Errorf("%w: %q is required, and has no value", column.ErrUnfit, v.Name)
 			}
 			key = strconv.AppendQuote(key, texts[i])
 		}
