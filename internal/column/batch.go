@@ -123,8 +123,12 @@ func (b *Batch) Size() int { return b.size }
 
 // AddRow returns the slot of a new row.
 func (b *Batch) AddRow() int {
-	b.rowStart = b.size
-	return b.all[0].add(1)
+	rows := b.all[0]
+	b.rowStart, b.size = b.size, b.size+rows.width
+	if rows.len++; rows.len > rows.cap {
+		rows.grow()
+	}
+	return rows.len - 1
 }
 
 // AddItem adds an item to the array or map in a slot, which must be the vector's latest. It returns
@@ -133,12 +137,15 @@ func (v *Vector) AddItem(slot int) (item int, ok bool) { return v.AddItems(slot,
 
 // AddItems is AddItem for one or more, and returns the first's slot.
 func (v *Vector) AddItems(slot, n int) (first int, ok bool) {
-	if v.batch.size+n*v.items.width-v.batch.rowStart > MaxRow {
+	items, place := v.items, &v.U64[slot]
+	size, count := items.batch.size+n*items.width, int(uint32(*place))
+	if first = items.len; size-items.batch.rowStart > MaxRow {
 		return 0, false
 	}
-	first = v.items.add(n)
-	count := int(uint32(v.U64[slot]))
-	v.U64[slot] = placeOf(first-count, count+n)
+	items.batch.size, items.len, *place = size, first+n, placeOf(first-count, count+n)
+	if items.len > items.cap {
+		items.grow()
+	}
 	return first, true
 }
 
@@ -159,7 +166,9 @@ func (v *Vector) SetShort(slot int, value *[ShortBytes]byte, n int) bool {
 	if cap(v.data)-start < ShortBytes {
 		return false
 	}
-	*(*[ShortBytes]byte)(v.data[start : start+ShortBytes]) = *value
+	room := (*[ShortBytes]byte)(v.data[start : start+ShortBytes])
+	*(*[16]byte)(room[:]) = [16]byte(value[:]) // in halves, or the compiler would call memmove
+	*(*[16]byte)(room[16:]) = [16]byte(value[16:])
 	v.data, v.U64[slot] = v.data[:start+n], placeOf(start, n)
 	v.batch.size += n
 	return true
@@ -177,14 +186,6 @@ func (v *Vector) Bytes(slot int) []byte {
 // Items returns the slots of the items of an array or map.
 func (v *Vector) Items(slot int) (first, n int) {
 	return int(v.U64[slot] >> 32), int(uint32(v.U64[slot]))
-}
-
-func (s *slots) add(n int) (first int) {
-	s.batch.size += n * s.width
-	if s.len += n; s.len > s.cap {
-		s.grow()
-	}
-	return s.len - n
 }
 
 func (s *slots) grow() {

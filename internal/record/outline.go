@@ -1,8 +1,6 @@
 package record
 
 import (
-	"encoding/binary"
-
 	"google.golang.org/protobuf/encoding/protowire"
 )
 
@@ -78,7 +76,7 @@ func (d *protoDecoder) skim(value []byte) bool {
 
 func (o *outline) fits(b []byte, at, end int) bool {
 	for at < end {
-		w := (*[padding]byte)(b[at:])
+		w := window(b, at)
 		tag, size, n := shortTag(w)
 		if int(tag) >= len(o.demands) {
 			return false
@@ -119,18 +117,23 @@ func (o *outline) holds(tag uint32, b []byte, at, end int) bool {
 		_, ok := usualTimestamp(b, at, end)
 		return ok
 	case packedVarints:
-		for at < end {
-			if n := binary.LittleEndian.Uint64(b[at:]); n&continued != continued {
-				at += varintSize(n)
-			} else {
-				_, at = varint(b, at)
-			}
+		run, longest := 0, 0 // of bytes that go on. Only a run of nine can be too long.
+		for _, next := range b[at:end] {
+			run = (run + 1) & -int(next>>7)
+			longest |= run
 		}
-		return at == end
+		return run == 0 && longest < 8 || wholeVarints(b, at, end)
 	case packedFours:
 		return (end-at)%4 == 0
 	case packedEights:
 		return (end-at)%8 == 0
 	}
 	return o.demands[tag] == anyBytes
+}
+
+func wholeVarints(b []byte, at, end int) bool {
+	for at < end {
+		_, at = varint(b, at)
+	}
+	return at == end
 }

@@ -22,6 +22,7 @@ type protoDecoder struct {
 	root    *message
 	outline *outline
 	record  []byte // a copy, with padding
+	strays  []byte // fields that fit no column, of the messages that are being decoded
 	numbers [packedPiece]uint64
 }
 
@@ -35,13 +36,13 @@ func newProtoDecoder(descriptor protoreflect.MessageDescriptor, known known, r r
 }
 
 func (d *protoDecoder) Decode(value []byte, row int) error {
-	d.record = padded(d.record, value)
+	d.record, d.strays = padded(d.record, value), d.strays[:0]
 	return d.finish(row, d.message(d.root, 0, len(value), row))
 }
 
 // anyField decodes the field at an offset, whatever its form, and returns where it ends.
-func (d *protoDecoder) anyField(m *message, start, end, slot int) (at int, stray bool, err error) {
-	b := d.record
+func (d *protoDecoder) anyField(m *message, start, end, slot int) (at int, err error) {
+	b, stray := d.record, false
 	tag, at := varint(b, start)
 	// The field's value is n, or else the bytes from data on.
 	n, data := binary.LittleEndian.Uint64(b[at:]), 0
@@ -60,25 +61,29 @@ func (d *protoDecoder) anyField(m *message, start, end, slot int) (at int, stray
 		at = start + int(min(uint(size), uint(len(b))))
 	}
 	if at > end || tag < 1<<3 || tag>>3 > uint64(protowire.MaxValidNumber) {
-		return 0, false, wire.ErrMalformed
+		return 0, wire.ErrMalformed
 	}
 	if f := m.field(protowire.Number(tag >> 3)); f != nil && f.tag == tag {
 		stray, err = d.field(f, n, data, at, slot)
 	} else {
 		stray, err = d.unexpected(m, f, tag, b[data:at], slot)
 	}
-	return at, stray, err
+	if stray {
+		d.strays = append(d.strays, b[start:at]...)
+	}
+	return at, err
 }
 
-func (d *protoDecoder) conclude(m *message, strays []byte, slot int) error {
+func (d *protoDecoder) conclude(m *message, strays, slot int) error {
 	if f := m.value; f != nil && f.vector.State[slot] == column.Unset {
 		if _, err := d.field(f, 0, 0, 0, slot); err != nil {
 			return err
 		}
 	}
-	if err := d.rescueFields(m.descriptor, strays); err != nil {
+	if err := d.rescueFields(m.descriptor, d.strays[strays:]); err != nil {
 		return err
 	}
+	d.strays = d.strays[:strays]
 	return checkRequired(m.required, slot)
 }
 
@@ -175,61 +180,4 @@ func (d *protoDecoder) unexpected(m *message, f *field, tag uint64, data []byte,
 		f.clearRivals(slot)
 	}
 	return true, nil
-}
-
-// packedPiece bounds the numbers that are in memory beside their column.
-const packedPiece = 256
-
-func (d *protoDecoder) packed(f *field, data []byte, slot int) (stray bool, err error) {
-	for len(data) > 0 && err == nil {
-		numbers, size := unpack(d.numbers[:], protowire.Type(f.tag&7), data)
-		if size > len(data) {
-			return false, wire.ErrMalformed
-		}
-		if data = data[size:]; f.convert == nil {
-			err = f.storeNumbers(slot, numbers)
-			continue
-		}
-		for i, misfit := 0, false; i < len(numbers) && err == nil; i, stray = i+1, stray || misfit {
-			misfit, err = d.field(f, numbers[i], 0, 0, slot)
-		}
-	}
-	return stray, err
-}
-
-// unpack reads as many numbers as it has room for. Their size is past the data's if those are malformed.
-func unpack(room []uint64, kind protowire.Type, data []byte) (numbers []uint64, size int) {
-	padded, count := data[:len(data)+padding], 0
-	for ; size < len(data) && count < len(room); count++ {
-		switch n := binary.LittleEndian.Uint64(padded[size:]); {
-		case kind == protowire.Fixed64Type:
-			room[count], size = n, size+8
-		case kind == protowire.Fixed32Type:
-			room[count], size = n, size+4
-		case n&continued != continued:
-			room[count], size = squeeze(n), size+varintSize(n)
-		default:
-			room[count], size = varint(padded, size)
-		}
-	}
-	return room[:count], size
-}
-
-func (f *field) storeNumbers(slot int, numbers []uint64) error {
-	first, ok := f.list.AddItems(slot, len(numbers))
-	switch {
-	case !ok:
-		return inField(f.name, column.ErrRowTooLarge)
-	case f.op == opCopy64:
-		copy(f.vector.U64[first:], numbers)
-	case f.op == opCopy32:
-		for i, n := range numbers {
-			f.vector.U32[first+i] = uint32(n)
-		}
-	default:
-		for i, n := range numbers {
-			f.storeNumber(first+i, n)
-		}
-	}
-	return nil
 }

@@ -48,9 +48,9 @@ func (f *field) shortcut() shortcut {
 // message decodes the fields between two offsets. Most of a record's time goes here.
 func (d *protoDecoder) message(m *message, at, end, slot int) error {
 	b, shortcuts := d.record, m.shortcuts
-	var strays []byte
+	strays := len(d.strays)
 	for at < end {
-		w := (*[padding]byte)(b[at:])
+		w := window(b, at)
 		if tag, size, n := shortTag(w); int(tag>>3) < len(shortcuts) && shortcuts[tag>>3].tag == tag {
 			s, next := &shortcuts[tag>>3], at
 			switch v := s.vector; s.form {
@@ -92,17 +92,14 @@ func (d *protoDecoder) message(m *message, at, end, slot int) error {
 				continue
 			}
 		}
-		next, stray, err := d.anyField(m, at, end, slot)
-		if err != nil {
+		var err error
+		if at, err = d.anyField(m, at, end, slot); err != nil {
 			return err
-		} else if stray {
-			strays = append(strays, b[at:next]...)
 		}
-		at = next
 	}
 	if at > end {
 		return wire.ErrMalformed
-	} else if strays == nil && m.required == nil && m.value == nil {
+	} else if len(d.strays) == strays && m.required == nil && m.value == nil {
 		return nil
 	}
 	return d.conclude(m, strays, slot)

@@ -23,7 +23,7 @@ import (
 // rescueFields keeps whole fields of a message: by name and in protobuf's JSON where that can say
 // all of one, and otherwise by number and as the base64 of its bytes.
 func (d *protoDecoder) rescueFields(descriptor protoreflect.MessageDescriptor, fields []byte) error {
-	if fields == nil {
+	if len(fields) == 0 {
 		return nil
 	}
 	byNumber := map[protowire.Number][]byte{}

@@ -1,6 +1,7 @@
 package record
 
 import (
+	"bytes"
 	"encoding/binary"
 	"math/bits"
 	"unicode/utf8"
@@ -22,6 +23,11 @@ func padded(room, record []byte) []byte {
 	return append(append(room[:0], record...), make([]byte, padding)...)
 }
 
+// window names its end, which spares the compiler's guard against an empty slice.
+func window(b []byte, at int) *[padding]byte {
+	return (*[padding]byte)(b[at : at+padding : at+padding])
+}
+
 // shortTag reads a tag of one byte or two, and the eight bytes after it. For a longer tag it gives a
 // field number past maxDense.
 func shortTag(w *[padding]byte) (tag uint32, size int, after uint64) {
@@ -41,16 +47,16 @@ func isText(b []byte, at, end int) bool {
 	return true
 }
 
-// highBits has, from 32-n on, a mask for the high bit of n bytes.
-var highBits = func() (mask [2 * shortBytes]byte) {
-	for i := range shortBytes {
-		mask[i] = 0x80
+// highBits has masks for the high bit of so many bytes.
+var highBits = func() (masks [shortBytes + 1][shortBytes]byte) {
+	for n := range masks {
+		copy(masks[n][:], bytes.Repeat([]byte{0x80}, n))
 	}
-	return mask
+	return masks
 }()
 
 func isASCII(text *[shortBytes]byte, n int) bool {
-	mask, word := (*[shortBytes]byte)(highBits[shortBytes-n:]), binary.LittleEndian
+	mask, word := &highBits[n], binary.LittleEndian
 	return word.Uint64(text[:])&word.Uint64(mask[:])|word.Uint64(text[8:])&word.Uint64(mask[8:])|
 		word.Uint64(text[16:])&word.Uint64(mask[16:])|word.Uint64(text[24:])&word.Uint64(mask[24:]) == 0
 }
@@ -68,7 +74,9 @@ func squeeze(n uint64) uint64 {
 
 // varint reads any from padded bytes. If it is malformed, the offset that it returns is in the padding.
 func varint(b []byte, at int) (n uint64, next int) {
-	if n = binary.LittleEndian.Uint64(b[at:]); n&continued != continued {
+	if n = binary.LittleEndian.Uint64(b[at : at+8]); n&0x80 == 0 {
+		return n & 0x7f, at + 1
+	} else if n&continued != continued {
 		return squeeze(n), at + varintSize(n)
 	}
 	n, size := protowire.ConsumeVarint(b[at:])
