@@ -154,6 +154,48 @@ def test_statistics_let_a_reader_skip_files(lake):
     assert duckdb.execute("SELECT sum(n) FROM read_parquet(?) WHERE s = ''", [files]).fetchone() == (34,)
 
 
+def test_files_of_many_pages_read_alike_everywhere_and_their_footers_are_right(lake):
+    lake.create(COLUMNS)
+
+    def record(n):
+        k = n if n > 15_000 else n % 50  # so dictionaries give way to plain pages
+        drifting = {
+            "b": n % 3 == 0,
+            "i16": k - 100,
+            "i32": -k,
+            "f": k / 2,
+            "d": -k / 4 if k else 0.0,
+            "price": Decimal(k - 20) / 100,
+            "s": "é" * (n % 12) + str(k),
+            "bin": k.to_bytes(2, "big"),
+            "day": date(1969, 12, 1) + timedelta(k),
+            "tags": [[str(k), None][: n % 3]] * (n % 4),
+            "m": {str(n % 5): {"x": k}},
+        }
+        return {name: None if (n + i) % 7 == 0 else v for i, (name, v) in enumerate((FULL | drifting).items())} | {
+            "i64": n
+        }
+
+    records = [record(n) for n in range(25_000)]
+    with lake.client.producer() as producer:
+        producer.append_records("events", records)
+    lake.wait()
+    want = [row | {"m": row["m"] and list(row["m"].items())} for row in records]
+    assert lake.rows() == want
+    [path] = lake.folder.parent.glob("my lake*/*.parquet")
+    file = pq.ParquetFile(path)
+    assert file.read(list(FULL)).to_pylist() == want
+    names = [name for name in FULL if name != "at"]  # which DuckDB gives only with pytz
+    query = f"SELECT {', '.join(names)} FROM read_parquet(?) ORDER BY i64"
+    assert duckdb.execute(query, [str(path)]).fetchall() == [tuple(row[name] for name in names) for row in records]
+    group = file.metadata.row_group(0)
+    footers = {group.column(i).path_in_schema: group.column(i).statistics for i in range(group.num_columns)}
+    for name in FULL.keys() - {"tags", "m", "who"}:
+        values = [row[name] for row in records if row[name] is not None]
+        footer = footers[name]
+        assert (footer.min, footer.max, footer.null_count) == (min(values), max(values), len(records) - len(values))
+
+
 def test_a_table_gains_columns_and_rescues(lake):
     lake.create("id:long,who:struct<name:string>")
     lake.add({"id": 1, "who": {"name": "a"}})

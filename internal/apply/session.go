@@ -21,6 +21,9 @@ const (
 	PacedSpans = 64 << 10
 )
 
+// A flood has ended once no span has come for a lull.
+const lull = 50 * time.Millisecond
+
 // An Applier lets any number of players deliver to one store.
 type Applier struct {
 	store    Store
@@ -46,7 +49,7 @@ func New(store Store) *Applier {
 }
 
 // NewPaced is New for a store whose commits are dear. A session's commits begin at least the interval
-// apart, unless its inbox is full sooner.
+// apart, but for those of a flood and of its end.
 func NewPaced(store Store, interval time.Duration) *Applier {
 	a := New(store)
 	a.interval, a.maxSpans = interval, PacedSpans
@@ -57,7 +60,9 @@ func NewPaced(store Store, interval time.Duration) *Applier {
 type Session struct {
 	applier *Applier
 	lane    *lane
-	due     time.Time // of the next commit; Receive's own
+	// These are Receive's own.
+	due     time.Time // of the next commit
+	flooded bool      // the last was ample
 
 	mu          sync.Mutex
 	changed     notify.Cond
@@ -116,12 +121,21 @@ func (s *Session) Send(ctx context.Context, number uint64, sp span.Span) error {
 // full needs mu.
 func (s *Session) full() bool { return s.bytes >= inboxBytes || len(s.inbox) >= s.applier.maxSpans }
 
+// ample tells whether enough waits to be worth a dear commit. The inbox fills again meanwhile. It needs mu.
+func (s *Session) ample() bool { return s.full() || s.bytes >= inboxBytes/2 }
+
 // linger waits until the next commit is due. It needs mu.
 func (s *Session) linger(ctx context.Context) error {
-	early, cancel := context.WithDeadline(ctx, s.due)
-	defer cancel()
-	_ = s.changed.Wait(early, &s.mu, s.full) // either way, it is time
-	s.due = time.Now().Add(s.applier.interval)
+	for waiting := true; waiting; {
+		wait, number := time.Until(s.due), s.number
+		if s.flooded {
+			wait = min(wait, lull)
+		}
+		early, cancel := context.WithTimeout(ctx, wait)
+		waiting = s.changed.Wait(early, &s.mu, s.ample) != nil && s.number != number && time.Now().Before(s.due)
+		cancel()
+	}
+	s.due, s.flooded = time.Now().Add(s.applier.interval), s.ample()
 	return context.Cause(ctx)
 }
 

@@ -59,44 +59,87 @@ func (d *dictionary) index(page *column.Leaf) (indexes []int32, pays bool) {
 
 // number returns false once the dictionary is full.
 func (d *dictionary) number(page *column.Leaf, from, to int) bool {
-	table, indexes := d.table, d.indexes
 	for i := from; i < to; i++ {
 		var k key
 		switch {
 		case page.U64 == nil:
-			k.low = uint64(page.U32[i])
+			i = knownNumbers(d, page.U32[:to], i)
+			k.low = uint64(page.U32[min(i, to-1)])
 		case page.Data == nil:
-			k.low = page.U64[i]
-		case i > 0 && page.U64[i] == page.U64[i-1]: // the very same bytes
-			indexes[i] = indexes[i-1]
-			continue
+			i = knownNumbers(d, page.U64[:to], i)
+			k.low = page.U64[min(i, to-1)]
 		default:
-			k = keyOf(page.Bytes(i))
+			i = d.knownTexts(page.Data, page.U64[:to], i)
+			k = keyOf(page.Bytes(min(i, to-1)))
 		}
-		high, low := bits.Mul64(k.low^salt.low, k.high^salt.high)
-		high, low = bits.Mul64(high^low, 0x9e3779b97f4a7c15)
-		for at := uint16(high ^ low); ; at++ {
-			if table[at] == 0 && !d.add(k, at, page, i) {
-				return false
-			}
-			if entry := int(table[at]) - 1; d.keys[entry] == k && (k.high != hashed || bytes.Equal(d.Bytes(entry), page.Bytes(i))) {
-				indexes[i] = int32(entry)
-				break
-			}
+		if i < to && !d.find(k, page, i) {
+			return false
 		}
 	}
 	return true
 }
 
-func keyOf(value []byte) key {
-	n := len(value)
-	if n > 15 {
-		return key{maphash.Bytes(seed, value), hashed}
-	} else if cap(value) < 16 {
-		value = append(make([]byte, 0, 16), value...)
+// knownNumbers and knownTexts number values for as long as those are right at their hash, and
+// return where they stopped. They are quick because they call nothing.
+func knownNumbers[T uint32 | uint64](d *dictionary, values []T, i int) int {
+	table, keys, indexes := d.table, d.keys, d.indexes[:len(values)]
+	for ; i < len(values); i++ {
+		k := key{low: uint64(values[i])}
+		entry := int(table[k.hash()]) - 1
+		if entry < 0 || keys[entry].low != k.low {
+			break
+		}
+		indexes[i] = int32(entry)
 	}
-	words, mask := value[:16], masks[n]
-	return key{binary.LittleEndian.Uint64(words) & mask.low, binary.LittleEndian.Uint64(words[8:])&mask.high | uint64(n)<<56}
+	return i
+}
+
+func (d *dictionary) knownTexts(data []byte, places []uint64, i int) int {
+	table, keys, indexes := d.table, d.keys, d.indexes[:len(places)]
+	for ; i < len(places); i++ {
+		start, n := int(places[i]>>32), uint32(places[i])
+		if i > 0 && places[i] == places[i-1] {
+			indexes[i] = indexes[i-1]
+			continue
+		} else if n > 15 || start+16 > len(data) {
+			break
+		}
+		k := shortKey((*[16]byte)(data[start:start+16]), int(n))
+		entry := int(table[k.hash()]) - 1
+		if entry < 0 || keys[entry] != k {
+			break
+		}
+		indexes[i] = int32(entry)
+	}
+	return i
+}
+
+// find numbers any one value.
+func (d *dictionary) find(k key, page *column.Leaf, i int) bool {
+	for at := k.hash(); d.table[at] != 0 || d.add(k, at, page, i); at++ {
+		if entry := int(d.table[at]) - 1; d.keys[entry] == k && (k.high != hashed || bytes.Equal(d.Bytes(entry), page.Bytes(i))) {
+			d.indexes[i] = int32(entry)
+			return true
+		}
+	}
+	return false
+}
+
+func (k key) hash() uint16 {
+	high, low := bits.Mul64(k.low^salt.low, k.high^salt.high)
+	return uint16((high ^ low) * 0x9e3779b97f4a7c15 >> 48)
+}
+
+func keyOf(value []byte) key {
+	var short [16]byte
+	if len(value) >= len(short) {
+		return key{maphash.Bytes(seed, value), hashed}
+	}
+	return shortKey(&short, copy(short[:], value))
+}
+
+func shortKey(b *[16]byte, n int) key {
+	return key{binary.LittleEndian.Uint64(b[:]) & masks[n].low, binary.LittleEndian.Uint64(b[8:])&masks[n].high | uint64(n)<<56}
 }
 
 // masks keep the first n of 16 bytes.

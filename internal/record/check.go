@@ -22,6 +22,7 @@ type Checker struct {
 type Trial struct {
 	batch   *column.Batch
 	decoder Decoder
+	skimmer skimmer
 	pool    *sync.Pool
 	large   *sync.Mutex
 	// A record of up to modest bytes cannot take more than modestRow as columns.
@@ -49,6 +50,7 @@ func (c *Checker) Begin(schema span.Schema) (*Trial, error) {
 	if t.decoder, err = format.NewDecoder(t.batch); err != nil {
 		return nil, err
 	}
+	t.skimmer = skimmerFor(t.decoder)
 	pool, _ = c.idle.LoadOrStore(schema.ID(), new(sync.Pool))
 	t.pool, t.large, t.modest = pool.(*sync.Pool), &c.large, modestRow/max(t.batch.WidestItem(), memberBytes)
 	return t, nil
@@ -61,7 +63,7 @@ func (t *Trial) Check(m *span.Mutation) error {
 		return errors.New("a table with columns takes no add")
 	case m.Key() != nil && !utf8.Valid(m.Key()):
 		return ErrKey
-	case !HasRecord(m), len(m.Value()) <= t.modest && t.decoder.skim(m.Value()):
+	case !HasRecord(m), len(m.Value()) <= t.modest && t.skimmer.passes(m.Value()):
 		return nil
 	case t.batch.Size() > trialBytes:
 		t.batch.Reset()

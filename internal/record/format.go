@@ -77,8 +77,6 @@ func (f Format) Columns() []column.Field {
 type Decoder interface {
 	// Decode fills the batch's latest row. After an error it is filled in part.
 	Decode(value []byte, row int) error
-	// skim is quicker and stores nothing. It says yes only if Decode would succeed, but for MaxRow.
-	skim(value []byte) bool
 }
 
 // NewDecoder returns a decoder for a batch that has the format's Columns and no other decoder. It

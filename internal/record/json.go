@@ -276,5 +276,3 @@ func describe(value []byte) string {
 	}
 	return fmt.Sprintf("%.40s", value)
 }
-
-func (d *jsonDecoder) skim([]byte) bool { return false }

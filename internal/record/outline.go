@@ -4,6 +4,28 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 )
 
+// A skimmer passes a record only if its decoder would take it, MaxRow apart. It stores nothing, and
+// takes a third of the time. It passes no JSON.
+type skimmer struct {
+	root   *outline
+	record []byte // a copy, with padding
+}
+
+func skimmerFor(d Decoder) (s skimmer) {
+	if proto, ok := d.(*protoDecoder); ok {
+		s.root = proto.root.outline()
+	}
+	return s
+}
+
+func (s *skimmer) passes(value []byte) bool {
+	if s.root == nil {
+		return false
+	}
+	s.record = padded(s.record, value)
+	return s.root.fits(s.record, 0, len(value))
+}
+
 // An outline is what a message's fields must be like for decoding to succeed. It leaves out those
 // for which only decoding can tell.
 type outline struct {
@@ -18,7 +40,7 @@ const (
 	aVarint
 	fourBytes
 	eightBytes
-	// These have a length.
+	// These have a length. The packed ones are in the order of those above.
 	anyBytes
 	aText
 	aMessage
@@ -67,11 +89,6 @@ func (f *field) demand() demand {
 	return map[protowire.Type]demand{
 		protowire.VarintType: aVarint, protowire.Fixed32Type: fourBytes, protowire.Fixed64Type: eightBytes, protowire.BytesType: anyBytes,
 	}[protowire.Type(f.tag&7)]
-}
-
-func (d *protoDecoder) skim(value []byte) bool {
-	d.record = padded(d.record, value)
-	return d.outline != nil && d.outline.fits(d.record, 0, len(value))
 }
 
 func (o *outline) fits(b []byte, at, end int) bool {

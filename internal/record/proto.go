@@ -20,7 +20,6 @@ type protoDecoder struct {
 	rescuer
 	known   known
 	root    *message
-	outline *outline
 	record  []byte // a copy, with padding
 	strays  []byte // fields that fit no column, of the messages that are being decoded
 	numbers [packedPiece]uint64
@@ -29,9 +28,7 @@ type protoDecoder struct {
 func newProtoDecoder(descriptor protoreflect.MessageDescriptor, known known, r rescuer) (Decoder, error) {
 	d := &protoDecoder{rescuer: r, known: known}
 	var err error
-	if d.root, err = d.plan(descriptor, known[nil]); err == nil {
-		d.outline = d.root.outline()
-	}
+	d.root, err = d.plan(descriptor, known[nil])
 	return d, err
 }
 

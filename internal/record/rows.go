@@ -106,8 +106,6 @@ func setText(v *column.Vector, row int, text string) {
 // A textDecoder keeps a value whole.
 type textDecoder struct{ into *column.Vector }
 
-func (textDecoder) skim(value []byte) bool { return utf8.Valid(value) }
-
 func (d textDecoder) Decode(value []byte, row int) error {
 	if !utf8.Valid(value) {
 		return errors.New("it has no schema, and its value is not UTF-8 text. For protobuf, register the table: logplayer table create")
