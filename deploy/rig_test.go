@@ -5,7 +5,6 @@ package deploy
 import (
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -15,6 +14,7 @@ import (
 	"time"
 
 	"github.com/logplayer/logplayer/internal/check"
+	"github.com/logplayer/logplayer/internal/proc"
 )
 
 const (
@@ -130,15 +130,7 @@ func (s server) ended(t *testing.T) {
 	check.Equal(t, s.ProcessState.String(), "exit status 0")
 }
 
-// freeAddrs returns loopback addresses for servers that cannot be asked which port they took.
-func freeAddrs(n int) (addrs []string) {
-	for range n {
-		listener := check.Must(net.Listen("tcp", "127.0.0.1:0"))
-		defer listener.Close()
-		addrs = append(addrs, listener.Addr().String())
-	}
-	return addrs
-}
+func freeAddrs(n int) []string { return check.Must(proc.FreeAddrs(n)) }
 
 func read(path string) string { return string(check.Must(os.ReadFile(path))) }
 

@@ -5,11 +5,9 @@ package compute
 import (
 	"context"
 	"fmt"
-	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
@@ -42,21 +40,13 @@ type run struct {
 	input
 }
 
-var measures = []struct {
-	name string
-	run  func(*run, context.Context) error
-}{
-	{"adcounts", (*run).adcounts},
-	{"scan", (*run).scan},
+var measures = report.Measures[*run]{
+	{Name: "adcounts", Run: (*run).adcounts},
+	{Name: "scan", Run: (*run).scan},
 }
 
 // Measures returns the names of all measures.
-func Measures() (names []string) {
-	for _, m := range measures {
-		names = append(names, m.name)
-	}
-	return names
-}
+func Measures() []string { return measures.Names() }
 
 // Run adds the measures to the report. After an error, it holds those that were finished.
 func Run(ctx context.Context, opts *Options, out *report.Report) (err error) {
@@ -70,22 +60,7 @@ func Run(ctx context.Context, opts *Options, out *report.Report) (err error) {
 	if r.input, err = generate(ctx, r.Dir); err != nil {
 		return err
 	}
-	for _, m := range measures {
-		if len(opts.Measures) > 0 && !slices.Contains(opts.Measures, m.name) {
-			continue
-		}
-		began, finished := time.Now(), len(out.Series)
-		log.Printf("measuring %s", m.name)
-		ctx, cancel := context.WithTimeout(ctx, patience)
-		err := m.run(r, ctx)
-		cancel()
-		if err != nil {
-			out.Series = out.Series[:finished]
-			return fmt.Errorf("%s: %w", m.name, err)
-		}
-		log.Printf("measured %s in %.0f s", m.name, time.Since(began).Seconds())
-	}
-	return nil
+	return measures.Run(ctx, r, out, opts.Measures, patience)
 }
 
 func (r *run) example(file string) string { return filepath.Join(r.Root, "examples/adcounts", file) }

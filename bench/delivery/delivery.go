@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log"
 	"slices"
 	"strings"
 	"time"
@@ -48,31 +47,32 @@ type run struct {
 	broker *kafka.Broker // nil until a measure needs it
 }
 
-type measure struct {
-	name  string
-	peers bool
-	run   func(*run, context.Context) error
+// alone is for a measure with no peers, which should not share the machine with an idle Kafka.
+func alone(measure func(*run, context.Context) error) func(*run, context.Context) error {
+	return func(r *run, ctx context.Context) error {
+		if err := r.stopKafka(); err != nil {
+			return err
+		}
+		return measure(r, ctx)
+	}
 }
 
-var measures = []measure{
-	{"catchup", false, (*run).catchUp}, // first, since it is brief, and a disk is uneven after a flood
-	{"latency", true, (*run).latency},
-	{"throughput", true, (*run).throughput},
-	{"dispatch", false, (*run).dispatch},
-	{"targets", false, (*run).targets},
-	{"backlog", false, (*run).backlog},
-	{"together", false, (*run).together},
-	{"restart", false, (*run).restart},
-	{"crowd", false, (*run).crowd},
-	{"groups", false, (*run).groups},
+var measures = report.Measures[*run]{
+	{Name: "catchup", Run: alone((*run).catchUp)}, // first, since it is brief, and a disk is uneven after a flood
+	{Name: "latency", Run: (*run).latency},
+	{Name: "throughput", Run: (*run).throughput},
+	{Name: "dispatch", Run: alone((*run).dispatch)},
+	{Name: "targets", Run: alone((*run).targets)},
+	{Name: "backlog", Run: alone((*run).backlog)},
+	{Name: "together", Run: alone((*run).together)},
+	{Name: "restart", Run: alone((*run).restart)},
+	{Name: "crowd", Run: alone((*run).crowd)},
+	{Name: "groups", Run: alone((*run).groups)},
 }
 
 // Run adds the measures to the report. After an error, it holds those that were finished.
 func Run(ctx context.Context, opts Options, out *report.Report) (err error) {
-	var names []string
-	for _, m := range measures {
-		names = append(names, m.name)
-	}
+	names := measures.Names()
 	for _, name := range opts.Measures {
 		if !slices.Contains(names, name) {
 			return fmt.Errorf("there is no measure %q. Choose from: %s", name, strings.Join(names, ", "))
@@ -80,24 +80,7 @@ func Run(ctx context.Context, opts Options, out *report.Report) (err error) {
 	}
 	r := &run{Options: opts, Report: out}
 	defer func() { err = errors.Join(err, r.stopKafka()) }()
-	for _, m := range measures {
-		if len(opts.Measures) > 0 && !slices.Contains(opts.Measures, m.name) {
-			continue
-		}
-		if !m.peers {
-			if err := r.stopKafka(); err != nil {
-				return err
-			}
-		}
-		began, finished := time.Now(), len(out.Series)
-		log.Printf("measuring %s", m.name)
-		if err := m.run(r, ctx); err != nil {
-			out.Series = out.Series[:finished]
-			return fmt.Errorf("%s: %w", m.name, err)
-		}
-		log.Printf("measured %s in %.0f s", m.name, time.Since(began).Seconds())
-	}
-	return nil
+	return measures.Run(ctx, r, out, opts.Measures, 0) // Kafka outlives the measure that starts it
 }
 
 // none is the bound of a row that only informs.

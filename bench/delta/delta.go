@@ -4,9 +4,6 @@ package delta
 
 import (
 	"context"
-	"fmt"
-	"log"
-	"slices"
 	"time"
 
 	"github.com/logplayer/logplayer/bench/internal/report"
@@ -33,42 +30,19 @@ type run struct {
 	*report.Report
 }
 
-var measures = []struct {
-	name string
-	run  func(*run, context.Context) error
-}{
-	{"decode", (*run).decode},
-	{"fresh", (*run).fresh}, // before the floods, after which a disk is uneven
-	{"ingest", (*run).ingest},
-	{"streams", (*run).streams},
+var measures = report.Measures[*run]{
+	{Name: "decode", Run: (*run).decode},
+	{Name: "fresh", Run: (*run).fresh}, // before the floods, after which a disk is uneven
+	{Name: "ingest", Run: (*run).ingest},
+	{Name: "streams", Run: (*run).streams},
 }
 
 // Measures returns the names of all measures.
-func Measures() (names []string) {
-	for _, m := range measures {
-		names = append(names, m.name)
-	}
-	return names
-}
+func Measures() []string { return measures.Names() }
 
 // Run adds the measures to the report. After an error, it holds those that were finished.
 func Run(ctx context.Context, opts *Options, out *report.Report) error {
-	for _, m := range measures {
-		if len(opts.Measures) > 0 && !slices.Contains(opts.Measures, m.name) {
-			continue
-		}
-		began, finished := time.Now(), len(out.Series)
-		log.Printf("measuring %s", m.name)
-		ctx, cancel := context.WithTimeout(ctx, patience)
-		err := m.run(&run{opts, out}, ctx)
-		cancel()
-		if err != nil {
-			out.Series = out.Series[:finished]
-			return fmt.Errorf("%s: %w", m.name, err)
-		}
-		log.Printf("measured %s in %.0f s", m.name, time.Since(began).Seconds())
-	}
-	return nil
+	return measures.Run(ctx, &run{opts, out}, out, opts.Measures, patience)
 }
 
 // none is the bound of a row that only informs.

@@ -4,10 +4,7 @@ package postgres
 
 import (
 	"context"
-	"fmt"
-	"log"
 	"os"
-	"slices"
 	"time"
 
 	"github.com/logplayer/logplayer/bench/internal/report"
@@ -36,45 +33,22 @@ type run struct {
 	*report.Report
 }
 
-var measures = []struct {
-	name string
-	run  func(*run, context.Context) error
-}{
-	{"visible", (*run).visible}, // first, since a disk is uneven after a flood
-	{"pgbench", (*run).pgbench},
-	{"bulk", (*run).bulk},
-	{"huge", (*run).huge},
+var measures = report.Measures[*run]{
+	{Name: "visible", Run: (*run).visible}, // first, since a disk is uneven after a flood
+	{Name: "pgbench", Run: (*run).pgbench},
+	{Name: "bulk", Run: (*run).bulk},
+	{Name: "huge", Run: (*run).huge},
 }
 
 // Measures returns the names of all measures.
-func Measures() (names []string) {
-	for _, m := range measures {
-		names = append(names, m.name)
-	}
-	return names
-}
+func Measures() []string { return measures.Names() }
 
 // Run adds the measures to the report. After an error, it holds those that were finished.
 func Run(ctx context.Context, opts *Options, out *report.Report) error {
 	if err := os.Chmod(opts.Dir, 0o711); err != nil { // root's servers run as another user
 		return err
 	}
-	for _, m := range measures {
-		if len(opts.Measures) > 0 && !slices.Contains(opts.Measures, m.name) {
-			continue
-		}
-		began, finished := time.Now(), len(out.Series)
-		log.Printf("measuring %s", m.name)
-		ctx, cancel := context.WithTimeout(ctx, patience)
-		err := m.run(&run{opts, out}, ctx)
-		cancel()
-		if err != nil {
-			out.Series = out.Series[:finished]
-			return fmt.Errorf("%s: %w", m.name, err)
-		}
-		log.Printf("measured %s in %.0f s", m.name, time.Since(began).Seconds())
-	}
-	return nil
+	return measures.Run(ctx, &run{opts, out}, out, opts.Measures, patience)
 }
 
 // series adds an empty series for each system.

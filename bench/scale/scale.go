@@ -5,8 +5,6 @@ package scale
 import (
 	"context"
 	"errors"
-	"fmt"
-	"log"
 	"slices"
 	"time"
 
@@ -61,24 +59,11 @@ func Run(ctx context.Context, opts *Options, out *report.Report) error {
 	})
 }
 
-func (r *run) wants(measure string) bool {
-	return len(r.Measures) == 0 || slices.Contains(r.Measures, measure)
-}
+func (r *run) wants(measure string) bool { return report.Chosen(r.Measures, measure) }
 
 func (r *run) measure(ctx context.Context, name string, f func(context.Context) error) error {
-	if !r.wants(name) {
-		return nil
-	}
-	began, finished := time.Now(), len(r.Series)
-	log.Printf("measuring %s", name)
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	if err := f(ctx); err != nil {
-		r.Series = r.Series[:finished]
-		return fmt.Errorf("%s: %w", name, err)
-	}
-	log.Printf("measured %s in %.0f s", name, time.Since(began).Seconds())
-	return nil
+	one := report.Measures[*run]{{Name: name, Run: func(_ *run, ctx context.Context) error { return f(ctx) }}}
+	return one.Run(ctx, r, r.Report, r.Measures, patience)
 }
 
 // takeTurns starts each round one place further on, so that a slow spell falls on all alike.
