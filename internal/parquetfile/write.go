@@ -2,7 +2,7 @@
 //
 // Apache Arrow's library reads them, and writes their schemas, page headers and footers. parquet-go's
 // packs levels and indexes. What goes into each page is chosen here, since Arrow's column writers
-// take three times as long.
+// take two or three times as long.
 package parquetfile
 
 import (
