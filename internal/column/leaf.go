@@ -1,5 +1,7 @@
 package column
 
+import "slices"
+
 // A Leaf is a primitive field as Parquet stores it: the values that are there, and levels that say
 // where nulls and items lie. Either kind of level is nil if it could only be 0.
 type Leaf struct {
@@ -22,6 +24,14 @@ func (l *Leaf) Bytes(i int) []byte {
 	return l.Data[start : start+uint64(uint32(l.U64[i]))]
 }
 
+// Size adds up the lengths of the values that are in Data. That may have others too, and equal values only once.
+func (l *Leaf) Size() (bytes int) {
+	for i := 0; l.Data != nil && i < len(l.U64); i++ {
+		bytes += int(uint32(l.U64[i]))
+	}
+	return bytes
+}
+
 // AddBytes adds a copy of a value.
 func (l *Leaf) AddBytes(value []byte) {
 	if l.Data == nil {
@@ -33,11 +43,13 @@ func (l *Leaf) AddBytes(value []byte) {
 // Append adds a copy of another leaf of the same field.
 func (l *Leaf) Append(more *Leaf) {
 	l.Def, l.Rep, l.U32 = append(l.Def, more.Def...), append(l.Rep, more.Rep...), append(l.U32, more.U32...)
-	for i, n := range more.U64 {
-		if more.Data != nil {
-			l.AddBytes(more.Bytes(i))
-		} else {
-			l.U64 = append(l.U64, n)
-		}
+	shift := placeOf(len(l.Data), 0) // which is 0 for numbers
+	for _, n := range more.U64 {
+		l.U64 = append(l.U64, n+shift)
+	}
+	if l.Data == nil {
+		l.Data = slices.Clone(more.Data)
+	} else {
+		l.Data = append(l.Data, more.Data...)
 	}
 }

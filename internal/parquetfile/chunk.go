@@ -2,6 +2,7 @@ package parquetfile
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"math/bits"
 
@@ -55,9 +56,8 @@ func (c *chunk) begin(out *sink, meta *metadata.ColumnChunkMetaDataBuilder) (err
 
 // put adds one page or more.
 func (c *chunk) put(leaf column.Leaf) (err error) {
-	size := min(pageLevels, max(leaf.Levels()*pageBytes/max(len(leaf.Data), 1), 1))
 	for err == nil && leaf.Levels() > 0 {
-		err = c.putPage(c.cut(&leaf, size))
+		err = c.putPage(c.cut(&leaf, pageLevels))
 	}
 	return err
 }
@@ -82,25 +82,37 @@ func take[T any](rest *[]T, n int) (front []T) {
 }
 
 func (c *chunk) putPage(page column.Leaf) error {
-	c.body, c.levels = c.body[:0], c.levels+page.Levels()
-	if c.extent != nil {
+	if c.levels += page.Levels(); c.extent != nil {
 		c.extent.Values += page.Values()
-	}
-	if err := c.addLevels(page.Rep, c.MaxRepetitionLevel()); err != nil {
-		return err
-	} else if err := c.addLevels(page.Def, c.MaxDefinitionLevel()); err != nil {
-		return err
 	}
 	if c.indexing {
 		if indexes, pays := c.dictionary.index(&page); pays {
-			return c.putIndexes(indexes, page.Levels())
+			return c.putIndexes(&page, indexes)
 		} else if err := c.endDictionary(); err != nil {
 			return err
 		}
 	}
 	c.extent.widen(&page)
+	return c.putPlain(page)
+}
+
+// putPlain halves a page until its values are within pageBytes, or its second half starts no row.
+func (c *chunk) putPlain(page column.Leaf) error {
+	if rest := page; page.Levels() > 1 && page.Size() > pageBytes {
+		if half := c.cut(&rest, page.Levels()/2); rest.Levels() > 0 {
+			return cmp.Or(c.putPlain(half), c.putPlain(rest))
+		}
+	}
+	if err := c.beginBody(&page); err != nil {
+		return err
+	}
 	c.body = appendPlain(c.body, c.PhysicalType(), &page)
 	return c.write(c.seal(page.Levels(), parquet.Encodings.Plain))
+}
+
+func (c *chunk) beginBody(page *column.Leaf) error {
+	c.body = c.body[:0]
+	return cmp.Or(c.addLevels(page.Rep, c.MaxRepetitionLevel()), c.addLevels(page.Def, c.MaxDefinitionLevel()))
 }
 
 func (c *chunk) addLevels(levels []uint8, highest int16) (err error) {
@@ -111,11 +123,14 @@ func (c *chunk) addLevels(levels []uint8, highest int16) (err error) {
 	return err
 }
 
-func (c *chunk) putIndexes(indexes []int32, levels int) (err error) {
+func (c *chunk) putIndexes(page *column.Leaf, indexes []int32) (err error) {
+	if err := c.beginBody(page); err != nil {
+		return err
+	}
 	width := bits.Len(uint(max(c.dictionary.Values()-1, 1)))
 	c.packed, err = (&rle.Encoding{BitWidth: width}).EncodeInt32(c.packed, indexes)
 	c.body = append(append(c.body, byte(width)), c.packed...)
-	c.waiting = append(c.waiting, c.seal(levels, parquet.Encodings.RLEDict))
+	c.waiting = append(c.waiting, c.seal(page.Levels(), parquet.Encodings.RLEDict))
 	return err
 }
 

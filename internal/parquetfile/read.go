@@ -77,10 +77,10 @@ func readLeaf(r *file.Reader, i int, take func(column.Leaf) error) error {
 		if err != nil {
 			return err
 		}
-		for left := meta.NumValues(); left > 0 && err == nil; left -= pageLevels {
+		for left := meta.NumValues(); left > 0 && err == nil; {
 			var leaf column.Leaf
 			if leaf, err = readPart(chunk, min(left, pageLevels)); err == nil {
-				err = take(leaf)
+				left, err = left-int64(leaf.Levels()), take(leaf)
 			}
 		}
 		if err := errors.Join(err, chunk.Err(), chunk.Close()); err != nil {
@@ -90,8 +90,9 @@ func readLeaf(r *file.Reader, i int, take func(column.Leaf) error) error {
 	return nil
 }
 
+// readPart reads up to n levels, and at least one.
 func readPart(chunk file.ColumnChunkReader, n int64) (leaf column.Leaf, err error) {
-	p := part{n: n}
+	p := &part{n: n}
 	if chunk.Descriptor().MaxDefinitionLevel() > 0 {
 		p.def = make([]int16, n)
 	}
@@ -112,7 +113,7 @@ func readPart(chunk file.ColumnChunkReader, n int64) (leaf column.Leaf, err erro
 	case *file.Float64ColumnChunkReader:
 		leaf.U64, err = readValues[uint64](r.ReadBatch, p)
 	case *file.ByteArrayColumnChunkReader:
-		texts, err = readValues[[]byte](r.ReadBatch, p)
+		texts, err = readValues[[]byte](r.ReadBatchInPage, p) // which copies nothing
 	case *file.FixedLenByteArrayColumnChunkReader:
 		texts, err = readValues[[]byte](r.ReadBatch, p)
 	default:
@@ -123,11 +124,25 @@ func readPart(chunk file.ColumnChunkReader, n int64) (leaf column.Leaf, err erro
 			leaf.U32[len(leaf.U32)-1] = 1
 		}
 	}
-	for _, text := range texts {
-		leaf.AddBytes(text)
-	}
+	addTexts(&leaf, texts)
 	leaf.Def, leaf.Rep = narrow(p.def), narrow(p.rep)
 	return leaf, err
+}
+
+// addTexts copies a long entry of a dictionary only once, or a small file could fill any memory.
+func addTexts(leaf *column.Leaf, texts [][]byte) {
+	const long = 64
+	places := map[*byte]uint64{}
+	for _, text := range texts {
+		if len(text) < long {
+			leaf.AddBytes(text)
+		} else if place, known := places[&text[0]]; known && int(uint32(place)) == len(text) {
+			leaf.U64 = append(leaf.U64, place)
+		} else {
+			leaf.AddBytes(text)
+			places[&text[0]] = leaf.U64[len(leaf.U64)-1]
+		}
+	}
 }
 
 // A part is the levels that are being read.
@@ -143,11 +158,12 @@ func narrow(levels []int16) (narrowed []uint8) {
 	return narrowed
 }
 
-func readValues[To, T any](read func(int64, []T, []int16, []int16) (int64, int, error), p part) ([]To, error) {
+func readValues[To, T any](read func(int64, []T, []int16, []int16) (int64, int, error), p *part) ([]To, error) {
 	values := make([]T, p.n)
 	levels, count, err := read(p.n, values, p.def, p.rep)
-	if err == nil && levels != p.n {
+	if err == nil && (levels == 0 || p.def == nil && count == 0) {
 		err = errors.New("it is cut short")
 	}
+	p.def, p.rep = p.def[:min(len(p.def), int(levels))], p.rep[:min(len(p.rep), int(levels))]
 	return cast[To](values[:count]), err
 }

@@ -128,16 +128,8 @@ func TestADictionaryLastsWhileValuesRepeatAndBoundsCoverBothSides(t *testing.T) 
 }
 
 func TestAFullDictionaryGivesWayToPlainPages(t *testing.T) {
-	for name, value := range map[string]func(n int) string{
-		"entries": func(n int) string { return fmt.Sprint(n / 2) },
-		"bytes":   func(n int) string { return fmt.Sprintf("%060d", n/2) },
-	} {
-		batch, want := column.NewBatch([]column.Field{{Name: name, Type: column.Type{Kind: column.String}}}), []string(nil)
-		batch.Columns[0].Implicit = true
-		for n := range 2*maxEntries + 100 {
-			batch.Columns[0].SetBytes(batch.AddRow(), []byte(value(n)))
-			want = append(want, fmt.Sprintf(`{%q:%q}`, name, value(n)))
-		}
+	for _, format := range []string{"%d", "%060d"} { // too many entries, and too many bytes
+		batch, want := texts(2*maxEntries+100, func(row int) string { return fmt.Sprintf(format, row/2) })
 		readBack(t, check.Must(new(Writer).Write(batch, batch.Columns, nil)), want)
 	}
 }
@@ -153,4 +145,49 @@ func TestIndexesOfEveryWidth(t *testing.T) {
 		}
 		readBack(t, check.Must(new(Writer).Write(batch, batch.Columns, nil)), want)
 	}
+}
+
+func texts(rows int, value func(row int) string) (batch *column.Batch, want []string) {
+	batch = column.NewBatch([]column.Field{{Name: "s", Type: column.Type{Kind: column.String}}})
+	batch.Columns[0].Implicit = true
+	for row := range rows {
+		batch.Columns[0].SetBytes(batch.AddRow(), []byte(value(row)))
+		want = append(want, fmt.Sprintf(`{"s":%q}`, value(row)))
+	}
+	return batch, want
+}
+
+func TestAFileOfSomeRowsIsTheSameInABatchOfAnySize(t *testing.T) {
+	var sizes []int
+	for _, rows := range []int{10, 20_000} {
+		batch, _ := texts(rows, func(row int) string { return strings.Repeat(fmt.Sprint(row%2), 200) })
+		sizes = append(sizes, len(check.Must(new(Writer).Write(batch, batch.Columns, []int32{0, 1, 2, 3, 4, 5, 6, 7, 8, 9})).Data))
+	}
+	check.Equal(t, sizes[1], sizes[0])
+}
+
+func TestLongValuesAreCutIntoSmallPages(t *testing.T) {
+	batch, want := texts(300, func(row int) string { return strings.Repeat(fmt.Sprint(row%10), 30*row) })
+	f := check.Must(new(Writer).Write(batch, batch.Columns, nil))
+	readBack(t, f, want)
+	readBack(t, check.Must(Merge([][]byte{f.Data, f.Data})), slices.Concat(want, want))
+	pages, count := check.Must(check.Must(file.NewParquetReader(bytes.NewReader(f.Data))).RowGroup(0).GetColumnPageReader(0)), 0
+	for ; pages.Next(); count++ {
+		check.Equal(t, len(pages.Page().Data()) < 2*pageBytes, true)
+	}
+	check.Equal(t, count > 4, true)
+}
+
+func TestARepeatedLongValueIsHeldOnceWhenItIsRead(t *testing.T) {
+	const size = 10_000
+	batch, want := texts(500, func(row int) string { return strings.Repeat(fmt.Sprint(row%2), size) })
+	f := check.Must(new(Writer).Write(batch, batch.Columns, nil))
+	merged := check.Must(Merge([][]byte{f.Data, f.Data}))
+	readBack(t, merged, slices.Concat(want, want))
+	var held column.Leaf
+	check.OK(t, readLeaf(check.Must(file.NewParquetReader(bytes.NewReader(merged.Data))), 0, func(part column.Leaf) error {
+		held.Append(&part)
+		return nil
+	}))
+	check.Equal(t, []int{len(held.Data), held.Size()}, []int{2 * size, 1000 * size})
 }
