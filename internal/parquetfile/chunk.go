@@ -134,7 +134,7 @@ func (c *chunk) putIndexes(page *column.Leaf, indexes []int32) (err error) {
 	return err
 }
 
-// seal makes a page of the body. The library's own Snappy searches harder, and took most of a commit's time.
+// seal makes a page of the body. The library's own Snappy searches harder, and would be a commit's largest cost.
 func (c *chunk) seal(levels int, encoding parquet.Encoding) *file.DataPageV1 {
 	c.compressed = s2.EncodeSnappy(c.compressed[:cap(c.compressed)], c.body)
 	data := c.compressed
