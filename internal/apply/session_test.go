@@ -1,6 +1,7 @@
 package apply_test
 
 import (
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -47,13 +48,15 @@ func TestAPacedStoreWaitsForItsIntervalButNotInAFloodOrAtItsEnd(t *testing.T) {
 
 		flood()
 		send(1)
-		go func() {
+		var trickle sync.WaitGroup
+		trickle.Go(func() {
 			for range 33 {
 				time.Sleep(30 * time.Millisecond)
 				send(1)
 			}
-		}()
-		check.Must(session.Receive(t.Context()))
-		check.Equal(t, at.Index(), 44) // a trickle with no lull waits for the interval
+		})
+		committed := check.Must(session.Receive(t.Context())).Position
+		trickle.Wait()
+		check.Equal(t, committed.Index(), at.Index()) // a trickle with no lull waits for the interval
 	})
 }
