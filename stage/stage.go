@@ -70,6 +70,14 @@ func (s *Store) Position(ctx context.Context, log string) (span.Position, error)
 // Apply implements shard.Store. It appends exactly one entry, which is empty if there is no output. If the
 // output is too large for one, it rejects the span, which has the caller apply each half in turn.
 func (s *Store) Apply(ctx context.Context, log string, sp span.Span) error {
+	err := s.try(ctx, log, sp)
+	if status.Code(err) == codes.FailedPrecondition { // another process has opened the name since we did
+		err = s.try(ctx, log, sp)
+	}
+	return err
+}
+
+func (s *Store) try(ctx context.Context, log string, sp span.Span) error {
 	p, err := s.producerAt(ctx, log, sp.From())
 	if err != nil {
 		return err

@@ -87,3 +87,19 @@ func TestASpanWhoseOutputIsTooLargeIsHalved(t *testing.T) {
 		check.OK(t, s.Close())
 	}
 }
+
+func TestAStageGoesOnAfterAnotherProcessHasOpenedItsName(t *testing.T) {
+	c, f := connect(t, ""), each(func(m span.Mutation) span.Mutation { return span.Put("t", m.Value(), nil) })
+	s, rival := check.Must(stage.New(c, "copy", f)), check.Must(stage.New(c, "copy", f))
+	defer s.Close()
+	defer rival.Close()
+	check.OK(t, s.Apply(t.Context(), "input", span.Move(span.Position{}, spantest.At(0))))
+	check.OK(t, s.Apply(t.Context(), "input", spantest.Counting(0, 1)))
+	check.OK(t, check.Must(c.Producer(t.Context(), client.ProducerOptions{Name: "copy/input"})).Close(t.Context()))
+	check.OK(t, s.Apply(t.Context(), "input", spantest.Counting(1, 2)))
+	check.OK(t, rival.Apply(t.Context(), "input", spantest.Counting(2, 3)))
+	check.Error(t, s.Apply(t.Context(), "input", spantest.Counting(2, 4)), apply.ErrMoved.Error())
+	_, all, err := keys(t.Context(), c)
+	check.OK(t, err)
+	check.Equal(t, all, spantest.Count(0, 3))
+}
