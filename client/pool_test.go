@@ -38,7 +38,7 @@ func (o *orderly) Position(_ context.Context, log string) (span.Position, error)
 
 func (o *orderly) Apply(_ context.Context, log string, s span.Span) error {
 	if log == "node-1" {
-		time.Sleep(20 * time.Millisecond) // so that a stream which did not wait would overtake itself
+		time.Sleep(200 * time.Millisecond) // so that a stream which did not wait would overtake itself
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -109,14 +109,18 @@ func TestAPoolGrowsAndShrinksUnderItsStreams(t *testing.T) {
 	var running sync.WaitGroup
 	var done atomic.Bool
 	sent := make([]int32, streams)
+	// All open before any sends, so that where they go does not depend on the machine's speed.
 	begin := func(from, to int) {
+		opened := make(chan struct{})
+		defer close(opened)
 		for stream := from; stream < to; stream++ {
 			p := open(t, f.client, client.ProducerOptions{})
 			running.Go(func() {
+				<-opened
 				var err error
-				for ; err == nil && (!done.Load() || sent[stream] == 0); sent[stream]++ {
+				for ; err == nil && !done.Load(); sent[stream]++ {
 					_, err = p.Append(t.Context(), f.record(stream, int(sent[stream])))
-					time.Sleep(10 * time.Millisecond)
+					time.Sleep(100 * time.Millisecond)
 				}
 				if err != nil || p.Wait(t.Context()) != nil || p.Progress().Number != uint64(sent[stream]) {
 					t.Errorf("stream %d: %v, %v", stream, err, p.Close(t.Context()))
@@ -136,6 +140,11 @@ func TestAPoolGrowsAndShrinksUnderItsStreams(t *testing.T) {
 	if hot, one, two := f.load(0).GetStreams(), f.load(1).GetStreams(), f.load(2).GetStreams(); hot > streams/2+10 || min(one, two) < 10 {
 		t.Errorf("the nodes have %d, %d and %d streams", hot, one, two)
 	}
+	check.Eventually(t, time.Minute, "a record of every stream", func() bool {
+		f.store.mu.Lock()
+		defer f.store.mu.Unlock()
+		return len(f.store.next) == streams
+	})
 	f.nodes[2].Restart(t) // its streams wait for it
 	for _, node := range []int{1, 2} {
 		check.OK(t, f.drain(t.Context(), node, false))
