@@ -5,6 +5,10 @@ LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 GEN_GO := google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12
 GEN_GRPC := google.golang.org/grpc/cmd/protoc-gen-go-grpc@v1.6.2
 
+# Builds, tests and releases all use these, so that a package is compiled once.
+export CGO_ENABLED := 0
+export GOFLAGS := $(filter-out -trimpath,$(shell go env GOFLAGS)) -trimpath
+
 export PATH := $(TOOLS)/bin:$(PATH)
 installed = $(foreach tool,$(1),$(TOOLS)/installed/$(tool))
 POSTGRES_VERSION := 18.6
@@ -17,7 +21,7 @@ OLD_PYTHON := $(TOOLS)/python-3.10
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check --no-cache-dir --only-binary :all:
 PYTHON_WIRE := python/src/logplayer/_wire
 
-.PHONY: demo demo-postgres build install dist test test-quick test-extra kafka test-kafka test-delta test-spark test-python test-python-oldest system-packages venv lint lint-python generate generated tla mutants fuzz soak bench clean
+.PHONY: demo demo-postgres build install dist test test-live test-static test-quick test-extra test-new-postgres test-s3 kafka test-kafka test-delta test-spark test-python test-python-oldest system-packages venv lint lint-python generate generated arm64 tla mutants fuzz soak bench clean
 
 demo: build
 	bin/logplayer demo
@@ -26,10 +30,10 @@ demo-postgres: build
 	bin/logplayer demo postgres
 
 build:
-	CGO_ENABLED=0 go build -o bin/logplayer ./cmd/logplayer
+	go build -o bin/logplayer ./cmd/logplayer
 
 install:
-	CGO_ENABLED=0 go install ./cmd/logplayer
+	go install ./cmd/logplayer
 
 dist:
 	$(MAKE) -C deploy dist
@@ -37,15 +41,25 @@ dist:
 test-quick:
 	go test ./...
 
-test: system-packages venv lint generated $(ISO_CODES)
-	go test -race -timeout 20m -tags postgres ./...
+test: system-packages venv $(ISO_CODES)
+	$(MAKE) --jobs 2 test-live test-static
+
+# These depend on no clock, so they take the processor time that the others leave.
+test-static:
+	nice -n 19 $(MAKE) --jobs 1 lint generated arm64 tla
+
+test-live:
+	CGO_ENABLED=1 go test -race -timeout 20m -tags postgres ./...
 	go test -run TenThousandCommits ./internal/target/delta
 	go test -count=1 -p 1 -timeout 20m -tags e2e,postgres ./e2e ./examples/...
-	$(MAKE) test-kafka test-python test-delta test-spark mutants tla
-	$(MAKE) -C deploy test
-	$(MAKE) -C deploy/monitoring
+	$(MAKE) --jobs 1 test-kafka test-python test-delta test-spark mutants
 	cd bench && go test ./...
-	$(MAKE) -C bench smoke
+	$(MAKE) --jobs 1 -C bench smoke
+	$(MAKE) --jobs 1 -C deploy/monitoring
+	$(MAKE) --jobs 1 -C deploy test
+
+arm64:
+	GOARCH=arm64 go build ./...
 
 system-packages:
 	scripts/debian-commands gcc=build-essential java=openjdk-17-jre-headless mvn=maven pip3=python3-pip \
@@ -76,10 +90,15 @@ test-python-oldest: $(OLD_PYTHON)/installed build
 
 # For checks that need programs from conda-forge.
 test-extra: venv test-python-oldest $(NEW_POSTGRES) $(WEED)
+	$(MAKE) --jobs 2 test-new-postgres test-s3
+	$(MAKE) -C deploy test-extra
+
+test-new-postgres: $(NEW_POSTGRES)
 	POSTGRES_BIN=$(NEW_POSTGRES)/bin go test -count=1 -timeout 20m -tags postgres,conda ./internal/source ./internal/target/postgres ./internal/doctor
+
+test-s3: $(WEED)
 	go test -count=1 -tags conda ./internal/bucket
 	go test -count=1 -tags conda -run S3 ./internal/target/delta
-	$(MAKE) -C deploy test-extra
 
 lint: lint-python $(call installed,$(LINT))
 	@unformatted=$$(gofmt -l $$(git ls-files -co --exclude-standard '*.go')); test -z "$$unformatted" || { echo "gofmt: $$unformatted"; exit 1; }

@@ -8,7 +8,7 @@ JAR        := ../.tools/tla2tools-2.15.jar
 .DELETE_ON_ERROR:
 
 check: $(if $(TLA2TOOLS_JAR),,$(JAR))
-	TLA2TOOLS_JAR="$(or $(TLA2TOOLS_JAR),$(JAR))" go test -tags tla -count=1 -v $(if $(RUN),-run '$(RUN)') .
+	TLA2TOOLS_JAR="$(or $(TLA2TOOLS_JAR),$(JAR))" go test -tags tla -count=1 -timeout 30m $(if $(RUN),-v -run '$(RUN)') .
 
 $(JAR):
 	mkdir -p $(@D)

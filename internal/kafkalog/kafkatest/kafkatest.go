@@ -9,15 +9,16 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/logplayer/logplayer/internal/check"
 	"github.com/logplayer/logplayer/internal/proc"
 	"github.com/logplayer/logplayer/internal/retry"
 )
@@ -155,10 +156,13 @@ func (c *Cluster) Stop() {
 	}
 }
 
+var jars = sync.OnceValue(func() string {
+	root := check.Must(exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "github.com/logplayer/logplayer").Output())
+	return filepath.Join(strings.TrimSpace(string(root)), ".tools/kafka/libs/*")
+})
+
 func (b *Broker) java(args ...string) *exec.Cmd {
-	_, here, _, _ := runtime.Caller(0)
-	jars := filepath.Join(filepath.Dir(here), "../../../.tools/kafka/libs/*")
-	cmd := exec.Command("java", slices.Concat(b.jvm, []string{"-XX:-UsePerfData", "-Dorg.slf4j.simpleLogger.defaultLogLevel=error", "-cp", jars}, args)...)
+	cmd := exec.Command("java", slices.Concat(b.jvm, []string{"-XX:-UsePerfData", "-Dorg.slf4j.simpleLogger.defaultLogLevel=error", "-cp", jars()}, args)...)
 	cmd.Dir, cmd.SysProcAttr = b.dir, proc.ChildAttributes()
 	return cmd
 }
