@@ -44,7 +44,9 @@ func TestListingIsCurrent(t *testing.T) {
 }
 
 func list(t *testing.T) (lines []string) {
-	output, err := exec.Command("go", "list", "-export", "-deps", "-f", "{{.ImportPath}} {{.Name}} {{.Export}}", module+"...").Output()
+	cmd := exec.Command("go", "list", "-export", "-deps", "-f", "{{.ImportPath}} {{.Name}} {{.Export}}", module+"...")
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0") // as the binary is built, so that its compiled packages serve
+	output, err := cmd.Output()
 	check.OK(t, err)
 	exports := map[string]string{}
 	var public []string
