@@ -57,6 +57,6 @@ func TestAPacedStoreWaitsForItsIntervalButNotInAFloodOrAtItsEnd(t *testing.T) {
 		})
 		committed := check.Must(session.Receive(t.Context())).Position
 		trickle.Wait()
-		check.Equal(t, committed.Index(), at.Index()) // a trickle with no lull waits for the interval
+		check.Equal(t, []uint64{committed.Index(), at.Index()}, []uint64{44, 44}) // a trickle with no lull waits for the interval
 	})
 }
