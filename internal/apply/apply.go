@@ -34,6 +34,25 @@ func (r Rejected) Unwrap() error { return r.Err }
 type Rejection struct {
 	Index  uint64
 	Reason string
+	// Remedy says what to do, if that is not to skip the entry. It has TargetName for the target's name.
+	Remedy string
+}
+
+// TargetName stands in a remedy for the name of the target, which a store does not know.
+const TargetName = "{target}"
+
+// A fixable error is the cause of a rejection that skipping the entry would not fix.
+type fixable interface {
+	error
+	Remedy(target string) string
+}
+
+func rejectionOf(index uint64, err error) *Rejection {
+	rejection := &Rejection{Index: index, Reason: err.Error()}
+	if cause, ok := errors.AsType[fixable](err); ok {
+		rejection.Remedy = cause.Remedy(TargetName)
+	}
+	return rejection
 }
 
 // A Committer applies one log's spans to one store. It is for one goroutine at a time.
@@ -129,7 +148,7 @@ func (c *Committer) apply(ctx context.Context, s span.Span) (*Rejection, error) 
 	case 0:
 		return nil, err // a marker holds no data that could be bad
 	case 1:
-		return &Rejection{indexes[0], err.Error()}, nil
+		return rejectionOf(indexes[0], err), nil
 	}
 	head, tail := s.Cut(indexes[len(indexes)/2-1])
 	if rejection, err := c.apply(ctx, head); rejection != nil || err != nil {

@@ -3,6 +3,7 @@ package player
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/logplayer/logplayer/health"
 	"github.com/logplayer/logplayer/internal/apply"
@@ -22,8 +23,12 @@ type rejection struct {
 }
 
 func rejected(name string, r *apply.Rejection) error {
-	return rejection{halt{fmt.Errorf("it rejected entry %d: %s. It goes on once its store takes that entry. "+
-		"To see the entry: logplayer trace %[1]d. To pass it: logplayer target skip %[3]s %[1]d --reason TEXT", r.Index, r.Reason, words.Arg(name))}, r}
+	remedy := strings.ReplaceAll(r.Remedy, apply.TargetName, words.Arg(name))
+	if remedy == "" {
+		remedy = fmt.Sprintf("It goes on once its store takes that entry. To see the entry: logplayer trace %d. "+
+			"To pass it: logplayer target skip %s %[1]d", r.Index, words.Arg(name))
+	}
+	return rejection{halt{fmt.Errorf("it rejected entry %d: %s. %s", r.Index, r.Reason, remedy)}, r}
 }
 
 // withRemedy adds to the failed check of a target's position the command that mends it.
