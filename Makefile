@@ -20,8 +20,11 @@ VENV := $(TOOLS)/venv
 OLD_PYTHON := $(TOOLS)/python-3.10
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check --no-cache-dir --only-binary :all:
 PYTHON_WIRE := python/src/logplayer/_wire
+# The commit that users run, from which the present code must go on.
+RELEASED_COMMIT := 8311bb48558da18877ed799465dc04643c163ba9
+RELEASED := $(TOOLS)/released-$(RELEASED_COMMIT)
 
-.PHONY: demo demo-postgres build install dist test test-live test-static test-quick test-extra test-new-postgres test-s3 kafka test-kafka test-delta test-spark test-python test-python-oldest system-packages venv lint lint-python generate generated arm64 tla mutants fuzz soak bench clean
+.PHONY: demo demo-postgres build install dist test test-live test-static test-quick test-extra test-new-postgres test-s3 kafka test-kafka test-upgrade test-delta test-spark test-python test-python-oldest system-packages venv lint lint-python generate generated arm64 tla mutants fuzz soak bench clean
 
 demo: build
 	bin/logplayer demo
@@ -52,7 +55,7 @@ test-live:
 	CGO_ENABLED=1 go test -race -timeout 20m -tags postgres ./...
 	go test -run TenThousandCommits ./internal/target/delta
 	go test -count=1 -p 1 -timeout 20m -tags e2e,postgres ./e2e ./examples/...
-	$(MAKE) --jobs 1 test-kafka test-python test-delta test-spark mutants
+	$(MAKE) --jobs 1 test-kafka test-upgrade test-python test-delta test-spark mutants
 	cd bench && go test ./...
 	$(MAKE) --jobs 1 -C bench smoke
 	$(MAKE) --jobs 1 -C deploy/monitoring
@@ -76,6 +79,9 @@ kafka: system-packages
 
 test-kafka: kafka build
 	go test -count=1 -timeout 20m -parallel 8 -tags kafka,postgres -p 1 ./internal/kafkalog ./e2e/kafka
+
+test-upgrade: $(RELEASED)/logplayer kafka venv build
+	LOGPLAYER_RELEASED=$(RELEASED) go test -count=1 -timeout 20m -parallel 2 -tags upgrade ./e2e/upgrade
 
 # Delta tables, as the deltalake package reads and writes them.
 test-delta: venv build
@@ -162,6 +168,18 @@ $(OLD_PYTHON)/installed: python/requirements-oldest.txt
 	micromamba create --quiet --yes --prefix $(OLD_PYTHON) --channel conda-forge python=3.10 pip
 	$(OLD_PYTHON)/bin/python $(PIP_INSTALL) -r $<
 	touch $@
+
+# The binary comes last, since it marks a finished build.
+$(RELEASED)/logplayer:
+	@git cat-file -e '$(RELEASED_COMMIT)^{commit}' || { \
+		echo "The upgrade test builds commit $(RELEASED_COMMIT), which this checkout lacks. In a shallow clone, run: git fetch --unshallow"; exit 1; }
+	rm -rf $(RELEASED)
+	mkdir -p $(RELEASED)/source
+	git archive $(RELEASED_COMMIT) | tar -x -C $(RELEASED)/source
+	cd $(RELEASED)/source && go build -buildvcs=false -o ../built ./cmd/logplayer
+	mv $(RELEASED)/source/python/src $(RELEASED)/python
+	rm -rf $(RELEASED)/source
+	mv $(RELEASED)/built $@
 
 $(ISO_CODES):
 	scripts/debian-file iso-codes usr/share/iso-codes/json/iso_3166-2.json $@
