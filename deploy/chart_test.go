@@ -48,6 +48,15 @@ func TestChartRefuses(t *testing.T) {
 	}
 }
 
+func TestChartNamesAServiceAccount(t *testing.T) {
+	account := func(args ...string) any {
+		objects := byKind(t, check.Must(helmTemplate(append(args, values("insecure"))...)))
+		return objects["StatefulSet"].at("spec/template/spec/serviceAccountName")
+	}
+	check.Equal(t, account(), nil)
+	check.Equal(t, account("--set=serviceAccountName=lake-writer"), any("lake-writer"))
+}
+
 func TestDaemonRunsFromTheChart(t *testing.T) {
 	s := newSecrets(t)
 	shardFlags := map[string][]string{

@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/md5"
 	"crypto/rand"
 	"crypto/sha256"
+	"encoding/base64"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -227,11 +229,13 @@ func (s *s3) Replace(ctx context.Context, name string, data []byte) error {
 	return s.call(ctx, "replace", name, func(key string) error { return s.put(ctx, key, data, minio.PutObjectOptions{}) })
 }
 
-// put is one request whatever the size, so a writer that dies leaves no parts.
+// put is one request whatever the size, so a writer that dies leaves no parts. A bucket with Object
+// Lock demands a checksum beside the signed hash, and Content-MD5 is the one that every server knows.
 func (s *s3) put(ctx context.Context, key string, data []byte, options minio.PutObjectOptions) error {
-	sum := sha256.Sum256(data)
+	signed, checksum := sha256.Sum256(data), md5.Sum(data)
 	options.DisableContentSha256 = true // by chunk, which not every server reads: the whole is signed
-	_, err := s.client.PutObject(ctx, s.bucket, key, bytes.NewReader(data), int64(len(data)), "", hex.EncodeToString(sum[:]), options)
+	_, err := s.client.PutObject(ctx, s.bucket, key, bytes.NewReader(data), int64(len(data)),
+		base64.StdEncoding.EncodeToString(checksum[:]), hex.EncodeToString(signed[:]), options)
 	return err
 }
 

@@ -2,6 +2,8 @@ package bucket
 
 import (
 	"context"
+	"crypto/md5"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
@@ -178,4 +180,26 @@ func TestCreateProvesOnceAndRetriesAConflict(t *testing.T) {
 	if probes.Load() != 2 || tries.Load() != 3+4 {
 		t.Errorf("%d writes of a probe, and %d of files", probes.Load(), tries.Load())
 	}
+}
+
+// A bucket with Object Lock refuses a put that has no checksum.
+func TestEveryPutHasAChecksum(t *testing.T) {
+	var stored sync.Map
+	b := openS3(t, mock(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.Method != http.MethodPut {
+			w.WriteHeader(http.StatusNoContent)
+			return
+		}
+		body, _ := io.ReadAll(r.Body)
+		sum := md5.Sum(body)
+		if r.Header.Get("Content-MD5") != base64.StdEncoding.EncodeToString(sum[:]) {
+			refuse(w, http.StatusBadRequest, "InvalidRequest")
+			return
+		}
+		if _, taken := stored.LoadOrStore(r.URL.Path, true); taken && r.Header.Get("If-None-Match") == "*" {
+			refuse(w, http.StatusPreconditionFailed, "PreconditionFailed")
+		}
+	}))
+	must(t, b.Create(t.Context(), "x", []byte("first")))
+	must(t, b.Replace(t.Context(), "x", nil))
 }

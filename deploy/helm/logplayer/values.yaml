@@ -60,6 +60,8 @@ pool:
 secrets: []
 # Secrets whose keys become variables, for ${NAME} in a URL. A change needs a restart of the pod.
 envSecrets: []
+# A ServiceAccount that you have made and bound to a cloud role, for credentials=role in an S3 URL.
+serviceAccountName: ""
 
 logFormat: json
 

@@ -37,7 +37,7 @@ spec:
       terminationGracePeriodSeconds: {{ add $pool.drain.timeoutSeconds $pool.drain.lingerSeconds 30 }}
       {{- end }}
       securityContext: {{ toJson $values.podSecurityContext }}
-      {{- range $key, $value := pick $values "imagePullSecrets" "nodeSelector" "tolerations" "affinity" }}
+      {{- range $key, $value := pick $values "serviceAccountName" "imagePullSecrets" "nodeSelector" "tolerations" "affinity" }}
       {{- if $value }}
       {{ $key }}: {{ toJson $value }}
       {{- end }}
