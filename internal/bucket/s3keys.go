@@ -73,6 +73,10 @@ func sharedKeys() (credentials.Value, error) {
 		path = filepath.Join(home, ".aws", "credentials")
 	}
 	text, err := os.ReadFile(path)
+	if err != nil && os.Getenv("AWS_SHARED_CREDENTIALS_FILE") != "" {
+		// The variable may hold the keys themselves by mistake, so its value is not shown.
+		return credentials.Value{}, fmt.Errorf("cannot read the file that AWS_SHARED_CREDENTIALS_FILE names: %w", errors.Unwrap(err))
+	}
 	if err != nil {
 		return credentials.Value{}, err
 	}

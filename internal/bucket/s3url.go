@@ -30,7 +30,7 @@ const s3Form = "s3://BUCKET/PREFIX?endpoint=URL&region=REGION&credentials=role"
 var regionName = regexp.MustCompile(`^[\w.-]+$`)
 
 // ParseS3 reads s3://BUCKET/PREFIX?endpoint=URL&region=REGION&credentials=role, of which only the
-// bucket is required. Its errors quote no part of the text in which a secret is likely.
+// bucket is required. Its errors quote none of the text, since a malformed one may have a secret anywhere.
 func ParseS3(text string) (S3URL, error) {
 	parsed, err := url.Parse(text)
 	rest, isS3 := strings.CutPrefix(text, "s3://")
@@ -46,10 +46,10 @@ func ParseS3(text string) (S3URL, error) {
 	}
 	u := S3URL{bucket: parsed.Host, prefix: strings.Trim(parsed.Path, "/")}
 	if err := s3utils.CheckValidBucketName(u.bucket); err != nil {
-		return S3URL{}, fmt.Errorf("%q cannot name a bucket: %w", u.bucket, err)
+		return S3URL{}, fmt.Errorf("the URL's first part cannot name a bucket: %w", err)
 	}
 	if u.prefix == "." || !fs.ValidPath(cmp.Or(u.prefix, ".")) || strings.ContainsFunc(u.prefix, unicode.IsControl) {
-		return S3URL{}, fmt.Errorf(`the prefix is %q: expected UTF-8 with no control character, and no part that is empty, "." or ".."`, u.prefix)
+		return S3URL{}, errors.New(`the prefix is malformed: expected UTF-8 with no control character, and no part that is empty, "." or ".."`)
 	}
 	if err := u.setParameters(parsed.RawQuery); err != nil {
 		return S3URL{}, err
@@ -63,9 +63,6 @@ func (u *S3URL) setParameters(query string) error {
 		return errors.New("the URL's parameters cannot be read: expected " + s3Form)
 	}
 	for _, name := range slices.Sorted(maps.Keys(parameters)) {
-		if len(parameters[name]) > 1 {
-			return fmt.Errorf("the URL has the parameter %q more than once. Keep one", name)
-		}
 		switch value := parameters.Get(name); name {
 		case "endpoint":
 			if u.endpoint, err = normalEndpoint("the endpoint", value); err != nil {
@@ -73,14 +70,17 @@ func (u *S3URL) setParameters(query string) error {
 			}
 		case "region":
 			if u.region = value; !regionName.MatchString(value) {
-				return fmt.Errorf("the region is %q: expected a name such as eu-west-1", value)
+				return errors.New("the region is malformed: expected a name such as eu-west-1")
 			}
 		case "credentials":
 			if u.role = value == "role"; !u.role {
 				return errors.New("the parameter credentials can only be role. Put keys in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
 			}
 		default:
-			return fmt.Errorf("the URL has the unknown parameter %q. Choose from: endpoint, region, credentials", name)
+			return errors.New("the URL has an unknown parameter. Choose from: endpoint, region, credentials")
+		}
+		if len(parameters[name]) > 1 {
+			return fmt.Errorf("the URL has the parameter %q more than once. Keep one", name)
 		}
 	}
 	return nil

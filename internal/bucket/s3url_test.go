@@ -40,7 +40,12 @@ func TestParseS3RefusesAndTellsNoSecret(t *testing.T) {
 		"s3://lake/a//b":                           "the prefix is",
 		"s3://lake/%ff":                            "the prefix is",
 		"s3://lake/a%0Ab":                          "the prefix is",
-		"s3://lake?secret_key=SECRET":              `unknown parameter "secret_key"`,
+		"s3://lake?secret_key=SECRET":              "an unknown parameter",
+		"s3://lake?SECRET":                         "an unknown parameter",
+		"s3://lake?SECRET=&SECRET=":                "an unknown parameter",
+		"s3://lake?region=r key=SECRET":            "the region is",
+		"s3://key+SECRET/t":                        "cannot name a bucket",
+		"s3://key/SECRET//SECRET@lake/t":           "the prefix is",
 		"s3://lake?credentials=SECRET":             "can only be role",
 		"s3://lake?region=a&region=b":              "more than once",
 		"s3://lake?region=":                        "the region is",
@@ -72,5 +77,13 @@ func TestSamePlace(t *testing.T) {
 		if parse(t, c.a).SamePlace(parse(t, c.b)) != c.same {
 			t.Errorf("%+v does not hold", c)
 		}
+	}
+}
+
+func TestKeysInPlaceOfTheirFileAreNotShown(t *testing.T) {
+	setEnvironment(t, "AWS_SHARED_CREDENTIALS_FILE", "[default]\naws_secret_access_key = hunter2")
+	_, err := parse(t, "s3://lake?endpoint=http://127.0.0.1:1").Open()
+	if err == nil || strings.Contains(err.Error(), "hunter2") || !strings.Contains(err.Error(), "AWS_SHARED_CREDENTIALS_FILE") {
+		t.Error(err)
 	}
 }
