@@ -117,6 +117,8 @@ func TestPackageFromInstallToPurge(t *testing.T) {
 	check.Contains(t, s.dpkg(t, "--install", deb(runtime.GOARCH)), "systemctl enable --now logplayer")
 	check.Equal(t, s.dpkg(t, "--verify", "logplayer"), "")
 	check.Contains(t, read(s.path("/etc/passwd")), "logplayer:x:", "/var/lib/logplayer:/usr/sbin/nologin")
+	check.Contains(t, read(s.path("/etc/group")), "logplayer-lake:x:")
+	check.Equal(t, check.Must(os.Stat(s.path("/var/lib/logplayer-lake"))).Mode(), fs.ModeDir|fs.ModeSetgid|0o750)
 	check.Equal(t, check.Must(config.Load(conffile)).Data, "/var/lib/logplayer")
 	for _, unit := range []string{"logplayer.service", "logplayer-shard@.service"} {
 		service := newService(t, unit, "")

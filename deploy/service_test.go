@@ -84,12 +84,21 @@ func (s *service) start(t *testing.T, name string) {
 	check.Equal(t, len(s.values("WatchdogSec")), 1)
 	env := []string{"NOTIFY_SOCKET=" + socket, "WATCHDOG_USEC=200000"}
 	// With -D the service stays the child, so signals reach it and not strace.
-	s.server = start(t, command(env, append([]string{"strace", "-D", "-f", "-qq", "-o", s.root + "/trace"}, s.line("ExecStart")...)...))
+	traced := []string{"sh", "-c", "umask " + s.values("UMask")[0] + ` && exec "$@"`, "sh", "strace", "-D", "-f", "-qq", "-o", s.root + "/trace"}
+	s.server = start(t, command(env, append(traced, s.line("ExecStart")...)...))
 	s.env["MAINPID"] = strconv.Itoa(s.Process.Pid)
 	s.expect(t, "READY=1")
 }
 
 func (s *service) state() string { return s.root + "/var/lib/" + s.values("StateDirectory")[0] }
+
+func (s *service) mayWrite(path string) bool {
+	folders := []string{s.state()}
+	for _, folder := range s.values("ReadWritePaths") {
+		folders = append(folders, s.root+strings.TrimPrefix(folder, "-"))
+	}
+	return slices.ContainsFunc(folders, func(folder string) bool { return strings.HasPrefix(path, folder+"/") })
+}
 
 // expect reads the notify socket up to a message.
 func (s *service) expect(t *testing.T, message string) {
@@ -135,7 +144,7 @@ func (s *service) stop(t *testing.T) {
 	each(`(?m)^\d+ +(\w+)\(`, func(call string) bool { return allowed[call] })
 	each(`socket\((\w+)`, func(family string) bool { return slices.Contains(families, family) })
 	each(`(PROT_WRITE\|PROT_EXEC)`, func(string) bool { return false })
-	each(`openat\(AT_FDCWD, "([^"]+)", O_(?:RDWR|WRONLY)`, func(path string) bool { return strings.HasPrefix(path, s.state()+"/") })
+	each(`openat\(AT_FDCWD, "([^"]+)", O_(?:RDWR|WRONLY)`, s.mayWrite)
 	if len(refused) > 0 {
 		t.Fatal("the sandbox would refuse", slices.Sorted(maps.Keys(refused)))
 	}

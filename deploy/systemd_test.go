@@ -5,6 +5,7 @@ package deploy
 import (
 	"crypto/rand"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -57,7 +58,25 @@ func TestDaemonUnit(t *testing.T) {
 	run(t, s.line("ExecReload")...)
 	s.awaitCommand(t, env, binary, "wait", "--target", "added", "--timeout", "10s")
 	check.Contains(t, succeed(t, command(env, binary, "dump", "--target", "added")), "alice")
+	succeed(t, command(env, binary, "wait", "--target", "lake", "--timeout", patience.String()))
+	succeed(t, command(env, binary, "target", "pause", "added")) // which makes the operator's state
+	succeed(t, command(env, binary, "target", "resume", "added"))
 	s.stop(t)
+
+	check.Equal(t, rightsOfOthers(t, s.root+"/var/lib/logplayer-lake/all"), []fs.FileMode{0o040, 0o050})
+	check.Equal(t, rightsOfOthers(t, s.state()), []fs.FileMode{0})
+}
+
+// rightsOfOthers returns the distinct rights that the group and other users have on all that is in a folder.
+func rightsOfOthers(t *testing.T, folder string) (rights []fs.FileMode) {
+	check.OK(t, filepath.Walk(folder, func(_ string, info fs.FileInfo, err error) error {
+		if err == nil {
+			rights = append(rights, info.Mode()&0o077)
+		}
+		return err
+	}))
+	slices.Sort(rights)
+	return slices.Compact(rights)
 }
 
 func TestUnitsRestartAfterTheWatchdog(t *testing.T) {

@@ -2,7 +2,8 @@
 # After changing targets: systemctl reload logplayer
 listen: 127.0.0.1:7600
 http: 127.0.0.1:7601
-# The service can write nowhere else, so bolt:// targets go in this folder too.
+# The service can write only here, where bolt:// targets go too,
+# and in /var/lib/logplayer-lake, which is for delta:// targets.
 data: /var/lib/logplayer
 log:
   name: main
@@ -14,6 +15,7 @@ limits:
 
 # targets:
 #   - {name: copy, url: "bolt:///var/lib/logplayer/copy"}
+#   - {name: lake, url: "delta:///var/lib/logplayer-lake/all"}
 
 # Listening beyond loopback needs both of these. The token is /etc/logplayer/secrets/admin.
 # tls: {cert: /etc/logplayer/tls/server.crt, key: /etc/logplayer/tls/server.key}

@@ -18,6 +18,7 @@ import (
 const partPrefix = ".logplayer-part-"
 
 // Folder is a Bucket on a file system that has hard links. It is made on the first write.
+// Its files and folders follow the umask, since other users' engines read them.
 type Folder string
 
 func (f Folder) path(name string) string { return filepath.Join(string(f), filepath.FromSlash(name)) }
@@ -62,7 +63,7 @@ func (f Folder) Replace(ctx context.Context, name string, data []byte) error {
 
 func (f Folder) put(ctx context.Context, name string, data []byte, publish func(part, path string) error) error {
 	dir := filepath.Dir(f.path(name))
-	if err := disk.Make(dir); err != nil {
+	if err := disk.MakeShared(dir); err != nil {
 		return err
 	}
 	part, err := os.OpenFile(filepath.Join(dir, partPrefix+rand.Text()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)

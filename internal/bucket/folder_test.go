@@ -1,9 +1,11 @@
 package bucket
 
 import (
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -23,4 +25,20 @@ func TestTidyDeletesOnlyOldParts(t *testing.T) {
 	}
 	must(t, folder.Tidy(t.Context(), "log"))
 	wantNames(t, folder, "log", "", "", partPrefix+"new", "old")
+}
+
+func TestAFolderFollowsTheUmask(t *testing.T) {
+	defer syscall.Umask(syscall.Umask(0))
+	for _, mask := range []fs.FileMode{0o022, 0o007, 0o077} {
+		syscall.Umask(int(mask))
+		dir := t.TempDir()
+		must(t, Folder(filepath.Join(dir, "lake", "table")).Create(t.Context(), "log/file", nil))
+		for name, open := range map[string]fs.FileMode{"lake": 0o777, "lake/table": 0o777, "lake/table/log": 0o777, "lake/table/log/file": 0o666} {
+			info, err := os.Stat(filepath.Join(dir, name))
+			must(t, err)
+			if got := info.Mode().Perm(); got != open&^mask {
+				t.Errorf("with the umask %03o, %s has the mode %o", mask, name, got)
+			}
+		}
+	}
 }

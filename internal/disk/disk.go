@@ -58,7 +58,12 @@ func Lock(path string) (Folder, error) {
 }
 
 // Make makes a private directory and any missing parents, so that they outlast a power cut.
-func Make(path string) error {
+func Make(path string) error { return makeAll(path, 0o700) }
+
+// MakeShared is Make for a directory that other users may read. The umask decides who they are.
+func MakeShared(path string) error { return makeAll(path, 0o777) }
+
+func makeAll(path string, mode fs.FileMode) error {
 	path = filepath.Clean(path)
 	info, err := os.Stat(path)
 	switch {
@@ -68,10 +73,10 @@ func Make(path string) error {
 		return err
 	}
 	parent := filepath.Dir(path)
-	if err := Make(parent); err != nil {
+	if err := makeAll(parent, mode); err != nil {
 		return err
 	}
-	if err := os.Mkdir(path, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+	if err := os.Mkdir(path, mode); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
 	return SyncDir(parent)
