@@ -16,6 +16,7 @@ const (
 	tagAll       = 6<<3 | wire.Varint
 	tagOrdinal   = 7<<3 | wire.Varint
 	tagSchema    = 8<<3 | wire.Fixed64
+	tagReplaced  = 9<<3 | wire.Varint
 )
 
 // decodeUsual fills a zero m from a mutation that has short fields, once each and in the order in
@@ -84,6 +85,8 @@ func (m *Mutation) decode(outer *wire.Reader, strict bool) (usual bool, err erro
 			m.ordinal = uint32(r.Uint)
 		case tagSchema:
 			m.schema = r.Uint
+		case tagReplaced:
+			m.replaced = r.Uint != 0
 		default:
 			if strict {
 				return false, r.Unknown()
@@ -114,6 +117,9 @@ func (m *Mutation) size(ordinal uint32) int {
 	if m.schema != 0 {
 		size += 9
 	}
+	if m.replaced {
+		size += wire.SizeVarint(1)
+	}
 	return size
 }
 
@@ -141,6 +147,9 @@ func (m *Mutation) appendTo(b []byte, ordinal uint32) []byte {
 	}
 	if m.schema != 0 {
 		b = wire.AppendFixed64(b, tagSchema, m.schema)
+	}
+	if m.replaced {
+		b = wire.AppendVarint(b, tagReplaced, 1)
 	}
 	return b
 }

@@ -50,6 +50,7 @@ type Mutation struct {
 	ordinal   uint32
 	op        Op
 	placement placement
+	replaced  bool
 }
 
 // NewMutation returns a mutation of any op. A nil key means no key.
@@ -88,6 +89,17 @@ func (m Mutation) WithSchema(id uint64) Mutation {
 	m.schema, m.encoded = id, nil
 	return m
 }
+
+// AsReplaced returns a delete that is marked as the first half of an update. See Replaced.
+func (m Mutation) AsReplaced() Mutation {
+	m.replaced, m.encoded = true, nil
+	return m
+}
+
+// Replaced reports whether a delete is the first half of an update, as when a row's key changes.
+// The mutation with the next ordinal is then the put of the same row, perhaps in another partition.
+// A store may apply the two as they are.
+func (m Mutation) Replaced() bool { return m.replaced }
 
 // SchemaID returns the id of the mutation's schema, or 0 if it has none. Entry.Schema finds it.
 func (m Mutation) SchemaID() uint64 { return m.schema }
@@ -133,6 +145,8 @@ func (m *Mutation) check() error {
 		return fmt.Errorf("the table name %q is not UTF-8", m.table)
 	case len(m.key) > limit.Key:
 		return fmt.Errorf("the key has %d bytes, over the limit of %s", len(m.key), limit.Size(limit.Key))
+	case m.replaced && m.op != OpDelete:
+		return errors.New("only a delete can be marked as replaced")
 	}
 	switch m.op {
 	case OpPut:

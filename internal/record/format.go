@@ -57,6 +57,9 @@ func fromPostgres(c span.Column) column.Type {
 	if kind, ok := postgresKinds[c.PostgresType]; ok {
 		return column.Type{Kind: kind}
 	}
+	if c.PostgresType == "money" && c.PostgresModifier >= 0 { // the modifier is the scale of its amounts
+		return column.Type{Kind: column.Decimal, Precision: 19, Scale: int(c.PostgresModifier)}
+	}
 	// A numeric's modifier is 4 more than its precision and scale, in 16 bits each.
 	precision, scale := int(c.PostgresModifier-4)>>16, int(c.PostgresModifier-4)&0xffff
 	if c.PostgresType == "numeric" && precision >= 1 && precision <= column.MaxPrecision && scale <= precision {

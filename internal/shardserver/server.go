@@ -114,7 +114,7 @@ func (s *server) Deliver(call pb.Shard_DeliverServer) error {
 		}
 		response := &pb.DeliverResponse{Number: answer.Number, Position: rpc.FromPosition(answer.Position), WantsMarker: answer.WantsMarker}
 		if r := answer.Rejection; r != nil {
-			response.Rejection = &pb.Rejection{Index: r.Index, Reason: clip(r.Reason)}
+			response.Rejection = &pb.Rejection{Index: r.Index, Reason: clip(r.Reason), Remedy: clip(r.Remedy)}
 		}
 		if err := call.Send(response); err != nil {
 			return err

@@ -120,7 +120,7 @@ func (s remoteStream) Receive(context.Context) (apply.Answer, error) {
 	}
 	answer := apply.Answer{Number: response.GetNumber(), Position: rpc.ToPosition(response.GetPosition()), WantsMarker: response.GetWantsMarker()}
 	if r := response.GetRejection(); r != nil {
-		answer.Rejection = &apply.Rejection{Index: r.GetIndex(), Reason: r.GetReason()}
+		answer.Rejection = &apply.Rejection{Index: r.GetIndex(), Reason: r.GetReason(), Remedy: r.GetRemedy()}
 	}
 	return answer, nil
 }

@@ -197,9 +197,12 @@ type StatusResponse struct {
 	Log     *LogStatus             `protobuf:"bytes,1,opt,name=log,proto3" json:"log,omitempty"`
 	Targets []*TargetStatus        `protobuf:"bytes,2,rep,name=targets,proto3" json:"targets,omitempty"`
 	// The 100 that were used last, the latest first.
-	Producers     []*ProducerStatus `protobuf:"bytes,3,rep,name=producers,proto3" json:"producers,omitempty"`
-	Daemon        *DaemonStatus     `protobuf:"bytes,4,opt,name=daemon,proto3" json:"daemon,omitempty"`
-	Sources       []*SourceStatus   `protobuf:"bytes,5,rep,name=sources,proto3" json:"sources,omitempty"`
+	Producers []*ProducerStatus `protobuf:"bytes,3,rep,name=producers,proto3" json:"producers,omitempty"`
+	Daemon    *DaemonStatus     `protobuf:"bytes,4,opt,name=daemon,proto3" json:"daemon,omitempty"`
+	Sources   []*SourceStatus   `protobuf:"bytes,5,rep,name=sources,proto3" json:"sources,omitempty"`
+	// The parts of the log that none of this daemon's targets takes, such as `table orders` or
+	// `partition 1/2 of all tables`.
+	Undelivered   []string `protobuf:"bytes,6,rep,name=undelivered,proto3" json:"undelivered,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -269,6 +272,103 @@ func (x *StatusResponse) GetSources() []*SourceStatus {
 	return nil
 }
 
+func (x *StatusResponse) GetUndelivered() []string {
+	if x != nil {
+		return x.Undelivered
+	}
+	return nil
+}
+
+type FindUndeliveredRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// At most 100.
+	Tables        []string `protobuf:"bytes,1,rep,name=tables,proto3" json:"tables,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FindUndeliveredRequest) Reset() {
+	*x = FindUndeliveredRequest{}
+	mi := &file_logplayer_v1_admin_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FindUndeliveredRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FindUndeliveredRequest) ProtoMessage() {}
+
+func (x *FindUndeliveredRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_logplayer_v1_admin_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FindUndeliveredRequest.ProtoReflect.Descriptor instead.
+func (*FindUndeliveredRequest) Descriptor() ([]byte, []int) {
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *FindUndeliveredRequest) GetTables() []string {
+	if x != nil {
+		return x.Tables
+	}
+	return nil
+}
+
+type FindUndeliveredResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in StatusResponse.
+	Undelivered   []string `protobuf:"bytes,1,rep,name=undelivered,proto3" json:"undelivered,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FindUndeliveredResponse) Reset() {
+	*x = FindUndeliveredResponse{}
+	mi := &file_logplayer_v1_admin_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FindUndeliveredResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FindUndeliveredResponse) ProtoMessage() {}
+
+func (x *FindUndeliveredResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_logplayer_v1_admin_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FindUndeliveredResponse.ProtoReflect.Descriptor instead.
+func (*FindUndeliveredResponse) Descriptor() ([]byte, []int) {
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *FindUndeliveredResponse) GetUndelivered() []string {
+	if x != nil {
+		return x.Undelivered
+	}
+	return nil
+}
+
 type SourceStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -290,7 +390,7 @@ type SourceStatus struct {
 
 func (x *SourceStatus) Reset() {
 	*x = SourceStatus{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[2]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -302,7 +402,7 @@ func (x *SourceStatus) String() string {
 func (*SourceStatus) ProtoMessage() {}
 
 func (x *SourceStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[2]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -315,7 +415,7 @@ func (x *SourceStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SourceStatus.ProtoReflect.Descriptor instead.
 func (*SourceStatus) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{2}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *SourceStatus) GetName() string {
@@ -379,7 +479,9 @@ type TableStatus struct {
 	// As in the log.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// live; waiting (for its copy); copying; refused (not published, and checked again every few
-	// seconds); diverged (targets may differ from it until it is copied again). More may be added.
+	// seconds); diverged (targets may differ from it until it is copied again); incomplete (targets
+	// lack rows or a column that PostgreSQL does not send); stopped (its source is not running).
+	// More may be added.
 	State string `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
 	// The cause and what mends it. A table that is live or waiting may have a warning here.
 	Error string `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
@@ -397,7 +499,7 @@ type TableStatus struct {
 
 func (x *TableStatus) Reset() {
 	*x = TableStatus{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[3]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -409,7 +511,7 @@ func (x *TableStatus) String() string {
 func (*TableStatus) ProtoMessage() {}
 
 func (x *TableStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[3]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -422,7 +524,7 @@ func (x *TableStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TableStatus.ProtoReflect.Descriptor instead.
 func (*TableStatus) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{3}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *TableStatus) GetName() string {
@@ -502,7 +604,7 @@ type DaemonStatus struct {
 
 func (x *DaemonStatus) Reset() {
 	*x = DaemonStatus{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[4]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -514,7 +616,7 @@ func (x *DaemonStatus) String() string {
 func (*DaemonStatus) ProtoMessage() {}
 
 func (x *DaemonStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[4]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -527,7 +629,7 @@ func (x *DaemonStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DaemonStatus.ProtoReflect.Descriptor instead.
 func (*DaemonStatus) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{4}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *DaemonStatus) GetVersion() string {
@@ -606,7 +708,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[5]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -618,7 +720,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[5]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -631,7 +733,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{5}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Usage) GetUsed() uint64 {
@@ -675,7 +777,7 @@ type LogStatus struct {
 
 func (x *LogStatus) Reset() {
 	*x = LogStatus{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[6]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -687,7 +789,7 @@ func (x *LogStatus) String() string {
 func (*LogStatus) ProtoMessage() {}
 
 func (x *LogStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[6]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -700,7 +802,7 @@ func (x *LogStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogStatus.ProtoReflect.Descriptor instead.
 func (*LogStatus) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{6}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *LogStatus) GetName() string {
@@ -775,7 +877,7 @@ type Storage struct {
 
 func (x *Storage) Reset() {
 	*x = Storage{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[7]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -787,7 +889,7 @@ func (x *Storage) String() string {
 func (*Storage) ProtoMessage() {}
 
 func (x *Storage) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[7]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -800,7 +902,7 @@ func (x *Storage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Storage.ProtoReflect.Descriptor instead.
 func (*Storage) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{7}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Storage) GetBytes() uint64 {
@@ -879,7 +981,7 @@ type HoldStatus struct {
 
 func (x *HoldStatus) Reset() {
 	*x = HoldStatus{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[8]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -891,7 +993,7 @@ func (x *HoldStatus) String() string {
 func (*HoldStatus) ProtoMessage() {}
 
 func (x *HoldStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[8]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -904,7 +1006,7 @@ func (x *HoldStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HoldStatus.ProtoReflect.Descriptor instead.
 func (*HoldStatus) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{8}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *HoldStatus) GetName() string {
@@ -942,7 +1044,7 @@ type ProducerStatus struct {
 
 func (x *ProducerStatus) Reset() {
 	*x = ProducerStatus{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[9]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -954,7 +1056,7 @@ func (x *ProducerStatus) String() string {
 func (*ProducerStatus) ProtoMessage() {}
 
 func (x *ProducerStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[9]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -967,7 +1069,7 @@ func (x *ProducerStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProducerStatus.ProtoReflect.Descriptor instead.
 func (*ProducerStatus) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{9}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ProducerStatus) GetName() string {
@@ -1045,7 +1147,7 @@ type TargetStatus struct {
 
 func (x *TargetStatus) Reset() {
 	*x = TargetStatus{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[10]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1057,7 +1159,7 @@ func (x *TargetStatus) String() string {
 func (*TargetStatus) ProtoMessage() {}
 
 func (x *TargetStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[10]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1070,7 +1172,7 @@ func (x *TargetStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TargetStatus.ProtoReflect.Descriptor instead.
 func (*TargetStatus) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{10}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *TargetStatus) GetName() string {
@@ -1202,7 +1304,7 @@ type DrainRequest struct {
 
 func (x *DrainRequest) Reset() {
 	*x = DrainRequest{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[11]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1214,7 +1316,7 @@ func (x *DrainRequest) String() string {
 func (*DrainRequest) ProtoMessage() {}
 
 func (x *DrainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[11]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1227,7 +1329,7 @@ func (x *DrainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainRequest.ProtoReflect.Descriptor instead.
 func (*DrainRequest) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{11}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *DrainRequest) GetCancel() bool {
@@ -1247,7 +1349,7 @@ type DrainResponse struct {
 
 func (x *DrainResponse) Reset() {
 	*x = DrainResponse{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[12]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1259,7 +1361,7 @@ func (x *DrainResponse) String() string {
 func (*DrainResponse) ProtoMessage() {}
 
 func (x *DrainResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[12]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1272,7 +1374,7 @@ func (x *DrainResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainResponse.ProtoReflect.Descriptor instead.
 func (*DrainResponse) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{12}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *DrainResponse) GetIndex() uint64 {
@@ -1289,7 +1391,8 @@ type WaitRequest struct {
 	// When empty, every target.
 	Targets []string `protobuf:"bytes,2,rep,name=targets,proto3" json:"targets,omitempty"`
 	// Sources that must first have copied their tables, and appended all that is committed by now.
-	// The index is then the log's end, and must be absent here.
+	// The call fails if a table of theirs is refused, diverged or incomplete. The index is then the
+	// log's end, and must be absent here.
 	Sources []string `protobuf:"bytes,3,rep,name=sources,proto3" json:"sources,omitempty"`
 	// Waits for no target.
 	SourcesOnly bool `protobuf:"varint,4,opt,name=sources_only,json=sourcesOnly,proto3" json:"sources_only,omitempty"`
@@ -1301,7 +1404,7 @@ type WaitRequest struct {
 
 func (x *WaitRequest) Reset() {
 	*x = WaitRequest{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[13]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1313,7 +1416,7 @@ func (x *WaitRequest) String() string {
 func (*WaitRequest) ProtoMessage() {}
 
 func (x *WaitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[13]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1326,7 +1429,7 @@ func (x *WaitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitRequest.ProtoReflect.Descriptor instead.
 func (*WaitRequest) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{13}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *WaitRequest) GetIndex() uint64 {
@@ -1373,7 +1476,7 @@ type WaitResponse struct {
 
 func (x *WaitResponse) Reset() {
 	*x = WaitResponse{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[14]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1385,7 +1488,7 @@ func (x *WaitResponse) String() string {
 func (*WaitResponse) ProtoMessage() {}
 
 func (x *WaitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[14]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1398,7 +1501,7 @@ func (x *WaitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitResponse.ProtoReflect.Descriptor instead.
 func (*WaitResponse) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{14}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *WaitResponse) GetIndex() uint64 {
@@ -1417,7 +1520,7 @@ type SnapshotTargetRequest struct {
 
 func (x *SnapshotTargetRequest) Reset() {
 	*x = SnapshotTargetRequest{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[15]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1429,7 +1532,7 @@ func (x *SnapshotTargetRequest) String() string {
 func (*SnapshotTargetRequest) ProtoMessage() {}
 
 func (x *SnapshotTargetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[15]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1442,7 +1545,7 @@ func (x *SnapshotTargetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotTargetRequest.ProtoReflect.Descriptor instead.
 func (*SnapshotTargetRequest) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{15}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *SnapshotTargetRequest) GetTarget() string {
@@ -1461,7 +1564,7 @@ type SnapshotTargetResponse struct {
 
 func (x *SnapshotTargetResponse) Reset() {
 	*x = SnapshotTargetResponse{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[16]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1473,7 +1576,7 @@ func (x *SnapshotTargetResponse) String() string {
 func (*SnapshotTargetResponse) ProtoMessage() {}
 
 func (x *SnapshotTargetResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[16]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1486,7 +1589,7 @@ func (x *SnapshotTargetResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotTargetResponse.ProtoReflect.Descriptor instead.
 func (*SnapshotTargetResponse) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{16}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *SnapshotTargetResponse) GetPart() *SnapshotResponse {
@@ -1503,7 +1606,7 @@ type ActRequest struct {
 	// For a skip, the entry to pass. For a seek, the last entry to count as applied; when absent,
 	// the log's present end.
 	Index *uint64 `protobuf:"varint,3,opt,name=index,proto3,oneof" json:"index,omitempty"`
-	// At most 1,000 bytes. A skip must have one.
+	// At most 1,000 bytes. A skip that is confirmed must have one.
 	Reason string `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
 	// Without it, an action that loses data is only described.
 	Confirmed bool `protobuf:"varint,5,opt,name=confirmed,proto3" json:"confirmed,omitempty"`
@@ -1517,7 +1620,7 @@ type ActRequest struct {
 
 func (x *ActRequest) Reset() {
 	*x = ActRequest{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[17]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1529,7 +1632,7 @@ func (x *ActRequest) String() string {
 func (*ActRequest) ProtoMessage() {}
 
 func (x *ActRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[17]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1542,7 +1645,7 @@ func (x *ActRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActRequest.ProtoReflect.Descriptor instead.
 func (*ActRequest) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{17}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ActRequest) GetAction() Action {
@@ -1605,7 +1708,7 @@ type ActResponse struct {
 
 func (x *ActResponse) Reset() {
 	*x = ActResponse{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[18]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1617,7 +1720,7 @@ func (x *ActResponse) String() string {
 func (*ActResponse) ProtoMessage() {}
 
 func (x *ActResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[18]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1630,7 +1733,7 @@ func (x *ActResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActResponse.ProtoReflect.Descriptor instead.
 func (*ActResponse) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{18}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ActResponse) GetDescription() string {
@@ -1659,7 +1762,7 @@ type AuditRequest struct {
 
 func (x *AuditRequest) Reset() {
 	*x = AuditRequest{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[19]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1671,7 +1774,7 @@ func (x *AuditRequest) String() string {
 func (*AuditRequest) ProtoMessage() {}
 
 func (x *AuditRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[19]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1684,7 +1787,7 @@ func (x *AuditRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AuditRequest.ProtoReflect.Descriptor instead.
 func (*AuditRequest) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{19}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *AuditRequest) GetName() string {
@@ -1710,7 +1813,7 @@ type AuditResponse struct {
 
 func (x *AuditResponse) Reset() {
 	*x = AuditResponse{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[20]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1722,7 +1825,7 @@ func (x *AuditResponse) String() string {
 func (*AuditResponse) ProtoMessage() {}
 
 func (x *AuditResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[20]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1735,7 +1838,7 @@ func (x *AuditResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AuditResponse.ProtoReflect.Descriptor instead.
 func (*AuditResponse) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{20}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *AuditResponse) GetRecord() *AuditRecord {
@@ -1770,7 +1873,7 @@ type AuditRecord struct {
 
 func (x *AuditRecord) Reset() {
 	*x = AuditRecord{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[21]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1782,7 +1885,7 @@ func (x *AuditRecord) String() string {
 func (*AuditRecord) ProtoMessage() {}
 
 func (x *AuditRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[21]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1795,7 +1898,7 @@ func (x *AuditRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AuditRecord.ProtoReflect.Descriptor instead.
 func (*AuditRecord) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{21}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *AuditRecord) GetNumber() uint64 {
@@ -1890,7 +1993,7 @@ type ReloadRequest struct {
 
 func (x *ReloadRequest) Reset() {
 	*x = ReloadRequest{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[22]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1902,7 +2005,7 @@ func (x *ReloadRequest) String() string {
 func (*ReloadRequest) ProtoMessage() {}
 
 func (x *ReloadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[22]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1915,7 +2018,7 @@ func (x *ReloadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReloadRequest.ProtoReflect.Descriptor instead.
 func (*ReloadRequest) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{22}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{24}
 }
 
 type ReloadResponse struct {
@@ -1933,7 +2036,7 @@ type ReloadResponse struct {
 
 func (x *ReloadResponse) Reset() {
 	*x = ReloadResponse{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[23]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1945,7 +2048,7 @@ func (x *ReloadResponse) String() string {
 func (*ReloadResponse) ProtoMessage() {}
 
 func (x *ReloadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[23]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1958,7 +2061,7 @@ func (x *ReloadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReloadResponse.ProtoReflect.Descriptor instead.
 func (*ReloadResponse) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{23}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ReloadResponse) GetAdded() []string {
@@ -2005,7 +2108,7 @@ type CompareWithSourceRequest struct {
 
 func (x *CompareWithSourceRequest) Reset() {
 	*x = CompareWithSourceRequest{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[24]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2017,7 +2120,7 @@ func (x *CompareWithSourceRequest) String() string {
 func (*CompareWithSourceRequest) ProtoMessage() {}
 
 func (x *CompareWithSourceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[24]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2030,7 +2133,7 @@ func (x *CompareWithSourceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CompareWithSourceRequest.ProtoReflect.Descriptor instead.
 func (*CompareWithSourceRequest) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{24}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *CompareWithSourceRequest) GetTarget() string {
@@ -2042,19 +2145,21 @@ func (x *CompareWithSourceRequest) GetTarget() string {
 
 // The counts are of rows so far. The last response has their totals.
 type CompareWithSourceResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Index         uint64                 `protobuf:"varint,1,opt,name=index,proto3" json:"index,omitempty"`
-	Read          uint64                 `protobuf:"varint,2,opt,name=read,proto3" json:"read,omitempty"`
-	Equal         uint64                 `protobuf:"varint,3,opt,name=equal,proto3" json:"equal,omitempty"`
-	Different     uint64                 `protobuf:"varint,4,opt,name=different,proto3" json:"different,omitempty"`
-	Difference    *Difference            `protobuf:"bytes,5,opt,name=difference,proto3" json:"difference,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Index      uint64                 `protobuf:"varint,1,opt,name=index,proto3" json:"index,omitempty"`
+	Read       uint64                 `protobuf:"varint,2,opt,name=read,proto3" json:"read,omitempty"`
+	Equal      uint64                 `protobuf:"varint,3,opt,name=equal,proto3" json:"equal,omitempty"`
+	Different  uint64                 `protobuf:"varint,4,opt,name=different,proto3" json:"different,omitempty"`
+	Difference *Difference            `protobuf:"bytes,5,opt,name=difference,proto3" json:"difference,omitempty"`
+	// In the last response: what the target has, or should have, that was not compared.
+	Unchecked     []string `protobuf:"bytes,6,rep,name=unchecked,proto3" json:"unchecked,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CompareWithSourceResponse) Reset() {
 	*x = CompareWithSourceResponse{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[25]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2066,7 +2171,7 @@ func (x *CompareWithSourceResponse) String() string {
 func (*CompareWithSourceResponse) ProtoMessage() {}
 
 func (x *CompareWithSourceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[25]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2079,7 +2184,7 @@ func (x *CompareWithSourceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CompareWithSourceResponse.ProtoReflect.Descriptor instead.
 func (*CompareWithSourceResponse) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{25}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *CompareWithSourceResponse) GetIndex() uint64 {
@@ -2117,6 +2222,13 @@ func (x *CompareWithSourceResponse) GetDifference() *Difference {
 	return nil
 }
 
+func (x *CompareWithSourceResponse) GetUnchecked() []string {
+	if x != nil {
+		return x.Unchecked
+	}
+	return nil
+}
+
 type Difference struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Table string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
@@ -2129,7 +2241,7 @@ type Difference struct {
 
 func (x *Difference) Reset() {
 	*x = Difference{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[26]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2141,7 +2253,7 @@ func (x *Difference) String() string {
 func (*Difference) ProtoMessage() {}
 
 func (x *Difference) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[26]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2154,7 +2266,7 @@ func (x *Difference) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Difference.ProtoReflect.Descriptor instead.
 func (*Difference) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{26}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Difference) GetTable() string {
@@ -2188,7 +2300,7 @@ type BackUpDataRequest struct {
 
 func (x *BackUpDataRequest) Reset() {
 	*x = BackUpDataRequest{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[27]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2200,7 +2312,7 @@ func (x *BackUpDataRequest) String() string {
 func (*BackUpDataRequest) ProtoMessage() {}
 
 func (x *BackUpDataRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[27]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2213,7 +2325,7 @@ func (x *BackUpDataRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackUpDataRequest.ProtoReflect.Descriptor instead.
 func (*BackUpDataRequest) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{27}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *BackUpDataRequest) GetTarget() string {
@@ -2233,7 +2345,7 @@ type BackUpDataResponse struct {
 
 func (x *BackUpDataResponse) Reset() {
 	*x = BackUpDataResponse{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[28]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2245,7 +2357,7 @@ func (x *BackUpDataResponse) String() string {
 func (*BackUpDataResponse) ProtoMessage() {}
 
 func (x *BackUpDataResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[28]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2258,7 +2370,7 @@ func (x *BackUpDataResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackUpDataResponse.ProtoReflect.Descriptor instead.
 func (*BackUpDataResponse) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{28}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *BackUpDataResponse) GetData() []byte {
@@ -2273,13 +2385,18 @@ var File_logplayer_v1_admin_proto protoreflect.FileDescriptor
 const file_logplayer_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"\x18logplayer/v1/admin.proto\x12\flogplayer.v1\x1a\x18logplayer/v1/shard.proto\x1a\x17logplayer/v1/span.proto\"\x0f\n" +
-	"\rStatusRequest\"\x97\x02\n" +
+	"\rStatusRequest\"\xb9\x02\n" +
 	"\x0eStatusResponse\x12)\n" +
 	"\x03log\x18\x01 \x01(\v2\x17.logplayer.v1.LogStatusR\x03log\x124\n" +
 	"\atargets\x18\x02 \x03(\v2\x1a.logplayer.v1.TargetStatusR\atargets\x12:\n" +
 	"\tproducers\x18\x03 \x03(\v2\x1c.logplayer.v1.ProducerStatusR\tproducers\x122\n" +
 	"\x06daemon\x18\x04 \x01(\v2\x1a.logplayer.v1.DaemonStatusR\x06daemon\x124\n" +
-	"\asources\x18\x05 \x03(\v2\x1a.logplayer.v1.SourceStatusR\asources\"\xe9\x01\n" +
+	"\asources\x18\x05 \x03(\v2\x1a.logplayer.v1.SourceStatusR\asources\x12 \n" +
+	"\vundelivered\x18\x06 \x03(\tR\vundelivered\"0\n" +
+	"\x16FindUndeliveredRequest\x12\x16\n" +
+	"\x06tables\x18\x01 \x03(\tR\x06tables\";\n" +
+	"\x17FindUndeliveredResponse\x12 \n" +
+	"\vundelivered\x18\x01 \x03(\tR\vundelivered\"\xe9\x01\n" +
 	"\fSourceStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x14\n" +
@@ -2431,7 +2548,7 @@ const file_logplayer_v1_admin_proto_rawDesc = "" +
 	"\x0fstarted_sources\x18\x04 \x03(\tR\x0estartedSources\x12'\n" +
 	"\x0fstopped_sources\x18\x05 \x03(\tR\x0estoppedSources\"2\n" +
 	"\x18CompareWithSourceRequest\x12\x16\n" +
-	"\x06target\x18\x01 \x01(\tR\x06target\"\xb3\x01\n" +
+	"\x06target\x18\x01 \x01(\tR\x06target\"\xd1\x01\n" +
 	"\x19CompareWithSourceResponse\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\x12\x12\n" +
 	"\x04read\x18\x02 \x01(\x04R\x04read\x12\x14\n" +
@@ -2439,7 +2556,8 @@ const file_logplayer_v1_admin_proto_rawDesc = "" +
 	"\tdifferent\x18\x04 \x01(\x04R\tdifferent\x128\n" +
 	"\n" +
 	"difference\x18\x05 \x01(\v2\x18.logplayer.v1.DifferenceR\n" +
-	"difference\"N\n" +
+	"difference\x12\x1c\n" +
+	"\tunchecked\x18\x06 \x03(\tR\tunchecked\"N\n" +
 	"\n" +
 	"Difference\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12\x10\n" +
@@ -2464,10 +2582,11 @@ const file_logplayer_v1_admin_proto_rawDesc = "" +
 	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fOUTCOME_DONE\x10\x01\x12\x13\n" +
 	"\x0fOUTCOME_REFUSED\x10\x02\x12\x12\n" +
-	"\x0eOUTCOME_UNDONE\x10\x032\xac\x05\n" +
+	"\x0eOUTCOME_UNDONE\x10\x032\x8c\x06\n" +
 	"\x05Admin\x12C\n" +
 	"\x06Status\x12\x1b.logplayer.v1.StatusRequest\x1a\x1c.logplayer.v1.StatusResponse\x12=\n" +
-	"\x04Wait\x12\x19.logplayer.v1.WaitRequest\x1a\x1a.logplayer.v1.WaitResponse\x12]\n" +
+	"\x04Wait\x12\x19.logplayer.v1.WaitRequest\x1a\x1a.logplayer.v1.WaitResponse\x12^\n" +
+	"\x0fFindUndelivered\x12$.logplayer.v1.FindUndeliveredRequest\x1a%.logplayer.v1.FindUndeliveredResponse\x12]\n" +
 	"\x0eSnapshotTarget\x12#.logplayer.v1.SnapshotTargetRequest\x1a$.logplayer.v1.SnapshotTargetResponse0\x01\x12:\n" +
 	"\x03Act\x12\x18.logplayer.v1.ActRequest\x1a\x19.logplayer.v1.ActResponse\x12B\n" +
 	"\x05Audit\x12\x1a.logplayer.v1.AuditRequest\x1a\x1b.logplayer.v1.AuditResponse0\x01\x12C\n" +
@@ -2490,86 +2609,90 @@ func file_logplayer_v1_admin_proto_rawDescGZIP() []byte {
 }
 
 var file_logplayer_v1_admin_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_logplayer_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
+var file_logplayer_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
 var file_logplayer_v1_admin_proto_goTypes = []any{
 	(Action)(0),                       // 0: logplayer.v1.Action
 	(Outcome)(0),                      // 1: logplayer.v1.Outcome
 	(*StatusRequest)(nil),             // 2: logplayer.v1.StatusRequest
 	(*StatusResponse)(nil),            // 3: logplayer.v1.StatusResponse
-	(*SourceStatus)(nil),              // 4: logplayer.v1.SourceStatus
-	(*TableStatus)(nil),               // 5: logplayer.v1.TableStatus
-	(*DaemonStatus)(nil),              // 6: logplayer.v1.DaemonStatus
-	(*Usage)(nil),                     // 7: logplayer.v1.Usage
-	(*LogStatus)(nil),                 // 8: logplayer.v1.LogStatus
-	(*Storage)(nil),                   // 9: logplayer.v1.Storage
-	(*HoldStatus)(nil),                // 10: logplayer.v1.HoldStatus
-	(*ProducerStatus)(nil),            // 11: logplayer.v1.ProducerStatus
-	(*TargetStatus)(nil),              // 12: logplayer.v1.TargetStatus
-	(*DrainRequest)(nil),              // 13: logplayer.v1.DrainRequest
-	(*DrainResponse)(nil),             // 14: logplayer.v1.DrainResponse
-	(*WaitRequest)(nil),               // 15: logplayer.v1.WaitRequest
-	(*WaitResponse)(nil),              // 16: logplayer.v1.WaitResponse
-	(*SnapshotTargetRequest)(nil),     // 17: logplayer.v1.SnapshotTargetRequest
-	(*SnapshotTargetResponse)(nil),    // 18: logplayer.v1.SnapshotTargetResponse
-	(*ActRequest)(nil),                // 19: logplayer.v1.ActRequest
-	(*ActResponse)(nil),               // 20: logplayer.v1.ActResponse
-	(*AuditRequest)(nil),              // 21: logplayer.v1.AuditRequest
-	(*AuditResponse)(nil),             // 22: logplayer.v1.AuditResponse
-	(*AuditRecord)(nil),               // 23: logplayer.v1.AuditRecord
-	(*ReloadRequest)(nil),             // 24: logplayer.v1.ReloadRequest
-	(*ReloadResponse)(nil),            // 25: logplayer.v1.ReloadResponse
-	(*CompareWithSourceRequest)(nil),  // 26: logplayer.v1.CompareWithSourceRequest
-	(*CompareWithSourceResponse)(nil), // 27: logplayer.v1.CompareWithSourceResponse
-	(*Difference)(nil),                // 28: logplayer.v1.Difference
-	(*BackUpDataRequest)(nil),         // 29: logplayer.v1.BackUpDataRequest
-	(*BackUpDataResponse)(nil),        // 30: logplayer.v1.BackUpDataResponse
-	(*Selector)(nil),                  // 31: logplayer.v1.Selector
-	(*SnapshotResponse)(nil),          // 32: logplayer.v1.SnapshotResponse
-	(*Position)(nil),                  // 33: logplayer.v1.Position
-	(*Span)(nil),                      // 34: logplayer.v1.Span
+	(*FindUndeliveredRequest)(nil),    // 4: logplayer.v1.FindUndeliveredRequest
+	(*FindUndeliveredResponse)(nil),   // 5: logplayer.v1.FindUndeliveredResponse
+	(*SourceStatus)(nil),              // 6: logplayer.v1.SourceStatus
+	(*TableStatus)(nil),               // 7: logplayer.v1.TableStatus
+	(*DaemonStatus)(nil),              // 8: logplayer.v1.DaemonStatus
+	(*Usage)(nil),                     // 9: logplayer.v1.Usage
+	(*LogStatus)(nil),                 // 10: logplayer.v1.LogStatus
+	(*Storage)(nil),                   // 11: logplayer.v1.Storage
+	(*HoldStatus)(nil),                // 12: logplayer.v1.HoldStatus
+	(*ProducerStatus)(nil),            // 13: logplayer.v1.ProducerStatus
+	(*TargetStatus)(nil),              // 14: logplayer.v1.TargetStatus
+	(*DrainRequest)(nil),              // 15: logplayer.v1.DrainRequest
+	(*DrainResponse)(nil),             // 16: logplayer.v1.DrainResponse
+	(*WaitRequest)(nil),               // 17: logplayer.v1.WaitRequest
+	(*WaitResponse)(nil),              // 18: logplayer.v1.WaitResponse
+	(*SnapshotTargetRequest)(nil),     // 19: logplayer.v1.SnapshotTargetRequest
+	(*SnapshotTargetResponse)(nil),    // 20: logplayer.v1.SnapshotTargetResponse
+	(*ActRequest)(nil),                // 21: logplayer.v1.ActRequest
+	(*ActResponse)(nil),               // 22: logplayer.v1.ActResponse
+	(*AuditRequest)(nil),              // 23: logplayer.v1.AuditRequest
+	(*AuditResponse)(nil),             // 24: logplayer.v1.AuditResponse
+	(*AuditRecord)(nil),               // 25: logplayer.v1.AuditRecord
+	(*ReloadRequest)(nil),             // 26: logplayer.v1.ReloadRequest
+	(*ReloadResponse)(nil),            // 27: logplayer.v1.ReloadResponse
+	(*CompareWithSourceRequest)(nil),  // 28: logplayer.v1.CompareWithSourceRequest
+	(*CompareWithSourceResponse)(nil), // 29: logplayer.v1.CompareWithSourceResponse
+	(*Difference)(nil),                // 30: logplayer.v1.Difference
+	(*BackUpDataRequest)(nil),         // 31: logplayer.v1.BackUpDataRequest
+	(*BackUpDataResponse)(nil),        // 32: logplayer.v1.BackUpDataResponse
+	(*Selector)(nil),                  // 33: logplayer.v1.Selector
+	(*SnapshotResponse)(nil),          // 34: logplayer.v1.SnapshotResponse
+	(*Position)(nil),                  // 35: logplayer.v1.Position
+	(*Span)(nil),                      // 36: logplayer.v1.Span
 }
 var file_logplayer_v1_admin_proto_depIdxs = []int32{
-	8,  // 0: logplayer.v1.StatusResponse.log:type_name -> logplayer.v1.LogStatus
-	12, // 1: logplayer.v1.StatusResponse.targets:type_name -> logplayer.v1.TargetStatus
-	11, // 2: logplayer.v1.StatusResponse.producers:type_name -> logplayer.v1.ProducerStatus
-	6,  // 3: logplayer.v1.StatusResponse.daemon:type_name -> logplayer.v1.DaemonStatus
-	4,  // 4: logplayer.v1.StatusResponse.sources:type_name -> logplayer.v1.SourceStatus
-	5,  // 5: logplayer.v1.SourceStatus.tables:type_name -> logplayer.v1.TableStatus
-	7,  // 6: logplayer.v1.DaemonStatus.connections:type_name -> logplayer.v1.Usage
-	7,  // 7: logplayer.v1.DaemonStatus.streams:type_name -> logplayer.v1.Usage
-	7,  // 8: logplayer.v1.DaemonStatus.buffered_bytes:type_name -> logplayer.v1.Usage
-	9,  // 9: logplayer.v1.LogStatus.storage:type_name -> logplayer.v1.Storage
-	10, // 10: logplayer.v1.Storage.holds:type_name -> logplayer.v1.HoldStatus
-	31, // 11: logplayer.v1.TargetStatus.selector:type_name -> logplayer.v1.Selector
-	32, // 12: logplayer.v1.SnapshotTargetResponse.part:type_name -> logplayer.v1.SnapshotResponse
+	10, // 0: logplayer.v1.StatusResponse.log:type_name -> logplayer.v1.LogStatus
+	14, // 1: logplayer.v1.StatusResponse.targets:type_name -> logplayer.v1.TargetStatus
+	13, // 2: logplayer.v1.StatusResponse.producers:type_name -> logplayer.v1.ProducerStatus
+	8,  // 3: logplayer.v1.StatusResponse.daemon:type_name -> logplayer.v1.DaemonStatus
+	6,  // 4: logplayer.v1.StatusResponse.sources:type_name -> logplayer.v1.SourceStatus
+	7,  // 5: logplayer.v1.SourceStatus.tables:type_name -> logplayer.v1.TableStatus
+	9,  // 6: logplayer.v1.DaemonStatus.connections:type_name -> logplayer.v1.Usage
+	9,  // 7: logplayer.v1.DaemonStatus.streams:type_name -> logplayer.v1.Usage
+	9,  // 8: logplayer.v1.DaemonStatus.buffered_bytes:type_name -> logplayer.v1.Usage
+	11, // 9: logplayer.v1.LogStatus.storage:type_name -> logplayer.v1.Storage
+	12, // 10: logplayer.v1.Storage.holds:type_name -> logplayer.v1.HoldStatus
+	33, // 11: logplayer.v1.TargetStatus.selector:type_name -> logplayer.v1.Selector
+	34, // 12: logplayer.v1.SnapshotTargetResponse.part:type_name -> logplayer.v1.SnapshotResponse
 	0,  // 13: logplayer.v1.ActRequest.action:type_name -> logplayer.v1.Action
-	23, // 14: logplayer.v1.AuditResponse.record:type_name -> logplayer.v1.AuditRecord
+	25, // 14: logplayer.v1.AuditResponse.record:type_name -> logplayer.v1.AuditRecord
 	0,  // 15: logplayer.v1.AuditRecord.action:type_name -> logplayer.v1.Action
 	1,  // 16: logplayer.v1.AuditRecord.outcome:type_name -> logplayer.v1.Outcome
-	33, // 17: logplayer.v1.AuditRecord.from:type_name -> logplayer.v1.Position
-	33, // 18: logplayer.v1.AuditRecord.to:type_name -> logplayer.v1.Position
-	34, // 19: logplayer.v1.AuditRecord.skipped:type_name -> logplayer.v1.Span
-	28, // 20: logplayer.v1.CompareWithSourceResponse.difference:type_name -> logplayer.v1.Difference
+	35, // 17: logplayer.v1.AuditRecord.from:type_name -> logplayer.v1.Position
+	35, // 18: logplayer.v1.AuditRecord.to:type_name -> logplayer.v1.Position
+	36, // 19: logplayer.v1.AuditRecord.skipped:type_name -> logplayer.v1.Span
+	30, // 20: logplayer.v1.CompareWithSourceResponse.difference:type_name -> logplayer.v1.Difference
 	2,  // 21: logplayer.v1.Admin.Status:input_type -> logplayer.v1.StatusRequest
-	15, // 22: logplayer.v1.Admin.Wait:input_type -> logplayer.v1.WaitRequest
-	17, // 23: logplayer.v1.Admin.SnapshotTarget:input_type -> logplayer.v1.SnapshotTargetRequest
-	19, // 24: logplayer.v1.Admin.Act:input_type -> logplayer.v1.ActRequest
-	21, // 25: logplayer.v1.Admin.Audit:input_type -> logplayer.v1.AuditRequest
-	24, // 26: logplayer.v1.Admin.Reload:input_type -> logplayer.v1.ReloadRequest
-	13, // 27: logplayer.v1.Admin.Drain:input_type -> logplayer.v1.DrainRequest
-	26, // 28: logplayer.v1.Admin.CompareWithSource:input_type -> logplayer.v1.CompareWithSourceRequest
-	29, // 29: logplayer.v1.Admin.BackUpData:input_type -> logplayer.v1.BackUpDataRequest
-	3,  // 30: logplayer.v1.Admin.Status:output_type -> logplayer.v1.StatusResponse
-	16, // 31: logplayer.v1.Admin.Wait:output_type -> logplayer.v1.WaitResponse
-	18, // 32: logplayer.v1.Admin.SnapshotTarget:output_type -> logplayer.v1.SnapshotTargetResponse
-	20, // 33: logplayer.v1.Admin.Act:output_type -> logplayer.v1.ActResponse
-	22, // 34: logplayer.v1.Admin.Audit:output_type -> logplayer.v1.AuditResponse
-	25, // 35: logplayer.v1.Admin.Reload:output_type -> logplayer.v1.ReloadResponse
-	14, // 36: logplayer.v1.Admin.Drain:output_type -> logplayer.v1.DrainResponse
-	27, // 37: logplayer.v1.Admin.CompareWithSource:output_type -> logplayer.v1.CompareWithSourceResponse
-	30, // 38: logplayer.v1.Admin.BackUpData:output_type -> logplayer.v1.BackUpDataResponse
-	30, // [30:39] is the sub-list for method output_type
-	21, // [21:30] is the sub-list for method input_type
+	17, // 22: logplayer.v1.Admin.Wait:input_type -> logplayer.v1.WaitRequest
+	4,  // 23: logplayer.v1.Admin.FindUndelivered:input_type -> logplayer.v1.FindUndeliveredRequest
+	19, // 24: logplayer.v1.Admin.SnapshotTarget:input_type -> logplayer.v1.SnapshotTargetRequest
+	21, // 25: logplayer.v1.Admin.Act:input_type -> logplayer.v1.ActRequest
+	23, // 26: logplayer.v1.Admin.Audit:input_type -> logplayer.v1.AuditRequest
+	26, // 27: logplayer.v1.Admin.Reload:input_type -> logplayer.v1.ReloadRequest
+	15, // 28: logplayer.v1.Admin.Drain:input_type -> logplayer.v1.DrainRequest
+	28, // 29: logplayer.v1.Admin.CompareWithSource:input_type -> logplayer.v1.CompareWithSourceRequest
+	31, // 30: logplayer.v1.Admin.BackUpData:input_type -> logplayer.v1.BackUpDataRequest
+	3,  // 31: logplayer.v1.Admin.Status:output_type -> logplayer.v1.StatusResponse
+	18, // 32: logplayer.v1.Admin.Wait:output_type -> logplayer.v1.WaitResponse
+	5,  // 33: logplayer.v1.Admin.FindUndelivered:output_type -> logplayer.v1.FindUndeliveredResponse
+	20, // 34: logplayer.v1.Admin.SnapshotTarget:output_type -> logplayer.v1.SnapshotTargetResponse
+	22, // 35: logplayer.v1.Admin.Act:output_type -> logplayer.v1.ActResponse
+	24, // 36: logplayer.v1.Admin.Audit:output_type -> logplayer.v1.AuditResponse
+	27, // 37: logplayer.v1.Admin.Reload:output_type -> logplayer.v1.ReloadResponse
+	16, // 38: logplayer.v1.Admin.Drain:output_type -> logplayer.v1.DrainResponse
+	29, // 39: logplayer.v1.Admin.CompareWithSource:output_type -> logplayer.v1.CompareWithSourceResponse
+	32, // 40: logplayer.v1.Admin.BackUpData:output_type -> logplayer.v1.BackUpDataResponse
+	31, // [31:41] is the sub-list for method output_type
+	21, // [21:31] is the sub-list for method input_type
 	21, // [21:21] is the sub-list for extension type_name
 	21, // [21:21] is the sub-list for extension extendee
 	0,  // [0:21] is the sub-list for field type_name
@@ -2582,19 +2705,19 @@ func file_logplayer_v1_admin_proto_init() {
 	}
 	file_logplayer_v1_shard_proto_init()
 	file_logplayer_v1_span_proto_init()
-	file_logplayer_v1_admin_proto_msgTypes[2].OneofWrappers = []any{}
-	file_logplayer_v1_admin_proto_msgTypes[7].OneofWrappers = []any{}
-	file_logplayer_v1_admin_proto_msgTypes[10].OneofWrappers = []any{}
+	file_logplayer_v1_admin_proto_msgTypes[4].OneofWrappers = []any{}
+	file_logplayer_v1_admin_proto_msgTypes[9].OneofWrappers = []any{}
 	file_logplayer_v1_admin_proto_msgTypes[12].OneofWrappers = []any{}
-	file_logplayer_v1_admin_proto_msgTypes[13].OneofWrappers = []any{}
-	file_logplayer_v1_admin_proto_msgTypes[17].OneofWrappers = []any{}
+	file_logplayer_v1_admin_proto_msgTypes[14].OneofWrappers = []any{}
+	file_logplayer_v1_admin_proto_msgTypes[15].OneofWrappers = []any{}
+	file_logplayer_v1_admin_proto_msgTypes[19].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_logplayer_v1_admin_proto_rawDesc), len(file_logplayer_v1_admin_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   29,
+			NumMessages:   31,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

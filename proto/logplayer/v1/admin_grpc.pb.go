@@ -21,6 +21,7 @@ const _ = grpc.SupportPackageIsVersion9
 const (
 	Admin_Status_FullMethodName            = "/logplayer.v1.Admin/Status"
 	Admin_Wait_FullMethodName              = "/logplayer.v1.Admin/Wait"
+	Admin_FindUndelivered_FullMethodName   = "/logplayer.v1.Admin/FindUndelivered"
 	Admin_SnapshotTarget_FullMethodName    = "/logplayer.v1.Admin/SnapshotTarget"
 	Admin_Act_FullMethodName               = "/logplayer.v1.Admin/Act"
 	Admin_Audit_FullMethodName             = "/logplayer.v1.Admin/Audit"
@@ -39,6 +40,8 @@ type AdminClient interface {
 	Status(ctx context.Context, in *StatusRequest, opts ...grpc.CallOption) (*StatusResponse, error)
 	// Returns once targets have committed an index. Fails if one of them is halted before it.
 	Wait(ctx context.Context, in *WaitRequest, opts ...grpc.CallOption) (*WaitResponse, error)
+	// Tells which mutations of some tables none of this daemon's targets would take.
+	FindUndelivered(ctx context.Context, in *FindUndeliveredRequest, opts ...grpc.CallOption) (*FindUndeliveredResponse, error)
 	// Streams a snapshot of one target, wherever its store runs.
 	SnapshotTarget(ctx context.Context, in *SnapshotTargetRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[SnapshotTargetResponse], error)
 	// Does one thing to a target, hold or producer, once, and leaves an audit record.
@@ -78,6 +81,16 @@ func (c *adminClient) Wait(ctx context.Context, in *WaitRequest, opts ...grpc.Ca
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(WaitResponse)
 	err := c.cc.Invoke(ctx, Admin_Wait_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminClient) FindUndelivered(ctx context.Context, in *FindUndeliveredRequest, opts ...grpc.CallOption) (*FindUndeliveredResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(FindUndeliveredResponse)
+	err := c.cc.Invoke(ctx, Admin_FindUndelivered_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -199,6 +212,8 @@ type AdminServer interface {
 	Status(context.Context, *StatusRequest) (*StatusResponse, error)
 	// Returns once targets have committed an index. Fails if one of them is halted before it.
 	Wait(context.Context, *WaitRequest) (*WaitResponse, error)
+	// Tells which mutations of some tables none of this daemon's targets would take.
+	FindUndelivered(context.Context, *FindUndeliveredRequest) (*FindUndeliveredResponse, error)
 	// Streams a snapshot of one target, wherever its store runs.
 	SnapshotTarget(*SnapshotTargetRequest, grpc.ServerStreamingServer[SnapshotTargetResponse]) error
 	// Does one thing to a target, hold or producer, once, and leaves an audit record.
@@ -229,6 +244,9 @@ func (UnimplementedAdminServer) Status(context.Context, *StatusRequest) (*Status
 }
 func (UnimplementedAdminServer) Wait(context.Context, *WaitRequest) (*WaitResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Wait not implemented")
+}
+func (UnimplementedAdminServer) FindUndelivered(context.Context, *FindUndeliveredRequest) (*FindUndeliveredResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method FindUndelivered not implemented")
 }
 func (UnimplementedAdminServer) SnapshotTarget(*SnapshotTargetRequest, grpc.ServerStreamingServer[SnapshotTargetResponse]) error {
 	return status.Error(codes.Unimplemented, "method SnapshotTarget not implemented")
@@ -304,6 +322,24 @@ func _Admin_Wait_Handler(srv interface{}, ctx context.Context, dec func(interfac
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(AdminServer).Wait(ctx, req.(*WaitRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Admin_FindUndelivered_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(FindUndeliveredRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).FindUndelivered(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_FindUndelivered_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).FindUndelivered(ctx, req.(*FindUndeliveredRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -420,6 +456,10 @@ var Admin_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Wait",
 			Handler:    _Admin_Wait_Handler,
+		},
+		{
+			MethodName: "FindUndelivered",
+			Handler:    _Admin_FindUndelivered_Handler,
 		},
 		{
 			MethodName: "Act",

@@ -329,9 +329,12 @@ func (x *DeliverResponse) GetMoveRefused() bool {
 }
 
 type Rejection struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Index         uint64                 `protobuf:"varint,1,opt,name=index,proto3" json:"index,omitempty"`
-	Reason        string                 `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Index  uint64                 `protobuf:"varint,1,opt,name=index,proto3" json:"index,omitempty"`
+	Reason string                 `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	// What an operator should do, if that is not to skip the entry. `{target}` in it stands for the
+	// target's name, which a shard does not know.
+	Remedy        string `protobuf:"bytes,3,opt,name=remedy,proto3" json:"remedy,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -376,6 +379,13 @@ func (x *Rejection) GetIndex() uint64 {
 func (x *Rejection) GetReason() string {
 	if x != nil {
 		return x.Reason
+	}
+	return ""
+}
+
+func (x *Rejection) GetRemedy() string {
+	if x != nil {
+		return x.Remedy
 	}
 	return ""
 }
@@ -850,10 +860,11 @@ const file_logplayer_v1_shard_proto_rawDesc = "" +
 	"\bposition\x18\x02 \x01(\v2\x16.logplayer.v1.PositionR\bposition\x125\n" +
 	"\trejection\x18\x03 \x01(\v2\x17.logplayer.v1.RejectionR\trejection\x12!\n" +
 	"\fwants_marker\x18\x04 \x01(\bR\vwantsMarker\x12!\n" +
-	"\fmove_refused\x18\x05 \x01(\bR\vmoveRefused\"9\n" +
+	"\fmove_refused\x18\x05 \x01(\bR\vmoveRefused\"Q\n" +
 	"\tRejection\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\x12\x16\n" +
-	"\x06reason\x18\x02 \x01(\tR\x06reason\"\x11\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x16\n" +
+	"\x06remedy\x18\x03 \x01(\tR\x06remedy\"\x11\n" +
 	"\x0fSnapshotRequest\"\xe5\x01\n" +
 	"\x10SnapshotResponse\x12K\n" +
 	"\tpositions\x18\x01 \x03(\v2-.logplayer.v1.SnapshotResponse.PositionsEntryR\tpositions\x12.\n" +

@@ -100,7 +100,10 @@ type Mutation struct {
 	Ordinal uint32 `protobuf:"varint,7,opt,name=ordinal,proto3" json:"ordinal,omitempty"`
 	// The id of a schema that the log has, or 0. For a registered table, the log replaces 0 with the
 	// table's present schema for JSON.
-	SchemaId      uint64 `protobuf:"fixed64,8,opt,name=schema_id,json=schemaId,proto3" json:"schema_id,omitempty"`
+	SchemaId uint64 `protobuf:"fixed64,8,opt,name=schema_id,json=schemaId,proto3" json:"schema_id,omitempty"`
+	// Set on a delete that is the first half of an update: the next mutation of the whole entry is the
+	// put of the same row. A store may apply the two as they are.
+	Replaced      bool `protobuf:"varint,9,opt,name=replaced,proto3" json:"replaced,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -200,6 +203,13 @@ func (x *Mutation) GetSchemaId() uint64 {
 		return x.SchemaId
 	}
 	return 0
+}
+
+func (x *Mutation) GetReplaced() bool {
+	if x != nil {
+		return x.Replaced
+	}
+	return false
 }
 
 type isMutation_Placement interface {
@@ -721,7 +731,7 @@ var File_logplayer_v1_span_proto protoreflect.FileDescriptor
 
 const file_logplayer_v1_span_proto_rawDesc = "" +
 	"\n" +
-	"\x17logplayer/v1/span.proto\x12\flogplayer.v1\"\x84\x02\n" +
+	"\x17logplayer/v1/span.proto\x12\flogplayer.v1\"\xa0\x02\n" +
 	"\bMutation\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12 \n" +
 	"\x02op\x18\x02 \x01(\x0e2\x10.logplayer.v1.OpR\x02op\x12\x15\n" +
@@ -730,7 +740,8 @@ const file_logplayer_v1_span_proto_rawDesc = "" +
 	"\tpartition\x18\x05 \x01(\x04H\x00R\tpartition\x12'\n" +
 	"\x0eall_partitions\x18\x06 \x01(\bH\x00R\rallPartitions\x12\x18\n" +
 	"\aordinal\x18\a \x01(\rR\aordinal\x12\x1b\n" +
-	"\tschema_id\x18\b \x01(\x06R\bschemaIdB\v\n" +
+	"\tschema_id\x18\b \x01(\x06R\bschemaId\x12\x1a\n" +
+	"\breplaced\x18\t \x01(\bR\breplacedB\v\n" +
 	"\tplacementB\x06\n" +
 	"\x04_key\"\xad\x01\n" +
 	"\x06Schema\x12\x14\n" +

@@ -50,18 +50,32 @@ class StatusRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class StatusResponse(_message.Message):
-    __slots__ = ("log", "targets", "producers", "daemon", "sources")
+    __slots__ = ("log", "targets", "producers", "daemon", "sources", "undelivered")
     LOG_FIELD_NUMBER: _ClassVar[int]
     TARGETS_FIELD_NUMBER: _ClassVar[int]
     PRODUCERS_FIELD_NUMBER: _ClassVar[int]
     DAEMON_FIELD_NUMBER: _ClassVar[int]
     SOURCES_FIELD_NUMBER: _ClassVar[int]
+    UNDELIVERED_FIELD_NUMBER: _ClassVar[int]
     log: LogStatus
     targets: _containers.RepeatedCompositeFieldContainer[TargetStatus]
     producers: _containers.RepeatedCompositeFieldContainer[ProducerStatus]
     daemon: DaemonStatus
     sources: _containers.RepeatedCompositeFieldContainer[SourceStatus]
-    def __init__(self, log: _Optional[_Union[LogStatus, _Mapping]] = ..., targets: _Optional[_Iterable[_Union[TargetStatus, _Mapping]]] = ..., producers: _Optional[_Iterable[_Union[ProducerStatus, _Mapping]]] = ..., daemon: _Optional[_Union[DaemonStatus, _Mapping]] = ..., sources: _Optional[_Iterable[_Union[SourceStatus, _Mapping]]] = ...) -> None: ...
+    undelivered: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, log: _Optional[_Union[LogStatus, _Mapping]] = ..., targets: _Optional[_Iterable[_Union[TargetStatus, _Mapping]]] = ..., producers: _Optional[_Iterable[_Union[ProducerStatus, _Mapping]]] = ..., daemon: _Optional[_Union[DaemonStatus, _Mapping]] = ..., sources: _Optional[_Iterable[_Union[SourceStatus, _Mapping]]] = ..., undelivered: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class FindUndeliveredRequest(_message.Message):
+    __slots__ = ("tables",)
+    TABLES_FIELD_NUMBER: _ClassVar[int]
+    tables: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, tables: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class FindUndeliveredResponse(_message.Message):
+    __slots__ = ("undelivered",)
+    UNDELIVERED_FIELD_NUMBER: _ClassVar[int]
+    undelivered: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, undelivered: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class SourceStatus(_message.Message):
     __slots__ = ("name", "state", "error", "url", "slot", "lsn", "lag_bytes", "tables")
@@ -373,18 +387,20 @@ class CompareWithSourceRequest(_message.Message):
     def __init__(self, target: _Optional[str] = ...) -> None: ...
 
 class CompareWithSourceResponse(_message.Message):
-    __slots__ = ("index", "read", "equal", "different", "difference")
+    __slots__ = ("index", "read", "equal", "different", "difference", "unchecked")
     INDEX_FIELD_NUMBER: _ClassVar[int]
     READ_FIELD_NUMBER: _ClassVar[int]
     EQUAL_FIELD_NUMBER: _ClassVar[int]
     DIFFERENT_FIELD_NUMBER: _ClassVar[int]
     DIFFERENCE_FIELD_NUMBER: _ClassVar[int]
+    UNCHECKED_FIELD_NUMBER: _ClassVar[int]
     index: int
     read: int
     equal: int
     different: int
     difference: Difference
-    def __init__(self, index: _Optional[int] = ..., read: _Optional[int] = ..., equal: _Optional[int] = ..., different: _Optional[int] = ..., difference: _Optional[_Union[Difference, _Mapping]] = ...) -> None: ...
+    unchecked: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, index: _Optional[int] = ..., read: _Optional[int] = ..., equal: _Optional[int] = ..., different: _Optional[int] = ..., difference: _Optional[_Union[Difference, _Mapping]] = ..., unchecked: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Difference(_message.Message):
     __slots__ = ("table", "key", "problem")

@@ -64,12 +64,14 @@ class DeliverResponse(_message.Message):
     def __init__(self, number: _Optional[int] = ..., position: _Optional[_Union[_span_pb2.Position, _Mapping]] = ..., rejection: _Optional[_Union[Rejection, _Mapping]] = ..., wants_marker: _Optional[bool] = ..., move_refused: _Optional[bool] = ...) -> None: ...
 
 class Rejection(_message.Message):
-    __slots__ = ("index", "reason")
+    __slots__ = ("index", "reason", "remedy")
     INDEX_FIELD_NUMBER: _ClassVar[int]
     REASON_FIELD_NUMBER: _ClassVar[int]
+    REMEDY_FIELD_NUMBER: _ClassVar[int]
     index: int
     reason: str
-    def __init__(self, index: _Optional[int] = ..., reason: _Optional[str] = ...) -> None: ...
+    remedy: str
+    def __init__(self, index: _Optional[int] = ..., reason: _Optional[str] = ..., remedy: _Optional[str] = ...) -> None: ...
 
 class SnapshotRequest(_message.Message):
     __slots__ = ()

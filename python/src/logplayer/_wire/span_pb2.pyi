@@ -21,7 +21,7 @@ OP_ADD: Op
 OP_TRUNCATE: Op
 
 class Mutation(_message.Message):
-    __slots__ = ("table", "op", "key", "value", "partition", "all_partitions", "ordinal", "schema_id")
+    __slots__ = ("table", "op", "key", "value", "partition", "all_partitions", "ordinal", "schema_id", "replaced")
     TABLE_FIELD_NUMBER: _ClassVar[int]
     OP_FIELD_NUMBER: _ClassVar[int]
     KEY_FIELD_NUMBER: _ClassVar[int]
@@ -30,6 +30,7 @@ class Mutation(_message.Message):
     ALL_PARTITIONS_FIELD_NUMBER: _ClassVar[int]
     ORDINAL_FIELD_NUMBER: _ClassVar[int]
     SCHEMA_ID_FIELD_NUMBER: _ClassVar[int]
+    REPLACED_FIELD_NUMBER: _ClassVar[int]
     table: str
     op: Op
     key: bytes
@@ -38,7 +39,8 @@ class Mutation(_message.Message):
     all_partitions: bool
     ordinal: int
     schema_id: int
-    def __init__(self, table: _Optional[str] = ..., op: _Optional[_Union[Op, str]] = ..., key: _Optional[bytes] = ..., value: _Optional[bytes] = ..., partition: _Optional[int] = ..., all_partitions: _Optional[bool] = ..., ordinal: _Optional[int] = ..., schema_id: _Optional[int] = ...) -> None: ...
+    replaced: bool
+    def __init__(self, table: _Optional[str] = ..., op: _Optional[_Union[Op, str]] = ..., key: _Optional[bytes] = ..., value: _Optional[bytes] = ..., partition: _Optional[int] = ..., all_partitions: _Optional[bool] = ..., ordinal: _Optional[int] = ..., schema_id: _Optional[int] = ..., replaced: _Optional[bool] = ...) -> None: ...
 
 class Schema(_message.Message):
     __slots__ = ("table", "columns", "key", "rescue", "message")
