@@ -5,6 +5,7 @@ package e2e
 import (
 	"bufio"
 	"encoding/json"
+	"fmt"
 	"os"
 	"os/exec"
 	"strings"
@@ -57,6 +58,7 @@ func openBrowser(t *testing.T, url string) *browser {
 	b.session = b.call("Target.attachToTarget", object{"targetId": tab["targetId"], "flatten": true})["sessionId"].(string)
 	b.call("Runtime.enable", object{})
 	b.call("Log.enable", object{})
+	b.resize(1280, 800)
 	b.call("Page.navigate", object{"url": url})
 	return b
 }
@@ -116,4 +118,47 @@ func (b *browser) sees(selector string, parts ...string) {
 		}
 		return true
 	})
+}
+
+// waitFor waits until a JavaScript expression is true.
+func (b *browser) waitFor(expression string) {
+	b.t.Helper()
+	check.Eventually(b.t, time.Minute, expression, func() bool { return b.eval(expression) == true })
+}
+
+// texts returns the text of each element that matches, as it would be copied.
+func (b *browser) texts(selector string) (texts []string) {
+	b.t.Helper()
+	for _, text := range b.eval(`[...document.querySelectorAll("` + selector + `")].map((e) => e.innerText)`).([]any) {
+		texts = append(texts, text.(string))
+	}
+	return texts
+}
+
+// style returns a computed property of the first element that matches and has the text.
+func (b *browser) style(selector, text, property string) string {
+	b.t.Helper()
+	return b.eval(fmt.Sprintf(`getComputedStyle([...document.querySelectorAll(%q)].find((e) => e.textContent == %q)).%s`, selector, text, property)).(string)
+}
+
+// inView reports whether the first element that matches lies wholly in the window, with nothing over its middle.
+func (b *browser) inView(selector string) bool {
+	b.t.Helper()
+	return b.eval(`((e) => {
+		const r = e.getBoundingClientRect();
+		return r.left >= 0 && r.top >= 0 && r.right <= innerWidth && r.bottom <= innerHeight &&
+			e.contains(document.elementFromPoint(r.left + r.width / 2, r.top + r.height / 2));
+	})(document.querySelector("`+selector+`"))`) == true
+}
+
+// fill types over what an input has.
+func (b *browser) fill(selector, text string) {
+	b.t.Helper()
+	b.eval(`((e) => { e.focus(); e.select(); })(document.querySelector("` + selector + `"))`)
+	b.call("Input.insertText", object{"text": text})
+}
+
+func (b *browser) resize(width, height int) {
+	b.t.Helper()
+	b.call("Emulation.setDeviceMetricsOverride", object{"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false})
 }

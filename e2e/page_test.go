@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -59,22 +61,98 @@ func TestPageFollowsARealDaemon(t *testing.T) {
 	check.Equal(t, b.eval(`document.querySelector("#away").checkVisibility()`), any(false))
 }
 
-func TestPageTakesATokenAsThePassword(t *testing.T) {
+func TestPageTakesATokenAndSaysWhenItIsWithdrawn(t *testing.T) {
 	folder := t.TempDir()
-	const token = "a-token-for-the-status-page"
+	const token, nextToken = "a-token-for-the-status-page", "the-next-token-for-the-status-page"
 	check.OK(t, os.WriteFile(filepath.Join(folder, "token"), []byte(token), 0o600))
 	servers, err := proc.StartCluster(t.Context(), binary, folder, proc.ReferenceShards(binary, folder, 1),
 		"http: 127.0.0.1:0\ntokens: [{name: page, file: token, rights: [read]}]\n")
 	check.OK(t, err)
 	t.Cleanup(servers.Kill)
-	openBrowser(t, "http://anyone:"+token+"@"+pageAddr(servers.Daemon)).sees("#targets", "kv-0", "live")
+	b := openBrowser(t, "http://anyone:"+token+"@"+pageAddr(servers.Daemon))
+	b.sees("#targets", "kv-0", "live")
+
+	reloadWith := func(file, from, to string) {
+		path := filepath.Join(folder, file)
+		check.OK(t, os.WriteFile(path, []byte(strings.Replace(string(check.Must(os.ReadFile(path))), from, to, 1)), 0o600))
+		servers.Daemon.Signal(syscall.SIGHUP)
+	}
+	reloadWith("logplayer.yaml", "[read]", "[append]")
+	b.sees("#away", "refuses this page", "needs the right", "keeps asking")
+	b.sees("#headline", "No access")
+	reloadWith("logplayer.yaml", "[append]", "[read]")
+	b.sees("#headline", "No problems")
+
+	reloadWith("token", token, nextToken)
+	b.sees("#away", "no longer accepts this token", "old", "Sign in again")
+	b.sees("#headline", "No access")
+
+	// The notice goes on counting, but the page asks no more: each request would open the sign-in dialog.
+	const requests = `performance.getEntriesByType("resource").filter((r) => r.name.endsWith("status.json")).length`
+	asked := b.eval(requests)
+	for range 3 {
+		b.waitFor(fmt.Sprintf(`document.querySelector("#away").innerText != %q`, b.texts("#away")[0]))
+	}
+	check.Equal(t, b.eval(requests), asked)
+
+	// The link loads the page again. The token in its address stands in for one typed into the dialog.
+	reloadWith("token", nextToken, token)
+	check.Eventually(t, time.Minute, "the token to be accepted again", func() bool {
+		response, err := http.Get("http://anyone:" + token + "@" + pageAddr(servers.Daemon))
+		check.OK(t, err)
+		defer response.Body.Close()
+		return response.StatusCode == http.StatusOK
+	})
+	b.eval(`document.querySelector("#away a").click()`)
+	b.sees("#headline", "No problems")
 }
 
-// pageOf serves the page for a fixed status, and below the root, as a proxy might.
-func pageOf(t *testing.T, status *pb.StatusResponse) *browser {
-	server := httptest.NewServer(http.StripPrefix("/below", statuspage.Handler(func(context.Context) *pb.StatusResponse { return status })))
+func TestPageDoesNotBlameTheTokenForASlowStatus(t *testing.T) {
+	var slow atomic.Bool
+	page := statuspage.Handler(func(ctx context.Context) *pb.StatusResponse {
+		if slow.Load() {
+			<-ctx.Done()
+		}
+		return &pb.StatusResponse{}
+	})
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if _, _, ok := r.BasicAuth(); !ok {
+			w.Header().Set("WWW-Authenticate", `Basic realm="test"`)
+			w.WriteHeader(http.StatusUnauthorized)
+			return
+		}
+		page.ServeHTTP(w, r)
+	}))
 	t.Cleanup(server.Close)
-	return openBrowser(t, server.URL+"/below/")
+	b := openBrowser(t, "http://anyone:token@"+server.Listener.Addr().String())
+	b.sees("#headline", "No problems")
+	slow.Store(true)
+	b.sees("#away", "does not answer", "keeps asking")
+	slow.Store(false)
+	b.sees("#headline", "No problems")
+}
+
+// A 401 reaches the page at once when the user cancels the sign-in dialog, or when it has no challenge.
+func TestPageExplainsAPlain401(t *testing.T) {
+	mux := http.NewServeMux()
+	mux.Handle("/", statuspage.Handler(nil))
+	mux.HandleFunc("/status.json", func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "unknown token", http.StatusUnauthorized) })
+	server := httptest.NewServer(mux)
+	t.Cleanup(server.Close)
+	openBrowser(t, server.URL).sees("#away", "no longer accepts this token", "401 unknown token", "Sign in again")
+}
+
+// pageOf serves the page for a fixed status.
+func pageOf(t *testing.T, status *pb.StatusResponse) *browser {
+	b, _ := servePage(t, func() *pb.StatusResponse { return status })
+	return b
+}
+
+// servePage serves the page below the root, as a proxy might, and opens it.
+func servePage(t *testing.T, status func() *pb.StatusResponse) (*browser, *httptest.Server) {
+	server := httptest.NewServer(http.StripPrefix("/below", statuspage.Handler(func(context.Context) *pb.StatusResponse { return status() })))
+	t.Cleanup(server.Close)
+	return openBrowser(t, server.URL+"/below/"), server
 }
 
 func TestPageKeepsUsersTextAsText(t *testing.T) {
@@ -113,6 +191,8 @@ func TestPageWithAThousandTargets(t *testing.T) {
 	b.sees("#targets", "The first 50 of 1,000")
 	b.sees("#lag", "kv-999", "6 of 1,000 targets")
 
+	check.Equal(t, b.texts("#targets code"), []string{"logplayer target reseed kv-999 --yes"})
+
 	// A command stays selected while the page is drawn again.
 	b.eval(`getSelection().selectAllChildren(document.querySelector("#problems code"))`)
 	check.Eventually(t, time.Minute, "more answers", func() bool {
@@ -120,8 +200,7 @@ func TestPageWithAThousandTargets(t *testing.T) {
 	})
 	check.Equal(t, b.eval("getSelection().toString()"), any("logplayer target reseed kv-999 --yes"))
 
-	b.eval(`document.querySelector("#filter").focus()`)
-	b.call("Input.insertText", object{"text": "kv-777"})
+	b.fill("#filter", "kv-777")
 	b.sees("#targets tbody tr", "kv-777")
 
 	for scheme, background := range map[string]string{"light": "rgb(244, 245, 247)", "dark": "rgb(18, 21, 26)"} {

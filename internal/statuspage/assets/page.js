@@ -1,5 +1,6 @@
 // Asks for the status once a second, and keeps what the plots need of it.
 
+import { ask } from "./ask.js";
 import { el, show } from "./dom.js";
 import { count, seconds } from "./format.js";
 import { plot } from "./plot.js";
@@ -8,21 +9,18 @@ import * as views from "./views.js";
 
 const keep = 8 * 60_000;
 const mostLines = 6;
+const colourCount = 6; // page.css has as many, and a dash pattern for each of mostLines
 const filter = document.getElementById("filter");
 const tableFilter = document.getElementById("table-filter");
 const samples = [];
+const colours = new Map(); // by the name of each target that the page has seen
 let latest; // the last status, and when it came
 
-async function ask() {
-  // fetch refuses an address with a password in it, which the page's own may have.
-  const response = await fetch(new URL("status.json", location.origin + location.pathname), { signal: AbortSignal.timeout(5000) });
-  if (!response.ok) throw new Error(`${response.status} ${(await response.text()).trim().slice(0, 200)}`);
-  return response.json();
-}
-
 async function poll() {
-  const { status, error } = await ask().then((status) => ({ status }), (error) => ({ error }));
-  setTimeout(poll, 1000);
+  const { status, failure } = await ask("status.json");
+  // After a 401, each further request would open the browser's sign-in dialog again.
+  if (failure?.code === 401) setInterval(drawAway, 1000, failure);
+  else setTimeout(poll, 1000);
   const time = Date.now();
   if (status) latest = { status, time };
   samples.push({
@@ -32,7 +30,7 @@ async function poll() {
   });
   while (time - samples[0].time > keep) samples.shift();
   draw();
-  drawAway(error);
+  drawAway(failure);
 }
 
 function draw() {
@@ -42,7 +40,7 @@ function draw() {
   const places = new Map(status.problems.map((p, i) => [p.target, i]));
   const place = (t) => places.get(t.name) ?? status.problems.length + (t.state === "live" ? 1 : 0);
   const wanted = filter.value.trim();
-  const matching = status.targets.filter((t) => t.name.includes(wanted) || t.state === wanted).sort((a, b) => place(a) - place(b));
+  const matching = status.targets.filter((t) => views.matches(t, wanted)).sort((a, b) => place(a) - place(b));
   views.log(status);
   sources(status, tableFilter.value.trim());
   views.targets(status, matching, wanted);
@@ -54,21 +52,31 @@ function draw() {
 
 function drawPlots(status, matching) {
   const chosen = new Set(matching.slice(0, mostLines));
-  // In the config's order, a target keeps its colour when another gets into trouble.
-  const lines = (field) => status.targets.filter((t) => chosen.has(t))
-    .map((t, i) => ({ name: t.name, class: `line${i}`, value: (s) => s.targets.get(t.name)?.[field] }));
+  // Colours are dealt in the config's order and never change. Lines that share one differ in their dashes.
+  for (const { name } of status.targets) {
+    if (!colours.has(name)) colours.set(name, colours.size % colourCount);
+  }
+  const lines = (field) => status.targets.filter((t) => chosen.has(t)).map(({ name }, i, plotted) => {
+    const colour = colours.get(name);
+    const dashes = plotted.slice(0, i).filter((t) => colours.get(t.name) === colour).length;
+    return { name, class: `line${colour} dashes${dashes}`, value: (s) => s.targets.get(name)?.[field] };
+  });
   const note = status.targets.length > chosen.size && `${chosen.size} of ${count(status.targets.length)} targets`;
   plot("lag", samples, lines("pending"), note);
   plot("throughput", samples, [{ name: "appended", class: "appended", value: (s) => s.appended }, ...lines("rate")], note);
 }
 
-function drawAway(error) {
-  document.getElementById("away").hidden = !error;
-  document.body.classList.toggle("stale", Boolean(error));
-  if (!error) return views.problems(latest.status);
-  views.headline("No answer", "critical");
+const refusals = new Map([[401, "the daemon no longer accepts this token"], [403, "the daemon refuses this page"]]);
+
+function drawAway(failure) {
+  document.getElementById("away").hidden = !failure;
+  document.body.classList.toggle("stale", Boolean(failure));
+  if (!failure) return views.problems(latest.status);
+  const refusal = refusals.get(failure.code);
+  views.headline(refusal ? "No access" : "No answer", "critical");
   const age = latest && `What is below is ${seconds(Math.floor((Date.now() - latest.time) / 1000))} old. `;
-  show("away", el("strong", {}, "the daemon does not answer"), el("p", {}, error.message), el("p", { "aria-live": "off" }, age, "This page keeps asking."));
+  const next = failure.code === 401 ? el("a", { href: "" }, "Sign in again") : "This page keeps asking.";
+  show("away", el("strong", {}, refusal ?? "the daemon does not answer"), el("p", {}, failure.message), el("p", { "aria-live": "off" }, age, next));
 }
 
 filter.addEventListener("input", draw);

@@ -1,13 +1,14 @@
 // Draws the sources and their tables.
 
+import { withCommands } from "./commands.js";
 import { el, show } from "./dom.js";
 import { bytes, count } from "./format.js";
-import { pill, table, withCommands } from "./views.js";
+import { matches, pill, table } from "./views.js";
 
 const mostTables = 50;
 
-// rank puts a table that is diverged, refused or in an unknown state first.
-const rank = (t) => ["copying", "waiting", "live"].indexOf(t.state);
+// rank puts a table that is diverged, incomplete, refused or in an unknown state first.
+const rank = (t) => ["copying", "waiting", "stopped", "live"].indexOf(t.state);
 
 function tally(tables) {
   const counts = new Map();
@@ -34,7 +35,7 @@ export function sources({ sources }, filter) {
     sources.map((s) => [el("b", { title: s.url }, s.name), pill(s.state), s.lsn ?? "?", bytes(s.lag_bytes), tally(s.tables), s.slot])));
 
   const matching = sources.flatMap((s) => s.tables.map((t) => ({ ...t, source: s.name })))
-    .filter((t) => t.name.includes(filter) || t.state === filter).sort((a, b) => rank(a) - rank(b));
+    .filter((t) => matches(t, filter)).sort((a, b) => rank(a) - rank(b));
   const rows = matching.slice(0, mostTables).map((t) => [
     t.name, t.source, pill(t.state), el("span", { class: "takes" }, placedBy(t)), el("span", { class: "error" }, progress(t) ?? withCommands(t.error)),
   ]);

@@ -1,5 +1,6 @@
 // Each function draws one part of the page from status.json.
 
+import { withCommands } from "./commands.js";
 import { el, show } from "./dom.js";
 import { between, bytes, count, rate, seconds } from "./format.js";
 
@@ -11,20 +12,26 @@ export function headline(text, tone) {
   show("headline", el("span", { class: `pill ${tone}` }, text));
 }
 
-export function problems({ problems }) {
+export function problems({ problems, targets }) {
   const left = ["table", "target"].map((about) => ({ about, rest: problems.filter((p) => p[about]).slice(mostProblems) }));
   const hidden = new Set(left.flatMap(({ rest }) => rest));
   if (problems.length === 0) headline("No problems", "live");
   else headline(`${count(problems.length)} problem${problems.length > 1 ? "s" : ""}`, problems.some((p) => p.critical) ? "critical" : "warning");
   show("problems",
     problems.filter((p) => !hidden.has(p)).map((p) => el("div", { class: p.critical ? "problem critical" : "problem" },
-      el("strong", {}, p.summary), p.cause && el("p", {}, withCommands(p.cause)), p.advice && el("p", {}, withCommands(p.advice)))),
+      el("strong", {}, p.summary), p.target && lag(targets.find((t) => t.name === p.target), p),
+      p.cause && el("p", {}, withCommands(p.cause)), p.advice && el("p", {}, withCommands(p.advice)))),
     left.map(({ about, rest }) => rest.length > 0 && el("p", { class: "note" }, `and ${count(rest.length)} more in the list of ${about}s`)));
 }
 
-// withCommands sets off each command, which runs to the end of its clause.
-export const withCommands = (text) =>
-  text.split(/\b(logplayer [a-z].*?)(?=[.,;](?: |$)|$)/).map((part, i) => (i % 2 ? el("code", {}, part) : part));
+// lag says how far a problem's target is behind, unless that is the problem's cause already.
+function lag({ pending, pending_age_seconds: age }, { cause }) {
+  const entries = pending === null ? "not known" : `${count(pending)} pending`;
+  return !cause.startsWith(entries) && el("p", {}, `Lag: ${entries}`, age > 0 && `, the oldest for ${seconds(age)}`);
+}
+
+// matches reports whether a target or a table has the filter's text in its name or state, in any case.
+export const matches = ({ name, state }, filter) => [name, state].some((text) => text.toLowerCase().includes(filter.toLowerCase()));
 
 const tile = (label, value, ...notes) =>
   el("div", { class: "card" }, el("h2", {}, label), el("p", { class: "value" }, value), el("p", { class: "note" }, ...notes));
@@ -52,20 +59,25 @@ export function log({ log }) {
     tile("Full in", full === null ? "not filling" : full > 0 ? seconds(full) : "full now", `writing ${bytes(storage.bytes_per_second)}/s`));
 }
 
-// A head that starts with a space is that of a column of numbers.
+// A head that starts with a space is that of a column of numbers. Each cell carries its head,
+// which a narrow window shows beside it.
 export function table(heads, rows) {
   const align = (i) => ({ class: heads[i].startsWith(" ") ? "number" : "" });
   return el("table", {},
     el("thead", {}, el("tr", {}, heads.map((head, i) => el("th", align(i), head.trim())))),
-    el("tbody", {}, rows.map((cells) => el("tr", {}, cells.map((cell, i) => el("td", align(i), cell))))));
+    el("tbody", {}, rows.map((cells) => el("tr", {}, cells.map((cell, i) => el("td", { ...align(i), "data-head": heads[i].trim() }, cell))))));
 }
 
-const tones = new Map([["live", "live"], ["recovering", "recovering"], ["copying", "recovering"], ["waiting", "recovering"], ["paused", "warning"], ["dropped", "warning"]]);
+// Any other state is critical: halted, suspended, diverged, incomplete, refused, or one that is not known.
+const tones = new Map([
+  ["live", "live"], ["recovering", "recovering"], ["copying", "recovering"], ["waiting", "recovering"],
+  ["paused", "warning"], ["dropped", "warning"], ["stopped", "idle"],
+]);
 
 export const pill = (state) => el("span", { class: `pill ${tones.get(state) ?? "critical"}` }, state);
 
 export function targets(status, matching, filter) {
-  const error = (t) => t.error || (t.last_error && `${between(t.last_error_time, status.time)} ago: ${t.last_error}`);
+  const error = (t) => (t.error ? withCommands(t.error) : t.last_error && `${between(t.last_error_time, status.time)} ago: ${t.last_error}`);
   const rows = matching.slice(0, mostTargets).map((t) => [
     el("b", { title: t.url }, t.name),
     pill(t.state),
