@@ -14,6 +14,7 @@ import (
 // zero Selector takes the whole log.
 type Selector struct {
 	tables []string // sorted and distinct; none means every table
+	wild   []string // those of them that have a *
 	i, n   uint32   // partition i of n; both 0 for all partitions
 }
 
@@ -30,6 +31,11 @@ func NewSelector(tables []string, i, n uint32) (Selector, error) {
 	var s Selector
 	if !slices.Contains(tables, "*") {
 		s.tables = slices.Compact(slices.Sorted(slices.Values(tables)))
+	}
+	for _, pattern := range s.tables {
+		if strings.Contains(pattern, "*") {
+			s.wild = append(s.wild, pattern)
+		}
 	}
 	if n > 1 {
 		s.i, s.n = i, n
@@ -58,12 +64,10 @@ func (s Selector) Fingerprint() uint64 {
 
 // TakesTable reports whether the table matches the selector's patterns.
 func (s Selector) TakesTable(table string) bool {
-	for _, pattern := range s.tables {
-		if match(pattern, table) {
-			return true
-		}
+	if _, listed := slices.BinarySearch(s.tables, table); listed || len(s.tables) == 0 {
+		return true
 	}
-	return len(s.tables) == 0
+	return slices.ContainsFunc(s.wild, func(pattern string) bool { return match(pattern, table) })
 }
 
 // Takes reports whether the selector takes a mutation of e.

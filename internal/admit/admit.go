@@ -69,7 +69,7 @@ func (m *Meter) Usage() *pb.Usage {
 }
 
 // ServerOptions put the gate before a server that listens on the gate's Listener. Only calls of
-// the log and its rows are limited, so that an operator can still see and mend a daemon in a flood.
+// the log and its rows are limited, so that an operator can still see and fix a daemon in a flood.
 func (g *Gate) ServerOptions() []grpc.ServerOption {
 	limited := func(method string) bool {
 		return strings.HasPrefix(method, "/"+pb.Log_ServiceDesc.ServiceName+"/") || strings.HasPrefix(method, "/"+pb.Rows_ServiceDesc.ServiceName+"/")

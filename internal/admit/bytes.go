@@ -26,7 +26,7 @@ const (
 
 // A transport is the stream beneath gRPC's RecvMsg. RecvMsg takes in a whole request of any size
 // at once; this gives the size first, and the sender gets no window for the rest until it is read.
-// gRPC does not promise these methods, so the tests notice a version that lacks them.
+// gRPC does not promise these methods, so the daemon calls CheckTransport when it starts.
 type transport interface {
 	ReadMessageHeader(header []byte) error
 	Read(n int) (mem.BufferSlice, error)
