@@ -66,7 +66,7 @@ arm64:
 
 system-packages:
 	scripts/debian-commands gcc=build-essential java=openjdk-17-jre-headless mvn=maven pip3=python3-pip \
-		chromium=chromium curl=curl openssl=openssl
+		chromium=chromium curl=curl openssl=openssl pgbouncer=pgbouncer
 	@ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || scripts/debian-commands /usr/lib/postgresql/bin/initdb=postgresql
 
 venv: $(VENV)/installed

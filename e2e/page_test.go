@@ -114,7 +114,7 @@ func TestPageDoesNotBlameTheTokenForASlowStatus(t *testing.T) {
 			<-ctx.Done()
 		}
 		return &pb.StatusResponse{}
-	})
+	}, func(*http.Request) string { return "" })
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if _, _, ok := r.BasicAuth(); !ok {
 			w.Header().Set("WWW-Authenticate", `Basic realm="test"`)

@@ -29,6 +29,8 @@ type Options struct {
 	Start span.Position
 	// Filter asks the log to leave out what no target takes, which pays when it is far away.
 	Filter bool
+	// Untaken, if set, is told of tables that arrive and may be no target's. It must not block.
+	Untaken func(table string)
 }
 
 // A Fetcher serves one connection to the log.
@@ -194,6 +196,7 @@ func (f *Fetcher) dispatch(s span.Span) {
 	}
 	if f.splitter == nil {
 		f.splitter = route.NewSplitter(f.selectors())
+		f.splitter.OnUntaken(f.opts.Untaken)
 	}
 	for _, i := range f.splitter.Split(s) {
 		// The lane's last span may lie far back. The fetcher has read all that came between, and

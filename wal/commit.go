@@ -126,7 +126,7 @@ func (l *Log) write(f func() error) {
 }
 
 func stopped(cause error) error {
-	return fmt.Errorf("the log takes no more appends: %w. Mend the disk, then restart the daemon", cause)
+	return fmt.Errorf("the log takes no more appends: %w. Fix the disk, then restart the daemon", cause)
 }
 
 // commit writes and syncs one group, and only then shows it.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/logplayer/logplayer/internal/limit"
 	"github.com/logplayer/logplayer/internal/load"
 	"github.com/logplayer/logplayer/internal/words"
+	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
 
 func appendCommand() *cobra.Command {
@@ -56,10 +58,24 @@ the command: the lines before it are in the log, and none after it.`,
 			if err != nil {
 				return err
 			}
-			return appendAll(cmd.Context(), &load.Job{Input: input, Parser: &parser, Producer: producer, Name: name})
+			job := &load.Job{Input: input, Parser: &parser, Producer: producer, Name: name}
+			return daemon.anyNode().withConn(func(conn *grpc.ClientConn) error {
+				job.OnTable = func(table string) { warnIfUndelivered(cmd.Context(), conn, table) }
+				return appendAll(cmd.Context(), job)
+			})
 		})
 	}
 	return cmd
+}
+
+// warnIfUndelivered says nothing if the daemon does not answer, since the append may go on without it.
+func warnIfUndelivered(ctx context.Context, conn *grpc.ClientConn, table string) {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	response, _ := pb.NewAdminClient(conn).FindUndelivered(ctx, &pb.FindUndeliveredRequest{Tables: []string{table}})
+	for _, part := range response.GetUndelivered() {
+		fmt.Fprintln(os.Stderr, "warning: no target of the daemon takes", printable(part))
+	}
 }
 
 func appendAll(ctx context.Context, job *load.Job) error {

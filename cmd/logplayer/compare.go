@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"os"
 
 	"google.golang.org/grpc"
 
@@ -12,8 +11,8 @@ import (
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
 
-// compareTarget is verifyTarget for a PostgreSQL target, which the daemon compares with its source.
-func compareTarget(ctx context.Context, conn *grpc.ClientConn, t *pb.TargetStatus) bool {
+// compareWithSource is for a PostgreSQL target, which the daemon compares.
+func (v verifier) compareWithSource(ctx context.Context, conn *grpc.ClientConn, t *pb.TargetStatus) (outcome, error) {
 	name := printable(t.GetName())
 	bar := newProgress("verifying " + name)
 	var last *pb.CompareWithSourceResponse
@@ -32,9 +31,8 @@ func compareTarget(ctx context.Context, conn *grpc.ClientConn, t *pb.TargetStatu
 	}
 	bar.clear()
 	if err != nil {
-		fmt.Fprintf(os.Stderr, "%s: %s\n", name, printable(rpc.Plain(err).Error()))
-		return false
+		return outcome{}, err
 	}
-	fmt.Fprintf(os.Stderr, "%s: at index %d, %s equal to the source, %d different\n", name, last.GetIndex(), words.Count(last.GetEqual(), "row"), last.GetDifferent())
-	return last.GetDifferent() == 0
+	v.say(t, fmt.Sprintf("at index %d, %s equal to the source, %d different", last.GetIndex(), words.Count(last.GetEqual(), "row"), last.GetDifferent()))
+	return outcome{last.GetDifferent(), last.GetUnchecked()}, nil
 }

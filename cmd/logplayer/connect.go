@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -17,6 +18,7 @@ import (
 	"github.com/logplayer/logplayer/internal/config"
 	"github.com/logplayer/logplayer/internal/rpc"
 	"github.com/logplayer/logplayer/internal/target"
+	"github.com/logplayer/logplayer/internal/words"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
 
@@ -38,6 +40,32 @@ func (a *address) Set(text string) error {
 		return err
 	}
 	return rpc.CheckAddr(a.hostPort)
+}
+
+// anyNode returns the first of the daemons that the address stands for. Those of a pool have the same targets.
+func (a *address) anyNode() *address {
+	if nodes, _, err := rpc.SplitPool(a.hostPort); err == nil {
+		return &address{hostPort: nodes[0], cmd: a.cmd}
+	}
+	return a
+}
+
+// reachFlags returns the flags with which another command would reach the daemon that this one asks.
+func reachFlags(cmd *cobra.Command) string {
+	f := cmd.Flags().Lookup("addr")
+	if f == nil || rpc.CheckAddr(f.Value.String()) != nil { // it asks none, or a pool
+		return ""
+	}
+	flags := []string{config.AddrFlag(f.Value.String())}
+	if f.Changed && flags[0] == "" && os.Getenv("LOGPLAYER_ADDR") != "" {
+		flags[0] = "--addr " + config.DefaultListen
+	}
+	cmd.Flags().Visit(func(f *pflag.Flag) {
+		if strings.HasPrefix(f.Name, "tls") || f.Name == "token-file" {
+			flags = append(flags, "--"+f.Name+"="+words.Arg(f.Value.String()))
+		}
+	})
+	return strings.TrimSpace(strings.Join(flags, " "))
 }
 
 func daemonFlag(cmd *cobra.Command) *address {

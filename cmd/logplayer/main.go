@@ -12,6 +12,9 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/logplayer/logplayer/internal/rpc"
+	"github.com/logplayer/logplayer/internal/words"
 )
 
 func main() {
@@ -72,7 +75,13 @@ func run(ctx context.Context) (exitCode int) {
 	if err == nil {
 		return 0
 	}
-	text := printable(strings.TrimSpace(strings.NewReplacer("\n\n", ". ", "\n\t", " ", "\n", " ").Replace(err.Error())))
+	text := err.Error()
+	for _, arg := range os.Args[1:] { // cobra repeats what it does not understand
+		_, value, _ := strings.Cut(arg, "=")
+		text = rpc.HideIn(rpc.HideIn(text, arg), value)
+	}
+	text = strings.TrimSpace(strings.NewReplacer("\n\n", ". ", "\n\t", " ", "\n", " ").Replace(text))
+	text = printable(words.Pasteable(text, reachFlags(cmd)))
 	if _, wrongUsage := errors.AsType[usageError](err); wrongUsage || !started {
 		fmt.Fprintf(os.Stderr, "logplayer: %s (see %s --help)\n", text, cmd.CommandPath())
 		return 2

@@ -27,7 +27,7 @@ func reloadCommand() *cobra.Command {
 			if err != nil {
 				return rpc.Unreachable("daemon", daemon.hostPort, err)
 			}
-			say := func(text string) { fmt.Fprintln(os.Stderr, printable(text)) }
+			say := func(text string) { fmt.Fprintln(os.Stderr, printable(words.Pasteable(text, reachFlags(cmd)))) }
 			for _, name := range changes.GetAdded() {
 				say("added target " + name)
 			}

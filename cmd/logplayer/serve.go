@@ -12,6 +12,7 @@ import (
 	"github.com/logplayer/logplayer/internal/config"
 	"github.com/logplayer/logplayer/internal/daemon"
 	"github.com/logplayer/logplayer/internal/heap"
+	"github.com/logplayer/logplayer/internal/rpc"
 	"github.com/logplayer/logplayer/internal/target"
 )
 
@@ -74,7 +75,7 @@ func (f *serveFlags) config() (c config.Config, err error) {
 	for _, flag := range f.targets {
 		name, text, ok := strings.Cut(flag, "=")
 		if !ok {
-			return c, usagef("--target %q: expected NAME=URL", flag)
+			return c, usagef("--target %q: expected NAME=URL", rpc.Redact(flag))
 		}
 		url, err := target.ParseURL(text, ".")
 		if err == nil {

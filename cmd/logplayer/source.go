@@ -13,7 +13,7 @@ import (
 
 func sourceCommand() *cobra.Command {
 	recopy := actCommand(pb.Action_ACTION_RECOPY, "recopy NAME [TABLE]...", "Copy tables of a source again, by default all",
-		"It mends a table that has diverged. A source that has lost its slot starts over, which needs --yes.")
+		"It repairs a table that has diverged. A source that has lost its slot starts over, which needs --yes.")
 	drop := actCommand(pb.Action_ACTION_DROP_SOURCE, "drop NAME", "Remove a source's slot and publication",
 		"Do this before a source leaves the config, or PostgreSQL keeps WAL for it for ever.")
 	var file string
@@ -43,5 +43,5 @@ func dropUnattended(cmd *cobra.Command, file, name string) error {
 			return err
 		}
 	}
-	return printOutcome(&pb.ActResponse{Description: c.Sources[i].DropEffect(), Done: confirmed})
+	return printOutcome(cmd, &pb.ActResponse{Description: c.Sources[i].DropEffect(), Done: confirmed})
 }

@@ -25,7 +25,7 @@ type statusPrinter struct {
 
 func statusCommand() *cobra.Command {
 	var p statusPrinter
-	var watch bool
+	var watch, check bool
 	cmd := &cobra.Command{
 		Use:     "status",
 		Short:   "Show what is wrong, the log, and the state of each source and target",
@@ -36,6 +36,8 @@ func statusCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&p.asJSON, "json", false, "print one JSON object, or with --watch one a line")
 	cmd.Flags().BoolVar(&p.all, "all", false, "do not shorten long lists, and list the sources' tables")
 	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "keep showing it, through restarts of the daemon")
+	cmd.Flags().BoolVar(&check, "check", false, "exit 1 while there is a critical problem")
+	cmd.MarkFlagsMutuallyExclusive("check", "watch")
 	cmd.Flags().DurationVar(&p.interval, "interval", time.Second, "how often --watch asks")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		switch {
@@ -52,7 +54,10 @@ func statusCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return p.print(status)
+			if err := p.print(status); err != nil || !check || len(status.Critical()) == 0 {
+				return err
+			}
+			return fmt.Errorf("found %s", words.Count(len(status.Critical()), "critical problem"))
 		})
 	}
 	return cmd
@@ -60,7 +65,7 @@ func statusCommand() *cobra.Command {
 
 func (p *statusPrinter) get(ctx context.Context, conn *grpc.ClientConn) (report.Status, error) {
 	response, err := getStatus(ctx, conn, p.daemon)
-	return report.New(response, time.Now()), err
+	return report.New(response, time.Now()).WithFlags(reachFlags(p.daemon.cmd)), err
 }
 
 func (p *statusPrinter) print(status report.Status) error {

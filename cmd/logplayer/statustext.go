@@ -111,7 +111,7 @@ func problemsText(problems []report.Problem, all bool, s screen) (text string) {
 	}
 	for _, about := range []string{"table", "target"} {
 		if rest := counts[about] - mostProblems; rest > 0 && !all {
-			text += fmt.Sprintf("and %s in trouble: logplayer status --all\n", words.Count(rest, "more "+about))
+			text += fmt.Sprintf("and %s in trouble; --all lists them\n", words.Count(rest, "more "+about))
 		}
 	}
 	return text
@@ -159,7 +159,7 @@ func targetsText(targets []report.Target, all bool) string {
 	}
 	text := table("TARGET STATE INDEX PENDING AGE RATE CATCH-UP TAKES", rows)
 	if len(rest) > 0 {
-		text += printable("and "+tally(rest, func(t report.Target) string { return t.State })) + ": logplayer status --all\n"
+		text += printable("and "+tally(rest, func(t report.Target) string { return t.State })) + "; --all lists them\n"
 	}
 	return text
 }
@@ -182,7 +182,7 @@ func pastText(status report.Status, all bool, s screen) (text string) {
 		text += s.paragraph(fmt.Sprintf("last error of %s, %s: %s", t.Name, ago(status, *t.LastErrorTime), t.LastError))
 	}
 	if len(rest) > 0 {
-		text += fmt.Sprintf("and those of %s: logplayer status --all\n", words.Count(len(rest), "more target"))
+		text += fmt.Sprintf("and those of %s; --all lists them\n", words.Count(len(rest), "more target"))
 	}
 	for _, l := range status.Daemon.Limits {
 		if l.Reached > 0 {

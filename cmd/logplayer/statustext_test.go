@@ -64,7 +64,7 @@ func TestAThousandTargetsFitAScreen(t *testing.T) {
 	status := reportOf(t, text+`targets {name: "last" state: "halted" error: "`+strings.Repeat("why ", 40)+`"}`)
 	short := statusText(status, false, screen{width: 100})
 	check.Contains(t, short, "targets: 1 halted, 499 suspended, 500 live\n\ntarget last halted", "TAKES\nlast ",
-		"and 495 more targets in trouble", "the last reload was refused", "and 484 suspended, 500 live: logplayer status --all")
+		"and 495 more targets in trouble", "the last reload was refused", "and 484 suspended, 500 live; --all lists them")
 	lines := strings.Split(short, "\n")
 	check.Equal(t, len(lines) < 35, true)
 	for _, line := range lines {

@@ -10,18 +10,17 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/logplayer/logplayer/internal/rpc"
+	"github.com/logplayer/logplayer/internal/words"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
 
 func targetCommand() *cobra.Command {
-	skip := actCommand(pb.Action_ACTION_SKIP, "skip NAME INDEX --reason TEXT", "Pass the entry that a target is halted on",
-		"The target's store never gets its part of that entry. The audit record keeps it.")
-	required(skip, "reason")
 	return group("target", "Pause, move or rebuild a target",
 		actCommand(pb.Action_ACTION_PAUSE, "pause NAME", "Send a target nothing more until it is resumed",
 			"The pause outlasts a restart. The target keeps its hold, so the log fills meanwhile."),
 		actCommand(pb.Action_ACTION_RESUME, "resume NAME", "End a pause, and give a forgotten target its hold again", ""),
-		skip,
+		actCommand(pb.Action_ACTION_SKIP, "skip NAME INDEX", "Pass the entry that a target is halted on",
+			"The target's store never gets its part of that entry. The audit record keeps it, so --yes needs a --reason."),
 		actCommand(pb.Action_ACTION_SEEK, "seek NAME INDEX|latest", "Move a target, so that it goes on after an index",
 			"Its data stays as it is. It takes on its present tables and partition, whatever it was fed with."),
 		actCommand(pb.Action_ACTION_RESEED, "reseed NAME", "Empty a target and rebuild it",
@@ -55,6 +54,13 @@ func actCommand(action pb.Action, use, short, more string) *cobra.Command {
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		request.Name = args[0]
+		lacksReason := action == pb.Action_ACTION_SKIP && request.GetReason() == ""
+		switch {
+		case request.GetReason() == "TEXT":
+			return usagef("--reason takes your own words in place of TEXT")
+		case lacksReason && request.GetConfirmed():
+			return usagef("a skip needs --reason, for the audit record")
+		}
 		if action == pb.Action_ACTION_RECOPY {
 			request.Tables = args[1:]
 		} else if len(args) > 1 && (args[1] != "latest" || action != pb.Action_ACTION_SEEK) {
@@ -69,17 +75,23 @@ func actCommand(action pb.Action, use, short, more string) *cobra.Command {
 			if err != nil {
 				return rpc.Unreachable("daemon", daemon.hostPort, err)
 			}
-			return printOutcome(response)
+			if err := printOutcome(cmd, response); err == nil || !lacksReason {
+				return err
+			}
+			return fmt.Errorf("%w, and say why with --reason", errNotConfirmed)
 		})
 	}
 	return cmd
 }
 
-func printOutcome(response *pb.ActResponse) error {
+var errNotConfirmed = errors.New("nothing was changed. To go ahead, add --yes")
+
+func printOutcome(cmd *cobra.Command, response *pb.ActResponse) error {
+	description := printable(words.WithFlags(response.GetDescription(), reachFlags(cmd)))
 	if !response.GetDone() {
-		fmt.Fprintln(os.Stderr, "If you go ahead,", printable(response.GetDescription()))
-		return errors.New("nothing was changed. To go ahead, add --yes")
+		fmt.Fprintln(os.Stderr, "If you go ahead,", description)
+		return errNotConfirmed
 	}
-	fmt.Fprintln(os.Stderr, printable(response.GetDescription()))
+	fmt.Fprintln(os.Stderr, description)
 	return nil
 }

@@ -12,15 +12,19 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/logplayer/logplayer/internal/pg"
+	"github.com/logplayer/logplayer/internal/player"
 	"github.com/logplayer/logplayer/internal/rpc"
+	"github.com/logplayer/logplayer/internal/source"
 	"github.com/logplayer/logplayer/internal/txlog"
 	"github.com/logplayer/logplayer/internal/verify"
 	"github.com/logplayer/logplayer/internal/words"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
+	"github.com/logplayer/logplayer/span"
 )
 
 func verifyCommand() *cobra.Command {
 	var names []string
+	var v verifier
 	cmd := &cobra.Command{
 		Use:   "verify",
 		Short: "Compare targets' data with the log",
@@ -29,12 +33,16 @@ func verifyCommand() *cobra.Command {
 It takes a snapshot of the target and replays the log up to there, so it may run under load. It
 keeps the keys in temporary files, in TMPDIR.
 
-The daemon compares a PostgreSQL target with its source instead, row by row.`,
+The daemon compares a PostgreSQL target with its source instead, row by row.
+
+It exits 0 only if all that the targets should have was checked and is right.`,
 		Args: cobra.NoArgs,
 	}
 	daemon := daemonFlag(cmd)
 	cmd.Flags().StringArrayVar(&names, "target", nil, "the `NAME` of a target to verify; may be repeated (default: all)")
+	cmd.Flags().BoolVar(&v.allowUnchecked, "allow-unchecked", false, "exit 0 although some data could not be checked, if the rest is right")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		v.flags = reachFlags(cmd)
 		return daemon.withConn(func(conn *grpc.ClientConn) error {
 			status, err := getStatus(cmd.Context(), conn, daemon)
 			if err != nil {
@@ -45,20 +53,8 @@ The daemon compares a PostgreSQL target with its source instead, row by row.`,
 				return err
 			}
 			var failed []string
-			unchecked := 0
 			for _, t := range targets {
-				if strings.HasPrefix(t.GetUrl(), "delta") {
-					fmt.Fprintf(os.Stderr, "%s: not checked, since verify cannot read a Delta table's rows\n", printable(t.GetName()))
-					if unchecked++; len(names) > 0 || unchecked == len(targets) {
-						failed = append(failed, t.GetName())
-					}
-					continue
-				}
-				check := verifyTarget
-				if pg.IsURL(t.GetUrl()) {
-					check = compareTarget
-				}
-				if !check(cmd.Context(), conn, t) {
+				if !v.passes(cmd.Context(), conn, status, t) {
 					failed = append(failed, t.GetName())
 				}
 			}
@@ -88,48 +84,110 @@ func chooseTargets(all []*pb.TargetStatus, names []string) (chosen []*pb.TargetS
 	return chosen, nil
 }
 
-// verifyTarget prints what it finds, and reports whether all is well.
-func verifyTarget(ctx context.Context, conn *grpc.ClientConn, t *pb.TargetStatus) bool {
-	name := printable(t.GetName())
-	bar := newProgress("verifying " + name)
-	var result verify.Result
+// An outcome is what a comparison found.
+type outcome struct {
+	different uint64
+	// unchecked says what it could not compare, and why.
+	unchecked []string
+}
+
+type verifier struct {
+	allowUnchecked bool
+	flags          string
+}
+
+func (v verifier) say(t *pb.TargetStatus, text string) {
+	fmt.Fprintf(os.Stderr, "%s: %s\n", printable(t.GetName()), printable(words.Pasteable(text, v.flags)))
+}
+
+// passes prints what it finds in one target, and reports whether all is well.
+func (v verifier) passes(ctx context.Context, conn *grpc.ClientConn, status *pb.StatusResponse, t *pb.TargetStatus) bool {
+	var found outcome
 	selector, err := rpc.ToSelector(t.GetSelector())
-	if err == nil {
-		result, err = verify.Run(ctx, verify.Options{
-			Log:      txlog.Remote(conn),
-			Selector: selector,
-			Snapshot: func(take func(*pb.SnapshotResponse) error) error { return snapshotTarget(ctx, conn, t.GetName(), take) },
-			Audit: func() (records []*pb.AuditRecord, err error) {
-				err = eachRecord(ctx, conn, &pb.AuditRequest{Name: t.GetName(), WithoutEntries: true}, func(r *pb.AuditRecord) error {
-					records = append(records, r)
-					return nil
-				})
-				return records, err
-			},
-			Progress: bar.set,
-			Differs: func(table string, key []byte, problem string) {
-				bar.clear()
-				fmt.Printf("%s: key %q of table %q %s\n", name, key, table, problem)
-			},
-		})
+	switch {
+	case err != nil:
+	case strings.HasPrefix(t.GetUrl(), "delta"):
+		found.unchecked = []string{"its rows, since verify cannot read a Delta table"}
+	case pg.IsURL(t.GetUrl()):
+		found, err = v.compareWithSource(ctx, conn, t)
+	default:
+		found, err = v.compareWithLog(ctx, conn, t, selector)
 	}
-	bar.clear()
-	if err != nil {
-		fmt.Fprintf(os.Stderr, "%s: %s\n", name, printable(rpc.Plain(err).Error()))
+	problems := knownProblems(status, t, selector)
+	if err != nil && !slices.ContainsFunc(problems, func(p string) bool { return strings.HasSuffix(rpc.Plain(err).Error(), p) }) {
+		problems = append(problems, rpc.Plain(err).Error())
+	}
+	for _, problem := range problems {
+		v.say(t, problem)
+	}
+	for _, what := range found.unchecked {
+		v.say(t, "could not check "+what)
+	}
+	if len(problems) > 0 || found.different > 0 {
 		return false
 	}
-	fmt.Fprintf(os.Stderr, "%s: at index %d, %s equal to the log, %d different\n", name, result.Index, words.Count(result.Equal, "key"), result.Different)
+	if len(found.unchecked) > 0 && !v.allowUnchecked {
+		v.say(t, "nothing that was checked differs. To accept that as enough, add --allow-unchecked")
+		return false
+	}
+	return true
+}
+
+// knownProblems returns what keeps a target from being right, however well it agrees with what it was sent.
+func knownProblems(status *pb.StatusResponse, t *pb.TargetStatus, selector span.Selector) (problems []string) {
+	if t.GetState() == player.Halted {
+		problems = append(problems, "it is halted: "+t.GetError())
+	}
+	for _, s := range status.GetSources() {
+		for _, table := range s.GetTables() {
+			switch {
+			case !selector.TakesTable(table.GetName()) || table.GetState() == source.Live:
+			case source.IsBroken(table):
+				problems = append(problems, source.Broken(s.GetName(), table).Error())
+			case s.GetError() != "":
+				return append(problems, fmt.Sprintf("source %s is %s: %s", s.GetName(), s.GetState(), s.GetError()))
+			default:
+				return append(problems, fmt.Sprintf("source %s has yet to copy table %s. To wait for that: logplayer wait --source %[1]s", s.GetName(), table.GetName()))
+			}
+		}
+	}
+	return problems
+}
+
+func (v verifier) compareWithLog(ctx context.Context, conn *grpc.ClientConn, t *pb.TargetStatus, selector span.Selector) (outcome, error) {
+	name := printable(t.GetName())
+	bar := newProgress("verifying " + name)
+	result, err := verify.Run(ctx, verify.Options{
+		Log:      txlog.Remote(conn),
+		Selector: selector,
+		Snapshot: func(take func(*pb.SnapshotResponse) error) error { return snapshotTarget(ctx, conn, t.GetName(), take) },
+		Audit: func() (records []*pb.AuditRecord, err error) {
+			err = eachRecord(ctx, conn, &pb.AuditRequest{Name: t.GetName(), WithoutEntries: true}, func(r *pb.AuditRecord) error {
+				records = append(records, r)
+				return nil
+			})
+			return records, err
+		},
+		Progress: bar.set,
+		Differs: func(table string, key []byte, problem string) {
+			bar.clear()
+			fmt.Printf("%s: key %q of table %q %s\n", name, key, table, problem)
+		},
+	})
+	bar.clear()
+	if err != nil {
+		return outcome{}, err
+	}
+	v.say(t, fmt.Sprintf("at index %d, %s equal to the log, %d different", result.Index, words.Count(result.Equal, "key"), result.Different))
 	if result.Moves > 0 {
-		fmt.Fprintf(os.Stderr, "%s: that allows for %s by operators. To list them: logplayer target audit %s\n",
-			name, words.Count(result.Moves, "move"), printable(words.Arg(t.GetName())))
+		v.say(t, fmt.Sprintf("that allows for %s by operators. To list them: logplayer target audit %s", words.Count(result.Moves, "move"), words.Arg(t.GetName())))
 	}
-	switch result.Start {
+	found := outcome{different: uint64(result.Different)}
+	switch keys := words.Count(result.Unchecked, "key"); result.Start {
 	case verify.Trimmed:
-		fmt.Fprintf(os.Stderr, "%s: entries 1 to %d are trimmed, so it could not check %s whose value depends on them, "+
-			"nor whether a key that only they wrote is missing\n", name, result.Base, words.Count(result.Unchecked, "key"))
+		found.unchecked = []string{fmt.Sprintf("%s whose value depends on entries 1 to %d, which are trimmed, nor whether a key that only they wrote is missing", keys, result.Base)}
 	case verify.Moved:
-		fmt.Fprintf(os.Stderr, "%s: after such a move, the log cannot tell what it held at index %d, so it could not check %s "+
-			"whose value depends on that\n", name, result.Base, words.Count(result.Unchecked, "key"))
+		found.unchecked = []string{fmt.Sprintf("%s whose value depends on what it held at index %d, which the log cannot tell after such a move", keys, result.Base)}
 	}
-	return result.Different == 0
+	return found, nil
 }

@@ -33,7 +33,7 @@ func waitCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "wait",
 		Short:   "Wait until targets have committed an index",
-		Long:    "Wait until targets have committed an index. It fails if one of them is halted before it.",
+		Long:    "Wait until targets have committed an index. It fails if one of them is halted before it,\nand with --source also if a table of that source is refused, diverged or incomplete.",
 		Example: "  logplayer wait --timeout 30s\n  logplayer wait --target kv-0 --index 42",
 		Args:    cobra.NoArgs,
 	}

@@ -164,7 +164,7 @@ groups:
           runbook_url: docs/runbook.md#a-source-is-suspended
 
       - alert: LogPlayerTableDiverged
-        expr: logplayer_source_tables{state="diverged"} > 0
+        expr: logplayer_source_tables{state=~"diverged|incomplete"} > 0
         for: 1m
         labels: {severity: critical}
         annotations:

@@ -24,6 +24,10 @@ type Emptier interface {
 // ErrMoved is shard.ErrMoved.
 var ErrMoved = errors.New("the stored position is not where the span begins")
 
+// ErrTooMuch is returned by a store of LogPlayer's own for a span that it takes only in smaller pieces.
+// It never is for a single entry.
+var ErrTooMuch = errors.New("the span is too much for one transaction")
+
 // Rejected is the error that shard.Reject makes.
 type Rejected struct{ Err error }
 
@@ -130,14 +134,15 @@ func gather(spans []span.Span, pos span.Position) (span.Span, bool) {
 	return group, n > 0
 }
 
-// apply halves a rejected span until it has applied all that comes before the bad entry.
+// apply halves a rejected span until it has applied all that comes before the bad entry, and one that
+// is too much until the store takes its pieces.
 func (c *Committer) apply(ctx context.Context, s span.Span) (*Rejection, error) {
 	err := c.Store.Apply(ctx, c.Log, s)
 	if err == nil {
 		c.pos = s.To()
 		return nil, nil
 	}
-	if _, rejected := errors.AsType[Rejected](err); !rejected {
+	if _, rejected := errors.AsType[Rejected](err); !rejected && !errors.Is(err, ErrTooMuch) {
 		return nil, err
 	}
 	var indexes []uint64

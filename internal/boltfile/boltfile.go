@@ -20,6 +20,8 @@ var metaBucket, formatKey = []byte("meta"), []byte("format")
 type Layout struct {
 	Format  string
 	Buckets [][]byte
+	// Upgrades has, for each earlier format, what turns a file of it into one of this format.
+	Upgrades map[string]func(*bbolt.Tx) error
 }
 
 // Open opens a file or makes it, private to its owner. All that it then shows is durable.
@@ -68,10 +70,15 @@ func checkSize(path string, opts bbolt.Options) error {
 	})
 }
 
-// Prepare lays out a new file, and refuses one of another format.
+// Prepare lays out a new file, upgrades one of an earlier format, and refuses any other.
 func (l Layout) Prepare(tx *bbolt.Tx) error {
 	if meta := tx.Bucket(metaBucket); meta != nil {
-		if found := meta.Get(formatKey); string(found) != l.Format {
+		found := meta.Get(formatKey)
+		if upgrade := l.Upgrades[string(found)]; upgrade != nil {
+			if err := errors.Join(upgrade(tx), meta.Put(formatKey, []byte(l.Format))); err != nil {
+				return err
+			}
+		} else if string(found) != l.Format {
 			return fmt.Errorf("it has format %q, and this release reads format %s. Use the release that wrote it", found, l.Format)
 		}
 		for _, name := range l.Buckets {

@@ -3,9 +3,11 @@ package config
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -19,6 +21,7 @@ import (
 	"github.com/logplayer/logplayer/internal/secure"
 	"github.com/logplayer/logplayer/internal/source"
 	"github.com/logplayer/logplayer/internal/target"
+	"github.com/logplayer/logplayer/internal/words"
 	"github.com/logplayer/logplayer/span"
 )
 
@@ -72,6 +75,14 @@ func (c *Config) HTTPAddr() string {
 		return DefaultHTTP
 	}
 	return c.HTTP
+}
+
+// AddrFlag returns the flag with which a command reaches an address, and "" for the default one.
+func AddrFlag(addr string) string {
+	if addr == DefaultListen {
+		return ""
+	}
+	return "--addr " + words.Arg(addr)
 }
 
 // Load reads a config file. An error names its line.
@@ -147,7 +158,7 @@ func (c *Config) parseTarget(n *yaml.Node, f folder) error {
 	if t.Selector, err = span.NewSelector(tables, i, of); err != nil {
 		return err
 	}
-	return c.AddTarget(t)
+	return c.addTarget(t)
 }
 
 func (t *Target) parseInterval(s string) (err error) {
@@ -167,8 +178,11 @@ func parsePartition(s string) (i, n uint32, err error) {
 	return uint32(part), uint32(parts), nil
 }
 
-// AddTarget adds a target, if it is whole and unlike the others.
-func (c *Config) AddTarget(t Target) error {
+// AddTarget adds a target to a config that is complete.
+func (c *Config) AddTarget(t Target) error { return cmp.Or(c.addTarget(t), c.checkAgainstSources(t)) }
+
+// addTarget adds a target, if it is whole and unlike the others.
+func (c *Config) addTarget(t Target) error {
 	if err := limit.CheckName("target", t.Name); err != nil {
 		return err
 	}
@@ -195,5 +209,29 @@ func (c *Config) AddTarget(t Target) error {
 		}
 	}
 	c.Targets = append(c.Targets, t)
-	return c.checkSources()
+	return nil
+}
+
+// Selectors returns those of some targets.
+func Selectors(targets []Target) (selectors []span.Selector) {
+	for _, t := range targets {
+		selectors = append(selectors, t.Selector)
+	}
+	return selectors
+}
+
+// LackedColumns is a source.Lacking for the config's targets.
+func (c *Config) LackedColumns(ctx context.Context, unsent map[string][]string) map[string]error {
+	const patience = 3 * time.Second
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	problems := map[string]error{}
+	for _, t := range c.Targets {
+		taken := maps.Clone(unsent)
+		maps.DeleteFunc(taken, func(table string, _ []string) bool { return problems[table] != nil || !t.Selector.TakesTable(table) })
+		if len(taken) > 0 {
+			maps.Copy(problems, t.URL.LackedColumns(ctx, t.Name, taken))
+		}
+	}
+	return problems
 }

@@ -112,6 +112,18 @@ func TestNoErrorRepeatsASecret(t *testing.T) {
 		target + "url: postgres://app:hunter2%zz@db/shop",
 		target + "url: postgres://app@db/shop?password=hunter2&sslmode=no",
 		target + "url: ${SECRET}",
+		target + "url: host=h password=hunter2",
+		target + "url: Server=h;Pwd=hunter2",
+		target + "url: app:hunter2@db/shop",
+		target + "url: postgres:/app:hunter2@db/shop",
+		target + "url: postgres://app:a@hunter2@db:x/shop",
+		target + "url: postgres://db/shop password=hunter2",
+		target + "url: postgres://db/shop&password=hunter2",
+		target + "url: jdbc:postgresql://db/shop?password=hunter2",
+		target + "partition: postgres://app:hunter2@db/shop",
+		"targets: [{name: a, url: postgres://app:a,hunter2@db/shop}]",
+		"sources: [{name: a, url: host=h password=hunter2}]",
+		"listen: password=hunter2:1",
 		target + "url: grpc://app:hunter2@db:1",
 		target + "url: https://db/shop?password=hunter2",
 		target + "url: postgres://app:hunter2@db/${NAME}",
@@ -149,4 +161,10 @@ func TestKafkaAndPoolKeys(t *testing.T) {
 		_, err := config.Parse(strings.NewReader(text), ".")
 		check.Error(t, err, cause)
 	}
+}
+
+func TestOnlyAPasswordIsEncoded(t *testing.T) {
+	t.Setenv("DATA", "/var/my data")
+	c := check.Must(parse("targets: [{name: a, url: 'bolt://${DATA}/kv@1'}]"))
+	check.Equal(t, c.Targets[0].URL.String(), "bolt:///var/my data/kv@1")
 }

@@ -20,11 +20,17 @@ var (
 
 func (c *Config) parseSource(n *yaml.Node) error {
 	var s source.Config
+	listed := map[pg.Name]bool{}
+	for _, other := range c.Sources {
+		for _, t := range other.Tables {
+			listed[t.Name] = true
+		}
+	}
 	err := mapping(n, keys{
 		"name":   word(&s.Name),
 		"url":    text(func(text string) (err error) { s.URL, err = pg.ParseURL(text); return err }),
 		"slot":   word(&s.Slot),
-		"tables": list(func(n *yaml.Node) error { return c.parseTable(n, &s) }),
+		"tables": list(func(n *yaml.Node) error { return parseTable(n, &s, listed) }),
 		"outbox": list(text(func(pattern string) error { s.Outbox = append(s.Outbox, pattern); return nil })),
 	})
 	if s.Slot == "" {
@@ -51,7 +57,7 @@ func (c *Config) parseSource(n *yaml.Node) error {
 	return nil
 }
 
-func (c *Config) parseTable(n *yaml.Node, s *source.Config) error {
+func parseTable(n *yaml.Node, s *source.Config, listed map[pg.Name]bool) error {
 	var t source.Table
 	name := text(func(text string) (err error) { t.Name, err = pg.ParseName(text); return err })
 	parse := name
@@ -72,13 +78,10 @@ func (c *Config) parseTable(n *yaml.Node, s *source.Config) error {
 		return errors.New("the table has no name")
 	case t.Name.Schema == "logplayer" || t.Name.Schema == source.OutboxSchema && len(s.Outbox) > 0:
 		return fmt.Errorf("the schema of %v is one whose name LogPlayer uses itself", t.Name)
+	case listed[t.Name]:
+		return fmt.Errorf("the table %v is listed twice. It has one name in the log, so one source may have it, once", t.Name)
 	}
-	for _, each := range append(slices.Clip(c.Sources), *s) {
-		if slices.ContainsFunc(each.Tables, func(other source.Table) bool { return other.Name == t.Name }) {
-			return fmt.Errorf("the table %v is listed twice. It has one name in the log, so one source may have it, once", t.Name)
-		}
-	}
-	s.Tables = append(s.Tables, t)
+	s.Tables, listed[t.Name] = append(s.Tables, t), true
 	return nil
 }
 
@@ -90,15 +93,34 @@ func (c *Config) checkSources() error {
 	if c.Log.Addr != "" && (c.Tables != nil || c.PoolFirst != "") {
 		return errors.New("tables and pool belong in the config of the daemon that keeps the log, not beside log.url")
 	}
-	for _, s := range c.Sources {
-		if c.Log.Addr != "" {
-			return errors.New("sources belong in the config of the daemon that keeps the log, not beside log.url")
+	if c.Log.Addr != "" && len(c.Sources) > 0 {
+		return errors.New("sources belong in the config of the daemon that keeps the log, not beside log.url")
+	}
+	for _, t := range c.Targets {
+		if err := c.checkAgainstSources(t); err != nil {
+			return err
 		}
-		for _, t := range c.Targets {
-			if url, ok := t.URL.Postgres(); ok && url.SameDatabase(s.URL) && s.Feeds(t.Selector) {
-				return fmt.Errorf("target %q is the database of source %q, so the first copy would empty the tables that it reads", t.Name, s.Name)
+	}
+	return nil
+}
+
+func (c *Config) checkAgainstSources(t Target) error {
+	for _, s := range c.Sources {
+		if url, ok := t.URL.Postgres(); ok && url.SameDatabase(s.URL) && s.Feeds(t.Selector) {
+			return fmt.Errorf("target %q is the database of source %q, so the first copy would empty the tables that it reads", t.Name, s.Name)
+		}
+		for _, table := range s.Tables {
+			name := table.Name.String()
+			short, inPublic := strings.CutPrefix(name, "public.")
+			if inPublic && !t.Selector.TakesTable(name) && t.Selector.TakesTable(short) && !c.registers(short) {
+				return fmt.Errorf("target %q would miss the table %s of source %q, which has its schema in the log. Write %s in the target's `tables`", t.Name, short, s.Name, name)
 			}
 		}
 	}
 	return nil
+}
+
+// registers reports whether a name is that of one of the config's own tables.
+func (c *Config) registers(name string) bool {
+	return slices.ContainsFunc(c.Tables, func(t Table) bool { return t.Name == name })
 }

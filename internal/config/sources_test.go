@@ -13,7 +13,7 @@ func TestSourceTakesAnyPasswordFromTheEnvironment(t *testing.T) {
 	t.Setenv("PASSWORD", password)
 	c := check.Must(parse(`sources: [{name: My-Shop, url: "postgres://app:${PASSWORD}@db/shop", tables: [a, {name: s.b, shard_by: all}, {name: c, shard_by: '"all"'}]}]`))
 	s := c.Sources[0]
-	check.Equal(t, check.Must(s.URL.Config()).Password, password)
+	check.Equal(t, check.Must(s.URL.Config(nil)).Password, password)
 	check.Equal(t, s.URL.String()+" "+s.Slot, "postgres://app@db:5432/shop logplayer_my_shop")
 	check.Equal(t, s.Tables, []source.Table{
 		{Name: pg.Name{Schema: "public", Table: "a"}},
@@ -31,8 +31,11 @@ func TestBadSourcesAreRefused(t *testing.T) {
 		shop + "    tables: [{shard_by: id}]":              "the table has no name",
 		shop + "    tables: [a]\n    slot: A":              "small letters",
 		shop + "    tables: [a]\nlog: {url: 'grpc://a:1'}": "the daemon that keeps the log",
-		shop + "    tables: [a]\ntargets: [{name: t, url: 'postgres://me@db/shop'}]": "is the database of source",
-		"sources: [{name: shop, url: 'host=db', tables: [a]}]":                       "not a PostgreSQL URL",
+		shop + "    tables: [a]\ntargets: [{name: t, url: 'postgres://me@db/shop'}]":                   "is the database of source",
+		shop + "    tables: [a]\ntargets: [{name: t, url: 'postgres://me@mydb,db/shop'}]":              "is the database of source",
+		shop + "    tables: [a]\ntargets: [{name: t, url: 'bolt://kv', tables: [a]}]":                  "Write public.a in the target's `tables`",
+		shop + "    tables: [order_lines]\ntargets: [{name: t, url: 'bolt://kv', tables: ['order*']}]": "Write public.order_lines in",
+		"sources: [{name: shop, url: 'host=db', tables: [a]}]":                                         "not a PostgreSQL URL",
 	} {
 		_, err := parse(text)
 		check.Error(t, err, want)

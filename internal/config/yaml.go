@@ -81,7 +81,7 @@ func mapping(n *yaml.Node, known keys) error {
 		parse, ok := known[key.Value]
 		switch {
 		case !ok:
-			return at(key, "", fmt.Errorf("unknown key %q. The keys here are %s", key.Value, names))
+			return at(key, "", fmt.Errorf("unknown key %q. The keys here are %s", redactKey(key.Value), names))
 		case seen[key.Value]:
 			return at(key, "", fmt.Errorf("the key %q is given twice", key.Value))
 		}
@@ -91,6 +91,14 @@ func mapping(n *yaml.Node, known keys) error {
 		}
 	}
 	return nil
+}
+
+// redactKey is for a key that may be the rest of a value, which a comma has cut off.
+func redactKey(key string) string {
+	if strings.ContainsAny(key, "@=") {
+		return rpc.Redact(key)
+	}
+	return key
 }
 
 func list(item parser) parser {
@@ -122,6 +130,9 @@ func text(parse func(string) error) parser {
 		err = parse(value)
 		if err != nil && slices.ContainsFunc(secrets, func(secret string) bool { return strings.Contains(err.Error(), secret) }) {
 			return fmt.Errorf("what %q stands for cannot be used here. It is not shown, since it may be a secret", rpc.Redact(n.Value))
+		}
+		if err != nil && rpc.HideIn(err.Error(), value) != err.Error() {
+			return errors.New(rpc.HideIn(err.Error(), value))
 		}
 		return err
 	}

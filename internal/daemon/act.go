@@ -29,7 +29,7 @@ func checkRequest(r *pb.ActRequest) error {
 		return fmt.Errorf("action %d is not known to this version of LogPlayer", r.GetAction())
 	case len(r.GetReason()) > maxReason:
 		return fmt.Errorf("the reason has %d bytes, over the limit of %d", len(r.GetReason()), maxReason)
-	case r.GetAction() == pb.Action_ACTION_SKIP && (r.Index == nil || strings.TrimSpace(r.GetReason()) == ""):
+	case r.GetAction() == pb.Action_ACTION_SKIP && (r.Index == nil || r.GetConfirmed() && strings.TrimSpace(r.GetReason()) == ""):
 		return errors.New("a skip needs an index and a reason")
 	}
 	return limit.CheckName("target or producer", r.GetName())

@@ -34,7 +34,7 @@ func (d *Daemon) pair(ctx context.Context, name string) (snapshot *source.Aligne
 	ctx, cancel := context.WithTimeoutCause(ctx, actTimeout, errTooSlow)
 	defer cancel()
 	err = d.player.Interrupt(ctx, name, func(t player.Target) (err error) {
-		if snapshot, err = s.Align(ctx, t.Selector); err != nil {
+		if snapshot, err = s.Align(ctx, t.Selector, source.ForComparing); err != nil {
 			return err
 		}
 		view, err = d.viewAt(ctx, t, store, snapshot)

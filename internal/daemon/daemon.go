@@ -65,6 +65,8 @@ type Daemon struct {
 	closing      sync.WaitGroup // stores that a reload has left
 	seeders      seeders
 	seeded       notify.Bell
+	untaken      untakenTables
+	reconfigured notify.Bell
 
 	// acting makes reloads and operators' actions take turns.
 	acting  sync.Mutex
@@ -79,7 +81,7 @@ func Open(ctx context.Context, load func() (config.Config, error), logger *slog.
 	if err != nil {
 		return nil, err
 	}
-	d := &Daemon{load: load, logger: logger, started: time.Now(), seeded: notify.NewBell()}
+	d := &Daemon{load: load, logger: logger, started: time.Now(), seeded: notify.NewBell(), reconfigured: notify.NewBell()}
 	d.gate = admit.New(c.Limits.Connections, c.Limits.Streams, c.Limits.BufferedBytes)
 	d.setup.Store(new(setup))
 	if err := d.open(ctx, c); err != nil {
@@ -94,6 +96,9 @@ func Open(ctx context.Context, load func() (config.Config, error), logger *slog.
 }
 
 func (d *Daemon) open(ctx context.Context, c config.Config) (err error) {
+	if err := admit.CheckTransport(ctx); err != nil {
+		return err
+	}
 	if c.TLS.On {
 		if d.certificates, err = c.TLS.Load(d.logger); err != nil {
 			return err
@@ -114,7 +119,11 @@ func (d *Daemon) open(ctx context.Context, c config.Config) (err error) {
 		return err
 	}
 	d.closers = append(d.closers, d.state)
-	d.player = player.New(player.Options{Log: d.log, LogName: c.Log.Name, Remote: d.embedded == nil, Logger: d.logger, Found: d.state.Found})
+	options := player.Options{Log: d.log, LogName: c.Log.Name, Remote: d.embedded == nil, Logger: d.logger, Found: d.state.Found}
+	if c.Log.Addr == "" {
+		options.Untaken = d.sawTable
+	}
+	d.player = player.New(options)
 	// This sets the holds before anything can be trimmed.
 	return d.apply(ctx, c)
 }
@@ -195,6 +204,7 @@ func (d *Daemon) Run(ctx context.Context, hangups <-chan os.Signal) error {
 	group.Go(func() error { d.reloadOn(ctx, hangups); return nil })
 	group.Go(func() error { d.resumeSeeded(ctx); return nil })
 	group.Go(func() error { d.watch(ctx); return nil })
+	group.Go(func() error { d.lookBack(ctx); return nil })
 	group.Go(func() error { systemd.Attend(ctx, d.logger, func() { d.sample(ctx) }); return nil })
 	if d.embedded != nil {
 		group.Go(func() error { d.embedded.Run(ctx); return nil })

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc/status"
@@ -48,7 +49,24 @@ func (d *Daemon) drain(ctx context.Context) (end uint64, err error) {
 	if !d.embedded.Draining() {
 		return 0, errors.New("the drain was called off")
 	}
-	return end, nil
+	return end, d.checkAllTaken(end)
+}
+
+// checkAllTaken fails if some of the log has gone to nobody. What another's hold has passed counts as taken.
+func (d *Daemon) checkAllTaken(end uint64) error {
+	s, parts := d.setup.Load(), d.undelivered()
+	for name := range d.embedded.Holds() {
+		if _, ours := s.named[name]; !ours {
+			return nil
+		}
+	}
+	if len(s.Targets) == 0 {
+		parts = []string{"any of it"}
+	}
+	if end > 0 && len(parts) > 0 {
+		return fmt.Errorf("the log is not delivered: no target takes %s. Add one, and run: logplayer reload", strings.Join(parts, ", or "))
+	}
+	return nil
 }
 
 func (d *Daemon) awaitDelivery(ctx context.Context, index uint64) error {

@@ -142,7 +142,7 @@ func (c *candidate) followWriter(ctx context.Context) {
 	for c.writerChanged.Wait(ctx) == nil {
 		err := c.moveSources(ctx)
 		if err != nil {
-			c.logger.Error("cannot start the sources", "error", err)
+			c.logger.Error("cannot make the tables or start the sources", "error", err)
 		}
 		c.mu.Lock()
 		c.sourcesFailed = err
@@ -156,7 +156,8 @@ func (d *Daemon) moveSources(ctx context.Context) error {
 	old := d.setup.Load()
 	next := *old
 	next.writer, next.sources = d.writer.Load(), nil
-	err := d.openSources(old, &next)
+	// A reload that came while the term began has found no writer to make its tables.
+	err := errors.Join(next.createTables(), d.openSources(old, &next))
 	d.setup.Store(&next)
 	if err := d.play(ctx, &next); err != nil && ctx.Err() == nil { // a reseed needs its source
 		d.logger.Warn("a reseed waits for a reload or restart", "error", err)

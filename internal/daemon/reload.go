@@ -20,6 +20,7 @@ import (
 	"github.com/logplayer/logplayer/internal/target"
 	"github.com/logplayer/logplayer/internal/words"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
+	"github.com/logplayer/logplayer/span"
 )
 
 // A setup is a config with its stores open. It never changes.
@@ -30,6 +31,10 @@ type setup struct {
 	// Sources run only where there is a writer.
 	writer  *logservice.Writer
 	sources []*source.Source
+
+	selectors     []span.Selector
+	partitionGaps []string
+	untaken       []string // sources' tables
 }
 
 // A place is all that goes into opening a store.
@@ -49,7 +54,17 @@ func (s *setup) closeUnusedBy(other *setup) (err error) {
 	return err
 }
 
-// createTables only ever adds, so what it has done may stay if the rest of a reload fails.
+// checkTables tells whether the log would take the config's tables.
+func (s *setup) checkTables() error {
+	for i := 0; s.writer != nil && i < len(s.Tables); i++ {
+		if err := s.writer.CheckTable(s.Tables[i].Name, s.Tables[i].Columns, s.Tables[i].Rescue); err != nil {
+			return fmt.Errorf("tables: %w", err)
+		}
+	}
+	return nil
+}
+
+// createTables cannot be undone, so it comes last in a reload.
 func (s *setup) createTables() error {
 	for i := 0; s.writer != nil && i < len(s.Tables); i++ {
 		if _, _, err := s.writer.CreateTable(s.Tables[i].Name, s.Tables[i].Columns, s.Tables[i].Rescue); err != nil {
@@ -66,7 +81,7 @@ func (d *Daemon) apply(ctx context.Context, c config.Config) error {
 		return err
 	}
 	old, next := d.setup.Load(), &setup{Config: c, writer: d.writer.Load(), stores: map[place]target.Store{}, named: map[string]config.Target{}}
-	if err := cmp.Or(next.createTables(), d.openSources(old, next)); err != nil {
+	if err := cmp.Or(next.checkTables(), d.openSources(old, next)); err != nil {
 		return err
 	}
 	for _, t := range c.Targets {
@@ -81,7 +96,12 @@ func (d *Daemon) apply(ctx context.Context, c config.Config) error {
 	if err := d.play(ctx, next); err != nil {
 		return errors.Join(err, next.closeUnusedBy(old))
 	}
+	if err := next.createTables(); err != nil { // the log has failed since they were checked
+		return errors.Join(err, d.play(ctx, old), next.closeUnusedBy(old))
+	}
+	next.findGaps()
 	d.setup.Store(next)
+	d.reconfigured.Ring()
 	d.guard.SetGrants(grants)
 	d.player.LimitRecovery(c.Limits.RecoveryRate)
 	switchSources(old, next)
@@ -117,8 +137,7 @@ func (d *Daemon) play(ctx context.Context, s *setup) error {
 			seeders[t.Name] = &seeder{target: played, source: only}
 		}
 	}
-	d.seeders.keep(seeders)
-	if err := d.player.SetTargets(ctx, targets); err != nil {
+	if err := d.player.TakeOver(ctx, targets, func() { d.seeders.keep(seeders) }); err != nil {
 		return err
 	}
 	for _, each := range seeders {
@@ -183,7 +202,7 @@ func (d *Daemon) mayReplace(old, next config.Config) error {
 		return errors.New("it has no `tokens`, which would give every caller every right. If that is meant, restart")
 	}
 	for _, l := range []net.Listener{d.grpc, d.http} {
-		if l != nil && !l.Addr().(*net.TCPAddr).IP.IsLoopback() && !next.MayBeExposed() {
+		if l != nil && !isLoopback(l) && !next.MayBeExposed() {
 			return fmt.Errorf("the daemon listens on %v: %w. %s", l.Addr(), rpc.ErrExposed, exposedRemedy)
 		}
 	}

@@ -1,8 +1,8 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -16,6 +16,7 @@ import (
 	"github.com/logplayer/logplayer/internal/retry"
 	"github.com/logplayer/logplayer/internal/seed"
 	"github.com/logplayer/logplayer/internal/source"
+	"github.com/logplayer/logplayer/internal/target"
 	"github.com/logplayer/logplayer/internal/words"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
@@ -29,11 +30,17 @@ func (a action) reseedFromSource(ctx context.Context, t player.Target, s *source
 	defer conn.Close()
 	ctx, cancel := context.WithTimeout(ctx, planTimeout)
 	defer cancel()
-	if err := errors.Join(s.Usable(), move.CanEmpty(ctx, conn, a.log)); err != nil {
+	others, err := a.otherLogs(ctx, conn)
+	if err := cmp.Or(s.Offers(t.Selector), err, move.CanEmpty(ctx, conn, a.log)); err != nil {
 		return nil, fmt.Errorf("cannot reseed target %s: %w", t.Name, err)
 	}
 	response := described(a.GetConfirmed(), "target %s loses all its data, and is rebuilt from a snapshot of source %s. "+
-		"What outbox messages, other producers and other logs gave it does not come back. To follow that: logplayer status", t.Name, s.Name)
+		"What outbox messages and other producers gave it does not come back. To follow that: logplayer status", t.Name, s.Name)
+	if len(others) > 0 {
+		response = described(a.GetConfirmed(), "target %s loses all rows in the tables of source %s, whoever wrote them, and gets a snapshot of those. "+
+			"Its other tables stay, since the log %s feeds it too, but miss what this log has for them until then. To follow that: logplayer status",
+			t.Name, s.Name, words.List(others))
+	}
 	if t.Paused {
 		response.Description += ". It starts once the target is resumed"
 	}
@@ -41,6 +48,14 @@ func (a action) reseedFromSource(ctx context.Context, t player.Target, s *source
 		return response, nil
 	}
 	return response, a.decide(ctx, opstate.Seeding, 0)
+}
+
+func (d *Daemon) otherLogs(ctx context.Context, conn target.Conn) ([]string, error) {
+	log, err := d.log.Describe(ctx, 0)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the log: %w", err)
+	}
+	return target.OtherLogs(ctx, conn, log.Name)
 }
 
 // A seeder is the goroutine that rebuilds one target.
@@ -110,7 +125,9 @@ func (d *Daemon) startSeeder(s *seeder) {
 
 func (d *Daemon) seed(ctx context.Context, s *seeder) error {
 	name := s.target.Name
-	if s.source == nil {
+	if _, err := d.setup.Load().sourceOf(s.target.Selector); s.source == nil && err != nil {
+		return err
+	} else if s.source == nil {
 		return fmt.Errorf("it no longer has one source to be rebuilt from. Put that back, or: logplayer target reseed %s --from-log", words.Arg(name))
 	}
 	return seed.Job{

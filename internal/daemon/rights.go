@@ -26,6 +26,7 @@ var needs = secure.Needs{
 	pb.Log_SetHolds_FullMethodName:            secure.Read | secure.Admin,
 	pb.Rows_GetColumns_FullMethodName:         secure.Read,
 	pb.Rows_ReadRows_FullMethodName:           secure.Read,
+	pb.Admin_FindUndelivered_FullMethodName:   secure.All,
 	pb.Admin_Wait_FullMethodName:              secure.All,
 	pb.Admin_Status_FullMethodName:            mayLook,
 	pb.Admin_Audit_FullMethodName:             mayLook,

@@ -51,7 +51,7 @@ func call(t *testing.T, conn *grpc.ClientConn, method string) codes.Code {
 
 func TestEveryCallNeedsItsRight(t *testing.T) {
 	want := map[string]string{
-		"Append": "append", "Read": "read", "GetProducer": "read", "Describe": "append read admin", "SetHolds": "read admin",
+		"Append": "append", "Read": "read", "GetProducer": "read", "FindUndelivered": "append read admin", "Describe": "append read admin", "SetHolds": "read admin",
 		"Wait": "append read admin", "Status": "read admin", "Audit": "read admin", "SnapshotTarget": "read", "CompareWithSource": "read",
 		"GetLoad": "append read admin", "Drain": "admin", "CreateTable": "admin", "GetTables": "append read admin", "BindMessage": "append",
 		"GetColumns": "read", "ReadRows": "read",

@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/logplayer/logplayer/internal/retry"
 	"github.com/logplayer/logplayer/internal/source"
+	"github.com/logplayer/logplayer/internal/words"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 	"github.com/logplayer/logplayer/span"
 )
@@ -24,13 +24,17 @@ func (d *Daemon) openSources(old, next *setup) error {
 		s, _ := old.source(c.Name) // nil for a new one
 		if s == nil || old.writer != next.writer || !reflect.DeepEqual(s.Config, c) {
 			var err error
-			if s, err = source.Open(c, next.writer, d.logger); err != nil {
+			if s, err = source.Open(c, next.writer, d.lackedColumns, d.logger); err != nil {
 				return err
 			}
 		}
 		next.sources = append(next.sources, s)
 	}
 	return nil
+}
+
+func (d *Daemon) lackedColumns(ctx context.Context, unsent map[string][]string) map[string]error {
+	return d.setup.Load().LackedColumns(ctx, unsent)
 }
 
 // switchSources stops the sources of one setup and starts those of the next, but for those of both.
@@ -49,18 +53,30 @@ func switchSources(old, next *setup) {
 
 var errNoSource = errors.New("there is no source")
 
+// elsewhere is the error for a source that is in the config of a daemon which does not write the log.
+type elsewhere struct{ source string }
+
+func (e elsewhere) Error() string {
+	return fmt.Sprintf("source %s runs on the log's writer, and this daemon is a standby", e.source)
+}
+
 func (s *setup) source(name string) (*source.Source, error) {
 	if i := slices.IndexFunc(s.sources, func(each *source.Source) bool { return each.Name == name }); i >= 0 {
 		return s.sources[i], nil
 	}
 	if s.writer == nil && slices.ContainsFunc(s.Sources, func(c source.Config) bool { return c.Name == name }) {
-		return nil, fmt.Errorf("source %s runs on the log's writer, and this daemon is a standby. Ask that one", name)
+		return nil, elsewhere{name}
 	}
 	return nil, fmt.Errorf("%w named %q in the config. To list them: logplayer status", errNoSource, name)
 }
 
 // sourceOf returns the source whose tables a selector takes, or nil.
 func (s *setup) sourceOf(selector span.Selector) (only *source.Source, err error) {
+	for _, c := range s.Sources {
+		if s.writer == nil && c.Feeds(selector) {
+			return nil, elsewhere{c.Name}
+		}
+	}
 	for _, each := range s.sources {
 		if !each.Feeds(selector) {
 			continue
@@ -97,7 +113,7 @@ func (a action) recopy() (*pb.ActResponse, error) {
 		return nil, err
 	}
 	if !s.MustStartOver() {
-		return described(true, "source %s copies %s again. Targets show a large table in part until its copy is through", s.Name, strings.Join(tables, ", ")),
+		return described(true, "source %s copies %s again. Targets show a large table in part until its copy is through", s.Name, words.List(tables)),
 			a.carryOut(0, func() error { return s.Recopy(tables) })
 	}
 	response := described(a.GetConfirmed(), "source %s starts over at %v: it replaces any slot named %s, and copies every table again, "+

@@ -52,7 +52,7 @@ func (d *Daemon) status(ctx context.Context) *pb.StatusResponse {
 	now := d.sample(ctx)
 	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()
-	response := &pb.StatusResponse{Daemon: d.ownStatus(), Log: &pb.LogStatus{
+	response := &pb.StatusResponse{Daemon: d.ownStatus(), Undelivered: d.undelivered(), Log: &pb.LogStatus{
 		Role: "player", Name: now.log.Name, First: now.log.Base.Index() + 1, Last: now.log.End.Index(),
 		Error: words.Error(now.failure), EntriesPerSecond: d.trend.rate(now, endMark),
 	}}
@@ -138,9 +138,9 @@ func (d *Daemon) advise(s *pb.TargetStatus, configured config.Target, err error)
 	case status.Code(err) == codes.Unauthenticated || status.Code(err) == codes.PermissionDenied:
 		return "Give the target a `token` that its shard takes from a player"
 	case s.GetState() == player.Suspended && configured.URL.Addr() != "":
-		return fmt.Sprintf("Start or mend the shard at %s. It then catches up by itself", configured.URL.Addr())
+		return fmt.Sprintf("Start or fix the shard at %s. It then catches up by itself", configured.URL.Addr())
 	case s.GetState() == player.Suspended:
-		return "Mend its store. It then catches up by itself"
+		return "Fix its store. It then catches up by itself"
 	case configured.Hold && !s.GetHold():
 		return "An operator let go of its hold, so the log may be trimmed past it. To give it one again: " + resume
 	case s.GetState() == player.Halted || !losing:

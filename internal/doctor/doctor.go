@@ -2,10 +2,10 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
-	"strings"
 	"time"
 
 	"github.com/logplayer/logplayer/internal/config"
@@ -49,12 +49,13 @@ func Examine(ctx context.Context, c config.Config) []Finding {
 	e.checkServerTLS(about("tls"))
 	e.checkTokens(about("tokens"))
 	found = append(found, log.findings...)
-	e.examineSources(ctx)
+	e.examineSources(ctx, log)
 	for _, src := range e.examined {
-		e.checkSource(about("source "+src.Name), src, log)
+		e.checkSource(ctx, about("source "+src.Name), src, log)
 	}
 	found = append(found, e.checkTargets(ctx, log)...)
 	checkCoverage(about("partitions"), c.Targets)
+	e.checkRunning(about("daemon"), log)
 	return found
 }
 
@@ -95,9 +96,5 @@ func (s subject) fault(text, remedy string)     { s.add(Fault, text, remedy) }
 
 // failed files an error as a fault. What follows its first sentence is a better remedy than the given one.
 func (s subject) failed(err error, remedy string) {
-	text, own, ok := strings.Cut(err.Error(), ". ")
-	if ok {
-		remedy = own
-	}
-	s.fault(text, remedy)
+	s.fault(words.Cause(err.Error()), cmp.Or(words.Remedy(err.Error()), remedy))
 }

@@ -30,7 +30,7 @@ func TestPorts(t *testing.T) {
 	d := daemontest.Start(t, "http: "+free)
 	examine(t, d.Config, "ok listen: .* held by a LogPlayer daemon", "ok http: .* held by a LogPlayer daemon", `ok log: "main" has no entries`)
 	examine(t, parse(dir, "listen: %q", d.Config.Listen), "warning listen: .* a LogPlayer daemon, which does not run on")
-	examine(t, parse(dir, "data: %q", d.Config.Data), "warning log: .* is in use by a process that does not serve it")
+	examine(t, parse(dir, "data: %q", d.Config.Data), "fault log: .* is in use by a process that does not serve it")
 }
 
 // This asks only for the verdict, so nothing listens beyond loopback.
@@ -54,7 +54,7 @@ func TestAGuardedDaemonIsKnown(t *testing.T) {
 	securetest.NewAuthority(dir+"/ca").Issue(dir+"/own", "own", year)
 	securetest.NewAuthority(dir + "/other")
 	t.Setenv("TOKEN", goodToken)
-	for authority, log := range map[string]string{"ca": `ok log: "main" has no entries`, "other": "ok log: a daemon runs on it, and takes none"} {
+	for authority, log := range map[string]string{"ca": `ok log: "main" has no entries`, "other": "fault daemon: it runs, and shows its status to none .* status --check"} {
 		d := daemontest.Start(t, fmt.Sprintf("{http: %q, tls: {cert: %s/own.crt, key: %[2]s/own.key, client_ca: %[2]s/%s.crt}, tokens: [{name: a, env: TOKEN, rights: [admin]}]}",
 			freeAddr(t), dir, authority))
 		examine(t, d.Config, "ok listen: .* held by a LogPlayer daemon", "ok http: .* held by a LogPlayer daemon", log)
@@ -181,8 +181,8 @@ func TestPositions(t *testing.T) {
 	feed(t, d, 14)
 	examine(t, d.Config, "ok target far: it is at index 15, which is on the log", "ok target near: its store is open")
 	examine(t, parse(t.TempDir(), "targets: [{name: a, url: bolt://%s/kv}]", dir), "fault target a: .* in use by another process")
-	examine(t, parse(dir, "targets: [{name: a, url: grpc://%s}]", far), "ok target a: .* not compared")
-	examine(t, parse(dir, "targets: [{name: a, url: grpc://%s, tables: [t]}]", far), "fault target a: .* other tables")
+	examine(t, parse(dir, "targets: [{name: a, url: grpc://%s}]", far), "fault log: .* is in use", "warning target a: .* not compared")
+	examine(t, parse(dir, "targets: [{name: a, url: grpc://%s, tables: [t]}]", far), "fault log: .* is in use", "fault target a: .* other tables")
 	d.Stop()
 
 	// Opening the log would cut this off.

@@ -46,7 +46,7 @@ func (e *exam) checkData(s subject) {
 	}
 	v, err := measure(e.logDir())
 	if err != nil {
-		s.failed(err, "Mend the disk or the folder, or choose another `data`")
+		s.failed(err, "Fix the disk or the folder, or choose another `data`")
 		return
 	}
 	v.judge(s, uint64(cmp.Or(e.Log.MaxBytes, limit.DefaultLog)))

@@ -28,13 +28,13 @@ type knownLog struct {
 	name      string
 	absent    bool // the daemon would make a new one
 	locked    bool
-	// followed has the sources that depend on their slots. It is known only of a stopped daemon.
-	followed map[string]bool
+	// memories are what it has stored of the sources. They are known only of a stopped daemon.
+	memories map[string]source.Memory
 	findings []Finding
 }
 
 func (e *exam) findLog(ctx context.Context) *knownLog {
-	log := &knownLog{name: cmp.Or(e.Log.Name, txlog.DefaultName), followed: map[string]bool{}}
+	log := &knownLog{name: cmp.Or(e.Log.Name, txlog.DefaultName), memories: map[string]source.Memory{}}
 	s := subject{"log", &log.findings}
 	var found txlog.Log
 	switch {
@@ -97,10 +97,10 @@ func (e *exam) readLog(s subject, log *knownLog) txlog.Log {
 		service, err = logservice.Open(e.Log.Name, wal.Options{Dir: e.logDir(), Logger: quiet, Env: disk.Env{Folder: untouched{folder}}})
 	}
 	if err == nil {
-		for _, c := range e.Sources {
-			log.followed[c.Name] = source.HasSlot(service.Writer, c.Name)
+		for i := 0; err == nil && i < len(e.Sources); i++ {
+			log.memories[e.Sources[i].Name], err = source.Recall(service.Writer, e.Sources[i].Name)
 		}
-		err = service.Close() // which unlocks the folder, and leaves it able to describe the log
+		err = errors.Join(err, service.Close()) // which unlocks the folder, and leaves it able to describe the log
 	}
 	switch {
 	case errors.Is(err, disk.ErrLocked):
@@ -123,15 +123,14 @@ func (e *exam) runningLog(ctx context.Context, s subject) txlog.Log {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	if e.holder.isDaemon && e.holder.log == nil {
-		s.ok("a daemon runs on it, and takes none of the config's credentials as a client's. For its state: logplayer status")
-		return nil
+		return nil // which checkRunning reports
 	}
 	if e.holder.isDaemon {
 		if d, err := e.holder.log.Describe(ctx, 0); err == nil && d.End.LogID() == storedID(e.logDir()) {
 			return e.holder.log
 		}
 	}
-	s.warn(fmt.Sprintf("%s is in use by a process that does not serve it on %s", e.logDir(), e.Listen),
+	s.fault(fmt.Sprintf("%s is in use by a process that does not serve it on %s", e.logDir(), e.Listen),
 		"Stop that process before starting with this config, or choose another `data`")
 	return nil
 }

@@ -22,8 +22,9 @@ import (
 // A holder is whatever listens on the config's gRPC address already.
 type holder struct {
 	isDaemon bool
-	tls      *tls.Config // that it was reached with
-	log      txlog.Log   // nil unless it is a daemon that answers the doctor
+	tls      *tls.Config        // that it was reached with
+	log      txlog.Log          // nil unless it is a daemon that answers the doctor
+	status   *pb.StatusResponse // nil unless it lets the doctor see that
 }
 
 func (e *exam) checkPorts(ctx context.Context, grpc, web subject, log *knownLog) {
@@ -139,10 +140,10 @@ func (e *exam) ask(ctx context.Context, config *tls.Config, token string) codes.
 		return codes.Unknown
 	}
 	e.closers = append(e.closers, conn.Close)
-	_, err = pb.NewAdminClient(conn).Status(ctx, &pb.StatusRequest{})
+	shown, err := pb.NewAdminClient(conn).Status(ctx, &pb.StatusRequest{})
 	code := status.Code(err)
 	// A server without the service says so before it looks at a token.
-	e.holder = holder{isDaemon: code == codes.OK || denied(err), tls: config}
+	e.holder = holder{isDaemon: code == codes.OK || denied(err), tls: config, status: shown}
 	if code == codes.OK || code == codes.PermissionDenied {
 		e.holder.log = txlog.Remote(conn)
 	}

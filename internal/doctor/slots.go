@@ -24,7 +24,7 @@ func (src examined) slotNamed(name string) (source.ServerSlot, bool) {
 func checkSlot(s subject, src examined, log *knownLog) {
 	startOver := "start over, which copies every table again: logplayer source recopy " + words.Arg(src.Name) + " --yes"
 	switch slot, exists := src.slotNamed(src.Slot); {
-	case !exists && log.followed[src.Name]:
+	case !exists && log.memories[src.Name].HasSlot():
 		s.fault("the slot "+src.Slot+" is gone, and the log has followed it", "If `url` is right, "+startOver)
 	case !exists:
 		s.ok("the slot %s is not there yet", src.Slot)

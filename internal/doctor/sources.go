@@ -4,19 +4,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/logplayer/logplayer/internal/config"
+	"github.com/logplayer/logplayer/internal/coverage"
 	"github.com/logplayer/logplayer/internal/pg"
 	"github.com/logplayer/logplayer/internal/source"
 	"github.com/logplayer/logplayer/internal/words"
 )
-
-// mostTables is how many tables one finding names.
-const mostTables = 8
 
 // An examined source has an Examination unless it has an error.
 type examined struct {
@@ -26,9 +25,9 @@ type examined struct {
 }
 
 // examineSources takes one at a time, or each would count the others' connections.
-func (e *exam) examineSources(ctx context.Context) {
+func (e *exam) examineSources(ctx context.Context, log *knownLog) {
 	for _, c := range e.Sources {
-		found, err := c.Examine(ctx, timeout)
+		found, err := c.Examine(ctx, timeout, log.memories[c.Name])
 		e.examined = append(e.examined, examined{c, found, err})
 	}
 }
@@ -40,8 +39,8 @@ func (e *exam) sameServer(src examined) []examined {
 	})
 }
 
-func (e *exam) checkSource(s subject, src examined, log *knownLog) {
-	defer checkTaken(s, src.Tables, e.Targets)
+func (e *exam) checkSource(ctx context.Context, s subject, src examined, log *knownLog) {
+	defer checkTaken(s, src.TableNames(), e.Targets)
 	if src.err != nil {
 		postgresFailed(s, src.URL, src.err)
 		return
@@ -53,6 +52,10 @@ func (e *exam) checkSource(s subject, src examined, log *knownLog) {
 	checkSenders(s, src, sharing)
 	for _, obstacle := range src.Obstacles {
 		s.failed(obstacle, "Correct that table in the source's `tables`")
+	}
+	lacked := e.LackedColumns(ctx, src.Unsent)
+	for _, table := range slices.Sorted(maps.Keys(lacked)) {
+		s.failed(fmt.Errorf("table %s: %w", table, lacked[table]), "")
 	}
 	if len(src.Obstacles) == 0 {
 		s.ok("its user can publish and copy its %s", words.Count(len(src.Tables), "table"))
@@ -129,18 +132,8 @@ func postgresFailed(s subject, url pg.URL, err error) {
 	s.fault(fmt.Sprintf("%v: %v", url, err), remedy)
 }
 
-func checkTaken(s subject, tables []source.Table, targets []config.Target) {
-	var untaken []string
-	for _, table := range tables {
-		name := table.Name.String()
-		if !slices.ContainsFunc(targets, func(t config.Target) bool { return t.Selector.TakesTable(name) }) {
-			untaken = append(untaken, name)
-		}
-	}
-	if len(untaken) > mostTables {
-		untaken = append(untaken[:mostTables], words.Count(len(untaken)-mostTables, "more table"))
-	}
-	if len(untaken) > 0 {
-		s.warn("no target takes "+strings.Join(untaken, ", "), "Add each to a target's `tables`, with its schema, unless another daemon delivers it")
+func checkTaken(s subject, tables []string, targets []config.Target) {
+	if untaken := coverage.Untaken(config.Selectors(targets), tables); len(untaken) > 0 {
+		s.warn("no target takes "+words.List(untaken), "Add each to a target's `tables`, with its schema, unless another daemon delivers it")
 	}
 }

@@ -66,8 +66,8 @@ func (s server) await(query string) {
 
 var statement = regexp.MustCompile(`(ALTER|GRANT|SELECT|DROP|CREATE) .*?(;|$)`)
 
-// mend expects findings, and runs the statements of their remedies, up to any second way.
-func (s server) mend(c config.Config, patterns ...string) {
+// fix expects findings, and runs the statements of their remedies, up to any second way.
+func (s server) fix(c config.Config, patterns ...string) {
 	s.Helper()
 	found := Examine(s.Context(), c)
 	expect(s.T, found, patterns...)
@@ -95,7 +95,7 @@ func TestRemediesTakeAPlainUserToAWorkingSource(t *testing.T) {
 		GRANT SELECT ON "Key less", secret TO app`)
 	const tables = "a, Key less, secret"
 	c := s.config("app", tables)
-	s.mend(c, "fault source shop: its user may not open a replication connection",
+	s.fix(c, "fault source shop: its user may not open a replication connection",
 		"fault source shop: wal_level is replica",
 		"fault source shop: the server has 1 replication slots? free, of 1, and it takes 2",
 		"fault source shop: the server has 2 WAL senders? free .* of 2",
@@ -117,12 +117,12 @@ func TestRemediesTakeAPlainUserToAWorkingSource(t *testing.T) {
 	examine(t, d.Config, "ok source shop: the slot logplayer_shop keeps", "ok source shop: the server has 4 WAL senders? free .* of 4", `ok target copy: it is at index \d+, which is on the log`)
 }
 
-func TestTablesThatNoStatementMends(t *testing.T) {
+func TestTablesThatNoStatementFixes(t *testing.T) {
 	s := newServer(t)
 	s.sql("CREATE VIEW v AS SELECT 1")
 	examine(t, s.config("postgres", "missing, v, {name: a, shard_by: nope}"), "fault source shop: table public.missing: there is no such table",
 		"fault source shop: table public.v: it is not a table", `fault source shop: table public.a: it has no column "nope" .* → Correct that table`)
-	examine(t, parse(t.TempDir(), "sources: [{name: shop, url: %q, tables: [{name: a, shard_by: id}]}]\ntargets: [{name: copy, url: %q, tables: [a]}]", s.URL("postgres"), s.URL("copy")),
+	examine(t, parse(t.TempDir(), "sources: [{name: shop, url: %q, tables: [{name: a, shard_by: id}]}]\ntargets: [{name: copy, url: %q, tables: [b]}]", s.URL("postgres"), s.URL("copy")),
 		"warning source shop: no target takes public.a")
 }
 
@@ -133,7 +133,7 @@ func TestAnAdministratorsPublication(t *testing.T) {
 	const notIn = "fault source shop: table public.a: it is not in the publication"
 	examine(t, c, "fault source shop: the publication logplayer_shop is FOR ALL TABLES", notIn)
 	s.sql("DROP PUBLICATION logplayer_shop; CREATE PUBLICATION logplayer_shop")
-	s.mend(c, "fault source shop: the publication logplayer_shop has other options", notIn)
+	s.fix(c, "fault source shop: the publication logplayer_shop has other options", notIn)
 	examine(t, c, "ok source shop: its user can publish and copy its 1 table")
 	follow(t, daemontest.Start(t, s.yaml("app", "a")))
 }
@@ -191,9 +191,9 @@ func TestSlots(t *testing.T) {
 func TestSourcesOnOneServerShareItsRoom(t *testing.T) {
 	s := newServer(t, "max_wal_senders = 0", "max_replication_slots = 2")
 	c := parse(t.TempDir(), "sources: [{name: shop, url: %q, tables: [a]}, {name: mail, url: %q, outbox: [x]}]", s.URL("postgres"), s.URL("copy"))
-	s.mend(c, "fault source shop: no replication connection can be made", "fault source mail: no replication connection", "fault source .*: the server has 2 replication slots? free, of 2, and it takes 3")
+	s.fix(c, "fault source shop: no replication connection can be made", "fault source mail: no replication connection", "fault source .*: the server has 2 replication slots? free, of 2, and it takes 3")
 	s.restart()
-	s.mend(c, "fault source .*: the server has 4 WAL senders? free .* of 4")
+	s.fix(c, "fault source .*: the server has 4 WAL senders? free .* of 4")
 	s.restart()
 	examine(t, c, "ok source mail: the server has 8 WAL senders? free .* of 8")
 }
@@ -218,7 +218,8 @@ func TestAStandby(t *testing.T) {
 
 	// A clone has the system identifier of its original, and is another database all the same.
 	standby.sql("SELECT pg_promote()")
-	examine(t, parse(t.TempDir(), "sources: [{name: shop, url: %q, tables: [a]}]\ntargets: [{name: copy, url: %q}]", s.URL("postgres"), standby.URL("postgres")), "ok target copy: .* answers")
+	examine(t, parse(t.TempDir(), "sources: [{name: shop, url: %q, tables: [a]}]\ntargets: [{name: copy, url: %q}]", s.URL("postgres"), standby.URL("postgres")), "ok target copy: .* answers",
+		"fault target copy: it would halt: the first copy would remove")
 }
 
 func TestASourceThatCommitsWouldWaitFor(t *testing.T) {
@@ -233,7 +234,7 @@ func TestASourceThatCommitsWouldWaitFor(t *testing.T) {
 func TestTheOwnerOfATableKeepsIt(t *testing.T) {
 	s := newServer(t)
 	s.sql("ALTER ROLE app REPLICATION; GRANT CREATE ON DATABASE postgres TO app; CREATE ROLE shop; ALTER TABLE a OWNER TO shop")
-	s.mend(s.config("app", "a"), "fault source shop: table public.a: the source's user may not read it", "fault source shop: .* does not own it")
+	s.fix(s.config("app", "a"), "fault source shop: table public.a: the source's user may not read it", "fault source shop: .* does not own it")
 	follow(t, daemontest.Start(t, s.yaml("app", "a")))
 	check.Equal(t, s.sql("SELECT tableowner FROM pg_tables WHERE tablename = 'a'"), "shop")
 }
@@ -242,7 +243,7 @@ func TestPostgresTargets(t *testing.T) {
 	s := newServer(t)
 	examine(t, parse(t.TempDir(), "sources: [{name: shop, url: %q, tables: [a]}]\ntargets: [{name: self, url: %q}]",
 		s.URL("postgres"), strings.Replace(s.URL("postgres"), "127.0.0.1", "localhost", 1)), "fault target self: .* is the database of source shop")
-	s.mend(parse(t.TempDir(), "targets: [{name: copy, url: %q}]", s.as("app", "copy")), "fault target copy: the role app may not write as a replica → .*GRANT SET")
+	s.fix(parse(t.TempDir(), "targets: [{name: copy, url: %q}]", s.as("app", "copy")), "fault target copy: the role app may not write as a replica → .*GRANT SET")
 	examine(t, parse(t.TempDir(), "targets: [{name: copy, url: %q}]", s.as("app", "copy")), "fault target copy: the role app lacks CREATE ON DATABASE")
 
 	d := daemontest.Start(t, s.yaml("postgres", "a"))
@@ -258,4 +259,28 @@ func TestPostgresTargets(t *testing.T) {
 		e.judgePosition(s, c.Targets[0], seeding, log.check(t.Context(), c.Targets[0], seeding), log)
 		e.judgePosition(s, c.Targets[0], span.Position{}, txlog.ErrTrimmed, log)
 	}), "warning it: a reseed from its source is under way", "fault it: it would halt: .* → .*rebuild it from its source")
+}
+
+func TestDivergedTableIsAFaultWhetherTheDaemonRunsOrNot(t *testing.T) {
+	s := newServer(t)
+	d := daemontest.Start(t, s.yaml("postgres", "a"))
+	admin := follow(t, d)
+	s.sql("ALTER TABLE a ADD n int DEFAULT 5")
+	_, err := admin.Wait(t.Context(), &pb.WaitRequest{Sources: []string{"shop"}})
+	check.Error(t, err, "diverged")
+	examine(t, d.Config, "fault daemon: .*public.a.* diverged.* → .*logplayer source recopy shop public.a")
+	d.Stop()
+	examine(t, d.Config, "fault source shop: table public.a has diverged.* → .*logplayer source recopy shop public.a")
+}
+
+func TestRowsThatTheFirstCopyWouldMeetAreAFaultBeforeAndAfterTheHalt(t *testing.T) {
+	s := newServer(t)
+	pgtest.SQL(t, s.URL("copy"), "CREATE TABLE a (id int PRIMARY KEY); INSERT INTO a VALUES (7)")
+	examine(t, s.config("postgres", "a"), "fault target copy: it would halt: the first copy would remove the rows that are in public.a")
+	d := daemontest.Start(t, s.yaml("postgres", "a"))
+	conn := check.Must(rpc.Dial(d.Config.Listen))
+	defer conn.Close()
+	_, err := pb.NewAdminClient(conn).Wait(t.Context(), &pb.WaitRequest{Sources: []string{"shop"}})
+	check.Error(t, err, "target copy halted")
+	examine(t, d.Config, "fault daemon: target copy halted: .* → .*logplayer target reseed copy")
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/logplayer/logplayer/internal/secure"
 	"github.com/logplayer/logplayer/internal/source"
 	"github.com/logplayer/logplayer/internal/target/bolt"
+	"github.com/logplayer/logplayer/internal/target/foreign"
 	"github.com/logplayer/logplayer/internal/target/postgres"
 	"github.com/logplayer/logplayer/internal/txlog"
 	"github.com/logplayer/logplayer/internal/words"
@@ -94,6 +95,23 @@ func (e *exam) checkDatabase(ctx context.Context, s subject, t config.Target, ur
 	}
 	s.ok("%v answers, and its user may write there", url)
 	e.checkPosition(ctx, s, t, pos, look, log)
+	if pos.IsEmpty() && !e.holder.isDaemon { // one that runs may be filling it now, and tells of a halt itself
+		e.checkEmpty(ctx, s, t, url)
+	}
+}
+
+// checkEmpty looks for rows that the first copy would meet.
+func (e *exam) checkEmpty(ctx context.Context, s subject, t config.Target, url pg.URL) {
+	var tables []string
+	for _, c := range e.Sources {
+		tables = append(tables, slices.DeleteFunc(c.TableNames(), func(name string) bool { return !t.Selector.TakesTable(name) })...)
+	}
+	switch filled, err := postgres.WithRows(ctx, url, tables); {
+	case err != nil:
+		postgresFailed(s, url, err)
+	case len(filled) > 0:
+		s.fault("it would halt: the first copy would remove the rows that are in "+words.List(filled), foreign.Rows{}.Remedy(words.Arg(t.Name)))
+	}
 }
 
 func (e *exam) checkShard(ctx context.Context, s subject, t config.Target, log *knownLog) {
@@ -134,7 +152,7 @@ func dial(s subject, addr string, c secure.Credentials) *grpc.ClientConn {
 		conn, err = rpc.Dial(addr, options...)
 	}
 	if err != nil {
-		s.fault(addr+" was not tried, since its tls or token cannot be used", "Mend those first")
+		s.fault(addr+" was not tried, since its tls or token cannot be used", "Fix those first")
 	}
 	return conn
 }
@@ -203,7 +221,7 @@ func (e *exam) judgePosition(s subject, t config.Target, pos span.Position, misf
 	case misfit == nil:
 		s.ok("it is at index %d, which is on the log", pos.Index())
 	case errors.Is(misfit, errUnchecked):
-		s.ok("it is at index %d of log %q, which was not compared with the log", pos.Index(), log.name)
+		s.warn(fmt.Sprintf("it is at index %d of log %q, which was not compared with the log", pos.Index(), log.name), "Fix the fault that keeps the log from being read")
 	case pos.LogID() == txlog.SeedingID && !log.absent:
 		s.warn("a reseed from its source is under way, or was given up", "The daemon goes on with it. If `logplayer status` shows none: logplayer target reseed "+name)
 	case pos.LogID() == txlog.RestoredID:
@@ -211,7 +229,7 @@ func (e *exam) judgePosition(s subject, t config.Target, pos span.Position, misf
 	case errors.Is(misfit, txlog.ErrTrimmed) && slices.ContainsFunc(e.Sources, func(c source.Config) bool { return c.Feeds(t.Selector) }):
 		s.fault("it would halt: "+misfit.Error(), "Once the daemon runs, rebuild it from its source: logplayer target reseed "+name)
 	case errors.Is(misfit, txlog.ErrTrimmed):
-		s.fault("it would halt: "+misfit.Error(), "Restore its store from a later backup, or go on without what it missed: logplayer target seek "+name+" INDEX")
+		s.fault("it would halt: "+misfit.Error(), "Restore its store from a later backup, or go on without what it missed: logplayer target seek "+name+" latest")
 	default:
 		s.failed(fmt.Errorf("it would halt: %w. Otherwise, once the daemon runs, rebuild it: logplayer target reseed %s", misfit, name), "")
 	}

@@ -43,19 +43,22 @@ const (
 )
 
 type handler struct {
-	server *logservice.Server
-	room   *semaphore.Weighted
+	server      *logservice.Server
+	undelivered func(tables ...string) []string
+	room        *semaphore.Weighted
 }
 
 // Handler appends each request as one transaction. It refuses those that a web page makes a browser send.
-func Handler(server *logservice.Server) http.Handler {
-	return new(http.CrossOriginProtection).Handler(handler{server, semaphore.NewWeighted(roomBytes)})
+// Its answer warns of what undelivered says that no target takes.
+func Handler(server *logservice.Server, undelivered func(tables ...string) []string) http.Handler {
+	return new(http.CrossOriginProtection).Handler(handler{server, undelivered, semaphore.NewWeighted(roomBytes)})
 }
 
 type answer struct {
 	Index   uint64 `json:"index,omitzero"`
 	Records int    `json:"records,omitzero"`
 	Retry   bool   `json:"retry,omitzero"`
+	Warning string `json:"warning,omitzero"`
 	Error   string `json:"error,omitzero"`
 }
 
@@ -127,6 +130,9 @@ func (h handler) append(w http.ResponseWriter, r *http.Request) (a answer, err e
 	}
 	a.Index, a.Retry, err = log.AppendOnce(r.Context(), producer, number, t)
 	a.Records = count
+	for _, part := range h.undelivered(table) {
+		a.Warning = "no target of this daemon takes " + part
+	}
 	return a, err
 }
 

@@ -10,6 +10,7 @@ import (
 	"hash"
 	"io"
 	"os"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -69,7 +70,10 @@ type Job struct {
 	Producer *client.Producer
 	// Name is the producer's, if it has one.
 	Name string
+	// OnTable, if set, is called with each table that the input names, for the first hundred.
+	OnTable func(table string)
 
+	tables map[string]bool
 	before client.Progress
 	count  uint64
 	hash   hash.Hash
@@ -116,7 +120,7 @@ const checkpointVersion = 1
 
 // Run returns once every line is queued, or at the first that cannot be.
 func (j *Job) Run(ctx context.Context) error {
-	j.before, j.hash = j.Producer.Progress(), sha256.New()
+	j.before, j.hash, j.tables = j.Producer.Progress(), sha256.New(), map[string]bool{}
 	for _, name := range j.Input.files {
 		if err := j.file(ctx, name); err != nil {
 			return err
@@ -159,6 +163,7 @@ func (j *Job) line(ctx context.Context, line []byte, at place) error {
 	if err != nil {
 		return err
 	}
+	j.noteTables(mutations)
 	var checkpoint []byte
 	if j.Name != "" {
 		t, err := span.NewTransaction(mutations...)
@@ -176,6 +181,16 @@ func (j *Job) line(ctx context.Context, line []byte, at place) error {
 		err = j.otherInput()
 	}
 	return err
+}
+
+func (j *Job) noteTables(mutations []span.Mutation) {
+	const most = 100
+	for _, m := range mutations {
+		if j.OnTable != nil && !j.tables[m.Table()] && len(j.tables) < most {
+			j.tables[strings.Clone(m.Table())] = true
+			j.OnTable(m.Table())
+		}
+	}
 }
 
 func (j *Job) otherInput() error {

@@ -3,6 +3,7 @@ package logservice
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/logplayer/logplayer/internal/limit"
 	"github.com/logplayer/logplayer/internal/rpc"
@@ -13,42 +14,64 @@ import (
 // SourcePrefix starts the producer name of each source.
 const SourcePrefix = "source:"
 
-// Each segment starts with all schemas and all sources' states, so those are bounded.
-const (
-	maxSchemaBytes = 16 << 20
-	maxStateBytes  = 8 << 20
-)
+// maxSchemaBytes bounds all schemas together, since each segment starts with them.
+const maxSchemaBytes = 256 << 20
 
-// AddSchema lets later appends name a schema. It is durable no later than they are, and is kept for ever.
-func (w *Writer) AddSchema(schema span.Schema) error {
+// ErrNoRoomForSchemas means that the log's schemas have reached their limit.
+var ErrNoRoomForSchemas = exhausted(fmt.Errorf("the log's schemas have reached their limit of %s", limit.Size(maxSchemaBytes)))
+
+// AddSchemas lets later appends name the schemas. They are durable no later than those appends, and are
+// kept for ever. Each call that adds any copies the set of all, so add many at once.
+func (w *Writer) AddSchemas(schemas ...span.Schema) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	old := *w.schemas.Load()
-	next := old.With(schema)
-	if next == old {
+	old, size := *w.schemas.Load(), w.schemaBytes
+	var notes []wal.Note
+	for _, schema := range schemas {
+		if _, known := old.Get(schema.ID()); !known {
+			notes = append(notes, wal.Note{Key: fmt.Sprintf("%s%016x", schemaPrefix, schema.ID()), Value: schema.Bytes()})
+			size += len(schema.Bytes())
+		}
+	}
+	if len(notes) == 0 {
 		return nil
 	}
-	if w.schemaBytes+len(schema.Bytes()) > maxSchemaBytes {
-		return exhausted(fmt.Errorf("the log's schemas have reached their limit of %s", limit.Size(maxSchemaBytes)))
+	if size > maxSchemaBytes {
+		return ErrNoRoomForSchemas
 	}
-	if _, err := w.note(wal.Note{Key: fmt.Sprintf("%s%016x", schemaPrefix, schema.ID()), Value: schema.Bytes()}); err != nil {
+	if _, err := w.note(notes...); err != nil {
 		return err
 	}
-	w.schemaBytes += len(schema.Bytes())
-	w.schemas.Store(&next)
+	w.schemaBytes = size
+	w.schemas.Store(new(old.With(schemas...)))
 	return nil
 }
 
-// SourceState returns what a source has stored beside its checkpoint, or nil.
-func (w *Writer) SourceState(name string) []byte { return w.log.Note(statePrefix + name) }
-
-// SetSourceState returns once the state, and all that was appended before it, is durable. It works
-// when the log is full too.
-func (w *Writer) SetSourceState(name string, state []byte) error {
-	if len(state) > maxStateBytes {
-		return exhausted(fmt.Errorf("what the source must remember of its tables is over the limit of %s", limit.Size(maxStateBytes)))
+// SourceState returns what a source has stored beside its checkpoint: its own state under "", and
+// each table's under the table's name.
+func (w *Writer) SourceState(name string) map[string][]byte {
+	state := map[string][]byte{}
+	for key, value := range w.log.Notes() {
+		rest, isState := strings.CutPrefix(key, statePrefix)
+		if source, table, _ := strings.Cut(rest, "/"); isState && source == name {
+			state[table] = value
+		}
 	}
-	return w.commit(wal.Note{Key: statePrefix + name, Value: state})
+	return state
+}
+
+// SetSourceState changes parts of a source's state at once, and removes those that are nil. It returns
+// once they, and all that was appended before them, are durable. It works when the log is full too.
+func (w *Writer) SetSourceState(name string, changes map[string][]byte) error {
+	var notes []wal.Note
+	for table, value := range changes {
+		key := statePrefix + name
+		if table != "" {
+			key += "/" + table
+		}
+		notes = append(notes, wal.Note{Key: key, Value: value})
+	}
+	return w.commit(notes...)
 }
 
 // MaxEntry returns the size of the largest transaction that the log takes with a checkpoint.

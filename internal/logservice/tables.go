@@ -49,7 +49,7 @@ func (w *Writer) CreateTable(name string, fields []column.Field, rescue bool) (s
 	old, exists := tables[name]
 	if exists {
 		if fields, err = extend(old, fields, rescue); err != nil {
-			return schema, false, conflict(fmt.Errorf("%w. Table %q can only gain optional columns; for another change, register a new table", err, name))
+			return schema, false, cannotExtend(name, err)
 		}
 	}
 	described := &pb.Schema{Table: name, Rescue: rescue}
@@ -65,6 +65,22 @@ func (w *Writer) CreateTable(name string, fields []column.Field, rescue bool) (s
 	tables[name] = schema
 	w.tables.Store(&tables)
 	return schema, true, nil
+}
+
+// CheckTable tells why CreateTable would refuse to change a table that exists.
+func (w *Writer) CheckTable(name string, fields []column.Field, rescue bool) error {
+	old, exists := (*w.tables.Load())[name]
+	if !exists {
+		return nil
+	}
+	if _, err := extend(old, fields, rescue); err != nil {
+		return cannotExtend(name, err)
+	}
+	return nil
+}
+
+func cannotExtend(name string, err error) error {
+	return conflict(fmt.Errorf("%w. Table %q can only gain optional columns; for another change, register a new table", err, name))
 }
 
 func extend(old span.Schema, fields []column.Field, rescue bool) ([]column.Field, error) {
@@ -141,7 +157,7 @@ func (w *Writer) keep(schema span.Schema) error {
 		return invalid(fmt.Errorf("message %s does not fit table %q: %w", message, schema.Table(), err))
 	}
 	trial.End()
-	return w.AddSchema(schema)
+	return w.AddSchemas(schema)
 }
 
 func (w *Writer) loadTables(ids map[string][]byte) error {

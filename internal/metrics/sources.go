@@ -18,7 +18,7 @@ var (
 
 var (
 	sourceStates = []string{"live", "copying", "suspended", "halted", "dropped"}
-	tableStates  = []string{"live", "waiting", "copying", "refused", "diverged"}
+	tableStates  = []string{"live", "waiting", "copying", "refused", "diverged", "incomplete", "stopped"}
 )
 
 func (s *samples) addSource(source *pb.SourceStatus) {

@@ -1,14 +1,9 @@
 package pg
 
 import (
-	"context"
-	"errors"
 	"slices"
-	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
-	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/pgproto3"
 
 	"github.com/logplayer/logplayer/span"
 )
@@ -16,9 +11,9 @@ import (
 // A Row has the text form of each column of a schema, and nil for NULL.
 type Row [][]byte
 
-// An Encoder writes the rows of one schema as JSON. A boolean is true or false, and an integer, float
-// or numeric is a number with PostgreSQL's own digits. All else is a string with the text form,
-// including NaN and Infinity. So the text form can always be had back.
+// An Encoder writes the rows of one schema as JSON. A boolean is true or false, and an integer, float,
+// numeric or amount of money is a number with PostgreSQL's own digits. All else is a string with the
+// text form, including NaN and Infinity. So the text form can always be had back.
 type Encoder struct {
 	columns []column
 	all     []int
@@ -46,7 +41,11 @@ var forms = map[string]form{
 func NewEncoder(schema span.Schema) *Encoder {
 	e, columns := new(Encoder), schema.Columns()
 	for i, c := range columns {
-		e.columns, e.all = append(e.columns, column{append(appendString(nil, []byte(c.Name)), ':'), forms[c.PostgresType]}), append(e.all, i)
+		form := forms[c.PostgresType]
+		if HasAmounts(c) && c.PostgresType == Money {
+			form = asNumber
+		}
+		e.columns, e.all = append(e.columns, column{append(appendString(nil, []byte(c.Name)), ':'), form}), append(e.all, i)
 	}
 	for _, name := range schema.Key() {
 		e.key = append(e.key, slices.IndexFunc(columns, func(c span.Column) bool { return c.Name == name }))
@@ -101,38 +100,6 @@ func (c *column) appendValue(b, text []byte) []byte {
 }
 
 func appendString(b, text []byte) []byte {
-	b, _ = jsontext.AppendQuote(b, text) // the server sends only UTF-8
+	b, _ = jsontext.AppendQuote(b, text) // a Charset has checked the text, or the server has
 	return b
-}
-
-// MaxMessage bounds what is read from a server at once: an old and a new row, with room to spare.
-const MaxMessage = 48 << 20
-
-// ErrRowTooLarge is returned for a row over MaxMessage.
-var ErrRowTooLarge = errors.New("a row is far over the limit of 16 MiB for an entry")
-
-// Select calls f for each row of a table, in the columns of a schema. A row lasts only for the call.
-// After an error, the connection is closed. From is the table as SQL, perhaps after ONLY.
-func Select(ctx context.Context, conn *pgconn.PgConn, schema span.Schema, from string, f func(Row) error) (err error) {
-	var names []string
-	for _, c := range schema.Columns() {
-		names = append(names, Quote(c.Name))
-	}
-	conn.Frontend().SetMaxBodyLen(MaxMessage)
-	results := conn.Exec(ctx, "SELECT "+strings.Join(names, ", ")+" FROM "+from)
-	for err == nil && results.NextResult() {
-		for rows := results.ResultReader(); err == nil && rows.NextRow(); {
-			err = f(rows.Values())
-		}
-	}
-	if err != nil {
-		_ = conn.Conn().Close() // or closing the results would read all the rest
-		_ = results.Close()
-		return err
-	}
-	err = results.Close()
-	if _, large := errors.AsType[*pgproto3.ExceededMaxBodyLenErr](err); large {
-		return ErrRowTooLarge
-	}
-	return err
 }

@@ -3,11 +3,13 @@ package pg
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"net"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -16,7 +18,7 @@ import (
 )
 
 // A URL says how to reach a database. It prints without its password, and compares with ==.
-type URL struct{ text, user, place string }
+type URL struct{ text, user, hosts, database string }
 
 // IsURL tells whether a text has one of PostgreSQL's schemes.
 func IsURL(text string) bool {
@@ -26,29 +28,45 @@ func IsURL(text string) bool {
 // ParseURL reads a URL as libpq does. Its errors do not repeat it.
 func ParseURL(text string) (URL, error) {
 	u := URL{text: text}
-	config, err := u.Config()
+	config, err := u.Config(nil)
 	if err != nil {
 		return URL{}, err
 	}
-	hosts := net.JoinHostPort(config.Host, fmt.Sprint(config.Port))
+	hosts := []string{net.JoinHostPort(config.Host, fmt.Sprint(config.Port))}
 	for _, other := range config.Fallbacks {
-		if host := net.JoinHostPort(other.Host, fmt.Sprint(other.Port)); !strings.HasSuffix(hosts, host) {
-			hosts += "," + host
-		}
+		hosts = append(hosts, net.JoinHostPort(other.Host, fmt.Sprint(other.Port)))
 	}
-	u.user, u.place = url.User(config.User).String(), hosts+"/"+cmp.Or(config.Database, config.User)
+	u.user, u.database = url.User(config.User).String(), cmp.Or(config.Database, config.User)
+	u.hosts = strings.Join(slices.Compact(hosts), ",") // a host is there twice if it is tried with and without TLS
 	return u, nil
 }
 
-func (u URL) String() string { return "postgres://" + u.user + "@" + u.place }
+func (u URL) String() string { return "postgres://" + u.user + "@" + u.hosts + "/" + u.database }
 
-// SameDatabase tells whether two URLs plainly lead to one database, as whatever user.
-func (u URL) SameDatabase(other URL) bool { return u.place == other.place }
+// SameDatabase tells whether two URLs can plainly lead to one database, as whatever user.
+func (u URL) SameDatabase(other URL) bool {
+	hosts := strings.Split(other.hosts, ",")
+	shared := func(host string) bool { return slices.Contains(hosts, host) }
+	return u.database == other.database && slices.ContainsFunc(strings.Split(u.hosts, ","), shared)
+}
 
-// settings fix the text form of every value, whatever the server's defaults are.
-var settings = map[string]string{
-	"client_encoding": "UTF8", "standard_conforming_strings": "on", "DateStyle": "ISO", "IntervalStyle": "postgres",
-	"TimeZone": "UTC", "extra_float_digits": "3", "bytea_output": "hex", "lc_monetary": "C", "xmloption": "content", "array_nulls": "on",
+// Parameter returns the value that the URL gives one of the server's parameters, or "".
+func (u URL) Parameter(name string) string {
+	config, err := parse(u.text)
+	if err != nil {
+		return "" // Config reports it
+	}
+	return config.RuntimeParams[name]
+}
+
+// Settings are values of a session's parameters, by name in lower case.
+type Settings map[string]string
+
+// fixedSettings fix the text form of every value.
+var fixedSettings = Settings{
+	"client_encoding": "UTF8", "standard_conforming_strings": "on", "datestyle": "ISO, MDY", "intervalstyle": "postgres",
+	"timezone": "UTC", "extra_float_digits": "3", "bytea_output": "hex", "lc_monetary": "C", "xmloption": "content",
+	"array_nulls": "on", "quote_all_identifiers": "off",
 	// Off makes a policy an error. On, it would hide rows.
 	"row_security": "off", "statement_timeout": "0",
 }
@@ -56,70 +74,65 @@ var settings = map[string]string{
 const connectTimeout = 10 * time.Second
 
 // Config returns a fresh config. It reads the URL's password file and certificates, so they can rotate.
-func (u URL) Config() (*pgx.ConnConfig, error) {
-	const expected = "expected postgres://USER:PASSWORD@HOST:PORT/DATABASE, with any of :/?#@% in the password percent-encoded"
-	_, rest, _ := strings.Cut(u.text, "://")
-	place, _, _ := strings.Cut(rest, "?")
-	// A / or ? in a password would turn the rest of it into a host or database, which get shown.
-	if at := strings.IndexAny(place, "/#"); !IsURL(u.text) || at >= 0 && strings.Contains(place[at:], "@") ||
-		!strings.Contains(place, "/") && strings.Contains(rest[len(place):], "@") {
-		return nil, errors.New("it is not a PostgreSQL URL: " + expected)
-	}
-	config, err := pgx.ParseConfig(u.text)
+//
+// The session gets the fixed settings and the caller's own once it is connected. So they win over the
+// environment, the URL and every default, and pass through a pooler, which would refuse them at start-up.
+func (u URL) Config(own Settings) (*pgx.ConnConfig, error) {
+	config, err := parse(u.text)
 	if err != nil {
-		if _, bad := errors.AsType[*url.Error](err); !bad {
-			if _, cause, ok := strings.Cut(err.Error(), "`: "); ok && !strings.Contains(cause, "as URL") {
-				return nil, fmt.Errorf("the PostgreSQL URL cannot be used: %s", cause)
-			}
-		}
-		return nil, errors.New("the PostgreSQL URL is malformed: " + expected)
+		return nil, err
 	}
-	maps.Copy(config.RuntimeParams, settings)
-	if config.RuntimeParams["application_name"] == "" {
-		config.RuntimeParams["application_name"] = "logplayer"
+	if err := takeClientParameters(&config.Config); err != nil {
+		return nil, fmt.Errorf("the PostgreSQL URL cannot be used: %w", err)
 	}
-	if config.ConnectTimeout == 0 {
-		config.ConnectTimeout = connectTimeout
-	}
-	config.DialFunc = (&net.Dialer{KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 5 * time.Second, Interval: 2 * time.Second, Count: 3}}).DialContext
+	settings := maps.Clone(fixedSettings)
+	maps.Copy(settings, own)
+	maps.DeleteFunc(config.RuntimeParams, func(name, _ string) bool { return settings[strings.ToLower(name)] != "" })
+	config.RuntimeParams["client_encoding"] = "UTF8" // for errors during start-up
+	config.AfterConnect = settings.apply
+	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, connectTimeout)
 	return config, nil
 }
 
-// Code returns the SQLSTATE of an error from the server, or "".
-func Code(err error) string {
-	if e, ok := errors.AsType[*pgconn.PgError](err); ok {
-		return e.Code
+func (s Settings) apply(ctx context.Context, conn *pgconn.PgConn) error {
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	var statements strings.Builder
+	for _, name := range slices.Sorted(maps.Keys(s)) {
+		fmt.Fprintf(&statements, "SET %s = %s;", name, Literal(s[name]))
 	}
-	return ""
+	return conn.Exec(ctx, statements.String()).Close()
 }
 
-// Plain returns an error as one line for people. It still wraps the original.
-func Plain(err error) error {
+// Literal returns a string constant for a statement, whatever standard_conforming_strings is.
+func Literal(text string) string {
+	return "E'" + strings.NewReplacer(`'`, `''`, `\`, `\\`).Replace(text) + "'"
+}
+
+const expectedURL = "expected postgres://USER:PASSWORD@HOST:PORT/DATABASE, with any of :/?#@%& in the password percent-encoded"
+
+func parse(text string) (*pgx.ConnConfig, error) {
+	if !IsURL(text) || hidesPassword(text) {
+		return nil, errors.New("it is not a PostgreSQL URL: " + expectedURL)
+	}
+	config, err := pgx.ParseConfig(text)
 	if err == nil {
-		return nil
+		return config, nil
 	}
-	text := err.Error()
-	if e, ok := errors.AsType[*pgconn.PgError](err); ok {
-		told := strings.TrimSpace(e.Message + ". " + e.Detail)
-		text = strings.Replace(text, e.Error(), strings.TrimSuffix(told, "."), 1)
+	// The library quotes the URL, and then gives the cause.
+	if at := strings.LastIndex(err.Error(), "`: "); at >= 0 && !strings.Contains(err.Error(), "failed to parse as URL") {
+		return nil, fmt.Errorf("the PostgreSQL URL cannot be used: %s", err.Error()[at+len("`: "):])
 	}
-	if e, ok := errors.AsType[*pgconn.ConnectError](err); ok { // it has a line for each try
-		lines := strings.Split(text, "\n")
-		text = lines[len(lines)-1]
-		for _, before := range []string{"`: ", "dial error: ", "server error: "} {
-			if _, after, ok := strings.Cut(text, before); ok {
-				text = after
-			}
-		}
-		text = fmt.Sprintf("cannot connect to PostgreSQL as %q: %s", e.Config.User, strings.TrimSpace(text))
-	}
-	return plain{text, err}
+	return nil, errors.New("the PostgreSQL URL is malformed: " + expectedURL)
 }
 
-type plain struct {
-	text string
-	err  error
+// hidesPassword reports whether some of a password might be read as a host, a database or a
+// parameter's name, all of which get shown.
+func hidesPassword(text string) bool {
+	_, rest, _ := strings.Cut(text, "://")
+	place, query, _ := strings.Cut(rest, "?")
+	authority, database, hasPath := strings.Cut(place, "/")
+	hosts := authority[strings.Index(authority, "@")+1:]
+	return strings.ContainsAny(hosts, "@#;= ") || strings.Contains(database, "@") || strings.Contains(strings.ToLower(database), "password=") ||
+		strings.Contains(authority, "#") || !hasPath && strings.Contains(query, "@")
 }
-
-func (p plain) Error() string { return p.text }
-func (p plain) Unwrap() error { return p.err }

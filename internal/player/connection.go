@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -15,6 +16,7 @@ import (
 	"github.com/logplayer/logplayer/internal/apply"
 	"github.com/logplayer/logplayer/internal/pace"
 	"github.com/logplayer/logplayer/internal/target"
+	"github.com/logplayer/logplayer/internal/words"
 	"github.com/logplayer/logplayer/span"
 	"github.com/logplayer/logplayer/targetqueue"
 )
@@ -105,6 +107,8 @@ func (c connection) recover(ctx context.Context) error {
 	if status.Code(err) != codes.DataLoss {
 		return err
 	}
+	// The log does not know who was reading.
+	err = errors.New(strings.Replace(err.Error(), "target seek NAME", "target seek "+words.Arg(c.name), 1))
 	// What came before the damage is delivered first, or each try would seem to get somewhere.
 	c.mu.Lock()
 	defer c.mu.Unlock()

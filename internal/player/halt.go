@@ -44,8 +44,9 @@ func withRemedy(err error, name string, log txlog.Description) error {
 		return fmt.Errorf("%w. Restore its store from a backup that has reached index %d, or go on without what it missed: "+
 			"logplayer target seek %s %[2]d. With a source: logplayer target reseed %[3]s", err, log.Base.Index(), name)
 	case log.Base.Index() > 0:
-		return fmt.Errorf("%w. Otherwise restore its store from a backup that fits this log, or go on with the data as it is: "+
-			"logplayer target seek %s INDEX. With a source: logplayer target reseed %[2]s", err, name)
+		return fmt.Errorf("%w. Otherwise restore its store from a backup that fits this log, or keep its data and go on from the log's end, or from an index that you choose: "+
+			"logplayer target seek %s latest. With a source: logplayer target reseed %[2]s", err, name)
 	}
-	return fmt.Errorf("%w. Otherwise keep its data and go on after an index: logplayer target seek %s INDEX. Or empty and rebuild it: logplayer target reseed %[2]s", err, name)
+	return fmt.Errorf("%w. Otherwise keep its data and go on from the log's end, or from an index that you choose: logplayer target seek %s latest. "+
+		"Or empty and rebuild it: logplayer target reseed %[2]s", err, name)
 }

@@ -44,6 +44,8 @@ type Options struct {
 	Logger *slog.Logger
 	// Found, if set, is told the position of each target that connects, before it is sent anything.
 	Found func(name string, pos span.Position) error
+	// Untaken, if set, is told of tables that arrive and may be no target's. The whole log is read for it.
+	Untaken func(table string)
 	// Queue overrides the sizes of the queues. A Window that is set does not adapt.
 	Queue targetqueue.Options
 }

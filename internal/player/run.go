@@ -52,7 +52,7 @@ func newRun(ctx context.Context, p *Player, log txlog.Description) *run {
 	r.live.Store(log.End.Index())
 	r.feeds.Store(new(map[string]*feed))
 	r.opts.Queue.Used, r.opts.Queue.Total = new(atomic.Int64), cmp.Or(r.opts.Queue.Total, queueBytes)
-	r.fetcher = fetcher.New(fetcher.Options{Log: r.opts.Log, Start: log.End, Filter: r.opts.Remote})
+	r.fetcher = fetcher.New(fetcher.Options{Log: r.opts.Log, Start: log.End, Filter: r.opts.Remote && r.opts.Untaken == nil, Untaken: r.opts.Untaken})
 	r.recovery = recovery.New(recovery.Options{Log: r.opts.Log, Live: func() (end, delivered uint64) {
 		return r.fetcher.Index(), r.live.Load()
 	}})

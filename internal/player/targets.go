@@ -38,6 +38,12 @@ func SameFeed(a, b Target) bool {
 // SetTargets replaces the targets, and disturbs none that stays as it was. One that goes keeps
 // its hold. On return, the stores that went are no longer in use. After an error, nothing has changed.
 func (p *Player) SetTargets(ctx context.Context, targets []Target) error {
+	return p.TakeOver(ctx, targets, func() {})
+}
+
+// TakeOver is SetTargets for targets that somebody else may be filling. It calls stopOthers once nothing
+// can fail any more, and before it feeds any of them.
+func (p *Player) TakeOver(ctx context.Context, targets []Target, stopOthers func()) error {
 	p.acting.Lock()
 	defer p.acting.Unlock()
 	old := map[string]member{}
@@ -61,10 +67,15 @@ func (p *Player) SetTargets(ctx context.Context, targets []Target) error {
 		defer r.holding.Unlock()
 	}
 	// A remote log that is away gets its holds when the next run starts.
-	if len(newHolds) > 0 && (r != nil || !p.opts.Remote) {
+	settable := len(newHolds) > 0 && (r != nil || !p.opts.Remote)
+	if settable {
 		if err := p.setHolds(ctx, newHolds); err != nil {
 			return err
 		}
+	}
+	stopOthers()
+	if settable && slices.ContainsFunc(newHolds, func(m member) bool { return !m.Hold }) {
+		_ = p.setHolds(ctx, newHolds) // the others may have set a hold again. The next run lets go of it too
 	}
 	if r != nil {
 		defer greet(ctx, r.serve(members)...)

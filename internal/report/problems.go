@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/logplayer/logplayer/internal/words"
 )
 
 // The alert rules in deploy/monitoring draw the same lines.
@@ -41,10 +43,24 @@ func (s Status) problems() []Problem {
 			problems = append(problems, t.problem())
 		}
 	}
+	if len(s.Undelivered) > 0 {
+		problems = append(problems, Problem{
+			Summary: "some of the log goes to no target", Cause: "none takes " + strings.Join(s.Undelivered, ", or "),
+			Advice: "Unless another daemon or a reader takes that, add a target or correct its `tables` or `partition`, and run: logplayer reload",
+		})
+	}
 	problems = append(problems, s.Daemon.problems(s.Time)...)
+	for i, p := range problems {
+		problems[i].Advice = words.Sentences(p.Advice, words.PreviewNote(p.Cause+". "+p.Advice))
+	}
 	rank := map[bool]int{true: 0, false: 1}
 	slices.SortStableFunc(problems, func(a, b Problem) int { return rank[a.Critical] - rank[b.Critical] })
 	return problems
+}
+
+// Critical returns the problems that are.
+func (s Status) Critical() []Problem {
+	return slices.DeleteFunc(slices.Clone(s.Problems), func(p Problem) bool { return !p.Critical })
 }
 
 func (l Log) problems() (problems []Problem) {
@@ -141,7 +157,7 @@ func (d Daemon) problems(now time.Time) (problems []Problem) {
 	if d.ReloadError != "" {
 		problems = append(problems, Problem{
 			Summary: "the last reload was refused", Cause: d.ReloadError,
-			Advice: "The old config is still in use. Mend the file, then: logplayer reload",
+			Advice: "The old config is still in use. Fix the file, then: logplayer reload",
 		})
 	}
 	if end := d.CertificateExpiry; end != nil && end.Sub(now) < certificateNotice {

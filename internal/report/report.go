@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/logplayer/logplayer/internal/logservice"
+	"github.com/logplayer/logplayer/internal/words"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
 
@@ -22,6 +23,8 @@ type Status struct {
 	Targets   []Target   `json:"targets"`
 	Producers []Producer `json:"producers"`
 	Daemon    Daemon     `json:"daemon"`
+	// Undelivered names the parts of the log that none of the daemon's targets takes.
+	Undelivered []string `json:"undelivered"`
 }
 
 // Log is a pb.LogStatus.
@@ -118,7 +121,29 @@ func New(response *pb.StatusResponse, now time.Time) Status {
 		isSource := slices.ContainsFunc(s.Sources, func(source Source) bool { return p.GetName() == logservice.SourcePrefix+source.Name })
 		return Producer{p.GetName(), p.GetNumber(), p.GetIndex(), p.GetConnected(), moment(p.GetUsedUnixNano()), isSource}
 	})
+	s.Undelivered = append([]string{}, response.GetUndelivered()...)
 	s.Problems = s.problems()
+	return s
+}
+
+// WithFlags returns the report with flags on each command that it shows, so that they reach its daemon.
+func (s Status) WithFlags(flags string) Status {
+	add := func(texts ...*string) {
+		for _, text := range texts {
+			*text = words.WithFlags(*text, flags)
+		}
+	}
+	s.Problems = each(s.Problems, func(p Problem) Problem { add(&p.Cause, &p.Advice); return p })
+	s.Targets = each(s.Targets, func(t Target) Target { add(&t.Error, &t.Advice); return t })
+	s.Sources = each(s.Sources, func(source Source) Source {
+		add(&source.Error)
+		source.Tables = each(source.Tables, func(t Table) Table { add(&t.Error); return t })
+		return source
+	})
+	if s.Log.Storage != nil {
+		s.Log.Storage = new(*s.Log.Storage)
+		add(&s.Log.Storage.Advice)
+	}
 	return s
 }
 
@@ -147,7 +172,7 @@ func (l Log) newTarget(t *pb.TargetStatus) Target {
 		Name: t.GetName(), State: t.GetState(), Error: t.GetError(), Advice: t.GetAdvice(),
 		Index: t.GetIndex(), Checked: t.Index != nil, Pending: t.Pending, PendingAgeSeconds: t.PendingAgeSeconds,
 		EntriesPerSecond: t.GetEntriesPerSecond(), SecondsToCatchUp: t.SecondsToCatchUp, SecondsUntilTrimmed: t.SecondsUntilTrimmed,
-		LastError: t.GetLastError(), LastErrorTime: moment(t.GetLastErrorUnixNano()),
+		LastError: words.Cause(t.GetLastError()), LastErrorTime: moment(t.GetLastErrorUnixNano()),
 		URL: t.GetUrl(), Takes: describeSelector(t.GetSelector()), Hold: t.GetHold(),
 		SentBytes: t.GetSentBytes(), Failures: t.GetFailures(),
 	}

@@ -66,7 +66,7 @@ func NewTable(t *pb.TableStatus) Table {
 		table.PlacedBy = InAllPartitions
 	case len(table.Key) > 0:
 		table.PlacedBy = ByKey
-	case table.State == "live" || table.State == "diverged":
+	case slices.Contains([]string{"live", "stopped", "diverged", "incomplete"}, table.State):
 		table.PlacedBy = InPartitionZero
 	}
 	if table.State == "copying" {
@@ -97,10 +97,10 @@ func (s Source) WorstFirst() []Table {
 }
 
 func (t Table) rank() int {
-	return slices.Index([]string{"copying", "waiting", "live"}, t.State)
+	return slices.Index([]string{"copying", "waiting", "stopped", "live"}, t.State)
 }
 
-// broken means diverged, refused, or in a state that this version does not know.
+// broken means diverged, incomplete, refused, or in a state that this version does not know.
 func (t Table) broken() bool { return t.rank() < 0 }
 
 func (s Source) problems() (problems []Problem) {

@@ -20,6 +20,7 @@ type router struct {
 	tables    map[string]*table
 	last      *table // neighbouring mutations mostly share their table
 	found     []int
+	untaken   func(table string) // may be nil
 }
 
 // A table lists the selectors that match one table name.
@@ -84,6 +85,9 @@ func (r *router) table(name string) *table {
 			at, t.spreads = len(t.spreads), append(t.spreads, spread{uint64(n), map[uint64][]int{}})
 		}
 		t.spreads[at].partitions[uint64(i)] = append(t.spreads[at].partitions[uint64(i)], place)
+	}
+	if t.all == nil && r.untaken != nil {
+		r.untaken(t.name)
 	}
 	r.tables[t.name] = t
 	return t

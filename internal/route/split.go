@@ -19,6 +19,9 @@ func NewSplitter(selectors []span.Selector) *Splitter {
 	return &Splitter{router: newRouter(selectors), shares: make([]share, len(selectors))}
 }
 
+// OnUntaken has the splitter tell of each table that none of the selectors takes, at least once.
+func (sp *Splitter) OnUntaken(tell func(table string)) { sp.router.untaken = tell }
+
 // Split returns the places in the list of the selectors that take some of a span. Each must be
 // given to Take before the next call.
 func (sp *Splitter) Split(s span.Span) (touched []int) {

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -101,7 +100,7 @@ func CheckAddr(addr string) error {
 	if strings.Contains(addr, ",") || strings.HasPrefix(addr, "dns:///") {
 		return fmt.Errorf("%q stands for several daemons, which only a producer can use. Give one HOST:PORT", Redact(addr))
 	}
-	if err != nil || strings.Contains(addr, "@") {
+	if err != nil || strings.ContainsAny(addr, "@=; ") {
 		return fmt.Errorf("%q is not an address of the form HOST:PORT", Redact(addr))
 	}
 	return nil
@@ -119,11 +118,6 @@ func SplitPool(text string) (addrs []string, byName bool, err error) {
 	}
 	return addrs, false, err
 }
-
-var userOrQuery = regexp.MustCompile(`(?s)^(\w+://)?.*@|\?.*`)
-
-// Redact blanks the parts of a mistyped URL or address that may hold a password.
-func Redact(url string) string { return userOrQuery.ReplaceAllString(url, "$1…") }
 
 // ErrExposed means that an address can be reached from other machines.
 var ErrExposed = errors.New("other machines could reach it, and that takes TLS, with tokens or client certificates")

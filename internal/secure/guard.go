@@ -94,6 +94,12 @@ func (g *Guard) SetGrants(grants []Grant) {
 // Denied counts the calls that were turned away.
 func (g *Guard) Denied() uint64 { return g.denied.Load() }
 
+func (g *Guard) hasTokens() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return len(g.callers) > 0
+}
+
 // check lets in a token that has any of the rights. It needs mu.
 func (g *Guard) check(token string, needs Rights) (Caller, error) {
 	if len(g.callers) == 0 {

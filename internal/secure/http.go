@@ -1,7 +1,10 @@
 package secure
 
 import (
+	"net"
 	"net/http"
+	"net/url"
+	"strings"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -42,5 +45,21 @@ func (g HTTPGuard) Require(needs Rights, next http.Handler) http.Handler {
 		default:
 			http.Error(w, refusal.Message(), http.StatusForbidden)
 		}
+	})
+}
+
+// OwnNamesOnly refuses a request that is addressed to any name but a loopback one or the given one. It is
+// for a server on loopback that has no TLS. Without tokens, any web page could otherwise read it and write
+// to it, by having its own name resolve to 127.0.0.1.
+func (g HTTPGuard) OwnNamesOnly(own string, next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		name := strings.ToLower(strings.TrimSuffix((&url.URL{Host: r.Host}).Hostname(), "."))
+		isOwn := name == "" || name == "localhost" || strings.EqualFold(name, own) || net.ParseIP(name).IsLoopback()
+		if !isOwn && !g.hasTokens() {
+			http.Error(w, "without tokens or TLS, this server answers only to localhost and loopback addresses. "+
+				"Have a proxy send one of those as Host, or set `tokens`", http.StatusForbidden)
+			return
+		}
+		next.ServeHTTP(w, r)
 	})
 }

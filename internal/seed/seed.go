@@ -38,6 +38,8 @@ const (
 	// firstIndex is past any log's, since a key-value store files a keyless row under its index.
 	firstIndex = 1 << 62
 	spanBytes  = 2 << 20
+	// spanTables keeps a store's transaction from needing locks on too many tables.
+	spanTables = 100
 )
 
 // Run empties the target, copies the snapshot into it, and moves it to the snapshot's index. Until
@@ -63,7 +65,7 @@ func (j Job) Run(ctx context.Context) error {
 	}
 	fingerprint := j.Target.Selector.Fingerprint()
 	at := span.NewPosition(txlog.SeedingID, rand.Uint64(), firstIndex, fingerprint)
-	if err := conn.Empty(ctx, log.Name, span.Move(from, at)); err != nil {
+	if err := begin(ctx, conn, log.Name, span.Move(from, at)); err != nil {
 		return fmt.Errorf("cannot empty it: %w", err)
 	}
 	if at, err = j.fill(ctx, conn, log.Name, at, snapshot); err != nil {
@@ -79,6 +81,19 @@ func (j Job) Run(ctx context.Context) error {
 	return j.Done(record)
 }
 
+// begin empties the store, unless other logs feed it: the snapshot could not bring back what they wrote.
+// The snapshot's own tables are then replaced by their truncates, and the rest stays.
+func begin(ctx context.Context, conn target.Conn, log string, move span.Span) error {
+	others, err := target.OtherLogs(ctx, conn, log)
+	if err != nil {
+		return err
+	}
+	if len(others) > 0 {
+		return conn.Move(ctx, log, move)
+	}
+	return conn.Empty(ctx, log, move)
+}
+
 // align takes the snapshot, which the source has yet to stream up to. That may take more room than
 // the log has, so the target's hold follows the log's end meanwhile.
 func (j Job) align(ctx context.Context) (*source.Aligned, error) {
@@ -92,7 +107,7 @@ func (j Job) align(ctx context.Context) (*source.Aligned, error) {
 			}
 		}
 	})
-	return j.Source.Align(ctx, j.Target.Selector)
+	return j.Source.Align(ctx, j.Target.Selector, source.ForFilling)
 }
 
 // holdAt looks again once the hold is set, since a trim may have come first.
@@ -117,24 +132,30 @@ func (j Job) fill(ctx context.Context, conn target.Conn, log string, at span.Pos
 	schemas := span.Schemas{}.With(snapshot.Schemas()...)
 	err := push(ctx, conn, log, func(send func(span.Span) error) error {
 		var draft span.Draft
-		var rows uint64
+		var rows, tables uint64
 		flush := func() error {
 			to := span.NewPosition(at.LogID(), at.Timeline(), at.Index()+1, at.Selector())
 			s, err := span.Decode(at, to, wire.AppendEntry(nil, to.Index(), to.Timeline(), time.Now().UnixNano(), draft.Take(0, false).Bytes()))
-			if at = to; err == nil {
+			at, tables = to, 0
+			if err == nil {
 				err = send(s.WithSchemas(schemas))
 			}
 			j.Progress(rows, snapshot.Estimate)
 			return err
 		}
-		err := snapshot.Each(ctx, func(m span.Mutation) error {
-			if draft.Len() > 0 && draft.SizeWith(m) > spanBytes {
+		err := snapshot.Each(ctx, func(m span.Mutation, leftOut bool) error {
+			if leftOut {
+				return nil
+			}
+			if draft.Len() > 0 && draft.SizeWith(m) > spanBytes || tables == spanTables {
 				if err := flush(); err != nil {
 					return err
 				}
 			}
 			if m.Op() == span.OpPut {
 				rows++
+			} else {
+				tables++
 			}
 			return draft.Add(m)
 		})

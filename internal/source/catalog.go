@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -41,13 +42,17 @@ type columnType struct {
 	modifier int32
 }
 
+// sessionSettings make names in the catalog's answers, and in values, come with their schemas. The
+// catalog's queries are quick to run and would be slow to compile.
+var sessionSettings = pg.Settings{"search_path": "pg_catalog", "jit": "off"}
+
 func connect(ctx context.Context, url pg.URL) (*catalog, error) {
-	config, err := url.Config()
+	config, err := url.Config(sessionSettings)
 	if err != nil {
 		return nil, err
 	}
 	config.DefaultQueryExecMode = pgx.QueryExecModeSimpleProtocol // the only one that such a connection takes
-	config.RuntimeParams["replication"], config.RuntimeParams["search_path"] = "database", "pg_catalog"
+	config.RuntimeParams["replication"] = "database"
 	conn, err := pgx.ConnectConfig(ctx, config)
 	if err != nil {
 		return nil, err
@@ -123,15 +128,33 @@ type lookup struct {
 
 // look returns what the catalog has for each lookup, which is nil for a table that is not there.
 func (c *catalog) look(ctx context.Context, publication string, lookups []lookup) (found []*facts, err error) {
-	list, err := json.Marshal(append([]lookup{}, lookups...))
-	if err == nil {
-		err = c.ask(ctx, &found, shapesSQL, string(list), publication)
+	const tablesPerQuery = 200 // so that the time limit and the answer's size do not depend on their number
+	money, err := c.money(ctx)
+	if err != nil {
+		return nil, err
 	}
-	return found, err
+	for some := range slices.Chunk(lookups, tablesPerQuery) {
+		var answer []*facts
+		list, err := json.Marshal(some)
+		if err == nil {
+			err = c.ask(ctx, &answer, shapesSQL, string(list), publication)
+		}
+		if err != nil {
+			return nil, err
+		}
+		found = append(found, answer...)
+	}
+	for _, f := range found {
+		if f != nil {
+			f.money = money
+		}
+	}
+	return found, nil
 }
 
 // column describes a column. A domain counts as its base type, which a target is likelier to have.
-func (c *catalog) column(ctx context.Context, name string, t columnType) (span.Column, error) {
+// Money gets the scale, if there is one.
+func (c *catalog) column(ctx context.Context, name string, t columnType, moneyScale *int) (span.Column, error) {
 	c.mu.Lock()
 	column, known := c.types[t]
 	c.mu.Unlock()
@@ -149,5 +172,8 @@ func (c *catalog) column(ctx context.Context, name string, t columnType) (span.C
 		c.mu.Unlock()
 	}
 	column.Name = name
+	if moneyScale != nil && pg.IsMoney(column.PostgresType) {
+		column.PostgresModifier = int32(*moneyScale)
+	}
 	return column, nil
 }

@@ -8,8 +8,10 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/logplayer/logplayer/internal/check"
+	"github.com/logplayer/logplayer/internal/report"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
 
@@ -67,11 +69,12 @@ func TestMigrationsThatSendNoRowsAreNoticed(t *testing.T) {
 			check.Contains(t, r.table("public.t_"+name, "diverged"), c.cause, "logplayer source recopy shop public.t_"+name)
 		}
 	}
-	check.OK(t, r.wait(true))
+	check.Error(t, r.wait(true), "table public.t_again of source shop is diverged")
 	r.sql("UPDATE t_nokey SET v = 2") // which PostgreSQL would refuse if the table were still published
 
 	r.act(pb.Action_ACTION_RECOPY, "shop", "t_default", "t_using", "t_remade", "t_attach")
-	r.same("t_default", "t_using", "t_remade", "t_attach")
+	r.delivered()
+	r.sameNow("t_default", "t_using", "t_remade", "t_attach")
 	check.Equal(t, r.table("public.t_default", "live"), "")
 }
 
@@ -109,7 +112,7 @@ func TestWhatCannotBeASourcesTableIsNamed(t *testing.T) {
 	r.start(strings.Replace(r.config("tables: [mine, unowned, secret, policed, v, Mine, {name: typo, shard_by: nope}]"), "postgres@", "app@", 1))
 	r.table("public.mine", "live")
 	for name, why := range map[string]string{
-		"secret": "GRANT SELECT", "policed": "BYPASSRLS", "v": "not a table", "Mine": "no such table", "typo": `no column "nope"`,
+		"secret": `GRANT SELECT ON "public"."secret" TO app`, "policed": "ALTER ROLE app BYPASSRLS", "v": "not a table", "Mine": "no such table", "typo": `no column "nope"`,
 	} {
 		check.Contains(t, r.table("public."+name, "refused"), why)
 	}
@@ -120,6 +123,7 @@ func TestWhatCannotBeASourcesTableIsNamed(t *testing.T) {
 
 func TestGeneratedColumnsNeverBreakTheUsersUpdates(t *testing.T) {
 	r := newRig(t, `CREATE TABLE t (id int PRIMARY KEY, twice int GENERATED ALWAYS AS (id * 2) STORED); ALTER TABLE t REPLICA IDENTITY FULL; INSERT INTO t VALUES (1)`)
+	r.copySQL("CREATE TABLE t (id int PRIMARY KEY, twice int GENERATED ALWAYS AS (id * 2) STORED)")
 	r.start(r.config("tables: [t]"))
 	row := func(id int) string {
 		if r.sql("SELECT current_setting('server_version_num')::int >= 180000") == "t" {
@@ -130,6 +134,43 @@ func TestGeneratedColumnsNeverBreakTheUsersUpdates(t *testing.T) {
 	check.Equal(t, r.changes(), []string{"truncate public.t; " + row(1)})
 	r.sql("UPDATE t SET id = 2")
 	check.Equal(t, r.changes(), []string{`delete public.t 1 {"id":1}; ` + row(2)})
+	r.same("t")
+}
+
+func TestGeneratedColumnIsThereOrNoCheckPasses(t *testing.T) {
+	r := newRig(t, "CREATE TABLE t (id int PRIMARY KEY, twice int GENERATED ALWAYS AS (id * 2) STORED); INSERT INTO t VALUES (1)")
+	r.start(r.config("tables: [t]"))
+	if r.sql("SELECT current_setting('server_version_num')::int < 180000") == "t" {
+		check.Contains(t, r.table("public.t", "incomplete"), "target copy lacks the generated column twice")
+		r.delivered()
+		_, differences := r.compare("copy")
+		check.Equal(t, differences, []string{"public.t 1 has other values than in the source"})
+		r.copySQL("ALTER TABLE t ADD twice int GENERATED ALWAYS AS (id * 2) STORED")
+	}
+	r.same("t")
+	equal, differences := r.compare("copy")
+	check.Equal(t, fmt.Sprint(equal, differences), "1 []")
+}
+
+func TestParentIsIncompleteUntilItsChildrenAreListed(t *testing.T) {
+	r := newRig(t, "CREATE TABLE parent (id int PRIMARY KEY); INSERT INTO parent VALUES (1)")
+	r.copySQL("CREATE TABLE parent (id int PRIMARY KEY); CREATE TABLE child (PRIMARY KEY (id)) INHERITS (parent)")
+	r.follow("tables: [parent]")
+	r.sql("CREATE TABLE child (PRIMARY KEY (id)) INHERITS (parent); INSERT INTO child VALUES (2)")
+	check.Error(t, r.wait(true), "table public.parent of source shop is incomplete", "public.child")
+	check.Error(t, r.tryCompare("copy", func(*pb.CompareWithSourceResponse) {}), "incomplete", "public.child")
+	r.reload(r.config("tables: [parent, child]"))
+	r.same("parent", "ONLY parent", "child")
+}
+
+func TestRemedyForADroppedTableLeavesNoProblem(t *testing.T) {
+	r := newRig(t, strings.ReplaceAll(plain, "#", "a")+strings.ReplaceAll(plain, "#", "b"))
+	r.follow("tables: [a, b]")
+	r.sql("DROP TABLE b")
+	check.Error(t, r.wait(true), "it was dropped", "Take it out of the source's `tables`")
+	r.reload(r.config("tables: [a]"))
+	r.same("a")
+	check.Equal(t, len(report.New(r.status(), time.Now()).Critical()), 0)
 }
 
 func TestReloadCopiesOnlyWhatItAddsOrPlacesAnew(t *testing.T) {
@@ -147,7 +188,8 @@ func TestRenamedTableThatIsListedUnderBothNamesFeedsTheNewOne(t *testing.T) {
 	r.reload(r.config("tables: [z, b]"))
 	for id := range 6 {
 		r.sql(fmt.Sprintf("INSERT INTO b VALUES (%d, 0)", id+2))
-		r.same("b")
+		r.delivered()
+		r.sameNow("b")
 		r.restart()
 	}
 }

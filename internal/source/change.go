@@ -2,6 +2,7 @@ package source
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/jackc/pglogrepl"
 
+	"github.com/logplayer/logplayer/internal/logservice"
 	"github.com/logplayer/logplayer/internal/pg"
 	"github.com/logplayer/logplayer/span"
 )
@@ -69,12 +71,13 @@ func (st *stream) describe(ctx context.Context, body []byte) error {
 	var columns []span.Column
 	var identity []string
 	for _, c := range m.Columns {
-		column, err := st.catalog.column(context.WithoutCancel(ctx), c.Name, columnType{c.DataType, c.TypeModifier})
+		name, _ := st.link.charset.Decode([]byte(c.Name)) // the schema refuses a name that is not text
+		column, err := st.catalog.column(context.WithoutCancel(ctx), string(name), columnType{c.DataType, c.TypeModifier}, p.MoneyScale)
 		if err != nil {
 			return err
 		}
 		if columns = append(columns, column); c.Flags&1 != 0 {
-			identity = append(identity, c.Name)
+			identity = append(identity, column.Name)
 		}
 	}
 	r := &relation{name: p.name}
@@ -88,7 +91,11 @@ func (st *stream) describe(ctx context.Context, body []byte) error {
 	}
 	// Under FULL there is always an old row, unless a partition lacks it.
 	r.identified = r.keyed() && m.ReplicaIdentity != identityFull[0] && !slices.ContainsFunc(needed, func(name string) bool { return !slices.Contains(identity, name) })
-	return st.log.AddSchema(r.schema)
+	err := st.log.AddSchemas(r.schema)
+	if errors.Is(err, logservice.ErrNoRoomForSchemas) {
+		r.unfit, err = err, nil
+	}
+	return err
 }
 
 // change appends the mutations of one change.
@@ -102,17 +109,27 @@ func (st *stream) change(ctx context.Context, m []byte, whole bool) error {
 		return errMalformed
 	}
 	r, err := st.relation(binary.BigEndian.Uint32(m[1:]))
-	switch {
-	case r == nil:
+	if r == nil {
 		return err
-	case !whole:
-		return st.leaveOut(r, pg.ErrRowTooLarge)
 	}
-	err = st.row(ctx, r, pglogrepl.MessageType(m[0]), m[5:])
-	if errors.Is(err, errUnfit) || errors.Is(err, errNotWhole) {
-		return st.leaveOut(r, err)
+	kind := pglogrepl.MessageType(m[0])
+	if !st.readRows(r, kind, m[5:]) {
+		return errMalformed
 	}
-	return err
+	flaw := st.completeRows(r, kind, whole)
+	if flaw == nil {
+		err = st.addRows(ctx, r, kind)
+		if !errors.Is(err, errUnfit) {
+			return err
+		}
+		flaw = err
+	}
+	row := st.new.row
+	if kind == pglogrepl.MessageTypeDelete {
+		row = st.old.row
+	}
+	st.logLeftOut(r.name, r.identify(row), flaw)
+	return st.leaveOut(r, fmt.Errorf("it is to %s, and %w", r.identify(row), flaw))
 }
 
 // relation returns nil for a table whose changes do not go into the log.
@@ -134,28 +151,46 @@ func (st *stream) leaveOut(r *relation, why error) error {
 
 var errNotWhole = errors.New("without REPLICA IDENTITY FULL, PostgreSQL sent too little of the row")
 
-func (st *stream) row(ctx context.Context, r *relation, kind pglogrepl.MessageType, b []byte) error {
-	b, hasOld := st.old.read(b, 'K', 'O')
-	b, hasNew := st.new.read(b, 'N', 'N')
-	switch width := r.width(); {
-	case len(b) > 0, hasOld && len(st.old.row) != width, hasNew && len(st.new.row) != width,
-		hasNew == (kind == pglogrepl.MessageTypeDelete), !hasNew && !hasOld:
-		return errMalformed
-	case kind == pglogrepl.MessageTypeInsert:
-	case !r.identified && (!hasOld || st.old.marker != 'O'), hasOld && len(st.old.unchanged) > 0:
-		return errNotWhole
-	case kind == pglogrepl.MessageTypeDelete:
-		return st.journal.add(ctx, st.changes, r.delete(st.old.row))
+// readRows reads a change's old and new row, and reports whether it has those that its kind must have.
+func (st *stream) readRows(r *relation, kind pglogrepl.MessageType, b []byte) bool {
+	b = st.new.read(st.old.read(b, 'K', 'O'), 'N', 'N')
+	fits := func(t *tuple) bool { return !t.present || len(t.row) == r.width() }
+	isDelete := kind == pglogrepl.MessageTypeDelete
+	return len(b) == 0 && fits(&st.old) && fits(&st.new) && st.new.present != isDelete && (st.new.present || st.old.present)
+}
+
+// completeRows makes the rows what the log gets, or tells why the change must be left out.
+func (st *stream) completeRows(r *relation, kind pglogrepl.MessageType, whole bool) (flaw error) {
+	old, next := &st.old, &st.new
+	if kind != pglogrepl.MessageTypeInsert && (!r.identified && (!old.present || old.marker != 'O') || len(old.unchanged) > 0) {
+		flaw = errNotWhole
 	}
 	// A large value that an update leaves alone is only in the old row.
-	for _, i := range st.new.unchanged {
-		if !hasOld || st.old.row[i] == nil {
-			return errNotWhole
+	for _, i := range next.unchanged {
+		if !old.present || old.row[i] == nil {
+			flaw = errNotWhole
+			continue
 		}
-		st.new.row[i] = st.old.row[i]
+		next.row[i] = old.row[i]
 	}
-	if hasOld && r.moves(st.old.row, st.new.row) {
-		return st.journal.add(ctx, st.changes, r.delete(st.old.row), r.put(st.new.row))
+	if !whole {
+		return pg.ErrRowTooLarge
+	}
+	flaw = cmp.Or(flaw, st.link.charset.DecodeRow(next.row, r.columns), st.link.charset.DecodeRow(old.row, r.columns))
+	for _, t := range [...]*tuple{old, next} {
+		if t.present {
+			r.convertMoney(t.row)
+		}
+	}
+	return flaw
+}
+
+func (st *stream) addRows(ctx context.Context, r *relation, kind pglogrepl.MessageType) error {
+	switch {
+	case kind == pglogrepl.MessageTypeDelete:
+		return st.journal.add(ctx, st.changes, r.delete(st.old.row))
+	case st.old.present && r.moves(st.old.row, st.new.row):
+		return st.journal.add(ctx, st.changes, r.delete(st.old.row).AsReplaced(), r.put(st.new.row))
 	}
 	return st.journal.add(ctx, st.changes, r.put(st.new.row))
 }
@@ -179,6 +214,7 @@ func (st *stream) truncate(ctx context.Context, body []byte) error {
 // message takes one of pg_logical_emit_message: flags, an LSN, the prefix, a length and the content.
 func (st *stream) message(ctx context.Context, body []byte, whole bool) error {
 	prefix, content, ok := bytes.Cut(body[min(len(body), 9):], []byte{0})
+	prefix, _ = st.link.charset.Decode(prefix) // the log refuses a table whose name is not text
 	switch {
 	case st.outbox == nil || string(prefix) == fencePrefix || !st.outbox.TakesTable(string(prefix)):
 		return nil

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/logplayer/logplayer/internal/logservice"
 	"github.com/logplayer/logplayer/internal/pg"
 	"github.com/logplayer/logplayer/span"
 )
@@ -26,7 +27,7 @@ type copying struct {
 func (s *session) copyTables(ctx context.Context, tables []Table, patience time.Duration) error {
 	s.post(func(b *board) { b.failure, b.delayed = nil, true })
 	limited := ctx
-	if len(s.book.read().Tables) > 0 {
+	if len(s.book.allPages()) > 0 {
 		var cancel context.CancelFunc
 		limited, cancel = context.WithTimeout(ctx, patience)
 		defer cancel()
@@ -47,55 +48,105 @@ func (s *session) copyTables(ctx context.Context, tables []Table, patience time.
 	if err := st.run(ctx); err != nil {
 		return err
 	}
+	return s.appendTables(ctx, snap, tables)
+}
+
+func (s *session) appendTables(ctx context.Context, snap *snapshot, tables []Table) error {
 	found, err := snap.lookUp(ctx, s.Slot, tables)
 	if err != nil {
 		return err
 	}
-	defer s.post(func(b *board) { b.copying = nil })
+	views := make([]view, len(tables))
+	var schemas []span.Schema
 	for i, t := range tables {
 		if found[i].unfit(t.Placement) != nil || found[i].Membership == 0 {
 			continue // it has changed since the survey, and the next will say how
 		}
-		switch err := s.copyTable(ctx, snap, t, found[i]); {
+		if views[i], err = snap.view(ctx, t, found[i], found[i].money.scale); err != nil {
+			return fmt.Errorf("copying %v: %w", t.Name, err)
+		}
+		schemas = append(schemas, views[i].schema)
+	}
+	// If there is no room for all of the schemas, each table tries for its own.
+	if err := s.log.AddSchemas(schemas...); err != nil && !errors.Is(err, logservice.ErrNoRoomForSchemas) {
+		return err
+	}
+	defer s.post(func(b *board) { b.copying = nil })
+	for i, t := range tables {
+		if views[i].mapper == nil {
+			continue
+		}
+		diverged, err := s.copyTable(ctx, snap, views[i])
+		switch {
 		case errors.Is(err, errRewritten):
 			return nil
-		case errors.Is(err, errUnfit), errors.Is(err, pg.ErrRowTooLarge), strings.HasPrefix(pg.Code(err), dataException):
-			// Another try would meet the same row.
+		case errors.Is(err, logservice.ErrNoRoomForSchemas):
+			diverged = fmt.Sprint("it was not copied: ", err)
+		case strings.HasPrefix(pg.Code(err), dataException):
+			// Another try would meet the same row. The error has ended the snapshot.
 			return s.turnPage(ctx, t, found[i], fmt.Sprint("its copy stopped at a row: ", pg.Plain(err)))
 		case err != nil:
 			return fmt.Errorf("copying %v: %w", t.Name, err)
 		}
-		if err := s.turnPage(ctx, t, found[i], ""); err != nil {
+		if err := s.turnPage(ctx, t, found[i], diverged); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (s *session) copyTable(ctx context.Context, snap *snapshot, t Table, f *facts) error {
-	v, err := snap.view(ctx, t, f)
-	if err != nil {
-		return err
+// copyTable appends every row that the log can hold, and says which it cannot.
+func (s *session) copyTable(ctx context.Context, snap *snapshot, v view) (diverged string, err error) {
+	if err := s.log.AddSchemas(v.schema); err != nil {
+		return "", err
 	}
-	if err := s.log.AddSchema(v.schema); err != nil {
-		return err
-	}
-	c := &copying{name: t.Name.String(), estimate: f.Rows}
+	c := &copying{name: v.schema.Table(), estimate: v.facts.Rows}
 	s.post(func(b *board) { b.copying = c })
 	s.logger.Info("copying a table", "table", c.name, "estimated_rows", c.estimate)
 	j := s.journal
 	j.begin(snap.lsn)
 	if err := j.add(ctx, 0, v.truncate()); err != nil {
-		return err
+		return "", err
 	}
-	err = snap.each(ctx, v, func(put span.Mutation) error {
+	var omitted omissions
+	err = snap.each(ctx, v, j.maxEntry, func(put span.Mutation, left *omission) error {
+		if left != nil {
+			s.logLeftOut(c.name, left.row, left.cause)
+			omitted.add(left)
+			return nil
+		}
 		c.rows.Add(1)
 		return j.add(ctx, 0, put)
 	})
 	if err != nil {
-		return err
+		return "", err
 	}
-	return j.end(ctx, snap.lsn)
+	return omitted.String(), j.end(ctx, snap.lsn)
+}
+
+// omissions are the rows that a copy has left out. The daemon's log names them all.
+type omissions struct {
+	first []string
+	count int
+}
+
+func (o *omissions) add(left *omission) {
+	const named = 3
+	o.count++
+	if o.count <= named {
+		o.first = append(o.first, fmt.Sprintf("%s, since %v", left.row, left.cause))
+	}
+}
+
+func (o *omissions) String() string {
+	if o.count == 0 {
+		return ""
+	}
+	text := "its copy left out " + strings.Join(o.first, "; ")
+	if rest := o.count - len(o.first); rest > 0 {
+		text += fmt.Sprintf("; and %d more, which the daemon's log names", rest)
+	}
+	return text
 }
 
 // turnPage has a table follow the stream, once all of its copy is durable.
@@ -103,7 +154,7 @@ func (s *session) turnPage(ctx context.Context, t Table, f *facts, diverged stri
 	if err := s.journal.flush(ctx); err != nil {
 		return err
 	}
-	return s.book.write(func(st *state) {
-		st.Tables[t.Name.String()] = page{Placement: t.Placement, Shape: f.shape(), Diverged: diverged}
+	return s.book.write(func(e *edit) {
+		e.put(t.Name.String(), page{Placement: t.Placement, Shape: f.shape(), MoneyScale: f.money.scale, Diverged: diverged})
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/logplayer/logplayer/internal/check"
+	"github.com/logplayer/logplayer/internal/config"
 	"github.com/logplayer/logplayer/internal/disk"
 	"github.com/logplayer/logplayer/internal/disk/disktest"
 	"github.com/logplayer/logplayer/internal/logservice"
@@ -35,7 +36,7 @@ func TestNothingIsConfirmedThatThePowerCutThenLoses(t *testing.T) {
 		log := check.Must(logservice.Open("", wal.Options{Logger: quiet, Env: disk.Env{Folder: platter.Folder()}}))
 		s := check.Must(source.Open(source.Config{
 			Name: "shop", Slot: "shop", URL: check.Must(pg.ParseURL(r.server.URL("postgres"))), Tables: []source.Table{{Name: pg.Name{Schema: "public", Table: "t"}}},
-		}, log.Writer, quiet))
+		}, log.Writer, new(config.Config).LackedColumns, quiet))
 		s.Start()
 		t.Cleanup(s.Close)
 		check.OK(t, s.Wait(t.Context()))

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -39,6 +38,8 @@ type Examination struct {
 	// Obstacles keep the source from its publication, or from a table. Each names its remedy, if it
 	// has one, after its first sentence.
 	Obstacles []error `json:"-"`
+	// Unsent has the generated columns that PostgreSQL does not send, by table.
+	Unsent map[string][]string `json:"-"`
 }
 
 // A ServerSlot is any replication slot on the server.
@@ -71,8 +72,9 @@ const examineSQL = `WITH senders AS (
 			'Keeps', pg_size_pretty(coalesce(CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_lsn() END - restart_lsn, 0))
 		) ORDER BY slot_name) FROM pg_replication_slots s))`
 
-// Examine changes nothing. Its patience is for each try at connecting.
-func (c *Config) Examine(ctx context.Context, patience time.Duration) (*Examination, error) {
+// Examine changes nothing. Its patience is for each try at connecting. It compares the server with what a
+// log remembers of the source, which is the zero Memory if that is not known.
+func (c *Config) Examine(ctx context.Context, patience time.Duration, memory Memory) (*Examination, error) {
 	limited, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	e := new(Examination)
@@ -91,7 +93,7 @@ func (c *Config) Examine(ctx context.Context, patience time.Duration) (*Examinat
 	if conn.version = e.Version; e.Version < oldestVersion {
 		return nil, fmt.Errorf("the server is PostgreSQL %d, and a source needs %d or later. Upgrade it", e.Version, oldestVersion)
 	}
-	return e, pg.Plain(c.findObstacles(ctx, conn, e))
+	return e, pg.Plain(c.findObstacles(ctx, conn, e, memory))
 }
 
 // Locate returns the place that a URL leads to.
@@ -106,11 +108,11 @@ func Locate(ctx context.Context, url pg.URL, patience time.Duration) (p Place, e
 }
 
 func connectOrdinarily(ctx context.Context, url pg.URL, patience time.Duration) (*catalog, error) {
-	config, err := url.Config()
+	config, err := url.Config(sessionSettings)
 	if err != nil {
 		return nil, err
 	}
-	config.DefaultQueryExecMode, config.RuntimeParams["search_path"] = pgx.QueryExecModeSimpleProtocol, "pg_catalog"
+	config.DefaultQueryExecMode = pgx.QueryExecModeSimpleProtocol
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	conn, err := pgx.ConnectConfig(ctx, config)
@@ -120,7 +122,7 @@ func connectOrdinarily(ctx context.Context, url pg.URL, patience time.Duration) 
 // A standing is that of the source's publication, and of its user with it.
 type standing struct{ Exists, Sound, Owned, AllTables, MayCreate bool }
 
-func (c *Config) findObstacles(ctx context.Context, conn *catalog, e *Examination) error {
+func (c *Config) findObstacles(ctx context.Context, conn *catalog, e *Examination, memory Memory) error {
 	var p standing
 	err := conn.ask(ctx, &p, `SELECT json_build_object('Exists', p.oid IS NOT NULL, 'Owned', pg_has_role(pubowner, 'USAGE'), 'AllTables', puballtables,
 			'Sound', pubinsert AND pubupdate AND pubdelete AND pubtruncate AND pubviaroot AND coalesce(to_jsonb(p) ->> 'pubgencols', 's') = 's',
@@ -142,15 +144,31 @@ func (c *Config) findObstacles(ctx context.Context, conn *catalog, e *Examinatio
 		obstacle("the publication %s has other options than a source needs, and its user does not own it. Have its owner run: ALTER PUBLICATION %s SET (%s);",
 			c.Slot, name, conn.publicationOptions())
 	}
-	found, err := (&snapshot{catalog: conn}).lookUp(ctx, c.Slot, c.Tables)
-	named := strings.NewReplacer("TO the_user", "TO "+e.User, "ROLE the_user", "ROLE "+e.User)
+	if err := c.standingHalt(memory.state); err != nil {
+		obstacle("it is halted: %w", err)
+	}
+	lookups, listed := c.lookups(memory.pages), c.listed()
+	found, err := conn.look(ctx, c.Slot, lookups)
+	e.Unsent = map[string][]string{}
 	for i, f := range found {
-		t := c.Tables[i]
-		if err := f.unfit(t.Placement); err != nil {
-			obstacle("table %v: %s", t.Name, named.Replace(err.Error()))
+		t, name := c.Tables[i], c.Tables[i].Name.String()
+		if lookups[i].OID != 0 && p.Exists { // without the publication, the source must start over anyway
+			if diverged := memory.pages[name].follow(t.Name, f).Diverged; diverged != "" {
+				obstacle("table %s has diverged: %s", name, c.divergence(name, diverged, f == nil || f.name() != t.Name))
+				continue
+			}
 		}
-		if err := f.unpublishable(p, c.Slot, e.User); err != nil {
-			obstacle("table %v: %w", t.Name, err)
+		problems := []error{f.unfit(t.Placement), f.unpublishable(p, c.Slot, e.User)}
+		if f != nil {
+			problems = append(problems, f.unlistedChildren(listed))
+			if f.Unsent != nil {
+				e.Unsent[name] = f.unsentNames()
+			}
+		}
+		for _, problem := range problems {
+			if problem != nil {
+				obstacle("table %s: %w", name, problem)
+			}
 		}
 	}
 	return err
@@ -175,8 +193,18 @@ func (f *facts) unpublishable(p standing, publication, user string) error {
 	return nil
 }
 
-// HasSlot tells whether a log has followed the slot of a source, and so depends on it.
-func HasSlot(log *logservice.Writer, name string) bool {
-	b := book{log: log, name: name}
-	return b.load() == nil && b.read().Phase == following
+// A Memory is what a log has stored of a source.
+type Memory struct {
+	state state
+	pages map[string]page
 }
+
+// Recall reads a source's Memory.
+func Recall(log *logservice.Writer, name string) (Memory, error) {
+	b := book{log: log, name: name}
+	err := b.load()
+	return Memory{b.read(), b.allPages()}, err
+}
+
+// HasSlot tells whether the log has followed the source's slot, and so depends on it.
+func (m Memory) HasSlot() bool { return m.state.Phase == following }

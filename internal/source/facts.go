@@ -1,12 +1,14 @@
 package source
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/logplayer/logplayer/internal/pg"
+	"github.com/logplayer/logplayer/internal/words"
 )
 
 // Facts are what shapes.sql finds about a table.
@@ -19,6 +21,7 @@ type facts struct {
 	Readable      bool
 	Owned         bool
 	Owner         string // quoted, and empty for a superuser
+	User          string // the source's, quoted
 	HasPolicy     bool   `json:"has_policy"`
 	HasVirtual    bool   `json:"has_virtual"`
 	Rows          uint64
@@ -32,7 +35,12 @@ type facts struct {
 		// Filled means that it was added with a default, which rows that were there now show.
 		Filled bool
 	}
-	Leaves []struct {
+	// Unsent are the generated columns that PostgreSQL leaves out of the stream.
+	Unsent []attribute
+	// Children inherit from the table. Their rows show in it, and are sent under their own names.
+	Children []pg.Name
+	money    moneyFacts
+	Leaves   []struct {
 		leaf
 		Name, Identity string
 		Logged         bool
@@ -47,7 +55,12 @@ const identityFull = "f"
 func (f *facts) name() pg.Name { return pg.Name{Schema: f.Schema, Table: f.Table} }
 
 func (f *facts) has(column string) bool {
-	return slices.ContainsFunc(f.shape().Columns, func(a attribute) bool { return a.Name == column })
+	for i := range f.Columns {
+		if f.Columns[i].Name == column {
+			return true
+		}
+	}
+	return false
 }
 
 // unfit tells why a table cannot be copied and followed. The facts are nil if it does not exist.
@@ -59,10 +72,8 @@ func (f *facts) unfit(p Placement) error {
 		return errors.New("it is not a table. List the tables that it is made from")
 	case f.IsPartition:
 		return errors.New("it is a partition. List its parent")
-	case !f.Readable:
-		return fmt.Errorf("the source's user may not read it. Run: GRANT USAGE ON SCHEMA %s TO the_user; GRANT SELECT ON %s TO the_user", pg.Quote(f.Schema), f.name().SQL())
-	case f.HasPolicy:
-		return errors.New("row security would hide rows from the copy. Run: ALTER ROLE the_user BYPASSRLS")
+	case f.unreadable() != nil:
+		return f.unreadable()
 	case p.Column != "" && !f.has(p.Column):
 		return fmt.Errorf("it has no column %q to shard by, or that is a generated one", p.Column)
 	case slices.ContainsFunc(f.Key, func(column string) bool { return !f.has(column) }):
@@ -73,7 +84,39 @@ func (f *facts) unfit(p Placement) error {
 			return fmt.Errorf("%s is unlogged or foreign, so it writes no WAL. Run: ALTER TABLE %[1]s SET LOGGED", l.Name)
 		}
 	}
-	return f.lacksIdentity(p)
+	return cmp.Or(f.lacksIdentity(p), f.wrongMoney(f.money.scale))
+}
+
+// unreadable tells why the source's user cannot read every row.
+func (f *facts) unreadable() error {
+	switch {
+	case !f.Readable:
+		return fmt.Errorf("the source's user may not read it. Run: GRANT USAGE ON SCHEMA %s TO %s; GRANT SELECT ON %s TO %[2]s", pg.Quote(f.Schema), f.User, f.name().SQL())
+	case f.HasPolicy:
+		return fmt.Errorf("row security would hide rows from the copy. Run: ALTER ROLE %s BYPASSRLS", f.User)
+	}
+	return nil
+}
+
+// unlistedChildren tells which tables have rows of this one that the source does not follow.
+func (f *facts) unlistedChildren(listed map[pg.Name]bool) error {
+	var missing []string
+	for _, child := range f.Children {
+		if !listed[child] {
+			missing = append(missing, child.String())
+		}
+	}
+	if missing == nil {
+		return nil
+	}
+	return fmt.Errorf("it also shows the rows of %s, which the source does not follow. Add each to the source's `tables`, and run: logplayer reload", words.List(missing))
+}
+
+func (f *facts) unsentNames() (names []string) {
+	for _, c := range f.Unsent {
+		names = append(names, c.Name)
+	}
+	return names
 }
 
 // lacksIdentity tells why PostgreSQL would not send enough of an old row.

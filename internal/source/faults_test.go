@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -90,7 +91,7 @@ func TestFirstCopyUnderWritesIsRedoneAfterACrash(t *testing.T) {
 		"CREATE TRIGGER stall AFTER INSERT ON bag EXECUTE FUNCTION stall(); ALTER TABLE bag ENABLE ALWAYS TRIGGER stall")
 	r.start(r.config("tables: [first, bag]", "log: {max_bytes: 4MiB}"))
 	r.awaitFullLog()
-	r.table("public.first", "live")
+	r.table("public.first", "stopped") // it is copied, and the log has no room for its changes
 	r.table("public.bag", "copying")
 	check.Equal(t, r.source().GetTables()[1].GetCopiedRows() > 0, true)
 	r.restart()
@@ -257,15 +258,37 @@ func TestDropLeavesNothingInPostgres(t *testing.T) {
 	r.startOver("dropped")
 }
 
-func TestWALThatCannotBeDecodedHaltsTheSource(t *testing.T) {
-	r := newRig(t, "SELECT")
-	r.sql("CREATE DATABASE raw ENCODING SQL_ASCII TEMPLATE template0")
-	raw := r.server.URL("raw")
-	pgtest.SQL(t, raw, bag)
-	r.start(strings.Replace(r.config("tables: [bag]"), r.server.URL("postgres"), raw, 1))
-	check.OK(t, r.wait(true))
-	pgtest.SQL(t, raw, `INSERT INTO bag (pad) VALUES (E'\xff'); DELETE FROM bag`)
-	check.Error(t, r.wait(true), "cannot decode its WAL", "invalid byte sequence", "logplayer source recopy shop")
-	r.act(pb.Action_ACTION_RECOPY, "shop")
-	check.OK(t, r.wait(false))
+// A restored server has the same identifier, timeline and slot, and soon more WAL than the log has read.
+func TestRestoredServerHaltsTheSourceUntilAnOperatorActs(t *testing.T) {
+	for name, daemonSeesIt := range map[string]bool{"with the daemon up": true, "with the daemon down": false} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, bag+fill(2))
+			r.follow("tables: [bag]")
+			whileDown := func(script string) {
+				check.OK(t, r.server.Stop(t.Context(), pgserver.Fast))
+				cmd := exec.Command("sh", "-ec", script)
+				cmd.Dir = r.server.Dir
+				check.Must(cmd.Output())
+				check.OK(t, r.server.Start(t.Context()))
+			}
+			whileDown("cp -a data backup")
+			r.sql(fill(500))
+			r.same("bag")
+			if !daemonSeesIt {
+				r.Stop()
+			}
+			whileDown("rm -r data; mv backup data")
+			if daemonSeesIt {
+				check.Error(t, r.wait(true), "source shop halted", "restored")
+				r.table("public.bag", "stopped")
+			}
+			for range 4 {
+				r.sql(fill(500))
+			}
+			r.restart()
+			check.Error(t, r.wait(true), "source shop halted", "restored")
+			r.restart()
+			r.startOver("restored")
+		})
+	}
 }

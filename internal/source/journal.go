@@ -15,8 +15,6 @@ import (
 	"github.com/logplayer/logplayer/wal"
 )
 
-const checkpointFormat = 1
-
 // A checkpoint is the source's place in PostgreSQL.
 type checkpoint struct {
 	Format   int    `json:"format"`
@@ -30,6 +28,8 @@ type checkpoint struct {
 	Commit  LSN    `json:"commit,omitempty"`
 	Changes uint64 `json:"changes,omitempty"`
 	Parts   uint32 `json:"parts,omitempty"`
+	// Last is the latest transaction in which the server sent a change, of whatever table.
+	Last mark `json:"last"`
 }
 
 const (
@@ -80,9 +80,12 @@ func openJournal(s *Source) (*journal, error) {
 // resume reads the checkpoint that the log has, and shows it as the source's progress.
 func (s *Source) resume(stored logservice.Progress) (at checkpoint, err error) {
 	if len(stored.Checkpoint) > 0 {
-		if err := decode("checkpoint", stored.Checkpoint, checkpointFormat, &at); err != nil {
+		if err := decode("checkpoint", stored.Checkpoint, &at); err != nil {
 			return at, fmt.Errorf("source %s: %w", s.Name, err)
 		}
+	}
+	if at.Format == 1 { // it has no mark, so nothing is known of what came before it
+		at.Last.LSN = max(at.LSN-1, at.Commit)
 	}
 	if st := s.book.read(); at.Epoch != st.Epoch || st.Phase != following {
 		at.LSN = 0
@@ -105,6 +108,21 @@ func (j *journal) begin(commit LSN) (known uint64) {
 // errUnfit marks mutations that no entry can hold.
 var errUnfit = errors.New("the log cannot take it")
 
+func tooLarge(size, maxEntry int) error {
+	return fmt.Errorf("%w: it has %s, and an entry of this log holds %s", errUnfit, limit.Size(size), limit.Size(maxEntry))
+}
+
+// checkFit tells why a row's mutation could not be an entry of a log, even by itself.
+func checkFit(m span.Mutation, maxEntry int) error {
+	if size := new(span.Draft).SizeWith(m); size > maxEntry {
+		return tooLarge(size, maxEntry)
+	}
+	if len(m.Key()) > limit.Key {
+		return fmt.Errorf("%w: its key is over the limit of %s", errUnfit, limit.Size(limit.Key))
+	}
+	return nil
+}
+
 // add adds the mutations of one change, which so many came before. They stay in one entry. A copy
 // is never resumed, and counts no changes.
 func (j *journal) add(ctx context.Context, before uint64, mutations ...span.Mutation) error {
@@ -119,7 +137,7 @@ func (j *journal) add(ctx context.Context, before uint64, mutations ...span.Muta
 		size = j.draft.SizeWith(mutations...)
 	}
 	if size > j.maxEntry {
-		return fmt.Errorf("%w: it has %s, and an entry of this log holds %s", errUnfit, limit.Size(size), limit.Size(j.maxEntry))
+		return tooLarge(size, j.maxEntry)
 	}
 	if err := j.draft.Add(mutations...); err != nil {
 		return fmt.Errorf("%w: %w", errUnfit, err)
@@ -170,7 +188,7 @@ func (j *journal) flush(ctx context.Context) (err error) {
 	if n == 0 {
 		return nil
 	}
-	j.cutAt.Format = checkpointFormat
+	j.cutAt.Format = stateFormat
 	if j.batch.Transactions[n-1].Checkpoint, err = json.Marshal(j.cutAt); err != nil {
 		return err
 	}

@@ -1,12 +1,10 @@
 package source
 
 import (
-	"bufio"
 	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"time"
 
@@ -19,30 +17,38 @@ import (
 // A link is a replication connection that is streaming. It is taken out of pgconn's hands, so that
 // one goroutine can confirm while another reads or waits for the log, and rows are read in place.
 type link struct {
-	conn net.Conn
-	in   *bufio.Reader
+	*pg.Reader
+	conn    net.Conn
+	charset pg.Charset
 }
 
 const linkBuffer = 256 << 10
 
-// dialLink starts the stream of a slot. Its name has only letters, digits and _.
-func dialLink(ctx context.Context, url pg.URL, slot string, from LSN) (*link, error) {
+// dialLink starts the stream of a slot, from the slot's own place. Its name has only letters, digits and _.
+func dialLink(ctx context.Context, url pg.URL, slot string) (*link, error) {
 	c, err := connect(ctx, url)
 	if err != nil {
 		return nil, err
 	}
 	var taken *pgconn.HijackedConn
-	if err = c.conn.PgConn().SyncConn(ctx); err == nil {
+	charset := pg.CharsetOf(c.conn.PgConn())
+	if charset.Raw() {
+		err = c.exec(ctx, charset.Setting())
+	}
+	if err == nil {
+		err = c.conn.PgConn().SyncConn(ctx)
+	}
+	if err == nil {
 		taken, err = c.conn.PgConn().Hijack()
 	}
 	if err != nil {
 		c.close()
 		return nil, err
 	}
-	l := &link{taken.Conn, bufio.NewReaderSize(taken.Conn, linkBuffer)}
+	l := &link{pg.NewReader(taken.Conn, linkBuffer), taken.Conn, charset}
 	defer context.AfterFunc(ctx, l.close)()
 	err = l.send(&pgproto3.Query{String: fmt.Sprintf(
-		`START_REPLICATION SLOT "%s" LOGICAL %v (proto_version '1', publication_names '"%[1]s"', messages 'true')`, slot, from)})
+		`START_REPLICATION SLOT "%s" LOGICAL 0/0 (proto_version '1', publication_names '"%[1]s"', messages 'true')`, slot)})
 	for kind := byte(0); err == nil && kind != 'W'; {
 		kind, _, _, err = l.receive()
 	}
@@ -87,49 +93,13 @@ func (l *link) confirm(lsn LSN, ask bool) error {
 	return l.send(&pgproto3.CopyData{Data: b})
 }
 
-// drained tells whether the next receive may have to wait.
-func (l *link) drained() bool {
-	head, _ := l.in.Peek(min(l.in.Buffered(), 5)) // they are there
-	return len(head) < 5 || l.in.Buffered() <= int(binary.BigEndian.Uint32(head[1:]))
-}
-
 var errStreamEnded = errors.New("PostgreSQL ended the stream, as it does when it shuts down")
 
-// receive returns the next message, which lasts until the next call. Of one over pg.MaxMessage it
-// returns only the start.
+// receive is Receive, for which the end of the stream is an error.
 func (l *link) receive() (kind byte, body []byte, whole bool, err error) {
-	head, err := l.take(5)
-	if err != nil {
-		return 0, nil, false, err
-	}
-	kind, size := head[0], max(int(binary.BigEndian.Uint32(head[1:]))-4, 0)
-	if whole = size <= pg.MaxMessage; whole {
-		body, err = l.take(size)
-	} else if body, err = l.take(linkBuffer + 1); err == nil {
-		_, err = l.in.Discard(size - len(body))
-	}
-	switch {
-	case err != nil:
-	case kind == 'E':
-		var failure pgproto3.ErrorResponse
-		if err = failure.Decode(body); err == nil {
-			err = pgconn.ErrorResponseToPgError(&failure)
-		}
-	case kind == 'c' || kind == 'C':
+	kind, body, whole, err = l.Receive()
+	if kind == 'c' || kind == 'C' {
 		err = errStreamEnded
 	}
 	return kind, body, whole, err
-}
-
-func (l *link) take(size int) (b []byte, err error) {
-	if size > linkBuffer {
-		b = make([]byte, size)
-		_, err = io.ReadFull(l.in, b)
-	} else if b, err = l.in.Peek(size); err == nil {
-		_, err = l.in.Discard(size)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("the stream from PostgreSQL broke: %w", err)
-	}
-	return b, nil
 }

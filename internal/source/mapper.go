@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -16,8 +17,9 @@ import (
 type mapper struct {
 	schema     span.Schema
 	encoder    *pg.Encoder
-	columns    int
-	shard      int // the column that places a row, or -1
+	columns    []span.Column
+	amounts    []int // the columns that hold amounts of money
+	shard      int   // the column that places a row, or -1
 	everywhere bool
 
 	putBuffer, deleteBuffer []byte
@@ -32,10 +34,42 @@ func newMapper(table string, columns []span.Column, key []string, p Placement) (
 	if shard < 0 && p.Column != "" {
 		return nil, fmt.Errorf("the row has no column %q to shard by", p.Column)
 	}
-	return &mapper{schema: schema, encoder: pg.NewEncoder(schema), columns: len(columns), shard: shard, everywhere: p.Everywhere}, nil
+	m := &mapper{schema: schema, encoder: pg.NewEncoder(schema), columns: columns, shard: shard, everywhere: p.Everywhere}
+	for i, c := range columns {
+		if pg.HasAmounts(c) {
+			m.amounts = append(m.amounts, i)
+		}
+	}
+	return m, nil
 }
 
-func (m *mapper) width() int  { return m.columns }
+// convertMoney replaces the server's text of money in a row with its amounts.
+func (m *mapper) convertMoney(row pg.Row) {
+	for _, i := range m.amounts {
+		if scale := int(m.columns[i].PostgresModifier); row[i] != nil {
+			row[i] = pg.Amounts(row[i], scale, scale)
+		}
+	}
+}
+
+// identify names a row for people: by its key, or else by its first columns.
+func (m *mapper) identify(row pg.Row) string {
+	places := m.encoder.KeyColumns()
+	for i := 0; !m.keyed() && i < min(len(row), 3); i++ {
+		places = append(places, i)
+	}
+	var values []string
+	for _, i := range places {
+		value := "NULL"
+		if row[i] != nil {
+			value = strings.Trim(fmt.Sprintf("%.40q", row[i]), `"`)
+		}
+		values = append(values, m.columns[i].Name+" = "+value)
+	}
+	return "the row with " + strings.Join(values, " and ")
+}
+
+func (m *mapper) width() int  { return len(m.columns) }
 func (m *mapper) keyed() bool { return len(m.encoder.KeyColumns()) > 0 }
 
 func (m *mapper) put(row pg.Row) span.Mutation {

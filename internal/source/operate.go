@@ -23,7 +23,7 @@ func (s *Source) MustStartOver() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	h, halted := errors.AsType[halt](s.board.failure)
-	return halted && h.lost || s.book.read().Phase == dropped
+	return halted && h.lost || s.standingHalt(s.book.read()) != nil
 }
 
 // Resolve returns the names that tables have in the log. None means all.
@@ -38,27 +38,27 @@ func (c *Config) Resolve(tables []string) (names []string, err error) {
 		}
 		names = append(names, name.String())
 	}
-	for i := 0; len(tables) == 0 && i < len(c.Tables); i++ {
-		names = append(names, c.Tables[i].Name.String())
+	if len(tables) == 0 {
+		return c.TableNames(), nil
 	}
 	return names, nil
 }
 
 // Recopy has tables copied again.
 func (s *Source) Recopy(tables []string) error {
-	return s.edit(func(st *state) {
+	return s.edit(func(e *edit) {
 		for _, name := range tables {
-			delete(st.Tables, name)
+			e.drop(name)
 		}
 	})
 }
 
 // StartOver has the source make a new slot, in place of any with its name, and copy every table.
 func (s *Source) StartOver() error {
-	return s.edit(func(st *state) { st.Phase = creating; clear(st.Tables) })
+	return s.edit(func(e *edit) { e.restart(creating) })
 }
 
-func (s *Source) edit(change func(*state)) error {
+func (s *Source) edit(change func(*edit)) error {
 	s.Stop()
 	defer s.Start()
 	return s.book.write(change)
@@ -71,7 +71,7 @@ func (s *Source) Drop(ctx context.Context) error {
 	if err := s.Config.Drop(ctx); err != nil {
 		return err
 	}
-	return s.book.write(func(st *state) { st.Phase = dropped; clear(st.Tables) })
+	return s.book.write(func(e *edit) { e.restart(dropped) })
 }
 
 // DropEffect says what Drop does.

@@ -1,10 +1,10 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"reflect"
-	"slices"
 
 	"github.com/logplayer/logplayer/internal/pg"
 )
@@ -53,8 +53,9 @@ func (s *session) checkUnclaimed(ctx context.Context) error {
 	err := s.catalog.ask(ctx, &members, `SELECT json_agg(json_build_object('schema', schemaname, 'table', tablename))
 		FROM pg_publication_tables JOIN pg_publication p USING (pubname)
 		WHERE pubname = $1 AND obj_description(p.oid, 'pg_publication') IS DISTINCT FROM $2`, s.Slot, pg.SourceMark)
+	listed := s.listed()
 	for _, m := range members {
-		if name := (pg.Name{Schema: m.Schema, Table: m.Table}); !slices.ContainsFunc(s.Tables, func(t Table) bool { return t.Name == name }) {
+		if name := (pg.Name{Schema: m.Schema, Table: m.Table}); !listed[name] {
 			return haltf("the publication %s exists, with the table %v that this source does not list. Give the source another `slot`", s.Slot, name)
 		}
 	}
@@ -75,49 +76,83 @@ func (s *session) alter(ctx context.Context, verb string, table pg.Name) error {
 // survey compares the catalog with the config and the book. It marks tables that have diverged,
 // keeps the publication to those that are safe to publish, and returns the ones to copy.
 func (s *session) survey(ctx context.Context) (toCopy []Table, err error) {
-	pages := s.book.read().Tables
-	var lookups []lookup
-	for _, t := range s.Tables {
+	var number uint64
+	s.post(func(b *board) { b.surveysBegun++; number = b.surveysBegun })
+	pages := s.book.allPages()
+	lookups := s.lookups(pages)
+	found, err := s.catalog.look(ctx, s.Slot, lookups)
+	if err != nil {
+		return nil, err
+	}
+	next, notes, published := map[string]page{}, map[string]note{}, map[uint32]bool{}
+	listed, unsent := s.listed(), map[string][]string{}
+	for i, t := range s.Tables {
+		name, now := s.names[i], found[i]
+		var n note
+		if lookups[i].OID != 0 {
+			next[name] = pages[name].follow(t.Name, now)
+			n.gone = now == nil || now.name() != t.Name
+			if now != nil && !now.breaksWrites() {
+				published[now.OID], n.problem = true, now.lacksIdentity(t.Placement)
+			}
+		} else {
+			n.problem = now.unfit(t.Placement)
+			if n.problem == nil {
+				published[now.OID] = true // even if it cannot be added here, since its owner may do that
+				n.problem = s.publish(ctx, now)
+			}
+			n.refused = n.problem != nil
+			if !n.refused {
+				toCopy = append(toCopy, t)
+			}
+		}
+		if now != nil {
+			n.missing = now.unlistedChildren(listed)
+			if now.Unsent != nil {
+				unsent[name] = now.unsentNames()
+			}
+		}
+		notes[name] = n
+	}
+	for name, problem := range s.lacking(ctx, unsent) {
+		n := notes[name]
+		n.missing = cmp.Or(n.missing, problem)
+		notes[name] = n
+	}
+	if err := s.turnPages(pages, next); err != nil {
+		return nil, err
+	}
+	s.post(func(b *board) { s.announceNotes(b.notes, notes); b.notes, b.surveyed = notes, number })
+	return toCopy, s.unpublishOthers(ctx, published)
+}
+
+// lookups finds a table by its oid if its copy in the log still counts, and otherwise by its name.
+func (c *Config) lookups(pages map[string]page) (lookups []lookup) {
+	for _, t := range c.Tables {
 		l := lookup{Schema: t.Name.Schema, Table: t.Name.Table}
 		if p, ok := pages[t.Name.String()]; ok && p.Placement == t.Placement {
 			l.OID = p.Shape.OID
 		}
 		lookups = append(lookups, l)
 	}
-	found, err := s.catalog.look(ctx, s.Slot, lookups)
-	if err != nil {
-		return nil, err
+	return lookups
+}
+
+func (c *Config) listed() map[pg.Name]bool {
+	listed := map[pg.Name]bool{}
+	for _, t := range c.Tables {
+		listed[t.Name] = true
 	}
-	next, notes, published := map[string]page{}, map[string]note{}, map[uint32]bool{}
-	for i, t := range s.Tables {
-		name, now := t.Name.String(), found[i]
-		if lookups[i].OID != 0 {
-			next[name] = pages[name].follow(t.Name, now)
-			if published[lookups[i].OID] = now != nil && !now.breaksWrites(); published[lookups[i].OID] {
-				notes[name] = note{problem: now.lacksIdentity(t.Placement)}
-			}
-			continue
-		}
-		problem := now.unfit(t.Placement)
-		if problem == nil {
-			if published[now.OID] = true; now.Membership == 0 { // if this fails, its owner may add it
-				problem = s.publish(ctx, t.Name)
-			}
-		}
-		if notes[name] = (note{problem: problem, refused: problem != nil}); problem == nil {
-			toCopy = append(toCopy, t)
-		}
-	}
-	if err := s.turnPages(pages, next); err != nil {
-		return nil, err
-	}
-	s.post(func(b *board) { s.announceRefusals(b.notes, notes); b.notes, b.surveys = notes, b.surveys+1 })
-	return toCopy, s.unpublishOthers(ctx, published)
+	return listed
 }
 
 // publish adds a table whole, even if it is in the publication with a filter or some of its columns.
-func (s *session) publish(ctx context.Context, table pg.Name) error {
+func (s *session) publish(ctx context.Context, f *facts) error {
 	const duplicateObject = "42710"
+	if f.Membership != 0 {
+		return nil
+	}
+	table := f.name()
 	if err := s.createPublication(ctx); err != nil {
 		return err
 	}
@@ -132,15 +167,13 @@ func (s *session) publish(ctx context.Context, table pg.Name) error {
 
 // turnPages replaces the pages that a survey began with. The stream may have marked some meanwhile.
 func (s *session) turnPages(old, next map[string]page) error {
-	if reflect.DeepEqual(old, next) {
-		return nil
-	}
-	return s.book.write(func(st *state) {
-		for name := range old {
-			if p, stays := next[name]; !stays {
-				delete(st.Tables, name)
-			} else if st.Tables[name].Diverged == "" {
-				st.Tables[name] = p
+	return s.book.write(func(e *edit) {
+		for name, was := range old {
+			p, stays := next[name]
+			if latest, _ := s.book.page(name); !stays {
+				e.drop(name)
+			} else if latest.Diverged == "" && !reflect.DeepEqual(was, p) {
+				e.put(name, p)
 			}
 		}
 	})

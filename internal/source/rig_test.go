@@ -99,6 +99,15 @@ func (r *rig) wait(sourceOnly bool) error {
 	return err
 }
 
+// delivered waits for the target, although a table of the source is broken.
+func (r *rig) delivered() {
+	r.Helper()
+	check.Error(r, r.wait(true), "of source shop is")
+	ctx, cancel := context.WithTimeout(r.Context(), patience)
+	defer cancel()
+	check.Must(r.admin.Wait(ctx, &pb.WaitRequest{}))
+}
+
 func (r *rig) entries(f func(span.Entry)) {
 	r.Helper()
 	check.OK(r, r.wait(true))
@@ -132,6 +141,11 @@ func (r *rig) changes() (lines []string) {
 func (r *rig) same(tables ...string) {
 	r.Helper()
 	check.OK(r, r.wait(false))
+	r.sameNow(tables...)
+}
+
+func (r *rig) sameNow(tables ...string) {
+	r.Helper()
 	for _, table := range tables {
 		query := fmt.Sprintf("SELECT count(*), md5(string_agg(r::text, E'\\n' ORDER BY r::text)), min(left(r::text, 200)) FROM %s r", table)
 		check.Equal(r, r.copySQL(query), r.sql(query))
@@ -157,6 +171,13 @@ func (r *rig) table(name, state string) (problem string) {
 		return false
 	})
 	return problem
+}
+
+// halted waits until the first target has halted, and returns its error.
+func (r *rig) halted() string {
+	r.Helper()
+	check.Eventually(r, patience, "the target to halt", func() bool { return r.status().GetTargets()[0].GetState() == "halted" })
+	return r.status().GetTargets()[0].GetError()
 }
 
 func (r *rig) act(action pb.Action, name string, tables ...string) {

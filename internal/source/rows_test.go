@@ -131,27 +131,54 @@ func TestUpdateKeepsALargeValueThatItLeavesAlone(t *testing.T) {
 	check.Eventually(t, patience, "a warning", func() bool { return strings.Contains(r.table("public.late", "live"), "REPLICA IDENTITY FULL") })
 	r.sql("UPDATE late SET n = 1")
 	check.Contains(t, r.table("public.late", "diverged"), "was left out", "REPLICA IDENTITY FULL", "logplayer source recopy shop public.late")
-	check.OK(t, r.wait(false))
+	r.delivered()
 	check.Equal(t, r.copySQL("SELECT n, length(body) FROM late"), "0|320000")
 	r.sql("ALTER TABLE late REPLICA IDENTITY FULL")
 	r.act(pb.Action_ACTION_RECOPY, "shop", "late")
 	r.same("late")
 }
 
-func TestRowOverTheLimitDivergesItsTableAlone(t *testing.T) {
-	r := newRig(t, `CREATE TABLE big (id int PRIMARY KEY, body text); CREATE TABLE huge (LIKE big INCLUDING ALL); CREATE TABLE t (id int PRIMARY KEY);
-		ALTER TABLE big REPLICA IDENTITY FULL; ALTER TABLE huge REPLICA IDENTITY FULL`)
-	r.follow("tables: [big, huge, t]")
-	r.sql("INSERT INTO big VALUES (1, repeat('x', 17 << 20)); INSERT INTO huge VALUES (1, repeat('x', 60 << 20)); INSERT INTO t VALUES (1)")
-	r.same("t")
-	for _, name := range []string{"public.big", "public.huge"} {
-		check.Contains(t, r.table(name, "diverged"), "left out", "16 MiB")
-		r.act(pb.Action_ACTION_RECOPY, "shop", name)
-		check.Contains(t, r.table(name, "diverged"), "its copy stopped at a row", "16 MiB")
-	}
-	r.sql("UPDATE big SET body = ''; UPDATE huge SET body = ''")
+func TestRowOverTheLimitIsNamedAndCostsNoOtherRow(t *testing.T) {
+	const others = "(SELECT * FROM t WHERE id NOT IN (11, 12))"
+	r := newRig(t, "CREATE TABLE t (body bytea, id int PRIMARY KEY); ALTER TABLE t REPLICA IDENTITY FULL; INSERT INTO t SELECT '', generate_series(1, 10)")
+	r.follow("tables: [t]")
+	r.sql(`INSERT INTO t VALUES (repeat('x', 30 << 20)::bytea, 12), (repeat('x', 9000000)::bytea, 11); INSERT INTO t SELECT '', generate_series(13, 1000)`)
+	r.delivered()
+	r.sameNow(others)
+	check.Contains(t, r.table("public.t", "diverged"), "left out", "the row with id = 12", "16 MiB")
+
 	r.act(pb.Action_ACTION_RECOPY, "shop")
-	r.same("big", "huge", "t")
+	r.delivered()
+	r.sameNow(others)
+	check.Contains(t, r.table("public.t", "diverged"), "its copy left out", "the row with id = 11", "the row with id = 12")
+
+	r.copySQL("DELETE FROM t WHERE id = 500")
+	r.act(pb.Action_ACTION_RESEED, "copy")
+	r.delivered()
+	r.sameNow(others)
+	_, differences := r.compare("copy")
+	check.Equal(t, differences, []string{"public.t 11 is missing", "public.t 12 is missing"})
+
+	r.sql("UPDATE t SET body = '' WHERE id IN (11, 12)")
+	r.act(pb.Action_ACTION_RECOPY, "shop")
+	r.same("t")
+}
+
+func TestUpdateOfAKeyOrOfAKeylessRowStaysAnUpdate(t *testing.T) {
+	r := newRig(t, `CREATE TABLE keyed (id int PRIMARY KEY, v int); CREATE TABLE keyless (id int, v int); ALTER TABLE keyless REPLICA IDENTITY FULL;
+		INSERT INTO keyed VALUES (1, 0); INSERT INTO keyless VALUES (1, 0), (5, NULL)`)
+	r.follow("tables: [keyed, keyless]")
+	r.same("keyed", "keyless")
+	r.copySQL(`CREATE TABLE fired (n serial, what text);
+		CREATE FUNCTION note() RETURNS trigger AS $$BEGIN INSERT INTO public.fired (what) VALUES (TG_OP || ' ' || TG_TABLE_NAME); RETURN NULL; END$$ LANGUAGE plpgsql`)
+	for _, table := range []string{"keyed", "keyless"} {
+		r.copySQL(strings.ReplaceAll(`ALTER TABLE # ADD own text; UPDATE # SET own = 'was ' || id;
+			CREATE TRIGGER note AFTER INSERT OR UPDATE OR DELETE ON # FOR EACH ROW EXECUTE FUNCTION note(); ALTER TABLE # ENABLE REPLICA TRIGGER note`, "#", table))
+	}
+	r.sql("UPDATE keyed SET id = 2, v = 1; UPDATE keyless SET id = id + 1")
+	check.OK(t, r.wait(false))
+	check.Equal(t, r.copySQL("TABLE keyed UNION ALL TABLE keyless ORDER BY 1, 2"), "2|0|was 1\n2|1|was 1\n6||was 5")
+	check.Equal(t, r.copySQL("SELECT string_agg(what, ', ' ORDER BY n) FROM fired"), "UPDATE keyed, UPDATE keyless, UPDATE keyless")
 }
 
 func TestEachRowKeepsTheColumnsThatItHad(t *testing.T) {

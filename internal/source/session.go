@@ -3,13 +3,11 @@ package source
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/logplayer/logplayer/internal/retry"
-	"github.com/logplayer/logplayer/internal/words"
 )
 
 const (
@@ -30,9 +28,8 @@ type session struct {
 }
 
 func (src *Source) session(ctx context.Context) (err error) {
-	if src.book.read().Phase == dropped {
-		return halt{fmt.Errorf("an operator has dropped its slot and publication. Take it out of the config, or start over: "+
-			"logplayer source recopy %s", words.Arg(src.Name)), true}
+	if err := src.standingHalt(src.book.read()); err != nil {
+		return err
 	}
 	s := &session{Source: src, stuck: map[uint32]bool{}}
 	if s.catalog, err = connect(ctx, s.URL); err != nil {

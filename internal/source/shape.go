@@ -50,8 +50,12 @@ func (p page) follow(name pg.Name, now *facts) page {
 	if p.Diverged != "" {
 		return p
 	}
+	present := map[string]bool{}
+	for _, c := range now.Columns {
+		present[c.Name] = true
+	}
 	for _, old := range p.Shape.Columns {
-		if !now.has(old.Name) {
+		if !present[old.Name] {
 			p.Retired = append(slices.Clip(p.Retired), old.Name)
 		}
 	}
@@ -75,6 +79,9 @@ func (p page) migration(name pg.Name, now *facts) string {
 		return "it was taken out of the publication, or the publication was changed"
 	case now.misleads(p.Placement):
 		return "a partition lacks REPLICA IDENTITY FULL, so its old rows arrive in part"
+	}
+	if err := now.wrongMoney(p.MoneyScale); err != nil {
+		return err.Error()
 	}
 	rewritten, why := p.partitions(now)
 	if why == "" {
@@ -112,8 +119,8 @@ func (p page) partitions(now *facts) (rewritten bool, why string) {
 
 func (p page) columns(now *facts, rewritten bool) string {
 	for _, c := range now.Columns {
-		i := slices.IndexFunc(p.Shape.Columns, func(a attribute) bool { return a.Number == c.Number })
-		if i < 0 {
+		i, known := slices.BinarySearchFunc(p.Shape.Columns, c.Number, func(a attribute, number int) int { return a.Number - number })
+		if !known {
 			if c.Filled || rewritten {
 				return fmt.Sprintf("column %q was added with a default", c.Name)
 			}

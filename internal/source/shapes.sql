@@ -19,6 +19,15 @@ SELECT coalesce(json_agg((
     'readable', has_table_privilege(c.oid, 'SELECT') AND has_schema_privilege(n.oid, 'USAGE'),
     'owned', pg_has_role(c.relowner, 'USAGE'),
     'owner', (SELECT quote_ident(rolname) FROM pg_roles WHERE oid = c.relowner AND NOT rolsuper),
+    'user', quote_ident(current_user),
+    'children', (
+      SELECT json_agg(json_build_object('schema', s.nspname, 'table', child.relname) ORDER BY s.nspname, child.relname)
+      FROM pg_inherits JOIN pg_class child ON child.oid = inhrelid JOIN pg_namespace s ON s.oid = child.relnamespace
+      WHERE inhparent = c.oid AND c.relkind = 'r' AND child.relpersistence <> 't'),
+    'unsent', (
+      SELECT json_agg(json_build_object('name', attname, 'type', atttypid::bigint, 'modifier', atttypmod) ORDER BY attnum)
+      FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped
+        AND (attgenerated = 'v' OR attgenerated = 's' AND current_setting('server_version_num')::int < 180000)),
     'has_policy', row_security_active(c.oid),
     'rows', (SELECT coalesce(sum(greatest(reltuples, 0)::bigint), 0) FROM leaves),
     'width', c.relnatts, 'last_dropped', (SELECT max(attnum) FROM pg_attribute WHERE attrelid = c.oid AND attisdropped),
@@ -37,7 +46,7 @@ SELECT coalesce(json_agg((
       SELECT json_agg(json_build_object(
         'number', a.attnum, 'name', a.attname, 'type', a.atttypid::bigint, 'modifier', a.atttypmod,
         'version', a.xmin::text, 'toastable', a.attstorage <> 'p',
-        'filled', EXISTS (SELECT FROM leaves JOIN pg_attribute b ON b.attrelid = leaves.oid WHERE b.attname = a.attname AND b.atthasmissing),
+        'filled', a.attname IN (SELECT b.attname FROM leaves JOIN pg_attribute b ON b.attrelid = leaves.oid WHERE b.atthasmissing),
         'labels', (
           SELECT json_agg(e.oid || ' ' || e.enumlabel ORDER BY e.oid) FROM pg_type t, pg_enum e
           WHERE t.oid = a.atttypid AND e.enumtypid IN (t.oid, t.typelem, t.typbasetype))

@@ -54,7 +54,8 @@ func (s *session) attach(ctx context.Context) error {
 		return err
 	}
 	s.journal.at.Timeline = system.Timeline
-	return s.checkSlot(ctx)
+	_, err = s.checkSlot(ctx)
+	return err
 }
 
 func (s *session) checkHistory(ctx context.Context, system pglogrepl.IdentifySystemResult) error {
@@ -72,8 +73,8 @@ func (s *session) checkHistory(ctx context.Context, system pglogrepl.IdentifySys
 			return err
 		}
 	}
-	if needed := max(at.LSN, at.Commit); shared < needed {
-		return s.lostf("the log has changes up to %v, and the server shares that history only up to %v: "+
+	if needed := max(at.LSN, at.Last.LSN); shared < needed {
+		return s.brokenf("the log has changes up to %v, and the server shares that history only up to %v: "+
 			"it was promoted from behind or restored, so targets may have rows that it lacks", needed, shared)
 	}
 	return nil
@@ -96,23 +97,24 @@ func (s *session) forkOf(ctx context.Context, earlier, timeline int32) (LSN, err
 	return 0, nil
 }
 
-// checkSlot matters because PostgreSQL starts from the slot's place, without a word, if that is later.
-func (s *session) checkSlot(ctx context.Context) error {
-	switch found, err := s.catalog.slot(ctx, s.Slot); {
+// checkSlot returns the slot's place. PostgreSQL starts from there, without a word, if that is later
+// than the checkpoint.
+func (s *session) checkSlot(ctx context.Context) (LSN, error) {
+	found, err := s.catalog.slot(ctx, s.Slot)
+	switch {
 	case err != nil:
-		return err
 	case !found.Exists:
-		return s.lostf("the slot %s is gone: it was dropped, or this is a promoted standby that never had it", s.Slot)
+		err = s.brokenf("the slot %s is gone: it was dropped, or this is a promoted standby that never had it", s.Slot)
 	case !found.Ours:
-		return s.lostf("the slot %s is now one of another database or plugin. If the url is a mistake, put it back", s.Slot)
+		err = s.lostf("the slot %s is now one of another database or plugin. If the url is a mistake, put it back", s.Slot)
 	case found.Lost:
-		return s.lostf("PostgreSQL has invalidated the slot %s, as it does past max_slot_wal_keep_size", s.Slot)
+		err = s.brokenf("PostgreSQL has invalidated the slot %s, as it does past max_slot_wal_keep_size", s.Slot)
 	case found.Confirmed > s.journal.at.LSN:
-		return s.lostf("the slot %s is at %v, ahead of the log at %v: it was made again or advanced, or the log was restored", s.Slot, found.Confirmed, s.journal.at.LSN)
+		err = s.brokenf("the slot %s is at %v, ahead of the log at %v: it was made again or advanced, or the log was restored", s.Slot, found.Confirmed, s.journal.at.LSN)
 	case !found.Published:
-		return s.lostf("the publication %s is gone", s.Slot)
+		err = s.brokenf("the publication %s is gone", s.Slot)
 	}
-	return nil
+	return found.Confirmed, err
 }
 
 func (s *session) create(ctx context.Context, system pglogrepl.IdentifySystemResult) error {
@@ -121,13 +123,13 @@ func (s *session) create(ctx context.Context, system pglogrepl.IdentifySystemRes
 		return err
 	}
 	if found.Exists && (s.book.read().Phase == fresh || !found.Ours) {
-		return halt{fmt.Errorf("the slot %s exists, and this log did not make it. If another daemon uses it, give this source another `slot`. "+
-			"To take it over: logplayer source recopy %s", s.Slot, words.Arg(s.Name)), true}
+		return halt{lost: true, error: fmt.Errorf("the slot %s exists, and this log did not make it. If another daemon uses it, give this source another `slot`. "+
+			"To take it over: logplayer source recopy %s", s.Slot, words.Arg(s.Name))}
 	}
 	if err := s.checkUnclaimed(ctx); err != nil {
 		return err
 	}
-	if err := s.book.write(func(st *state) { st.Phase, st.Epoch = creating, st.Epoch+1; clear(st.Tables) }); err != nil {
+	if err := s.book.write(func(e *edit) { e.restart(creating); e.Epoch++ }); err != nil {
 		return err
 	}
 	if err := s.catalog.dropSlot(ctx, s.Slot); err != nil {
@@ -146,11 +148,11 @@ func (s *session) create(ctx context.Context, system pglogrepl.IdentifySystemRes
 	if err != nil {
 		return err
 	}
-	s.journal.at = checkpoint{Epoch: s.book.read().Epoch, System: system.SystemID, Timeline: system.Timeline}
+	s.journal.at = checkpoint{Epoch: s.book.read().Epoch, System: system.SystemID, Timeline: system.Timeline, Last: mark{LSN: lsn - 1}}
 	if err := s.journal.advance(ctx, lsn); err != nil {
 		return err
 	}
-	return s.book.write(func(st *state) { st.Phase = following })
+	return s.book.write(func(e *edit) { e.Phase = following })
 }
 
 // createSlot waits, with no limit, for the transactions that are open. It must have the connection to itself.

@@ -45,10 +45,11 @@ type view struct {
 	facts *facts
 }
 
-func (s *snapshot) view(ctx context.Context, t Table, f *facts) (view, error) {
+// view returns a table with the columns that the stream has, and then any others.
+func (s *snapshot) view(ctx context.Context, t Table, f *facts, moneyScale *int, others ...attribute) (view, error) {
 	var columns []span.Column
-	for _, c := range f.Columns {
-		column, err := s.column(ctx, c.Name, columnType{c.Type, c.Modifier})
+	for _, c := range append(f.shape().Columns, others...) {
+		column, err := s.column(ctx, c.Name, columnType{c.Type, c.Modifier}, moneyScale)
 		if err != nil {
 			return view{}, err
 		}
@@ -68,24 +69,49 @@ func (s *snapshot) lookUp(ctx context.Context, publication string, tables []Tabl
 
 var errRewritten = errors.New("it was truncated, rewritten or replaced after the snapshot was taken")
 
-// each calls f with a put for each row, which lasts only for the call.
-func (s *snapshot) each(ctx context.Context, v view, f func(span.Mutation) error) error {
+// An omission is a row that the log cannot have.
+type omission struct {
+	row   string // names it for people
+	cause error
+}
+
+// each calls f with a put for each row, which lasts only for the call. If no entry of the given size
+// could hold the row as it is, f is told so, and the put is good only for its key and partition.
+func (s *snapshot) each(ctx context.Context, v view, maxEntry int, f func(span.Mutation, *omission) error) error {
 	from := v.facts.name().SQL()
 	if v.facts.Kind != "p" {
 		from = "ONLY " + from
 	}
-	if err := pg.Select(ctx, s.conn.PgConn(), v.schema, from, func(row pg.Row) error { return f(v.put(row)) }); err != nil {
+	// Going back to the savepoint lets go of the table's locks, of which the server has only so many.
+	if err := s.exec(ctx, "SAVEPOINT reading"); err != nil {
 		return err
 	}
-	// Those make a table look empty to an older snapshot. The functions see the catalog as it is now.
+	err := pg.Select(ctx, s.conn.PgConn(), v.schema, from, func(row pg.Row, flaw error) error {
+		v.convertMoney(row)
+		put := v.put(row)
+		if flaw == nil {
+			flaw = checkFit(put, maxEntry)
+		}
+		if flaw != nil {
+			return f(put, &omission{v.identify(row), flaw})
+		}
+		return f(put, nil)
+	})
+	if err != nil {
+		return err
+	}
+	// A truncate or rewrite makes a table look empty to an older snapshot. The functions see the catalog as it is now.
 	var intact bool
-	err := s.ask(ctx, &intact, `SELECT to_json(to_regclass($1)::oid = $2::oid AND NOT EXISTS (
+	err = s.ask(ctx, &intact, `SELECT to_json(to_regclass($1)::oid = $2::oid AND NOT EXISTS (
 		SELECT FROM pg_class WHERE oid = ANY ($3::oid[]) AND relfilenode IS DISTINCT FROM pg_relation_filenode(oid)))`,
 		v.facts.name().SQL(), int64(v.facts.OID), v.facts.leafOIDs())
-	if err == nil && !intact {
+	if err != nil {
+		return err
+	}
+	if !intact {
 		return errRewritten
 	}
-	return err
+	return s.exec(ctx, "ROLLBACK TO reading; RELEASE reading")
 }
 
 func (f *facts) leafOIDs() []int64 {

@@ -31,6 +31,14 @@ type Config struct {
 	Outbox []string
 }
 
+// TableNames returns the names that the tables have in the log.
+func (c *Config) TableNames() (names []string) {
+	for _, t := range c.Tables {
+		names = append(names, t.Name.String())
+	}
+	return names
+}
+
 // A Table is one to follow, with what places its rows.
 type Table struct {
 	Name pg.Name
@@ -46,7 +54,9 @@ type Placement struct {
 // A Source follows one database.
 type Source struct {
 	Config
+	names    []string // of the tables, in the log
 	log      *logservice.Writer
+	lacking  Lacking
 	logger   *slog.Logger
 	book     *book
 	progress progress
@@ -59,9 +69,13 @@ type Source struct {
 	board   board
 }
 
+// Lacking is given the generated columns that PostgreSQL does not send, by table. For each table that
+// a target takes without computing them itself, it returns a problem that says so.
+type Lacking func(ctx context.Context, unsent map[string][]string) map[string]error
+
 // Open reads what the log remembers of a source. It is stopped.
-func Open(c Config, log *logservice.Writer, logger *slog.Logger) (*Source, error) {
-	s := &Source{Config: c, log: log, logger: logger.With("source", c.Name), retry: notify.NewBell(), hurry: notify.NewBell(), stop: func() {}}
+func Open(c Config, log *logservice.Writer, lacking Lacking, logger *slog.Logger) (*Source, error) {
+	s := &Source{Config: c, names: c.TableNames(), log: log, lacking: lacking, logger: logger.With("source", c.Name), retry: notify.NewBell(), hurry: notify.NewBell(), stop: func() {}}
 	s.book, s.board.failure = &book{log: log, name: c.Name, changed: s.announce}, errConnecting
 	stored, err := log.Producer(logservice.SourcePrefix + c.Name)
 	if err == nil {
@@ -104,6 +118,9 @@ func (s *Source) run(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
+		if h, halted := errors.AsType[halt](err); halted && h.lasting != "" {
+			err = errors.Join(err, s.book.write(func(e *edit) { e.Halt = storedHalt{s.URL.String(), h.lasting} }))
+		}
 		s.post(func(b *board) { b.failure, b.failedTry, b.serverAt, b.copying = err, b.tries, 0, nil })
 		if time.Since(began) > workedAfter {
 			backoff = retry.Backoff{}
@@ -123,6 +140,8 @@ type halt struct {
 	error
 	// lost means that the stream cannot go on from the checkpoint, so only starting over helps.
 	lost bool
+	// lasting is the cause of a halt that must be stored, since the server may stop showing it.
+	lasting string
 }
 
 func isHalt(err error) bool {
@@ -132,7 +151,26 @@ func isHalt(err error) bool {
 
 func haltf(format string, args ...any) error { return halt{error: fmt.Errorf(format, args...)} }
 
-// lostf is for a break in the history that the log has followed.
-func (c *Config) lostf(format string, args ...any) error {
-	return halt{fmt.Errorf("%s. To start over and copy every table again: logplayer source recopy %s", fmt.Sprintf(format, args...), words.Arg(c.Name)), true}
+// lostf is for a stream that cannot go on for as long as a cause stands, which each try checks.
+func (c *Config) lostf(format string, args ...any) halt {
+	return halt{lost: true, error: fmt.Errorf("%s. To start over and copy every table again: logplayer source recopy %s", fmt.Sprintf(format, args...), words.Arg(c.Name))}
+}
+
+// brokenf is for a break in the history that the log has followed. It stands until an operator acts.
+func (c *Config) brokenf(format string, args ...any) halt {
+	h := c.lostf(format, args...)
+	h.lasting = fmt.Sprintf(format, args...)
+	return h
+}
+
+// standingHalt returns what a stored state says must keep the source still, or nil.
+func (c *Config) standingHalt(st state) error {
+	switch {
+	case st.Phase == dropped:
+		return halt{lost: true, error: fmt.Errorf("an operator has dropped its slot and publication. Take it out of the config, or start over: "+
+			"logplayer source recopy %s", words.Arg(c.Name))}
+	case st.Halt.URL == c.URL.String():
+		return c.lostf("%s", st.Halt.Cause)
+	}
+	return nil
 }

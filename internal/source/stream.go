@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/cespare/xxhash/v2"
 	"github.com/jackc/pglogrepl"
 	"golang.org/x/sync/errgroup"
 
@@ -31,31 +32,55 @@ type stream struct {
 	link  *link
 	until atomic.Uint64 // the stream ends before the first transaction that commits from here on
 
+	// overlap is nil once the server has shown that it has the log's history. Until then nothing is
+	// confirmed, since the slot's place is the evidence.
+	overlap *overlap
+	trusted atomic.Bool
+
 	seen     LSN // the server has sent all that commits before it
 	storedAt time.Time
 	// Within a transaction: how many changes have come, and how many of them the log had before.
 	open           bool
+	current        mark
 	changes, known uint64
 	changer
 }
 
 func (s *session) openStream(ctx context.Context) (*stream, error) {
-	st := &stream{session: s, seen: s.journal.at.LSN, storedAt: time.Now(), changer: newChanger(s.book.read().Tables, s.Outbox)}
+	st := &stream{session: s, seen: s.journal.at.LSN, storedAt: time.Now(), changer: newChanger(s.book.allPages(), s.Outbox)}
 	st.until.Store(math.MaxUint64)
 	err := whileInUse(ctx, func() (err error) {
-		st.link, err = dialLink(ctx, s.URL, s.Slot, s.journal.at.LSN)
+		st.link, err = dialLink(ctx, s.URL, s.Slot)
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
 	// Nobody else can move the slot from here on.
-	if err := s.checkSlot(ctx); err != nil {
+	place, err := s.checkSlot(ctx)
+	if err != nil {
 		st.link.hangUp()
 		return nil, err
 	}
-	s.post(func(b *board) { b.failure = nil })
+	st.overlap = newOverlap(place, s.journal.at)
 	return st, nil
+}
+
+// leaveOverlap is called once the server has sent all that the log had already.
+func (st *stream) leaveOverlap() error {
+	if st.overlap.awaited {
+		return st.otherHistory(st.overlap.last.LSN)
+	}
+	st.overlap = nil
+	st.trusted.Store(true)
+	st.hurry.Ring()
+	st.post(func(b *board) { b.failure = nil })
+	return nil
+}
+
+func (st *stream) otherHistory(at LSN) error {
+	return st.brokenf("the server's WAL at %v is not what the log has read there: it was restored from an earlier copy, "+
+		"so targets may have rows that it lacks, and lack rows that it has", at)
 }
 
 // stopAt may be called from any goroutine. The checkpoint will be at the LSN, unless it is past it.
@@ -90,6 +115,9 @@ func (st *stream) keepConfirming(ctx context.Context) error {
 	for due := time.Now(); ; {
 		durable, wanted := st.progress.read()
 		urgent := wanted > durable || st.until.Load() != math.MaxUint64
+		if !st.trusted.Load() {
+			durable, urgent = 0, true
+		}
 		// Asking in every answer to the server's own question would never end.
 		ask := !time.Now().Before(due)
 		if err := st.link.confirm(durable, ask || urgent); err != nil {
@@ -111,9 +139,9 @@ func (st *stream) keepConfirming(ctx context.Context) error {
 var errMalformed = errors.New("PostgreSQL sent a malformed message")
 
 func (st *stream) read(ctx context.Context) error {
-	const dataHead, keepaliveSize = 25, 18
+	const dataHead, keepaliveSize = pg.XLogDataHead, 18
 	for {
-		if st.link.drained() {
+		if st.link.Drained() {
 			if err := st.journal.flush(ctx); err != nil {
 				return err
 			}
@@ -150,6 +178,17 @@ func (st *stream) keepalive(ctx context.Context, lsn LSN, asked bool) error {
 
 // pass takes note, between transactions, that the server has sent all that commits before an LSN.
 func (st *stream) pass(ctx context.Context, lsn LSN, urgent bool) error {
+	switch {
+	case st.overlap == nil:
+	case lsn >= st.overlap.end:
+		if err := st.leaveOverlap(); err != nil {
+			return err
+		}
+	case st.until.Load() == 0:
+		return errReached
+	default:
+		return nil
+	}
 	if st.seen = max(st.seen, lsn); uint64(st.seen) >= st.until.Load() {
 		return errReached
 	}
@@ -173,7 +212,7 @@ func (st *stream) take(ctx context.Context, m []byte, whole bool) error {
 		if err := begin.Decode(m[1:]); err != nil {
 			return err
 		}
-		return st.begin(begin.FinalLSN)
+		return st.begin(mark{begin.FinalLSN, xxhash.Sum64(m)})
 	case pglogrepl.MessageTypeCommit:
 		var commit pglogrepl.CommitMessage
 		if err := commit.Decode(m[1:]); err != nil {
@@ -193,7 +232,7 @@ func (st *stream) take(ctx context.Context, m []byte, whole bool) error {
 		return errMalformed
 	}
 	lsn := LSN(binary.BigEndian.Uint64(m[2:]))
-	if err := st.begin(lsn - 1); err != nil {
+	if err := st.begin(mark{lsn - 1, xxhash.Sum64(m)}); err != nil {
 		return err
 	}
 	if err := st.count(ctx, m, whole); err != nil {
@@ -202,17 +241,35 @@ func (st *stream) take(ctx context.Context, m []byte, whole bool) error {
 	return st.end(ctx, lsn)
 }
 
-func (st *stream) begin(commit LSN) error {
-	if uint64(commit) >= st.until.Load() {
+func (st *stream) begin(sent mark) error {
+	if o := st.overlap; o != nil {
+		resumed := sent.LSN == st.journal.at.Commit // the log has some of its parts
+		if resumed && !o.agrees(sent) {
+			return st.otherHistory(sent.LSN)
+		}
+		if resumed || sent.LSN >= o.end {
+			if err := st.leaveOverlap(); err != nil {
+				return err
+			}
+		}
+	}
+	if uint64(sent.LSN) >= st.until.Load() {
 		return errReached
 	}
-	st.open, st.changes, st.known = true, 0, st.journal.begin(commit)
+	st.open, st.current, st.changes, st.known = true, sent, 0, st.journal.begin(sent.LSN)
 	return nil
 }
 
 // count passes over the changes that an earlier session appended. It counts those of every table,
 // so that the count does not depend on the config.
 func (st *stream) count(ctx context.Context, m []byte, whole bool) (err error) {
+	if st.overlap != nil {
+		if !st.overlap.agrees(st.current) {
+			return st.otherHistory(st.current.LSN)
+		}
+		return nil
+	}
+	st.journal.at.Last = st.current
 	if st.changes >= st.known {
 		err = st.change(ctx, m, whole)
 	}

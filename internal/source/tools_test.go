@@ -19,15 +19,18 @@ const (
 	busy = "UPDATE account SET n = n + 1 WHERE id = (SELECT floor(random() * 400) + 100); INSERT INTO bag DEFAULT VALUES"
 )
 
+func (r *rig) tryCompare(target string, each func(*pb.CompareWithSourceResponse)) error {
+	call := check.Must(r.admin.CompareWithSource(r.Context(), &pb.CompareWithSourceRequest{Target: target}))
+	return rpc.Each(call, func(response *pb.CompareWithSourceResponse) error { each(response); return nil })
+}
+
 func (r *rig) compare(target string) (equal uint64, differences []string) {
 	r.Helper()
-	call := check.Must(r.admin.CompareWithSource(r.Context(), &pb.CompareWithSourceRequest{Target: target}))
-	check.OK(r, rpc.Each(call, func(response *pb.CompareWithSourceResponse) error {
-		if equal = response.GetEqual(); response.GetDifference() != nil {
-			d := response.GetDifference()
+	check.OK(r, r.tryCompare(target, func(response *pb.CompareWithSourceResponse) {
+		equal = response.GetEqual()
+		if d := response.GetDifference(); d != nil {
 			differences = append(differences, fmt.Sprintf("%s %.7s %s", d.GetTable(), d.GetKey(), d.GetProblem()))
 		}
-		return nil
 	}))
 	slices.Sort(differences)
 	return equal, differences
@@ -118,11 +121,50 @@ func TestReseedFreesALogThatItsTargetHasFilled(t *testing.T) {
 	r.same("account", "bag")
 }
 
-func TestComparisonAllowsForANewColumnARefusedTableAndTheSearchPath(t *testing.T) {
-	r := newRig(t, "CREATE TABLE t (id int PRIMARY KEY, v regclass); INSERT INTO t VALUES (1, 't'); CREATE TABLE refused (v int)")
-	r.start(r.config("tables: [t, refused]"))
-	r.table("public.t", "live")
+func TestComparisonAllowsForANewColumnAndTheSearchPath(t *testing.T) {
+	r := newRig(t, "CREATE TABLE t (id int PRIMARY KEY, v regclass); INSERT INTO t VALUES (1, 't')")
+	r.follow("tables: [t]")
 	r.sql("ALTER TABLE t ADD later int")
 	equal, differences := r.compare("copy")
 	check.Equal(t, fmt.Sprint(equal, differences), "1 []")
+}
+
+func TestRefusedTableFailsAComparisonAndKeepsAReseedFromEmptying(t *testing.T) {
+	r := newRig(t, bank+"CREATE TABLE refused (v int)")
+	r.start(r.config("tables: [account, refused]"))
+	r.delivered()
+	check.Error(t, r.tryCompare("copy", func(*pb.CompareWithSourceResponse) {}), "table public.refused of source shop is refused")
+	_, err := r.admin.Act(t.Context(), &pb.ActRequest{Action: pb.Action_ACTION_RESEED, Name: "copy", Confirmed: true})
+	check.Error(t, err, "cannot reseed target copy", "public.refused")
+	r.sameNow("account")
+}
+
+func TestFirstCopyHaltsAtRowsThatItDidNotWrite(t *testing.T) {
+	r := newRig(t, bank)
+	r.copySQL("CREATE TABLE account (id int PRIMARY KEY, n int); INSERT INTO account VALUES (-1, 7)")
+	r.start(r.config("tables: [account]"))
+	for range 2 {
+		check.Contains(t, r.halted(), "rows that LogPlayer did not write", "logplayer target reseed copy")
+		check.Equal(t, r.copySQL("TABLE account"), "-1|7")
+		r.restart()
+	}
+	r.act(pb.Action_ACTION_RESEED, "copy")
+	r.same("account")
+	r.act(pb.Action_ACTION_RECOPY, "shop") // the table is the log's own from here on
+	r.same("account")
+}
+
+func TestAnotherLogsRowsOutlastAFirstCopyAndItsOtherTablesAReseed(t *testing.T) {
+	first := newRig(t, bank+fill(3))
+	first.follow("tables: [account, bag]")
+	first.same("account", "bag")
+	first.Stop()
+	first.sql("DELETE FROM account WHERE id > 10")
+
+	second := &rig{T: t, server: first.server}
+	second.start(second.config("slot: second, tables: [account]", "log: {name: second}"))
+	check.Contains(t, second.halted(), "it has rows from the log main")
+	check.Equal(t, second.copySQL("SELECT count(*) FROM account"), "500")
+	second.act(pb.Action_ACTION_RESEED, "copy")
+	second.same("account", "bag")
 }

@@ -8,6 +8,7 @@ import (
 
 // A tuple is a row of pgoutput, read in place: pglogrepl would allocate for each column.
 type tuple struct {
+	present   bool
 	marker    byte // N for a new row, O for a whole old one, K for an old key
 	row       pg.Row
 	unchanged []int // columns whose large value was not sent
@@ -15,10 +16,10 @@ type tuple struct {
 
 // read reads a tuple that starts with either marker. If there is none, or it is malformed, it
 // returns the bytes as they were.
-func (t *tuple) read(b []byte, marker, orMarker byte) (rest []byte, found bool) {
-	t.row, t.unchanged = t.row[:0], t.unchanged[:0]
+func (t *tuple) read(b []byte, marker, orMarker byte) (rest []byte) {
+	t.present, t.row, t.unchanged = false, t.row[:0], t.unchanged[:0]
 	if len(b) < 3 || b[0] != marker && b[0] != orMarker {
-		return b, false
+		return b
 	}
 	t.marker, rest = b[0], b[3:]
 	for i := range int(binary.BigEndian.Uint16(b[1:])) {
@@ -32,9 +33,10 @@ func (t *tuple) read(b []byte, marker, orMarker byte) (rest []byte, found bool) 
 		case len(rest) >= 1 && rest[0] == 'n':
 			rest = rest[1:]
 		default:
-			return b, false
+			return b
 		}
 		t.row = append(t.row, text)
 	}
-	return rest, true
+	t.present = true
+	return rest
 }

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,16 +10,62 @@ import (
 
 	"github.com/logplayer/logplayer/internal/pg"
 	"github.com/logplayer/logplayer/internal/retry"
-	"github.com/logplayer/logplayer/wal"
+	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
 
 // fencePrefix is that of the empty message which marks a moment in the WAL.
 const fencePrefix = "logplayer.fence"
 
 // Wait returns once every table is copied, and the log has all that has committed by now. It fails
-// if the source is tried afresh and halts, or a table is refused.
+// if the source is tried afresh and halts, or if a table is refused, diverged or incomplete.
 func (s *Source) Wait(ctx context.Context) error {
-	if err := s.await(ctx, s.settled()); err != nil {
+	for {
+		if err := s.catchUp(ctx); err != nil {
+			return err
+		}
+		// A migration may send no rows, so only a survey that begins now has seen all that came before.
+		var wanted uint64
+		var pending bool
+		var broken error
+		s.post(func(b *board) { wanted = b.surveysBegun + 1 })
+		s.retry.Ring()
+		err := s.await(ctx, func(b *board) bool {
+			if b.surveyed < wanted {
+				return false
+			}
+			pending, broken = s.anyPending(), s.brokenTable()
+			return true
+		})
+		if err != nil || !pending {
+			return cmp.Or(err, broken)
+		}
+	}
+}
+
+// brokenTable returns the problem of the first table that targets do not have as it is. It needs mu.
+func (s *Source) brokenTable() error {
+	for i := range s.Tables {
+		if t := s.tableStatus(i); IsBroken(t) {
+			return Broken(s.Name, t)
+		}
+	}
+	return nil
+}
+
+// IsBroken reports whether a table will not be right in its targets until somebody acts.
+func IsBroken(t *pb.TableStatus) bool {
+	return t.GetState() == Refused || t.GetState() == Diverged || t.GetState() == Incomplete
+}
+
+// Broken returns the error of a check that has met such a table.
+func Broken(source string, t *pb.TableStatus) error {
+	return fmt.Errorf("table %s of source %s is %s: %s", t.GetName(), source, t.GetState(), t.GetError())
+}
+
+// catchUp returns once no table is still to be copied, and the log has all that has committed by now.
+func (s *Source) catchUp(ctx context.Context) error {
+	settled := func(b *board) bool { return b.failure == nil && !s.anyPending() }
+	if err := s.await(ctx, settled); err != nil {
 		return err
 	}
 	for backoff := (retry.Backoff{}); ; {
@@ -28,7 +75,7 @@ func (s *Source) Wait(ctx context.Context) error {
 		} else if pg.Code(err) == insufficientPrivilege {
 			return fmt.Errorf("source %s: %w", s.Name, pg.Plain(err))
 		}
-		if err := errors.Join(retry.Sleep(ctx, backoff.Next(), nil), s.await(ctx, s.settled())); err != nil {
+		if err := errors.Join(retry.Sleep(ctx, backoff.Next(), nil), s.await(ctx, settled)); err != nil {
 			return err
 		}
 	}
@@ -48,31 +95,8 @@ func (s *Source) fence(ctx context.Context) (LSN, error) {
 	return c.lsn(ctx, fmt.Sprintf("pg_logical_emit_message(true, '%s', '')", fencePrefix))
 }
 
-// settled returns a condition that holds once no table is still to be copied.
-func (s *Source) settled() func(*board) (bool, error) {
-	s.mu.Lock()
-	fresh := s.board.surveys + 2 // one may be under way
-	s.mu.Unlock()
-	return func(b *board) (bool, error) {
-		pages := s.book.read().Tables
-		for _, t := range s.Tables {
-			name := t.Name.String()
-			if p, copied := pages[name]; copied && p.Placement == t.Placement {
-				continue
-			}
-			if n := b.notes[name]; n.refused && b.surveys >= fresh {
-				return false, fmt.Errorf("table %s of source %s is refused: %w", name, s.Name, n.problem)
-			} else if n.refused {
-				s.retry.Ring()
-			}
-			return false, nil
-		}
-		return b.failure == nil, nil
-	}
-}
-
 // await waits for a condition on the board, or for a fresh try to end in a halt.
-func (s *Source) await(ctx context.Context, ready func(*board) (bool, error)) (err error) {
+func (s *Source) await(ctx context.Context, ready func(*board) bool) (err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	fresh := s.board.tries
@@ -86,7 +110,7 @@ func (s *Source) await(ctx context.Context, ready func(*board) (bool, error)) (e
 		} else if isHalt(b.failure) && b.failedTry >= fresh {
 			err = fmt.Errorf("source %s halted: %w", s.Name, b.failure)
 		} else {
-			ok, err = ready(b)
+			ok = ready(b)
 		}
 		return ok || err != nil
 	})
@@ -102,16 +126,13 @@ func (s *Source) reach(ctx context.Context, lsn LSN) error {
 		s.post(func(*board) { reached = err == nil })
 		return err
 	})
-	group.Go(func() error { return s.await(ctx, func(*board) (bool, error) { return reached, nil }) })
+	group.Go(func() error { return s.await(ctx, func(*board) bool { return reached }) })
 	return group.Wait()
 }
 
-// Usable tells why there is no point in waiting for the source.
-func (s *Source) Usable() error {
+// awaitConnection returns once a source that has just started has found out whether it can go on.
+func (s *Source) awaitConnection(ctx context.Context) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if f := s.board.failure; f != nil && !errors.Is(f, errConnecting) && !errors.Is(f, wal.ErrFull) {
-		return fmt.Errorf("source %s is %s: %w", s.Name, s.state(), s.board.failure)
-	}
-	return nil
+	return s.changed.Wait(ctx, &s.mu, func() bool { return s.board.closed || !errors.Is(s.board.failure, errConnecting) })
 }

@@ -21,15 +21,16 @@ var assets embed.FS
 const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
 
-// Handler serves the page at /, its assets, and /status.json.
-func Handler(status func(context.Context) *pb.StatusResponse) http.Handler {
+// Handler serves the page at /, its assets, and /status.json. The commands that it shows get the flags
+// with which the reader of a request would reach the daemon.
+func Handler(status func(context.Context) *pb.StatusResponse, flags func(*http.Request) string) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) {
 		http.ServeFileFS(w, r, assets, "assets/index.html")
 	})
 	mux.Handle("GET /assets/{file}", http.FileServerFS(assets))
 	mux.HandleFunc("GET /status.json", func(w http.ResponseWriter, r *http.Request) {
-		body, err := json.Marshal(report.New(status(r.Context()), time.Now()))
+		body, err := json.Marshal(report.New(status(r.Context()), time.Now()).WithFlags(flags(r)))
 		if err != nil {
 			http.Error(w, err.Error(), http.StatusInternalServerError)
 			return

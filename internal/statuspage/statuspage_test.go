@@ -16,7 +16,7 @@ import (
 func TestRoutes(t *testing.T) {
 	page := statuspage.Handler(func(context.Context) *pb.StatusResponse {
 		return &pb.StatusResponse{Log: &pb.LogStatus{Name: "main"}}
-	})
+	}, func(*http.Request) string { return "" })
 	for request, want := range map[string]string{
 		"GET /":               "<title>LogPlayer</title>",
 		"GET /assets/page.js": "status.json",

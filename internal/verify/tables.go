@@ -15,12 +15,14 @@ import (
 // An Origin is a snapshot of a source's tables.
 type Origin interface {
 	Schemas() []span.Schema
-	Each(ctx context.Context, f func(span.Mutation) error) error
+	Each(ctx context.Context, f func(m span.Mutation, leftOut bool) error) error
 }
 
 // A Replica is a snapshot of a target's.
 type Replica interface {
 	Rows(ctx context.Context, schema span.Schema, f func(pg.Row) error) error
+	// Others returns the tables that no source feeds.
+	Others(ctx context.Context) ([]string, error)
 }
 
 // The sides of a comparison, as a record's count.
@@ -40,6 +42,7 @@ type tables struct {
 	report func(*pb.CompareWithSourceResponse) error
 
 	index, read, equal, different uint64
+	unchecked                     []string
 }
 
 // Tables compares the rows of two snapshots. It reports each difference, now and then its
@@ -56,9 +59,16 @@ func Tables(ctx context.Context, index uint64, origin Origin, replica Replica, r
 			return fmt.Errorf("reading %s from the target: %w", schema.Table(), pg.Plain(err))
 		}
 	}
-	err = origin.Each(ctx, func(m span.Mutation) error {
+	others, err := replica.Others(ctx)
+	if err != nil {
+		return err
+	}
+	err = origin.Each(ctx, func(m span.Mutation, leftOut bool) error {
 		if m.Op() != span.OpPut {
 			return nil
+		}
+		if leftOut { // its value is not whole, so it must be equal to none
+			return t.add(inOrigin, m.Table(), m.Key(), append(bytes.Clone(m.Value()), 0))
 		}
 		return t.add(inOrigin, m.Table(), m.Key(), m.Value())
 	})
@@ -69,6 +79,9 @@ func Tables(ctx context.Context, index uint64, origin Origin, replica Replica, r
 		if err := errors.Join(context.Cause(ctx), t.compare(share)); err != nil {
 			return err
 		}
+	}
+	for _, table := range others {
+		t.unchecked = append(t.unchecked, "table "+table+", which no source feeds")
 	}
 	return t.send(nil)
 }
@@ -100,7 +113,7 @@ func (t *tables) add(side uint64, table string, key, value []byte) error {
 }
 
 func (t *tables) send(d *pb.Difference) error {
-	return t.report(&pb.CompareWithSourceResponse{Index: t.index, Read: t.read, Equal: t.equal, Different: t.different, Difference: d})
+	return t.report(&pb.CompareWithSourceResponse{Index: t.index, Read: t.read, Equal: t.equal, Different: t.different, Difference: d, Unchecked: t.unchecked})
 }
 
 // A tally is one key on both sides.

@@ -9,7 +9,7 @@ import (
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
 
-var plain = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.,:/@+=-]*$`)
+var plain = regexp.MustCompile(`^[\pL\pN_/]([\pL\pN_.,:/@+=-]*[\pL\pN_/@+=-])?$`) // a full stop after it ends the sentence
 
 // Arg quotes a name so that a command in a message can be pasted into a shell.
 func Arg(name string) string {
@@ -53,4 +53,13 @@ func Error(err error) string {
 		return ""
 	}
 	return strings.ToValidUTF8(err.Error(), "\uFFFD")
+}
+
+// List names the first few of some things, and counts the rest.
+func List(names []string) string {
+	const most = 8
+	if len(names) <= most {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
 }

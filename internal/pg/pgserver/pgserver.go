@@ -41,6 +41,8 @@ type Server struct {
 	// Dir has the data in "data", and the server's output in "log".
 	Dir  string
 	Port int
+	// Env is added to the environment of the programs that are started from now on.
+	Env []string
 
 	bin    string
 	cmd    *exec.Cmd
@@ -117,9 +119,10 @@ func (s *Server) URL(database string) string {
 func (s *Server) Command(program string, args ...string) *exec.Cmd {
 	cmd := exec.Command(filepath.Join(s.bin, program), args...)
 	cmd.Dir, cmd.SysProcAttr = s.Dir, proc.ChildAttributes()
+	cmd.Env = append(os.Environ(), s.Env...)
 	if os.Geteuid() == 0 {
 		cmd.SysProcAttr.Credential = &syscall.Credential{Uid: nobody, Gid: nobody}
-		cmd.Env = append(os.Environ(), "HOME="+s.Dir)
+		cmd.Env = append(cmd.Env, "HOME="+s.Dir)
 	}
 	return cmd
 }

@@ -3,6 +3,8 @@ package pgtest
 
 import (
 	"context"
+	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -19,6 +21,20 @@ func Start(t testing.TB, settings ...string) *pgserver.Server {
 	check.OK(t, err)
 	t.Cleanup(func() { check.OK(t, s.Remove()) })
 	return s
+}
+
+// Yen is a locale whose money has no decimals.
+const Yen = "ja_JP.UTF-8"
+
+// AddYen restarts a server so that it knows that locale, which the machine need not have compiled.
+func AddYen(t testing.TB, s *pgserver.Server) {
+	t.Helper()
+	if output, err := exec.Command("localedef", "-i", "ja_JP", "-f", "UTF-8", filepath.Join(s.Dir, Yen)).CombinedOutput(); err != nil {
+		t.Fatalf("localedef, which needs the package locales: %v: %s", err, output)
+	}
+	s.Env = append(s.Env, "LOCPATH="+s.Dir)
+	check.OK(t, s.Stop(t.Context(), pgserver.Fast))
+	check.OK(t, s.Start(t.Context()))
 }
 
 // SQL runs statements on a connection of their own, and returns the rows of the last as psql -At would.

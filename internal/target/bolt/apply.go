@@ -3,6 +3,7 @@ package bolt
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"go.etcd.io/bbolt"
 
 	"github.com/logplayer/logplayer/internal/kv"
+	"github.com/logplayer/logplayer/internal/target/foreign"
 	"github.com/logplayer/logplayer/shard"
 	"github.com/logplayer/logplayer/span"
 )
@@ -24,7 +26,7 @@ type write struct {
 
 // applySpan writes each table in key order. bbolt splits pages only when it commits, so keys in
 // any other order would take time that grows with the square of their number.
-func applySpan(tables *bbolt.Bucket, log string, s span.Span) error {
+func applySpan(tx *bbolt.Tx, log string, s span.Span) error {
 	waiting := map[string][]write{}
 	for e := range s.Entries() {
 		for m := range e.Mutations() {
@@ -32,11 +34,17 @@ func applySpan(tables *bbolt.Bucket, log string, s span.Span) error {
 			switch {
 			case m.Op() == span.OpTruncate:
 				// Flushed first, so that whether an add is rejected does not depend on the grouping.
-				if err := flush(tables, table, waiting[table]); err != nil {
+				if err := flush(tx, log, table, waiting[table]); err != nil {
 					return err
 				}
 				delete(waiting, table)
-				if err := truncate(tables, table); err != nil {
+				// The nodes of a pool share their tables, which have no schema, so a truncate of one is meant for all.
+				if m.SchemaID() != 0 && !foreign.IsReseed(s) {
+					if err := checkOwn(tx, table, log); err != nil {
+						return err
+					}
+				}
+				if err := truncate(tx, table); err != nil {
 					return err
 				}
 			case m.Op() > span.OpTruncate:
@@ -50,26 +58,27 @@ func applySpan(tables *bbolt.Bucket, log string, s span.Span) error {
 		}
 	}
 	for _, table := range slices.Sorted(maps.Keys(waiting)) {
-		if err := flush(tables, table, waiting[table]); err != nil {
+		if err := flush(tx, log, table, waiting[table]); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func truncate(tables *bbolt.Bucket, table string) error {
+func truncate(tx *bbolt.Tx, table string) error {
+	tables := tx.Bucket(tablesBucket)
 	if tables.Bucket([]byte(table)) == nil {
 		return nil
 	}
-	return tables.DeleteBucket([]byte(table))
+	return errors.Join(tables.DeleteBucket([]byte(table)), forgetWriters(tx, table))
 }
 
-func flush(tables *bbolt.Bucket, table string, writes []write) error {
+func flush(tx *bbolt.Tx, log, table string, writes []write) error {
 	if len(writes) == 0 {
 		return nil
 	}
-	bucket, err := tables.CreateBucketIfNotExists([]byte(table))
-	if err != nil {
+	bucket, err := tx.Bucket(tablesBucket).CreateBucketIfNotExists([]byte(table))
+	if err := errors.Join(err, noteWriter(tx, table, log)); err != nil {
 		return err
 	}
 	slices.SortFunc(writes, func(a, b write) int { return cmp.Or(bytes.Compare(a.key, b.key), a.order-b.order) })

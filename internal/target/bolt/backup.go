@@ -59,12 +59,13 @@ func StoredPosition(dir, log string) (pos span.Position, err error) {
 		if tx.Size() > info.Size() { // reading on would end the process
 			return fmt.Errorf("it is cut short: it has %d of at least %d bytes", info.Size(), tx.Size())
 		}
-		if err := layout.Prepare(tx); errors.Is(err, bolterrors.ErrTxNotWritable) {
-			return nil // opening would lay it out
-		} else if err != nil {
+		// If opening would lay the file out or upgrade it, its positions would stay as they are.
+		if err := layout.Prepare(tx); err != nil && !errors.Is(err, bolterrors.ErrTxNotWritable) {
 			return err
 		}
-		pos, err = span.ParsePosition(tx.Bucket(positionsBucket).Get([]byte(log)))
+		if positions := tx.Bucket(positionsBucket); positions != nil {
+			pos, err = span.ParsePosition(positions.Get([]byte(log)))
+		}
 		return err
 	})
 	if err != nil {

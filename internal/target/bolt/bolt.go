@@ -29,8 +29,12 @@ const (
 var (
 	positionsBucket = []byte("positions")
 	tablesBucket    = []byte("tables")
+	writersBucket   = []byte("writers")
 
-	layout = boltfile.Layout{Format: "1", Buckets: [][]byte{positionsBucket, tablesBucket}}
+	layout = boltfile.Layout{
+		Format: "2", Buckets: [][]byte{positionsBucket, tablesBucket, writersBucket},
+		Upgrades: map[string]func(*bbolt.Tx) error{"1": addWriters},
+	}
 )
 
 // keyPrefix starts each stored key, because bbolt takes no empty one.
@@ -87,7 +91,7 @@ func (s *Store) Position(_ context.Context, log string) (pos span.Position, err 
 
 // Apply implements shard.Store.
 func (s *Store) Apply(_ context.Context, log string, sp span.Span) error {
-	return s.commit(log, sp, func(tx *bbolt.Tx) error { return applySpan(tx.Bucket(tablesBucket), log, sp) })
+	return s.commit(log, sp, func(tx *bbolt.Tx) error { return applySpan(tx, log, sp) })
 }
 
 // Empty implements shard.Emptier.

@@ -109,3 +109,19 @@ func TestFileThatIsCutShortIsAnError(t *testing.T) {
 		check.Error(t, err, "cannot open", "shard.db")
 	}
 }
+
+func TestCopyOfATableDoesNotRemoveAnotherLogsRows(t *testing.T) {
+	store := openStore(t, t.TempDir())
+	schema := check.Must(span.NewSchema("t", []span.Column{{Name: "id", PostgresType: "integer"}}, []string{"id"}))
+	copyOf := func(log, key string) (rejection *apply.Rejection) {
+		at := check.Must(store.Position(t.Context(), log)).Index()
+		s := spantest.Of(at, []span.Mutation{span.Truncate("t").WithSchema(schema.ID()), put("t", key, "{}").WithSchema(schema.ID())})
+		_, rejection, err := (&apply.Committer{Store: store, Log: log}).Commit(t.Context(), []span.Span{s.WithSchemas(span.Schemas{}.With(schema))})
+		check.OK(t, err)
+		return rejection
+	}
+	check.Equal(t, copyOf("main", "1"), nil)
+	check.Equal(t, copyOf("main", "2"), nil)
+	check.Contains(t, fmt.Sprint(copyOf("other", "3")), "rows from the log main")
+	check.Equal(t, contents(t, store), []string{"index 2", `t "2"={}`})
+}

@@ -10,14 +10,16 @@ import (
 
 // A batch is mutations of one table that can be written as a few sets, with the effect and the
 // errors that they would have one by one. Its puts are written in order, no two with one key. Its
-// deletes are written before them if the table is ordered, and otherwise after. Adds come last.
+// deletes are written before them if they are early, and otherwise after. Adds come last.
 type batch struct {
 	*table
 	listed bool // it is in transaction.waiting
 
 	writes []write
-	// latest has the place in writes of each key, by hash. With no key, it has only the deletes.
-	latest map[uint64]int
+	// latest has the place in writes of each key, by hash. With no key, it counts the puts of each
+	// row that no delete has met, among the first so many writes.
+	latest  map[uint64]int
+	counted int
 	// passed are puts that a later write has replaced. They are checked, but not written.
 	passed []pg.Row
 	sums   sums
@@ -26,11 +28,12 @@ type batch struct {
 type write struct {
 	row    pg.Row
 	delete bool
+	early  bool
 }
 
 // take adds a mutation, or returns false if the batch must be flushed first. An empty one takes any.
 func (b *batch) take(m span.Mutation, row pg.Row) bool {
-	w := write{row, m.Op() == span.OpDelete}
+	w := write{row: row, delete: m.Op() == span.OpDelete, early: b.ordered}
 	switch {
 	case m.Op() == span.OpAdd:
 		return (len(b.sums.list) == 0 || !b.ordered && !b.constrained) && b.sums.add(row, m.Delta())
@@ -39,12 +42,13 @@ func (b *batch) take(m span.Mutation, row pg.Row) bool {
 	case b.ordered && w.delete && len(b.writes) > 0 && !b.writes[len(b.writes)-1].delete:
 		return false
 	case len(b.key) == 0:
-		return b.takeKeyless(w)
+		b.takeKeyless(w)
+		return true
 	}
 	hash := hashOf(row, b.key)
 	at, seen := b.latest[hash]
 	if !seen || b.ordered && b.writes[at].delete {
-		b.note(hash)
+		b.note(hash, len(b.writes))
 		b.writes = append(b.writes, w)
 		return true
 	}
@@ -59,26 +63,29 @@ func (b *batch) take(m span.Mutation, row pg.Row) bool {
 	return true
 }
 
-// takeKeyless does not let a delete, which may have matched nothing, remove a row that came after it.
-func (b *batch) takeKeyless(w write) bool {
-	switch {
-	case b.ordered:
-	case w.delete:
-		b.note(hashOf(w.row, b.written))
-	case len(b.latest) > 0:
-		if _, deleted := b.latest[hashOf(w.row, b.written)]; deleted || !b.exact {
-			return false
+// takeKeyless puts a delete after the puts if it is of a row that one of them adds, and otherwise
+// before them. So one that matches nothing cannot remove a row that came after it.
+func (b *batch) takeKeyless(w write) {
+	if w.delete && !b.ordered {
+		for _, put := range b.writes[b.counted:] { // only now, so that a table with no deletes is spared this
+			hash := hashOf(put.row, b.written)
+			b.note(hash, b.latest[hash]+1)
+		}
+		b.counted = len(b.writes) + 1
+		hash := hashOf(w.row, b.written)
+		w.early = b.latest[hash] == 0
+		if !w.early {
+			b.latest[hash]--
 		}
 	}
 	b.writes = append(b.writes, w)
-	return true
 }
 
-func (b *batch) note(hash uint64) {
+func (b *batch) note(hash uint64, n int) {
 	if b.latest == nil {
 		b.latest = map[uint64]int{}
 	}
-	b.latest[hash] = len(b.writes)
+	b.latest[hash] = n
 }
 
 // safeIndexBytes of text are sure to fit in an index's row.
@@ -103,10 +110,14 @@ func (b *batch) replaces(w, old write) bool {
 }
 
 // empty returns the batch's rows, and leaves it with none.
-func (b *batch) empty() (puts, passed, deletes, adds []pg.Row) {
+func (b *batch) empty() (early, puts, passed, late, adds []pg.Row) {
 	for _, w := range b.writes {
+		if w.delete && w.early {
+			early = append(early, w.row)
+			continue
+		}
 		if w.delete {
-			deletes = append(deletes, w.row)
+			late = append(late, w.row)
 			continue
 		}
 		if puts == nil {
@@ -120,8 +131,8 @@ func (b *batch) empty() (puts, passed, deletes, adds []pg.Row) {
 	}
 	clear(b.latest)
 	clear(b.writes)
-	b.writes, b.passed, b.sums = b.writes[:0], nil, sums{}
-	return puts, passed, deletes, adds
+	b.writes, b.counted, b.passed, b.sums = b.writes[:0], 0, nil, sums{}
+	return early, puts, passed, late, adds
 }
 
 func same(a, b pg.Row, columns []int) bool {

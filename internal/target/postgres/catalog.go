@@ -4,7 +4,6 @@ import (
 	_ "embed" // for the SQL files
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -29,6 +28,7 @@ type description struct {
 	Deferrable bool // one of those triggers can be deferred
 	Referenced bool // by another table's foreign key
 	Checked    bool // it has a CHECK constraint
+	MayIndex   bool // the role may give it a row index, and the server has the function for one
 	Columns    []attribute
 	Indexes    []index
 }
@@ -52,6 +52,7 @@ type index struct {
 	Computed   bool // it has an expression or a predicate
 	Searchable bool // a valid B-tree of the whole table, in the columns' own collations
 	Keys, Uses []string
+	Name       string
 }
 
 // A sourceType is the type of a schema's column as this database spells it, or text if it lacks it.
@@ -67,7 +68,7 @@ func tableName(text string) (pg.Name, error) {
 }
 
 // openTable finds or creates a table, locks it, and gives it the columns of the schema.
-func (t *transaction) openTable(id tableID, schema span.Schema) (*table, error) {
+func (t *transaction) openTable(id tableID, schema span.Schema, deleting bool) (*table, error) {
 	if err := t.send(); err != nil {
 		return nil, err
 	}
@@ -90,7 +91,7 @@ func (t *transaction) openTable(id tableID, schema span.Schema) (*table, error) 
 			return nil, reject(name, "PostgreSQL cannot keep the name of column %q, which has a NUL or more than %d bytes", c.Name, pg.MaxName)
 		}
 	}
-	tab := &table{id: id, name: name}
+	tab := &table{id: id, name: name, wantsRowIndex: deleting && len(key) == 0}
 	if err := t.define(tab, columns, key); isRejection(err) {
 		return nil, err
 	} else if err != nil {
@@ -100,13 +101,20 @@ func (t *transaction) openTable(id tableID, schema span.Schema) (*table, error) 
 }
 
 func (t *transaction) define(tab *table, columns []span.Column, key []string) error {
-	types, err := t.sourceTypes(columns)
+	types, err := t.sourceTypes(amountsAsNumbers(columns))
 	if err != nil {
+		return err
+	}
+	if err := t.findMoneyScale(tab, columns); err != nil {
 		return err
 	}
 	definitions := make([]string, len(columns))
 	for i, c := range columns {
-		definitions[i] = pg.Quote(c.Name) + " " + types[i].full
+		typ := types[i].full
+		if pg.HasAmounts(c) && int(c.PostgresModifier) == tab.moneyScale {
+			typ = c.PostgresType
+		}
+		definitions[i] = pg.Quote(c.Name) + " " + typ
 	}
 	kind, created, err := t.findOrCreate(tab.name, definitions, key)
 	if err != nil {
@@ -143,7 +151,15 @@ func (t *transaction) define(tab *table, columns []span.Column, key []string) er
 		}
 	}
 	if len(additions) > 0 {
-		if d, err = t.alter(tab.name, additions); err != nil {
+		if d, err = t.alter(tab.name, "ALTER TABLE "+tab.name.SQL()+" "+strings.Join(additions, ", ")); err != nil {
+			return err
+		}
+	}
+	if err := tab.noteMoney(d, columns, types); err != nil {
+		return err
+	}
+	if tab.wantsRowIndex {
+		if d, err = t.addRowIndex(tab, d, columns, types); err != nil {
 			return err
 		}
 	}
@@ -185,32 +201,13 @@ func (t *transaction) findOrCreate(name pg.Name, definitions, key []string) (kin
 	return "r", true, run(t.ctx, t.conn, "CREATE TABLE "+name.SQL()+" ("+strings.Join(definitions, ", ")+")")
 }
 
-// register notes a table for Empty, and keeps two tables of the log from sharing it.
-func (t *transaction) register(tab *table, created bool) error {
-	conflict := "DO NOTHING"
-	if created { // what is there is about a table that was dropped
-		conflict = "(schema_name, table_name) DO UPDATE SET name_in_log = $3, has_schema = $4"
+// alter runs a statement that changes a table, and describes it again.
+func (t *transaction) alter(name pg.Name, statement string) (description, error) {
+	t.fireDeferred() // a table with triggers pending cannot be altered
+	if err := t.send(); err != nil {
+		return description{}, err
 	}
-	hasSchema := strconv.FormatBool(tab.id.schema != 0)
-	_, err := query(t.ctx, t.conn, "INSERT INTO logplayer.tables VALUES ($1, $2, $3, $4) ON CONFLICT "+conflict,
-		tab.name.Schema, tab.name.Table, tab.id.name, hasSchema)
-	if err != nil {
-		return err
-	}
-	rows, err := query(t.ctx, t.conn, `SELECT name_in_log, CASE WHEN has_schema THEN 'a' ELSE 'no' END FROM logplayer.tables
-		WHERE schema_name = $1 AND table_name = $2 AND (name_in_log, has_schema) <> ($3, $4)`, tab.name.Schema, tab.name.Table, tab.id.name, hasSchema)
-	if err == nil && len(rows) > 0 {
-		return reject(tab.name, "it holds the log's table %q with %s schema, so it cannot take this mutation of %q. Skip the entry, or rename the table",
-			rows[0][0], rows[0][1], tab.id.name)
-	}
-	return err
-}
-
-func (t *transaction) alter(name pg.Name, actions []string) (description, error) {
-	if t.fireDeferred(); t.send() != nil { // a table with triggers pending cannot be altered
-		return description{}, t.err
-	}
-	if err := run(t.ctx, t.conn, "ALTER TABLE "+name.SQL()+" "+strings.Join(actions, ", ")); err != nil {
+	if err := run(t.ctx, t.conn, statement); err != nil {
 		return description{}, err
 	}
 	for id, other := range t.tables {

@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,14 +20,13 @@ const (
 
 // connect reaches the first of the URL's hosts that takes writes.
 func connect(ctx context.Context, url pg.URL) (*pgconn.PgConn, error) {
-	config, err := url.Config()
+	config, err := url.Config(pg.Settings{
+		patienceParameter:               cmp.Or(url.Parameter(patienceParameter), patience),
+		"default_transaction_isolation": "read committed",
+	})
 	if err != nil {
 		return nil, err
 	}
-	if config.RuntimeParams[patienceParameter] == "" {
-		config.RuntimeParams[patienceParameter] = patience
-	}
-	config.RuntimeParams["default_transaction_isolation"] = "read committed"
 	config.ValidateConnect = checkWritable
 	return pgconn.ConnectConfig(ctx, &config.Config)
 }
@@ -41,7 +41,8 @@ func checkWritable(ctx context.Context, conn *pgconn.PgConn) error {
 
 // becomeReplica turns off foreign keys and ordinary triggers, which did their work at the source.
 func becomeReplica(ctx context.Context, conn *pgconn.PgConn) error {
-	err := run(ctx, conn, "SET session_replication_role = replica")
+	// A role that is given the setting by ALTER ROLE has no right to set it, even to the same value.
+	err := run(ctx, conn, `SELECT set_config('session_replication_role', 'replica', false) WHERE current_setting('session_replication_role') <> 'replica'`)
 	if pg.Code(err) != codeNoPrivilege {
 		return err
 	}
@@ -49,7 +50,8 @@ func becomeReplica(ctx context.Context, conn *pgconn.PgConn) error {
 	if err != nil {
 		return err
 	}
-	return fmt.Errorf("the role %s may not write as a replica. As a superuser, run: GRANT SET ON PARAMETER session_replication_role TO %[1]s", role)
+	return fmt.Errorf("the role %s may not write as a replica. As a superuser, run: GRANT SET ON PARAMETER session_replication_role TO %[1]s; "+
+		"or on a managed server, as its administrator: ALTER ROLE %[1]s SET session_replication_role = replica", role)
 }
 
 func hangUp(conn *pgconn.PgConn) {
@@ -78,6 +80,15 @@ func ask(ctx context.Context, conn *pgconn.PgConn, sql string, args ...string) (
 		return "", err
 	}
 	return string(rows[0][0]), nil
+}
+
+// list returns the first value of each row of a query.
+func list(ctx context.Context, conn *pgconn.PgConn, sql string, args ...string) (values []string, err error) {
+	rows, err := query(ctx, conn, sql, args...)
+	for _, row := range rows {
+		values = append(values, string(row[0]))
+	}
+	return values, err
 }
 
 func texts(args ...string) [][]byte {

@@ -52,7 +52,7 @@ func (t *table) rowOf(a *arena, log string, e span.Entry, m span.Mutation) (pg.R
 			return nil, fmt.Errorf("column %q of its key is null", t.columns[c].Name)
 		}
 	}
-	return row, nil
+	return row, t.convertMoney(row)
 }
 
 // decode reads an object that has exactly the wanted columns. It goes in a straight line through

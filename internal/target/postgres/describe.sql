@@ -23,6 +23,9 @@ SELECT json_build_object(
     'Referenced', EXISTS (SELECT FROM pg_constraint WHERE contype = 'f'
         AND confrelid IN (SELECT id FROM tree) AND conrelid NOT IN (SELECT id FROM tree)),
     'Checked', EXISTS (SELECT FROM tree JOIN pg_constraint ON conrelid = id WHERE contype = 'c'),
+    'MayIndex', current_setting('server_version_num')::int >= 140000 AND NOT EXISTS (
+        SELECT FROM tree JOIN pg_class c ON c.oid = id
+        WHERE NOT pg_has_role(relowner, 'USAGE') OR NOT has_schema_privilege(relnamespace, 'CREATE') OR relkind = 'f'),
     'Columns', (
         SELECT json_agg(json_build_object(
             'Name', attname,
@@ -39,6 +42,7 @@ SELECT json_build_object(
         WHERE typtype <> 'd' AND attrelid = $1::regclass),
     'Indexes', (
         SELECT json_agg(json_build_object(
+            'Name', CASE WHEN indrelid = $1::regclass AND indisvalid THEN c.relname END,
             'Enforced', (indisunique OR indisexclusion) AND indimmediate,
             'Computed', indexprs IS NOT NULL OR indpred IS NOT NULL,
             'Searchable', indrelid = $1::regclass AND indisvalid AND NOT indisexclusion

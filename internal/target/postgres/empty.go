@@ -11,10 +11,11 @@ import (
 const writtenTables = `logplayer.tables JOIN pg_namespace n ON nspname = schema_name
 	JOIN pg_class c ON relnamespace = n.oid AND relname = table_name AND relkind IN ('r', 'p')`
 
-func (t *transaction) empty(log string, move span.Span) error {
+func (t *transaction) empty(move span.Span) error {
 	t.queue(nil, "LOCK TABLE logplayer.positions IN EXCLUSIVE MODE", nil) // which waits for every other log
-	t.advance(log, move)
-	t.queue(nil, "DELETE FROM logplayer.positions WHERE log <> $1", texts(log))
+	t.advance(move)
+	t.queue(nil, "DELETE FROM logplayer.positions WHERE log <> $1", texts(t.log))
+	t.queue(nil, "UPDATE logplayer.tables SET writers = '{}'", nil)
 	if err := t.send(); err != nil {
 		return err
 	}

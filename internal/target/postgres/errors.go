@@ -18,6 +18,7 @@ const (
 	codeDeadlock    = "40P01"
 	codeNoPrivilege = "42501"
 	codeNoTable     = "42P01"
+	codeOutOfMemory = "53200"
 	codeLockTimeout = "55P03"
 
 	// These are raised by logplayer.fail.

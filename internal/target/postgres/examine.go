@@ -67,12 +67,39 @@ func checkPrivileges(ctx context.Context, conn *pgconn.PgConn) error {
 	if err := lacks(lackedForOwnSchema); err != nil {
 		return err
 	}
-	laidOut, err := isLaidOut(ctx, conn)
-	if laidOut {
+	version, err := storedFormat(ctx, conn)
+	if version != "" {
 		err = lacks(lackedForWritten)
 	}
 	if err != nil {
 		return err
 	}
 	return lacks(lackedForNew)
+}
+
+// WithRows returns those of the log's tables that have rows in a database.
+func WithRows(ctx context.Context, url pg.URL, tables []string) (filled []string, err error) {
+	conn, err := connect(ctx, url)
+	if err != nil {
+		return nil, pg.Plain(err)
+	}
+	defer hangUp(conn)
+	for _, table := range tables {
+		name, err := tableName(table)
+		if err != nil {
+			return nil, err
+		}
+		kind, err := kindOf(ctx, conn, name)
+		hasRows := ""
+		if kind == "r" || kind == "p" {
+			hasRows, err = ask(ctx, conn, "SELECT true FROM "+only(name, kind == "p")+" LIMIT 1")
+		}
+		if err != nil {
+			return nil, pg.Plain(err)
+		}
+		if hasRows != "" {
+			filled = append(filled, table)
+		}
+	}
+	return filled, nil
 }

@@ -8,20 +8,16 @@ import (
 
 // flush turns a batch into statements.
 func (t *transaction) flush(b *batch) {
-	puts, passed, deletes, adds := b.empty()
+	early, puts, passed, late, adds := b.empty()
 	for _, check := range b.lossless {
-		for _, rows := range [...][]pg.Row{puts, passed, deletes} {
+		for _, rows := range [...][]pg.Row{puts, passed, early, late} {
 			t.queueAll(b.table, check, rows)
 		}
 	}
-	if b.ordered {
-		t.delete(b.table, deletes)
-	}
+	t.delete(b.table, early)
 	t.put(b.table, puts, len(passed) == 0)
 	t.queueAll(b.table, b.try, passed)
-	if !b.ordered {
-		t.delete(b.table, deletes)
-	}
+	t.delete(b.table, late)
 	t.queueAll(b.table, b.checkAdd, adds)
 	t.queueAll(b.table, b.add, adds)
 }

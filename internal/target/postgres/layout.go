@@ -5,6 +5,7 @@ import (
 	_ "embed" // for the SQL files
 	"encoding/hex"
 	"fmt"
+	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
@@ -14,7 +15,7 @@ import (
 
 const (
 	ownSchema = "logplayer"
-	format    = "1"
+	format    = "2"
 
 	// lockCreation makes players take turns at creating anything. The number is "logplayr" in ASCII.
 	lockCreation = "SELECT pg_advisory_xact_lock(x'6c6f67706c617972'::bigint)"
@@ -23,6 +24,12 @@ const (
 //go:embed layout.sql
 var layout string
 
+// fromFormat1 gives the tables that are there to the log that feeds the database. If there are several,
+// each table is left to the first that writes it.
+const fromFormat1 = `ALTER TABLE logplayer.tables ADD writers text[];
+	UPDATE logplayer.tables SET writers = (SELECT array_agg(log) FROM logplayer.positions HAVING count(*) = 1);
+	UPDATE logplayer.format SET version = 2;`
+
 // kindOf returns a relation's relkind, or "" if there is none. Unlike to_regclass, it asks the
 // snapshot and not the session's cache.
 func kindOf(ctx context.Context, conn *pgconn.PgConn, name pg.Name) (string, error) {
@@ -30,32 +37,44 @@ func kindOf(ctx context.Context, conn *pgconn.PgConn, name pg.Name) (string, err
 		name.Schema, name.Table)
 }
 
-// isLaidOut tells whether the database has the target's own tables. Another format is an error.
-func isLaidOut(ctx context.Context, conn *pgconn.PgConn) (bool, error) {
-	if kind, err := kindOf(ctx, conn, pg.Name{Schema: ownSchema, Table: "format"}); kind == "" {
-		return false, err
-	}
-	version, err := ask(ctx, conn, "SELECT version FROM logplayer.format")
-	if err == nil && version != format {
-		err = fmt.Errorf("the schema logplayer has format %q, and this release reads format %s. Run the release that wrote it", version, format)
-	}
-	return err == nil, err
+func columnNames(ctx context.Context, conn *pgconn.PgConn, name pg.Name) ([]string, error) {
+	return list(ctx, conn, `SELECT attname FROM pg_attribute JOIN pg_class c ON c.oid = attrelid JOIN pg_namespace n ON n.oid = relnamespace
+		WHERE nspname = $1 AND relname = $2 AND attnum > 0 AND NOT attisdropped`, name.Schema, name.Table)
 }
 
-// layOut makes the target's own tables if they are missing. After an error, close the connection.
+// storedFormat returns the version of the target's own tables, or "" if the database lacks them. One
+// that this release does not know is an error.
+func storedFormat(ctx context.Context, conn *pgconn.PgConn) (string, error) {
+	if kind, err := kindOf(ctx, conn, pg.Name{Schema: ownSchema, Table: "format"}); kind == "" {
+		return "", err
+	}
+	version, err := ask(ctx, conn, "SELECT version FROM logplayer.format")
+	if err == nil && version != format && version != "1" {
+		return "", fmt.Errorf("the schema logplayer has format %q, and this release reads formats up to %s. Run the release that wrote it", version, format)
+	}
+	return version, err
+}
+
+// layOut makes the target's own tables, or brings them up to date. After an error, close the connection.
 func layOut(ctx context.Context, conn *pgconn.PgConn) error {
-	if done, err := isLaidOut(ctx, conn); done || err != nil {
+	if version, err := storedFormat(ctx, conn); version == format || err != nil {
 		return err
 	}
 	if err := run(ctx, conn, "BEGIN; "+lockCreation); err != nil {
 		return err
 	}
-	done, err := isLaidOut(ctx, conn)
-	if err != nil {
+	switch version, err := storedFormat(ctx, conn); {
+	case err != nil:
 		return err
-	}
-	if done {
+	case version == format:
 		return run(ctx, conn, "COMMIT")
+	case version != "":
+		err := run(ctx, conn, fromFormat1+"COMMIT")
+		if pg.Code(err) == codeNoPrivilege {
+			return fmt.Errorf("the schema logplayer has format %s, and only its owner can upgrade it. As that role, run: BEGIN; %s COMMIT;",
+				version, strings.Join(strings.Fields(fromFormat1), " "))
+		}
+		return err
 	}
 	if err := createSchema(ctx, conn, ownSchema); err != nil {
 		return err
@@ -72,7 +91,7 @@ func createSchema(ctx context.Context, conn *pgconn.PgConn, name string) error {
 }
 
 func readPosition(ctx context.Context, conn *pgconn.PgConn, log string) (span.Position, error) {
-	if done, err := isLaidOut(ctx, conn); !done {
+	if version, err := storedFormat(ctx, conn); version == "" {
 		return span.Position{}, err
 	}
 	digits, err := ask(ctx, conn, "SELECT encode(position, 'hex') FROM logplayer.positions WHERE log = $1", log)
@@ -94,11 +113,11 @@ const (
 )
 
 // advance compares and sets the position.
-func (t *transaction) advance(log string, s span.Span) {
+func (t *transaction) advance(s span.Span) {
 	if s.From().IsEmpty() {
-		t.queue(nil, addPosition, texts(log))
+		t.queue(nil, addPosition, texts(t.log))
 	}
-	t.queue(nil, setPosition, [][]byte{[]byte(log), storedPosition(s.From()), storedPosition(s.To())})
+	t.queue(nil, setPosition, [][]byte{[]byte(t.log), storedPosition(s.From()), storedPosition(s.To())})
 }
 
 func storedPosition(pos span.Position) []byte {

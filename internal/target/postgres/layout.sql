@@ -1,15 +1,17 @@
 CREATE TABLE logplayer.format (version integer NOT NULL);
-INSERT INTO logplayer.format VALUES (1);
+INSERT INTO logplayer.format VALUES (2);
 
 -- The position of each log that feeds this database. No row, or no bytes, is the empty position.
 CREATE TABLE logplayer.positions (log text PRIMARY KEY, position bytea NOT NULL);
 
 -- Every table that has been written, what the log calls it, and whether its mutations have a schema.
+-- Its writers are the logs whose rows it may have, with '' for rows that were there before any.
 CREATE TABLE logplayer.tables (
     schema_name text,
     table_name  text,
     name_in_log text NOT NULL,
     has_schema  boolean NOT NULL,
+    writers     text[],
     PRIMARY KEY (schema_name, table_name)
 );
 

@@ -20,6 +20,8 @@ type pipeline struct {
 	about  []*table // for each queued statement, its table or nil
 	bytes  int
 	err    error
+	// affected is how many rows the last statement that ran has changed.
+	affected int64
 }
 
 const (
@@ -113,8 +115,8 @@ func (p *pipeline) send() error {
 	}
 	results, done := p.conn.ExecBatch(p.ctx, &p.queued), 0
 	for results.NextResult() {
-		if _, err := results.ResultReader().Close(); err == nil {
-			done++
+		if tag, err := results.ResultReader().Close(); err == nil {
+			done, p.affected = done+1, tag.RowsAffected()
 		}
 	}
 	last := p.about[min(done, len(p.about)-1)]

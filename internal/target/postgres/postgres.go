@@ -13,6 +13,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/logplayer/logplayer/internal/apply"
 	"github.com/logplayer/logplayer/internal/pg"
 	"github.com/logplayer/logplayer/span"
 )
@@ -50,13 +51,47 @@ func (s *Store) Close() error {
 
 // Position implements shard.Store.
 func (s *Store) Position(ctx context.Context, log string) (pos span.Position, err error) {
+	err = s.read(ctx, func(conn *pgconn.PgConn) (err error) {
+		pos, err = readPosition(ctx, conn, log)
+		return err
+	})
+	return pos, err
+}
+
+// Logs returns the names of the logs that have a position here.
+func (s *Store) Logs(ctx context.Context) (logs []string, err error) {
+	err = s.read(ctx, func(conn *pgconn.PgConn) error {
+		if version, err := storedFormat(ctx, conn); version == "" {
+			return err
+		}
+		logs, err = list(ctx, conn, "SELECT log FROM logplayer.positions WHERE position <> '' ORDER BY 1")
+		return err
+	})
+	return logs, err
+}
+
+// Columns returns the names of a table's columns, and none if it is missing.
+func (s *Store) Columns(ctx context.Context, table string) (columns []string, err error) {
+	name, err := tableName(table)
+	if err != nil {
+		return nil, err
+	}
+	err = s.read(ctx, func(conn *pgconn.PgConn) (err error) {
+		columns, err = columnNames(ctx, conn, name)
+		return err
+	})
+	return columns, err
+}
+
+// read uses the connection that reads, in its turn.
+func (s *Store) read(ctx context.Context, use func(*pgconn.PgConn) error) error {
 	conn, err := take(ctx, s.reader)
 	if err != nil {
-		return pos, err
+		return err
 	}
 	defer func() { s.reader <- conn }()
 	if s.closed.Load() {
-		return pos, errClosed
+		return errClosed
 	}
 	if conn == nil {
 		conn, err = connect(ctx, s.url)
@@ -64,31 +99,34 @@ func (s *Store) Position(ctx context.Context, log string) (pos span.Position, er
 		err = checkWritable(ctx, conn)
 	}
 	if err == nil {
-		pos, err = readPosition(ctx, conn, log)
+		err = use(conn)
 	}
 	if err != nil {
 		hangUp(conn)
 		conn = nil
 		s.lost.Store(true)
 	}
-	return pos, pg.Plain(err)
+	return pg.Plain(err)
 }
 
 // Apply implements shard.Store.
 func (s *Store) Apply(ctx context.Context, log string, sp span.Span) error {
-	return s.write(ctx, func(t *transaction) error {
-		t.advance(log, sp)
-		return t.apply(log, sp)
+	if hasTooManyTables(sp) {
+		return apply.ErrTooMuch
+	}
+	return s.write(ctx, log, func(t *transaction) error {
+		t.advance(sp)
+		return t.apply(sp)
 	})
 }
 
 // Empty implements shard.Emptier.
 func (s *Store) Empty(ctx context.Context, log string, move span.Span) error {
-	return s.write(ctx, func(t *transaction) error { return t.empty(log, move) })
+	return s.write(ctx, log, func(t *transaction) error { return t.empty(move) })
 }
 
 // write runs a transaction in its turn.
-func (s *Store) write(ctx context.Context, effects func(*transaction) error) error {
+func (s *Store) write(ctx context.Context, log string, effects func(*transaction) error) error {
 	w, err := take(ctx, s.writer)
 	if err != nil {
 		return err
@@ -103,7 +141,7 @@ func (s *Store) write(ctx context.Context, effects func(*transaction) error) err
 			return pg.Plain(err)
 		}
 	}
-	err = w.commit(ctx, effects)
+	err = w.commit(ctx, log, effects)
 	if !w.usable(err) {
 		w.close()
 		w = nil

@@ -71,7 +71,7 @@ func (r *rig) open(url string) *postgres.Store {
 }
 
 func (r *rig) connect() *pgconn.PgConn {
-	config := check.Must(check.Must(pg.ParseURL(r.url)).Config())
+	config := check.Must(check.Must(pg.ParseURL(r.url)).Config(nil))
 	config.RuntimeParams["application_name"] = "test"
 	conn := check.Must(pgconn.ConnectConfig(r.t.Context(), &config.Config))
 	r.t.Cleanup(func() { _ = conn.Close(context.Background()) })

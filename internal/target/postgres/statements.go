@@ -18,6 +18,7 @@ type statement struct {
 
 type statements struct {
 	put, delete statement
+	update      statement   // takes the new row and then the old one; see update.go
 	try         statement   // has the errors of a put, and changes no row that exists
 	find        statement   // has a result if one of the keys exists
 	lossless    []statement // each fails if its column would not keep a value
@@ -29,14 +30,19 @@ type statements struct {
 }
 
 func forRows(columns []int, sql func(rows string) string) statement {
-	rows := func(parameter string) string {
-		list := make([]string, len(columns))
-		for i, c := range columns {
-			list[i] = fmt.Sprintf(parameter+" c%d", i+1, c)
-		}
-		return "(SELECT " + strings.Join(list, ", ") + ") u"
+	return statement{columns, sql(rowsSQL(oneValue, columns, 1)), sql(rowsSQL(manyValues, columns, 1))}
+}
+
+// The ways in which a parameter holds a column.
+const oneValue, manyValues = "$%d::text", "unnest($%d::text[])"
+
+// rowsSQL returns the rows u, from the parameters that start at a number.
+func rowsSQL(parameter string, columns []int, first int) string {
+	list := make([]string, len(columns))
+	for i, c := range columns {
+		list[i] = fmt.Sprintf(parameter+" c%d", first+i, c)
 	}
-	return statement{columns, sql(rows("$%d::text")), sql(rows("unnest($%d::text[])"))}
+	return "(SELECT " + strings.Join(list, ", ") + ") u"
 }
 
 func (t *table) compose(d description, leader int, oneByOne bool) {
@@ -52,6 +58,7 @@ func (t *table) compose(d description, leader int, oneByOne bool) {
 	} else {
 		t.composeKeyed(leader, oneByOne)
 	}
+	t.update = t.updateStatement()
 	if oneByOne {
 		t.put.forMany = ""
 	}
@@ -135,36 +142,6 @@ func (t *table) insert(rows string) string {
 		t.name.SQL(), join(t.written, ", ", t.quoted), join(t.written, ", ", t.value), rows)
 }
 
-// keylessDelete removes one row for each that it is given. It compares the text forms of whole
-// rows, which works for NULL and for every type. A ctid is unique only within a partition.
-func (t *table) keylessDelete() statement {
-	stored := "ROW(" + join(t.written, ", ", func(c int) string { return "t." + t.quoted(c) }) + ")::text"
-	given := "ROW(" + join(t.written, ", ", t.kept) + ")::text"
-
-	s := forRows(t.written, func(rows string) string { // in one scan
-		return fmt.Sprintf(`WITH wanted AS MATERIALIZED (
-				SELECT jsonb_object_agg(image, n) counts FROM (SELECT %s image, count(*) n FROM %s GROUP BY 1) images
-			), found AS MATERIALIZED (
-				SELECT part, place FROM (
-					SELECT *, row_number() OVER (PARTITION BY image) n FROM (SELECT t.tableoid part, t.ctid place, %s COLLATE "C" image FROM %s t OFFSET 0) scan
-					WHERE (SELECT counts FROM wanted) ? image
-				) numbered WHERE n <= ((SELECT counts FROM wanted) -> image)::bigint
-			) DELETE FROM %[4]s t USING found WHERE t.ctid = found.place AND t.tableoid = found.part`, given, rows, stored, t.only())
-	})
-	if t.any(t.written, func(c *column) bool { return c.leads }) || len(t.written) == 0 {
-		s.forMany = ""
-	}
-	s.forOne = forRows(t.written, func(rows string) string {
-		var narrow strings.Builder // lets an index serve, and is quicker than a row's text
-		for _, c := range t.filter(t.written, func(c *column) bool { return c.leads || c.equalByText() }) {
-			fmt.Fprintf(&narrow, "(%s %s OR t.%s IS NULL AND u.c%d IS NULL) AND ", t.compared(c), t.kept(c), t.quoted(c), c)
-		}
-		return fmt.Sprintf(`WITH found AS MATERIALIZED (SELECT t.tableoid part, t.ctid place FROM %s t, %s WHERE %s%s = %s LIMIT 1)
-			DELETE FROM %[1]s t WHERE t.ctid = (SELECT place FROM found) AND t.tableoid = (SELECT part FROM found)`, t.only(), rows, &narrow, stored, given)
-	}).forOne
-	return s
-}
-
 // losslessStatement reads each value back from the column's type into the source's, and compares.
 func (t *table) losslessStatement(i int) statement {
 	c := &t.columns[i]
@@ -176,7 +153,7 @@ func (t *table) losslessStatement(i int) statement {
 	}
 	return forRows([]int{i}, func(rows string) string {
 		return fmt.Sprintf(`SELECT logplayer.fail('%s', format('column %%I is %%s, which would change %%L to %%L. Give it the type %%s', %s, %s, left(u.c%d, 80), left(%s::text, 80), %s))
-			FROM %s WHERE %[5]s::text::%[8]s <> u.c%[4]d::%[8]s`, codeBadData, literal(c.Name), literal(c.Full), i, t.kept(i), literal(c.source.full), rows, back)
+			FROM %s WHERE %[5]s::text::%[8]s <> u.c%[4]d::%[8]s`, codeBadData, pg.Literal(c.Name), pg.Literal(c.Full), i, t.kept(i), pg.Literal(c.source.full), rows, back)
 	})
 }
 
@@ -199,9 +176,6 @@ func (t *table) compared(i int) string {
 	}
 	return stored + " " + cmp.Or(c.Equals, "=")
 }
-
-// literal needs standard_conforming_strings, which pg.URL sets.
-func literal(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }
 
 func join[T any](items []T, separator string, spell func(T) string) string {
 	spelled := make([]string, len(items))

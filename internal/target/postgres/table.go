@@ -25,12 +25,19 @@ type table struct {
 	partitioned bool
 	shape       string
 	checked     time.Time // when the shape was last read
+	signedBy    string    // the log that was last added to its writers
+	signedAt    time.Time
+	moneyScale  int
+	// wantsRowIndex means that it has no key, and was opened for a delete.
+	wantsRowIndex bool
 
 	columns []column // those of the schema. The lists below have places in it
 	all     []int
 	key     []int
 	written []int // all but the generated
 	indexed []int // in an index besides the key's
+	hashed  []int // in its row index, in that one's order
+	money   []int // whose amounts are converted
 	pinned  []int // in such an index that can refuse a value, so that each change must be written
 
 	unique      bool // an index enforces the key, and no rule forbids ON CONFLICT
@@ -56,14 +63,14 @@ type column struct {
 // plan works out how far mutations may be regrouped, and the statements that write them.
 func (t *table) plan(d description, columns []span.Column, types []sourceType, key []string) error {
 	t.root, t.shape, t.checked, t.triggered, t.deferrable = d.Root, d.Shape, time.Now(), d.Triggered, d.Deferrable
-	for i, c := range columns {
-		a, _ := d.attribute(c.Name)
-		member, _ := jsontext.AppendQuote(nil, c.Name) // a schema has only UTF-8
-		t.columns, t.all = append(t.columns, column{attribute: a, source: types[i], member: append(member, ':')}), append(t.all, i)
-		if !a.Generated {
+	t.columns = d.columnsOf(columns, types)
+	for i, c := range t.columns {
+		t.all = append(t.all, i)
+		if !c.Generated {
 			t.written = append(t.written, i)
 		}
 	}
+	t.hashed = t.findRowIndex(d)
 	t.hasOthers = len(d.Columns) > len(columns)
 	for _, name := range key {
 		t.key = append(t.key, t.place(name))
@@ -88,10 +95,23 @@ func (t *table) plan(d description, columns []span.Column, types []sourceType, k
 	return nil
 }
 
+// columnsOf pairs the columns of a schema with the table's.
+func (d *description) columnsOf(columns []span.Column, types []sourceType) (paired []column) {
+	for i, c := range columns {
+		a, _ := d.attribute(c.Name)
+		member, _ := jsontext.AppendQuote(nil, c.Name) // a schema has only UTF-8
+		paired = append(paired, column{attribute: a, source: types[i], member: append(member, ':')})
+	}
+	return paired
+}
+
 // noteIndexes returns the first column of an index that finds a key, or -1.
 func (t *table) noteIndexes(d description, key []string) (leader int) {
 	leader = -1
 	for _, x := range d.Indexes {
+		if x.isRowIndex() { // it refuses nothing
+			continue
+		}
 		searchable := x.Searchable && !x.Computed
 		if searchable && t.place(x.Keys[0]) >= 0 {
 			t.columns[t.place(x.Keys[0])].leads = true

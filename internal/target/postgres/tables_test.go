@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/logplayer/logplayer/internal/apply"
 	"github.com/logplayer/logplayer/internal/check"
 	"github.com/logplayer/logplayer/span"
 )
@@ -199,23 +200,77 @@ func TestWorkDoesNotGrowWithTheTable(t *testing.T) {
 	}
 }
 
-func TestKeylessUpdatesShareOneScan(t *testing.T) {
+func TestKeylessUpdatesReadEachRowAFewTimes(t *testing.T) {
 	const rows = 4000
-	r := newRig(t)
-	r.sql("CREATE TABLE t (id int, v int)")
-	r.sql("VACUUM ANALYZE t")
-	s := r.table("t", "id integer", "v integer")
-	r.apply(s.delete(0, 0), s.delete(0, 0), s.delete(0, 0))
-	r.apply(many(rows, func(i int) span.Mutation { return s.put(i, 0) })...)
-	var updates []span.Mutation
-	for i := range rows {
-		updates = append(updates, s.delete(i, 0), s.put(i, 1))
+	for name, c := range map[string]struct {
+		own      string
+		value    int
+		perEntry int
+	}{
+		"to the same value": {"", 0, rows}, "to another": {"", 1, rows}, "one at a time": {"", 1, 1}, "beside a column of the target's own": {", own text", 1, rows},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			r.sql("CREATE TABLE t (id int, v int" + c.own + ")")
+			r.sql("VACUUM ANALYZE t")
+			s := r.table("t", "id integer", "v integer")
+			r.apply(s.delete(0, 0), s.delete(0, 0), s.delete(0, 0))
+			r.apply(many(rows, func(i int) span.Mutation { return s.put(i, 0) })...)
+			var updates []span.Mutation
+			for i := range rows {
+				updates = append(updates, s.delete(i, 0).AsReplaced(), s.put(i, c.value))
+			}
+			for entry := range slices.Chunk(updates, 2*c.perEntry) {
+				r.apply(entry...)
+			}
+			check.OK(t, r.store.Close()) // which reports its counts
+			const counts = " FROM pg_stat_user_tables WHERE relname = 't'"
+			check.Eventually(t, time.Minute, "the counts", func() bool { return r.sql("SELECT n_tup_del + n_tup_upd"+counts) == fmt.Sprint(rows) })
+			r.want(fmt.Sprintf("SELECT least(seq_tup_read + idx_tup_fetch, %d) = seq_tup_read + idx_tup_fetch", 3*rows)+counts, "t")
+			r.want("SELECT count(DISTINCT id), count(*), max(v) FROM t", fmt.Sprintf("%d|%[1]d|%d", rows, c.value))
+		})
 	}
-	r.apply(updates...)
-	check.OK(t, r.store.Close()) // which reports its counts
-	const counts = " FROM pg_stat_user_tables WHERE relname = 't'"
-	check.Eventually(t, time.Minute, "the old rows are deleted", func() bool { return r.sql("SELECT n_tup_del"+counts) == fmt.Sprint(rows) })
-	r.want("SELECT seq_tup_read"+counts, fmt.Sprint(2*rows))
+}
+
+func TestUpdateKeepsTheTargetsOwnColumnWhateverItFinds(t *testing.T) {
+	r := newRig(t)
+	r.sql("CREATE TABLE t (id int PRIMARY KEY, v int, own text); INSERT INTO t VALUES (1, 0, 'a'), (2, 0, 'b'), (3, 0, 'c')")
+	s := r.table("t", "*id integer", "v integer")
+	r.apply(s.delete(1).AsReplaced(), s.put(11, 1), s.delete(8).AsReplaced(), s.put(9, 1), s.delete(2).AsReplaced(), s.put(3, 1))
+	r.want("TABLE t ORDER BY id", "3|1|c", "9|1|", "11|1|a")
+	r.apply(s.delete(11).AsReplaced()) // its put is another partition's
+	r.want("SELECT id FROM t ORDER BY id", "3", "9")
+}
+
+func TestTruncateRemovesOnlyWhatItsLogWrote(t *testing.T) {
+	r := newRig(t)
+	r.sql("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1); CREATE TABLE kv (key bytea PRIMARY KEY, value jsonb); INSERT INTO kv VALUES ('k', '1')")
+	s := r.table("t", "*id integer")
+	r.apply(s.put(2))
+	r.rejects("rows that LogPlayer did not write", s.truncate())
+	r.rejects("rows that LogPlayer did not write", span.Truncate("kv"))
+	r.sql("DELETE FROM t")
+	r.apply(s.truncate(), s.put(3))
+	r.apply(s.truncate(), s.put(4))
+
+	other := *r
+	other.at = 0
+	check.OK(t, r.open(r.url).Apply(t.Context(), "other", other.next([]span.Mutation{s.put(5)})))
+	r.rejects("rows from the log other", s.truncate())
+	r.want("TABLE t ORDER BY id", "4", "5")
+}
+
+func TestSpanWithMoreTablesThanTheServerHasLocksIsCut(t *testing.T) {
+	r := newRig(t)
+	var entries [][]span.Mutation
+	for i := range 450 {
+		entries = append(entries, []span.Mutation{put(fmt.Sprint("t", i), "k", "1")})
+	}
+	committer := apply.Committer{Store: r.store, Log: mainLog}
+	pos, rejection, err := committer.Commit(t.Context(), []span.Span{r.next(entries...)})
+	check.OK(t, err)
+	check.Equal(t, fmt.Sprint(pos.Index(), rejection), "450 <nil>")
+	r.want("SELECT count(*), count(DISTINCT xmin::text) > 2 FROM logplayer.tables", "450|t")
 }
 
 func TestRecordsOfARegisteredTableAreKeptAsJSON(t *testing.T) {

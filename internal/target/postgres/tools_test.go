@@ -93,20 +93,21 @@ func TestExamineNamesEachGrantThatIsNeeded(t *testing.T) {
 	role := "Player " + r.sql("SELECT current_database()")
 	r.sql("CREATE ROLE " + pg.Quote(role) + " LOGIN")
 	url := strings.Replace(r.url, "postgres@", strings.ReplaceAll(role, " ", "%20")+"@", 1)
-	mend := func(grants ...string) {
+	fix := func(grants ...string) {
 		t.Helper()
 		for _, grant := range grants {
 			_, err := examine(t, url)
 			check.Error(t, err, "run: GRANT "+grant)
 			_, statement, _ := strings.Cut(err.Error(), "run: ")
-			r.sql(statement)
+			first, _, _ := strings.Cut(statement, "; or")
+			r.sql(first)
 		}
 		check.Equal(t, check.Must(examine(t, url)).Index(), r.at)
 	}
 	superuser := r.store
 	r.store = r.open(url)
 	transient(t, r.try(nil), "GRANT SET ON PARAMETER")
-	mend("SET ON PARAMETER session_replication_role", "CREATE ON DATABASE", "CREATE ON SCHEMA public")
+	fix("SET ON PARAMETER session_replication_role", "CREATE ON DATABASE", "CREATE ON SCHEMA public")
 	r.want("SELECT to_regnamespace('logplayer')", "")
 	r.apply(put("kv", "k", "1"))
 
@@ -116,29 +117,34 @@ func TestExamineNamesEachGrantThatIsNeeded(t *testing.T) {
 	player := r.store
 	r.store = superuser
 	r.apply(put("shop.kv", "k", "1"))
-	mend("USAGE ON SCHEMA logplayer", "SELECT, INSERT, UPDATE, DELETE ON ALL TABLES", "USAGE ON SCHEMA shop", "SELECT, INSERT, UPDATE, DELETE, TRUNCATE ON shop.kv")
+	fix("USAGE ON SCHEMA logplayer", "SELECT, INSERT, UPDATE, DELETE ON ALL TABLES", "USAGE ON SCHEMA shop", "SELECT, INSERT, UPDATE, DELETE, TRUNCATE ON shop.kv")
 	r.store = player
 	r.apply(span.Truncate("shop.kv"), put("shop.kv", "k", "2"))
 	r.sql("REVOKE INSERT ON shop.kv FROM " + pg.Quote(role))
 	transient(t, r.try([]span.Mutation{put("shop.kv", "k", "3")}), "permission denied")
 }
 
-// The sample never changes: every later release must go on from it.
-func TestGoesOnFromTheStoredSample(t *testing.T) {
-	r := newRig(t)
-	pgtest.SQL(t, r.url, string(check.Must(os.ReadFile("testdata/format-1.sql"))))
-	r.at = 2
-	check.Equal(t, r.position(mainLog), spantest.At(2))
-	users := r.table("public.users", "*id integer", "name text")
-	r.apply(users.put(2, "bob"), span.Add("counts", []byte("n"), 1))
-	r.apply(users.delete(1))
-	r.want("SELECT name, value FROM users, counts", "bob|6")
-	r.rejects("with a schema", span.Truncate("public.users"))
-	check.OK(t, r.store.Empty(t.Context(), mainLog, span.Move(spantest.At(r.at), span.Position{})))
-	r.want("SELECT 1 FROM users UNION ALL SELECT 1 FROM counts")
+// The samples never change: every later release must go on from them.
+func TestGoesOnFromTheStoredSamples(t *testing.T) {
+	for _, sample := range []string{"format-1.sql", "format-2.sql"} {
+		t.Run(sample, func(t *testing.T) {
+			r := newRig(t)
+			pgtest.SQL(t, r.url, string(check.Must(os.ReadFile("testdata/"+sample))))
+			r.at = 2
+			check.Equal(t, r.position(mainLog), spantest.At(2))
+			users := r.table("public.users", "*id integer", "name text")
+			r.apply(users.put(2, "bob"), span.Add("counts", []byte("n"), 1))
+			r.apply(users.delete(1))
+			r.want("SELECT name, value FROM users, counts", "bob|6")
+			r.apply(users.truncate(), users.put(3, "carol")) // its rows count as the log's own
+			r.rejects("with a schema", span.Truncate("public.users"))
+			check.OK(t, r.store.Empty(t.Context(), mainLog, span.Move(spantest.At(r.at), span.Position{})))
+			r.want("SELECT 1 FROM users UNION ALL SELECT 1 FROM counts")
 
-	r.sql("UPDATE logplayer.format SET version = 2")
-	_, err := r.store.Position(t.Context(), mainLog)
-	transient(t, err, `format "2"`)
-	transient(t, r.try(nil), `format "2"`)
+			r.sql("UPDATE logplayer.format SET version = 3")
+			_, err := r.store.Position(t.Context(), mainLog)
+			transient(t, err, `format "3"`)
+			transient(t, r.try(nil), `format "3"`)
+		})
+	}
 }

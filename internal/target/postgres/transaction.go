@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/logplayer/logplayer/internal/pg"
+	"github.com/logplayer/logplayer/internal/target/foreign"
 	"github.com/logplayer/logplayer/shard"
 	"github.com/logplayer/logplayer/span"
 )
@@ -13,9 +15,12 @@ import (
 // A transaction is one attempt to apply a span.
 type transaction struct {
 	pipeline
-	batches map[*table]*batch
-	waiting []*batch // those that may hold rows, in order of their first
-	held    int      // about the bytes of those rows
+	log       string
+	reseeding bool
+	batches   map[*table]*batch
+	latest    *batch   // that of the last mutation
+	waiting   []*batch // those that may hold rows, in order of their first
+	held      int      // about the bytes of those rows
 	// remembered are the tables that were described before this transaction, and are checked at its end.
 	remembered []*table
 	// deferring is the first table whose constraint triggers wait for the end of the entry.
@@ -25,8 +30,8 @@ type transaction struct {
 // maxHeld bounds the rows that wait in batches. More would not make statements any cheaper.
 const maxHeld = 2 << 20
 
-func (w *writer) begin(ctx context.Context) *transaction {
-	t := &transaction{pipeline: pipeline{writer: w, ctx: ctx}, batches: map[*table]*batch{}}
+func (w *writer) begin(ctx context.Context, log string) *transaction {
+	t := &transaction{pipeline: pipeline{writer: w, ctx: ctx}, log: log, batches: map[*table]*batch{}}
 	t.queue(nil, "BEGIN", nil)
 	return t
 }
@@ -52,34 +57,87 @@ func (t *transaction) release() {
 	}
 }
 
-func (t *transaction) apply(log string, s span.Span) error {
-	var b *batch
+// mostTables bounds the tables of a transaction, each of which takes several of the server's locks.
+const mostTables = 200
+
+// hasTooManyTables reports whether a span of several entries would be better cut in two.
+func hasTooManyTables(s span.Span) bool {
+	tables, last, entries := map[string]bool{}, "", 0
 	for e := range s.Entries() {
+		entries++
 		for m := range e.Mutations() {
-			if id := (tableID{m.Table(), m.SchemaID()}); b == nil || b.id != id {
-				var err error
-				if b, err = t.batchFor(id, e, m); err != nil {
-					return err
-				}
+			if m.Table() != last {
+				last = m.Table()
+				tables[last] = true
 			}
-			if err := t.mutate(b, log, e, m); err != nil {
-				return err
-			}
-			if t.held > maxHeld || b.triggered {
-				t.flushAll()
-			}
-			if t.err != nil {
-				return t.err
-			}
+		}
+		if entries > 1 && len(tables) > mostTables {
+			return true
+		}
+	}
+	return false
+}
+
+func (t *transaction) apply(s span.Span) error {
+	t.reseeding = foreign.IsReseed(s)
+	for e := range s.Entries() {
+		if err := t.applyEntry(e); err != nil {
+			return err
 		}
 		t.fireDeferred()
 	}
 	return nil
 }
 
+func (t *transaction) applyEntry(e span.Entry) (err error) {
+	var b *batch
+	var replaced span.Mutation // a delete that waits for its put, which may be in another partition
+	for m := range e.Mutations() {
+		if replaced.Replaced() {
+			deleted := replaced
+			replaced = span.Mutation{}
+			if m.Op() == span.OpPut && m.Ordinal() == deleted.Ordinal()+1 && m.Table() == deleted.Table() && m.SchemaID() == deleted.SchemaID() {
+				if err := t.settle(b, t.update(b, e, deleted, m)); err != nil {
+					return err
+				}
+				continue
+			}
+			if err := t.settle(b, t.mutate(b, e, deleted)); err != nil {
+				return err
+			}
+		}
+		if b, err = t.batchFor(e, m); err != nil {
+			return err
+		}
+		if m.Replaced() && b.tellsUpdates() {
+			replaced = m
+		} else if err := t.settle(b, t.mutate(b, e, m)); err != nil {
+			return err
+		}
+	}
+	if replaced.Replaced() {
+		return t.settle(b, t.mutate(b, e, replaced))
+	}
+	return nil
+}
+
+// settle follows a mutation of a batch, which returned the error.
+func (t *transaction) settle(b *batch, err error) error {
+	if err == nil && (t.held > maxHeld || b.triggered) {
+		t.flushAll()
+	}
+	return cmp.Or(err, t.err)
+}
+
 // batchFor returns the batch that a mutation goes to, after flushing what it must not overtake.
-func (t *transaction) batchFor(id tableID, e span.Entry, m span.Mutation) (*batch, error) {
+func (t *transaction) batchFor(e span.Entry, m span.Mutation) (*batch, error) {
+	id, deleting := tableID{m.Table(), m.SchemaID()}, m.Op() == span.OpDelete
+	isReady := func(tab *table) bool { return !deleting || len(tab.key) > 0 || tab.wantsRowIndex }
+	if b := t.latest; b != nil && b.id == id && isReady(b.table) {
+		return b, nil
+	}
 	table, known := t.tables[id]
+	known = known && isReady(table)
 	if !known {
 		schema, ok := e.Schema(m)
 		if !ok && id.schema != 0 {
@@ -87,18 +145,22 @@ func (t *transaction) batchFor(id tableID, e span.Entry, m span.Mutation) (*batc
 		}
 		t.flushAll()
 		var err error
-		if table, err = t.openTable(id, schema); err != nil {
+		if table, err = t.openTable(id, schema, deleting); err != nil {
 			return nil, err
 		}
+		id.name = table.id.name // which does not keep the span
 		t.tables[id] = table
 	}
 	b := t.batches[table]
 	if b == nil {
 		b = &batch{table: table}
-		if t.batches[table] = b; known {
+		t.batches[table] = b
+		t.sign(table)
+		if known {
 			t.remembered = append(t.remembered, table)
 		}
 	}
+	t.latest = b
 	if !b.listed {
 		for _, other := range t.waiting {
 			if table.triggered || table.overlaps(other.table) {
@@ -110,23 +172,35 @@ func (t *transaction) batchFor(id tableID, e span.Entry, m span.Mutation) (*batc
 	return b, nil
 }
 
-func (t *transaction) mutate(b *batch, log string, e span.Entry, m span.Mutation) error {
+// rowFor returns the row of a mutation that is about to be written.
+func (t *transaction) rowFor(b *batch, e span.Entry, m span.Mutation) (pg.Row, error) {
+	row, err := b.rowOf(&t.rows, t.log, e, m)
+	if err != nil {
+		return nil, reject(b.name, "the %v cannot be applied: %w", m.Op(), err)
+	}
+	if b.deferrable && t.deferring == nil {
+		t.deferring = b.table
+		t.queue(nil, "SET CONSTRAINTS ALL DEFERRED", nil)
+	}
+	return row, nil
+}
+
+func (t *transaction) mutate(b *batch, e span.Entry, m span.Mutation) error {
 	if m.Op() == span.OpTruncate {
 		t.flush(b) // a row that would be rejected is so even if it does not last
 		t.fireDeferred()
+		if err := t.claim(b.table); err != nil {
+			return err
+		}
 		t.queue(b.table, b.truncate, nil)
 		return nil
 	}
 	if m.Op() > span.OpTruncate {
 		return shard.Reject(fmt.Errorf("the PostgreSQL target does not know %v", m.Op()))
 	}
-	row, err := b.rowOf(&t.rows, log, e, m)
+	row, err := t.rowFor(b, e, m)
 	if err != nil {
-		return reject(b.name, "the %v cannot be applied: %w", m.Op(), err)
-	}
-	if b.deferrable && t.deferring == nil {
-		t.deferring = b.table
-		t.queue(nil, "SET CONSTRAINTS ALL DEFERRED", nil)
+		return err
 	}
 	if !b.take(m, row) {
 		t.flush(b)

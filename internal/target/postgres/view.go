@@ -101,17 +101,43 @@ func (v *View) Rows(ctx context.Context, schema span.Schema, f func(pg.Row) erro
 	if from == "" {
 		return nil
 	}
-	has, err := query(ctx, v.conn, "SELECT attname FROM pg_attribute WHERE attrelid = $1::regclass AND attnum > 0", strings.TrimPrefix(from, "ONLY "))
+	name, _ := tableName(schema.Table()) // find has checked it
+	has, err := columnNames(ctx, v.conn, name)
 	if err != nil {
 		return pg.Plain(err)
 	}
-	columns := "*"
-	for _, c := range schema.Columns() {
-		if !slices.ContainsFunc(has, func(row [][]byte) bool { return string(row[0]) == c.Name }) {
-			columns += ", NULL AS " + pg.Quote(c.Name)
+	columns, selected := schema.Columns(), "*"
+	for _, c := range columns {
+		if !slices.Contains(has, c.Name) {
+			selected += ", NULL AS " + pg.Quote(c.Name)
 		}
 	}
-	return pg.Plain(pg.Select(ctx, v.conn, schema, "(SELECT "+columns+" FROM "+from+") t", f))
+	moneyScale := pg.CScale
+	if slices.ContainsFunc(columns, pg.HasAmounts) {
+		// Where the scale is hidden, the target has made or accepted no column of type money.
+		if moneyScale, err = pg.MoneyScale(ctx, v.conn); err != nil && !errors.Is(err, pg.ErrNoMoneyScale) {
+			return pg.Plain(err)
+		}
+	}
+	// A row with a flaw is as good as another: no row of the source is equal to it.
+	return pg.Plain(pg.Select(ctx, v.conn, schema, "(SELECT "+selected+" FROM "+from+") t", func(row pg.Row, _ error) error {
+		for i := range columns {
+			if row[i] != nil && pg.HasAmounts(columns[i]) {
+				row[i] = pg.Amounts(row[i], moneyScale, int(columns[i].PostgresModifier))
+			}
+		}
+		return f(row)
+	}))
+}
+
+// Others returns the tables that have been given mutations with no schema, which no source has to
+// compare with. They are named as in the log.
+func (v *View) Others(ctx context.Context) ([]string, error) {
+	if version, err := storedFormat(ctx, v.conn); version == "" {
+		return nil, pg.Plain(err)
+	}
+	tables, err := list(ctx, v.conn, "SELECT name_in_log FROM "+writtenTables+" WHERE NOT has_schema ORDER BY 1")
+	return tables, pg.Plain(err)
 }
 
 // Close ends the snapshot.

@@ -63,10 +63,10 @@ func (w *writer) usable(err error) bool {
 
 // commit runs a transaction. What it remembers of a table may be out of date, so it believes a
 // rejection only from an attempt that remembered nothing.
-func (w *writer) commit(ctx context.Context, effects func(*transaction) error) error {
+func (w *writer) commit(ctx context.Context, log string, effects func(*transaction) error) error {
 	for {
 		remembered := len(w.tables) > 0
-		t := w.begin(ctx)
+		t := w.begin(ctx, log)
 		err := t.end(effects(t))
 		if err == nil {
 			return nil
@@ -82,6 +82,8 @@ func (w *writer) commit(ctx context.Context, effects func(*transaction) error) e
 			return shard.ErrMoved
 		case pg.Code(err) == codeLockTimeout:
 			return errors.Join(fmt.Errorf("%w. Another session holds a lock that the target needs: see pg_stat_activity", err), w.evict(ctx))
+		case pg.Code(err) == codeOutOfMemory:
+			return fmt.Errorf("%w. If one transaction has many tables or partitions, raise max_locks_per_transaction", err)
 		case !isRejection(err):
 			return err
 		}

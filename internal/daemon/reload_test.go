@@ -1,0 +1,40 @@
+package daemon_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/logplayer/logplayer/internal/check"
+	"github.com/logplayer/logplayer/internal/config"
+	"github.com/logplayer/logplayer/internal/daemon/daemontest"
+	"github.com/logplayer/logplayer/internal/rpc"
+	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
+)
+
+func parse(t *testing.T, d *daemontest.Daemon, yaml string) config.Config {
+	c, err := config.Parse(strings.NewReader(yaml), filepath.Dir(d.Config.Data))
+	check.OK(t, err)
+	return c
+}
+
+func TestRefusedReloadMakesNoTable(t *testing.T) {
+	d := daemontest.Start(t, "")
+	conn := check.Must(rpc.Dial(d.Config.Listen))
+	defer conn.Close()
+	tables := func() int {
+		return len(check.Must(pb.NewLogClient(conn).GetTables(t.Context(), &pb.GetTablesRequest{})).GetSchemas())
+	}
+	file := filepath.Join(filepath.Dir(d.Config.Data), "kv")
+	check.OK(t, os.WriteFile(file, nil, 0o600))
+	next := parse(t, d, "{tables: [{name: events, columns: 'id:long'}], targets: [{name: kv, url: bolt://kv}]}")
+	d.Config.Tables, d.Config.Targets = next.Tables, next.Targets
+	_, err := adminOf(t, d).Reload(t.Context(), &pb.ReloadRequest{})
+	check.Error(t, err, "target kv")
+	check.Equal(t, tables(), 0)
+
+	check.OK(t, os.Remove(file))
+	check.Must(adminOf(t, d).Reload(t.Context(), &pb.ReloadRequest{}))
+	check.Equal(t, tables(), 1)
+}

@@ -1,0 +1,68 @@
+package postgres
+
+import (
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/logplayer/logplayer/internal/target/foreign"
+)
+
+// The register, logplayer.tables, says which tables a reseed empties and whose rows each one has.
+
+// register notes a table, and keeps two tables of the log from sharing it.
+func (t *transaction) register(tab *table, created bool) error {
+	conflict := "DO NOTHING"
+	if created { // what is there is about a table that was dropped
+		conflict = "(schema_name, table_name) DO UPDATE SET name_in_log = $3, has_schema = $4, writers = '{}'"
+	}
+	hasSchema := strconv.FormatBool(tab.id.schema != 0)
+	_, err := query(t.ctx, t.conn, "INSERT INTO logplayer.tables VALUES ($1, $2, $3, $4, ARRAY(SELECT '' FROM "+tab.only()+" LIMIT 1)) ON CONFLICT "+conflict,
+		tab.name.Schema, tab.name.Table, tab.id.name, hasSchema)
+	if err != nil {
+		return err
+	}
+	rows, err := query(t.ctx, t.conn, `SELECT name_in_log, CASE WHEN has_schema THEN 'a' ELSE 'no' END FROM logplayer.tables
+		WHERE schema_name = $1 AND table_name = $2 AND (name_in_log, has_schema) <> ($3, $4)`, tab.name.Schema, tab.name.Table, tab.id.name, hasSchema)
+	if err == nil && len(rows) > 0 {
+		return reject(tab.name, "it holds the log's table %q with %s schema, so it cannot take this mutation of %q. Skip the entry, or rename the table",
+			rows[0][0], rows[0][1], tab.id.name)
+	}
+	return err
+}
+
+// signEvery is how often a table that is being written is told so again. Another log's reseed may have
+// taken this one off its writers.
+const signEvery = time.Second
+
+// sign adds the transaction's log to a table's writers.
+func (t *transaction) sign(tab *table) {
+	if tab.signedBy == t.log && time.Since(tab.signedAt) < signEvery {
+		return
+	}
+	tab.signedBy, tab.signedAt = t.log, time.Now()
+	t.queue(tab, `UPDATE logplayer.tables SET writers = writers || $3::text
+		WHERE schema_name = $1 AND table_name = $2 AND ($3 = ANY (writers)) IS NOT TRUE`, texts(tab.name.Schema, tab.name.Table, t.log))
+}
+
+// claim makes a table the log's own before a truncate, or rejects that if it would remove others' rows.
+// The nodes of a pool share their tables, which have no schema, so a truncate of one is meant for all.
+func (t *transaction) claim(tab *table) error {
+	if !t.reseeding {
+		if err := t.send(); err != nil {
+			return err
+		}
+		others, err := list(t.ctx, t.conn, `SELECT writer FROM logplayer.tables, unnest(writers) writer
+			WHERE schema_name = $1 AND table_name = $2 AND writer <> $3 AND (has_schema OR writer = '') AND EXISTS (SELECT FROM `+tab.only()+`)`,
+			tab.name.Schema, tab.name.Table, t.log)
+		if err != nil {
+			return t.note(tab, err)
+		}
+		if len(others) > 0 {
+			return reject(tab.name, "%w", foreign.Rows{Logs: slices.DeleteFunc(others, func(log string) bool { return log == "" })})
+		}
+	}
+	t.queue(tab, `UPDATE logplayer.tables SET writers = ARRAY[$3::text]
+		WHERE schema_name = $1 AND table_name = $2 AND writers IS DISTINCT FROM ARRAY[$3::text]`, texts(tab.name.Schema, tab.name.Table, t.log))
+	return nil
+}
