@@ -16,7 +16,7 @@ import (
 func withHTTP(t *testing.T, yaml string) *daemontest.Daemon {
 	free := check.Must(net.Listen("tcp", "127.0.0.1:0"))
 	check.OK(t, free.Close())
-	return daemontest.Start(t, "http: "+free.Addr().String()+"\n"+yaml)
+	return daemontest.Start(t, "http: "+free.Addr().String()+"\ntables: [{name: t, columns: 'v:string'}, {name: typo, columns: 'v:string'}]\n"+yaml)
 }
 
 // ask sends a request as a page that was loaded from the host would. With a body it is a POST.
@@ -70,7 +70,7 @@ func TestNotReadyWhileAStoppedTargetHasFilledTheLog(t *testing.T) {
 	d := withHTTP(t, "log: {max_bytes: 1MiB}\ntargets: [{name: kv, url: bolt://kv}]")
 	check.OK(t, act(t, d, pb.Action_ACTION_PAUSE, 0))
 	check.Contains(t, ask(t, d, "localhost", "/readyz", ""), "200")
-	for strings.HasPrefix(ask(t, d, "localhost", "/v1/tables/t/records", `"`+strings.Repeat("x", 100<<10)+`"`), "200") {
+	for strings.HasPrefix(ask(t, d, "localhost", "/v1/tables/t/records", `{"v":"`+strings.Repeat("x", 100<<10)+`"}`), "200") {
 	}
 	check.Contains(t, ask(t, d, "localhost", "/readyz", ""), "503")
 	check.OK(t, act(t, d, pb.Action_ACTION_RESUME, 0))
