@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"time"
 
@@ -50,12 +51,7 @@ func (l *Log) parse(n *yaml.Node, f folder) error {
 		"tls":       f.clientTLS(&l.Credentials.TLS),
 		"token":     f.secret(&l.Credentials.Token),
 		"writer":    boolean(&writer),
-		"sasl": func(n *yaml.Node) error {
-			if err := mapping(n, keys{"mechanism": word(&l.SASL.Mechanism), "user": word(&l.SASL.User), "password": f.secret(&l.SASL.Password)}); err != nil {
-				return err
-			}
-			return l.SASL.Check()
-		},
+		"sasl":      func(n *yaml.Node) error { return l.parseSASL(n, f) },
 	})
 	switch l.PlaysOnly = !writer; {
 	case err != nil:
@@ -72,6 +68,7 @@ func (l *Log) parse(n *yaml.Node, f folder) error {
 	return nil
 }
 
+// parseURL repeats none of the text in an error, since any part of a malformed URL may be a password.
 func (l *Log) parseURL(s string) (err error) {
 	s = strings.TrimSuffix(s, "/")
 	if strings.HasPrefix(s, "kafka://") {
@@ -79,11 +76,35 @@ func (l *Log) parseURL(s string) (err error) {
 		return err
 	}
 	addr, ok := strings.CutPrefix(s, "grpc://")
-	if !ok {
-		return fmt.Errorf("%q is not a log URL: expected grpc://HOST:PORT or kafka://HOST:PORT/TOPIC", rpc.Redact(s))
+	if !ok || rpc.CheckAddr(addr) != nil {
+		return errors.New("it is not a log URL: expected grpc://HOST:PORT or kafka://HOST:PORT/TOPIC")
 	}
 	l.Addr = addr
-	return rpc.CheckAddr(addr)
+	return nil
+}
+
+func (l *Log) parseSASL(n *yaml.Node, f folder) error {
+	// A slip such as `password:sesame` makes the password part of a key, which mapping would quote.
+	if !hasOnlyKeys(n, "mechanism", "user", "password", "file", "env") {
+		return errors.New("it has an unknown key. Expected {mechanism: NAME, user: NAME, password: {file: PATH}}, or {env: VARIABLE} as the password")
+	}
+	if err := mapping(n, keys{"mechanism": word(&l.SASL.Mechanism), "user": word(&l.SASL.User), "password": f.secret(&l.SASL.Password)}); err != nil {
+		return err
+	}
+	return l.SASL.Check()
+}
+
+// hasOnlyKeys looks at a mapping and at those that are its values.
+func hasOnlyKeys(n *yaml.Node, known ...string) bool {
+	if n.Kind != yaml.MappingNode {
+		return true
+	}
+	for pair := range slices.Chunk(n.Content, 2) {
+		if !slices.Contains(known, pair[0].Value) || !hasOnlyKeys(pair[1], known...) {
+			return false
+		}
+	}
+	return true
 }
 
 func (l *Log) parseRetain(s string) (err error) {

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"net"
 	"regexp"
@@ -26,16 +27,26 @@ type URL struct{ brokers, Topic string }
 // stateSuffix ends the name of the topic that has a log's notes.
 const stateSuffix = "-state"
 
-var topicName = regexp.MustCompile(`^[\w.-]{1,239}$`)
+var (
+	topicName = regexp.MustCompile(`^[\w.-]{1,239}$`)
+	// brokerAddr is strict because the URL is shown in status, so nothing else may pass for a host.
+	brokerAddr = regexp.MustCompile(`^([\w.-]*|\[[[:xdigit:]:.]+(%[\w.-]+)?\]):\d+$`)
+)
 
-// ParseURL reads kafka://HOST:PORT,…/TOPIC.
+// ParseURL reads kafka://HOST:PORT,…/TOPIC. An error repeats none of the text, since any part of a
+// malformed URL may be a password.
 func ParseURL(text string) (URL, error) {
+	malformed := func(problem string) error {
+		return fmt.Errorf("it is not a Kafka URL, since %s. Expected kafka://HOST:PORT,HOST:PORT/TOPIC. A user and password go under `sasl`", problem)
+	}
 	brokers, topic, _ := strings.Cut(strings.TrimPrefix(text, "kafka://"), "/")
-	for addr := range strings.SplitSeq(brokers, ",") {
-		if rpc.CheckAddr(addr) != nil || !topicName.MatchString(topic) {
-			return URL{}, fmt.Errorf("%q is not a Kafka URL: expected kafka://HOST:PORT,HOST:PORT/TOPIC, with letters, digits and ._- in the topic. "+
-				"A user and password go under `sasl`", rpc.Redact(text))
+	for i, addr := range strings.Split(brokers, ",") {
+		if !brokerAddr.MatchString(addr) || rpc.CheckAddr(addr) != nil {
+			return URL{}, malformed(fmt.Sprintf("its address number %d is not HOST:PORT", i+1))
 		}
+	}
+	if !topicName.MatchString(topic) {
+		return URL{}, malformed("it does not end with a topic of letters, digits and ._-")
 	}
 	return URL{brokers, topic}, nil
 }
@@ -62,16 +73,32 @@ func (s SASL) Check() error {
 	return nil
 }
 
+// password does not name the file or variable in an error, since the password itself may have been
+// written in place of that name.
+func (s SASL) password() (string, error) {
+	password, err := s.Password.ReadPassword()
+	pathError, unreadable := errors.AsType[*fs.PathError](err)
+	switch {
+	case err == nil:
+		return password, nil
+	case unreadable:
+		return "", fmt.Errorf("cannot read the file that log.sasl.password names: %w", pathError.Err)
+	case s.Password.File != "":
+		return "", errors.New("the file that log.sasl.password names is missing or has no password")
+	}
+	return "", errors.New("the variable that log.sasl.password names is not set")
+}
+
 // mechanism reads the password anew for each connection.
 func (s SASL) mechanism() sasl.Mechanism {
 	salted := func(context.Context) (scram.Auth, error) {
-		password, err := s.Password.ReadPassword()
+		password, err := s.password()
 		return scram.Auth{User: s.User, Pass: password}, err
 	}
 	switch strings.ToLower(s.Mechanism) {
 	case "plain":
 		return plain.Plain(func(context.Context) (plain.Auth, error) {
-			password, err := s.Password.ReadPassword()
+			password, err := s.password()
 			return plain.Auth{User: s.User, Pass: password}, err
 		})
 	case "scram-sha-256":
@@ -105,7 +132,7 @@ func (o Options) clientOptions() ([]kgo.Opt, error) {
 		}),
 	}
 	if o.SASL != (SASL{}) {
-		if _, err := o.SASL.Password.ReadPassword(); err != nil {
+		if _, err := o.SASL.password(); err != nil {
 			return nil, err
 		}
 		options = append(options, kgo.SASL(o.SASL.mechanism()))
