@@ -9,12 +9,13 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kmsg"
-
 	"github.com/logplayer/logplayer/internal/check"
+	"github.com/logplayer/logplayer/internal/rpc"
+	"github.com/logplayer/logplayer/internal/txlog"
 	"github.com/logplayer/logplayer/span"
 )
 
@@ -81,13 +82,7 @@ func TestAnUncleanElectionHaltsWhoeverIsPastTheLoss(t *testing.T) {
 	s, idle := newSite(t), newSite(t)
 	leader, follower := cluster.Brokers[0], cluster.Brokers[1]
 	for _, each := range []*site{s, idle} {
-		request := kmsg.NewPtrCreateTopicsRequest()
-		request.Topics = []kmsg.CreateTopicsRequestTopic{{
-			Topic: each.topic, NumPartitions: -1, ReplicationFactor: -1,
-			ReplicaAssignment: []kmsg.CreateTopicsRequestTopicReplicaAssignment{{Replicas: []int32{leader.ID, follower.ID}}},
-			Configs:           []kmsg.CreateTopicsRequestTopicConfig{{Name: "unclean.leader.election.enable", Value: new("true")}},
-		}}
-		check.Equal(t, check.Must(request.RequestWith(t.Context(), cluster.Client)).Topics[0].ErrorCode, 0)
+		each.createOn(each.topic, "delete", leader, follower)
 	}
 	behind := newSite(t)
 	d, quiet := s.start("", ""), idle.start("", "")
@@ -99,7 +94,7 @@ func TestAnUncleanElectionHaltsWhoeverIsPastTheLoss(t *testing.T) {
 	slow.wait()
 	quiet.wait()
 	behind.down.Store(true)
-	output, _ := run("", "doctor", "--config", s.config("", "listen: 127.0.0.1:0"))
+	output, _ := s.doctor("")
 	check.Contains(t, output, "allows unclean elections")
 
 	follower.Kill()
@@ -127,6 +122,13 @@ func TestAnUncleanElectionHaltsWhoeverIsPastTheLoss(t *testing.T) {
 	slow.wait()
 	check.Equal(t, behind.count("t"), s.sent)
 
+	// Retention takes the records that showed the other timeline, and the daemon forgets all that it knew.
+	halted := s.storedPosition()
+	s.trim(halted.Index())
+	d.Kill()
+	s.start("", "").halts("another timeline")
+	check.Equal(t, s.storedPosition(), halted)
+
 	// The other log has had a new leader since its last record, so trimming it all leaves no trace of that one's epoch.
 	idle.trim(idleEnd)
 	quiet.Kill()
@@ -136,4 +138,106 @@ func TestAnUncleanElectionHaltsWhoeverIsPastTheLoss(t *testing.T) {
 	quiet.wait()
 	check.Equal(t, idle.count("t"), 2)
 	check.Equal(t, strings.Contains(quiet.Output(), "halted"), false)
+}
+
+func TestAWriterRefusesAStateTopicThatHasLostRecords(t *testing.T) {
+	// One writer lives through the election, another starts after it, and the third log loses a schema.
+	running, restarted, typed := newSite(t), newSite(t), newSite(t)
+	leader, follower := cluster.Brokers[0], cluster.Brokers[1]
+	daemons := map[*site]daemon{}
+	appendAs := func(s *site, producer string) (string, error) {
+		return run(fmt.Sprintf(`{"table":%q,"value":0}`, producer), "append", "--producer", producer, "--addr", daemons[s].Addr)
+	}
+	for _, s := range []*site{running, restarted, typed} {
+		s.createOn(s.topic, "delete", cluster.Brokers[2])
+		s.createOn(s.topic+"-state", "compact", leader, follower)
+		daemons[s] = s.start("", "").becomes("writer")
+		check.Must(appendAs(s, "early"))
+	}
+	follower.Kill()
+	for s := range daemons {
+		check.Eventually(t, patience, "a lone leader", func() bool { return slices.Equal(s.partitionOf(s.topic+"-state").ISR, []int32{leader.ID}) })
+	}
+	daemons[typed].becomes("writer").run("table", "create", "events", "--columns", "n:long")
+	for s, d := range daemons {
+		d.becomes("writer")
+		check.Must(appendAs(s, "late"))
+		d.wait()
+	}
+	daemons[restarted].Kill()
+	leader.Kill()
+	check.OK(t, follower.Start())
+	s := restarted
+	check.Eventually(t, patience, "the unclean election", func() bool { return s.partitionOf(s.topic+"-state").Leader == follower.ID })
+	s.heal(leader)
+
+	refuses := func(s *site, cause string) string {
+		t.Helper()
+		return daemons[s].await(cause, func(st status) bool { return strings.Contains(st.Log.Error, cause) }).Log.Error
+	}
+	const lost = "-state has lost records"
+	output, _ := s.doctor("")
+	check.Contains(t, output, lost)
+	for _, s := range []*site{running, typed} {
+		check.Eventually(t, patience, "a refusal", func() bool {
+			output, _ := appendAs(s, "other")
+			return strings.Contains(output, lost)
+		})
+		check.Equal(t, s.count("other"), 0)
+	}
+	check.Contains(t, refuses(typed, lost), "schemas", "Start a new log")
+	daemons[s] = s.start("", "")
+	_, remedy, _ := strings.Cut(refuses(s, lost), "set log.")
+	remedy = strings.Replace(strings.Split(remedy, ",")[0], " to", ":", 1)
+	output, _ = appendAs(s, "late")
+	check.Contains(t, output, lost)
+
+	// The refusal outlasts the entries that showed the loss, and only the number that it names ends it.
+	s.trim(daemons[s].await("a status", func(status) bool { return true }).Log.Last)
+	daemons[s].Kill()
+	daemons[s] = s.start("accept_state_loss: 1,", "")
+	refuses(s, lost)
+	for _, setting := range []string{remedy + ",", ""} {
+		check.OK(t, daemons[s].Stop(t.Context()))
+		daemons[s] = s.start(setting, "").becomes("writer")
+	}
+	check.Must(appendAs(s, "early"))
+	check.Must(appendAs(s, "other"))
+	daemons[s].wait()
+	check.Equal(t, []int{s.count("early"), s.count("late"), s.count("other")}, []int{1, 1, 1})
+}
+
+func TestALogThatIsMadeWhileBrokersAreDownHasThreeReplicas(t *testing.T) {
+	s := newSite(t)
+	cluster.Brokers[1].Kill()
+	cluster.Brokers[2].Kill()
+	check.OK(t, cluster.Await(t.Context(), 1))
+	d := s.start("url: 'kafka://"+cluster.Brokers[0].Addr+"/"+s.topic+"',", "")
+	check.Eventually(t, patience, "the topics, or a word on why they wait", func() bool {
+		return strings.Count(d.Output(), "made a topic") == 2 || strings.Contains(d.Output(), "cannot write the log")
+	})
+	s.heal(cluster.Brokers[1], cluster.Brokers[2])
+	s.add(s.producer("", d.becomes("writer")), 1)
+	output, _ := s.doctor("")
+	check.Contains(t, output, s.topic+" has 3 replicas in sync, and needs 2", s.topic+"-state has 3 replicas in sync, and needs 2")
+}
+
+func TestAFrozenBrokerThatLeadsNothingOfTheLogFailsNoRead(t *testing.T) {
+	s := newSite(t)
+	frozen, others := cluster.Brokers[0], cluster.Brokers[1:]
+	s.createOn(s.topic, "delete", others...)
+	s.createOn(s.topic+"-state", "compact", others...)
+	s.add(s.producer("", s.start("", "targets: []")), 1)
+	player := s.start("writer: false,", "targets: []")
+	player.run("read")
+
+	check.OK(t, syscall.Kill(frozen.Pid(), syscall.SIGSTOP))
+	defer s.heal()
+	defer func() { check.OK(t, syscall.Kill(frozen.Pid(), syscall.SIGCONT)) }()
+	conn := check.Must(rpc.Dial(player.Addr))
+	defer conn.Close()
+	for range 12 {
+		_, err := txlog.Remote(conn).Describe(t.Context(), 0)
+		check.OK(t, err)
+	}
 }

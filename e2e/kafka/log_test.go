@@ -111,7 +111,7 @@ func TestTheEntryLimitFollowsTheTopic(t *testing.T) {
 	line := func(size int) string { return `{"table":"t","value":"` + strings.Repeat("x", size) + "\"}\n" }
 	output, _ := run(line(98_900)+line(99_000), "append", "--addr", d.Addr)
 	check.Contains(t, output, "line 2", "over the limit of 97 KiB for an entry of kafka://", "appended 1 transaction")
-	output, _ = run("", "doctor", "--config", s.config("", "listen: 127.0.0.1:0"))
+	output, _ = s.doctor("")
 	check.Contains(t, output, "limits an entry to 97 KiB", "has min.insync.replicas=1", "-state has 3 replicas in sync, and needs 2", "keeps entries for 168h0m0s")
 
 	s.set(s.topic, "max.message.bytes", "200000")
@@ -152,7 +152,7 @@ func TestTopicsThatWouldLoseDataAreNotWritten(t *testing.T) {
 		d.await(cause, func(st status) bool { return strings.Contains(st.Log.Error, cause) })
 		output, _ := run(`{"table":"t","value":0}`, "append", "--addr", d.Addr)
 		check.Contains(t, output, cause)
-		output, _ = run("", "doctor", "--config", s.config("", "listen: 127.0.0.1:0"))
+		output, _ = s.doctor("")
 		check.Contains(t, output, cause)
 		d.Kill()
 	}
@@ -176,7 +176,7 @@ func TestTLSAndSASL(t *testing.T) {
 	}
 	check.Equal(t, s.count("t"), 2)
 	for cause, log := range map[string]string{"SASL_AUTHENTICATION_FAILED": log(trusted, "plain", "WRONG"), "unknown authority": log("true", "plain", "RIGHT")} {
-		output, _ := run("", "doctor", "--config", s.config(log, "listen: 127.0.0.1:0"))
+		output, _ := s.doctor(log)
 		check.Contains(t, output, cause)
 		check.Equal(t, strings.Contains(output, "barley"), false)
 	}

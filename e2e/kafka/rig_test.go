@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/logplayer/logplayer/client"
 	"github.com/logplayer/logplayer/internal/check"
@@ -44,6 +45,8 @@ const properties = `
 group.initial.rebalance.delay.ms=0
 broker.heartbeat.interval.ms=500
 broker.session.timeout.ms=5000
+authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
+allow.everyone.if.no.acl.found=true
 listener.name.secured.sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-512
 listener.name.secured.plain.sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule required user_app="sesame";
 listener.name.secured.scram-sha-512.sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required;
@@ -229,8 +232,29 @@ func (s *site) add(p *client.Producer, n int) (index uint64) {
 	return index
 }
 
-func (s *site) partition() kadm.PartitionDetail {
-	return check.Must(cluster.Admin.Metadata(s.Context(), s.topic)).Topics[s.topic].Partitions[0]
+func (s *site) storedPosition() span.Position { return check.Must(s.Position(s.Context(), "")) }
+
+// createOn makes a topic whose first broker leads, and which allows unclean elections.
+func (s *site) createOn(topic, cleanupPolicy string, brokers ...*kafkatest.Broker) {
+	var ids []int32
+	for _, b := range brokers {
+		ids = append(ids, b.ID)
+	}
+	request := kmsg.NewPtrCreateTopicsRequest()
+	request.Topics = []kmsg.CreateTopicsRequestTopic{{
+		Topic: topic, NumPartitions: -1, ReplicationFactor: -1,
+		ReplicaAssignment: []kmsg.CreateTopicsRequestTopicReplicaAssignment{{Replicas: ids}},
+		Configs: []kmsg.CreateTopicsRequestTopicConfig{
+			{Name: "unclean.leader.election.enable", Value: new("true")}, {Name: "cleanup.policy", Value: &cleanupPolicy},
+		},
+	}}
+	check.Equal(s, check.Must(request.RequestWith(s.Context(), cluster.Client)).Topics[0].ErrorCode, 0)
+}
+
+func (s *site) partition() kadm.PartitionDetail { return s.partitionOf(s.topic) }
+
+func (s *site) partitionOf(topic string) kadm.PartitionDetail {
+	return check.Must(cluster.Admin.Metadata(s.Context(), topic)).Topics[topic].Partitions[0]
 }
 
 func (s *site) set(topic, key, value string) {
@@ -244,9 +268,12 @@ func (s *site) trim(index uint64) {
 	check.OK(s, check.Must(cluster.Admin.DeleteRecords(s.Context(), offsets)).Error())
 }
 
-// heal starts a broker, and waits until every partition has all its replicas.
-func (s *site) heal(b *kafkatest.Broker) {
-	check.OK(s, b.Start())
+// heal starts brokers, and waits until every partition has all its replicas.
+func (s *site) heal(brokers ...*kafkatest.Broker) {
+	for _, b := range brokers {
+		check.OK(s, b.Start())
+	}
+	check.OK(s, cluster.Await(s.Context(), len(cluster.Brokers)))
 	check.Eventually(s, patience, "all replicas in sync", func() (whole bool) {
 		time.Sleep(200 * time.Millisecond)
 		topics, err := cluster.Admin.ListTopicsWithInternal(s.Context())

@@ -48,4 +48,10 @@ func TestASourceAndEveryKindOfTargetGoOnAtTheStandby(t *testing.T) {
 	standby.run("wait", "--source", "shop", "--timeout", patience.String())
 	standby.run("verify", "--target", "copy")
 	check.Equal(t, pgtest.SQL(t, server.URL("copy"), "SELECT count(*), sum(n) FROM item"), sql("SELECT count(*), sum(n) FROM item"))
+
+	check.OK(t, standby.Stop(t.Context()))
+	check.Eventually(t, patience, "an idle slot", func() bool { return sql("SELECT active FROM pg_replication_slots") == "f" })
+	sql("SELECT pg_drop_replication_slot('logplayer_shop')")
+	output, _ = run("", "doctor", "--config", s.config("", "listen: 127.0.0.1:0\n"+config))
+	check.Contains(t, output, "the slot logplayer_shop is gone")
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -28,6 +29,9 @@ type Log struct {
 	PlaysOnly   bool // it never becomes a Kafka log's writer
 	Retain      time.Duration
 	MaxBytes    int64
+	Replicas    int
+	// AcceptStateLoss is as in kafkalog.Options.
+	AcceptStateLoss int
 }
 
 // OnKafka reports whether the log is a topic.
@@ -38,20 +42,25 @@ func (l Log) Embedded() bool { return l.Addr == "" && !l.OnKafka() }
 
 // KafkaOptions returns those for a log that is OnKafka.
 func (l Log) KafkaOptions(logger *slog.Logger) kafkalog.Options {
-	return kafkalog.Options{URL: l.Kafka, TLS: l.Credentials.TLS, SASL: l.SASL, Retain: l.Retain, MaxBytes: l.MaxBytes, Logger: logger}
+	return kafkalog.Options{
+		URL: l.Kafka, TLS: l.Credentials.TLS, SASL: l.SASL, Logger: logger,
+		Retain: l.Retain, MaxBytes: l.MaxBytes, Replicas: l.Replicas, AcceptStateLoss: l.AcceptStateLoss,
+	}
 }
 
 func (l *Log) parse(n *yaml.Node, f folder) error {
 	writer := true
 	err := mapping(n, keys{
-		"name":      text(func(s string) error { l.Name = s; return limit.CheckName("log", s) }),
-		"url":       text(l.parseURL),
-		"retain":    text(l.parseRetain),
-		"max_bytes": size(&l.MaxBytes, minLogBytes, "10GiB"),
-		"tls":       f.clientTLS(&l.Credentials.TLS),
-		"token":     f.secret(&l.Credentials.Token),
-		"writer":    boolean(&writer),
-		"sasl":      func(n *yaml.Node) error { return l.parseSASL(n, f) },
+		"name":              text(func(s string) error { l.Name = s; return limit.CheckName("log", s) }),
+		"url":               text(l.parseURL),
+		"retain":            text(l.parseRetain),
+		"max_bytes":         size(&l.MaxBytes, minLogBytes, "10GiB"),
+		"tls":               f.clientTLS(&l.Credentials.TLS),
+		"token":             f.secret(&l.Credentials.Token),
+		"writer":            boolean(&writer),
+		"replicas":          count(&l.Replicas),
+		"accept_state_loss": count(&l.AcceptStateLoss),
+		"sasl":              func(n *yaml.Node) error { return l.parseSASL(n, f) },
 	})
 	switch l.PlaysOnly = !writer; {
 	case err != nil:
@@ -62,6 +71,10 @@ func (l *Log) parse(n *yaml.Node, f folder) error {
 		return errors.New("tls and token here are for reaching a url. To guard this daemon, use tls and tokens at the top")
 	case !l.OnKafka() && (l.PlaysOnly || l.SASL != kafkalog.SASL{}):
 		return errors.New("sasl and writer are for a kafka:// url")
+	case !l.OnKafka() && (l.Replicas != 0 || l.AcceptStateLoss != 0):
+		return errors.New("replicas and accept_state_loss are for a kafka:// url")
+	case l.Replicas > math.MaxInt16:
+		return fmt.Errorf("replicas is over Kafka's limit of %d", math.MaxInt16)
 	case l.OnKafka() && l.Credentials.Token != secure.Secret{}:
 		return errors.New("token is for a grpc:// url. Kafka takes sasl")
 	}

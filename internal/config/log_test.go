@@ -5,9 +5,25 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/logplayer/logplayer/internal/check"
 	"github.com/logplayer/logplayer/internal/config"
 	"github.com/logplayer/logplayer/internal/kafkalog"
 )
+
+func TestKeysThatOnlyKafkaTakes(t *testing.T) {
+	c := check.Must(config.Parse(strings.NewReader("log: {url: 'kafka://a:1/t', replicas: 2, accept_state_loss: 7}"), "."))
+	options := c.Log.KafkaOptions(nil)
+	check.Equal(t, []int{options.Replicas, options.AcceptStateLoss}, []int{2, 7})
+	for section, want := range map[string]string{
+		"replicas: 3":                           "for a kafka:// url",
+		"accept_state_loss: 3":                  "for a kafka:// url",
+		"url: 'kafka://a:1/t', replicas: 0":     "above zero",
+		"url: 'kafka://a:1/t', replicas: 65537": "over Kafka's limit",
+	} {
+		_, err := config.Parse(strings.NewReader("log: {"+section+"}"), ".")
+		check.Error(t, err, want)
+	}
+}
 
 func TestNoErrorOfTheLogSectionShowsAPassword(t *testing.T) {
 	t.Setenv("PASSWORD", "sesame")

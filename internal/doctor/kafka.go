@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -9,8 +10,12 @@ import (
 	"github.com/logplayer/logplayer/internal/daemon"
 	"github.com/logplayer/logplayer/internal/kafkalog"
 	"github.com/logplayer/logplayer/internal/limit"
+	"github.com/logplayer/logplayer/internal/logservice"
+	"github.com/logplayer/logplayer/internal/source"
 	"github.com/logplayer/logplayer/internal/txlog"
 	"github.com/logplayer/logplayer/internal/words"
+	"github.com/logplayer/logplayer/span"
+	"github.com/logplayer/logplayer/wal"
 )
 
 // shortRetention is less than a target that fails on a Friday evening needs.
@@ -28,7 +33,7 @@ func (e *exam) reachKafka(ctx context.Context, s subject, known *knownLog) txlog
 		return nil
 	}
 	e.closers = append(e.closers, kafka.Close)
-	log, state, brokers, err := kafka.Topics(ctx)
+	log, state, err := kafka.Topics(ctx)
 	if err != nil {
 		s.fault(fmt.Sprintf("cannot reach %v: %v", e.Log.Kafka, err), "Check the brokers' addresses, log.tls and log.sasl")
 		return nil
@@ -37,33 +42,106 @@ func (e *exam) reachKafka(ctx context.Context, s subject, known *knownLog) txlog
 		s.failed(err, "")
 		return nil
 	}
-	if log.Partitions == 0 {
-		known.absent = true
-		if text := fmt.Sprintf("topic %s does not exist yet, and its writer will make it with %s", log.Name, words.Count(min(brokers, 3), "replica")); brokers < 3 {
-			s.warn(text, "For a log that outlasts a broker, have three running when it is made")
-		} else {
-			s.ok("%s", text)
-		}
-		return nil
+	for _, seed := range kafka.SilentSeeds(ctx) {
+		s.warn("no broker answers at "+seed+", so the other addresses are used", "Start that broker, or take its address out of log.url")
 	}
-	for _, t := range []kafkalog.Topic{log, state} {
-		if t.Partitions > 0 {
-			checkReplicas(s, t)
+	if !e.Log.PlaysOnly {
+		if err := kafka.CheckCoordinators(ctx); err != nil {
+			s.fault(err.Error(), "Grant its user that right, or start as many brokers as Kafka's own topics need")
 		}
+	}
+	usable := true
+	for _, t := range []kafkalog.Topic{log, state} {
+		if t.Partitions == 0 {
+			e.checkMissingTopic(ctx, s, kafka, t.Name)
+			continue
+		}
+		checkReplicas(s, t)
+		switch err := kafka.CheckTopicRights(ctx, t.Name, !e.Log.PlaysOnly); {
+		case errors.Is(err, kafkalog.ErrRightsUnknown):
+			s.warn(err.Error(), "Check that it may read and write the topic")
+		case err != nil:
+			s.fault(err.Error(), "Grant its user that right")
+			usable = false
+		}
+	}
+	known.absent = log.Partitions == 0
+	if known.absent || !usable {
+		return nil
 	}
 	e.checkRetention(s, log)
-	if entry := log.MaxEntry(); entry < limit.Entry {
-		s.warn(fmt.Sprintf("topic %s limits an entry to %s", log.Name, limit.Size(entry)), "For the usual 16 MiB, set its max.message.bytes to 16778240")
-	}
-	if state.Partitions == 0 {
-		known.absent = true
+	checkSizes(s, log, state)
+	if !e.checkState(ctx, s, kafka, known) || state.Partitions == 0 {
 		return nil
 	}
-	if state.Number("segment.bytes") > 128<<20 {
-		s.warn(fmt.Sprintf("topic %s has segments of %s, and a standby reads the newest whole before it takes over", state.Name, limit.Size(state.Number("segment.bytes"))),
+	return kafka
+}
+
+func (e *exam) checkMissingTopic(ctx context.Context, s subject, kafka *kafkalog.Log, name string) {
+	if e.Log.PlaysOnly {
+		s.fault("topic "+name+" does not exist, and with log.writer set to false this daemon does not make it", "Start the log's writer, or correct log.url")
+		return
+	}
+	replicas, err := kafka.ReplicasFor(ctx, name)
+	switch text := fmt.Sprintf("topic %s does not exist yet, and its writer will make it with %s", name, words.Count(replicas, "replica")); {
+	case err != nil:
+		s.failed(err, "Make it yourself, or grant its user the right to")
+	case replicas < 3:
+		s.warn(text, "For a log that outlasts a broker, give it three")
+	default:
+		s.ok("%s", text)
+	}
+}
+
+func checkSizes(s subject, log, state kafkalog.Topic) {
+	const raise = "For the usual 16 MiB, set its max.message.bytes to 16778240"
+	if size := log.MaxEntry(); size < limit.Entry {
+		s.warn(fmt.Sprintf("topic %s limits an entry to %s", log.Name, limit.Size(size)), raise)
+	}
+	if state.Partitions == 0 {
+		return
+	}
+	if size := state.MaxEntry(); size < limit.Entry {
+		s.warn(fmt.Sprintf("topic %s limits a schema or a source's state to %s", state.Name, limit.Size(size)), raise)
+	}
+	if size := state.Number("segment.bytes"); size > 128<<20 {
+		s.warn(fmt.Sprintf("topic %s has segments of %s, and a standby reads the newest whole before it takes over", state.Name, limit.Size(size)),
 			"Set its segment.bytes to 33554432")
 	}
-	return kafka
+}
+
+// checkState loads the state as the next writer would, and tells whether that works.
+func (e *exam) checkState(ctx context.Context, s subject, kafka *kafkalog.Log, known *knownLog) bool {
+	notes, err := kafka.CheckState(ctx)
+	var writer *logservice.Writer
+	if err == nil {
+		writer, err = logservice.NewWriter(ctx, "", untouchedTerm{notes})
+	}
+	if err != nil {
+		s.failed(err, "Run doctor again once Kafka serves both topics")
+		return false
+	}
+	known.absent = len(notes) == 0
+	for _, c := range e.Sources {
+		known.followed[c.Name] = source.HasSlot(writer, c.Name)
+	}
+	return true
+}
+
+// An untouchedTerm has a log's notes, and drops what is written to it.
+type untouchedTerm struct{ notes map[string][]byte }
+
+func (u untouchedTerm) Note(key string) []byte                   { return u.notes[key] }
+func (u untouchedTerm) Notes() map[string][]byte                 { return u.notes }
+func (untouchedTerm) Sync(wal.Ticket) error                      { return nil }
+func (untouchedTerm) Info() wal.Info                             { return wal.Info{} }
+func (untouchedTerm) String() string                             { return "Kafka" }
+func (untouchedTerm) MaxEntry() int                              { return limit.Entry }
+func (untouchedTerm) AwaitRoom(context.Context) error            { return nil }
+func (untouchedTerm) Lost(context.Context, uint64) (bool, error) { return false, nil }
+
+func (untouchedTerm) Append([]span.Transaction, func(uint64) []wal.Note) (wal.Ticket, error) {
+	return 0, nil
 }
 
 func checkReplicas(s subject, t kafkalog.Topic) {
@@ -94,6 +172,8 @@ func (e *exam) checkRetention(s subject, log kafkalog.Topic) {
 		kept += ", up to " + limit.Size(bytes)
 	}
 	switch text := fmt.Sprintf("topic %s keeps entries %s, whether or not targets have them", log.Name, kept); {
+	case log.Config["retention.ms"] == "" || log.Config["retention.bytes"] == "":
+		s.warn("the broker does not say how long topic "+log.Name+" keeps entries", "Check that its retention outlasts a target's outage")
 	case e.Log.Retain != 0 && e.Log.Retain.Milliseconds() != age, e.Log.MaxBytes != 0 && e.Log.MaxBytes != bytes:
 		s.warn(text+", and the config says otherwise", "log.retain and log.max_bytes count only when the topic is made. Change its retention.ms and retention.bytes")
 	case age >= 0 && age < shortRetention.Milliseconds():

@@ -51,9 +51,16 @@ func (t *Term) commit(ctx context.Context, g group) error {
 	if err := t.producer.BeginTransaction(); err != nil {
 		return err
 	}
-	records := g.entries
+	if g.notes != nil {
+		t.revision++
+		g.notes[revisionNote] = numberNote(t.revision)
+	}
+	if g.entries != nil {
+		g.entries[len(g.entries)-1].Headers = header{g.schemas, t.revision}.encode()
+	}
+	var notes []*kgo.Record
 	for _, key := range slices.Sorted(maps.Keys(g.notes)) {
-		records = append(records, &kgo.Record{Topic: t.log.URL.StateTopic(), Key: []byte(key), Value: g.notes[key]})
+		notes = append(notes, &kgo.Record{Topic: t.log.URL.StateTopic(), Key: []byte(key), Value: g.notes[key]})
 	}
 	failures := make(chan error, 1)
 	produced := func(_ *kgo.Record, err error) {
@@ -61,7 +68,7 @@ func (t *Term) commit(ctx context.Context, g group) error {
 			failures <- err
 		}
 	}
-	for _, r := range records {
+	for _, r := range slices.Concat(g.entries, notes) {
 		t.producer.Produce(ctx, r, produced)
 	}
 	if err := t.producer.Flush(ctx); err != nil {
@@ -73,6 +80,15 @@ func (t *Term) commit(ctx context.Context, g group) error {
 		if want := int64(g.last) - int64(len(g.entries)-i); r.Offset != want {
 			return fmt.Errorf("an entry landed at offset %d instead of %d: Kafka has lost records, or somebody else writes to the topic", r.Offset, want)
 		}
+	}
+	for _, r := range notes {
+		if r.Offset != t.stateEnd {
+			return fmt.Errorf("a note landed at offset %d of topic %s instead of %d: Kafka has lost records, or somebody else writes to it", r.Offset, r.Topic, t.stateEnd)
+		}
+		t.stateEnd++
+	}
+	if notes != nil {
+		t.stateEnd++ // the transaction's marker takes an offset
 	}
 	if err := t.producer.EndTransaction(ctx, kgo.TryCommit); err != nil {
 		return fmt.Errorf("cannot commit a transaction: %w", err)
@@ -96,7 +112,7 @@ func (t *Term) awaitMarker(ctx context.Context, offset int64) error {
 		if retry.Sleep(ctx, retryEvery, nil) != nil {
 			return fmt.Errorf("a transaction that was committed does not show: %w", err)
 		}
-		if v, err := look(ctx, t.log.shared, t.log.URL.Topic); err == nil && v.id == t.view.id {
+		if v, err := t.log.look(ctx, t.log.URL.Topic); err == nil && v.id == t.view.id {
 			t.view = v
 		}
 	}

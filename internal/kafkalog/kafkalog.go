@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -26,11 +27,14 @@ import (
 // A Log is a txlog.Log.
 type Log struct {
 	Options
+	dialer        *dialer
 	clientOptions []kgo.Opt
 	// shared is for requests that are answered at once. A fetch may wait, and holds up its
 	// connection meanwhile, so each reader has a client to itself.
 	shared *kgo.Client
 	idle   chan *kgo.Client
+	// attempts are requests of the shared client that nobody waits for any more.
+	attempts sync.WaitGroup
 
 	history   atomic.Pointer[history]
 	catalog   chan *catalog // holds one; to receive it is to have the turn
@@ -43,11 +47,15 @@ const maxIdle = 16
 
 // Open makes no request.
 func Open(opts Options) (*Log, error) {
-	options, err := opts.clientOptions()
+	d, err := opts.newDialer()
 	if err != nil {
 		return nil, err
 	}
-	l := &Log{Options: opts, clientOptions: options, idle: make(chan *kgo.Client, maxIdle), catalog: make(chan *catalog, 1)}
+	options, err := opts.clientOptions(d)
+	if err != nil {
+		return nil, err
+	}
+	l := &Log{Options: opts, dialer: d, clientOptions: options, idle: make(chan *kgo.Client, maxIdle), catalog: make(chan *catalog, 1)}
 	l.catalog <- new(catalog)
 	// Without franz-go's own retries, the cause of a failure is not lost in them.
 	l.shared, err = l.newClient(kgo.RequestRetries(0))
@@ -61,6 +69,7 @@ func (l *Log) newClient(more ...kgo.Opt) (*kgo.Client, error) {
 // Close must come after all other calls have ended.
 func (l *Log) Close() error {
 	l.shared.Close()
+	l.attempts.Wait()
 	for len(l.idle) > 0 {
 		(<-l.idle).Close()
 	}
@@ -101,7 +110,7 @@ func (l *Log) Describe(ctx context.Context, index uint64) (txlog.Description, er
 }
 
 func (l *Log) describe(ctx context.Context, index uint64) (v view, d txlog.Description, err error) {
-	if v, err = look(ctx, l.shared, l.URL.Topic); err != nil {
+	if v, err = l.look(ctx, l.URL.Topic); err != nil {
 		return v, d, l.away(err)
 	}
 	d.LooseBase = v.start > 0
@@ -114,6 +123,10 @@ func (l *Log) describe(ctx context.Context, index uint64) (v view, d txlog.Descr
 	}
 	if err == nil {
 		d.Name, _, err = l.lookUp(ctx, v, 0)
+	}
+	if err == nil && d.LooseBase && index == d.Base.Index() && d.Base.Timeline() > 0 {
+		d.MinBaseTimeline, err = l.minBaseEpoch(ctx, v)
+		d.LooseBase = d.MinBaseTimeline < d.Base.Timeline()
 	}
 	if err != nil {
 		return v, txlog.Description{}, l.away(err)

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -117,16 +118,20 @@ type Options struct {
 	// Retain and MaxBytes go into a topic that the log makes. The defaults are a week and no limit.
 	Retain   time.Duration
 	MaxBytes int64
-	Logger   *slog.Logger
+	// Replicas is for the topics that the log makes. The default is three, or all the brokers of a smaller cluster.
+	Replicas int
+	// AcceptStateLoss is the index that a writer has named when it refused a state topic that had lost records.
+	AcceptStateLoss int
+	Logger          *slog.Logger
 }
 
-const dialTime = 5 * time.Second
+const clientID = "logplayer"
 
-// clientOptions checks that the files can be used.
-func (o Options) clientOptions() ([]kgo.Opt, error) {
+// clientOptions checks that the password can be read.
+func (o Options) clientOptions(d *dialer) ([]kgo.Opt, error) {
 	options := []kgo.Opt{
-		kgo.SeedBrokers(strings.Split(o.URL.brokers, ",")...), kgo.ClientID("logplayer"), kgo.DisableClientMetrics(),
-		kgo.DialTimeout(dialTime), kgo.MetadataMinAge(100 * time.Millisecond),
+		kgo.SeedBrokers(anySeed), kgo.Dialer(d.dial), kgo.ClientID(clientID), kgo.DisableClientMetrics(),
+		kgo.MetadataMinAge(100 * time.Millisecond),
 		kgo.RetryBackoffFn(func(tries int) time.Duration {
 			return min(time.Duration(tries)*25*time.Millisecond, 250*time.Millisecond)
 		}),
@@ -137,11 +142,25 @@ func (o Options) clientOptions() ([]kgo.Opt, error) {
 		}
 		options = append(options, kgo.SASL(o.SASL.mechanism()))
 	}
+	return options, nil
+}
+
+// newDialer checks that the TLS files can be used.
+func (o Options) newDialer() (*dialer, error) {
+	d := &dialer{connect: func(ctx context.Context, addr string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "tcp", addr)
+	}}
+	for seed := range strings.SplitSeq(o.URL.brokers, ",") {
+		if !slices.Contains(d.seeds, seed) {
+			d.seeds = append(d.seeds, seed)
+		}
+	}
 	if !o.TLS.On {
-		return options, nil
+		return d, nil
 	}
 	certificates, err := o.TLS.Load(o.Logger)
-	return append(options, kgo.Dialer(func(ctx context.Context, network, addr string) (net.Conn, error) {
-		return (&tls.Dialer{NetDialer: &net.Dialer{Timeout: dialTime}, Config: certificates.Client()}).DialContext(ctx, network, addr)
-	})), err
+	d.connect = func(ctx context.Context, addr string) (net.Conn, error) {
+		return (&tls.Dialer{Config: certificates.Client()}).DialContext(ctx, "tcp", addr)
+	}
+	return d, err
 }

@@ -47,23 +47,36 @@ var errNoTopic = errors.New("it does not exist. A daemon that may be the log's w
 
 // insist repeats a request that fails while a broker is down, a leader changes, or a broker has yet
 // to hear of a new topic.
-func insist(ctx context.Context, try func(context.Context) error) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+func insist(ctx context.Context, try func(context.Context) error) error {
+	return insistFor(ctx, patience, try)
+}
+
+func insistFor(ctx context.Context, limit time.Duration, try func(context.Context) error) (err error) {
+	limited, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	for {
-		if failure := try(ctx); failure == nil || err == nil || ctx.Err() == nil { // a cause says more than the deadline
+		if failure := try(limited); failure == nil || err == nil || limited.Err() == nil { // a cause says more than the deadline
 			err = failure
 		}
-		if err == nil || errors.Is(err, errUnfit) || retry.Sleep(ctx, retryEvery, nil) != nil {
-			return err
+		if err == nil || isLasting(err) || retry.Sleep(limited, retryEvery, nil) != nil {
+			break
 		}
 	}
+	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
+		return fmt.Errorf("no broker answers within %v", limit)
+	}
+	return err
+}
+
+// isLasting tells whether an error stays until an operator acts.
+func isLasting(err error) bool {
+	return errors.Is(err, errUnfit) || errors.Is(err, kerr.GroupAuthorizationFailed) || errors.Is(err, kerr.TransactionalIDAuthorizationFailed)
 }
 
 // look returns the present view of a topic.
-func look(ctx context.Context, client *kgo.Client, topic string) (v view, err error) {
+func (l *Log) look(ctx context.Context, topic string) (v view, err error) {
 	err = insist(ctx, func(ctx context.Context) (err error) {
-		v, err = tryLook(ctx, client, topic)
+		v, err = l.tryLook(ctx, topic)
 		return err
 	})
 	if err != nil {
@@ -74,26 +87,28 @@ func look(ctx context.Context, client *kgo.Client, topic string) (v view, err er
 
 var errUnfit = errors.New("a log needs exactly one")
 
-// describeTopics asks one broker, and not the client's cache.
-func describeTopics(ctx context.Context, client *kgo.Client, names ...string) (topics map[string]kmsg.MetadataResponseTopic, brokers int, err error) {
-	request := kmsg.NewPtrMetadataRequest()
-	for _, name := range names {
-		request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &name})
-	}
-	response, err := request.RequestWith(ctx, client)
+// describeTopics asks a broker, and not the client's cache.
+func (l *Log) describeTopics(ctx context.Context, names ...string) (map[string]kmsg.MetadataResponseTopic, error) {
+	response, err := askAnyBroker(ctx, l, func(ctx context.Context) (*kmsg.MetadataResponse, error) {
+		request := kmsg.NewPtrMetadataRequest()
+		for _, name := range names {
+			request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &name})
+		}
+		return request.RequestWith(ctx, l.shared)
+	})
 	if err != nil {
-		return nil, 0, err
+		return nil, err
 	}
-	topics = map[string]kmsg.MetadataResponseTopic{}
+	topics := map[string]kmsg.MetadataResponseTopic{}
 	for _, t := range response.Topics {
 		if t.Topic != nil {
 			topics[*t.Topic] = t
 		}
 	}
 	if len(topics) != len(names) {
-		return nil, 0, errMalformed
+		return nil, errMalformed
 	}
-	return topics, len(response.Brokers), nil
+	return topics, nil
 }
 
 func errorOf(t kmsg.MetadataResponseTopic) error {
@@ -103,8 +118,8 @@ func errorOf(t kmsg.MetadataResponseTopic) error {
 	return kerr.ErrorForCode(t.ErrorCode)
 }
 
-func tryLook(ctx context.Context, client *kgo.Client, topic string) (v view, err error) {
-	topics, _, err := describeTopics(ctx, client, topic)
+func (l *Log) tryLook(ctx context.Context, topic string) (v view, err error) {
+	topics, err := l.describeTopics(ctx, topic)
 	t := topics[topic]
 	if err := cmp.Or(err, errorOf(t)); err != nil {
 		return v, err
@@ -118,8 +133,8 @@ func tryLook(ctx context.Context, client *kgo.Client, topic string) (v view, err
 		return v, kerr.LeaderNotAvailable
 	}
 	v = view{topic: topic, id: t.TopicID, leader: t.Partitions[0].Leader, epoch: t.Partitions[0].LeaderEpoch}
-	if v.start, err = v.offset(ctx, client, earliest); err == nil {
-		v.end, err = v.offset(ctx, client, latest)
+	if v.start, err = v.offset(ctx, l.shared, earliest); err == nil {
+		v.end, err = v.offset(ctx, l.shared, latest)
 	}
 	return v, err
 }

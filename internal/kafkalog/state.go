@@ -4,19 +4,16 @@ import (
 	"bytes"
 	"context"
 	"encoding/hex"
-	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/logplayer/logplayer/internal/retry"
 	"github.com/logplayer/logplayer/internal/txlog"
-	"github.com/logplayer/logplayer/span"
 )
 
-// The state topic has a record for each change of a note, under the note's key. Two notes are this
-// package's own, and the first that it writes.
+// The state topic has a record for each change of a note, under the note's key. Some notes are this
+// package's own, and these are the first that it writes.
 const (
 	formatNote = "format"
 	format     = "1"
@@ -34,10 +31,10 @@ func (l *Log) checkNote(log view, key string, value []byte) error {
 	return nil
 }
 
-// replay reads the state topic from an offset, until the view's end or until it has had enough.
-func replay(ctx context.Context, client *kgo.Client, state view, offset *int64, take func(*kgo.Record) error, enough func() bool) error {
-	for *offset = max(*offset, state.start); *offset < state.end && !enough(); {
-		records, next, err := state.fetch(ctx, client, *offset)
+// replay reads a topic from an offset, until the view's end or until it has had enough.
+func replay(ctx context.Context, client *kgo.Client, v view, offset *int64, take func(*kgo.Record) error, enough func() bool) error {
+	for *offset = max(*offset, v.start); *offset < v.end && !enough(); {
+		records, next, err := v.fetch(ctx, client, *offset)
 		for i := 0; err == nil && i < len(records); i++ {
 			err = take(records[i])
 		}
@@ -49,86 +46,55 @@ func replay(ctx context.Context, client *kgo.Client, state view, offset *int64, 
 	return nil
 }
 
-// A catalog is the notes that readers need, none of which is ever changed or removed.
-type catalog struct {
-	logID, stateID [16]byte
-	offset         int64
-	name           string
-	schemas        span.Schemas
-	count          int
+func never() bool { return false }
+
+// A storedState is what a writer begins with.
+type storedState struct {
+	log   view
+	last  lastEntry
+	notes map[string][]byte
+	end   int64 // of the state topic
 }
 
-// lookUp returns the log's name, and at least so many of its schemas.
-func (l *Log) lookUp(ctx context.Context, log view, schemas int) (string, span.Schemas, error) {
-	c, err := l.takeCatalog(ctx)
+// readState reads the log's end before the notes, so that those are no older than it.
+func (l *Log) readState(ctx context.Context, client *kgo.Client) (s storedState, err error) {
+	s.log, err = l.look(ctx, l.URL.Topic)
 	if err != nil {
-		return "", span.Schemas{}, err
+		return storedState{}, err
 	}
-	defer func() { l.catalog <- c }()
-	enough := func() bool { return c.logID == log.id && c.name != "" && c.count >= schemas }
-	// A transaction's markers reach its two topics at different moments.
-	for tries := 0; !enough(); tries++ {
-		if err := l.readCatalog(ctx, log, c, enough); err != nil {
-			return "", span.Schemas{}, err
+	state, err := l.look(ctx, l.URL.StateTopic())
+	if err != nil {
+		return s, err
+	}
+	s.notes, s.end = map[string][]byte{}, state.end
+	err = replay(ctx, client, state, new(int64), func(r *kgo.Record) error {
+		s.notes[string(r.Key)] = bytes.Clone(r.Value)
+		if r.Value == nil {
+			delete(s.notes, string(r.Key))
 		}
-		if c.name == "" && log.end == 0 {
-			return "", span.Schemas{}, errors.New("no daemon has become the log's writer yet")
-		} else if !enough() && (tries == maxFailures || retry.Sleep(ctx, retryEvery, nil) != nil) {
-			return "", span.Schemas{}, l.errStateless()
+		return l.checkNote(s.log, string(r.Key), r.Value)
+	}, never)
+	if err != nil {
+		return s, err
+	}
+	if s.notes[topicNote] == nil && s.log.end > 0 {
+		return s, l.errStateless()
+	}
+	s.last, err = readLastEntry(ctx, client, s.log)
+	return s, err
+}
+
+func (s storedState) schemaKeys() map[string]bool {
+	keys := map[string]bool{}
+	for key := range s.notes {
+		if strings.HasPrefix(key, txlog.SchemaNotes) {
+			keys[key] = true
 		}
 	}
-	return c.name, c.schemas, nil
-}
-
-// Schemas returns all that the log has.
-func (l *Log) Schemas(ctx context.Context) (span.Schemas, error) {
-	log, _, err := l.describe(ctx, 0)
-	if err != nil {
-		return span.Schemas{}, err
-	}
-	c, err := l.takeCatalog(ctx)
-	if err != nil {
-		return span.Schemas{}, err
-	}
-	defer func() { l.catalog <- c }()
-	if err := l.readCatalog(ctx, log, c, func() bool { return false }); err != nil {
-		return span.Schemas{}, l.away(err)
-	}
-	return c.schemas, nil
-}
-
-func (l *Log) takeCatalog(ctx context.Context) (*catalog, error) {
-	select {
-	case c := <-l.catalog:
-		return c, nil
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
-	}
+	return keys
 }
 
 func (l *Log) errStateless() error {
 	return fmt.Errorf("topic %s has records that %s does not account for. Either they are another program's, or that topic has lost its own. Use a new topic",
 		l.URL.Topic, l.URL.StateTopic())
-}
-
-func (l *Log) readCatalog(ctx context.Context, log view, c *catalog, enough func() bool) error {
-	state, err := look(ctx, l.shared, l.URL.StateTopic())
-	if err != nil {
-		return err
-	}
-	if c.logID != log.id || c.stateID != state.id {
-		*c = catalog{logID: log.id, stateID: state.id}
-	}
-	return replay(ctx, l.shared, state, &c.offset, func(r *kgo.Record) error {
-		if key := string(r.Key); key == txlog.NameNote {
-			c.name = string(r.Value)
-		} else if strings.HasPrefix(key, txlog.SchemaNotes) {
-			schema, err := span.DecodeSchema(bytes.Clone(r.Value))
-			if _, known := c.schemas.Get(schema.ID()); err == nil && !known {
-				c.schemas, c.count = c.schemas.With(schema), c.count+1
-			}
-			return err
-		}
-		return l.checkNote(log, string(r.Key), r.Value)
-	}, enough)
 }

@@ -1,7 +1,6 @@
 package kafkalog
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/hex"
@@ -35,9 +34,13 @@ const groupBytes = 8 << 20
 type Term struct {
 	log               *Log
 	producer, watcher *kgo.Client
-	view              view // the committer's own, once that runs
 	id                uint64
 	maxEntry, maxNote int
+
+	// These are the committer's own, once that runs.
+	view     view
+	stateEnd int64 // where the next note must land
+	revision uint64
 
 	mu             sync.Mutex
 	changed        notify.Cond
@@ -49,7 +52,7 @@ type Term struct {
 	// What is not: the group that takes appends, and totals that include one being committed.
 	next     group
 	appended uint64
-	schemas  int
+	schemas  map[string]bool // the keys of their notes
 }
 
 // A group is the appends of one Kafka transaction.
@@ -57,8 +60,17 @@ type group struct {
 	ticket  wal.Ticket
 	entries []*kgo.Record
 	last    uint64 // the index of the last of them
+	schemas int    // how many the log had by that one
 	notes   map[string][]byte
 	size    int
+}
+
+func (g *group) setNote(key string, value []byte) {
+	if g.notes == nil {
+		g.notes = map[string][]byte{}
+	}
+	g.notes[key] = value
+	g.size += len(key) + len(value)
 }
 
 func (g *group) empty() bool { return g.entries == nil && g.notes == nil }
@@ -69,7 +81,7 @@ func (l *Log) begin(ctx context.Context) (_ *Term, err error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &Term{log: l, maxEntry: log.MaxEntry(), maxNote: state.MaxEntry(), notes: map[string][]byte{}, next: group{ticket: 1}}
+	t := &Term{log: l, maxEntry: log.MaxEntry(), maxNote: state.MaxEntry(), next: group{ticket: 1}}
 	t.producer, err = l.newClient(
 		kgo.TransactionalID(l.URL.writerID()), kgo.TransactionTimeout(commitTime), kgo.StopProducerOnDataLossDetected(),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ManualFlushing(), kgo.MaxBufferedRecords(math.MaxInt32),
@@ -102,32 +114,20 @@ func (t *Term) load(ctx context.Context) (err error) {
 	if _, _, err := t.producer.ProducerID(ctx); err != nil {
 		return fmt.Errorf("cannot take the transactional id %s: %w", l.URL.writerID(), err)
 	}
-	if t.view, err = look(ctx, l.shared, l.URL.Topic); err != nil {
-		return err
-	}
-	state, err := look(ctx, l.shared, l.URL.StateTopic())
+	s, err := l.readState(ctx, t.watcher)
 	if err != nil {
 		return err
 	}
-	err = replay(ctx, t.watcher, state, new(int64), func(r *kgo.Record) error {
-		t.keep(string(r.Key), bytes.Clone(r.Value))
-		return l.checkNote(t.view, string(r.Key), r.Value)
-	}, func() bool { return false })
-	if err != nil {
+	t.view, t.stateEnd, t.notes, t.schemas = s.log, s.end, s.notes, s.schemaKeys()
+	t.id, t.end, t.appended = s.log.logID(), uint64(s.log.end), uint64(s.log.end)
+	if t.notes[topicNote] == nil {
+		t.next.setNote(formatNote, []byte(format))
+		t.next.setNote(topicNote, hex.AppendEncode(nil, t.view.id[:]))
+	}
+	if err := t.settleLoss(ctx, s); err != nil {
 		return err
 	}
-	for key := range t.notes {
-		if strings.HasPrefix(key, txlog.SchemaNotes) {
-			t.schemas++
-		}
-	}
-	if t.id, t.end, t.appended = t.view.logID(), uint64(t.view.end), uint64(t.view.end); t.notes[topicNote] != nil {
-		return nil
-	} else if t.end > 0 {
-		return l.errStateless()
-	}
-	t.next.notes = map[string][]byte{formatNote: []byte(format), topicNote: hex.AppendEncode(nil, t.view.id[:])}
-	return nil
+	return t.noteEpochs(ctx)
 }
 
 func (t *Term) keep(key string, value []byte) {
@@ -159,16 +159,15 @@ func (t *Term) Append(transactions []span.Transaction, notes func(last uint64) [
 		}
 	}
 	for _, n := range changes {
-		if g.notes == nil {
-			g.notes = map[string][]byte{}
-		}
-		if g.notes[n.Key], g.size = n.Value, g.size+len(n.Key)+len(n.Value); strings.HasPrefix(n.Key, txlog.SchemaNotes) {
-			t.schemas++ // each is noted once
+		g.setNote(n.Key, n.Value)
+		if strings.HasPrefix(n.Key, txlog.SchemaNotes) {
+			t.schemas[n.Key] = true
 		}
 	}
-	now, headers := time.Now().UnixNano(), headersFor(t.schemas)
+	now, headers := time.Now().UnixNano(), header{schemas: len(t.schemas)}.encode()
 	for _, each := range transactions {
-		g.entries, g.last = append(g.entries, encodeEntry(t.log.URL.Topic, each, now, headers)), last
+		g.entries = append(g.entries, encodeEntry(t.log.URL.Topic, each, now, headers))
+		g.last, g.schemas = last, len(t.schemas)
 		g.size += len(each.Bytes()) + entryBytes
 	}
 	if t.appended = last; g.empty() {
@@ -220,7 +219,7 @@ func (t *Term) String() string { return t.log.URL.String() }
 
 // Lost tells whether an index that once had an entry has none now, as after an unclean election.
 func (t *Term) Lost(ctx context.Context, index uint64) (bool, error) {
-	v, err := look(ctx, t.log.shared, t.log.URL.Topic)
+	v, err := t.log.look(ctx, t.log.URL.Topic)
 	if offset := int64(index) - 1; err != nil || offset < v.start || offset >= v.end {
 		return err == nil && offset >= v.end, err
 	}
@@ -244,7 +243,7 @@ func (t *Term) watchLimits(ctx context.Context) error {
 		if err := retry.Sleep(ctx, settingsEvery, nil); err != nil {
 			return err
 		}
-		if log, state, _, err := t.log.Topics(ctx); err == nil && (log.MaxEntry() != t.maxEntry || state.MaxEntry() != t.maxNote) {
+		if log, state, err := t.log.Topics(ctx); err == nil && (log.MaxEntry() != t.maxEntry || state.MaxEntry() != t.maxNote) {
 			return errLimitChanged
 		}
 	}

@@ -38,18 +38,18 @@ func (t Topic) MaxEntry() int {
 }
 
 // Topics returns the log's topic and its state topic. One that does not exist has no partitions.
-func (l *Log) Topics(ctx context.Context) (log, state Topic, brokers int, err error) {
+func (l *Log) Topics(ctx context.Context) (log, state Topic, err error) {
 	err = insist(ctx, func(ctx context.Context) (err error) {
-		log, state, brokers, err = l.tryTopics(ctx)
+		log, state, err = l.tryTopics(ctx)
 		return err
 	})
-	return log, state, brokers, err
+	return log, state, err
 }
 
 // madeTopics is Topics for when both should exist. Brokers hear of a new topic one after another.
 func (l *Log) madeTopics(ctx context.Context) (log, state Topic, err error) {
 	err = insist(ctx, func(ctx context.Context) (err error) {
-		if log, state, _, err = l.tryTopics(ctx); err == nil && state.Partitions == 0 {
+		if log, state, err = l.tryTopics(ctx); err == nil && state.Partitions == 0 {
 			return fmt.Errorf("topic %s: %w", state.Name, errNoTopic)
 		}
 		return err
@@ -58,30 +58,31 @@ func (l *Log) madeTopics(ctx context.Context) (log, state Topic, err error) {
 }
 
 // tryTopics asks for both at once, so that it never sees the state's without the log's, which is made first.
-func (l *Log) tryTopics(ctx context.Context) (log, state Topic, brokers int, err error) {
+func (l *Log) tryTopics(ctx context.Context) (log, state Topic, err error) {
 	admin := kadm.NewClient(l.shared)
 	log.Name, state.Name = l.URL.Topic, l.URL.StateTopic()
-	topics, brokers, err := describeTopics(ctx, l.shared, log.Name, state.Name)
+	topics, err := l.describeTopics(ctx, log.Name, state.Name)
 	for _, t := range []*Topic{&log, &state} {
 		if err := cmp.Or(err, errorOf(topics[t.Name])); errors.Is(err, errNoTopic) {
 			continue
 		} else if err != nil {
-			return log, state, 0, fmt.Errorf("topic %s: %w", t.Name, err)
+			return log, state, fmt.Errorf("topic %s: %w", t.Name, err)
 		}
 		if partitions := topics[t.Name].Partitions; len(partitions) > 0 {
 			t.Partitions, t.Replicas, t.InSync = len(partitions), len(partitions[0].Replicas), len(partitions[0].ISR)
 		}
-		configs, err := admin.DescribeTopicConfigs(ctx, t.Name)
+		name := t.Name
+		configs, err := askAnyBroker(ctx, l, func(ctx context.Context) (kadm.ResourceConfigs, error) { return admin.DescribeTopicConfigs(ctx, name) })
 		config, missing := configs.On(t.Name, nil)
 		if err := cmp.Or(err, missing, config.Err); err != nil {
-			return log, state, 0, fmt.Errorf("the config of topic %s: %w", t.Name, err)
+			return log, state, fmt.Errorf("the config of topic %s: %w", t.Name, err)
 		}
 		t.Config = map[string]string{}
 		for _, c := range config.Configs {
 			t.Config[c.Key] = c.MaybeValue()
 		}
 	}
-	return log, state, brokers, nil
+	return log, state, nil
 }
 
 // Unfit tells why a log that was written to these topics would lose data by design.
@@ -101,14 +102,9 @@ func Unfit(log, state Topic) error {
 
 // makeTopics makes those that are missing, the log's first.
 func (l *Log) makeTopics(ctx context.Context) error {
-	log, state, brokers, err := l.Topics(ctx)
+	log, state, err := l.Topics(ctx)
 	if err := cmp.Or(err, Unfit(log, state)); err != nil {
 		return err
-	}
-	replicas := min(brokers, 3)
-	both := map[string]string{
-		"min.insync.replicas": strconv.Itoa(replicas/2 + 1), "unclean.leader.election.enable": "false",
-		"max.message.bytes": strconv.Itoa(limit.Entry + recordOverhead),
 	}
 	log.Config = map[string]string{
 		"cleanup.policy": "delete", "retention.bytes": strconv.FormatInt(cmp.Or(l.MaxBytes, -1), 10),
@@ -120,7 +116,14 @@ func (l *Log) makeTopics(ctx context.Context) error {
 		if t.Partitions > 0 {
 			continue
 		}
-		maps.Copy(t.Config, both)
+		replicas, err := l.ReplicasFor(ctx, t.Name)
+		if err != nil {
+			return err
+		}
+		maps.Copy(t.Config, map[string]string{
+			"min.insync.replicas": strconv.Itoa(replicas/2 + 1), "unclean.leader.election.enable": "false",
+			"max.message.bytes": strconv.Itoa(limit.Entry + recordOverhead),
+		})
 		config := map[string]*string{}
 		for key, value := range t.Config {
 			config[key] = &value
@@ -151,7 +154,7 @@ const settingsEvery = 5 * time.Second
 func (l *Log) Retention(ctx context.Context) (Retention, error) {
 	r := l.retention.Load()
 	if r == nil || time.Since(r.asked) > settingsEvery {
-		log, _, _, err := l.Topics(ctx)
+		log, _, err := l.Topics(ctx)
 		if err != nil {
 			return Retention{}, err
 		} else if log.Partitions == 0 {

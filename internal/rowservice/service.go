@@ -94,7 +94,7 @@ func (s *Service) check(ctx context.Context, positions ...span.Position) (name s
 			return "", status.Errorf(codes.OutOfRange, "entry %d is trimmed: the log now starts at %d", p.Index()+1, d.Base.Index()+1)
 		case p.Index() > d.End.Index():
 			return "", status.Errorf(codes.OutOfRange, "index %d is past the log's end at %d", p.Index(), d.End.Index())
-		case d.LooseBase && p.Index() == d.Base.Index() && p.Timeline() < d.Base.Timeline():
+		case d.MayBeBase(p):
 		case p.Timeline() != d.At.Timeline():
 			return "", otherTimeline(p)
 		}

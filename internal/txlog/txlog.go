@@ -52,6 +52,13 @@ type Description struct {
 	Wanted uint64
 	// LooseBase means that the log no longer knows the timeline of its base, which is at most Base's.
 	LooseBase bool
+	// MinBaseTimeline is the earliest that the timeline of a loose base can be, if the base was asked for.
+	MinBaseTimeline uint64
+}
+
+// MayBeBase tells whether a position fits a base whose timeline is not known exactly.
+func (d Description) MayBeBase(pos span.Position) bool {
+	return d.LooseBase && pos.Index() == d.Base.Index() && d.MinBaseTimeline <= pos.Timeline() && pos.Timeline() < d.Base.Timeline()
 }
 
 // A Hold keeps the entries after a position from being trimmed.
@@ -85,7 +92,7 @@ func (d Description) Check(pos span.Position, selector uint64) error {
 		return fmt.Errorf("it is empty, but %w %d", ErrTrimmed, d.Base.Index()+1)
 	case index < d.Base.Index():
 		return fmt.Errorf("it is at index %d, but %w %d", index, ErrTrimmed, d.Base.Index()+1)
-	case d.LooseBase && index == d.Base.Index() && pos.Timeline() < d.Base.Timeline():
+	case d.MayBeBase(pos):
 	case pos.Timeline() != d.At.Timeline():
 		return fmt.Errorf("its entry %d is not the one that the log has now, but from another timeline. "+
 			"If the log was restored from a backup, bring back the log that fed it", index)
