@@ -4,7 +4,10 @@ package kafka
 
 import (
 	"fmt"
+	"strings"
 	"testing"
+
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/logplayer/logplayer/internal/check"
 	"github.com/logplayer/logplayer/internal/pg/pgtest"
@@ -54,4 +57,31 @@ func TestASourceAndEveryKindOfTargetGoOnAtTheStandby(t *testing.T) {
 	sql("SELECT pg_drop_replication_slot('logplayer_shop')")
 	output, _ = run("", "doctor", "--config", s.config("", "listen: 127.0.0.1:0\n"+config))
 	check.Contains(t, output, "the slot logplayer_shop is gone")
+}
+
+func TestASourceWhoseEntryWasLostStartsOverByTheCommandsThatStatusShows(t *testing.T) {
+	t.Parallel()
+	s, server := newSite(t), pgtest.Start(t, "fsync = off")
+	sql := func(statements string) string { return pgtest.SQL(t, server.URL("postgres"), statements) }
+	sql("CREATE DATABASE copy")
+	sql("CREATE TABLE item (id int PRIMARY KEY); INSERT INTO item VALUES (1)")
+	config := fmt.Sprintf("sources: [{name: shop, url: %q, tables: [item]}]\ntargets: [{name: copy, url: %q}]", server.URL("postgres"), server.URL("copy"))
+	d := s.start("", config).becomes("writer")
+	d.run("wait", "--source", "shop", "--timeout", patience.String())
+	output, _ := run("", "producer", "forget", "source:shop", "--yes", "--addr", d.Addr)
+	check.Contains(t, output, "is a source in the config")
+	check.OK(t, d.Stop(t.Context()))
+
+	// An unclean election leaves a producer whose entry is past the log's end. This one has number 1 and index 127.
+	other := check.Must(kgo.NewClient(cluster.ClientOptions()...))
+	defer other.Close()
+	check.OK(t, other.ProduceSync(t.Context(), &kgo.Record{Topic: s.topic + "-state", Key: []byte("producer/source:shop"), Value: []byte{1 << 3, 1, 2 << 3, 127}}).FirstErr())
+	sql("INSERT INTO item VALUES (2)")
+	d = s.start("", config).becomes("writer")
+	for _, remedy := range []string{"producer forget source:shop", "source recopy shop"} {
+		d.await(remedy, func(st status) bool { return len(st.Sources) == 1 && strings.Contains(st.Sources[0].Error, remedy) })
+		d.run(append(strings.Fields(remedy), "--yes")...)
+	}
+	d.run("wait", "--source", "shop", "--timeout", patience.String())
+	check.Equal(t, pgtest.SQL(t, server.URL("copy"), "SELECT count(*) FROM item"), "2")
 }

@@ -172,14 +172,13 @@ func (a action) forgetProducer() (*pb.ActResponse, error) {
 	if writer == nil {
 		return nil, errors.New("producers belong to the daemon that writes the log. Ask that one")
 	}
-	if strings.HasPrefix(name, logservice.SourcePrefix) {
-		if _, err := a.setup.Load().source(strings.TrimPrefix(name, logservice.SourcePrefix)); err == nil {
-			return nil, fmt.Errorf("producer %q is a source in the config", name)
-		}
-	}
+	sourceName, isSource := strings.CutPrefix(name, logservice.SourcePrefix)
+	_, notConfigured := a.setup.Load().source(sourceName)
 	for _, p := range writer.Producers() {
 		switch response := described(a.GetConfirmed(), "without its number and checkpoint, producer %s starts over, and may append again what it has appended", name); {
 		case p.Name != name:
+		case isSource && notConfigured == nil && !p.Lost:
+			return nil, fmt.Errorf("producer %q is a source in the config", name)
 		case p.Connected:
 			return nil, fmt.Errorf("producer %q is connected. Stop it first", name)
 		case !a.GetConfirmed():

@@ -27,6 +27,8 @@ type Listed struct {
 	Name      string
 	Used      time.Time
 	Connected bool
+	// Lost means that the log no longer has its latest entry, so it cannot append until it is forgotten.
+	Lost bool
 }
 
 // Producers lists them all, in no order.
@@ -35,7 +37,7 @@ func (w *Writer) Producers() []Listed {
 	defer w.mu.Unlock()
 	listed := make([]Listed, 0, len(w.producers))
 	for name, p := range w.producers {
-		listed = append(listed, Listed{name, p.used, p.stream != nil})
+		listed = append(listed, Listed{name, p.used, p.stream != nil, p.lost})
 	}
 	return listed
 }
