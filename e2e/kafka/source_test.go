@@ -30,8 +30,10 @@ func TestASourceAndEveryKindOfTargetGoOnAtTheStandby(t *testing.T) {
 	writer := s.start("", config).becomes("writer")
 	standby := s.start("", config).becomes("standby")
 	writer.run("wait", "--source", "shop", "--timeout", patience.String())
-	output, _ := run("", "wait", "--source", "shop", "--addr", standby.Addr)
-	check.Contains(t, output, "runs on the log's writer")
+	for _, command := range []string{"wait --source shop", "target reseed copy --yes", "verify --target copy", "source recopy shop"} {
+		output, _ := run("", append(strings.Fields(command), "--addr", standby.Addr)...)
+		check.Contains(t, output, "runs on the log's writer", "Ask the writer, with --addr "+writer.Addr)
+	}
 
 	conn := check.Must(rpc.Dial(standby.Addr))
 	defer conn.Close()
@@ -45,7 +47,7 @@ func TestASourceAndEveryKindOfTargetGoOnAtTheStandby(t *testing.T) {
 	}
 	standby.becomes("writer")
 	standby.run("wait", "--source", "shop", "--timeout", patience.String())
-	check.Contains(t, standby.run("verify"), "1000 keys equal to the log, 0 different")
+	check.Contains(t, standby.run("verify", "--allow-unchecked"), "1000 keys equal to the log, 0 different")
 	standby.run("target", "reseed", "copy", "--yes")
 	sql("DELETE FROM item WHERE id > 990")
 	standby.run("wait", "--source", "shop", "--timeout", patience.String())
@@ -55,7 +57,7 @@ func TestASourceAndEveryKindOfTargetGoOnAtTheStandby(t *testing.T) {
 	check.OK(t, standby.Stop(t.Context()))
 	check.Eventually(t, patience, "an idle slot", func() bool { return sql("SELECT active FROM pg_replication_slots") == "f" })
 	sql("SELECT pg_drop_replication_slot('logplayer_shop')")
-	output, _ = run("", "doctor", "--config", s.config("", "listen: 127.0.0.1:0\n"+config))
+	output, _ := run("", "doctor", "--config", s.config("", "listen: 127.0.0.1:0\n"+config))
 	check.Contains(t, output, "the slot logplayer_shop is gone")
 }
 

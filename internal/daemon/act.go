@@ -169,8 +169,11 @@ func (a action) forget(ctx context.Context) (*pb.ActResponse, error) {
 
 func (a action) forgetProducer() (*pb.ActResponse, error) {
 	name, writer := a.GetName(), a.writer.Load()
+	if writer == nil && a.kafka != nil {
+		return nil, fmt.Errorf("producers belong to the log's writer, and %w", errStandby)
+	}
 	if writer == nil {
-		return nil, errors.New("producers belong to the daemon that writes the log. Ask that one")
+		return nil, errors.New("producers belong to the daemon that keeps the log. Ask that one")
 	}
 	sourceName, isSource := strings.CutPrefix(name, logservice.SourcePrefix)
 	_, notConfigured := a.setup.Load().source(sourceName)

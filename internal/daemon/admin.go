@@ -94,7 +94,7 @@ func (a *admin) Act(ctx context.Context, request *pb.ActRequest) (*pb.ActRespons
 		return nil, status.Error(codes.InvalidArgument, err.Error())
 	}
 	response, err := a.act(ctx, request)
-	return response, refused(err)
+	return response, refused(a.nameWriter(ctx, err))
 }
 
 func (a *admin) Audit(request *pb.AuditRequest, call pb.Admin_AuditServer) error {

@@ -16,7 +16,7 @@ import (
 func (a *admin) CompareWithSource(request *pb.CompareWithSourceRequest, call pb.Admin_CompareWithSourceServer) error {
 	snapshot, view, err := a.pair(call.Context(), request.GetTarget())
 	if err != nil {
-		return refused(err)
+		return refused(a.nameWriter(call.Context(), err))
 	}
 	defer snapshot.Close()
 	defer view.Close()

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -21,6 +22,7 @@ import (
 	"github.com/logplayer/logplayer/internal/notify"
 	"github.com/logplayer/logplayer/internal/retry"
 	"github.com/logplayer/logplayer/internal/rpc"
+	"github.com/logplayer/logplayer/internal/words"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
 
@@ -74,6 +76,28 @@ func (c *candidate) await(ctx context.Context) (*logservice.Writer, error) {
 		return nil, rpc.Standby(c.why)
 	}
 	return c.writer.Load(), nil
+}
+
+// Address has the machine's name in place of an address that stands for all of its own.
+func (c *candidate) Address() string {
+	addr := c.grpc.Addr().(*net.TCPAddr)
+	if host, err := os.Hostname(); err == nil && addr.IP.IsUnspecified() {
+		return net.JoinHostPort(host, fmt.Sprint(addr.Port))
+	}
+	return addr.String()
+}
+
+// nameWriter completes a standby's error with the daemon to ask instead.
+func (d *Daemon) nameWriter(ctx context.Context, err error) error {
+	if !errors.Is(err, errStandby) {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, planTimeout)
+	defer cancel()
+	if addr := d.kafka.WriterAddress(ctx); addr != "" {
+		return fmt.Errorf("%w. Ask the writer, with --addr %s", err, words.Arg(addr))
+	}
+	return fmt.Errorf("%w. Ask the daemon whose status calls it the writer", err)
 }
 
 // trouble returns why the daemon cannot take part in writing the log, if it cannot.

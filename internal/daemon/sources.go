@@ -53,11 +53,11 @@ func switchSources(old, next *setup) {
 
 var errNoSource = errors.New("there is no source")
 
-// elsewhere is the error for a source that is in the config of a daemon which does not write the log.
-type elsewhere struct{ source string }
+// errStandby marks what only the daemon that writes the log can do.
+var errStandby = errors.New("this daemon is a standby")
 
-func (e elsewhere) Error() string {
-	return fmt.Sprintf("source %s runs on the log's writer, and this daemon is a standby", e.source)
+func elsewhere(source string) error {
+	return fmt.Errorf("source %s runs on the log's writer, and %w", source, errStandby)
 }
 
 func (s *setup) source(name string) (*source.Source, error) {
@@ -65,7 +65,7 @@ func (s *setup) source(name string) (*source.Source, error) {
 		return s.sources[i], nil
 	}
 	if s.writer == nil && slices.ContainsFunc(s.Sources, func(c source.Config) bool { return c.Name == name }) {
-		return nil, elsewhere{name}
+		return nil, elsewhere(name)
 	}
 	return nil, fmt.Errorf("%w named %q in the config. To list them: logplayer status", errNoSource, name)
 }
@@ -74,7 +74,7 @@ func (s *setup) source(name string) (*source.Source, error) {
 func (s *setup) sourceOf(selector span.Selector) (only *source.Source, err error) {
 	for _, c := range s.Sources {
 		if s.writer == nil && c.Feeds(selector) {
-			return nil, elsewhere{c.Name}
+			return nil, elsewhere(c.Name)
 		}
 	}
 	for _, each := range s.sources {
@@ -98,7 +98,7 @@ func (d *Daemon) waitForSource(ctx context.Context, name string) error {
 			err = s.Wait(ctx)
 		}
 		if !errors.Is(err, source.ErrClosed) || ctx.Err() != nil {
-			return err
+			return d.nameWriter(ctx, err)
 		}
 	}
 }

@@ -123,7 +123,12 @@ func (e *exam) checkState(ctx context.Context, s subject, kafka *kafkalog.Log, k
 	}
 	known.absent = len(notes) == 0
 	for _, c := range e.Sources {
-		known.followed[c.Name] = source.HasSlot(writer, c.Name)
+		memory, err := source.Recall(writer, c.Name)
+		if err != nil {
+			s.failed(err, "Run the release that wrote the log")
+			return false
+		}
+		known.memories[c.Name] = memory
 	}
 	return true
 }

@@ -38,6 +38,8 @@ var ErrUnable = errors.New("this daemon's config does not fit the log")
 
 // A Candidate is a daemon that may write the log.
 type Candidate interface {
+	// Address is where operators reach the daemon. The others of its group can look it up.
+	Address() string
 	// Lead writes the log until ctx ends or it fails.
 	Lead(ctx context.Context, term *Term) error
 	// Rest is told why the daemon does not write now, whenever that changes.
@@ -119,7 +121,7 @@ func (s *seat) OnGroupManageError(err error) { s.set(fmt.Errorf("it is out of it
 func (l *Log) stand(ctx context.Context, c Candidate) error {
 	s := &seat{topic: l.URL.StateTopic(), why: ErrChoosing}
 	life, end := context.WithCancel(context.Background())
-	member, err := l.newClient(kgo.WithContext(life),
+	member, err := l.newClient(kgo.WithContext(life), kgo.ClientID(memberPrefix+c.Address()),
 		kgo.ConsumerGroup(l.URL.writerID()), kgo.ConsumeTopics(s.topic), kgo.DisableAutoCommit(), kgo.ConsumeResetOffset(kgo.NewOffset().AtEnd()),
 		kgo.SessionTimeout(sessionTime), kgo.RebalanceTimeout(sessionTime), kgo.HeartbeatInterval(heartbeat), kgo.WithHooks(s),
 		kgo.OnPartitionsAssigned(s.assigned), kgo.OnPartitionsRevoked(s.revoked), kgo.OnPartitionsLost(s.revoked))
