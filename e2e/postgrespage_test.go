@@ -110,6 +110,12 @@ func init() {
 		s.sql("ALTER TABLE orders ADD paid bool DEFAULT false")
 		s.awaitStatus("diverged")
 	})
+	withShop("A target has rows of its own", func(s *shop) {
+		pgtest.SQL(s.t, s.shards[0].URL("shop"), "SET ROLE logplayer; CREATE TABLE visits (at int); INSERT INTO visits VALUES (7)")
+		s.sql("ALTER TABLE visits REPLICA IDENTITY FULL")
+		s.must("sed -i 's/^    tables:/&\\n      - visits/' /etc/logplayer/logplayer.yaml && logplayer reload")
+		s.awaitStatus("shard-0 halted")
+	})
 	withShop("A table is refused", func(s *shop) {
 		s.must("sed -i 's/^    tables:/&\\n      - visits/' /etc/logplayer/logplayer.yaml && logplayer reload")
 		s.awaitStatus("refused")

@@ -91,7 +91,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: Target {{ $labels.target }} is halted
-          description: "For the cause and the command that mends it: logplayer status"
+          description: "For the cause and the command that fixes it: logplayer status"
           runbook_url: docs/runbook.md#a-target-is-halted
 
       - alert: LogPlayerTargetSuspended
@@ -142,7 +142,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: Source {{ $labels.source }} has halted
-          description: "For the cause and the command that mends it: logplayer status"
+          description: "For the cause and the command that fixes it: logplayer status"
           runbook_url: docs/runbook.md#a-source-has-halted
 
       - alert: LogPlayerSourceSuspended
@@ -169,7 +169,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: Targets may differ from a table of source {{ $labels.source }}
-          description: "For the table and the command that mends it: logplayer status"
+          description: "For the table and the command that fixes it: logplayer status"
           runbook_url: docs/runbook.md#a-table-has-diverged
 
       - alert: LogPlayerTableRefused
@@ -178,7 +178,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: A table of source {{ $labels.source }} is not followed
-          description: "For the table and the statement that mends it: logplayer status"
+          description: "For the table and the statement that fixes it: logplayer status"
           runbook_url: docs/runbook.md#a-table-is-refused
 
       - alert: LogPlayerReloadRefused

@@ -120,7 +120,7 @@ tests:
           - exp_labels: {job: logplayer, instance: a, severity: critical, target: kv, state: halted}
             exp_annotations:
               summary: Target kv is halted
-              description: "For the cause and the command that mends it: logplayer status"
+              description: "For the cause and the command that fixes it: logplayer status"
               runbook_url: docs/runbook.md#a-target-is-halted
 
   - name: "LogPlayerTargetSuspended: a restart passes"
@@ -211,7 +211,7 @@ tests:
           - exp_labels: {job: logplayer, instance: a, severity: critical, source: shop, state: halted}
             exp_annotations:
               summary: Source shop has halted
-              description: "For the cause and the command that mends it: logplayer status"
+              description: "For the cause and the command that fixes it: logplayer status"
               runbook_url: docs/runbook.md#a-source-has-halted
 
   - name: "LogPlayerSourceSuspended: a restart of the server passes"
@@ -260,10 +260,24 @@ tests:
           - exp_labels: {job: logplayer, instance: a, severity: critical, source: shop, state: diverged}
             exp_annotations:
               summary: Targets may differ from a table of source shop
-              description: "For the table and the command that mends it: logplayer status"
+              description: "For the table and the command that fixes it: logplayer status"
               runbook_url: docs/runbook.md#a-table-has-diverged
 
-  - name: "LogPlayerTableRefused: one that is soon mended passes"
+  - name: "LogPlayerTableDiverged: an incomplete table counts"
+    interval: 1m
+    input_series:
+      - {series: 'logplayer_source_tables{job="logplayer", instance="a", source="shop", state="incomplete"}', values: 1x4}
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: LogPlayerTableDiverged
+        exp_alerts:
+          - exp_labels: {job: logplayer, instance: a, severity: critical, source: shop, state: incomplete}
+            exp_annotations:
+              summary: Targets may differ from a table of source shop
+              description: "For the table and the command that fixes it: logplayer status"
+              runbook_url: docs/runbook.md#a-table-has-diverged
+
+  - name: "LogPlayerTableRefused: one that is soon fixed passes"
     interval: 1m
     input_series:
       - {series: 'logplayer_source_tables{job="logplayer", instance="a", source="shop", state="refused"}', values: 1 1 0x4 2x9}
@@ -277,10 +291,10 @@ tests:
           - exp_labels: {job: logplayer, instance: a, severity: critical, source: shop, state: refused}
             exp_annotations:
               summary: A table of source shop is not followed
-              description: "For the table and the statement that mends it: logplayer status"
+              description: "For the table and the statement that fixes it: logplayer status"
               runbook_url: docs/runbook.md#a-table-is-refused
 
-  - name: "LogPlayerReloadRefused: until it is mended"
+  - name: "LogPlayerReloadRefused: until it is fixed"
     interval: 1m
     input_series:
       - {series: 'logplayer_config_last_reload_successful{job="logplayer", instance="a"}', values: 1 0x7 1}

@@ -13,7 +13,7 @@ spec:
   {{- end }}
   # A removed node may have entries that targets lack, and stores have a position in its log.
   persistentVolumeClaimRetentionPolicy: {whenScaled: Retain, whenDeleted: Retain}
-  # In order, a pod that a bad config keeps from starting would never be replaced by the mended one.
+  # In order, a pod that a bad config keeps from starting would never be replaced by the fixed one.
   podManagementPolicy: Parallel
   serviceName: {{ include (ternary "logplayer.nodes" "logplayer.name" $pool.enabled) . }}
   selector:
