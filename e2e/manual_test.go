@@ -55,6 +55,7 @@ func (s *site) typeIn(command, shown string) {
 	if (err != nil) != strings.HasPrefix(shown, "logplayer: ") {
 		s.t.Fatalf("$ %s\n%s\nended with: %v", command, output, err)
 	}
+	output = strings.ReplaceAll(output, s.path(" --addr 127.0.0.1:7600"), "") // which the default address does without
 	pattern := strings.NewReplacer("…", ".*", "\n", "\n(?:.*\n)*").Replace(regexp.QuoteMeta(s.path(shown)))
 	if shown != "" && !regexp.MustCompile("(?m)^"+pattern+"$").MatchString(output) {
 		s.t.Fatalf("$ %s\n%s\nbut the runbook shows:\n%s", command, output, shown)

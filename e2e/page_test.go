@@ -107,6 +107,8 @@ func TestPageTakesATokenAndSaysWhenItIsWithdrawn(t *testing.T) {
 	b.sees("#headline", "No problems")
 }
 
+func noFlags(*http.Request) string { return "" }
+
 func TestPageDoesNotBlameTheTokenForASlowStatus(t *testing.T) {
 	var slow atomic.Bool
 	page := statuspage.Handler(func(ctx context.Context) *pb.StatusResponse {
@@ -114,7 +116,7 @@ func TestPageDoesNotBlameTheTokenForASlowStatus(t *testing.T) {
 			<-ctx.Done()
 		}
 		return &pb.StatusResponse{}
-	}, func(*http.Request) string { return "" })
+	}, noFlags)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if _, _, ok := r.BasicAuth(); !ok {
 			w.Header().Set("WWW-Authenticate", `Basic realm="test"`)
@@ -135,7 +137,7 @@ func TestPageDoesNotBlameTheTokenForASlowStatus(t *testing.T) {
 // A 401 reaches the page at once when the user cancels the sign-in dialog, or when it has no challenge.
 func TestPageExplainsAPlain401(t *testing.T) {
 	mux := http.NewServeMux()
-	mux.Handle("/", statuspage.Handler(nil))
+	mux.Handle("/", statuspage.Handler(nil, noFlags))
 	mux.HandleFunc("/status.json", func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "unknown token", http.StatusUnauthorized) })
 	server := httptest.NewServer(mux)
 	t.Cleanup(server.Close)
@@ -150,7 +152,7 @@ func pageOf(t *testing.T, status *pb.StatusResponse) *browser {
 
 // servePage serves the page below the root, as a proxy might, and opens it.
 func servePage(t *testing.T, status func() *pb.StatusResponse) (*browser, *httptest.Server) {
-	server := httptest.NewServer(http.StripPrefix("/below", statuspage.Handler(func(context.Context) *pb.StatusResponse { return status() })))
+	server := httptest.NewServer(http.StripPrefix("/below", statuspage.Handler(func(context.Context) *pb.StatusResponse { return status() }, noFlags)))
 	t.Cleanup(server.Close)
 	return openBrowser(t, server.URL+"/below/"), server
 }

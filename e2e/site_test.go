@@ -126,7 +126,16 @@ func (s *site) must(command string) string {
 
 func (s *site) awaitStatus(pattern string) {
 	s.t.Helper()
-	check.Eventually(s.t, time.Minute, pattern, func() bool { return regexp.MustCompile(pattern).MatchString(s.must("logplayer status")) })
+	var shown string
+	defer func() {
+		if s.t.Failed() {
+			s.t.Log(shown)
+		}
+	}()
+	check.Eventually(s.t, time.Minute, pattern, func() bool {
+		shown = s.must("logplayer status")
+		return regexp.MustCompile(pattern).MatchString(shown)
+	})
 }
 
 func (s *site) systemctl(verb string, units ...string) {
