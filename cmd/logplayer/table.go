@@ -34,7 +34,7 @@ To add optional columns, run it again with all of them.
 
 The types are Delta's: boolean, byte, short, integer, long, float, double, decimal(P,S), string, binary,
 date, timestamp, timestamp_ntz, array<T>, map<K,V> and struct<NAME:T,…>. Follow one with "not null" to
-require a value.`,
+require a value. For numbers since 1970, give a time its unit: date(days), or timestamp(s), (ms), (us) or (ns).`,
 		Example: `  logplayer table create events --columns id:long,note:string
   logplayer table create events --columns 'id:long not null,tags:array<string>' --rescue
   logplayer table create orders --proto shop.proto --message shop.Order`,

@@ -39,6 +39,8 @@ type Vector struct {
 	Implicit bool
 	// Default stands for bytes that were never set.
 	Default []byte
+	// Member is the field's name in a record, which may differ from its column's. The decoder sets it.
+	Member string
 
 	Field
 	// Children are one for each of Fields. A struct's share its slots; the others' have items.
@@ -61,6 +63,7 @@ type slots struct {
 type Batch struct {
 	Columns []*Vector
 
+	byName         map[string]*Vector
 	all            []*slots // the rows first
 	size, rowStart int
 }
@@ -69,6 +72,7 @@ type Batch struct {
 func NewBatch(fields []Field) *Batch {
 	b := new(Batch)
 	b.Columns = b.newSlots().vectorsFor(fields)
+	b.byName = ByName(b.Columns)
 	return b
 }
 
@@ -106,13 +110,15 @@ func (s *slots) vectorsFor(fields []Field) (vectors []*Vector) {
 }
 
 // Column returns the column with a name, or nil.
-func (b *Batch) Column(name string) *Vector {
-	for _, v := range b.Columns {
-		if v.Name == name {
-			return v
-		}
+func (b *Batch) Column(name string) *Vector { return b.byName[name] }
+
+// ByName returns vectors by their names.
+func ByName(vectors []*Vector) map[string]*Vector {
+	byName := make(map[string]*Vector, len(vectors))
+	for _, v := range vectors {
+		byName[v.Name] = v
 	}
-	return nil
+	return byName
 }
 
 // Len counts the rows.

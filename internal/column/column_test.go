@@ -11,6 +11,9 @@ func TestParseList(t *testing.T) {
 	for text, want := range map[string]string{
 		" id : BIGINT NOT NULL , p:decimal(10, 2)":           "id:long not null,p:decimal(10,2)",
 		"m:map<string,array<struct<a:int not null,b:date>>>": "m:map<string,array<struct<a:integer not null,b:date>>>",
+		"at:Timestamp( MS ) not null,d:array<date(days)>":    "at:timestamp(ms) not null,d:array<date(days)>",
+		"at:timestamp(3)":                     "a timestamp with a unit is timestamp(s), timestamp(ms),",
+		"d:date(s)":                           "a date with a unit is date(days)",
 		"id":                                  `expected NAME:TYPE before "id"`,
 		"id long":                             `expected NAME:TYPE before "id long"`,
 		"id:long,":                            "expected NAME:TYPE at the end",
@@ -53,6 +56,19 @@ func TestExtend(t *testing.T) {
 			check.Equal(t, Format(fields), want)
 		}
 	}
+}
+
+func TestAUnitIsDeclaredOnce(t *testing.T) {
+	extend := func(old []Field, next string) ([]Field, error) { return Extend(old, check.Must(ParseList(next))) }
+	plain := check.Must(ParseList("s:struct<at:timestamp>"))
+	const text = "s:struct<at:timestamp(ms)>,more:array<date(days)>"
+	declared := check.Must(extend(plain, text))
+	check.Equal(t, Format(declared), text)
+	check.Equal(t, Format(plain), "s:struct<at:timestamp>")
+	check.Equal(t, Format(check.Must(extend(declared, "s:struct<at:timestamp>,more:array<date>"))), text)
+	_, err := extend(declared, "s:struct<at:timestamp(s)>,more:array<date>")
+	check.Error(t, err, `column "s.at" has the unit ms in the table, which cannot become s`)
+	check.Equal(t, Format(check.Must(Union(nil, declared))), "s:struct<at:timestamp>,more:array<date>")
 }
 
 func FuzzParseList(f *testing.F) {

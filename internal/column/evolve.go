@@ -1,20 +1,27 @@
 package column
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 )
 
 // Union returns the old fields with those that only the next have, at any depth, as optional ones.
 // It fails if a field has two types. What is required in the old stays so, and nothing else is.
+// Likewise only the old fields have units.
 func Union(old, next []Field) ([]Field, error) { return union(old, next, "") }
 
 func union(old, next []Field, path string) (all []Field, err error) {
 	all = slices.Clone(old)
+	places := make(map[string]int, len(old))
+	for i, f := range old {
+		places[Fold(f.Name)] = i
+	}
 	for _, f := range next {
-		i := slices.IndexFunc(all, func(o Field) bool { return fold(o.Name) == fold(f.Name) })
+		i, found := places[Fold(f.Name)]
 		switch {
-		case i < 0:
+		case !found:
+			places[Fold(f.Name)] = len(all)
 			all = append(all, Field{f.Name, f.optional()})
 		case all[i].Name != f.Name:
 			return nil, fmt.Errorf("column %q is %q in the table, and names may not differ by case alone", path+f.Name, path+all[i].Name)
@@ -30,7 +37,7 @@ func union(old, next []Field, path string) (all []Field, err error) {
 }
 
 func (t Type) optional() Type {
-	t.Required, t.Fields = false, slices.Clone(t.Fields)
+	t.Required, t.Unit, t.Fields = false, "", slices.Clone(t.Fields)
 	for i := range t.Fields {
 		t.Fields[i].Type = t.Fields[i].optional()
 	}
@@ -40,19 +47,41 @@ func (t Type) optional() Type {
 	return t
 }
 
-// Extend is Union for a table's next definition, which may only add optional fields.
+// Extend is Union for a table's next definition, which may only add optional fields and declare units.
+// A unit that was declared stays, even if the next definition leaves it out.
 func Extend(old, next []Field) ([]Field, error) {
 	all, err := Union(old, next)
 	if err != nil {
 		return nil, err
 	}
-	return all, sameDemands(all, next, "")
+	if err := sameDemands(all, next, ""); err != nil {
+		return nil, err
+	}
+	return all, declareUnits(all, next, "")
+}
+
+// declareUnits changes all, which Union has made, to have the units of next.
+func declareUnits(all, next []Field, path string) error {
+	places := Places(all)
+	for _, f := range next {
+		own := &all[places[f.Name]]
+		if own.Unit != "" && f.Unit != "" && own.Unit != f.Unit {
+			return fmt.Errorf("column %q has the unit %s in the table, which cannot become %s", path+f.Name, own.Unit, f.Unit)
+		}
+		own.Unit = cmp.Or(own.Unit, f.Unit)
+		if err := declareUnits(own.Fields, f.Fields, path+f.Name+"."); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func sameDemands(all, next []Field, path string) error {
+	places := Places(next)
 	for _, f := range all {
-		switch i := Find(next, f.Name); {
-		case i < 0:
+		i, found := places[f.Name]
+		switch {
+		case !found:
 			return fmt.Errorf("column %q is in the table, and cannot be removed", path+f.Name)
 		case next[i].Required && !f.Required:
 			return fmt.Errorf("column %q cannot be required, since earlier records may lack it", path+f.Name)

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 	"unicode"
-
-	"github.com/logplayer/logplayer/internal/limit"
 )
 
 // ParseList reads columns such as "id:long not null,tags:array<string>".
@@ -33,7 +31,10 @@ var sqlNames = map[string]string{"tinyint": "byte", "smallint": "short", "int": 
 
 func (p *parser) word() string {
 	p.rest = strings.TrimSpace(p.rest)
-	end := strings.IndexFunc(p.rest+" ", func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(punctuation, r) })
+	end := strings.IndexFunc(p.rest, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(punctuation, r) })
+	if end < 0 {
+		end = len(p.rest)
+	}
 	word := p.rest[:end]
 	p.rest = p.rest[end:]
 	return word
@@ -101,6 +102,11 @@ func (p *parser) parse(depth int) (t Type, err error) {
 		return t, ErrTooDeep
 	case t.Kind == Decimal:
 		err = p.decimal(&t)
+	case t.Kind.IsTime() && p.take("("):
+		t.Unit = Unit(strings.ToLower(p.word()))
+		if !t.Kind.takes(t.Unit) || !p.take(")") {
+			err = fmt.Errorf("a %v with a unit is %s", t.Kind, t.Kind.UnitChoices())
+		}
 	case t.Kind.Nested():
 		if err = p.expect("<"); err == nil {
 			t, err = p.nested(t.Kind, depth+1)
@@ -142,40 +148,4 @@ func (p *parser) nested(kind Kind, depth int) (Type, error) {
 	}
 	value, err := p.parse(depth)
 	return MapOf(first, value), err
-}
-
-// Check tells whether every engine that reads Delta tables will take these columns.
-func Check(fields []Field) error {
-	count := 0
-	return checkNames(fields, &count)
-}
-
-func checkNames(fields []Field, count *int) error {
-	seen := map[string]string{}
-	for _, f := range fields {
-		if err := limit.CheckName("column", f.Name); err != nil {
-			return err
-		}
-		if i := strings.IndexFunc(f.Name, unfitInName); i >= 0 {
-			return fmt.Errorf("the name %q has %q, which a Delta column's may not", f.Name, []rune(f.Name[i:])[0])
-		}
-		if other, twice := seen[fold(f.Name)]; twice {
-			return fmt.Errorf("%q and %q are one name to Delta, which ignores case", other, f.Name)
-		}
-		seen[fold(f.Name)] = f.Name
-		if *count++; *count > MaxFields {
-			return ErrTooMany
-		}
-		if err := checkNames(f.Fields, count); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// fold gives the same for names that any engine might take for one.
-func fold(name string) string { return strings.ToLower(strings.ToUpper(name)) }
-
-func unfitInName(r rune) bool {
-	return unicode.IsSpace(r) || unicode.IsControl(r) || strings.ContainsRune(punctuation+";{}=", r)
 }

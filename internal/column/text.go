@@ -50,7 +50,7 @@ func (v *Vector) SetInteger(slot int, n int64) error {
 
 // OutOfRange returns the error for a value of the right sort that the type cannot hold.
 func (t Type) OutOfRange() error {
-	if t.Kind >= Date && t.Kind <= TimestampNTZ {
+	if t.Kind.IsTime() {
 		return errors.New("it is outside the years 1 to 9999")
 	}
 	return fmt.Errorf("it is out of range for %v", t.optional())

@@ -54,6 +54,7 @@ const (
 type Type struct {
 	Kind             Kind
 	Precision, Scale int
+	Unit             Unit
 	Required         bool
 	// Fields are a struct's fields, an array's element, or a map's key and value.
 	Fields []Field
@@ -101,6 +102,9 @@ func (t Type) String() string {
 		text += "<" + t.Fields[0].String() + ">"
 	case Map:
 		text += "<" + strings.TrimSuffix(t.Fields[0].String(), notNull) + "," + t.Fields[1].String() + ">"
+	}
+	if t.Unit != "" {
+		text += "(" + string(t.Unit) + ")"
 	}
 	if t.Required {
 		text += notNull

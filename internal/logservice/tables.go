@@ -38,7 +38,7 @@ func (w *Writer) Tables() (schemas []span.Schema) {
 	return schemas
 }
 
-// CreateTable registers a table or adds optional columns to it, and returns once that is durable.
+// CreateTable registers a table or adds optional columns or units to it, and returns once that is durable.
 func (w *Writer) CreateTable(name string, fields []column.Field, rescue bool) (schema span.Schema, changed bool, err error) {
 	if err := errors.Join(limit.CheckName("table", name), record.CheckColumns(fields)); err != nil {
 		return schema, false, invalid(err)
@@ -80,7 +80,7 @@ func (w *Writer) CheckTable(name string, fields []column.Field, rescue bool) err
 }
 
 func cannotExtend(name string, err error) error {
-	return conflict(fmt.Errorf("%w. Table %q can only gain optional columns; for another change, register a new table", err, name))
+	return conflict(fmt.Errorf("%w. Table %q can only gain optional columns and units; for another change, register a new table", err, name))
 }
 
 func extend(old span.Schema, fields []column.Field, rescue bool) ([]column.Field, error) {

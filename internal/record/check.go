@@ -2,9 +2,6 @@ package record
 
 import (
 	"errors"
-	"fmt"
-	"slices"
-	"strings"
 	"sync"
 	"unicode/utf8"
 
@@ -50,10 +47,23 @@ func (c *Checker) Begin(schema span.Schema) (*Trial, error) {
 	if t.decoder, err = format.NewDecoder(t.batch); err != nil {
 		return nil, err
 	}
+	if err := checkUnits(t.decoder); err != nil {
+		return nil, err
+	}
 	t.skimmer = skimmerFor(t.decoder)
 	pool, _ = c.idle.LoadOrStore(schema.ID(), new(sync.Pool))
 	t.pool, t.large, t.modest = pool.(*sync.Pool), &c.large, modestRow/max(t.batch.WidestItem(), memberBytes)
 	return t, nil
+}
+
+// checkUnits refuses a message that has an integer for a time whose column declares no unit, since
+// milliseconds would pass for microseconds in January 1970. The decoder does not refuse it, because a
+// log may hold such records, and they keep their meaning.
+func checkUnits(d Decoder) error {
+	if proto, ok := d.(*protoDecoder); ok {
+		return proto.unitMissing
+	}
+	return nil
 }
 
 // Check tells why a mutation does not fit.
@@ -96,15 +106,5 @@ func CheckColumns(fields []column.Field) error {
 	if len(fields) == 0 {
 		return errors.New("it has no columns")
 	}
-	return errors.Join(CheckNames(fields), column.Check(fields))
-}
-
-// CheckNames tells whether columns can stand beside those that say where a row came from.
-func CheckNames(fields []column.Field) error {
-	for _, f := range fields {
-		if slices.ContainsFunc(append(slices.Clip(Metadata), Rescued, Value), func(own column.Field) bool { return strings.EqualFold(own.Name, f.Name) }) {
-			return fmt.Errorf("the name %q is kept for a column of LogPlayer's own", f.Name)
-		}
-	}
-	return nil
+	return errors.Join(checkNames(fields), column.Check(fields))
 }

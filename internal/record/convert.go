@@ -45,7 +45,7 @@ func (d *protoDecoder) planScalar(fd protoreflect.FieldDescriptor, v *column.Vec
 	case scalarTypes[fd.Kind()].Kind == column.Decimal:
 		return d.fromUnsigned(v, fd.ContainingMessage().IsMapEntry() && fd.Number() == 1)
 	case integer != nil && counted(v.Kind):
-		return opConvert, func(slot int, n uint64, _ []byte) error { return v.SetInteger(slot, integer(n)) }
+		return opConvert, func(slot int, n uint64, _ []byte) error { return v.SetCount(slot, integer(n)) }
 	case fd.Kind() == protoreflect.FloatKind && v.Kind == column.Double:
 		return opRecast, func(slot int, n uint64, _ []byte) error {
 			v.U64[slot], v.State[slot] = math.Float64bits(float64(math.Float32frombits(uint32(n)))), column.Set
@@ -59,7 +59,7 @@ func (d *protoDecoder) planScalar(fd protoreflect.FieldDescriptor, v *column.Vec
 }
 
 func counted(k column.Kind) bool {
-	return column.Byte <= k && k <= column.Long || column.Date <= k && k <= column.TimestampNTZ
+	return column.Byte <= k && k <= column.Long || k.IsTime()
 }
 
 func integerOf(kind protoreflect.Kind) func(uint64) int64 {
@@ -94,7 +94,7 @@ func (d *protoDecoder) fromUnsigned(v *column.Vector, isKey bool) (op, converter
 			if n > math.MaxInt64 {
 				return v.OutOfRange()
 			}
-			return v.SetInteger(slot, int64(n))
+			return v.SetCount(slot, int64(n))
 		}
 	}
 	return opStray, nil

@@ -5,6 +5,7 @@
 package record
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -23,6 +24,8 @@ type Format struct {
 	Fields  []column.Field
 	Rescue  bool
 	Message protoreflect.MessageDescriptor // nil for JSON
+	// members has the name in a record of each field whose column has another, by the column's name.
+	members map[string]string
 	// postgres means that values have a source's text forms.
 	postgres bool
 	untyped  bool
@@ -86,7 +89,7 @@ type Decoder interface {
 // fails if a field of the message fits no column, and there is no rescue.
 func (f Format) NewDecoder(batch *column.Batch) (Decoder, error) {
 	known := known{}
-	known.add(nil, batch.Columns, f.Fields)
+	known.add(nil, batch.Columns, f.Fields, f.members)
 	var r rescuer
 	if f.Rescue {
 		r.into = batch.Column(Rescued.Name)
@@ -103,11 +106,14 @@ func (f Format) NewDecoder(batch *column.Batch) (Decoder, error) {
 // A batch may have more, and a record must fare there as it did when the log checked it.
 type known map[*column.Vector][]*column.Vector
 
-func (k known) add(parent *column.Vector, vectors []*column.Vector, fields []column.Field) {
+// add also tells each vector how the format's records have its field, which a table's columns do not say.
+func (k known) add(parent *column.Vector, vectors []*column.Vector, fields []column.Field, members map[string]string) {
+	byName := column.ByName(vectors)
 	for _, f := range fields {
-		v := vectors[slices.IndexFunc(vectors, func(v *column.Vector) bool { return v.Name == f.Name })]
+		v := byName[f.Name]
+		v.Member, v.Unit = cmp.Or(members[f.Name], f.Name), f.Unit
 		k[parent] = append(k[parent], v)
-		k.add(v, v.Children, f.Fields)
+		k.add(v, v.Children, f.Fields, nil)
 	}
 }
 

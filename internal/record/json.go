@@ -42,7 +42,8 @@ func newJSONDecoder(known known, postgres bool, r rescuer) *jsonDecoder {
 func (d *jsonDecoder) plan(vectors []*column.Vector) *object {
 	o := &object{vectors: vectors, places: map[string]int{}}
 	for i, v := range vectors {
-		if o.places[v.Name] = i; v.Required {
+		o.places[v.Member] = i
+		if v.Required {
 			o.required = append(o.required, v)
 		}
 		if v.Kind.Nested() {
@@ -115,7 +116,7 @@ func (d *jsonDecoder) object(o *object, slot int) error {
 			return err
 		}
 		name, known := d.unquote(quoted), true
-		if place++; place >= len(o.vectors) || o.vectors[place].Name != string(name) { // most come in order
+		if place++; place >= len(o.vectors) || o.vectors[place].Member != string(name) { // most come in order
 			place, known = o.places[string(name)]
 		}
 		switch {
@@ -124,7 +125,7 @@ func (d *jsonDecoder) object(o *object, slot int) error {
 		case o.vectors[place].State[slot] != column.Unset:
 			return inField(string(name), errors.New("it is there twice"))
 		}
-		return d.named(o.vectors[place], slot, func() string { return o.vectors[place].Name })
+		return d.named(o.vectors[place], slot, func() string { return o.vectors[place].Member })
 	})
 	if err != nil {
 		return err
@@ -216,6 +217,10 @@ func (d *jsonDecoder) scalar(v *column.Vector, slot int, value []byte) error {
 		return d.text(v, slot, value)
 	case kind == '0' && column.Byte <= v.Kind && v.Kind <= column.Decimal:
 		return v.SetText(slot, value)
+	case kind == '0' && v.Unit != "":
+		return v.SetCountText(slot, value)
+	case kind == '0' && v.Kind.IsTime():
+		return fmt.Errorf("%w. For numbers, register the column as %s", mistyped(v, value), v.Kind.UnitChoices())
 	case kind == '0' && v.Kind == column.String && d.postgres: // a numeric of any size
 		setBytes(v, slot, value)
 	case kind == 't' && v.Kind == column.Boolean:
@@ -248,17 +253,25 @@ func (d *jsonDecoder) text(v *column.Vector, slot int, quoted []byte) (err error
 		}
 		return v.SetText(slot, text)
 	case column.Long: // as protobuf's JSON has it, since JavaScript's numbers cannot
-		if len(bytes.Trim(text, "-0123456789")) > 0 || len(text) == 0 {
+		if !isInteger(text) {
 			return mistyped(v, quoted)
 		}
 		return v.SetText(slot, text)
 	case column.Decimal, column.Date, column.Timestamp, column.TimestampNTZ:
+		if v.Unit != "" && isInteger(text) {
+			return v.SetCountText(slot, text)
+		}
 		return v.SetText(slot, text)
 	default:
 		return mistyped(v, quoted)
 	}
 	setBytes(v, slot, text)
 	return nil
+}
+
+func isInteger(text []byte) bool {
+	digits := bytes.TrimPrefix(text, []byte("-"))
+	return len(digits) > 0 && len(bytes.TrimLeft(digits, "0123456789")) == 0
 }
 
 func mistyped(v *column.Vector, value []byte) error {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -71,11 +70,15 @@ func (m *message) field(number protowire.Number) *field {
 func (d *protoDecoder) plan(descriptor protoreflect.MessageDescriptor, vectors []*column.Vector) (*message, error) {
 	m := &message{descriptor: descriptor}
 	placed := map[protoreflect.FieldDescriptor]*field{}
+	byMember := map[string]*column.Vector{}
+	for _, v := range vectors {
+		byMember[v.Member] = v
+	}
 	for i := range descriptor.Fields().Len() {
 		fd := descriptor.Fields().Get(i)
 		f, err := &field{name: string(fd.Name())}, errUnknown
-		if at := slices.IndexFunc(vectors, func(v *column.Vector) bool { return v.Name == f.name }); at >= 0 {
-			err = d.planField(f, fd, vectors[at])
+		if v := byMember[f.name]; v != nil {
+			err = d.planField(f, fd, v)
 		}
 		if err == nil {
 			f.explicit, cmp.Or(f.list, f.vector).Implicit, placed[fd] = fd.HasPresence(), !fd.HasPresence(), f
@@ -94,8 +97,8 @@ func (d *protoDecoder) plan(descriptor protoreflect.MessageDescriptor, vectors [
 		m.add(fd, f)
 	}
 	for _, v := range vectors {
-		if fd := descriptor.Fields().ByName(protoreflect.Name(v.Name)); v.Required && (fd == nil || placed[fd].op == opStray) {
-			return nil, inField(v.Name, fmt.Errorf("it is required, and message %s has no field that fits it", descriptor.FullName()))
+		if fd := descriptor.Fields().ByName(protoreflect.Name(v.Member)); v.Required && (fd == nil || placed[fd].op == opStray) {
+			return nil, inField(v.Member, fmt.Errorf("it is required, and message %s has no field that fits it", descriptor.FullName()))
 		} else if v.Required && !v.Implicit {
 			m.required = append(m.required, v)
 		}
@@ -153,6 +156,10 @@ func (d *protoDecoder) planValue(f *field, fd protoreflect.FieldDescriptor, v *c
 		return errGroup
 	case md == nil:
 		f.op, f.convert = d.planScalar(fd, v)
+		if f.op != opStray && v.Kind.IsTime() && v.Unit == "" && d.unitMissing == nil {
+			d.unitMissing = fmt.Errorf("field %s is %v, and its column does not say what that counts. Register the table again, with the column as %s",
+				fd.FullName(), fd.Kind(), v.Kind.UnitChoices())
+		}
 	case isTimestamp(md) && v.Kind == column.Timestamp:
 		f.op, f.convert = opTimestamp, func(slot int, _ uint64, data []byte) error { return setTimestamp(v, slot, data) }
 	case isJSON(md) && v.Kind == column.String:

@@ -23,6 +23,9 @@ type protoDecoder struct {
 	record  []byte // a copy, with padding
 	strays  []byte // fields that fit no column, of the messages that are being decoded
 	numbers [packedPiece]uint64
+
+	// unitMissing names the first field that is read as days or microseconds although its column does not say so.
+	unitMissing error
 }
 
 func newProtoDecoder(descriptor protoreflect.MessageDescriptor, known known, r rescuer) (Decoder, error) {

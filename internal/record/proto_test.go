@@ -20,6 +20,8 @@ import (
 	"github.com/logplayer/logplayer/internal/check"
 	"github.com/logplayer/logplayer/internal/column"
 	"github.com/logplayer/logplayer/internal/record"
+	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
+	"github.com/logplayer/logplayer/span"
 )
 
 var (
@@ -301,6 +303,41 @@ func TestMessagesThatDifferFromTheirTable(t *testing.T) {
 			c.rescued = c.strict
 		}
 		check.Contains(t, decode(t, format, encoded), c.rescued)
+	}
+}
+
+func TestAnIntegerIsATimeOnlyInADeclaredUnit(t *testing.T) {
+	const millis = 1517966773840
+	for _, c := range []struct {
+		field, column string
+		number        uint64
+		stored        string
+		refusal       string
+	}{
+		{"int64", "timestamp(ms)", millis, "{v=2018-02-07T01:26:13.840000Z}", ""},
+		{"uint64", "timestamp(ns)", millis * 1e6, "{v=2018-02-07T01:26:13.840000Z}", ""},
+		{"repeated uint32", "array<timestamp(s)>", millis / 1000, "{v=[2018-02-07T01:26:13.000000Z]}", ""},
+		{"int32", "date(days)", 17569, "{v=2018-02-07}", ""},
+		// The log takes no more of these, and those that it has keep their meaning.
+		{"int64", "timestamp", millis * 1000, "{v=2018-02-07T01:26:13.840000Z}", "field M.v is int64, and its column does not say what that counts"},
+		{"repeated uint64", "array<timestamp_ntz>", 1, "{v=[1970-01-01 00:00:00.000001]}", "timestamp_ntz(ms)"},
+		{"int32", "date", 17569, "{v=2018-02-07}", "date(days)"},
+	} {
+		message := compile(`syntax = "proto3"; message M { `+c.field+` v = 1; }`, "M")
+		for _, rescue := range []bool{false, true} {
+			schema := check.Must(span.DecodeSchema(check.Must(proto.Marshal(&pb.Schema{
+				Table: "t", Columns: []*pb.Column{{Name: "v", Type: c.column}}, Rescue: rescue,
+				Message: &pb.MessageType{Name: "M", Descriptors: record.Descriptors(message)},
+			}))))
+			value := protowire.AppendVarint(protowire.AppendTag(nil, 1, protowire.VarintType), c.number)
+			check.Equal(t, decode(t, check.Must(record.FormatOf(schema)), value), c.stored)
+			_, err := new(record.Checker).Begin(schema)
+			if c.refusal == "" {
+				check.OK(t, err)
+			} else {
+				check.Error(t, err, c.refusal)
+			}
+		}
 	}
 }
 

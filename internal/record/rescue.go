@@ -90,7 +90,7 @@ func (r *rescuer) finish(row int, err error) error {
 func checkRequired(required []*column.Vector, slot int) error {
 	for _, v := range required {
 		if !v.Valid(slot) {
-			return inField(v.Name, errMissing)
+			return inField(v.Member, errMissing)
 		}
 	}
 	return nil

@@ -121,7 +121,11 @@ func unseen(format record.Format, wanted []column.Field) bool {
 	ofRecords := func(f column.Field) bool {
 		return column.Find(record.Metadata, f.Name) < 0 && f.Name != record.Rescued.Name
 	}
-	ofFormat := func(f column.Field) bool { return column.Find(format.Fields, f.Name) >= 0 }
+	places := column.Places(format.Fields)
+	ofFormat := func(f column.Field) bool {
+		_, found := places[f.Name]
+		return found
+	}
 	return slices.ContainsFunc(wanted, ofRecords) && !slices.ContainsFunc(wanted, ofFormat)
 }
 

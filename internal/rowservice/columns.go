@@ -77,9 +77,21 @@ func columnsOf(schemas []span.Schema, selector span.Selector) ([]column.Field, e
 	return append(fields, last...), nil
 }
 
+// formatOf names a schema's columns as a new Delta table would, except that any character will do.
 func formatOf(schema span.Schema) (record.Format, error) {
 	format, err := record.FormatOf(schema)
-	return format, errors.Join(err, record.CheckNames(format.Fields))
+	if err != nil {
+		return format, err
+	}
+	named, renamed := record.Naming{}.Apply(format)
+	// Nothing here remembers names, so a column that took another's could change the meaning of a query's.
+	places := column.Places(format.Fields)
+	for name := range renamed {
+		if _, taken := places[name+"_2"]; taken {
+			return format, fmt.Errorf("column %q needs the name %q, which another column has", name, name+"_2")
+		}
+	}
+	return named, nil
 }
 
 // parseColumns reads the columns that a reader wants.
@@ -103,7 +115,7 @@ func parseColumns(columns []*pb.Column) (fields []column.Field, err error) {
 	case err != nil || len(plain) < len(fields):
 		return nil, errors.New("two wanted columns have one name, apart from case")
 	case column.Format(plain) != column.Format(fields):
-		return nil, errors.New("a wanted column is `not null`, but any may be null: a delete has no values")
+		return nil, errors.New("a wanted column has a unit or is `not null`, but any may be null: a delete has no values")
 	}
 	_, err = column.Union(append(slices.Clip(record.Metadata), record.Rescued, record.Value), fields)
 	return fields, err

@@ -168,14 +168,14 @@ func (f *filer) formatOf(e span.Entry, m span.Mutation) (record.Format, error) {
 	switch {
 	case known:
 		format, err := record.FormatOf(schema)
-		return format, errors.Join(err, record.CheckNames(format.Fields))
+		return format, err
 	case m.SchemaID() != 0:
 		return record.Format{}, errors.New("it came without its schema")
 	case f.definition.ours():
 		return record.Untyped, nil
 	}
 	// Another engine has said what the columns are.
-	own := func(c column.Field) bool { return record.CheckNames([]column.Field{c}) != nil }
+	own := func(c column.Field) bool { return record.IsReserved(c.Name) }
 	rescue := slices.ContainsFunc(f.definition.columns, func(c column.Field) bool { return c.Name == record.Rescued.Name })
 	return record.Format{Fields: slices.DeleteFunc(slices.Clone(f.definition.columns), own), Rescue: rescue}, nil
 }
