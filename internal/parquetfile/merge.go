@@ -15,7 +15,8 @@ import (
 // Merge joins files that Write made from columns of the same types.
 func Merge(files [][]byte) (_ File, err error) {
 	defer guard(&err)
-	var readers []*file.Reader
+	var groups []*file.RowGroupReader
+	var shape []string
 	var nodes schema.FieldList
 	size, rows := 0, 0
 	for _, data := range files {
@@ -23,9 +24,11 @@ func Merge(files [][]byte) (_ File, err error) {
 		if err != nil {
 			return File{}, err
 		}
-		readers, size, rows = append(readers, r), size+len(data), rows+int(r.NumRows())
+		groups, size, rows = append(groups, rowGroups(r)...), size+len(data), rows+int(r.NumRows())
 		root := r.MetaData().Schema.Root()
-		if !slices.Equal(shapeOf(r), shapeOf(readers[0])) {
+		if shape == nil {
+			shape = shapeOf(r)
+		} else if !slices.Equal(shapeOf(r), shape) {
 			return File{}, errors.New("the files have different columns")
 		}
 		for i := range root.NumFields() {
@@ -40,7 +43,7 @@ func Merge(files [][]byte) (_ File, err error) {
 	w.out.Grow(size)
 	w.begin(nodes)
 	for i := range w.group.NumColumns() {
-		if err := w.nextLeaf(func(c *chunk) error { return c.join(readers, i) }); err != nil {
+		if err := w.nextLeaf(func(c *chunk) error { return c.join(groups, i) }); err != nil {
 			return File{}, err
 		}
 	}
@@ -48,22 +51,20 @@ func Merge(files [][]byte) (_ File, err error) {
 }
 
 // join puts a leaf of each file in the chunk. Those of small files share pages.
-func (c *chunk) join(readers []*file.Reader, i int) error {
+func (c *chunk) join(groups []*file.RowGroupReader, i int) error {
 	var page column.Leaf
-	for _, r := range readers {
-		err := readLeaf(r, i, func(part column.Leaf) (err error) {
-			if part.Def == nil && c.MaxDefinitionLevel() > 0 { // this file had no nulls
-				part.Def = bytes.Repeat([]byte{1}, part.Values())
-			}
-			if page.Levels()+part.Levels() > pageLevels || len(page.Data) > pageBytes {
-				err, page = c.put(page), column.Leaf{}
-			}
-			page.Append(&part)
-			return err
-		})
-		if err != nil {
-			return err
+	err := readLeaf(groups, i, func(part column.Leaf) (err error) {
+		if part.Def == nil && c.MaxDefinitionLevel() > 0 { // this file had no nulls
+			part.Def = bytes.Repeat([]byte{1}, part.Values())
 		}
+		if page.Levels()+part.Levels() > pageLevels || len(page.Data) > pageBytes {
+			err, page = c.put(page), column.Leaf{}
+		}
+		page.Append(&part)
+		return err
+	})
+	if err != nil {
+		return err
 	}
 	return c.put(page)
 }

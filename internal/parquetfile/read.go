@@ -30,9 +30,10 @@ func Scan(data []byte, visitorFor func(path []string) Visitor) (err error) {
 	if err != nil {
 		return err
 	}
+	groups := rowGroups(r)
 	for i, c := range r.MetaData().Schema.Columns() {
 		if visit := visitorFor(c.ColumnPath()); visit != nil {
-			if err := scanLeaf(r, i, c, visit); err != nil {
+			if err := scanLeaf(groups, i, c, visit); err != nil {
 				return fmt.Errorf("column %s: %w", c.Path(), err)
 			}
 		}
@@ -40,9 +41,19 @@ func Scan(data []byte, visitorFor func(path []string) Visitor) (err error) {
 	return nil
 }
 
-func scanLeaf(r *file.Reader, i int, c *schema.Column, visit Visitor) error {
+// Rows returns how many any engine's file has.
+func Rows(data []byte) (_ int64, err error) {
+	defer guard(&err)
+	r, err := file.NewParquetReader(bytes.NewReader(data))
+	if err != nil {
+		return 0, err
+	}
+	return r.NumRows(), nil
+}
+
+func scanLeaf(groups []*file.RowGroupReader, i int, c *schema.Column, visit Visitor) error {
 	row, item := -1, 0
-	return readLeaf(r, i, func(leaf column.Leaf) error {
+	return readLeaf(groups, i, func(leaf column.Leaf) error {
 		next := 0
 		for level := range leaf.Levels() {
 			if item++; leaf.Rep == nil || leaf.Rep[level] == 0 {
@@ -66,14 +77,22 @@ func scanLeaf(r *file.Reader, i int, c *schema.Column, visit Visitor) error {
 	})
 }
 
-// readLeaf gives a leaf in parts.
-func readLeaf(r *file.Reader, i int, take func(column.Leaf) error) error {
+// rowGroups returns readers that all leaves should share, since each new one goes over every column.
+func rowGroups(r *file.Reader) (groups []*file.RowGroupReader) {
 	for g := range r.NumRowGroups() {
-		meta, err := r.MetaData().RowGroup(g).ColumnChunk(i)
+		groups = append(groups, r.RowGroup(g))
+	}
+	return groups
+}
+
+// readLeaf gives a leaf in parts.
+func readLeaf(groups []*file.RowGroupReader, i int, take func(column.Leaf) error) error {
+	for _, group := range groups {
+		meta, err := group.MetaData().ColumnChunk(i)
 		if err != nil {
 			return err
 		}
-		chunk, err := r.RowGroup(g).Column(i)
+		chunk, err := group.Column(i)
 		if err != nil {
 			return err
 		}

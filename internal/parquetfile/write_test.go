@@ -185,7 +185,7 @@ func TestARepeatedLongValueIsHeldOnceWhenItIsRead(t *testing.T) {
 	merged := check.Must(Merge([][]byte{f.Data, f.Data}))
 	readBack(t, merged, slices.Concat(want, want))
 	var held column.Leaf
-	check.OK(t, readLeaf(check.Must(file.NewParquetReader(bytes.NewReader(merged.Data))), 0, func(part column.Leaf) error {
+	check.OK(t, readLeaf(rowGroups(check.Must(file.NewParquetReader(bytes.NewReader(merged.Data)))), 0, func(part column.Leaf) error {
 		held.Append(&part)
 		return nil
 	}))
