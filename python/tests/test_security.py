@@ -1,5 +1,6 @@
 import subprocess
 import threading
+import traceback
 
 import pytest
 
@@ -108,7 +109,7 @@ def test_the_environment_is_that_of_the_commands(daemon, keys, monkeypatch):
 def test_bad_settings_are_named_and_secrets_are_not(daemon, keys):
     for message, options in {
         "not an address": {"addr": "127.0.0.1"},
-        "'grpc://…127.0.0.1:1' is not": {"addr": "grpc://user:secret@127.0.0.1:1"},
+        "of the form HOST:PORT": {"addr": "grpc://user:secret@127.0.0.1:1"},
         "a token is one word": {"token": "secret"},
         "both cert and key": {"tls": TLS(cert=keys / "client.crt")},
         r"authority in .*missing\.crt": {"tls": TLS(ca=keys / "missing.crt")},
@@ -172,3 +173,28 @@ def test_tls_reconnects_soon_after_a_try_has_failed(daemon, keys):
             producer.flush(timeout=0.2)
         daemon.start()
         assert producer.flush(timeout=4) == 1
+
+
+SECRET = "hunter2-hunter2-hunter2"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "environment"),
+    [
+        ({"addr": SECRET}, {}),
+        ({"addr": f"host=h password={SECRET}"}, {}),
+        ({"addr": f"a:1,grpc://user:{SECRET}"}, {}),
+        ({"addr": f"dns:///a:1/{SECRET}"}, {}),
+        ({}, {"LOGPLAYER_ADDR": f"a:1#{SECRET}"}),
+        ({}, {"LOGPLAYER_TOKEN": f"Bearer {SECRET}"}),
+        ({}, {"LOGPLAYER_TOKEN_FILE": SECRET}),
+        ({"tls": TLS(cert="client.crt", key=f"-----BEGIN PRIVATE KEY-----\n{SECRET}")}, {}),
+        ({"tls": TLS(ca=f"-----BEGIN PRIVATE KEY-----\n{SECRET}")}, {}),
+    ],
+)
+def test_a_secret_in_the_wrong_place_is_not_shown(monkeypatch, arguments, environment):
+    for name, value in environment.items():
+        monkeypatch.setenv(name, value)
+    with pytest.raises(InvalidError) as error:
+        Client(**arguments)
+    assert SECRET not in "".join(traceback.format_exception(error.value))

@@ -16,8 +16,8 @@ class Address(NamedTuple):
         """Also takes the URL that a config file has for the same place."""
         match = re.fullmatch(r"(?:grpc://)?(?:\[([\w:.%]+)\]|([\w.-]*)):(\d{1,5})", text, re.ASCII)
         if not match or int(match[3]) > 65535:
-            shown = re.sub(r"(?s)^(\w+://)?.*@|\?.*", r"\1…", text)  # a mistyped URL may hold a password
-            raise InvalidError(f"{shown!r} is not an address of the form HOST:PORT")
+            # The text is not shown, since a mistyped one may have a password or a token anywhere.
+            raise InvalidError("addr is not an address of the form HOST:PORT")
         return cls(match[1] or match[2], int(match[3]))
 
     def is_loopback(self) -> bool:
@@ -39,8 +39,7 @@ class Addresses(NamedTuple):
     def parse(cls, text: str) -> "Addresses":
         """Takes one address, a list with commas between, or dns:///NAME:PORT."""
         by_name = text.startswith("dns:///")
-        # A password may have a comma, and is hidden only while its URL is whole.
-        parts = [text.removeprefix("dns:///")] if by_name or "@" in text else text.split(",")
+        parts = [text.removeprefix("dns:///")] if by_name else text.split(",")
         listed = (Address.parse(part.strip()) for part in parts)
         return cls(tuple(dict.fromkeys(Address(host or "localhost", port) for host, port in listed)), by_name)
 

@@ -47,12 +47,20 @@ def _check(tls: TLS) -> None:
         if tls.ca:
             context.load_verify_locations(tls.ca)
     except OSError as cause:
-        raise InvalidError(f"cannot use the authority in {tls.ca}: {cause}") from None
+        raise InvalidError(f"cannot use the authority in {_shown(tls.ca)}: {cause}") from None
     try:
         if tls.cert:
             context.load_cert_chain(tls.cert, tls.key, password="")  # with None, OpenSSL would prompt
     except OSError as cause:
-        raise InvalidError(f"cannot use the certificate in {tls.cert} with the key in {tls.key}: {cause}") from None
+        files = f"the certificate in {_shown(tls.cert)} with the key in {_shown(tls.key)}"
+        raise InvalidError(f"cannot use {files}: {cause}") from None
+
+
+def _shown(path: str | os.PathLike[str] | None) -> str:
+    """A key or a token is easily given in place of its file, so only what is plainly a path is shown."""
+    text = str(path)
+    is_path = os.path.exists(text) or re.fullmatch(r"\S*\.[a-z]{1,5}", text)
+    return text if is_path else "a file that does not exist"
 
 
 def _read(path: str | os.PathLike[str] | None) -> bytes | None:
@@ -78,7 +86,12 @@ def token_from_environment() -> str:
     path = os.getenv("LOGPLAYER_TOKEN_FILE")
     if not path:
         return os.getenv("LOGPLAYER_TOKEN", "").strip()
+    return read_token(path, "LOGPLAYER_TOKEN_FILE")
+
+
+def read_token(path: str, setting: str) -> str:
     try:
         return check_token(Path(path).read_text(errors="replace").strip())
-    except (OSError, InvalidError) as cause:
-        raise InvalidError(f"LOGPLAYER_TOKEN_FILE names {path}: {cause}") from None
+    except (OSError, ValueError) as cause:
+        reason = cause.strerror if isinstance(cause, OSError) else cause  # an OSError's text has the path
+        raise InvalidError(f"{setting} names {_shown(path)}: {reason}") from None

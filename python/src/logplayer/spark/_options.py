@@ -4,14 +4,13 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Literal
 
 from .._address import Address
 from .._connection import Connection
 from .._errors import InvalidError
 from .._limits import check_name
-from .._security import TLS, check_token, tls_from_environment, token_from_environment
+from .._security import TLS, check_token, read_token, tls_from_environment, token_from_environment
 
 _TLS_FILES = ("tls_ca", "tls_cert", "tls_key", "tls_server_name")
 _SHARED = ("addr", "tables", "first", "tasks", "tls", *_TLS_FILES, "token", "token_file", "reconnect_for")
@@ -38,12 +37,7 @@ class Options:
 
     def connect(self) -> Connection:
         """Files, and a token in the environment, are read by each process for itself."""
-        token = self.token
-        if self.token_file:
-            try:
-                token = check_token(Path(self.token_file).read_text(errors="replace").strip())
-            except (OSError, InvalidError) as cause:
-                raise InvalidError(f"the option token_file names {self.token_file}: {cause}") from None
+        token = read_token(self.token_file, "the option token_file") if self.token_file else self.token
         return Connection(self.address, self.tls, token or token_from_environment(), self.reconnect_for)
 
 
