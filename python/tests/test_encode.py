@@ -7,9 +7,13 @@ from uuid import UUID
 
 import pytest
 
-from logplayer import InvalidError, Mutation, Op, Position, _encode, put
-from logplayer._json import encode_records
+from logplayer import InvalidError, Mutation, Op, Position, _encode, _json, put
 from logplayer._wire import log_pb2, span_pb2
+
+
+def encode_records(records, first_number):
+    """Encodes for a table that has no columns."""
+    return _json.encode_records(records, first_number, lambda records, _: records)
 
 
 def test_generated_classes_parse_what_is_written_by_hand():

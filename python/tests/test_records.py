@@ -55,6 +55,66 @@ def test_the_daemon_takes_every_type_as_it_is_encoded(client):
     assert first.record()["c5"] == columns["string"]
 
 
+def test_nan_is_null_outside_a_float_column(client):
+    nan, nested = float("nan"), "struct<s:string not null,t:array<string>,m:map<string,struct<d:double,s:string>>>"
+    columns = {"s": "string", "d": "double", "n": "long", "at": "timestamp(ms)", "p": "decimal(5,2)", "in": nested}
+    client.create_table("events", columns)
+    inner = {"s": "NaN", "t": [nan, "x"], "m": {"k": {"d": nan, "s": Decimal("NaN")}}}
+    record = dict.fromkeys(columns, nan) | {"in": inner}
+    with client.producer() as producer:
+        producer.append_records("events", [record])
+        mutation = put("events", None, record)
+        inner.clear()
+        producer.append(mutation)
+        client.create_table("events", columns | {"later": "string"})
+        producer.append_records("events", [{"later": nan}])
+    inner = {"s": "NaN", "t": [None, "x"], "m": {"k": {"d": "NaN", "s": None}}}
+    stored = dict.fromkeys(columns) | {"d": "NaN", "in": inner}
+    assert [m.record() for m in mutations(client)] == [stored, stored, {"later": None}]
+
+
+def test_nan_is_refused_until_its_table_is_registered(client):
+    record = {"s": [float("nan")]}
+    with client.producer() as producer:
+        producer.append_records("events", [{"b": b"a", "d": float("inf")}])
+        with pytest.raises(InvalidError, match=r"record 1: field 's\[0\]': NaN .* Register the table"):
+            producer.append_records("events", [record])
+        client.create_table("events", {"s": "array<string>"})
+        producer.append_records("events", [record])
+    assert [m.record() for m in mutations(client)] == [{"b": "YQ==", "d": "Infinity"}, {"s": [None]}]
+
+
+@pytest.mark.parametrize(
+    ("record", "field"),
+    [
+        ({"s": float("inf")}, "'s'"),
+        ({"s": Decimal("-Infinity")}, "'s'"),
+        ({"b": float("inf")}, "'b'"),  # "Infinity" is base64 too
+        ({"s": b"text"}, "'s'"),
+        ({"m": {"k": ["x", bytearray(1)]}}, r"'m.k\[1]'"),
+        ({"m": {float("nan"): []}}, "'m.nan'"),
+    ],
+)
+def test_a_value_is_not_stored_as_the_text_that_stands_for_it(client, record, field):
+    client.create_table("events", {"s": "string", "b": "binary", "m": "map<string,array<string>>"})
+    with client.producer() as producer:
+        with pytest.raises(InvalidError, match=f"record 2: field {field}"):
+            producer.append_records("events", [{}, record])
+        with pytest.raises(InvalidError, match=f"mutation 1: the record: field {field}"):
+            producer.append(put("events", None, record))
+    assert mutations(client) == []
+
+
+def test_an_integer_is_a_time_only_with_a_unit(client, shop):
+    client.create_table("orders", {"id": "timestamp"})
+    with client.producer() as producer:
+        with pytest.raises(InvalidError, match=r"timestamp\(ms\)"):
+            producer.append_records("orders", [shop.Brief(id=1517966773840)])
+        client.create_table("orders", {"id": "timestamp(ms)"})
+        producer.append_records("orders", [shop.Brief(id=1517966773840)])
+    assert [m.schema.columns for m in mutations(client)] == [(Column("id", "timestamp(ms)"),)]
+
+
 def test_a_record_that_does_not_fit_ends_the_producer(client):
     client.create_table("events", {"id": "long"})
     with pytest.raises(InvalidError, match=r'transaction 2: record 3.*field "id"'), client.producer() as producer:

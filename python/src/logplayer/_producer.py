@@ -1,8 +1,10 @@
 """Appending to the log."""
 
+import dataclasses
+import functools
 import itertools
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from types import TracebackType
 from typing import Any
 
@@ -10,12 +12,13 @@ from google.protobuf.message import EncodeError, Message
 
 from . import _encode, _limits
 from ._errors import Error, InvalidError
-from ._json import encode_records
+from ._json import UnfittedJSON, encode_fitted, encode_records
 from ._mutation import Mutation, encode_message, to_bytes
 from ._node import Response
 from ._outbox import Progress
-from ._schema import Schema, message_type, schema_of
+from ._schema import Schema, decode_schema, message_type, schema_of
 from ._sender import Sender
+from ._tables import Tables
 from ._wire import log_pb2
 
 
@@ -30,6 +33,7 @@ class Producer:
     def __init__(self, sender: Sender) -> None:
         self._sender = sender
         self._schema_ids: dict[tuple[str, str, bytes], int] = {}
+        self._tables = Tables(functools.partial(_get_table, sender))
 
     @property
     def progress(self) -> Progress:
@@ -46,17 +50,22 @@ class Producer:
         """
         deadline = _deadline(timeout)
         heads: list[bytes] = []
+        values: list[bytes] = []
         unbound: list[str] = []
         try:
             for mutation in mutations:
                 if not isinstance(mutation, Mutation):
                     raise InvalidError(f"it is a {type(mutation).__name__}, and not a Mutation")
+                if isinstance(mutation.value, UnfittedJSON):
+                    (record,) = self._tables.fit(mutation.table, [mutation.value.record], None, deadline)
+                    mutation = dataclasses.replace(mutation, value=encode_fitted(record))
                 schema_id = self._bind(mutation.table, mutation.schema, deadline) if mutation.schema else 0
                 heads.append(_encode.mutation_head(mutation, schema_id))
+                values.append(mutation.value)
                 unbound.append("" if schema_id else mutation.table)
         except InvalidError as cause:
             raise InvalidError(f"mutation {len(heads) + 1}: {cause}") from None
-        return self._queue(heads, [mutation.value for mutation in mutations], unbound, checkpoint, deadline)
+        return self._queue(heads, values, unbound, checkpoint, deadline)
 
     def append_records(
         self,
@@ -80,12 +89,16 @@ class Producer:
             if not issubclass(kind, (Mapping, Message)):
                 number = list(map(type, listed)).index(kind) + 1
                 raise InvalidError(f"record {number} is a {kind.__name__}, and not a dict or a protobuf message")
+
+        def fit(run: Sequence[object], first_number: int) -> Sequence[object]:
+            return self._tables.fit(table, run, first_number, deadline)
+
         for kind, run in itertools.groupby(listed, type):
             if issubclass(kind, Message):
                 encoded = _encode_messages(kind, list(run), len(values) + 1)
                 schema_id = self._bind(table, schema_of(table, kind.DESCRIPTOR), deadline)
             else:
-                encoded, schema_id = encode_records(list(run), len(values) + 1), 0
+                encoded, schema_id = encode_records(list(run), len(values) + 1, fit), 0
             heads += _encode.record_heads(table, schema_id, encoded)
             values += encoded
             unbound += ["" if schema_id else table] * len(encoded)
@@ -161,6 +174,14 @@ class Producer:
     def _ask(self, method: str, request: Message, response: type[Response], deadline: float | None) -> Response:
         """Asks the stream's own node, since a pool's tables differ while columns are being added."""
         return self._sender.connection.call(method, request, response, _remaining(deadline), self._sender.need)
+
+
+def _get_table(sender: Sender, table: str, deadline: float | None) -> Schema:
+    request = log_pb2.GetTablesRequest(table=_limits.check_name("table", table))
+    tables = sender.connection.call(
+        "Log/GetTables", request, log_pb2.GetTablesResponse, _remaining(deadline), sender.need
+    )
+    return decode_schema(tables.schemas[0])
 
 
 def _encode_messages(kind: type[Message], messages: list[Message], first_number: int) -> list[bytes]:
