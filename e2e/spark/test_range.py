@@ -116,6 +116,16 @@ def test_a_postgres_table(spark, log):
     assert "gone" in read(spark, log, tables="public.old").columns  # which PostgreSQL has since dropped
 
 
+def test_a_dataframe_keeps_the_range_of_its_first_action(spark, log):
+    log.client.create_table("events", {"id": "long"})
+    frame = read(spark, log)
+    log.add({"id": 1})
+    assert rows(frame.select("id")) == [(1,)]
+    log.add({"id": 2})
+    assert (frame.count(), rows(frame.select("id"))) == (1, [(1,)])
+    assert rows(read(spark, log).select("id")) == [(1,), (2,)]
+
+
 def test_tables_with_no_schema(spark, log):
     log.client.create_table("events", {"id": "long"})
     log.add({"id": 1})
