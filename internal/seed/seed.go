@@ -59,6 +59,9 @@ func (j Job) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := target.CheckReseed(ctx, conn, log.Name, snapshot.Schemas()...); err != nil {
+		return fmt.Errorf("cannot empty it: %w", err)
+	}
 	from, err := conn.Position(ctx, log.Name)
 	if err != nil {
 		return err

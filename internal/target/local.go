@@ -59,7 +59,25 @@ func (c localConn) Empty(ctx context.Context, log string, move span.Span) error 
 	return c.applier.Empty(ctx, log, move)
 }
 
-func (c localConn) CanEmpty(context.Context, string) (bool, error) {
+// A reseedChecker is a store that can tell beforehand when a reseed would lose rows for good.
+type reseedChecker interface {
+	CheckReseed(ctx context.Context, log string, schemas ...span.Schema) error
+}
+
+// CheckReseed tells why a store must not be emptied for a log and then filled with rows of the schemas,
+// if it is one that can tell.
+func CheckReseed(ctx context.Context, conn Conn, log string, schemas ...span.Schema) error {
+	local, _ := conn.(localConn)
+	if checker, ok := local.Store.(reseedChecker); ok {
+		return checker.CheckReseed(ctx, log, schemas...)
+	}
+	return nil
+}
+
+func (c localConn) CanEmpty(ctx context.Context, log string) (bool, error) {
+	if err := CheckReseed(ctx, c, log); err != nil {
+		return false, err
+	}
 	_, ok := c.Store.(shard.Emptier)
 	return ok, nil
 }

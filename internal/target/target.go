@@ -40,7 +40,7 @@ type Conn interface {
 	// outcome is unknown.
 	Move(ctx context.Context, log string, move span.Span) error
 	Empty(ctx context.Context, log string, move span.Span) error
-	// CanEmpty tells whether the store offers Empty.
+	// CanEmpty tells whether the store offers Empty. Its error may say why this log must not empty it.
 	CanEmpty(ctx context.Context, log string) (bool, error)
 	Close() error
 }

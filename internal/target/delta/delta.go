@@ -10,12 +10,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/logplayer/logplayer/internal/bucket"
 	"github.com/logplayer/logplayer/internal/notify"
@@ -28,6 +26,7 @@ type Store struct {
 	// turn holds the table. To receive it is to have the turn.
 	turn      chan *table
 	spare     atomic.Pointer[[]*filer] // from the last span
+	mismatch  atomic.Pointer[mismatch] // why the last span was rejected, if it was for that
 	committed notify.Bell
 
 	life context.Context
@@ -129,6 +128,8 @@ func (s *Store) try(ctx context.Context, log string, sp span.Span) error {
 		d.definition = newDefinition()
 	}
 	filers, err := d.file(ctx, log, sp, *cmp.Or(s.spare.Swap(nil), new([]*filer)))
+	cause, _ := errors.AsType[*mismatch](err)
+	s.mismatch.Store(cause)
 	if err != nil {
 		d.withdraw(ctx)
 		return err
@@ -166,32 +167,4 @@ func (s *Store) redeem(ctx context.Context, c *claim, operation string, build fu
 		s.committed.Ring()
 	}
 	return err
-}
-
-// Empty implements shard.Emptier. A table that LogPlayer has made loses its own columns too, so that
-// they may come back with other types.
-func (s *Store) Empty(ctx context.Context, log string, move span.Span) error {
-	return s.inTurn(ctx, func(t *table) error {
-		return t.commit(ctx, "TRUNCATE", func() ([]action, error) {
-			next := t.definition
-			switch {
-			case next == nil:
-				next = newDefinition()
-			case next.Configuration[appendOnly] == "true":
-				return nil, fmt.Errorf("the table has the property %s, so it cannot be emptied", appendOnly)
-			case next.ours() && len(next.PartitionColumns) == 0:
-				next = next.bare()
-			}
-			actions := append(next.changesSince(t.definition), t.moved(log, move.To())...)
-			for _, other := range t.logs() {
-				if other != log {
-					actions = append(actions, t.moved(other, span.Position{})...)
-				}
-			}
-			for _, a := range t.files {
-				actions = append(actions, a.removal(time.Now().UnixMilli(), true))
-			}
-			return actions, t.expect(log, move.From())
-		})
-	})
 }

@@ -1,6 +1,7 @@
 package delta
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -142,33 +143,59 @@ func (f *filer) newBatch(k kind, e span.Entry, m span.Mutation) (*batch, error) 
 	if err != nil {
 		return nil, err
 	}
+	schema, known := e.Schema(m)
+	fromSource := known && !schema.Registered()
+	withMetadata := k.change || f.definition.ours() || fromSource
+	var b *batch
+	if known {
+		b, err = f.definition.newNamedBatch(format, withMetadata)
+	} else {
+		b, err = f.definition.newBatch(format, withMetadata)
+	}
+	if err != nil {
+		return nil, &mismatch{err, cmp.Or(f.base, f.definition), fromSource}
+	}
+	f.definition = b.definition
+	return b, nil
+}
+
+// newNamedBatch is newBatch for a schema's format, whose fields may need columns of other names.
+func (d *definition) newNamedBatch(format record.Format, withMetadata bool) (*batch, error) {
+	format, named, err := d.name(format)
+	if err != nil {
+		return nil, err
+	}
+	return named.newBatch(format, withMetadata)
+}
+
+// newBatch lays a batch out for the definition that d becomes with the format's columns.
+func (d *definition) newBatch(format record.Format, withMetadata bool) (_ *batch, err error) {
 	needed := format.Columns()
-	if schema, _ := e.Schema(m); k.change || f.definition.ours() || k.schema != 0 && !schema.Registered() {
+	if withMetadata {
 		needed = slices.Concat(record.Metadata, needed)
 	}
-	wider, err := f.definition.with(needed)
-	if err != nil {
-		return nil, fmt.Errorf("%w. If that column is another table's, give each table a target of its own, with `tables`", err)
+	if d, err = d.with(needed); err != nil {
+		return nil, err
 	}
-	f.definition = wider
 	var columns []column.Field
-	for _, c := range f.definition.columns {
-		if own := column.Find(record.Metadata, c.Name); column.Find(needed, c.Name) >= 0 || own >= 0 && record.Metadata[own].Kind == c.Kind {
+	places := column.Places(needed)
+	for _, c := range d.columns {
+		_, isNeeded := places[c.Name]
+		if own := column.Find(record.Metadata, c.Name); isNeeded || own >= 0 && record.Metadata[own].Kind == c.Kind {
 			columns = append(columns, c)
 		} else if c.Required {
 			return nil, fmt.Errorf("the Delta table requires a column %q, which the record's table has not", c.Name)
 		}
 	}
 	rows, err := record.NewRows(format, columns)
-	return &batch{Rows: rows, layout: hash(column.Format(columns)), definition: f.definition}, err
+	return &batch{Rows: rows, layout: hash(column.Format(columns)), definition: d}, err
 }
 
 func (f *filer) formatOf(e span.Entry, m span.Mutation) (record.Format, error) {
 	schema, known := e.Schema(m)
 	switch {
 	case known:
-		format, err := record.FormatOf(schema)
-		return format, err
+		return record.FormatOf(schema)
 	case m.SchemaID() != 0:
 		return record.Format{}, errors.New("it came without its schema")
 	case f.definition.ours():

@@ -6,6 +6,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/logplayer/logplayer/internal/column"
@@ -125,4 +126,34 @@ func above(s string) any {
 		}
 	}
 	return nil
+}
+
+// rows returns how many a file has, or 0 if its statistics do not say or there is no file.
+func (a *add) rows() int64 {
+	var stats struct {
+		Rows int64 `json:"numRecords"`
+	}
+	if a == nil || json.Unmarshal([]byte(a.Stats), &stats, jsontext.AllowDuplicateNames(true)) != nil { // which is quicker
+		return 0
+	}
+	return stats.Rows
+}
+
+// logStats are a file's statistics for the column _log.
+type logStats struct {
+	Min   ofLog[string] `json:"minValues"`
+	Max   ofLog[string] `json:"maxValues"`
+	Nulls ofLog[*int64] `json:"nullCount"`
+}
+
+type ofLog[T any] struct {
+	Log T `json:"_log"`
+}
+
+// logStatsOf returns none if they cannot be read, since they are optional.
+func logStatsOf(a *add) (stats logStats) {
+	if json.Unmarshal([]byte(a.Stats), &stats) != nil {
+		return logStats{}
+	}
+	return stats
 }

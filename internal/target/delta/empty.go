@@ -1,0 +1,177 @@
+package delta
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/logplayer/logplayer/internal/column"
+	"github.com/logplayer/logplayer/internal/parquetfile"
+	"github.com/logplayer/logplayer/internal/record"
+	"github.com/logplayer/logplayer/span"
+)
+
+const (
+	logColumn = "_log"
+	// anyLog stands for every log, since none has an empty name.
+	anyLog = ""
+)
+
+// Empty implements shard.Emptier. It refuses a table with rows that LogPlayer did not write.
+func (s *Store) Empty(ctx context.Context, log string, move span.Span) error {
+	return s.inTurn(ctx, func(t *table) error {
+		return t.commit(ctx, "TRUNCATE", func() ([]action, error) {
+			if err := t.expect(log, move.From()); err != nil {
+				return nil, err
+			}
+			if err := t.checkRemovable(ctx); err != nil {
+				return nil, err
+			}
+			actions := append(t.emptiedDefinition().changesSince(t.definition), t.moved(log, move.To())...)
+			for _, other := range t.logs() {
+				if other != log {
+					actions = append(actions, t.moved(other, span.Position{})...)
+				}
+			}
+			for _, a := range t.files {
+				actions = append(actions, a.removal(time.Now().UnixMilli(), true))
+			}
+			return actions, nil
+		})
+	})
+}
+
+// reseedDropsColumns reports whether the table loses its columns with its rows, so that they may come back
+// with other types.
+func (d *definition) reseedDropsColumns() bool { return d.ours() && len(d.PartitionColumns) == 0 }
+
+// emptiedDefinition returns the one that the table has after Empty.
+func (s *snapshot) emptiedDefinition() *definition {
+	switch {
+	case s.definition == nil:
+		return newDefinition()
+	case s.definition.reseedDropsColumns():
+		return s.definition.bare()
+	}
+	return s.definition
+}
+
+// CheckReseed tells why a log's reseed would remove rows that it cannot bring back. It changes nothing.
+// The schemas are those of the source's tables that are to fill the table, if they are known yet.
+func (s *Store) CheckReseed(ctx context.Context, log string, schemas ...span.Schema) error {
+	return s.inTurn(ctx, func(t *table) error {
+		if err := t.refresh(ctx); err != nil {
+			return err
+		}
+		if err := t.checkRemovable(ctx); err != nil {
+			return err
+		}
+		if m := s.mismatch.Load(); m != nil && m.table == t.definition && !m.table.reseedDropsColumns() {
+			return fmt.Errorf("the Delta table would keep its columns, and take no rows afterwards: %w. %s", m, changeColumns)
+		}
+		if err := t.emptiedDefinition().checkRefill(schemas); err != nil {
+			return err
+		}
+		return t.checkNoOtherLog(ctx, log)
+	})
+}
+
+// checkRefill tells why an emptied table would reject rows of the schemas.
+func (d *definition) checkRefill(schemas []span.Schema) error {
+	remedy := changeColumns
+	if d.reseedDropsColumns() {
+		remedy = "Give " + ownTargets
+	}
+	for _, schema := range schemas {
+		format, err := record.FormatOf(schema)
+		if err != nil {
+			return err
+		}
+		b, err := d.newNamedBatch(format, true)
+		if err != nil {
+			return fmt.Errorf("the Delta table would take no rows of table %q afterwards: %w. %s", schema.Table(), err, remedy)
+		}
+		d = b.definition
+	}
+	return nil
+}
+
+// checkRemovable tells why LogPlayer may not remove all of the table's files.
+func (t *table) checkRemovable(ctx context.Context) error {
+	if t.definition != nil && t.definition.Configuration[appendOnly] == "true" {
+		return fmt.Errorf("the table has the property %s, so it cannot be emptied. Unset it. %s", appendOnly, orNewTable)
+	}
+	for path, a := range t.files {
+		if fileName.MatchString(path) {
+			continue
+		}
+		// Another engine's file may hold only our rows, as after its OPTIMIZE.
+		ours, err := t.allRowsAreFrom(ctx, a, anyLog)
+		if err != nil {
+			return err
+		}
+		if !ours {
+			return fmt.Errorf("the table has rows that LogPlayer did not write, in %s, and a reseed would remove them. "+
+				"If they may go, delete the table's rows with another engine first. %s", path, orNewTable)
+		}
+	}
+	return nil
+}
+
+// checkNoOtherLog refuses a table with another log's rows, which that log may no longer have.
+func (t *table) checkNoOtherLog(ctx context.Context, log string) error {
+	others := slices.DeleteFunc(t.logs(), func(other string) bool { return other == log || t.stored(other).IsEmpty() })
+	if len(others) == 0 {
+		return nil
+	}
+	slices.Sort(others)
+	for path, a := range t.files {
+		if name, ours := parseName(path); ours && name.owner == t.ownerOf(fencePrefix+log, name.version) {
+			continue
+		}
+		own, err := t.allRowsAreFrom(ctx, a, log)
+		if err != nil {
+			return err
+		}
+		if !own {
+			return fmt.Errorf("the logs %q feed the table too, and a reseed would remove their rows. If those may go, "+
+				"pause the target on each of those logs, and delete the table's rows with another engine first. %s", others, orNewTable)
+		}
+	}
+	return nil
+}
+
+// allRowsAreFrom reports whether each row of a file has the log in its column _log. It reads the file only if the
+// statistics do not tell.
+func (t *table) allRowsAreFrom(ctx context.Context, a *add, log string) (bool, error) {
+	if column.Find(t.definition.columns, logColumn) < 0 {
+		return false, nil
+	}
+	stats := logStatsOf(a)
+	exact := stats.Min.Log == log && stats.Max.Log == log && len(log) < prefixRunes
+	if nulls := stats.Nulls.Log; nulls != nil && (*nulls > 0 || log == anyLog || exact) {
+		return *nulls == 0, nil
+	}
+	data, err := t.bucket.Get(ctx, decoded(a.Path))
+	if err != nil {
+		return false, fmt.Errorf("cannot tell who wrote the table's rows: %w", err)
+	}
+	others, err := parquetfile.Rows(data)
+	if err == nil {
+		err = parquetfile.Scan(data, func(path []string) parquetfile.Visitor {
+			if !slices.Equal(path, []string{logColumn}) {
+				return nil
+			}
+			return func(_, _ int, value any) {
+				if log == anyLog || value == log {
+					others--
+				}
+			}
+		})
+	}
+	if err != nil {
+		return false, fmt.Errorf("cannot tell who wrote the rows in %s: %w", a.Path, err)
+	}
+	return others == 0, nil
+}
