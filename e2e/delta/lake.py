@@ -50,6 +50,11 @@ class Lake(Daemon):
     def table(self):
         return DeltaTable(self.path)
 
+    def compact_at_once(self):
+        """Takes away the pause between rounds of merges. The table must be there."""
+        pause = {"logplayer.compactionInterval": "interval 0 seconds"}
+        self.table().alter.set_table_properties(pause, raise_if_not_exists=False)
+
     def sql(self, query):
         return pa.table(QueryBuilder().register("t", self.table()).execute(query).read_all()).to_pylist()
 

@@ -41,6 +41,7 @@ def test_partitions_and_required_columns(start, place):
     theirs = {"id": 0, "s": {"x": 0}, "city": cities[0], "day": date(2026, 1, 31), "at": at}
     write_deltalake(place[0], pa.Table.from_pylist([theirs], schema), partition_by=["city", "day", "at"])
     lake = start()
+    lake.compact_at_once()
     lake.create("id:long,s:struct<x:long>,city:string,day:date,at:timestamp,more:long")
     with lake.client.producer() as producer:
         for n in range(1, 17):
@@ -116,3 +117,49 @@ def test_a_column_of_another_type_halts_the_target(start, place):
     lake.create("id:string")
     assert lake.post([{"id": "2"}])[0] == 200
     assert 'column "id" is long in the table, and cannot become string' in lake.halt()
+    assert "with the engine that made it" in lake.halt() and "skip" not in lake.halt()
+    write_deltalake(lake.path, ONE.set_column(0, "id", [["1"]]), mode="overwrite", schema_mode="overwrite")
+    until(lambda: lake.column("id", "ORDER BY id") == ["1", "2"])
+
+
+def test_an_optimize_from_an_older_snapshot_wins(lake):
+    lake.create("id:long")
+    for n in range(10):
+        lake.add({"id": n})
+    older = lake.table()
+    for n in range(10, 60):
+        lake.add({"id": n})
+    assert older.optimize.compact()["numFilesRemoved"] == 10
+    lake.add({"id": 60})
+    assert lake.column("id", "ORDER BY id") == list(range(61))
+
+
+def test_a_reseed_takes_only_rows_that_logplayer_wrote(lake):
+    def reseed():
+        return lake.run("target", "reseed", "lake", "--yes", check=False)
+
+    lake.create("id:long,note:string")
+    lake.add({"id": 2})
+    lake.add({"id": 3})
+    lake.table().optimize.compact()
+    assert reseed().returncode == 0
+    lake.wait()
+
+    write_deltalake(lake.path, ONE, mode="append", schema_mode="merge")
+    for _ in ("in a file of its own", "merged with ours"):
+        assert "rows that LogPlayer did not write" in reseed().stderr
+        assert lake.column("id", "ORDER BY id") == [1, 2, 3]
+        lake.table().optimize.compact()
+    lake.table().delete()
+    assert reseed().returncode == 0
+    lake.wait()
+    assert lake.column("id", "ORDER BY id") == [2, 3]
+
+
+def test_a_reseed_leaves_another_logs_rows(start):
+    east, west = start(log="east"), start(log="west")
+    for n, lake in enumerate((east, west)):
+        lake.create("id:long")
+        lake.add({"id": n})
+    assert '["west"] feed the table too' in east.run("target", "reseed", "lake", "--yes", check=False).stderr
+    assert east.column("id", "ORDER BY id") == [0, 1]

@@ -34,6 +34,7 @@ def test_two_logs_feed_one_table_through_kills(start):
     for lake in lakes.values():
         lake.create("stream:string,n:long")
         lake.add({})
+    lake.compact_at_once()
     done = []
     with ThreadPoolExecutor(2) as threads:
         running = {log: threads.submit(produce, lake, log, lambda: done) for log, lake in lakes.items()}
@@ -101,6 +102,25 @@ def test_a_restore_halts_the_target(lake, while_down):
     lake.run("target", "seek", "lake", "1", "--yes")
     lake.wait()
     assert lake.rows() == [{"n": n} for n in range(4)]
+
+
+def test_a_restore_still_halts_once_its_commit_is_cleaned_up(lake):
+    lake.create("n:long")
+    lake.add({"n": 0})
+    lake.table().alter.set_table_properties({"delta.logRetentionDuration": "interval 0 seconds"})
+    lake.add({"n": 1})
+    lake.table().restore(1)
+    assert "is a RESTORE" in lake.halt()
+    lake.kill()
+    lake.table().alter.set_table_description("a later commit")
+    lake.table().create_checkpoint()
+    lake.table().cleanup_metadata()
+    assert "RESTORE" not in lake.operations()
+    lake.start()
+    assert "a RESTORE may have taken out rows" in lake.halt()
+    lake.run("target", "seek", "lake", str(max(lake.column("_index"))), "--yes")
+    lake.wait()
+    assert lake.rows() == [{"n": 0}, {"n": 1}]
 
 
 def test_reseed_rebuilds_the_table(lake):

@@ -51,6 +51,7 @@ def test_every_type_comes_back_also_after_compaction(lake):
             producer.append_records("events", batch)
             lake.client.wait(producer.flush())
             if len(batch) == 3:
+                lake.compact_at_once()
                 assert lake.rows()[-3] == FULL | {"m": list(FULL["m"].items())}
     until(lambda: "OPTIMIZE" in lake.operations())
     assert len(lake.table().file_uris()) == 1
@@ -222,3 +223,22 @@ def test_metadata_columns_and_tables_with_no_schema(lake):
         ("main", 2, 0, "loose", "put", None, None, '{"any":"thing"}'),
         ("main", 2, 1, "events", "truncate", None, None, None),
     ]
+
+
+def test_numbers_are_times_in_their_columns_unit(lake):
+    lake.create("at:timestamp,day:date")
+    assert lake.post([{"at": 1517966773840}])[0] == 400
+    lake.add({"at": "2018-02-07T01:26:13.840Z", "day": "2018-02-07"})
+    lake.create("at:timestamp(ms),day:date(days)")
+    lake.add({"at": 1517966773840, "day": 17569})
+    assert lake.rows() == [{"at": datetime(2018, 2, 7, 1, 26, 13, 840000, UTC), "day": date(2018, 2, 7)}] * 2
+
+
+def test_names_that_differ_by_case_get_a_column_each(lake):
+    lake.client.create_table("a", {"code": "long"})
+    lake.client.create_table("b", {"Code": "string"})
+    with lake.client.producer() as producer:
+        producer.append(put("a", None, {"code": 1}), put("b", None, {"Code": "x"}))
+    lake.wait()
+    assert lake.rows() == [{"code": 1, "Code_2": None}, {"code": None, "Code_2": "x"}]
+    assert lake.table().metadata().configuration["logplayer.column.Code_2"] == "Code"

@@ -26,6 +26,7 @@ const SeedingID = 0x5eed5eed5eed5eed
 
 // RestoredID stands for the log in the position of a Delta table that a RESTORE has taken rows from.
 // The timeline is then the version that did so, and the index the last that is left, or 0 if that is unknown.
+// The timeline is 0 if the table's log has been cleaned up, and a RESTORE cannot be ruled out.
 const RestoredID = 0x0dd0dd0dd0dd0dd0
 
 // Follow is the end of a range that goes on as the log grows.
@@ -107,5 +108,8 @@ var ErrTrimmed = errors.New("the log now starts at")
 type Restored struct{ Version, Index uint64 }
 
 func (r Restored) Error() string {
+	if r.Version == 0 {
+		return "other engines have changed its table's rows and cleaned up those commits, so a RESTORE may have taken out rows that it had been given"
+	}
 	return fmt.Sprintf("version %d of its table is a RESTORE, which took out rows that it had been given", r.Version)
 }

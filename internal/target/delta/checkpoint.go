@@ -87,7 +87,11 @@ func (t *table) readCheckpoint(ctx context.Context, s *snapshot, parts []bucket.
 		}
 		s.apply(s.checkpointed, actions)
 	}
-	s.anchor, err = t.bucket.Stat(ctx, inLog(parts[0].Name))
+	// A clean-up may delete later commits before it deletes a checkpoint, so the commit is the better anchor.
+	s.anchor, err = t.bucket.Stat(ctx, inLog(commitName(s.checkpointed)))
+	if errors.Is(err, fs.ErrNotExist) {
+		s.anchor, err = t.bucket.Stat(ctx, inLog(parts[0].Name))
+	}
 	return err
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -21,68 +22,155 @@ const (
 	maxMergedBytes = 64 << 20
 )
 
-func tierOf(a *add) int {
-	return slices.IndexFunc(tiers, func(size int64) bool { return a.Size < size })
+// Merges come in rounds. Another engine's OPTIMIZE fails if one of its files is merged while it runs, so
+// it needs the pause between them.
+const (
+	usualPause = 2 * time.Minute
+	// crowded files in one group end the usual pause early, since they slow every reader down.
+	crowded = 1000
+)
+
+// A group is files that may be merged with each other.
+type group struct {
+	layout, partition string
+	tier              int
 }
 
-func isSmall(a *add) bool { return tierOf(a) >= 0 && fileName.MatchString(a.Path) }
+func groupOf(a *add) (g group, small bool) {
+	tier := slices.IndexFunc(tiers, func(size int64) bool { return a.Size < size })
+	name, ours := parseName(a.Path)
+	if tier < 0 || !ours {
+		return g, false
+	}
+	return group{name.layout, string(mustMarshal(a.PartitionValues)), tier}, true
+}
 
-// mergeable returns files to merge, oldest first, and their layout.
-func (s *snapshot) mergeable() (files []*add, layout string) {
-	type group struct {
-		layout, partition string
-		tier              int
+// smallFiles are those that compaction may take. They are kept in their groups, so that a commit does
+// not cost a look at each file of a table with many partitions.
+type smallFiles struct {
+	groups map[group]map[*add]bool
+	full   map[group]bool // those with at least minMerged files
+}
+
+func newSmallFiles() smallFiles { return smallFiles{map[group]map[*add]bool{}, map[group]bool{}} }
+
+func (s smallFiles) add(a *add) {
+	g, small := groupOf(a)
+	if !small {
+		return
 	}
-	if len(s.small) < minMerged {
-		return nil, ""
+	if s.groups[g] == nil {
+		s.groups[g] = map[*add]bool{}
 	}
-	groups := map[group][]*add{}
-	for _, a := range s.small {
-		name, _ := parseName(a.Path)
-		g := group{name.layout, string(mustMarshal(a.PartitionValues)), tierOf(a)}
-		if groups[g] = append(groups[g], a); len(groups[g]) >= max(minMerged, len(files)) {
-			files, layout = groups[g], g.layout
+	s.groups[g][a] = true
+	if len(s.groups[g]) >= minMerged {
+		s.full[g] = true
+	}
+}
+
+func (s smallFiles) remove(a *add) {
+	g, _ := groupOf(a)
+	delete(s.groups[g], a)
+	if len(s.groups[g]) < minMerged {
+		delete(s.full, g)
+	}
+	if len(s.groups[g]) == 0 {
+		delete(s.groups, g)
+	}
+}
+
+// fullest returns the group with the most files, if any has enough to merge.
+func (s smallFiles) fullest() (most group, count int) {
+	for g := range s.full {
+		if len(s.groups[g]) > count {
+			most, count = g, len(s.groups[g])
 		}
 	}
-	slices.SortFunc(files, func(a, b *add) int { return cmp.Compare(a.ModificationTime, b.ModificationTime) })
+	return most, count
+}
+
+// inputs returns the files for one merge of a group, oldest first.
+func (s smallFiles) inputs(g group) []*add {
+	files := slices.SortedFunc(maps.Keys(s.groups[g]), func(a, b *add) int { return cmp.Compare(a.ModificationTime, b.ModificationTime) })
 	var size int64
 	for i, a := range files {
-		if size += a.Size; size > maxMergedBytes || i == maxMerged {
-			return files[:i], layout
+		size += a.Size
+		if size > maxMergedBytes || i == maxMerged {
+			return files[:i]
 		}
 	}
-	return files, layout
+	return files
 }
 
-// compact makes one merge, if there is one to make.
-func (s *Store) compact(ctx context.Context) (more bool, err error) {
+// untilMerge returns how long it is until the next merge is due. The pause counts from a time that is in
+// the table, so all its daemons pause together.
+func (s *snapshot) untilMerge(inRound bool) time.Duration {
+	if !s.writable() {
+		return forever
+	}
+	g, count := s.small.fullest()
+	pause := s.definition.duration(compactionEach, usualPause)
+	switch {
+	case count == 0 || pause == forever:
+		return forever
+	case inRound || count >= crowded && s.definition.Configuration[compactionEach] == "":
+		return 0
+	}
+	var since int64
+	if last := s.txns[compactionFence]; last != nil {
+		since = last.LastUpdated
+	} else {
+		since = s.small.inputs(g)[0].ModificationTime
+	}
+	// A time that is far ahead is from a wrong clock, and must not stop compaction.
+	return max(pause-time.Since(time.UnixMilli(since)).Abs(), 0)
+}
+
+// compact makes one merge if that is due, and returns how long to wait before it is called again. That
+// is 0 while a round goes on.
+func (s *Store) compact(ctx context.Context, inRound bool) (wait time.Duration, err error) {
 	var c *claim
 	var inputs []*add
 	var layout string
 	err = s.inTurn(ctx, func(t *table) error {
-		if t.writable() {
-			c = t.claim(compactionFence)
-			inputs, layout = t.mergeable()
+		wait = t.untilMerge(inRound)
+		if wait > 0 {
+			return nil
+		}
+		if err := t.refresh(ctx); err != nil { // others may have merged the files during the pause
+			return err
+		}
+		wait = t.untilMerge(inRound)
+		if wait == 0 {
+			g, _ := t.small.fullest()
+			c, inputs, layout = t.claim(compactionFence), t.small.inputs(g), g.layout
 		}
 		return nil
 	})
-	if err != nil || inputs == nil {
-		return false, err
+	if err == nil && wait == 0 {
+		err = s.merge(ctx, c, inputs, layout)
 	}
+	if err != nil && !errors.Is(err, errStale) {
+		return forever, err
+	}
+	return wait, nil
+}
+
+func (s *Store) merge(ctx context.Context, c *claim, inputs []*add, layout string) (err error) {
 	contents := make([][]byte, len(inputs))
 	for i, a := range inputs {
 		if contents[i], err = c.bucket.Get(ctx, a.Path); err != nil {
-			return false, err
+			return err
 		}
 	}
 	merged, err := parquetfile.Merge(contents)
 	if err != nil {
-		return false, fmt.Errorf("cannot merge %s with %d more: %w", inputs[0].Path, len(inputs)-1, err)
+		return fmt.Errorf("cannot merge %s with %d more: %w", inputs[0].Path, len(inputs)-1, err)
 	}
 	if err := c.write(ctx, merged, layout, inputs[0].PartitionValues, false); err != nil {
-		return false, err
+		return err
 	}
-	err = s.redeem(ctx, c, "OPTIMIZE", func(t *table) ([]action, error) {
+	return s.redeem(ctx, c, "OPTIMIZE", func(t *table) ([]action, error) {
 		actions := []action{t.fenced(compactionFence)}
 		for _, a := range inputs {
 			if t.files[a.Path] == nil {
@@ -92,8 +180,4 @@ func (s *Store) compact(ctx context.Context) (more bool, err error) {
 		}
 		return actions, nil
 	})
-	if errors.Is(err, errStale) {
-		return true, nil
-	}
-	return err == nil, err
 }

@@ -18,24 +18,31 @@ import (
 
 // A table's properties.
 const (
-	madeHere       = "logplayer.format"
-	fileRetention  = "delta.deletedFileRetentionDuration"
-	logRetention   = "delta.logRetentionDuration"
-	logCleanup     = "delta.enableExpiredLogCleanup"
-	txnRetention   = "delta.setTransactionRetentionDuration"
-	checkpointEach = "delta.checkpointInterval"
-	appendOnly     = "delta.appendOnly"
+	madeHere        = "logplayer.format"
+	fileRetention   = "delta.deletedFileRetentionDuration"
+	logRetention    = "delta.logRetentionDuration"
+	logCleanup      = "delta.enableExpiredLogCleanup"
+	txnRetention    = "delta.setTransactionRetentionDuration"
+	checkpointEach  = "delta.checkpointInterval"
+	appendOnly      = "delta.appendOnly"
+	protectedBefore = "delta.requireCheckpointProtectionBeforeVersion"
+	compactionEach  = "logplayer.compactionInterval"
 )
 
 const (
 	day        = 24 * time.Hour
+	forever    = time.Duration(math.MaxInt64)
 	ntzFeature = "timestampNtz"
+	// protectionFeature is what DROP FEATURE leaves behind. It restricts the cleaning of the log.
+	protectionFeature = "checkpointProtection"
 )
 
 var (
 	// legacyFeatures are what writer version 2 stands for.
 	legacyFeatures = []string{"appendOnly", "invariants"}
-	implemented    = slices.Concat(legacyFeatures, []string{ntzFeature, "vacuumProtocolCheck"})
+	implemented    = slices.Concat(legacyFeatures, []string{ntzFeature, protectionFeature, "vacuumProtocolCheck"})
+	// droppable are the other features that Delta's DROP FEATURE takes.
+	droppable      = []string{"checkConstraints", "columnMapping", "deletionVectors", "inCommitTimestamp", "typeWidening", "typeWidening-preview", "v2Checkpoint"}
 	writerVersions = map[int64]string{3: "CHECK constraints", 4: "a change data feed or generated columns", 5: "column mapping", 6: "identity columns"}
 
 	errUnimplemented = errors.New("which LogPlayer does not implement")
@@ -64,9 +71,10 @@ func (d *definition) check() error {
 	}
 	features := slices.DeleteFunc(slices.Concat(d.ReaderFeatures, d.WriterFeatures), func(f string) bool { return slices.Contains(implemented, f) })
 	slices.Sort(features)
+	features = slices.Compact(features)
 	switch writer := d.MinWriterVersion; {
 	case len(features) > 0:
-		return fmt.Errorf("has the features %s, %w. Drop them, or use another table", strings.Join(slices.Compact(features), ", "), errUnimplemented)
+		return fmt.Errorf("has the features %s, %w. %s", strings.Join(features, ", "), errUnimplemented, remedyForFeatures(features))
 	case writerVersions[writer] != "":
 		return fmt.Errorf("needs writer version %d, for %s, %w. Use another table", writer, writerVersions[writer], errUnimplemented)
 	case writer > 7 || d.MinReaderVersion == 2 || d.MinReaderVersion > 3:
@@ -84,6 +92,15 @@ func (d *definition) check() error {
 		}
 	}
 	return err
+}
+
+func remedyForFeatures(features []string) string {
+	for _, feature := range features {
+		if !slices.Contains(droppable, feature) {
+			return "Use another table"
+		}
+	}
+	return "Drop each with ALTER TABLE … DROP FEATURE, or use another table"
 }
 
 // newDefinition keeps history for a day. Delta's usual 7 and 30 days would be millions of files
@@ -143,9 +160,8 @@ var units = map[string]time.Duration{
 	"microsecond": time.Microsecond, "millisecond": time.Millisecond, "second": time.Second, "minute": time.Minute, "hour": time.Hour, "day": day, "week": 7 * day,
 }
 
-// retention reads a property such as "interval 7 days". One that it cannot read is for ever.
-func (d *definition) retention(property string, usual time.Duration) (sum time.Duration) {
-	const forever = math.MaxInt64
+// duration reads a property such as "interval 7 days". One that it cannot read is for ever.
+func (d *definition) duration(property string, usual time.Duration) (sum time.Duration) {
 	words := strings.Fields(strings.TrimPrefix(strings.ToLower(d.Configuration[property]), "interval"))
 	if len(words) == 0 {
 		return usual

@@ -43,7 +43,7 @@ var (
 // the first commit if there is none.
 func Open(files bucket.Bucket, logger *slog.Logger) *Store {
 	s := &Store{turn: make(chan *table, 1), committed: notify.NewBell()}
-	s.turn <- &table{bucket: files, logger: logger}
+	s.turn <- &table{bucket: files}
 	s.life, s.stop = context.WithCancelCause(context.Background())
 	s.work.Go(func() { s.keepUp(files, logger) })
 	return s

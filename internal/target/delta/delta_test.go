@@ -81,6 +81,7 @@ func TestACrashAroundAnyWriteLosesNothingAndLeavesNoOrphan(t *testing.T) {
 			var steps atomic.Int64
 			made := newDefinition()
 			made.Configuration[checkpointEach] = "7"
+			made.Configuration[compactionEach] = "interval 0 seconds"
 			commitAsOther(t, files, made.changesSince(nil)...)
 			s := open(t, hooked{files, func(_ string, create func() error) error {
 				if steps.Add(1) >= at || create() != nil || steps.Add(1) >= at {
@@ -240,6 +241,6 @@ func TestRetention(t *testing.T) {
 		"": time.Minute, "INTERVAL 1 week 2 hours": 170 * time.Hour, "30 days": 30 * day, "interval 0 second": 0, "a while": 1<<63 - 1, "99999 weeks": 1<<63 - 1,
 	} {
 		d := definition{metadata: &metadata{Configuration: map[string]string{fileRetention: text}}}
-		check.Equal(t, d.retention(fileRetention, time.Minute), want)
+		check.Equal(t, d.duration(fileRetention, time.Minute), want)
 	}
 }

@@ -29,6 +29,7 @@ func TestTenThousandCommits(t *testing.T) {
 			count(t, s, index, index+1)
 			synctest.Wait()
 		}
+		time.Sleep(usualPause)
 		before, _ := files.counts()
 		reopened := open(t, files)
 		check.Equal(t, check.Must(reopened.Position(t.Context(), "main")), spantest.At(10_000))

@@ -21,6 +21,8 @@ import (
 type restore struct {
 	at, to  int64             // to is -1 if the commit does not say
 	indexes map[string]uint64 // by log, as of that version, where known
+	// suspected means that the commits up to this one have been cleaned up, and that one may have been a restore.
+	suspected bool
 }
 
 // position returns the stored position, unless a restore has undone some of what that covers.
@@ -31,6 +33,8 @@ func (s *snapshot) position(log string) span.Position {
 		case stored.IsEmpty() || r.at <= written:
 			return stored
 		case r.at > version: // undone by a later one
+		case r.suspected:
+			return span.NewPosition(txlog.RestoredID, 0, 0, stored.Selector())
 		case r.to < written:
 			return span.NewPosition(txlog.RestoredID, uint64(r.at), r.indexes[log], stored.Selector())
 		default:
@@ -61,7 +65,7 @@ func restoreIn(version int64, actions []action) (r restore, found bool) {
 			if err != nil {
 				to = -1
 			}
-			return restore{version, to, map[string]uint64{}}, true
+			return restore{at: version, to: to, indexes: map[string]uint64{}}, true
 		}
 	}
 	return r, false
@@ -96,19 +100,34 @@ func (t *table) noteRestore(ctx context.Context, s *snapshot, version int64, act
 	return nil
 }
 
-// findRestores reads the commits that a checkpoint hides, back to our last.
-func (t *table) findRestores(ctx context.Context, s *snapshot) error {
+// lastOwnCommit returns the version of the last that any log has made, or -1.
+func (s *snapshot) lastOwnCommit() int64 {
 	last := int64(-1)
 	for app, txn := range s.txns {
 		if isFence(app) {
 			last = max(last, txn.Version)
 		}
 	}
+	return last
+}
+
+// dropSettledDoubt forgets a suspected restore if a daemon has committed since. That daemon has stored
+// any halts, and may have seen the commits that are gone.
+func (s *snapshot) dropSettledDoubt() {
+	last := s.lastOwnCommit()
+	s.restores = slices.DeleteFunc(s.restores, func(r restore) bool { return r.suspected && r.at < last })
+}
+
+// findRestores reads the commits that a checkpoint hides, back to our last.
+func (t *table) findRestores(ctx context.Context, s *snapshot) error {
+	last := s.lastOwnCommit()
 	defer func() { slices.Reverse(s.restores) }()
 	for v := s.version; last >= 0 && v > last; v-- {
 		actions, err := t.readCommit(ctx, v)
 		if errors.Is(err, fs.ErrNotExist) {
-			t.logger.Warn("other engines' commits have been cleaned up, so a RESTORE among them would go unnoticed", "from", last+1, "to", v)
+			if s.mayBeRestored() {
+				s.restores = append(s.restores, restore{at: v, to: -1, suspected: true})
+			}
 			return nil
 		} else if err != nil {
 			return err

@@ -125,7 +125,7 @@ func count(t *testing.T, s *Store, after, to uint64) {
 }
 
 func latest(files bucket.Bucket) *table {
-	t := &table{bucket: files, logger: quiet}
+	t := &table{bucket: files}
 	if err := t.refresh(context.Background()); err != nil {
 		panic(err)
 	}

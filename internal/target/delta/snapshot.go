@@ -14,8 +14,9 @@ type snapshot struct {
 	txns       map[string]*txn
 	files      map[string]*add // by decoded path, as are the tombstones
 	tombstones map[string]*remove
-	small      map[string]*add // those of files that compaction may take
-	restores   []restore       // oldest first
+	small      smallFiles
+	rows       int64     // in the files, as far as their statistics tell
+	restores   []restore // oldest first
 
 	checkpointed int64 // the latest version that is known to have a checkpoint
 	// anchor is the last file of the log that went into the snapshot. If that is gone or another,
@@ -24,7 +25,7 @@ type snapshot struct {
 }
 
 func newSnapshot() *snapshot {
-	return &snapshot{version: -1, txns: map[string]*txn{}, files: map[string]*add{}, tombstones: map[string]*remove{}, small: map[string]*add{}}
+	return &snapshot{version: -1, txns: map[string]*txn{}, files: map[string]*add{}, tombstones: map[string]*remove{}, small: newSmallFiles()}
 }
 
 // apply takes in one commit, or one part of a checkpoint.
@@ -45,21 +46,30 @@ func (s *snapshot) apply(version int64, actions []action) {
 		case a.Add != nil:
 			path := decoded(a.Add.Path)
 			delete(s.tombstones, path)
-			if s.files[path] = a.Add; isSmall(a.Add) {
-				s.small[path] = a.Add
-			}
+			s.drop(path)
+			s.files[path] = a.Add
+			s.rows += a.Add.rows()
+			s.small.add(a.Add)
 		case a.Remove != nil:
 			if a.Remove.DeletionTimestamp == 0 { // it is optional, and would mean long ago
 				a.Remove.DeletionTimestamp = time.Now().UnixMilli()
 			}
 			path := decoded(a.Remove.Path)
-			delete(s.files, path)
-			delete(s.small, path)
+			s.drop(path)
 			s.tombstones[path] = a.Remove
 		}
 	}
 	if s.version = version; s.definition == nil || p != was.protocol || m != was.metadata {
 		s.definition = define(p, m)
+	}
+}
+
+// drop takes a file out of the table, if it is there.
+func (s *snapshot) drop(path string) {
+	if a := s.files[path]; a != nil {
+		delete(s.files, path)
+		s.rows -= a.rows()
+		s.small.remove(a)
 	}
 }
 
@@ -73,7 +83,7 @@ func decoded(path string) string {
 
 // expireTombstones forgets the removed files that no reader may need any more.
 func (s *snapshot) expireTombstones() {
-	retention := s.definition.retention(fileRetention, 7*day)
+	retention := s.definition.duration(fileRetention, 7*day)
 	for path, r := range s.tombstones {
 		if time.Since(time.UnixMilli(r.DeletionTimestamp)) > retention {
 			delete(s.tombstones, path)

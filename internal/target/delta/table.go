@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"log/slog"
 	"path"
 	"slices"
 	"strconv"
@@ -37,7 +36,6 @@ func (halt) Is(err error) bool { return err == health.ErrHalt }
 // A table follows and extends a Delta log. It is for one goroutine at a time.
 type table struct {
 	bucket bucket.Bucket
-	logger *slog.Logger
 	*snapshot
 	unsettled bool // the snapshot has commits that are not known to be durable
 }
@@ -135,6 +133,7 @@ func (t *table) load(ctx context.Context) error {
 	if err := t.catchUp(ctx, s); err != nil {
 		return err
 	}
+	s.dropSettledDoubt()
 	for _, f := range listed {
 		if v, ok := versionOf(f.Name); ok && v > s.version && (f.Name == commitName(v) || isCheckpoint(f.Name)) {
 			return halt{fmt.Errorf("the table's log has %s, but neither version %d nor a later checkpoint in the classic form. "+
@@ -156,7 +155,7 @@ func (t *table) commit(ctx context.Context, operation string, build func() ([]ac
 		if err != nil {
 			return err
 		}
-		actions = slices.Concat([]action{commitInfo(operation, actions)}, actions, t.haltsBeside(actions))
+		actions = slices.Concat([]action{commitInfo(operation, actions)}, actions, t.haltsBeside(actions), t.witnesses(actions))
 		data, err := encodeActions(actions)
 		if err != nil {
 			return err

@@ -1,11 +1,14 @@
 package delta
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
+	"math"
 	"path"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/logplayer/logplayer/internal/bucket"
@@ -23,11 +26,11 @@ const (
 func (s *Store) keepUp(files bucket.Bucket, logger *slog.Logger) {
 	ctx := s.life
 	var swept time.Time
-	for err := s.committed.Wait(ctx); err == nil; err = retry.Sleep(ctx, sweepEvery, s.committed) {
-		more, failure := s.compact(ctx)
-		if failure = errors.Join(failure, s.checkpoint(ctx, files)); more {
-			s.committed.Ring()
-		}
+	wait := sweepEvery
+	for err := s.committed.Wait(ctx); err == nil; err = retry.Sleep(ctx, min(wait, sweepEvery), s.committed) {
+		var failure error
+		wait, failure = s.compact(ctx, wait == 0)
+		failure = errors.Join(failure, s.checkpoint(ctx, files))
 		if time.Since(swept) >= sweepEvery {
 			s.spare.Store(nil) // a flood may have grown them
 			swept, failure = time.Now(), errors.Join(failure, s.sweep(ctx, files), s.trimLog(ctx, files))
@@ -102,31 +105,65 @@ func (s *snapshot) orphans(listed []bucket.File) []bucket.File {
 
 // trimLog deletes the log's files before the latest checkpoint that is older than the table's retention.
 func (s *Store) trimLog(ctx context.Context, files bucket.Bucket) error {
-	var retention time.Duration
-	var may bool
+	var d *definition
 	err := s.inTurn(ctx, func(t *table) error {
-		if may = t.writable() && t.definition.Configuration[logCleanup] != "false" && len(t.undone()) == 0; may {
-			retention = t.definition.retention(logRetention, 30*day)
+		if t.writable() && t.definition.Configuration[logCleanup] != "false" && len(t.undone()) == 0 {
+			d = t.definition
 		}
 		return nil
 	})
-	if err != nil || !may {
+	if err != nil || d == nil {
 		return err
 	}
 	listed, err := files.List(ctx, logFolder, "0", "")
 	if err != nil {
 		return err
 	}
-	expired := slices.DeleteFunc(listed, func(f bucket.File) bool { return time.Since(f.Modified) <= retention })
-	parts := latestCheckpoint(expired)
+	for _, f := range d.expired(listed) {
+		if err := files.Delete(ctx, inLog(f.Name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// expired returns the files of the log that may go, in the order in which they must.
+func (d *definition) expired(listed []bucket.File) []bucket.File {
+	retention := d.duration(logRetention, 30*day)
+	old := slices.DeleteFunc(listed, func(f bucket.File) bool { return time.Since(f.Modified) <= retention })
+	parts := latestCheckpoint(old)
 	if parts == nil {
 		return nil
 	}
+	// The history from before a feature was dropped goes all at once or not at all, and its commits go
+	// before its checkpoints. Apart from that the oldest go first, so that what is left has no hole.
 	kept, _ := versionOf(parts[0].Name)
-	for _, f := range expired { // oldest first, so that what is left has no hole
-		if v, ok := versionOf(f.Name); ok && v < kept && err == nil {
-			err = files.Delete(ctx, inLog(f.Name))
+	protected := d.protectedVersions()
+	if kept < protected {
+		return nil
+	}
+	var first, rest []bucket.File
+	for _, f := range old {
+		switch v, ok := versionOf(f.Name); {
+		case !ok || v >= kept:
+		case v < protected && !isCheckpoint(f.Name):
+			first = append(first, f)
+		default:
+			rest = append(rest, f)
 		}
 	}
-	return err
+	return append(first, rest...)
+}
+
+// protectedVersions returns the version before which checkpoints are protected. If the table's property
+// cannot be read, all are.
+func (d *definition) protectedVersions() int64 {
+	if !slices.Contains(d.WriterFeatures, protectionFeature) {
+		return 0
+	}
+	version, err := strconv.ParseInt(cmp.Or(d.Configuration[protectedBefore], "0"), 10, 64)
+	if err != nil {
+		return math.MaxInt64
+	}
+	return version
 }
