@@ -95,7 +95,7 @@ def test_a_restore_halts_the_target(lake, while_down):
     if while_down:
         lake.start()
     assert "version 3 of its table is a RESTORE" in lake.halt()
-    assert "logplayer target seek lake 1." in lake.halt()
+    assert f"logplayer target seek lake 1 --addr {lake.addr}." in lake.halt()
     assert lake.post([{"n": 3}])[0] == 200
     assert lake.run("wait", check=False).returncode == 1
     assert lake.rows() == [{"n": 0}]
