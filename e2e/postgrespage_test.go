@@ -111,7 +111,7 @@ func init() {
 		s.awaitStatus("diverged")
 	})
 	withShop("A target has rows of its own", func(s *shop) {
-		pgtest.SQL(s.t, s.shards[0].URL("shop"), "SET ROLE logplayer; CREATE TABLE visits (at int); INSERT INTO visits VALUES (7)")
+		pgtest.SQL(s.t, s.shards[0].URL("shop"), "SET ROLE logplayer; CREATE TABLE public.visits (at int); INSERT INTO public.visits VALUES (7)")
 		s.sql("ALTER TABLE visits REPLICA IDENTITY FULL")
 		s.must("sed -i 's/^    tables:/&\\n      - visits/' /etc/logplayer/logplayer.yaml && logplayer reload")
 		s.awaitStatus("shard-0 halted")

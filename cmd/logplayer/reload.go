@@ -41,7 +41,7 @@ func reloadCommand() *cobra.Command {
 				say("started source " + name)
 			}
 			for _, name := range changes.GetStoppedSources() {
-				say(fmt.Sprintf("stopped source %s. Unless it was dropped, PostgreSQL keeps WAL for it until: logplayer source drop %[1]s --config OLD_FILE", name))
+				say(fmt.Sprintf("stopped source %s. Unless it was dropped, PostgreSQL keeps WAL for it. To end that, give `source drop` a --config that still has it", name))
 			}
 			say("reloaded")
 			return nil

@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc"
@@ -48,6 +49,10 @@ It exits 0 only if all that the targets should have was checked and is right.`,
 			if err != nil {
 				return err
 			}
+			awaitSources(cmd.Context(), conn, status.GetSources())
+			if status, err = getStatus(cmd.Context(), conn, daemon); err != nil {
+				return err
+			}
 			targets, err := chooseTargets(status.GetTargets(), names)
 			if err != nil {
 				return err
@@ -84,6 +89,40 @@ func chooseTargets(all []*pb.TargetStatus, names []string) (chosen []*pb.TargetS
 	return chosen, nil
 }
 
+// catchUpTime is how long a source or a target has to reach the present, before it counts as behind.
+const catchUpTime = time.Minute
+
+// awaitSources has the log take in what has committed, and each source look for migrations afresh. Whatever
+// that finds is then in the status.
+func awaitSources(ctx context.Context, conn *grpc.ClientConn, sources []*pb.SourceStatus) {
+	ctx, cancel := context.WithTimeout(ctx, catchUpTime)
+	defer cancel()
+	for _, s := range sources {
+		if s.GetState() == source.Live {
+			_, _ = pb.NewAdminClient(conn).Wait(ctx, &pb.WaitRequest{Sources: []string{s.GetName()}, SourcesOnly: true})
+		}
+	}
+}
+
+// awaitTarget returns once a target has the log up to an index. One that is halted has its own problem.
+func awaitTarget(ctx context.Context, conn *grpc.ClientConn, t *pb.TargetStatus, index uint64) error {
+	switch {
+	case t.GetState() == player.Halted, t.Index != nil && t.GetIndex() >= index:
+		return nil
+	case t.GetState() == player.Paused:
+		return fmt.Errorf("it is paused before the log's end. To go on: logplayer target resume %s", words.Arg(t.GetName()))
+	case t.GetState() == player.Suspended:
+		return fmt.Errorf("it is suspended: %s", t.GetError())
+	}
+	limited, cancel := context.WithTimeout(ctx, catchUpTime)
+	defer cancel()
+	_, err := pb.NewAdminClient(conn).Wait(limited, &pb.WaitRequest{Index: &index, Targets: []string{t.GetName()}})
+	if err != nil && ctx.Err() == nil && limited.Err() != nil {
+		return fmt.Errorf("it has not reached index %d within %v. Try again after: logplayer wait", index, catchUpTime)
+	}
+	return err
+}
+
 // An outcome is what a comparison found.
 type outcome struct {
 	different uint64
@@ -104,6 +143,9 @@ func (v verifier) say(t *pb.TargetStatus, text string) {
 func (v verifier) passes(ctx context.Context, conn *grpc.ClientConn, status *pb.StatusResponse, t *pb.TargetStatus) bool {
 	var found outcome
 	selector, err := rpc.ToSelector(t.GetSelector())
+	if err == nil {
+		err = awaitTarget(ctx, conn, t, status.GetLog().GetLast())
+	}
 	switch {
 	case err != nil:
 	case strings.HasPrefix(t.GetUrl(), "delta"):
@@ -187,7 +229,7 @@ func (v verifier) compareWithLog(ctx context.Context, conn *grpc.ClientConn, t *
 	case verify.Trimmed:
 		found.unchecked = []string{fmt.Sprintf("%s whose value depends on entries 1 to %d, which are trimmed, nor whether a key that only they wrote is missing", keys, result.Base)}
 	case verify.Moved:
-		found.unchecked = []string{fmt.Sprintf("%s whose value depends on what it held at index %d, which the log cannot tell after such a move", keys, result.Base)}
+		found.unchecked = []string{fmt.Sprintf("%s whose value depends on what it held at index %d, which the log cannot tell after such a move, nor whether a key from before it is missing", keys, result.Base)}
 	}
 	return found, nil
 }

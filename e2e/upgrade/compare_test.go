@@ -188,7 +188,7 @@ func latestRows(changes []row, columns map[string]string) []row {
 }
 
 // checkNothingWasSentAgain finds what equal rows do not show: a second copy of a table in the log, and
-// a change that reached a Delta table twice. A table with a money column may be copied again.
+// a change that reached a Delta table twice.
 func (s *site) checkNothingWasSentAgain() {
 	s.t.Helper()
 	inLog, unchanged := map[string]int{}, map[string]int{}
@@ -203,9 +203,6 @@ func (s *site) checkNothingWasSentAgain() {
 	}
 	lakes := s.readLakes()
 	for _, table := range sourceTables {
-		if table == "prices" {
-			continue
-		}
 		if want := s.sql("shop", "SELECT count(*) FROM "+table+" WHERE n < 0"); fmt.Sprint(unchanged[table]) != want {
 			s.t.Errorf("the log has %d puts for the %s rows of %s that never changed", unchanged[table], want, table)
 		}
@@ -219,9 +216,7 @@ func (s *site) checkNothingWasSentAgain() {
 func (s *site) unchangedRowVersions() (versions []string) {
 	s.t.Helper()
 	for _, table := range sourceTables {
-		if table != "prices" {
-			versions = append(versions, s.sql("copy", "SELECT array_agg(DISTINCT xmin::text) FROM "+table+" WHERE n < 0"))
-		}
+		versions = append(versions, s.sql("copy", "SELECT array_agg(DISTINCT xmin::text) FROM "+table+" WHERE n < 0"))
 	}
 	return versions
 }

@@ -84,7 +84,12 @@ func (s *site) repairUnderWrites(remedy func()) {
 	s.compareTargets()
 }
 
-func (s *site) recopy() { s.run(present, s.daemon, "source", "recopy", "shop", "--yes") }
+// recopy takes the changelog's step for a Delta table that has money as text.
+func (s *site) recopy() {
+	s.run(present, s.daemon, "source", "recopy", "shop", "--yes")
+	s.run(present, s.daemon, "wait", "--source", "shop", "--target", "copy", "--timeout", "2m")
+	s.run(present, s.daemon, "target", "reseed", "lake-prices", "--yes")
+}
 
 func (s *site) reseed() {
 	for _, name := range []string{"copy", "kv", "local", "lake-items", "lake-visits", "lake-countries"} {

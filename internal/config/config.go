@@ -17,6 +17,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/logplayer/logplayer/internal/limit"
+	"github.com/logplayer/logplayer/internal/pg"
 	"github.com/logplayer/logplayer/internal/rpc"
 	"github.com/logplayer/logplayer/internal/secure"
 	"github.com/logplayer/logplayer/internal/source"
@@ -220,17 +221,17 @@ func Selectors(targets []Target) (selectors []span.Selector) {
 	return selectors
 }
 
-// LackedColumns is a source.Lacking for the config's targets.
-func (c *Config) LackedColumns(ctx context.Context, unsent map[string][]string) map[string]error {
+// Lacks is a source.Lacking for the config's targets.
+func (c *Config) Lacks(ctx context.Context, unsent map[string]pg.Unsent) map[string]error {
 	const patience = 3 * time.Second
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	problems := map[string]error{}
 	for _, t := range c.Targets {
 		taken := maps.Clone(unsent)
-		maps.DeleteFunc(taken, func(table string, _ []string) bool { return problems[table] != nil || !t.Selector.TakesTable(table) })
+		maps.DeleteFunc(taken, func(table string, _ pg.Unsent) bool { return problems[table] != nil || !t.Selector.TakesTable(table) })
 		if len(taken) > 0 {
-			maps.Copy(problems, t.URL.LackedColumns(ctx, t.Name, taken))
+			maps.Copy(problems, t.URL.Lacks(ctx, t.Name, taken))
 		}
 	}
 	return problems

@@ -93,9 +93,9 @@ func mapping(n *yaml.Node, known keys) error {
 	return nil
 }
 
-// redactKey is for a key that may be the rest of a value, which a comma has cut off.
+// redactKey is for a key that may be the rest of a value, which a comma has cut off, or a key and its value with no space between.
 func redactKey(key string) string {
-	if strings.ContainsAny(key, "@=") {
+	if strings.ContainsAny(key, "@=:") {
 		return rpc.Redact(key)
 	}
 	return key

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
@@ -49,17 +50,21 @@ func (d *Daemon) drain(ctx context.Context) (end uint64, err error) {
 	if !d.embedded.Draining() {
 		return 0, errors.New("the drain was called off")
 	}
-	return end, d.checkAllTaken(end)
+	return end, d.checkAllTaken(ctx, end)
 }
 
 // checkAllTaken fails if some of the log has gone to nobody. What another's hold has passed counts as taken.
-func (d *Daemon) checkAllTaken(end uint64) error {
-	s, parts := d.setup.Load(), d.undelivered()
+func (d *Daemon) checkAllTaken(ctx context.Context, end uint64) error {
+	s := d.setup.Load()
 	for name := range d.embedded.Holds() {
 		if _, ours := s.named[name]; !ours {
 			return nil
 		}
 	}
+	if err := d.searchLog(ctx, math.MaxUint64, math.MaxInt); err != nil {
+		return fmt.Errorf("cannot tell whether targets take all of the log: %w", err)
+	}
+	parts := d.undelivered()
 	if len(s.Targets) == 0 {
 		parts = []string{"any of it"}
 	}

@@ -6,11 +6,13 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/logplayer/logplayer/client"
 	"github.com/logplayer/logplayer/internal/check"
 	"github.com/logplayer/logplayer/internal/config"
 	"github.com/logplayer/logplayer/internal/daemon/daemontest"
 	"github.com/logplayer/logplayer/internal/rpc"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
+	"github.com/logplayer/logplayer/span"
 )
 
 func parse(t *testing.T, d *daemontest.Daemon, yaml string) config.Config {
@@ -37,4 +39,17 @@ func TestRefusedReloadMakesNoTable(t *testing.T) {
 	check.OK(t, os.Remove(file))
 	check.Must(adminOf(t, d).Reload(t.Context(), &pb.ReloadRequest{}))
 	check.Equal(t, tables(), 1)
+}
+
+func TestDrainFindsAnUntakenTableAnywhereInTheLog(t *testing.T) {
+	d := daemontest.Start(t, "targets: [{name: kv, url: bolt://kv, tables: [other]}]")
+	appendValues(t, d, "for the table t")
+	p := check.Must(connect(t, d).Producer(t.Context(), client.ProducerOptions{}))
+	for range 10_050 {
+		check.Must(p.Append(t.Context(), span.Put("other", []byte("k"), nil)))
+	}
+	check.OK(t, p.Close(t.Context()))
+	d.Restart(t)
+	_, err := adminOf(t, d).Drain(t.Context(), &pb.DrainRequest{})
+	check.Error(t, err, "no target takes table t")
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/logplayer/logplayer/internal/pg"
 	"github.com/logplayer/logplayer/internal/retry"
 	"github.com/logplayer/logplayer/internal/source"
 	"github.com/logplayer/logplayer/internal/words"
@@ -33,8 +34,8 @@ func (d *Daemon) openSources(old, next *setup) error {
 	return nil
 }
 
-func (d *Daemon) lackedColumns(ctx context.Context, unsent map[string][]string) map[string]error {
-	return d.setup.Load().LackedColumns(ctx, unsent)
+func (d *Daemon) lackedColumns(ctx context.Context, unsent map[string]pg.Unsent) map[string]error {
+	return d.setup.Load().Lacks(ctx, unsent)
 }
 
 // switchSources stops the sources of one setup and starts those of the next, but for those of both.

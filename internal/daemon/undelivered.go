@@ -54,27 +54,28 @@ func (d *Daemon) sawTable(table string) {
 // lookBack finds untaken tables in what came before the present config. The player tells of later ones.
 func (d *Daemon) lookBack(ctx context.Context) {
 	for d.reconfigured.Wait(ctx) == nil {
-		if s := d.setup.Load(); s.answersForLog() && !s.takesEveryTable() {
-			d.searchEnd(ctx)
-		}
+		_ = d.searchLog(ctx, lookBackEntries, lookBackBytes) // the log's own status shows an error
 	}
 }
 
-// searchEnd gives up at an error, which the log's own status shows.
-func (d *Daemon) searchEnd(ctx context.Context) {
+// searchLog looks for untaken tables in at most so many of the log's last entries, and so many bytes.
+func (d *Daemon) searchLog(ctx context.Context, entries uint64, bytes int) error {
+	if s := d.setup.Load(); !s.answersForLog() || s.takesEveryTable() {
+		return nil
+	}
 	log, err := d.log.Describe(ctx, 0)
 	if err == nil {
 		end := log.End.Index()
-		log, err = d.log.Describe(ctx, max(end-min(end, lookBackEntries), log.Base.Index()))
+		log, err = d.log.Describe(ctx, max(end-min(end, entries), log.Base.Index()))
 	}
 	if err != nil {
-		return
+		return err
 	}
-	read, last := 0, ""
+	last := ""
 	for s, err := range d.log.Read(ctx, log.At, log.End.Index(), nil) {
-		read += len(s.Bytes())
-		if err != nil || read > lookBackBytes {
-			return
+		bytes -= len(s.Bytes())
+		if err != nil || bytes < 0 {
+			return err
 		}
 		for e := range s.Entries() {
 			for m := range e.Mutations() {
@@ -85,6 +86,7 @@ func (d *Daemon) searchEnd(ctx context.Context) {
 			}
 		}
 	}
+	return nil
 }
 
 // answersForLog reports whether this daemon's targets can be expected to take all of the log. A daemon

@@ -53,7 +53,7 @@ func (e *exam) checkSource(ctx context.Context, s subject, src examined, log *kn
 	for _, obstacle := range src.Obstacles {
 		s.failed(obstacle, "Correct that table in the source's `tables`")
 	}
-	lacked := e.LackedColumns(ctx, src.Unsent)
+	lacked := e.Lacks(ctx, src.Unsent)
 	for _, table := range slices.Sorted(maps.Keys(lacked)) {
 		s.failed(fmt.Errorf("table %s: %w", table, lacked[table]), "")
 	}

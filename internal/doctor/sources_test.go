@@ -284,3 +284,14 @@ func TestRowsThatTheFirstCopyWouldMeetAreAFaultBeforeAndAfterTheHalt(t *testing.
 	check.Error(t, err, "target copy halted")
 	examine(t, d.Config, "fault daemon: target copy halted: .* → .*logplayer target reseed copy")
 }
+
+func TestRowsInATableThatIsAddedLaterAreAFaultToo(t *testing.T) {
+	s := newServer(t)
+	d := daemontest.Start(t, s.yaml("postgres", "a"))
+	follow(t, d)
+	d.Stop()
+	s.sql("CREATE TABLE b (id int PRIMARY KEY)")
+	pgtest.SQL(t, s.URL("copy"), "CREATE TABLE b (id int PRIMARY KEY); INSERT INTO b VALUES (7)")
+	d.Config.Sources = s.config("postgres", "a, b").Sources
+	examine(t, d.Config, "fault target copy: it would halt: the first copy would remove the rows that are in public.b →")
+}

@@ -95,18 +95,18 @@ func (e *exam) checkDatabase(ctx context.Context, s subject, t config.Target, ur
 	}
 	s.ok("%v answers, and its user may write there", url)
 	e.checkPosition(ctx, s, t, pos, look, log)
-	if pos.IsEmpty() && !e.holder.isDaemon { // one that runs may be filling it now, and tells of a halt itself
-		e.checkEmpty(ctx, s, t, url)
+	if !e.holder.isDaemon { // one that runs may be filling it now, and tells of a halt itself
+		e.checkEmpty(ctx, s, t, url, log.name)
 	}
 }
 
 // checkEmpty looks for rows that the first copy would meet.
-func (e *exam) checkEmpty(ctx context.Context, s subject, t config.Target, url pg.URL) {
+func (e *exam) checkEmpty(ctx context.Context, s subject, t config.Target, url pg.URL, log string) {
 	var tables []string
 	for _, c := range e.Sources {
 		tables = append(tables, slices.DeleteFunc(c.TableNames(), func(name string) bool { return !t.Selector.TakesTable(name) })...)
 	}
-	switch filled, err := postgres.WithRows(ctx, url, tables); {
+	switch filled, err := postgres.WithOthersRows(ctx, url, log, tables); {
 	case err != nil:
 		postgresFailed(s, url, err)
 	case len(filled) > 0:

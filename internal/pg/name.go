@@ -60,3 +60,11 @@ func (n Name) SQL() string { return Quote(n.Schema) + "." + Quote(n.Table) }
 
 // Quote returns an identifier for a statement.
 func Quote(name string) string { return pgx.Identifier{name}.Sanitize() }
+
+// Unsent is what a table shows that PostgreSQL does not send as part of it.
+type Unsent struct {
+	// Columns are generated ones.
+	Columns []string
+	// Children inherit from the table.
+	Children []Name
+}

@@ -90,8 +90,24 @@ func (u URL) Config(own Settings) (*pgx.ConnConfig, error) {
 	maps.DeleteFunc(config.RuntimeParams, func(name, _ string) bool { return settings[strings.ToLower(name)] != "" })
 	config.RuntimeParams["client_encoding"] = "UTF8" // for errors during start-up
 	config.AfterConnect = settings.apply
+	hideAfterPassword(&config.Config, u.text)
 	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, connectTimeout)
 	return config, nil
+}
+
+// hideAfterPassword keeps the server from quoting a parameter that follows `password=`. It may be the rest
+// of a password with an & in it.
+func hideAfterPassword(config *pgconn.Config, text string) {
+	const undefinedObject = "42704"
+	_, rest, _ := strings.Cut(text, "password=")
+	next := config.OnPgError
+	config.OnPgError = func(conn *pgconn.PgConn, e *pgconn.PgError) bool {
+		quoted := strings.Split(e.Message, `"`)
+		if e.Code == undefinedObject && len(quoted) == 3 && strings.Contains(rest, "&"+quoted[1]) {
+			e.Message = "the server does not know a parameter that follows the URL's password. Write an & in a password as %26"
+		}
+		return next(conn, e)
+	}
 }
 
 func (s Settings) apply(ctx context.Context, conn *pgconn.PgConn) error {
@@ -116,6 +132,9 @@ func parse(text string) (*pgx.ConnConfig, error) {
 		return nil, errors.New("it is not a PostgreSQL URL: " + expectedURL)
 	}
 	config, err := pgx.ParseConfig(text)
+	if err == nil && config.Password == "" && strings.ContainsAny(config.User, ":;") { // the user is shown
+		return nil, errors.New("its user's name seems to have the password in it: " + expectedURL)
+	}
 	if err == nil {
 		return config, nil
 	}

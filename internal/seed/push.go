@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/logplayer/logplayer/internal/player"
 	"github.com/logplayer/logplayer/internal/target"
 	"github.com/logplayer/logplayer/internal/txlog"
@@ -50,6 +52,34 @@ func push(ctx context.Context, conn target.Conn, log string, spans func(send fun
 		return unsettled
 	}
 	return context.Cause(ctx)
+}
+
+// readAhead lets spans be made while the receiver works on earlier ones.
+func readAhead(spans func(send func(span.Span) error) error) func(func(span.Span) error) error {
+	return func(receive func(span.Span) error) error {
+		group, failed := errgroup.WithContext(context.Background())
+		queue := make(chan span.Span, inFlight)
+		group.Go(func() error {
+			defer close(queue)
+			return spans(func(s span.Span) error {
+				select {
+				case queue <- s:
+					return nil
+				case <-failed.Done():
+					return context.Cause(failed)
+				}
+			})
+		})
+		group.Go(func() error {
+			for s := range queue {
+				if err := receive(s); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+		return group.Wait()
+	}
 }
 
 // settle waits for the answer to each span, whose ends come in order.

@@ -67,11 +67,8 @@ func (j Job) Run(ctx context.Context) error {
 		return err
 	}
 	fingerprint := j.Target.Selector.Fingerprint()
-	at := span.NewPosition(txlog.SeedingID, rand.Uint64(), firstIndex, fingerprint)
-	if err := begin(ctx, conn, log.Name, span.Move(from, at)); err != nil {
-		return fmt.Errorf("cannot empty it: %w", err)
-	}
-	if at, err = j.fill(ctx, conn, log.Name, at, snapshot); err != nil {
+	at, err := j.refill(ctx, conn, log.Name, span.Move(from, span.NewPosition(txlog.SeedingID, rand.Uint64(), firstIndex, fingerprint)), snapshot)
+	if err != nil {
 		return err
 	}
 	record := &pb.AuditRecord{From: rpc.FromPosition(at), To: rpc.FromPosition(log.At.Under(fingerprint))}
@@ -84,17 +81,28 @@ func (j Job) Run(ctx context.Context) error {
 	return j.Done(record)
 }
 
-// begin empties the store, unless other logs feed it: the snapshot could not bring back what they wrote.
-// The snapshot's own tables are then replaced by their truncates, and the rest stays.
-func begin(ctx context.Context, conn target.Conn, log string, move span.Span) error {
+// refill makes the move and sends the snapshot, and returns where that leaves the store. It empties the store
+// unless other logs feed it, since the snapshot could not bring back what they wrote. The snapshot's own tables
+// are then replaced by their truncates, and the rest stays.
+func (j Job) refill(ctx context.Context, conn target.Conn, log string, move span.Span, snapshot *source.Aligned) (span.Position, error) {
 	others, err := target.OtherLogs(ctx, conn, log)
 	if err != nil {
-		return err
+		return span.Position{}, err
 	}
+	at := move.To()
+	fill := func(send func(span.Span) error) error { return j.fill(ctx, &at, snapshot, send) }
+	if store, ok := target.ReplacerOf(conn); ok {
+		return move.To(), store.Replace(ctx, log, move, len(others) == 0, readAhead(fill))
+	}
+	begin := conn.Empty
 	if len(others) > 0 {
-		return conn.Move(ctx, log, move)
+		begin = conn.Move
 	}
-	return conn.Empty(ctx, log, move)
+	if err := begin(ctx, log, move); err != nil {
+		return at, fmt.Errorf("cannot empty it: %w", err)
+	}
+	err = push(ctx, conn, log, fill)
+	return at, err
 }
 
 // align takes the snapshot, which the source has yet to stream up to. That may take more room than
@@ -131,41 +139,39 @@ func (j Job) hold(ctx context.Context, at span.Position) error {
 	return j.Log.SetHolds(ctx, []txlog.Hold{{Name: j.Target.Name, At: at}})
 }
 
-func (j Job) fill(ctx context.Context, conn target.Conn, log string, at span.Position, snapshot *source.Aligned) (span.Position, error) {
+// fill sends the snapshot as spans that go on from a position, which it advances.
+func (j Job) fill(ctx context.Context, at *span.Position, snapshot *source.Aligned, send func(span.Span) error) error {
 	schemas := span.Schemas{}.With(snapshot.Schemas()...)
-	err := push(ctx, conn, log, func(send func(span.Span) error) error {
-		var draft span.Draft
-		var rows, tables uint64
-		flush := func() error {
-			to := span.NewPosition(at.LogID(), at.Timeline(), at.Index()+1, at.Selector())
-			s, err := span.Decode(at, to, wire.AppendEntry(nil, to.Index(), to.Timeline(), time.Now().UnixNano(), draft.Take(0, false).Bytes()))
-			at, tables = to, 0
-			if err == nil {
-				err = send(s.WithSchemas(schemas))
-			}
-			j.Progress(rows, snapshot.Estimate)
-			return err
+	var draft span.Draft
+	var rows, tables uint64
+	flush := func() error {
+		to := span.NewPosition(at.LogID(), at.Timeline(), at.Index()+1, at.Selector())
+		s, err := span.Decode(*at, to, wire.AppendEntry(nil, to.Index(), to.Timeline(), time.Now().UnixNano(), draft.Take(0, false).Bytes()))
+		*at, tables = to, 0
+		if err == nil {
+			err = send(s.WithSchemas(schemas))
 		}
-		err := snapshot.Each(ctx, func(m span.Mutation, leftOut bool) error {
-			if leftOut {
-				return nil
-			}
-			if draft.Len() > 0 && draft.SizeWith(m) > spanBytes || tables == spanTables {
-				if err := flush(); err != nil {
-					return err
-				}
-			}
-			if m.Op() == span.OpPut {
-				rows++
-			} else {
-				tables++
-			}
-			return draft.Add(m)
-		})
-		if err != nil {
-			return err
+		j.Progress(rows, snapshot.Estimate)
+		return err
+	}
+	err := snapshot.Each(ctx, func(m span.Mutation, leftOut bool) error {
+		if leftOut {
+			return nil
 		}
-		return flush()
+		if draft.Len() > 0 && draft.SizeWith(m) > spanBytes || tables == spanTables {
+			if err := flush(); err != nil {
+				return err
+			}
+		}
+		if m.Op() == span.OpPut {
+			rows++
+		} else {
+			tables++
+		}
+		return draft.Add(m)
 	})
-	return at, err
+	if err != nil {
+		return err
+	}
+	return flush()
 }

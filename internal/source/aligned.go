@@ -83,9 +83,9 @@ func (s *Source) Offers(selector span.Selector) error {
 	if f := s.board.failure; f != nil && !errors.Is(f, errConnecting) && !errors.Is(f, wal.ErrFull) {
 		return fmt.Errorf("source %s is %s: %w", s.Name, s.state(), f)
 	}
-	for _, name := range s.names {
-		if n := s.board.notes[name]; n.refused && selector.TakesTable(name) {
-			return fmt.Errorf("table %s of source %s is refused: %w", name, s.Name, n.problem)
+	for i, name := range s.names {
+		if n := s.board.notes[name]; (n.refused || n.gone) && selector.TakesTable(name) {
+			return Broken(s.Name, s.tableStatus(i))
 		}
 	}
 	return nil

@@ -145,7 +145,9 @@ func TestGeneratedColumnIsThereOrNoCheckPasses(t *testing.T) {
 		r.delivered()
 		_, differences := r.compare("copy")
 		check.Equal(t, differences, []string{"public.t 1 has other values than in the source"})
-		r.copySQL("ALTER TABLE t ADD twice int GENERATED ALWAYS AS (id * 2) STORED")
+		r.copySQL("ALTER TABLE t ADD twice int")
+		check.Error(t, r.wait(true), "lacks the generated column twice")
+		r.copySQL("ALTER TABLE t DROP twice, ADD twice int GENERATED ALWAYS AS (id * 2) STORED")
 	}
 	r.same("t")
 	equal, differences := r.compare("copy")
@@ -154,12 +156,14 @@ func TestGeneratedColumnIsThereOrNoCheckPasses(t *testing.T) {
 
 func TestParentIsIncompleteUntilItsChildrenAreListed(t *testing.T) {
 	r := newRig(t, "CREATE TABLE parent (id int PRIMARY KEY); INSERT INTO parent VALUES (1)")
-	r.copySQL("CREATE TABLE parent (id int PRIMARY KEY); CREATE TABLE child (PRIMARY KEY (id)) INHERITS (parent)")
 	r.follow("tables: [parent]")
 	r.sql("CREATE TABLE child (PRIMARY KEY (id)) INHERITS (parent); INSERT INTO child VALUES (2)")
 	check.Error(t, r.wait(true), "table public.parent of source shop is incomplete", "public.child")
 	check.Error(t, r.tryCompare("copy", func(*pb.CompareWithSourceResponse) {}), "incomplete", "public.child")
 	r.reload(r.config("tables: [parent, child]"))
+	r.delivered()
+	_, statement, _ := strings.Cut(r.table("public.parent", "incomplete"), "Run there: ")
+	r.copySQL(statement)
 	r.same("parent", "ONLY parent", "child")
 }
 
@@ -168,6 +172,8 @@ func TestRemedyForADroppedTableLeavesNoProblem(t *testing.T) {
 	r.follow("tables: [a, b]")
 	r.sql("DROP TABLE b")
 	check.Error(t, r.wait(true), "it was dropped", "Take it out of the source's `tables`")
+	_, err := r.admin.Act(t.Context(), &pb.ActRequest{Action: pb.Action_ACTION_RESEED, Name: "copy", Confirmed: true})
+	check.Error(t, err, "cannot reseed target copy", "it was dropped")
 	r.reload(r.config("tables: [a]"))
 	r.same("a")
 	check.Equal(t, len(report.New(r.status(), time.Now()).Critical()), 0)

@@ -36,7 +36,7 @@ func TestNothingIsConfirmedThatThePowerCutThenLoses(t *testing.T) {
 		log := check.Must(logservice.Open("", wal.Options{Logger: quiet, Env: disk.Env{Folder: platter.Folder()}}))
 		s := check.Must(source.Open(source.Config{
 			Name: "shop", Slot: "shop", URL: check.Must(pg.ParseURL(r.server.URL("postgres"))), Tables: []source.Table{{Name: pg.Name{Schema: "public", Table: "t"}}},
-		}, log.Writer, new(config.Config).LackedColumns, quiet))
+		}, log.Writer, new(config.Config).Lacks, quiet))
 		s.Start()
 		t.Cleanup(s.Close)
 		check.OK(t, s.Wait(t.Context()))

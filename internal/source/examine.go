@@ -38,8 +38,8 @@ type Examination struct {
 	// Obstacles keep the source from its publication, or from a table. Each names its remedy, if it
 	// has one, after its first sentence.
 	Obstacles []error `json:"-"`
-	// Unsent has the generated columns that PostgreSQL does not send, by table.
-	Unsent map[string][]string `json:"-"`
+	// Unsent is by table.
+	Unsent map[string]pg.Unsent `json:"-"`
 }
 
 // A ServerSlot is any replication slot on the server.
@@ -149,7 +149,7 @@ func (c *Config) findObstacles(ctx context.Context, conn *catalog, e *Examinatio
 	}
 	lookups, listed := c.lookups(memory.pages), c.listed()
 	found, err := conn.look(ctx, c.Slot, lookups)
-	e.Unsent = map[string][]string{}
+	e.Unsent = map[string]pg.Unsent{}
 	for i, f := range found {
 		t, name := c.Tables[i], c.Tables[i].Name.String()
 		if lookups[i].OID != 0 && p.Exists { // without the publication, the source must start over anyway
@@ -161,9 +161,7 @@ func (c *Config) findObstacles(ctx context.Context, conn *catalog, e *Examinatio
 		problems := []error{f.unfit(t.Placement), f.unpublishable(p, c.Slot, e.User)}
 		if f != nil {
 			problems = append(problems, f.unlistedChildren(listed))
-			if f.Unsent != nil {
-				e.Unsent[name] = f.unsentNames()
-			}
+			f.noteUnsent(name, e.Unsent)
 		}
 		for _, problem := range problems {
 			if problem != nil {

@@ -112,11 +112,15 @@ func (f *facts) unlistedChildren(listed map[pg.Name]bool) error {
 	return fmt.Errorf("it also shows the rows of %s, which the source does not follow. Add each to the source's `tables`, and run: logplayer reload", words.List(missing))
 }
 
-func (f *facts) unsentNames() (names []string) {
+// noteUnsent adds the table to a map, if it shows anything that PostgreSQL does not send.
+func (f *facts) noteUnsent(name string, unsent map[string]pg.Unsent) {
+	u := pg.Unsent{Children: f.Children}
 	for _, c := range f.Unsent {
-		names = append(names, c.Name)
+		u.Columns = append(u.Columns, c.Name)
 	}
-	return names
+	if u.Columns != nil || u.Children != nil {
+		unsent[name] = u
+	}
 }
 
 // lacksIdentity tells why PostgreSQL would not send enough of an old row.

@@ -85,7 +85,7 @@ func (s *session) survey(ctx context.Context) (toCopy []Table, err error) {
 		return nil, err
 	}
 	next, notes, published := map[string]page{}, map[string]note{}, map[uint32]bool{}
-	listed, unsent := s.listed(), map[string][]string{}
+	listed, unsent := s.listed(), map[string]pg.Unsent{}
 	for i, t := range s.Tables {
 		name, now := s.names[i], found[i]
 		var n note
@@ -108,9 +108,7 @@ func (s *session) survey(ctx context.Context) (toCopy []Table, err error) {
 		}
 		if now != nil {
 			n.missing = now.unlistedChildren(listed)
-			if now.Unsent != nil {
-				unsent[name] = now.unsentNames()
-			}
+			now.noteUnsent(name, unsent)
 		}
 		notes[name] = n
 	}

@@ -53,38 +53,44 @@ func TestMoneyKeepsItsAmountWhateverTheLocales(t *testing.T) {
 }
 
 func TestBytesThatAreNoTextMarkOnlyTheirTable(t *testing.T) {
-	for encoding, bad := range map[string]string{"SQL_ASCII": `\351`, "WIN1252": `\201`} {
+	for encoding, bad := range map[string]string{"SQL_ASCII": `\351`, "WIN1252": `\201`, "LATIN3": `\245`} {
 		t.Run(encoding, func(t *testing.T) {
 			r := newRig(t, "CREATE DATABASE raw TEMPLATE template0 ENCODING "+encoding)
 			raw := r.server.URL("raw") + "&client_encoding=UTF8"
 			pgtest.SQL(t, raw, `CREATE TABLE t (id int PRIMARY KEY, "né" varchar(9)); CREATE TABLE other (LIKE t INCLUDING ALL); INSERT INTO t VALUES (0, 'café')`)
 			r.start(strings.Replace(r.config("tables: [t, other]"), r.server.URL("postgres"), raw, 1))
 			check.OK(t, r.wait(true))
-			pgtest.SQL(t, raw, `INSERT INTO t VALUES (1, E'caf`+bad+`'), (2, '€'); INSERT INTO other VALUES (3, 'é')`)
+			pgtest.SQL(t, raw, `INSERT INTO t VALUES (1, E'caf`+bad+`'), (2, 'ü'); INSERT INTO other VALUES (3, 'é')`)
 			const all = `SELECT string_agg(id || "né", ' ' ORDER BY id) FROM (TABLE t UNION ALL TABLE other) both_tables`
 			for range 2 { // streamed, and then copied
 				r.delivered()
 				check.Contains(t, r.table("public.t", "diverged"), "the row with id = 1", encoding)
 				check.Equal(t, r.table("public.other", "live"), "")
-				check.Equal(t, r.copySQL(all), "0café 2€ 3é")
+				check.Equal(t, r.copySQL(all), "0café 2ü 3é")
 				r.act(pb.Action_ACTION_RECOPY, "shop", "t")
 			}
 			pgtest.SQL(t, raw, `UPDATE t SET "né" = 'fixed' WHERE id = 1`)
 			r.act(pb.Action_ACTION_RECOPY, "shop", "t")
 			check.OK(t, r.wait(false))
-			check.Equal(t, r.copySQL(all), "0café 1fixed 2€ 3é")
+			check.Equal(t, r.copySQL(all), "0café 1fixed 2ü 3é")
 		})
 	}
 }
 
-func TestBytesThatTheServerCannotConvertHaltTheSourceUntilItStartsOver(t *testing.T) {
+func TestBytesThatTheServerCannotConvertHaltTheSourceAndCostTheCopyOneRow(t *testing.T) {
 	r := newRig(t, "CREATE DATABASE raw TEMPLATE template0 ENCODING EUC_JP")
 	raw := r.server.URL("raw")
-	pgtest.SQL(t, raw, bag)
+	pgtest.SQL(t, raw, bag+fill(10))
 	r.start(strings.Replace(r.config("tables: [bag]"), r.server.URL("postgres"), raw, 1))
 	check.OK(t, r.wait(true))
-	pgtest.SQL(t, raw, `INSERT INTO bag (pad) VALUES (E'\xf5\xa1'); DELETE FROM bag`)
+	pgtest.SQL(t, raw, `INSERT INTO bag (pad) VALUES (E'\xf5\xa1'), (E'\xa4\xa2');`+fill(10))
 	check.Error(t, r.wait(true), "cannot decode its WAL", "no equivalent", "logplayer source recopy shop")
-	r.act(pb.Action_ACTION_RECOPY, "shop")
-	check.OK(t, r.wait(false))
+	repair := func(action pb.Action, name string) {
+		r.act(action, name)
+		r.delivered()
+		check.Contains(t, r.table("public.bag", "diverged"), "its copy left out the row at ctid (0,11) of public.bag")
+		check.Equal(t, r.copySQL("SELECT count(*), max(trim(pad)) FROM bag"), "21|あ")
+	}
+	repair(pb.Action_ACTION_RECOPY, "shop")
+	repair(pb.Action_ACTION_RESEED, "copy")
 }

@@ -86,7 +86,13 @@ func (s *snapshot) each(ctx context.Context, v view, maxEntry int, f func(span.M
 	if err := s.exec(ctx, "SAVEPOINT reading"); err != nil {
 		return err
 	}
-	err := pg.Select(ctx, s.conn.PgConn(), v.schema, from, func(row pg.Row, flaw error) error {
+	from, err := s.convertibleRows(ctx, from, func(place string) error {
+		return f(v.put(make(pg.Row, v.width())), &omission{"the row at " + place, errUnconvertible})
+	})
+	if err != nil {
+		return err
+	}
+	err = pg.Select(ctx, s.conn.PgConn(), v.schema, from, func(row pg.Row, flaw error) error {
 		v.convertMoney(row)
 		put := v.put(row)
 		if flaw == nil {
@@ -112,6 +118,30 @@ func (s *snapshot) each(ctx context.Context, v view, maxEntry int, f func(span.M
 		return errRewritten
 	}
 	return s.exec(ctx, "ROLLBACK TO reading; RELEASE reading")
+}
+
+var errUnconvertible = errors.New("it has bytes that the server cannot convert to UTF-8")
+
+// convertibleRows returns a table as SQL, less the rows that would make the server fail the whole query.
+// It tells where each of those lies.
+func (s *snapshot) convertibleRows(ctx context.Context, from string, leaveOut func(place string) error) (string, error) {
+	if !pg.CharsetOf(s.conn.PgConn()).MayFail() {
+		return from, nil
+	}
+	const place, found = "'ctid ' || t.ctid || ' of ' || t.tableoid::regclass", "'logplayer.unconvertible'"
+	err := s.exec(ctx, "DO "+pg.Literal(`DECLARE r record; places text[] := '{}'; BEGIN
+		FOR r IN SELECT `+place+` AS place, ROW(t.*)::text AS content FROM `+from+` t LOOP
+			BEGIN PERFORM convert_to(r.content, 'UTF8'); EXCEPTION WHEN data_exception THEN places := places || r.place; END;
+		END LOOP;
+		PERFORM set_config(`+found+`, places::text, true); END`))
+	var places []string
+	if err == nil {
+		err = s.ask(ctx, &places, "SELECT to_json(current_setting("+found+")::text[])")
+	}
+	for i := 0; err == nil && i < len(places); i++ {
+		err = leaveOut(places[i])
+	}
+	return "(SELECT * FROM " + from + " t WHERE " + place + " NOT IN (SELECT unnest(current_setting(" + found + ")::text[]))) t", err
 }
 
 func (f *facts) leafOIDs() []int64 {

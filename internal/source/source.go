@@ -69,9 +69,9 @@ type Source struct {
 	board   board
 }
 
-// Lacking is given the generated columns that PostgreSQL does not send, by table. For each table that
-// a target takes without computing them itself, it returns a problem that says so.
-type Lacking func(ctx context.Context, unsent map[string][]string) map[string]error
+// Lacking is given what PostgreSQL does not send, by table. For each table that
+// a target takes without making up for that, it returns a problem that says so.
+type Lacking func(ctx context.Context, unsent map[string]pg.Unsent) map[string]error
 
 // Open reads what the log remembers of a source. It is stopped.
 func Open(c Config, log *logservice.Writer, lacking Lacking, logger *slog.Logger) (*Source, error) {

@@ -92,6 +92,7 @@ func TestReseedStartsOverAfterACrash(t *testing.T) {
 	r.copySQL("UPDATE account SET n = -1; ALTER TABLE bag ADD CONSTRAINT stall CHECK (id < 30000) NOT VALID")
 	r.act(pb.Action_ACTION_RESEED, "copy")
 	check.Eventually(t, patience, "a failure", func() bool { return strings.Contains(r.status().GetTargets()[0].GetError(), "stall") })
+	check.Equal(t, r.copySQL("SELECT (SELECT count(*) FROM bag), count(*), max(n) FROM account"), "40000|500|-1") // a reseed that fails costs no row
 	r.Stop()
 	r.sql(busy)
 	r.copySQL("ALTER TABLE bag DROP CONSTRAINT stall")

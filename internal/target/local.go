@@ -74,6 +74,18 @@ func CheckReseed(ctx context.Context, conn Conn, log string, schemas ...span.Sch
 	return nil
 }
 
+// A Replacer is a store that takes a whole reseed in one transaction.
+type Replacer interface {
+	Replace(ctx context.Context, log string, move span.Span, empty bool, fill func(apply func(span.Span) error) error) error
+}
+
+// ReplacerOf returns a connection's store, if it is one.
+func ReplacerOf(conn Conn) (Replacer, bool) {
+	local, _ := conn.(localConn)
+	replacer, ok := local.Store.(Replacer)
+	return replacer, ok
+}
+
 func (c localConn) CanEmpty(ctx context.Context, log string) (bool, error) {
 	if err := CheckReseed(ctx, c, log); err != nil {
 		return false, err

@@ -48,7 +48,10 @@ func Sentences(first, second string) string {
 
 // Pasteable returns a message whose commands do what it says when they are pasted.
 func Pasteable(text, flags string) string {
-	return Sentences(WithFlags(text, flags), PreviewNote(text))
+	if note := PreviewNote(text); !strings.Contains(text, note) {
+		text = Sentences(text, note)
+	}
+	return WithFlags(text, flags)
 }
 
 // Cause returns the first sentence of a problem, and so none of its remedies.

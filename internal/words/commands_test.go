@@ -19,5 +19,6 @@ func TestCommandsGetTheirFlagsAndSayWhenTheyOnlyPreview(t *testing.T) {
 		"Run: logplayer log repair":                              "Run: logplayer log repair",
 	} {
 		check.Equal(t, words.Pasteable(text, "-F"), want)
+		check.Equal(t, words.Pasteable(words.Pasteable(text, ""), "-F"), want)
 	}
 }

@@ -116,14 +116,14 @@ func (t *transaction) define(tab *table, columns []span.Column, key []string) er
 		}
 		definitions[i] = pg.Quote(c.Name) + " " + typ
 	}
-	kind, created, err := t.findOrCreate(tab.name, definitions, key)
+	kind, err := t.findOrCreate(tab.name, definitions, key)
 	if err != nil {
 		return err
 	}
 	if tab.partitioned = kind == "p"; kind != "r" && kind != "p" {
 		return reject(tab.name, "it is a view or other relation, and not a table. Rename or drop it")
 	}
-	if err := t.register(tab, created); err != nil {
+	if err := t.register(tab); err != nil {
 		return err
 	}
 	if err := run(t.ctx, t.conn, "LOCK TABLE "+tab.only()+" IN ROW EXCLUSIVE MODE"); err != nil {
@@ -182,23 +182,23 @@ func (t *transaction) sourceTypes(columns []span.Column) ([]sourceType, error) {
 	return types, err
 }
 
-func (t *transaction) findOrCreate(name pg.Name, definitions, key []string) (kind string, created bool, err error) {
+func (t *transaction) findOrCreate(name pg.Name, definitions, key []string) (kind string, err error) {
 	if kind, err = kindOf(t.ctx, t.conn, name); kind != "" || err != nil {
-		return kind, false, err
+		return kind, err
 	}
 	if err := run(t.ctx, t.conn, lockCreation); err != nil {
-		return "", false, err
+		return "", err
 	}
 	if kind, err = kindOf(t.ctx, t.conn, name); kind != "" || err != nil {
-		return kind, false, err
+		return kind, err
 	}
 	if err := createSchema(t.ctx, t.conn, name.Schema); err != nil {
-		return "", false, err
+		return "", err
 	}
 	if len(key) > 0 {
 		definitions = append(slices.Clip(definitions), "PRIMARY KEY ("+join(key, ", ", pg.Quote)+")")
 	}
-	return "r", true, run(t.ctx, t.conn, "CREATE TABLE "+name.SQL()+" ("+strings.Join(definitions, ", ")+")")
+	return "r", run(t.ctx, t.conn, "CREATE TABLE "+name.SQL()+" ("+strings.Join(definitions, ", ")+")")
 }
 
 // alter runs a statement that changes a table, and describes it again.

@@ -61,3 +61,12 @@ func TestWritesThroughPgBouncerInSessionMode(t *testing.T) {
 	})
 	r.writesThrough(url)
 }
+
+func TestRestOfAPasswordIsNotShownAsAParameter(t *testing.T) {
+	r := newRig(t)
+	_, err := examine(t, r.url+"&password=a&hunter2=b")
+	check.Error(t, err, "follows the URL's password")
+	check.Equal(t, strings.Contains(err.Error(), "hunter2"), false)
+	_, err = examine(t, r.url+"&unheard_of=b&password=a")
+	check.Error(t, err, "unheard_of")
+}

@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
@@ -77,29 +78,42 @@ func checkPrivileges(ctx context.Context, conn *pgconn.PgConn) error {
 	return lacks(lackedForNew)
 }
 
-// WithRows returns those of the log's tables that have rows in a database.
-func WithRows(ctx context.Context, url pg.URL, tables []string) (filled []string, err error) {
+// WithOthersRows returns those of the log's tables that have rows in a database, although the log has not written them.
+func WithOthersRows(ctx context.Context, url pg.URL, log string, tables []string) (filled []string, err error) {
 	conn, err := connect(ctx, url)
 	if err != nil {
 		return nil, pg.Plain(err)
 	}
 	defer hangUp(conn)
-	for _, table := range tables {
-		name, err := tableName(table)
-		if err != nil {
-			return nil, err
+	version, err := storedFormat(ctx, conn)
+	var own []string
+	if version == format {
+		own, err = list(ctx, conn, "SELECT name_in_log FROM "+writtenTables+" WHERE relation = c.oid AND coalesce($1 = ANY (writers), true)", log)
+	} else if version != "" {
+		own, err = list(ctx, conn, "SELECT name_in_log FROM logplayer.tables")
+	}
+	slices.Sort(own)
+	for i := 0; err == nil && i < len(tables); i++ {
+		if _, isOwn := slices.BinarySearch(own, tables[i]); isOwn {
+			continue
 		}
-		kind, err := kindOf(ctx, conn, name)
-		hasRows := ""
-		if kind == "r" || kind == "p" {
-			hasRows, err = ask(ctx, conn, "SELECT true FROM "+only(name, kind == "p")+" LIMIT 1")
-		}
-		if err != nil {
-			return nil, pg.Plain(err)
-		}
-		if hasRows != "" {
-			filled = append(filled, table)
+		var found bool
+		if found, err = hasRows(ctx, conn, tables[i]); found {
+			filled = append(filled, tables[i])
 		}
 	}
-	return filled, nil
+	return filled, pg.Plain(err)
+}
+
+func hasRows(ctx context.Context, conn *pgconn.PgConn, table string) (bool, error) {
+	name, err := tableName(table)
+	if err != nil {
+		return false, err
+	}
+	kind, err := kindOf(ctx, conn, name)
+	if kind != "r" && kind != "p" {
+		return false, err
+	}
+	found, err := ask(ctx, conn, "SELECT true FROM "+only(name, kind == "p")+" LIMIT 1")
+	return found != "", err
 }

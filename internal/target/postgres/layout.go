@@ -26,8 +26,9 @@ var layout string
 
 // fromFormat1 gives the tables that are there to the log that feeds the database. If there are several,
 // each table is left to the first that writes it.
-const fromFormat1 = `ALTER TABLE logplayer.tables ADD writers text[];
-	UPDATE logplayer.tables SET writers = (SELECT array_agg(log) FROM logplayer.positions HAVING count(*) = 1);
+const fromFormat1 = `ALTER TABLE logplayer.tables ADD writers text[], ADD relation regclass;
+	UPDATE logplayer.tables SET writers = (SELECT array_agg(log) FROM logplayer.positions HAVING count(*) = 1),
+		relation = (SELECT c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname = schema_name AND relname = table_name);
 	UPDATE logplayer.format SET version = 2;`
 
 // kindOf returns a relation's relkind, or "" if there is none. Unlike to_regclass, it asks the

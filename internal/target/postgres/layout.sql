@@ -5,13 +5,15 @@ INSERT INTO logplayer.format VALUES (2);
 CREATE TABLE logplayer.positions (log text PRIMARY KEY, position bytea NOT NULL);
 
 -- Every table that has been written, what the log calls it, and whether its mutations have a schema.
--- Its writers are the logs whose rows it may have, with '' for rows that were there before any.
+-- Its writers are the logs whose rows it may have, with '' for rows that were there before any. They are
+-- those of one relation, and not of another that has since been given its name.
 CREATE TABLE logplayer.tables (
     schema_name text,
     table_name  text,
     name_in_log text NOT NULL,
     has_schema  boolean NOT NULL,
     writers     text[],
+    relation    regclass,
     PRIMARY KEY (schema_name, table_name)
 );
 

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"sync/atomic"
 
+	"github.com/go-json-experiment/json"
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/logplayer/logplayer/internal/apply"
@@ -24,7 +25,7 @@ type Store struct {
 	// Each holds one value, nil while it is not connected. To receive it is to have the turn.
 	reader chan *pgconn.PgConn
 	writer chan *writer
-	// lost says that the reader has failed, so that the writer's connection is likely dead too.
+	// lost has the next write use a new connection. After the reader has failed, the old one is likely dead too.
 	lost   atomic.Bool
 	closed atomic.Bool
 }
@@ -70,17 +71,23 @@ func (s *Store) Logs(ctx context.Context) (logs []string, err error) {
 	return logs, err
 }
 
-// Columns returns the names of a table's columns, and none if it is missing.
-func (s *Store) Columns(ctx context.Context, table string) (columns []string, err error) {
+// Derives returns the generated columns and the children that a table has here.
+func (s *Store) Derives(ctx context.Context, table string) (has pg.Unsent, err error) {
 	name, err := tableName(table)
 	if err != nil {
-		return nil, err
+		return has, err
 	}
-	err = s.read(ctx, func(conn *pgconn.PgConn) (err error) {
-		columns, err = columnNames(ctx, conn, name)
-		return err
+	err = s.read(ctx, func(conn *pgconn.PgConn) error {
+		found, err := ask(ctx, conn, `SELECT json_build_object(
+			'Columns', ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = to_regclass($1) AND attgenerated <> '' AND NOT attisdropped),
+			'Children', ARRAY(SELECT json_build_object('Schema', nspname, 'Table', relname)
+				FROM pg_inherits JOIN pg_class c ON c.oid = inhrelid JOIN pg_namespace n ON n.oid = relnamespace WHERE inhparent = to_regclass($1)))`, name.SQL())
+		if err != nil {
+			return err
+		}
+		return json.Unmarshal([]byte(found), &has)
 	})
-	return columns, err
+	return has, err
 }
 
 // read uses the connection that reads, in its turn.
@@ -123,6 +130,27 @@ func (s *Store) Apply(ctx context.Context, log string, sp span.Span) error {
 // Empty implements shard.Emptier.
 func (s *Store) Empty(ctx context.Context, log string, move span.Span) error {
 	return s.write(ctx, log, func(t *transaction) error { return t.empty(move) })
+}
+
+// Replace is a whole reseed in one transaction, so the old rows stay unless all the new ones go in. It makes
+// the move, having emptied the database if it is told to, and applies the spans that fill gives it.
+func (s *Store) Replace(ctx context.Context, log string, move span.Span, empty bool, fill func(apply func(span.Span) error) error) error {
+	s.lost.Store(true) // a writer that remembers tables would call fill again after a rejection
+	return s.write(ctx, log, func(t *transaction) error {
+		t.queue(nil, "SET LOCAL "+patienceParameter+" = '1h'", nil) // the source sets the pace
+		if !empty {
+			t.advance(move)
+		} else if err := t.empty(move); err != nil {
+			return err
+		}
+		return fill(func(sp span.Span) error {
+			if err := t.apply(sp); err != nil {
+				return err
+			}
+			t.flushAll()
+			return t.send()
+		})
+	})
 }
 
 // write runs a transaction in its turn.

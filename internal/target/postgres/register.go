@@ -11,14 +11,12 @@ import (
 // The register, logplayer.tables, says which tables a reseed empties and whose rows each one has.
 
 // register notes a table, and keeps two tables of the log from sharing it.
-func (t *transaction) register(tab *table, created bool) error {
-	conflict := "DO NOTHING"
-	if created { // what is there is about a table that was dropped
-		conflict = "(schema_name, table_name) DO UPDATE SET name_in_log = $3, has_schema = $4, writers = '{}'"
-	}
+func (t *transaction) register(tab *table) error {
+	// What is noted of another relation is about a table that was dropped or renamed.
 	hasSchema := strconv.FormatBool(tab.id.schema != 0)
-	_, err := query(t.ctx, t.conn, "INSERT INTO logplayer.tables VALUES ($1, $2, $3, $4, ARRAY(SELECT '' FROM "+tab.only()+" LIMIT 1)) ON CONFLICT "+conflict,
-		tab.name.Schema, tab.name.Table, tab.id.name, hasSchema)
+	_, err := query(t.ctx, t.conn, `INSERT INTO logplayer.tables AS noted VALUES ($1, $2, $3, $4, ARRAY(SELECT '' FROM `+tab.only()+` LIMIT 1), $5::text::regclass)
+		ON CONFLICT (schema_name, table_name) DO UPDATE SET name_in_log = $3, has_schema = $4, writers = excluded.writers, relation = excluded.relation
+		WHERE noted.relation IS DISTINCT FROM excluded.relation`, tab.name.Schema, tab.name.Table, tab.id.name, hasSchema, tab.name.SQL())
 	if err != nil {
 		return err
 	}

@@ -258,6 +258,11 @@ func TestTruncateRemovesOnlyWhatItsLogWrote(t *testing.T) {
 	check.OK(t, r.open(r.url).Apply(t.Context(), "other", other.next([]span.Mutation{s.put(5)})))
 	r.rejects("rows from the log other", s.truncate())
 	r.want("TABLE t ORDER BY id", "4", "5")
+
+	r.sql("DELETE FROM t")
+	r.apply(s.truncate())
+	r.sql("DROP TABLE t; CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (200)")
+	r.rejects("rows that LogPlayer did not write", s.truncate())
 }
 
 func TestSpanWithMoreTablesThanTheServerHasLocksIsCut(t *testing.T) {

@@ -11,6 +11,7 @@ CREATE TABLE logplayer.tables (
     name_in_log text NOT NULL,
     has_schema  boolean NOT NULL,
     writers     text[],
+    relation    regclass,
     PRIMARY KEY (schema_name, table_name)
 );
 
@@ -41,3 +42,4 @@ CREATE TABLE public.users (id integer PRIMARY KEY, name text);
 INSERT INTO public.users VALUES (1, 'alice');
 CREATE TABLE public.counts (key bytea PRIMARY KEY, value jsonb);
 INSERT INTO public.counts VALUES ('\x6e', '5');
+UPDATE logplayer.tables SET relation = table_name::regclass;
