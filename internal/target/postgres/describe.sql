@@ -2,6 +2,8 @@
 -- $2 is the mark of a source.
 WITH RECURSIVE tree (id) AS (
     SELECT $1::regclass::oid UNION SELECT relid FROM pg_partition_tree($1::regclass)
+), relations AS MATERIALIZED ( -- so that no condition on them leads the planner through all of pg_class
+    SELECT id, relkind, relpersistence, relowner, relnamespace FROM tree JOIN pg_class c ON c.oid = id
 ), typed (attnum, type, modifier) AS ( -- each column's type, and those under it if it is a domain
     SELECT attnum, atttypid, atttypmod FROM pg_attribute WHERE attrelid = $1::regclass AND attnum > 0 AND NOT attisdropped
     UNION ALL
@@ -11,8 +13,8 @@ SELECT json_build_object(
     'OID', $1::regclass::oid::bigint,
     'Root', coalesce(pg_partition_root($1::regclass), $1::regclass)::oid::bigint,
     'Shape', logplayer.shape($1::regclass),
-    'Leaves', (SELECT count(*) FROM tree JOIN pg_class c ON c.oid = id WHERE relkind <> 'p'),
-    'Unlogged', (SELECT min(id::regclass::text) FROM tree JOIN pg_class c ON c.oid = id WHERE relkind = 'r' AND relpersistence <> 'p'),
+    'Leaves', (SELECT count(*) FROM relations WHERE relkind <> 'p'),
+    'Unlogged', (SELECT min(id::regclass::text) FROM relations WHERE relkind = 'r' AND relpersistence <> 'p'),
     'Followed', (SELECT min(quote_ident(pubname)) FROM pg_publication p JOIN pg_publication_rel ON prpubid = p.oid
         JOIN pg_replication_slots ON slot_name = pubname AND database = current_database() -- which a dump does not bring along
         WHERE prrelid = $1::regclass AND obj_description(p.oid, 'pg_publication') = $2),
@@ -20,12 +22,12 @@ SELECT json_build_object(
         OR EXISTS (SELECT FROM tree JOIN pg_rewrite ON ev_class = id WHERE ev_enabled IN ('A', 'R')),
     'HasRules', EXISTS (SELECT FROM pg_rewrite WHERE ev_class = $1::regclass),
     'Deferrable', EXISTS (SELECT FROM tree JOIN pg_trigger ON tgrelid = id WHERE tgenabled IN ('A', 'R') AND tgdeferrable),
-    'Referenced', EXISTS (SELECT FROM pg_constraint WHERE contype = 'f'
+    -- A foreign key is found by the triggers that it puts on this table, since no index has confrelid.
+    'Referenced', EXISTS (SELECT FROM tree JOIN pg_trigger ON tgrelid = id JOIN pg_constraint c ON c.oid = tgconstraint WHERE contype = 'f'
         AND confrelid IN (SELECT id FROM tree) AND conrelid NOT IN (SELECT id FROM tree)),
     'Checked', EXISTS (SELECT FROM tree JOIN pg_constraint ON conrelid = id WHERE contype = 'c'),
     'MayIndex', current_setting('server_version_num')::int >= 140000 AND NOT EXISTS (
-        SELECT FROM tree JOIN pg_class c ON c.oid = id
-        WHERE NOT pg_has_role(relowner, 'USAGE') OR NOT has_schema_privilege(relnamespace, 'CREATE') OR relkind = 'f'),
+        SELECT FROM relations WHERE NOT pg_has_role(relowner, 'USAGE') OR NOT has_schema_privilege(relnamespace, 'CREATE') OR relkind = 'f'),
     'Columns', (
         SELECT json_agg(json_build_object(
             'Name', attname,
