@@ -78,7 +78,7 @@ kafka: system-packages
 	$(MAKE) -C bench kafka
 
 test-kafka: kafka build
-	go test -count=1 -timeout 20m -parallel 8 -tags kafka,postgres -p 1 ./internal/kafkalog ./e2e/kafka
+	go test -count=1 -timeout 20m -parallel 8 -tags kafka,postgres -p 1 ./internal/log/kafka ./e2e/kafka
 
 test-upgrade: $(RELEASED)/logplayer kafka venv build
 	LOGPLAYER_RELEASED=$(RELEASED) go test -count=1 -timeout 20m -parallel 2 -tags upgrade ./e2e/upgrade
@@ -100,10 +100,10 @@ test-extra: venv test-python-oldest $(NEW_POSTGRES) $(WEED)
 	$(MAKE) -C deploy test-extra
 
 test-new-postgres: $(NEW_POSTGRES)
-	POSTGRES_BIN=$(NEW_POSTGRES)/bin go test -count=1 -timeout 20m -tags postgres,conda ./internal/source ./internal/target/postgres ./internal/doctor
+	POSTGRES_BIN=$(NEW_POSTGRES)/bin go test -count=1 -timeout 20m -tags postgres,conda ./internal/source/postgres ./internal/target/postgres ./internal/ops/doctor
 
 test-s3: $(WEED)
-	go test -count=1 -tags conda ./internal/bucket
+	go test -count=1 -tags conda ./internal/driver/bucket
 	go test -count=1 -tags conda -run S3 ./internal/target/delta
 
 lint: lint-python $(call installed,$(LINT))
@@ -120,9 +120,9 @@ lint-python: venv
 generate: venv $(call installed,$(BUF) $(GEN_GO) $(GEN_GRPC))
 	cd proto && buf format -w && buf generate
 	$(VENV)/bin/python python/generate.py $(PYTHON_WIRE)
-	go test ./internal/api -update
+	go test ./internal/testkit/api -update
 
-# The listing of the Go API is compared by a test in internal/api.
+# The listing of the Go API is compared by a test in internal/testkit/api.
 generated: venv $(call installed,$(BUF) $(GEN_GO) $(GEN_GRPC))
 	cd proto && buf lint && buf format --diff --exit-code
 	rm -rf $(TOOLS)/generated
@@ -135,7 +135,7 @@ tla: system-packages
 	$(MAKE) -C tla
 
 mutants:
-	go test -count=1 -timeout 20m -tags mutants ./internal/mutants
+	go test -count=1 -timeout 20m -tags mutants ./internal/testkit/mutants
 
 FUZZTIME := 200000x
 fuzz:
@@ -143,7 +143,7 @@ fuzz:
 
 soak: fuzz
 	scripts/debian-commands ip=iproute2
-	go test -count=1 -timeout 0 ./internal/sim -schedules 100000
+	go test -count=1 -timeout 0 ./internal/testkit/sim -schedules 100000
 	go test -count=1 -timeout 30m -tags e2e,soak -v -run 'Kills|Partitions' ./e2e
 
 bench: system-packages

@@ -17,9 +17,9 @@ import (
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/status"
 
-	"github.com/logplayer/logplayer/internal/retry"
-	"github.com/logplayer/logplayer/internal/rpc"
-	"github.com/logplayer/logplayer/internal/secure"
+	"github.com/logplayer/logplayer/internal/base/retry"
+	"github.com/logplayer/logplayer/internal/net/rpc"
+	"github.com/logplayer/logplayer/internal/net/secure"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
 

@@ -16,9 +16,9 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/logplayer/logplayer/client"
-	"github.com/logplayer/logplayer/internal/check"
-	"github.com/logplayer/logplayer/internal/daemon/daemontest"
-	"github.com/logplayer/logplayer/internal/spantest"
+	"github.com/logplayer/logplayer/internal/testkit/check"
+	"github.com/logplayer/logplayer/internal/testkit/daemontest"
+	"github.com/logplayer/logplayer/internal/testkit/spantest"
 	"github.com/logplayer/logplayer/span"
 )
 

@@ -16,8 +16,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/logplayer/logplayer/internal/rpc"
-	"github.com/logplayer/logplayer/internal/txlog"
+	"github.com/logplayer/logplayer/internal/net/rpc"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
 
@@ -25,7 +24,7 @@ import (
 type node struct {
 	addr string
 	conn *grpc.ClientConn
-	log  txlog.Log
+	log  pb.LogClient
 }
 
 // A pool is the daemons that an address stands for.
@@ -64,7 +63,7 @@ func (p *pool) node(addr string) (*node, error) {
 		if err != nil {
 			return nil, err
 		}
-		p.nodes[addr] = &node{addr, conn, txlog.Remote(conn)}
+		p.nodes[addr] = &node{addr, conn, pb.NewLogClient(conn)}
 	}
 	return p.nodes[addr], nil
 }

@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"math"
 
-	"github.com/logplayer/logplayer/internal/txlog"
+	"github.com/logplayer/logplayer/internal/net/rpc"
+	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 	"github.com/logplayer/logplayer/span"
 )
 
@@ -32,8 +34,8 @@ func (c *Client) Read(ctx context.Context, opts ReadOptions) iter.Seq2[span.Entr
 		at, to, err := c.locate(ctx, opts)
 		if err == nil {
 			err = c.persist(ctx, func(on report, connected func()) error {
-				if _, err := on.log.Describe(ctx, 0); err != nil {
-					return err
+				if _, err := on.log.Describe(ctx, &pb.DescribeRequest{}); err != nil {
+					return rpc.Plain(err)
 				}
 				connected()
 				return read(ctx, on.log, &at, to, opts, yield)
@@ -45,8 +47,8 @@ func (c *Client) Read(ctx context.Context, opts ReadOptions) iter.Seq2[span.Entr
 	}
 }
 
-func read(ctx context.Context, log txlog.Log, at *span.Position, to uint64, opts ReadOptions, yield func(span.Entry, error) bool) error {
-	for s, err := range log.Read(ctx, *at, txlog.Follow, []span.Selector{opts.Selector}) {
+func read(ctx context.Context, log pb.LogClient, at *span.Position, to uint64, opts ReadOptions, yield func(span.Entry, error) bool) error {
+	for s, err := range rpc.ReadSpans(ctx, log, *at, follow, []span.Selector{opts.Selector}) {
 		if err != nil {
 			return err
 		}
@@ -76,7 +78,8 @@ func (c *Client) locate(ctx context.Context, opts ReadOptions) (after span.Posit
 	default:
 		after = cmp.Or(d.At, d.End)
 	}
-	if to = cmp.Or(opts.To, txlog.Follow); !opts.Follow {
+	to = cmp.Or(opts.To, follow)
+	if !opts.Follow {
 		to = min(to, d.End.Index())
 	}
 	if to <= after.Index() {
@@ -85,16 +88,23 @@ func (c *Client) locate(ctx context.Context, opts ReadOptions) (after span.Posit
 	return after, to, nil
 }
 
-func trimmed(index uint64, d txlog.Description) error {
+func trimmed(index uint64, d extent) error {
 	return fmt.Errorf("entry %d is trimmed: the log now starts at %d", index, d.Base.Index()+1)
 }
 
-func (c *Client) describe(ctx context.Context, index uint64) (d txlog.Description, err error) {
-	err = c.persist(ctx, func(on report, _ func()) (err error) {
-		d, err = on.log.Describe(ctx, index)
-		return err
+// follow is the end of a read that goes on as the log grows.
+const follow = math.MaxUint64
+
+// An extent is the log's base and end, and the position of an index if that is on it.
+type extent struct{ Base, End, At span.Position }
+
+func (c *Client) describe(ctx context.Context, index uint64) (e extent, err error) {
+	err = c.persist(ctx, func(on report, _ func()) error {
+		d, err := on.log.Describe(ctx, &pb.DescribeRequest{Index: index})
+		e = extent{rpc.ToPosition(d.GetBase()), rpc.ToPosition(d.GetEnd()), rpc.ToPosition(d.GetAt())}
+		return rpc.Plain(err)
 	})
-	return d, err
+	return e, err
 }
 
 // Hold keeps the entries after the index in the log until the hold of that name moves or is
@@ -110,15 +120,17 @@ func (c *Client) Hold(ctx context.Context, name string, index uint64) error {
 	case index < d.Base.Index():
 		return trimmed(index+1, d)
 	}
-	return c.setHold(ctx, txlog.Hold{Name: name, At: d.At})
+	return c.setHold(ctx, &pb.Hold{Name: name, Position: rpc.FromPosition(d.At)})
 }
 
 // Release removes a hold, if there is one.
 func (c *Client) Release(ctx context.Context, name string) error {
-	return c.setHold(ctx, txlog.Hold{Name: name, Release: true})
+	return c.setHold(ctx, &pb.Hold{Name: name, Release: true})
 }
 
-func (c *Client) setHold(ctx context.Context, hold txlog.Hold) error {
-	hold.OfReader = true
-	return c.persist(ctx, func(on report, _ func()) error { return on.log.SetHolds(ctx, []txlog.Hold{hold}) })
+func (c *Client) setHold(ctx context.Context, hold *pb.Hold) error {
+	return c.persist(ctx, func(on report, _ func()) error {
+		_, err := on.log.SetHolds(ctx, &pb.SetHoldsRequest{Holds: []*pb.Hold{hold}})
+		return rpc.Plain(err)
+	})
 }

@@ -8,9 +8,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/logplayer/logplayer/internal/outbox"
-	"github.com/logplayer/logplayer/internal/retry"
-	"github.com/logplayer/logplayer/internal/rpc"
+	"github.com/logplayer/logplayer/internal/base/retry"
+	"github.com/logplayer/logplayer/internal/net/outbox"
+	"github.com/logplayer/logplayer/internal/net/rpc"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
 

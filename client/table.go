@@ -5,8 +5,8 @@ import (
 
 	"google.golang.org/protobuf/reflect/protoreflect"
 
-	"github.com/logplayer/logplayer/internal/record"
-	"github.com/logplayer/logplayer/internal/rpc"
+	"github.com/logplayer/logplayer/internal/net/rpc"
+	"github.com/logplayer/logplayer/internal/row/descriptor"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
 
@@ -16,7 +16,7 @@ import (
 //
 // A record in JSON needs no id.
 func (c *Client) BindMessage(ctx context.Context, table string, message protoreflect.MessageDescriptor) (id uint64, err error) {
-	request := &pb.BindMessageRequest{Table: table, Message: &pb.MessageType{Name: string(message.FullName()), Descriptors: record.Descriptors(message)}}
+	request := &pb.BindMessageRequest{Table: table, Message: &pb.MessageType{Name: string(message.FullName()), Descriptors: descriptor.Files(message)}}
 	err = c.persistOn(ctx, func() need { return anyNode }, func(at report, _ func()) error {
 		response, err := pb.NewLogClient(at.conn).BindMessage(ctx, request)
 		if id = response.GetSchemaId(); err == nil && !c.pool.single() {

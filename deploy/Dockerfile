@@ -7,7 +7,7 @@ RUN go mod download
 COPY . .
 ARG TARGETARCH VERSION
 RUN CGO_ENABLED=0 GOOS=linux GOARCH=$TARGETARCH go build -trimpath \
-    -ldflags "-s -w -X github.com/logplayer/logplayer/internal/version.stamp=$VERSION" \
+    -ldflags "-s -w -X github.com/logplayer/logplayer/internal/base/version.stamp=$VERSION" \
     -o /image/usr/bin/logplayer ./cmd/logplayer
 RUN mkdir -p /writable/data /writable/tmp
 

@@ -1,7 +1,7 @@
 VERSION := $(shell ./version)
 DIST    := ../dist
 ARCHES  := amd64 arm64
-STAMP   := -X github.com/logplayer/logplayer/internal/version.stamp=$(VERSION)
+STAMP   := -X github.com/logplayer/logplayer/internal/base/version.stamp=$(VERSION)
 
 KUBERNETES := kubernetes-server=1.34.3 kubernetes-client=1.34.3 kubernetes-helm=4.2.0 etcd=3.4.16
 CONDA      := $(abspath ../.tools/kubernetes)

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/logplayer/logplayer/internal/check"
+	"github.com/logplayer/logplayer/internal/testkit/check"
 )
 
 func TestChartRefuses(t *testing.T) {

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/logplayer/logplayer/internal/check"
-	"github.com/logplayer/logplayer/internal/daemon/daemontest"
+	"github.com/logplayer/logplayer/internal/testkit/check"
+	"github.com/logplayer/logplayer/internal/testkit/daemontest"
 )
 
 // The scripts that press Tab after the line in $LINE, and print what is offered.

@@ -15,8 +15,9 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/logplayer/logplayer/internal/check"
 	"github.com/logplayer/logplayer/internal/config"
+	"github.com/logplayer/logplayer/internal/connector/all"
+	"github.com/logplayer/logplayer/internal/testkit/check"
 )
 
 const release = "1.2.0-rc1"
@@ -119,7 +120,7 @@ func TestPackageFromInstallToPurge(t *testing.T) {
 	check.Contains(t, read(s.path("/etc/passwd")), "logplayer:x:", "/var/lib/logplayer:/usr/sbin/nologin")
 	check.Contains(t, read(s.path("/etc/group")), "logplayer-lake:x:")
 	check.Equal(t, check.Must(os.Stat(s.path("/var/lib/logplayer-lake"))).Mode(), fs.ModeDir|fs.ModeSetgid|0o750)
-	check.Equal(t, check.Must(config.Load(conffile)).Data, "/var/lib/logplayer")
+	check.Equal(t, check.Must(config.Load(conffile, all.Connectors)).Data, "/var/lib/logplayer")
 	for _, unit := range []string{"logplayer.service", "logplayer-shard@.service"} {
 		service := newService(t, unit, "")
 		check.Equal(t, read(s.path("/lib/systemd/system/"+unit)), read("systemd/"+unit))

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/logplayer/logplayer/internal/check"
+	"github.com/logplayer/logplayer/internal/testkit/check"
 )
 
 // This needs no Docker engine, and so does not make the image: it runs the Dockerfile's build line

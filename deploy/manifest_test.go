@@ -11,7 +11,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/logplayer/logplayer/internal/check"
+	"github.com/logplayer/logplayer/internal/testkit/check"
 )
 
 const chart = "helm/logplayer"

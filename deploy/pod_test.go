@@ -15,9 +15,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/logplayer/logplayer/internal/check"
 	"github.com/logplayer/logplayer/internal/config"
-	"github.com/logplayer/logplayer/internal/secure/securetest"
+	"github.com/logplayer/logplayer/internal/connector/all"
+	"github.com/logplayer/logplayer/internal/testkit/check"
+	"github.com/logplayer/logplayer/internal/testkit/securetest"
 )
 
 // secrets is a folder that has a folder for each Secret that testdata names.
@@ -82,7 +83,7 @@ func newReplica(t *testing.T, objects map[string]object, s secrets, ordinal int,
 			p.env, expanded = append(p.env, variable.text("name")+"="+name), strings.ReplaceAll(expanded, "${"+variable.text("name")+"}", name)
 		}
 	}
-	p.given = check.Must(config.Parse(strings.NewReader(expanded), "/"))
+	p.given = check.Must(config.Parse(strings.NewReader(expanded), "/", all.Connectors))
 
 	moves := []string{"/usr/bin/logplayer", binary, "kv:7700", p.kv, "127.0.0.1:7600", p.grpc, p.given.Listen, p.grpc, p.given.HTTP, p.http}
 	mounts := list[object](p.container, "volumeMounts")

@@ -16,8 +16,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/logplayer/logplayer/internal/check"
-	"github.com/logplayer/logplayer/internal/secure/securetest"
+	"github.com/logplayer/logplayer/internal/testkit/check"
+	"github.com/logplayer/logplayer/internal/testkit/securetest"
 )
 
 func TestSystemdAcceptsTheUnits(t *testing.T) {

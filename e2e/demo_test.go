@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/logplayer/logplayer/internal/check"
-	"github.com/logplayer/logplayer/internal/proc"
+	"github.com/logplayer/logplayer/internal/base/proc"
+	"github.com/logplayer/logplayer/internal/testkit/check"
 )
 
 func TestDemoTellsItsStoryAndLeavesNothing(t *testing.T) {

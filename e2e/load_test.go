@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/logplayer/logplayer/client"
-	"github.com/logplayer/logplayer/internal/check"
+	"github.com/logplayer/logplayer/internal/testkit/check"
 	"github.com/logplayer/logplayer/span"
 )
 

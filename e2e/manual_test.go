@@ -7,7 +7,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/logplayer/logplayer/internal/check"
+	"github.com/logplayer/logplayer/internal/testkit/check"
 )
 
 // A block is a fenced one: the list of targets, or commands with some lines of their output.

@@ -16,9 +16,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/logplayer/logplayer/internal/check"
-	"github.com/logplayer/logplayer/internal/proc"
-	"github.com/logplayer/logplayer/internal/statuspage"
+	"github.com/logplayer/logplayer/internal/base/proc"
+	"github.com/logplayer/logplayer/internal/ops/page"
+	"github.com/logplayer/logplayer/internal/testkit/check"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
 
@@ -111,7 +111,7 @@ func noFlags(*http.Request) string { return "" }
 
 func TestPageDoesNotBlameTheTokenForASlowStatus(t *testing.T) {
 	var slow atomic.Bool
-	page := statuspage.Handler(func(ctx context.Context) *pb.StatusResponse {
+	page := page.Handler(func(ctx context.Context) *pb.StatusResponse {
 		if slow.Load() {
 			<-ctx.Done()
 		}
@@ -137,7 +137,7 @@ func TestPageDoesNotBlameTheTokenForASlowStatus(t *testing.T) {
 // A 401 reaches the page at once when the user cancels the sign-in dialog, or when it has no challenge.
 func TestPageExplainsAPlain401(t *testing.T) {
 	mux := http.NewServeMux()
-	mux.Handle("/", statuspage.Handler(nil, noFlags))
+	mux.Handle("/", page.Handler(nil, noFlags))
 	mux.HandleFunc("/status.json", func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "unknown token", http.StatusUnauthorized) })
 	server := httptest.NewServer(mux)
 	t.Cleanup(server.Close)
@@ -152,7 +152,7 @@ func pageOf(t *testing.T, status *pb.StatusResponse) *browser {
 
 // servePage serves the page below the root, as a proxy might, and opens it.
 func servePage(t *testing.T, status func() *pb.StatusResponse) (*browser, *httptest.Server) {
-	server := httptest.NewServer(http.StripPrefix("/below", statuspage.Handler(func(context.Context) *pb.StatusResponse { return status() }, noFlags)))
+	server := httptest.NewServer(http.StripPrefix("/below", page.Handler(func(context.Context) *pb.StatusResponse { return status() }, noFlags)))
 	t.Cleanup(server.Close)
 	return openBrowser(t, server.URL+"/below/"), server
 }

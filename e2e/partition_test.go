@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/logplayer/logplayer/internal/check"
-	"github.com/logplayer/logplayer/internal/proc"
+	"github.com/logplayer/logplayer/internal/base/proc"
+	"github.com/logplayer/logplayer/internal/testkit/check"
 )
 
 const inside = "E2E_INSIDE_NAMESPACES"

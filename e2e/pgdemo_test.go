@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/logplayer/logplayer/internal/check"
+	"github.com/logplayer/logplayer/internal/testkit/check"
 )
 
 // postgresDemo returns the command, and checks at the test's end that it has left no file or process.

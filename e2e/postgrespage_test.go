@@ -9,10 +9,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/logplayer/logplayer/internal/check"
-	"github.com/logplayer/logplayer/internal/pg/pgserver"
-	"github.com/logplayer/logplayer/internal/pg/pgtest"
-	"github.com/logplayer/logplayer/internal/proc"
+	"github.com/logplayer/logplayer/internal/base/proc"
+	"github.com/logplayer/logplayer/internal/testkit/check"
+	"github.com/logplayer/logplayer/internal/testkit/pgtest"
+	"github.com/logplayer/logplayer/internal/tool/pgserver"
 )
 
 // A shop is a site that is set up as docs/postgres.md says, with passwords and no superuser.

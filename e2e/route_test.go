@@ -15,11 +15,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/logplayer/logplayer/internal/check"
-	"github.com/logplayer/logplayer/internal/pg/pgserver"
-	"github.com/logplayer/logplayer/internal/pg/pgtest"
-	"github.com/logplayer/logplayer/internal/proc"
-	"github.com/logplayer/logplayer/internal/statuspage"
+	"github.com/logplayer/logplayer/internal/base/proc"
+	"github.com/logplayer/logplayer/internal/ops/page"
+	"github.com/logplayer/logplayer/internal/testkit/check"
+	"github.com/logplayer/logplayer/internal/testkit/pgtest"
+	"github.com/logplayer/logplayer/internal/tool/pgserver"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
 
@@ -201,7 +201,7 @@ func TestPageWithAThousandTables(t *testing.T) {
 		table.State, table.Error, table.ShardBy = "diverged", markup+". Then: logplayer source recopy shop "+table.Name, markup
 	}
 	status := &pb.StatusResponse{Log: &pb.LogStatus{Name: "main"}, Sources: []*pb.SourceStatus{source}, Producers: []*pb.ProducerStatus{{Name: "source:shop"}, {Name: "till"}}}
-	server := httptest.NewServer(statuspage.Handler(func(context.Context) *pb.StatusResponse { return status }, noFlags))
+	server := httptest.NewServer(page.Handler(func(context.Context) *pb.StatusResponse { return status }, noFlags))
 	t.Cleanup(server.Close)
 	b := openBrowser(t, server.URL)
 	b.sees("#sources", "shop", "0/1A2B3C8", "2.0 KiB", "7 diverged, 1 copying, 992 live")

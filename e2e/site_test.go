@@ -14,8 +14,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/logplayer/logplayer/internal/check"
-	"github.com/logplayer/logplayer/internal/proc"
+	"github.com/logplayer/logplayer/internal/base/proc"
+	"github.com/logplayer/logplayer/internal/testkit/check"
 )
 
 // A site is a machine as the runbook describes it, within one folder and on free ports. It stands
@@ -163,7 +163,7 @@ func (s *site) systemctl(verb string, units ...string) {
 func (s *site) upgrade() {
 	check.OK(s.t, os.Remove(s.root+"/bin/logplayer"))
 	build := exec.Command("go", "build", "-o", s.root+"/bin/logplayer", "-ldflags",
-		"-X github.com/logplayer/logplayer/internal/version.stamp="+laterVersion, "../cmd/logplayer")
+		"-X github.com/logplayer/logplayer/internal/base/version.stamp="+laterVersion, "../cmd/logplayer")
 	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
 	check.OK(s.t, build.Run())
 	for name, server := range s.services {

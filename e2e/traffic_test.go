@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/logplayer/logplayer/client"
-	"github.com/logplayer/logplayer/internal/check"
-	"github.com/logplayer/logplayer/internal/secure"
+	"github.com/logplayer/logplayer/internal/net/secure"
+	"github.com/logplayer/logplayer/internal/testkit/check"
 	"github.com/logplayer/logplayer/span"
 )
 

@@ -15,8 +15,8 @@ import (
 	"testing"
 
 	"github.com/logplayer/logplayer/client"
-	"github.com/logplayer/logplayer/internal/check"
-	"github.com/logplayer/logplayer/internal/proc"
+	"github.com/logplayer/logplayer/internal/base/proc"
+	"github.com/logplayer/logplayer/internal/testkit/check"
 	"github.com/logplayer/logplayer/span"
 )
 

@@ -8,12 +8,12 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"math"
 	"slices"
 	"sync"
 
-	"github.com/logplayer/logplayer/internal/notify"
-	"github.com/logplayer/logplayer/internal/route"
-	"github.com/logplayer/logplayer/internal/txlog"
+	"github.com/logplayer/logplayer/internal/base/notify"
+	"github.com/logplayer/logplayer/internal/row/route"
 	"github.com/logplayer/logplayer/span"
 )
 
@@ -137,7 +137,7 @@ func (f *Fetcher) follow(ctx context.Context) error {
 		}
 	}
 	f.mu.Unlock()
-	for s, err := range f.opts.Log.Read(ctx, start, txlog.Follow, selectors) {
+	for s, err := range f.opts.Log.Read(ctx, start, math.MaxUint64, selectors) {
 		f.mu.Lock()
 		calledOff := ctx.Err() != nil
 		if !calledOff && err == nil {

@@ -13,8 +13,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/logplayer/logplayer/internal/notify"
-	"github.com/logplayer/logplayer/internal/retry"
+	"github.com/logplayer/logplayer/internal/base/notify"
+	"github.com/logplayer/logplayer/internal/base/retry"
 )
 
 const (
@@ -26,9 +26,6 @@ const (
 	// A store that answers probes may take this many times the patience over one commit.
 	commitFactor = 6
 )
-
-// ErrHalt marks an error that needs a person. The target is still tried, at a steady pace.
-var ErrHalt = errors.New("halted")
 
 // A Connection is a target whose position has been read and checked.
 type Connection interface {
@@ -44,7 +41,7 @@ type Connection interface {
 
 // A Report is the outcome of a try.
 type Report struct {
-	// Err is nil if the target is well. It wraps ErrHalt if the target is halted.
+	// Err is nil if the target is well. The target is halted if problem.IsHalt says so.
 	Err error
 	// Try counts the monitor's tries, from 1.
 	Try uint64
@@ -62,7 +59,7 @@ type Options struct {
 type Monitor struct {
 	opts  Options
 	nudge notify.Bell
-	tries atomic.Uint64
+	loop  retry.Loop
 
 	// patience is how long the store may leave a probe unanswered while it commits. It doubles
 	// each time that it runs out, so a store that is slow and not stuck gets through in the end.
@@ -73,36 +70,24 @@ type Monitor struct {
 
 // New returns a Monitor.
 func New(opts Options) *Monitor {
-	return &Monitor{opts: opts, nudge: notify.NewBell(), patience: basePatience}
+	nudge := notify.NewBell()
+	return &Monitor{opts: opts, nudge: nudge, loop: retry.Loop{HaltWait: period, Wake: nudge}, patience: basePatience}
 }
 
 // Nudge cuts short the wait before the next try, and returns that try's number.
 func (m *Monitor) Nudge() (try uint64) {
 	defer m.nudge.Ring()
-	return m.tries.Load() + 1
+	return m.loop.Tries() + 1
 }
 
 // Run tries for ever, until ctx ends.
 func (m *Monitor) Run(ctx context.Context) {
-	var backoff retry.Backoff
-	for {
-		try := m.tries.Add(1)
-		err := m.try(ctx, sync.OnceFunc(func() {
-			backoff = retry.Backoff{}
-			m.opts.Report(Report{Try: try})
+	m.loop.Run(ctx, func(ctx context.Context, worked func()) error {
+		return m.try(ctx, sync.OnceFunc(func() {
+			worked()
+			m.opts.Report(Report{Try: m.loop.Tries()})
 		}))
-		if ctx.Err() != nil {
-			return
-		}
-		m.opts.Report(Report{Err: err, Try: try})
-		wait := period
-		if !errors.Is(err, ErrHalt) {
-			wait = backoff.Next()
-		}
-		if retry.Sleep(ctx, wait, m.nudge) != nil {
-			return
-		}
-	}
+	}, func(err error) { m.opts.Report(Report{Err: err, Try: m.loop.Tries()}) })
 }
 
 // try makes one connection and returns why it ended.

@@ -8,7 +8,7 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/logplayer/logplayer/internal/retry"
+	"github.com/logplayer/logplayer/internal/base/retry"
 	"github.com/logplayer/logplayer/span"
 	"github.com/logplayer/logplayer/targetqueue"
 )

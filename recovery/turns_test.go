@@ -5,7 +5,7 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"github.com/logplayer/logplayer/internal/check"
+	"github.com/logplayer/logplayer/internal/testkit/check"
 )
 
 func TestTurnGoesToWhoIsCloseBehindAndOtherwiseInOrder(t *testing.T) {

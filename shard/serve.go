@@ -5,7 +5,7 @@ import (
 	"crypto/tls"
 	"net"
 
-	"github.com/logplayer/logplayer/internal/shardserver"
+	"github.com/logplayer/logplayer/internal/deliver/shardserver"
 )
 
 // Options configure Serve. With the zero Options, connections are neither encrypted nor

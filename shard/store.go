@@ -7,7 +7,8 @@ package shard
 import (
 	"context"
 
-	"github.com/logplayer/logplayer/internal/apply"
+	"github.com/logplayer/logplayer/internal/connector"
+	"github.com/logplayer/logplayer/internal/deliver/apply"
 	"github.com/logplayer/logplayer/span"
 )
 
@@ -38,7 +39,7 @@ type Store interface {
 }
 
 // ErrMoved is returned by Apply when the stored position is not where the span begins.
-var ErrMoved = apply.ErrMoved
+var ErrMoved = connector.ErrMoved
 
 // Reject marks an error of Apply as bad data. Everything before the bad entry is then applied,
 // and this target alone halts, showing the error. The entry is offered again every few seconds.

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"slices"
 
-	"github.com/logplayer/logplayer/internal/wire"
+	"github.com/logplayer/logplayer/internal/base/wire"
 )
 
 // A Builder makes a span out of some of the mutations of another. Whoever uses one vouches that

@@ -4,8 +4,8 @@ import (
 	"bytes"
 	"slices"
 
-	"github.com/logplayer/logplayer/internal/limit"
-	"github.com/logplayer/logplayer/internal/wire"
+	"github.com/logplayer/logplayer/internal/base/limit"
+	"github.com/logplayer/logplayer/internal/base/wire"
 )
 
 const (

@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 	"unsafe"
 
-	"github.com/logplayer/logplayer/internal/wire"
+	"github.com/logplayer/logplayer/internal/base/wire"
 )
 
 const (

@@ -4,7 +4,7 @@ import (
 	"iter"
 	"time"
 
-	"github.com/logplayer/logplayer/internal/wire"
+	"github.com/logplayer/logplayer/internal/base/wire"
 )
 
 // An Entry is one transaction in the log. In a span it holds only the selected mutations.

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/logplayer/logplayer/internal/check"
-	"github.com/logplayer/logplayer/internal/memstore"
-	"github.com/logplayer/logplayer/internal/spantest"
-	"github.com/logplayer/logplayer/internal/wire"
+	"github.com/logplayer/logplayer/internal/base/wire"
+	"github.com/logplayer/logplayer/internal/testkit/check"
+	"github.com/logplayer/logplayer/internal/testkit/memstore"
+	"github.com/logplayer/logplayer/internal/testkit/spantest"
 	"github.com/logplayer/logplayer/span"
 )
 
@@ -38,7 +38,7 @@ func TestJudge(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			rest, verdict := span.Judge(c.span, c.pos)
 			check.Equal(t, verdict, c.verdict)
-			check.Equal(t, memstore.Values(rest), c.rest)
+			check.Equal(t, spantest.Values(rest), c.rest)
 			if verdict == span.Fits {
 				check.Equal(t, rest.From(), c.pos)
 				check.Equal(t, rest.To(), c.span.To())
@@ -94,10 +94,10 @@ func TestAStoreThatObeysTheJudgeHoldsOneHistory(t *testing.T) {
 			if verdicts[verdict]++; verdict != span.Fits {
 				continue
 			}
-			store.Position, store.Values = rest.To(), append(store.Values, memstore.Values(rest)...)
+			store.Position, store.Values = rest.To(), append(store.Values, spantest.Values(rest)...)
 			index := int(store.Position.Index())
 			source := copies[slices.IndexFunc(copies, func(h history) bool { return h.at(index) == store.Position })]
-			check.Equal(t, store.Values, memstore.Values(source.read(0, index)))
+			check.Equal(t, store.Values, spantest.Values(source.read(0, index)))
 		}
 	}
 	check.Equal(t, len(verdicts), 4)

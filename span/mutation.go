@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"unicode/utf8"
 
-	"github.com/logplayer/logplayer/internal/limit"
+	"github.com/logplayer/logplayer/internal/base/limit"
 )
 
 // An Op is what a mutation does.

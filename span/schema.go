@@ -10,14 +10,19 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/logplayer/logplayer/internal/limit"
-	"github.com/logplayer/logplayer/internal/wire"
+	"github.com/logplayer/logplayer/internal/base/limit"
+	"github.com/logplayer/logplayer/internal/base/wire"
 )
 
 // A Column is one field of a table's rows. More fields may be added, so name those that you set.
 type Column struct {
 	Name string
-	// PostgresType is the type as PostgreSQL's format_type writes it, without its modifier. That
+	// ID stays with a source's column through renames, and is never given to another column of its table. 0 is unknown.
+	ID uint32
+	// LogicalType is what a source's values mean, whatever its database: one of Delta's names, or "json", "uuid",
+	// "time", "interval", "enum", or a "decimal" of any size. A source's column that has none has a PostgresType.
+	LogicalType string
+	// PostgresType is the native type of a PostgreSQL source's column, as format_type writes it. Its modifier
 	// is in PostgresModifier, as in pg_attribute.atttypmod: -1 for none.
 	PostgresType     string
 	PostgresModifier int32
@@ -55,17 +60,15 @@ const (
 	tagColumnType      = 2<<3 | wire.Bytes
 	tagColumnModifier  = 3<<3 | wire.Varint
 	tagColumnDeltaType = 4<<3 | wire.Bytes
+	tagColumnID        = 5<<3 | wire.Varint
+	tagColumnLogical   = 6<<3 | wire.Bytes
 )
 
 // NewSchema returns the schema of a table. The key names columns, and may be empty.
 func NewSchema(table string, columns []Column, key []string) (Schema, error) {
 	b := wire.AppendBytes(nil, tagSchemaTable, table)
 	for _, c := range columns {
-		field := wire.AppendBytes(wire.AppendBytes(nil, tagColumnName, c.Name), tagColumnType, c.PostgresType)
-		if field = wire.AppendVarint(field, tagColumnModifier, uint64(c.PostgresModifier)); c.Type != "" {
-			field = wire.AppendBytes(field, tagColumnDeltaType, c.Type)
-		}
-		b = wire.AppendBytes(b, tagSchemaColumn, field)
+		b = wire.AppendBytes(b, tagSchemaColumn, c.encode())
 	}
 	for _, name := range key {
 		b = wire.AppendBytes(b, tagSchemaKey, name)
@@ -115,6 +118,23 @@ func (s *Schema) decodeMessage(b []byte) error {
 	return r.Err()
 }
 
+// encode leaves out the later fields where they are not set, so that a schema without them keeps its id.
+func (c Column) encode() []byte {
+	b := wire.AppendBytes(nil, tagColumnName, c.Name)
+	b = wire.AppendBytes(b, tagColumnType, c.PostgresType)
+	b = wire.AppendVarint(b, tagColumnModifier, uint64(c.PostgresModifier))
+	if c.Type != "" {
+		b = wire.AppendBytes(b, tagColumnDeltaType, c.Type)
+	}
+	if c.ID != 0 {
+		b = wire.AppendVarint(b, tagColumnID, uint64(c.ID))
+	}
+	if c.LogicalType != "" {
+		b = wire.AppendBytes(b, tagColumnLogical, c.LogicalType)
+	}
+	return b
+}
+
 func (c *Column) decode(b []byte) error {
 	r := wire.Read(b)
 	for r.Next() {
@@ -127,6 +147,10 @@ func (c *Column) decode(b []byte) error {
 			c.PostgresModifier = int32(r.Uint)
 		case tagColumnDeltaType:
 			c.Type = text(r.Bytes())
+		case tagColumnID:
+			c.ID = uint32(r.Uint)
+		case tagColumnLogical:
+			c.LogicalType = text(r.Bytes())
 		}
 	}
 	return r.Err()
@@ -138,7 +162,7 @@ func (s Schema) check() error {
 		if err := limit.CheckName("column", c.Name); err != nil {
 			return err
 		}
-		if unkeyed[c.Name] || !utf8.ValidString(c.PostgresType) || !utf8.ValidString(c.Type) {
+		if unkeyed[c.Name] || !utf8.ValidString(c.PostgresType) || !utf8.ValidString(c.Type) || !utf8.ValidString(c.LogicalType) {
 			return fmt.Errorf("column %q is there twice, or its type is not UTF-8", c.Name)
 		}
 		unkeyed[c.Name] = true

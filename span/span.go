@@ -16,7 +16,7 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/logplayer/logplayer/internal/wire"
+	"github.com/logplayer/logplayer/internal/base/wire"
 )
 
 // A Span is every selected mutation after From, up to and including To, by entry. A span with no

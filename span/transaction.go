@@ -5,8 +5,8 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/logplayer/logplayer/internal/limit"
-	"github.com/logplayer/logplayer/internal/wire"
+	"github.com/logplayer/logplayer/internal/base/limit"
+	"github.com/logplayer/logplayer/internal/base/wire"
 )
 
 // A Transaction is the mutations of one entry to be: checked against the log's rules, numbered

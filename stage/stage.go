@@ -15,7 +15,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/logplayer/logplayer/client"
-	"github.com/logplayer/logplayer/internal/limit"
+	"github.com/logplayer/logplayer/internal/base/limit"
 	"github.com/logplayer/logplayer/shard"
 	"github.com/logplayer/logplayer/span"
 )

@@ -7,10 +7,11 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/logplayer/logplayer/client"
-	"github.com/logplayer/logplayer/internal/apply"
-	"github.com/logplayer/logplayer/internal/check"
-	"github.com/logplayer/logplayer/internal/daemon/daemontest"
-	"github.com/logplayer/logplayer/internal/spantest"
+	"github.com/logplayer/logplayer/internal/connector"
+	"github.com/logplayer/logplayer/internal/deliver/apply"
+	"github.com/logplayer/logplayer/internal/testkit/check"
+	"github.com/logplayer/logplayer/internal/testkit/daemontest"
+	"github.com/logplayer/logplayer/internal/testkit/spantest"
 	"github.com/logplayer/logplayer/shard/shardtest"
 	"github.com/logplayer/logplayer/span"
 	"github.com/logplayer/logplayer/stage"
@@ -98,7 +99,7 @@ func TestAStageGoesOnAfterAnotherProcessHasOpenedItsName(t *testing.T) {
 	check.OK(t, check.Must(c.Producer(t.Context(), client.ProducerOptions{Name: "copy/input"})).Close(t.Context()))
 	check.OK(t, s.Apply(t.Context(), "input", spantest.Counting(1, 2)))
 	check.OK(t, rival.Apply(t.Context(), "input", spantest.Counting(2, 3)))
-	check.Error(t, s.Apply(t.Context(), "input", spantest.Counting(2, 4)), apply.ErrMoved.Error())
+	check.Error(t, s.Apply(t.Context(), "input", spantest.Counting(2, 4)), connector.ErrMoved.Error())
 	_, all, err := keys(t.Context(), c)
 	check.OK(t, err)
 	check.Equal(t, all, spantest.Count(0, 3))

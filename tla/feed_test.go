@@ -7,14 +7,15 @@ import (
 	"context"
 	"iter"
 
-	"github.com/logplayer/logplayer/internal/apply"
-	"github.com/logplayer/logplayer/internal/txlog"
+	"github.com/logplayer/logplayer/internal/connector"
+	"github.com/logplayer/logplayer/internal/deliver/apply"
+	"github.com/logplayer/logplayer/internal/log/txlog"
 	"github.com/logplayer/logplayer/recovery"
 	"github.com/logplayer/logplayer/span"
 	"github.com/logplayer/logplayer/targetqueue"
 )
 
-// A feed wires a real queue, recovery and committer together as internal/player does, with a
+// A feed wires a real queue, recovery and committer together as internal/deliver/player does, with a
 // step of the schedule where that has a goroutine or a timer.
 type feed struct {
 	*world
@@ -35,7 +36,7 @@ type connection struct {
 	committer  apply.Committer
 	inbox      []span.Span
 	numbers    []uint64
-	answers    []apply.Answer
+	answers    []connector.Answer
 	recovering coroutine
 	reading    *targetqueue.Range
 }
@@ -144,7 +145,7 @@ func (f *feed) send() {
 func (f *feed) commit() {
 	c := f.conn
 	n := f.upTo(0, uint64(len(c.inbox)))
-	answer := apply.Answer{Number: c.numbers[n-1]}
+	answer := connector.Answer{Number: c.numbers[n-1]}
 	answer.Position, answer.Rejection = f.target.commit(&c.committer, c.inbox[:n])
 	c.inbox, c.numbers, c.answers = c.inbox[n:], c.numbers[n:], append(c.answers, answer)
 	f.noteWith(record{"store": f.target.seen(), "answer": tuple{answer.Number, f.position(answer.Position), answer.Rejection != nil}}, "Commit", n)

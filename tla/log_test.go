@@ -8,16 +8,16 @@ import (
 	"testing"
 	"time"
 
-	"github.com/logplayer/logplayer/internal/disk"
-	"github.com/logplayer/logplayer/internal/logservice"
+	"github.com/logplayer/logplayer/internal/log/embedded"
+	"github.com/logplayer/logplayer/internal/storage/disk"
 	"github.com/logplayer/logplayer/wal"
 )
 
 const retain = time.Hour
 
-// A faultyLog is the real log service on real files, which can be crashed and restored.
+// A faultyLog is the real log on real files, which can be crashed and restored.
 type faultyLog struct {
-	*logservice.Service
+	*embedded.Log
 	t      *testing.T
 	dir    string
 	now    time.Time
@@ -33,7 +33,7 @@ func openLog(t *testing.T, random func() uint64) *faultyLog {
 
 func (l *faultyLog) open() {
 	var err error
-	l.Service, err = logservice.Open("", wal.Options{
+	l.Log, err = embedded.Open("", wal.Options{
 		Dir: l.dir, Retain: retain, MaxBytes: 1 << 20, Logger: slog.New(slog.DiscardHandler),
 		Env: disk.Env{Now: func() time.Time { return l.now }, Random: l.random},
 	})

@@ -6,8 +6,9 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/logplayer/logplayer/internal/apply"
-	"github.com/logplayer/logplayer/internal/txlog"
+	"github.com/logplayer/logplayer/internal/connector"
+	"github.com/logplayer/logplayer/internal/deliver/apply"
+	"github.com/logplayer/logplayer/internal/log/txlog"
 	"github.com/logplayer/logplayer/span"
 )
 
@@ -112,7 +113,7 @@ func (m *move) holdBack() {
 func (m *move) land() {
 	store := &m.target.store
 	err := (&apply.Committer{Store: store}).Move(m.t.Context(), span.Move(m.from, m.to))
-	if m.flying, m.outcome = false, "refused"; !errors.Is(err, apply.ErrMoved) {
+	if m.flying, m.outcome = false, "refused"; !errors.Is(err, connector.ErrMoved) {
 		must(m.t, err)
 		m.outcome, m.target.backups = "done", nil
 		if m.kind == "reseed" {

@@ -5,9 +5,9 @@ package tla
 import (
 	"testing"
 
-	"github.com/logplayer/logplayer/internal/logservice"
-	"github.com/logplayer/logplayer/internal/outbox"
-	"github.com/logplayer/logplayer/internal/rpc"
+	"github.com/logplayer/logplayer/internal/log/writer"
+	"github.com/logplayer/logplayer/internal/net/outbox"
+	"github.com/logplayer/logplayer/internal/net/rpc"
 	"github.com/logplayer/logplayer/span"
 )
 
@@ -25,7 +25,7 @@ type appendWorld struct {
 	tokens    ordinals
 	processes []*process
 	stream    *appendStream // the latest
-	unsynced  *logservice.Receipt
+	unsynced  *writer.Receipt
 	opens     uint64 // how many tokens the log has recorded
 }
 
@@ -36,11 +36,11 @@ type appendBackup struct {
 }
 
 type appendStream struct {
-	*logservice.Stream
+	*writer.Stream
 	owner   *process
 	heard   bool
 	batches []rpc.Batch
-	receipt *logservice.Receipt
+	receipt *writer.Receipt
 }
 
 type process struct {

@@ -7,7 +7,8 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/logplayer/logplayer/internal/apply"
+	"github.com/logplayer/logplayer/internal/connector"
+	"github.com/logplayer/logplayer/internal/deliver/apply"
 	"github.com/logplayer/logplayer/span"
 )
 
@@ -25,7 +26,7 @@ func (s *listStore) Position(context.Context, string) (span.Position, error) { r
 
 func (s *listStore) Apply(_ context.Context, _ string, sp span.Span) error {
 	if sp.From() != s.pos {
-		return apply.ErrMoved
+		return connector.ErrMoved
 	}
 	if slices.ContainsFunc(effectsOf(sp), func(e effect) bool { return slices.Contains(s.bad, e.index) }) {
 		return apply.Rejected{Err: errors.New("the entry is bad")}

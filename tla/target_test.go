@@ -3,7 +3,8 @@
 package tla
 
 import (
-	"github.com/logplayer/logplayer/internal/apply"
+	"github.com/logplayer/logplayer/internal/connector"
+	"github.com/logplayer/logplayer/internal/deliver/apply"
 	"github.com/logplayer/logplayer/span"
 )
 
@@ -37,7 +38,7 @@ func (t *target) seen() record {
 	return record{"target": t.name, "pos": t.position(t.store.pos), "effects": positions(t.store.effects)}
 }
 
-func (t *target) commit(c *apply.Committer, spans []span.Span) (span.Position, *apply.Rejection) {
+func (t *target) commit(c *apply.Committer, spans []span.Span) (span.Position, *connector.Rejection) {
 	before := t.store
 	pos, rejection, err := c.Commit(t.t.Context(), spans)
 	must(t.t, err)

@@ -5,9 +5,9 @@ package tla
 import (
 	"testing"
 
-	"github.com/logplayer/logplayer/internal/logservice"
-	"github.com/logplayer/logplayer/internal/rpc"
-	"github.com/logplayer/logplayer/internal/txlog"
+	"github.com/logplayer/logplayer/internal/log/txlog"
+	"github.com/logplayer/logplayer/internal/log/writer"
+	"github.com/logplayer/logplayer/internal/net/rpc"
 	"github.com/logplayer/logplayer/span"
 )
 
@@ -31,8 +31,8 @@ type world struct {
 	runs    []*run
 	targets []*target
 
-	producer  *logservice.Stream
-	receipt   logservice.Receipt
+	producer  *writer.Stream
+	receipt   writer.Receipt
 	appended  int            // the last index, synced or not
 	timeline  int            // counts the times that the log was opened
 	timelines map[uint64]int // the log's ids for those
@@ -104,7 +104,7 @@ func (w *world) opened() {
 	var err error
 	w.producer, err = w.log.OpenStream("", 0, 0, func(error) {})
 	must(w.t, err)
-	w.receipt, w.appended = logservice.Receipt{}, int(w.end())
+	w.receipt, w.appended = writer.Receipt{}, int(w.end())
 	w.timeline++
 }
 
@@ -145,7 +145,7 @@ func (w *world) nameTimeline() {
 func (w *world) trim() {
 	before := w.base()
 	w.log.now = w.log.now.Add(2 * retain)
-	must(w.t, w.log.Tend())
+	must(w.t, w.log.Maintain())
 	if w.base() != before {
 		w.noteLog("Trim", w.base())
 	}

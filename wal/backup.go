@@ -6,8 +6,8 @@ import (
 	"io"
 	"io/fs"
 
-	"github.com/logplayer/logplayer/internal/disk"
-	"github.com/logplayer/logplayer/internal/segment"
+	"github.com/logplayer/logplayer/internal/storage/disk"
+	"github.com/logplayer/logplayer/internal/storage/segment"
 	"github.com/logplayer/logplayer/span"
 )
 

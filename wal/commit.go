@@ -2,10 +2,10 @@ package wal
 
 import (
 	"errors"
-	"fmt"
 
-	"github.com/logplayer/logplayer/internal/segment"
-	"github.com/logplayer/logplayer/internal/wire"
+	"github.com/logplayer/logplayer/internal/base/problem"
+	"github.com/logplayer/logplayer/internal/base/wire"
+	"github.com/logplayer/logplayer/internal/storage/segment"
 	"github.com/logplayer/logplayer/span"
 )
 
@@ -126,7 +126,7 @@ func (l *Log) write(f func() error) {
 }
 
 func stopped(cause error) error {
-	return fmt.Errorf("the log takes no more appends: %w. Fix the disk, then restart the daemon", cause)
+	return problem.Errorf("the log takes no more appends: %w", cause).Fix("Fix the disk, then restart the daemon")
 }
 
 // commit writes and syncs one group, and only then shows it.

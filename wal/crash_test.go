@@ -7,8 +7,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/logplayer/logplayer/internal/check"
-	"github.com/logplayer/logplayer/internal/disk/disktest"
+	"github.com/logplayer/logplayer/internal/testkit/check"
+	"github.com/logplayer/logplayer/internal/testkit/disktest"
 )
 
 // work takes a log through all that it does, until an operation fails. It returns the last index

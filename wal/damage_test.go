@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/logplayer/logplayer/internal/check"
+	"github.com/logplayer/logplayer/internal/testkit/check"
 )
 
 // closedLog returns the files of a log with three segments.

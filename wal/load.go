@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/logplayer/logplayer/internal/disk"
-	"github.com/logplayer/logplayer/internal/segment"
+	"github.com/logplayer/logplayer/internal/storage/disk"
+	"github.com/logplayer/logplayer/internal/storage/segment"
 	"github.com/logplayer/logplayer/span"
 )
 

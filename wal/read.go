@@ -7,8 +7,8 @@ import (
 	"io"
 	"sort"
 
-	"github.com/logplayer/logplayer/internal/disk"
-	"github.com/logplayer/logplayer/internal/segment"
+	"github.com/logplayer/logplayer/internal/storage/disk"
+	"github.com/logplayer/logplayer/internal/storage/segment"
 	"github.com/logplayer/logplayer/span"
 )
 

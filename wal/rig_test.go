@@ -15,10 +15,10 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/logplayer/logplayer/internal/check"
-	"github.com/logplayer/logplayer/internal/disk"
-	"github.com/logplayer/logplayer/internal/disk/disktest"
-	"github.com/logplayer/logplayer/internal/memstore"
+	"github.com/logplayer/logplayer/internal/storage/disk"
+	"github.com/logplayer/logplayer/internal/testkit/check"
+	"github.com/logplayer/logplayer/internal/testkit/disktest"
+	"github.com/logplayer/logplayer/internal/testkit/spantest"
 	"github.com/logplayer/logplayer/span"
 	"github.com/logplayer/logplayer/wal"
 )
@@ -101,7 +101,7 @@ func read(log *wal.Log, after span.Position, to uint64) (values []string, err er
 		if s.From() != after {
 			return values, fmt.Errorf("span %v follows %v", s, after)
 		}
-		values, after = append(values, memstore.Values(s)...), s.To()
+		values, after = append(values, spantest.Values(s)...), s.To()
 	}
 }
 

@@ -3,7 +3,7 @@ package wal
 import (
 	"slices"
 
-	"github.com/logplayer/logplayer/internal/segment"
+	"github.com/logplayer/logplayer/internal/storage/segment"
 )
 
 // Trim deletes the oldest segments, as long as all their entries are at or before held, and

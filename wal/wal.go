@@ -18,10 +18,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/logplayer/logplayer/internal/disk"
-	"github.com/logplayer/logplayer/internal/limit"
-	"github.com/logplayer/logplayer/internal/notify"
-	"github.com/logplayer/logplayer/internal/segment"
+	"github.com/logplayer/logplayer/internal/base/limit"
+	"github.com/logplayer/logplayer/internal/base/notify"
+	"github.com/logplayer/logplayer/internal/storage/disk"
+	"github.com/logplayer/logplayer/internal/storage/segment"
 	"github.com/logplayer/logplayer/span"
 )
 

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/logplayer/logplayer/internal/disk"
-	"github.com/logplayer/logplayer/internal/segment"
+	"github.com/logplayer/logplayer/internal/storage/disk"
+	"github.com/logplayer/logplayer/internal/storage/segment"
 )
 
 // A writer appends groups to the last segment.

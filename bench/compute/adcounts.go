@@ -15,7 +15,7 @@ import (
 	"github.com/logplayer/logplayer/bench/internal/clock"
 	"github.com/logplayer/logplayer/bench/internal/report"
 	"github.com/logplayer/logplayer/bench/internal/usage"
-	"github.com/logplayer/logplayer/internal/retry"
+	"github.com/logplayer/logplayer/internal/base/retry"
 )
 
 const (

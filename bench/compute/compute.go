@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/logplayer/logplayer/bench/internal/report"
-	"github.com/logplayer/logplayer/internal/proc"
+	"github.com/logplayer/logplayer/internal/base/proc"
 )
 
 // patience keeps a broken measure from hanging.

@@ -7,7 +7,7 @@ import (
 	"regexp"
 
 	"github.com/logplayer/logplayer/client"
-	"github.com/logplayer/logplayer/internal/proc"
+	"github.com/logplayer/logplayer/internal/base/proc"
 )
 
 // A daemon is the product's binary, and a client of it.

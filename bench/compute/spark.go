@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/logplayer/logplayer/bench/internal/usage"
-	"github.com/logplayer/logplayer/internal/retry"
+	"github.com/logplayer/logplayer/internal/base/retry"
 )
 
 // spark is the example's Spark job, unchanged. Its progress is read from its checkpoint.

@@ -12,7 +12,7 @@ import (
 	"slices"
 
 	"github.com/logplayer/logplayer/bench/internal/usage"
-	"github.com/logplayer/logplayer/internal/proc"
+	"github.com/logplayer/logplayer/internal/base/proc"
 	"github.com/logplayer/logplayer/span"
 )
 

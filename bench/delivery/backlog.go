@@ -12,8 +12,8 @@ import (
 	"github.com/logplayer/logplayer/bench/internal/report"
 	"github.com/logplayer/logplayer/bench/internal/system"
 	"github.com/logplayer/logplayer/bench/internal/usage"
-	"github.com/logplayer/logplayer/internal/proc"
-	"github.com/logplayer/logplayer/internal/retry"
+	"github.com/logplayer/logplayer/internal/base/proc"
+	"github.com/logplayer/logplayer/internal/base/retry"
 )
 
 // A recovery lasts only seconds, so its p99 needs more samples a second than the usual rate gives.

@@ -15,10 +15,11 @@ import (
 	"github.com/logplayer/logplayer/bench/internal/report"
 	"github.com/logplayer/logplayer/bench/internal/system"
 	"github.com/logplayer/logplayer/bench/internal/usage"
-	"github.com/logplayer/logplayer/internal/proc"
-	"github.com/logplayer/logplayer/internal/rpc"
+	"github.com/logplayer/logplayer/internal/base/proc"
+	"github.com/logplayer/logplayer/internal/log/remote"
+	"github.com/logplayer/logplayer/internal/log/txlog"
+	"github.com/logplayer/logplayer/internal/net/rpc"
 	"github.com/logplayer/logplayer/internal/target/bolt"
-	"github.com/logplayer/logplayer/internal/txlog"
 	"github.com/logplayer/logplayer/span"
 )
 
@@ -88,7 +89,7 @@ func readAll(ctx context.Context, addr string) (all span.Span, err error) {
 		return all, err
 	}
 	defer conn.Close()
-	log := txlog.Remote(conn)
+	log := remote.Over(conn)
 	d, err := log.Describe(ctx, 0)
 	if err != nil {
 		return all, err

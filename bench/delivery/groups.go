@@ -13,7 +13,7 @@ import (
 	"github.com/logplayer/logplayer/bench/internal/logplayer"
 	"github.com/logplayer/logplayer/bench/internal/report"
 	"github.com/logplayer/logplayer/bench/internal/system"
-	"github.com/logplayer/logplayer/internal/retry"
+	"github.com/logplayer/logplayer/internal/base/retry"
 )
 
 // windows are in MiB. The first adapts.

@@ -11,8 +11,8 @@ import (
 
 	"github.com/logplayer/logplayer/bench/internal/report"
 	"github.com/logplayer/logplayer/bench/internal/usage"
-	"github.com/logplayer/logplayer/internal/column"
-	"github.com/logplayer/logplayer/internal/record"
+	"github.com/logplayer/logplayer/internal/row/column"
+	"github.com/logplayer/logplayer/internal/row/record"
 )
 
 // batchRows is how many records every way decodes before it empties its columns.

@@ -10,7 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protodesc"
 
-	"github.com/logplayer/logplayer/internal/column"
+	"github.com/logplayer/logplayer/internal/row/column"
 )
 
 func must(t *testing.T, err error) {

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/logplayer/logplayer/internal/proc"
+	"github.com/logplayer/logplayer/internal/base/proc"
 )
 
 //go:embed baseline.py

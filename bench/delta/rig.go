@@ -16,8 +16,8 @@ import (
 
 	"github.com/logplayer/logplayer/bench/internal/usage"
 	"github.com/logplayer/logplayer/client"
-	"github.com/logplayer/logplayer/internal/proc"
-	"github.com/logplayer/logplayer/internal/record"
+	"github.com/logplayer/logplayer/internal/base/proc"
+	"github.com/logplayer/logplayer/internal/row/descriptor"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 	"github.com/logplayer/logplayer/span"
 )
@@ -79,7 +79,7 @@ func (g *rig) register(ctx context.Context, s shape) error {
 		return err
 	}
 	defer conn.Close()
-	message := &pb.MessageType{Name: string(s.message.FullName()), Descriptors: record.Descriptors(s.message)}
+	message := &pb.MessageType{Name: string(s.message.FullName()), Descriptors: descriptor.Files(s.message)}
 	_, err = pb.NewLogClient(conn).CreateTable(ctx, &pb.CreateTableRequest{Schema: &pb.Schema{Table: tableName, Message: message}})
 	return err
 }

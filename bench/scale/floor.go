@@ -10,7 +10,7 @@ import (
 	"github.com/logplayer/logplayer/bench/internal/clock"
 	"github.com/logplayer/logplayer/bench/internal/report"
 	"github.com/logplayer/logplayer/bench/internal/usage"
-	"github.com/logplayer/logplayer/internal/kafkalog/kafkatest"
+	"github.com/logplayer/logplayer/internal/testkit/kafkatest"
 )
 
 // A floor is Kafka transactions of one record, with no daemon and no reader.

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/logplayer/logplayer/internal/kafkalog/kafkatest"
-	"github.com/logplayer/logplayer/internal/proc"
-	"github.com/logplayer/logplayer/internal/retry"
+	"github.com/logplayer/logplayer/internal/base/proc"
+	"github.com/logplayer/logplayer/internal/base/retry"
+	"github.com/logplayer/logplayer/internal/testkit/kafkatest"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 	"github.com/logplayer/logplayer/bench/internal/report"
 	"github.com/logplayer/logplayer/bench/internal/system"
 	"github.com/logplayer/logplayer/bench/internal/usage"
-	"github.com/logplayer/logplayer/internal/proc"
+	"github.com/logplayer/logplayer/internal/base/proc"
 )
 
 // A team is players with the same targets, and what befalls one of them.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/logplayer/logplayer/bench/internal/clock"
 	"github.com/logplayer/logplayer/client"
-	"github.com/logplayer/logplayer/internal/retry"
+	"github.com/logplayer/logplayer/internal/base/retry"
 	"github.com/logplayer/logplayer/span"
 )
 

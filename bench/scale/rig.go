@@ -11,8 +11,8 @@ import (
 	"github.com/logplayer/logplayer/bench/internal/logplayer"
 	"github.com/logplayer/logplayer/bench/internal/system"
 	"github.com/logplayer/logplayer/client"
-	"github.com/logplayer/logplayer/internal/kafkalog/kafkatest"
-	"github.com/logplayer/logplayer/internal/proc"
+	"github.com/logplayer/logplayer/internal/base/proc"
+	"github.com/logplayer/logplayer/internal/testkit/kafkatest"
 )
 
 // shape is that of the delivery benchmark's latency, so that the figures compare.

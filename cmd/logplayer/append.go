@@ -12,10 +12,10 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/logplayer/logplayer/client"
-	"github.com/logplayer/logplayer/internal/jsonl"
-	"github.com/logplayer/logplayer/internal/limit"
-	"github.com/logplayer/logplayer/internal/load"
-	"github.com/logplayer/logplayer/internal/words"
+	"github.com/logplayer/logplayer/internal/base/limit"
+	"github.com/logplayer/logplayer/internal/base/words"
+	"github.com/logplayer/logplayer/internal/ingest/files"
+	"github.com/logplayer/logplayer/internal/row/jsonl"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
 
@@ -38,7 +38,7 @@ the command: the lines before it are in the log, and none after it.`,
 	cmd.Flags().StringVar(&name, "producer", "", "a `NAME` under which a second run goes on where the first stopped")
 	cmd.Flags().StringVar(&parser.Table, "table", "", "take each line as a bare record for this `TABLE`")
 	cmd.Flags().StringVar(&parser.Key, "key", "", "with --table, the `FIELD` that holds each record's key")
-	cmd.RunE = func(cmd *cobra.Command, files []string) error {
+	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
 		for _, flag := range []string{"producer", "table", "key"} {
 			if f := cmd.Flag(flag); f.Changed {
 				if err := limit.CheckName(flag, f.Value.String()); err != nil {
@@ -49,7 +49,7 @@ the command: the lines before it are in the log, and none after it.`,
 		if parser.Key != "" && parser.Table == "" {
 			return usagef("--key needs --table")
 		}
-		input, err := load.NewInput(files)
+		input, err := files.NewInput(paths)
 		if err != nil {
 			return err
 		}
@@ -58,7 +58,7 @@ the command: the lines before it are in the log, and none after it.`,
 			if err != nil {
 				return err
 			}
-			job := &load.Job{Input: input, Parser: &parser, Producer: producer, Name: name}
+			job := &files.Job{Input: input, Parser: &parser, Producer: producer, Name: name}
 			return daemon.anyNode().withConn(func(conn *grpc.ClientConn) error {
 				job.OnTable = func(table string) { warnIfUndelivered(cmd.Context(), conn, table) }
 				return appendAll(cmd.Context(), job)
@@ -78,7 +78,7 @@ func warnIfUndelivered(ctx context.Context, conn *grpc.ClientConn, table string)
 	}
 }
 
-func appendAll(ctx context.Context, job *load.Job) error {
+func appendAll(ctx context.Context, job *files.Job) error {
 	before := job.Producer.Progress().Number
 	bar := newProgress("appending")
 	bar.bytes = true

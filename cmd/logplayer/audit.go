@@ -11,9 +11,9 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/logplayer/logplayer/internal/jsonl"
-	"github.com/logplayer/logplayer/internal/rpc"
-	"github.com/logplayer/logplayer/internal/words"
+	"github.com/logplayer/logplayer/internal/base/words"
+	"github.com/logplayer/logplayer/internal/net/rpc"
+	"github.com/logplayer/logplayer/internal/row/jsonl"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 	"github.com/logplayer/logplayer/span"
 )

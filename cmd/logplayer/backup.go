@@ -10,10 +10,10 @@ import (
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc"
 
-	"github.com/logplayer/logplayer/internal/backup"
-	"github.com/logplayer/logplayer/internal/report"
-	"github.com/logplayer/logplayer/internal/rpc"
-	"github.com/logplayer/logplayer/internal/target"
+	"github.com/logplayer/logplayer/internal/base/words"
+	"github.com/logplayer/logplayer/internal/connector"
+	"github.com/logplayer/logplayer/internal/net/rpc"
+	"github.com/logplayer/logplayer/internal/storage/archive"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
 
@@ -45,13 +45,13 @@ func backupCommand() *cobra.Command {
 		if err != nil {
 			return fmt.Errorf("no backup was made: %w", err)
 		}
-		fmt.Fprintf(os.Stderr, "Backed up %s (%s).\n", printable(m.String()), report.Bytes(m.Bytes()))
+		fmt.Fprintf(os.Stderr, "Backed up %s (%s).\n", printable(m.String()), words.Bytes(m.Bytes()))
 		return nil
 	}
 	return cmd
 }
 
-func saveBackup(ctx context.Context, from backup.Sender, path string, replace bool, progress backup.Progress) (*backup.Manifest, error) {
+func saveBackup(ctx context.Context, from archive.Sender, path string, replace bool, progress archive.Progress) (*archive.Manifest, error) {
 	switch info, err := os.Stat(path); {
 	case path == "":
 		return nil, usagef("FILE is empty")
@@ -68,25 +68,25 @@ func saveBackup(ctx context.Context, from backup.Sender, path string, replace bo
 		defer pipe.Close()
 		return streamBackup(ctx, from, pipe, progress)
 	}
-	m, err := backup.Save(ctx, from, path, replace, progress)
+	m, err := archive.Save(ctx, from, path, replace, progress)
 	if errors.Is(err, fs.ErrExist) {
 		return nil, fmt.Errorf("%s exists. Choose another name, or add --replace", path)
 	}
 	return m, err
 }
 
-func streamBackup(ctx context.Context, from backup.Sender, to *os.File, progress backup.Progress) (*backup.Manifest, error) {
+func streamBackup(ctx context.Context, from archive.Sender, to *os.File, progress archive.Progress) (*archive.Manifest, error) {
 	if isTerminal(to) {
 		return nil, usagef("a backup is not for a terminal. Name a file, or send it through a pipe")
 	}
-	m, err := backup.Copy(ctx, from, to, progress)
+	m, err := archive.Copy(ctx, from, to, progress)
 	if info, _ := to.Stat(); err == nil && info != nil && info.Mode().IsRegular() {
 		err = to.Sync()
 	}
 	return m, err
 }
 
-func daemonBackup(daemon *address, target string) backup.Sender {
+func daemonBackup(daemon *address, target string) archive.Sender {
 	return func(ctx context.Context, send func([]byte) error) error {
 		return daemon.withConn(func(conn *grpc.ClientConn) error {
 			call, err := pb.NewAdminClient(conn).BackUpData(ctx, &pb.BackUpDataRequest{Target: target})
@@ -98,8 +98,8 @@ func daemonBackup(daemon *address, target string) backup.Sender {
 	}
 }
 
-func shardBackup(shard *address) backup.Sender {
+func shardBackup(shard *address) archive.Sender {
 	return func(ctx context.Context, send func([]byte) error) error {
-		return shard.withShard(func(conn target.Conn) error { return conn.BackUp(ctx, send) })
+		return shard.withShard(func(conn connector.Conn) error { return conn.BackUp(ctx, send) })
 	}
 }

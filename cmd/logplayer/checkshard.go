@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/logplayer/logplayer/internal/shardcheck"
+	"github.com/logplayer/logplayer/internal/tool/shardcheck"
 )
 
 func checkShardCommand() *cobra.Command {

@@ -15,10 +15,11 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/logplayer/logplayer/client"
+	"github.com/logplayer/logplayer/internal/base/words"
 	"github.com/logplayer/logplayer/internal/config"
-	"github.com/logplayer/logplayer/internal/rpc"
-	"github.com/logplayer/logplayer/internal/target"
-	"github.com/logplayer/logplayer/internal/words"
+	"github.com/logplayer/logplayer/internal/connector"
+	"github.com/logplayer/logplayer/internal/net/rpc"
+	grpctarget "github.com/logplayer/logplayer/internal/target/grpc"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
 
@@ -102,12 +103,12 @@ func (a *address) withConn(f func(*grpc.ClientConn) error) error {
 	return f(conn)
 }
 
-func (a *address) withShard(use func(target.Conn) error) error {
+func (a *address) withShard(use func(connector.Conn) error) error {
 	options, err := a.dialOptions()
 	if err != nil {
 		return err
 	}
-	conn, err := target.Remote(a.hostPort, options...).Connect()
+	conn, err := grpctarget.Store(a.hostPort, options...).Connect()
 	if err != nil {
 		return err
 	}

@@ -7,7 +7,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/logplayer/logplayer/client"
-	"github.com/logplayer/logplayer/internal/secure"
+	"github.com/logplayer/logplayer/internal/net/secure"
 )
 
 // credentialFlags adds the flags with which a command proves who it is, unless it has them.

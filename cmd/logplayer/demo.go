@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/logplayer/logplayer/internal/demo"
+	"github.com/logplayer/logplayer/internal/tool/demo"
 )
 
 func demoCommand() *cobra.Command {

@@ -7,9 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/logplayer/logplayer/internal/base/words"
 	"github.com/logplayer/logplayer/internal/config"
-	"github.com/logplayer/logplayer/internal/doctor"
-	"github.com/logplayer/logplayer/internal/words"
+	"github.com/logplayer/logplayer/internal/connector/exam"
+	"github.com/logplayer/logplayer/internal/ops/doctor"
 )
 
 func doctorCommand() *cobra.Command {
@@ -40,8 +41,8 @@ func doctorCommand() *cobra.Command {
 	return cmd
 }
 
-func printFindings(found []doctor.Finding, flags string) error {
-	count := map[doctor.Level]int{}
+func printFindings(found []exam.Finding, flags string) error {
+	count := map[exam.Level]int{}
 	for _, f := range found {
 		count[f.Level]++
 		fmt.Printf("%-8s %s: %s\n", f.Level, printable(f.Subject), printable(f.Text))
@@ -49,8 +50,8 @@ func printFindings(found []doctor.Finding, flags string) error {
 			fmt.Printf("%-8s → %s\n", "", printable(words.Pasteable(f.Remedy, flags)))
 		}
 	}
-	warnings := words.Count(count[doctor.Warning], "warning")
-	if faults := count[doctor.Fault]; faults > 0 {
+	warnings := words.Count(count[exam.Warning], "warning")
+	if faults := count[exam.Fault]; faults > 0 {
 		return fmt.Errorf("found %s and %s", words.Count(faults, "fault"), warnings)
 	}
 	fmt.Printf("\nNo faults, and %s.\n", warnings)

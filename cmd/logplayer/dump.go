@@ -6,9 +6,9 @@ import (
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc"
 
-	"github.com/logplayer/logplayer/internal/jsonl"
-	"github.com/logplayer/logplayer/internal/rpc"
-	"github.com/logplayer/logplayer/internal/target"
+	"github.com/logplayer/logplayer/internal/connector"
+	"github.com/logplayer/logplayer/internal/net/rpc"
+	"github.com/logplayer/logplayer/internal/row/jsonl"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
 
@@ -32,7 +32,7 @@ func dumpCommand() *cobra.Command {
 				return rpc.Unreachable("daemon", daemon.hostPort, snapshotTarget(cmd.Context(), conn, name, d.print))
 			})
 		}
-		return shard.withShard(func(conn target.Conn) error { return conn.Snapshot(cmd.Context(), d.print) })
+		return shard.withShard(func(conn connector.Conn) error { return conn.Snapshot(cmd.Context(), d.print) })
 	}
 	return cmd
 }

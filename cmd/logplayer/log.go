@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/logplayer/logplayer/internal/daemon"
-	"github.com/logplayer/logplayer/internal/disk"
-	"github.com/logplayer/logplayer/internal/salvage"
+	"github.com/logplayer/logplayer/internal/config"
+	"github.com/logplayer/logplayer/internal/storage/disk"
+	"github.com/logplayer/logplayer/internal/storage/salvage"
 )
 
 func logCommand() *cobra.Command {
@@ -40,8 +40,8 @@ func logCommand() *cobra.Command {
 
 // checkLog prints what a check finds, and calls damaged, under the folder's lock, if that is damage.
 func checkLog(ctx context.Context, dir string, damaged func(*salvage.Report) error) error {
-	if info, err := os.Stat(filepath.Join(dir, daemon.LogFolder)); err == nil && info.IsDir() {
-		dir = filepath.Join(dir, daemon.LogFolder)
+	if info, err := os.Stat(filepath.Join(dir, config.LogFolder)); err == nil && info.IsDir() {
+		dir = filepath.Join(dir, config.LogFolder)
 	}
 	folder, err := disk.Lock(dir)
 	if errors.Is(err, disk.ErrLocked) {

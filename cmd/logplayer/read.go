@@ -11,9 +11,10 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/logplayer/logplayer/client"
-	"github.com/logplayer/logplayer/internal/jsonl"
-	"github.com/logplayer/logplayer/internal/rpc"
-	"github.com/logplayer/logplayer/internal/txlog"
+	"github.com/logplayer/logplayer/internal/log/remote"
+	"github.com/logplayer/logplayer/internal/log/txlog"
+	"github.com/logplayer/logplayer/internal/net/rpc"
+	"github.com/logplayer/logplayer/internal/row/jsonl"
 )
 
 func readCommand() *cobra.Command {
@@ -34,7 +35,7 @@ func readCommand() *cobra.Command {
 		}
 		var log txlog.Description
 		err := daemon.withConn(func(conn *grpc.ClientConn) (err error) {
-			log, err = txlog.Remote(conn).Describe(cmd.Context(), 0)
+			log, err = remote.Over(conn).Describe(cmd.Context(), 0)
 			return rpc.Unreachable("daemon", daemon.hostPort, err)
 		})
 		if err != nil {

@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/logplayer/logplayer/internal/backup"
-	"github.com/logplayer/logplayer/internal/words"
+	"github.com/logplayer/logplayer/internal/base/words"
+	"github.com/logplayer/logplayer/internal/storage/archive"
 )
 
 func restoreCommand() *cobra.Command {
@@ -59,7 +59,7 @@ func openBackup(path string) (file *os.File, name string, err error) {
 func checkBackup(cmd *cobra.Command, file *os.File, name string) error {
 	bar := newProgress("checking")
 	bar.bytes = true
-	m, err := backup.Check(cmd.Context(), file, bar.set)
+	m, err := archive.Check(cmd.Context(), file, bar.set)
 	bar.clear()
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
@@ -72,7 +72,7 @@ func restore(cmd *cobra.Command, file *os.File, name, dir string) error {
 	owner, foreign := otherOwner(dir, os.Geteuid())
 	bar := newProgress("restoring")
 	bar.bytes = true
-	m, err := backup.Restore(cmd.Context(), file, dir, bar.set)
+	m, err := archive.Restore(cmd.Context(), file, dir, bar.set)
 	bar.clear()
 	if err != nil {
 		return fmt.Errorf("cannot restore %s: %w", name, err)
@@ -86,13 +86,13 @@ func restore(cmd *cobra.Command, file *os.File, name, dir string) error {
 	return nil
 }
 
-func describeBackup(m *backup.Manifest) string {
+func describeBackup(m *archive.Manifest) string {
 	return printable(m.String()) + ", as of " + m.Time.Format(time.RFC3339)
 }
 
-func whatNext(m *backup.Manifest) string {
+func whatNext(m *archive.Manifest) string {
 	switch {
-	case m.Kind == backup.Shard:
+	case m.Kind == archive.Shard:
 		return "Start the shard on that folder, or the daemon if it is a bolt:// target's. It catches up by itself if the log still reaches back that far, and halts if not."
 	case m.Log == nil:
 		return "Start the daemon on that folder. What operators did after the backup is forgotten."

@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/logplayer/logplayer/internal/check"
+	"github.com/logplayer/logplayer/internal/testkit/check"
 )
 
 func TestRestoreNoticesAnotherUsersFolder(t *testing.T) {

@@ -15,11 +15,11 @@ import (
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc"
 
-	"github.com/logplayer/logplayer/internal/pg"
-	"github.com/logplayer/logplayer/internal/report"
-	"github.com/logplayer/logplayer/internal/rpc"
-	"github.com/logplayer/logplayer/internal/source"
-	"github.com/logplayer/logplayer/internal/words"
+	"github.com/logplayer/logplayer/internal/base/words"
+	"github.com/logplayer/logplayer/internal/connector"
+	"github.com/logplayer/logplayer/internal/driver/pg"
+	"github.com/logplayer/logplayer/internal/net/rpc"
+	"github.com/logplayer/logplayer/internal/ops/report"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 	"github.com/logplayer/logplayer/span"
 )
@@ -97,7 +97,7 @@ func number(value *string) uint64 {
 	if value == nil {
 		return 0
 	}
-	return source.Hash([]byte(*value))
+	return connector.PartitionOf([]byte(*value))
 }
 
 func (r *route) divide(partitions uint32) {
@@ -129,12 +129,12 @@ func (r *route) ask(ctx context.Context, conn *grpc.ClientConn, daemon *address)
 // findPlacement takes a source's table as the config spells it. Any other is placed by its key.
 func (r *route) findPlacement(sources []*pb.SourceStatus) error {
 	r.PlacedBy = report.ByKey
-	name, err := pg.ParseName(r.Table)
-	if err != nil {
-		return nil // a producer's table may have any name
+	spellings := []string{r.Table}
+	if name, err := pg.ParseName(r.Table); err == nil {
+		spellings = append(spellings, name.String())
 	}
 	for _, s := range sources {
-		i := slices.IndexFunc(s.GetTables(), func(t *pb.TableStatus) bool { return t.GetName() == name.String() })
+		i := slices.IndexFunc(s.GetTables(), func(t *pb.TableStatus) bool { return slices.Contains(spellings, t.GetName()) })
 		if i < 0 {
 			continue
 		}

@@ -9,11 +9,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/logplayer/logplayer/internal/base/heap"
 	"github.com/logplayer/logplayer/internal/config"
+	"github.com/logplayer/logplayer/internal/connector/all"
 	"github.com/logplayer/logplayer/internal/daemon"
-	"github.com/logplayer/logplayer/internal/heap"
-	"github.com/logplayer/logplayer/internal/rpc"
-	"github.com/logplayer/logplayer/internal/target"
+	"github.com/logplayer/logplayer/internal/net/rpc"
 )
 
 type serveFlags struct {
@@ -64,7 +64,7 @@ func insecureFlag(cmd *cobra.Command, insecure *bool) {
 
 func (f *serveFlags) config() (c config.Config, err error) {
 	if c = config.Default(); f.file != "" {
-		if c, err = config.Load(f.file); err != nil {
+		if c, err = config.Load(f.file, all.Connectors); err != nil {
 			return c, err
 		}
 	}
@@ -77,9 +77,9 @@ func (f *serveFlags) config() (c config.Config, err error) {
 		if !ok {
 			return c, usagef("--target %q: expected NAME=URL", rpc.Redact(flag))
 		}
-		url, err := target.ParseURL(text, ".")
+		target, _, err := all.Connectors.Target(text, ".")
 		if err == nil {
-			err = c.AddTarget(config.Target{Name: name, URL: url, Hold: true})
+			err = c.AddTarget(config.Target{Name: name, Target: target, Hold: true})
 		}
 		if err != nil {
 			return c, usagef("--target: %w", err)

@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/logplayer/logplayer/internal/systemd"
+	"github.com/logplayer/logplayer/internal/base/systemd"
 	"github.com/logplayer/logplayer/internal/target/bolt"
 	"github.com/logplayer/logplayer/shard"
 )

@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/logplayer/logplayer/internal/rpc"
-	"github.com/logplayer/logplayer/internal/secure"
+	"github.com/logplayer/logplayer/internal/net/rpc"
+	"github.com/logplayer/logplayer/internal/net/secure"
 	"github.com/logplayer/logplayer/shard"
 )
 

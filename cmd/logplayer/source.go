@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/logplayer/logplayer/internal/config"
+	"github.com/logplayer/logplayer/internal/connector/all"
 	"github.com/logplayer/logplayer/internal/source"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
@@ -29,7 +30,7 @@ func sourceCommand() *cobra.Command {
 }
 
 func dropUnattended(cmd *cobra.Command, file, name string) error {
-	c, err := config.Load(file)
+	c, err := config.Load(file, all.Connectors)
 	if err != nil {
 		return err
 	}
@@ -39,7 +40,7 @@ func dropUnattended(cmd *cobra.Command, file, name string) error {
 	}
 	confirmed, _ := cmd.Flags().GetBool("yes") // actCommand has added it
 	if confirmed {
-		if err := c.Sources[i].Drop(cmd.Context()); err != nil {
+		if err := c.Sources[i].DropObjects(cmd.Context()); err != nil {
 			return err
 		}
 	}

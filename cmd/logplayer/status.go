@@ -12,8 +12,8 @@ import (
 	"golang.org/x/term"
 	"google.golang.org/grpc"
 
-	"github.com/logplayer/logplayer/internal/report"
-	"github.com/logplayer/logplayer/internal/words"
+	"github.com/logplayer/logplayer/internal/base/words"
+	"github.com/logplayer/logplayer/internal/ops/report"
 )
 
 type statusPrinter struct {

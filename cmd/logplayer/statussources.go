@@ -5,7 +5,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/logplayer/logplayer/internal/report"
+	"github.com/logplayer/logplayer/internal/base/words"
+	"github.com/logplayer/logplayer/internal/ops/report"
 )
 
 // sourcesText counts each source's tables by state. Those in trouble are named among the problems.
@@ -18,7 +19,7 @@ func sourcesText(sources []report.Source, s screen) string {
 	for _, source := range sources {
 		states := tally(source.WorstFirst(), func(t report.Table) string { return t.State })
 		lsn := known(source.LSN, func(lsn string) string { return lsn })
-		rows = append(rows, []string{source.Name, source.State, lsn, known(source.LagBytes, report.Bytes), cmp.Or(states, none)})
+		rows = append(rows, []string{source.Name, source.State, lsn, known(source.LagBytes, words.Bytes), cmp.Or(states, none)})
 		for _, t := range source.Tables {
 			if progress := t.Progress(); progress != "" {
 				copies += s.paragraph(fmt.Sprintf("copying %s: %s", t.Name, progress))

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/logplayer/logplayer/internal/report"
-	"github.com/logplayer/logplayer/internal/words"
+	"github.com/logplayer/logplayer/internal/base/words"
+	"github.com/logplayer/logplayer/internal/ops/report"
 )
 
 // Without --all, these keep the status to about one screen however many targets there are.
@@ -52,16 +52,16 @@ func logText(log report.Log, s screen) string {
 	if storage == nil { // only then is there a choice of roles
 		return text + roleText(log.Role, s)
 	}
-	size := fmt.Sprintf("size: %s of %s", report.Bytes(storage.Bytes), report.Bytes(storage.MaxBytes))
+	size := fmt.Sprintf("size: %s of %s", words.Bytes(storage.Bytes), words.Bytes(storage.MaxBytes))
 	if len(storage.Holds) > 0 {
 		oldest := storage.Holds[0]
-		size += fmt.Sprintf(", %s held; the oldest hold is %s, at %d", report.Bytes(storage.HeldBytes), oldest.Name, oldest.Index)
+		size += fmt.Sprintf(", %s held; the oldest hold is %s, at %d", words.Bytes(storage.HeldBytes), oldest.Name, oldest.Index)
 		if !oldest.IsTarget {
 			size += " (not a target here)"
 		}
 	}
 	if left := storage.SecondsUntilFull; left != nil && *left > 0 { // a full log is among the problems
-		size += "; full in " + report.Seconds(*left)
+		size += "; full in " + words.Seconds(*left)
 	}
 	return text + s.paragraph(size)
 }
@@ -152,10 +152,10 @@ func targetsText(targets []report.Target, all bool) string {
 			index = fmt.Sprint(t.Index)
 		}
 		if t.SecondsToCatchUp != nil {
-			catchUp = report.Seconds(*t.SecondsToCatchUp)
+			catchUp = words.Seconds(*t.SecondsToCatchUp)
 		}
 		rows = append(rows, []string{name, t.State, index, known(t.Pending, report.Count),
-			known(t.PendingAgeSeconds, report.Seconds), report.Rate(t.EntriesPerSecond), catchUp, takes})
+			known(t.PendingAgeSeconds, words.Seconds), report.Rate(t.EntriesPerSecond), catchUp, takes})
 	}
 	text := table("TARGET STATE INDEX PENDING AGE RATE CATCH-UP TAKES", rows)
 	if len(rest) > 0 {
@@ -193,7 +193,7 @@ func pastText(status report.Status, all bool, s screen) (text string) {
 }
 
 func ago(status report.Status, then time.Time) string {
-	return report.Seconds(status.Time.Sub(then).Truncate(time.Second).Seconds()) + " ago"
+	return words.Seconds(status.Time.Sub(then).Truncate(time.Second).Seconds()) + " ago"
 }
 
 // holdsText lists the holds of readers and of other players, oldest first.

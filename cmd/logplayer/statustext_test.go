@@ -10,8 +10,8 @@ import (
 
 	"google.golang.org/protobuf/encoding/prototext"
 
-	"github.com/logplayer/logplayer/internal/check"
-	"github.com/logplayer/logplayer/internal/report"
+	"github.com/logplayer/logplayer/internal/ops/report"
+	"github.com/logplayer/logplayer/internal/testkit/check"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
 

@@ -12,8 +12,9 @@ import (
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc"
 
-	"github.com/logplayer/logplayer/internal/rpc"
-	"github.com/logplayer/logplayer/internal/txlog"
+	"github.com/logplayer/logplayer/internal/log/remote"
+	"github.com/logplayer/logplayer/internal/log/txlog"
+	"github.com/logplayer/logplayer/internal/net/rpc"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 	"github.com/logplayer/logplayer/span"
 )
@@ -87,7 +88,7 @@ func traceEntry(ctx context.Context, conn *grpc.ClientConn, daemon *address, ind
 	if err != nil {
 		return t, err
 	}
-	log := txlog.Remote(conn)
+	log := remote.Over(conn)
 	e, err := readEntry(ctx, log, index)
 	if err != nil {
 		return t, err

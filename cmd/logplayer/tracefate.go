@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/logplayer/logplayer/internal/words"
+	"github.com/logplayer/logplayer/internal/base/words"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
 

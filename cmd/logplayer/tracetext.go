@@ -8,14 +8,13 @@ import (
 	"strings"
 	"time"
 
-	"github.com/logplayer/logplayer/internal/report"
-	"github.com/logplayer/logplayer/internal/words"
+	"github.com/logplayer/logplayer/internal/base/words"
 )
 
 const mostMutations, mostTakers = 20, 3
 
 func (t trace) text(all bool, s screen) string {
-	age := report.Seconds(time.Since(t.Time).Truncate(time.Second).Seconds())
+	age := words.Seconds(time.Since(t.Time).Truncate(time.Second).Seconds())
 	text := fmt.Sprintf("entry %d: appended %s (%s ago), %s\n", t.Index, t.Time.Format(time.RFC3339Nano), age, words.Count(len(t.Mutations), "mutation"))
 	if t.Part > 0 && *t.LastPart {
 		text += fmt.Sprintf("it is part %d of a large transaction, and the last\n", t.Part)

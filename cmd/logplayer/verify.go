@@ -11,14 +11,15 @@ import (
 
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	grpcstatus "google.golang.org/grpc/status"
 
-	"github.com/logplayer/logplayer/internal/pg"
-	"github.com/logplayer/logplayer/internal/player"
-	"github.com/logplayer/logplayer/internal/rpc"
+	"github.com/logplayer/logplayer/internal/base/words"
+	"github.com/logplayer/logplayer/internal/deliver/player"
+	"github.com/logplayer/logplayer/internal/log/remote"
+	"github.com/logplayer/logplayer/internal/net/rpc"
+	"github.com/logplayer/logplayer/internal/ops/verify"
 	"github.com/logplayer/logplayer/internal/source"
-	"github.com/logplayer/logplayer/internal/txlog"
-	"github.com/logplayer/logplayer/internal/verify"
-	"github.com/logplayer/logplayer/internal/words"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 	"github.com/logplayer/logplayer/span"
 )
@@ -148,9 +149,7 @@ func (v verifier) passes(ctx context.Context, conn *grpc.ClientConn, status *pb.
 	}
 	switch {
 	case err != nil:
-	case strings.HasPrefix(t.GetUrl(), "delta"):
-		found.unchecked = []string{"its rows, since verify cannot read a Delta table"}
-	case pg.IsURL(t.GetUrl()):
+	case t.GetComparedWithSource():
 		found, err = v.compareWithSource(ctx, conn, t)
 	default:
 		found, err = v.compareWithLog(ctx, conn, t, selector)
@@ -200,7 +199,7 @@ func (v verifier) compareWithLog(ctx context.Context, conn *grpc.ClientConn, t *
 	name := printable(t.GetName())
 	bar := newProgress("verifying " + name)
 	result, err := verify.Run(ctx, verify.Options{
-		Log:      txlog.Remote(conn),
+		Log:      remote.Over(conn),
 		Selector: selector,
 		Snapshot: func(take func(*pb.SnapshotResponse) error) error { return snapshotTarget(ctx, conn, t.GetName(), take) },
 		Audit: func() (records []*pb.AuditRecord, err error) {
@@ -217,6 +216,9 @@ func (v verifier) compareWithLog(ctx context.Context, conn *grpc.ClientConn, t *
 		},
 	})
 	bar.clear()
+	if grpcstatus.Code(err) == codes.Unimplemented {
+		return outcome{unchecked: []string{"its rows, since verify cannot read its kind of store"}}, nil
+	}
 	if err != nil {
 		return outcome{}, err
 	}

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/logplayer/logplayer/internal/version"
+	"github.com/logplayer/logplayer/internal/base/version"
 )
 
 func versionCommand() *cobra.Command {

@@ -15,8 +15,8 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/logplayer/logplayer/client"
-	"github.com/logplayer/logplayer/internal/player"
-	"github.com/logplayer/logplayer/internal/retry"
+	"github.com/logplayer/logplayer/internal/base/retry"
+	"github.com/logplayer/logplayer/internal/deliver/player"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
 

@@ -13,8 +13,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/logplayer/logplayer/internal/retry"
-	"github.com/logplayer/logplayer/internal/rpc"
+	"github.com/logplayer/logplayer/internal/base/retry"
+	"github.com/logplayer/logplayer/internal/net/rpc"
 	"github.com/logplayer/logplayer/internal/source"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )

@@ -65,7 +65,7 @@ def test_every_type_comes_back_also_after_compaction(lake):
 
 
 def test_protobuf_from_python(lake, tmp_path):
-    proto = ROOT / "internal/record/testdata/all.proto"
+    proto = ROOT / "internal/row/record/testdata/all.proto"
     protoc = [sys.executable, "-m", "grpc_tools.protoc", f"-I{proto.parent}", f"--python_out={tmp_path}", proto.name]
     subprocess.run(protoc, check=True)
     sys.path.append(str(tmp_path))

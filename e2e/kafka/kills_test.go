@@ -13,9 +13,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/logplayer/logplayer/internal/check"
-	"github.com/logplayer/logplayer/internal/rpc"
-	"github.com/logplayer/logplayer/internal/txlog"
+	"github.com/logplayer/logplayer/internal/log/remote"
+	"github.com/logplayer/logplayer/internal/net/rpc"
+	"github.com/logplayer/logplayer/internal/testkit/check"
 	"github.com/logplayer/logplayer/span"
 )
 
@@ -237,7 +237,7 @@ func TestAFrozenBrokerThatLeadsNothingOfTheLogFailsNoRead(t *testing.T) {
 	conn := check.Must(rpc.Dial(player.Addr))
 	defer conn.Close()
 	for range 12 {
-		_, err := txlog.Remote(conn).Describe(t.Context(), 0)
+		_, err := remote.Over(conn).Describe(t.Context(), 0)
 		check.OK(t, err)
 	}
 }

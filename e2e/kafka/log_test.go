@@ -12,9 +12,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/logplayer/logplayer/internal/check"
-	"github.com/logplayer/logplayer/internal/daemon/daemontest"
-	"github.com/logplayer/logplayer/internal/txlog/txlogtest"
+	"github.com/logplayer/logplayer/internal/testkit/check"
+	"github.com/logplayer/logplayer/internal/testkit/daemontest"
+	"github.com/logplayer/logplayer/internal/testkit/txlogtest"
 	"github.com/logplayer/logplayer/span"
 )
 

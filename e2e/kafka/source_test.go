@@ -9,10 +9,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/logplayer/logplayer/internal/check"
-	"github.com/logplayer/logplayer/internal/pg/pgtest"
-	"github.com/logplayer/logplayer/internal/proc"
-	"github.com/logplayer/logplayer/internal/rpc"
+	"github.com/logplayer/logplayer/internal/base/proc"
+	"github.com/logplayer/logplayer/internal/net/rpc"
+	"github.com/logplayer/logplayer/internal/testkit/check"
+	"github.com/logplayer/logplayer/internal/testkit/pgtest"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
 

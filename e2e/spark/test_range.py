@@ -81,7 +81,7 @@ def test_every_type_arrives_as_in_a_delta_table(spark, start_log):
 
 
 def test_protobuf_beside_json(spark, start_log, tmp_path, monkeypatch):
-    proto = ROOT / "internal/record/testdata/all.proto"
+    proto = ROOT / "internal/row/record/testdata/all.proto"
     protoc = [sys.executable, "-m", "grpc_tools.protoc", f"-I{proto.parent}", f"--python_out={tmp_path}", proto.name]
     subprocess.run(protoc, check=True)
     monkeypatch.syspath_prepend(tmp_path)

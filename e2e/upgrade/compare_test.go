@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/logplayer/logplayer/internal/check"
+	"github.com/logplayer/logplayer/internal/testkit/check"
 )
 
 // A row has its columns' values as JSON.

@@ -15,10 +15,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/logplayer/logplayer/internal/check"
-	"github.com/logplayer/logplayer/internal/pg/pgserver"
-	"github.com/logplayer/logplayer/internal/pg/pgtest"
-	"github.com/logplayer/logplayer/internal/proc"
+	"github.com/logplayer/logplayer/internal/base/proc"
+	"github.com/logplayer/logplayer/internal/testkit/check"
+	"github.com/logplayer/logplayer/internal/testkit/pgtest"
+	"github.com/logplayer/logplayer/internal/tool/pgserver"
 )
 
 const (

@@ -5,8 +5,8 @@ package upgrade
 import (
 	"testing"
 
-	"github.com/logplayer/logplayer/internal/check"
-	"github.com/logplayer/logplayer/internal/kafkalog/kafkatest"
+	"github.com/logplayer/logplayer/internal/testkit/check"
+	"github.com/logplayer/logplayer/internal/testkit/kafkatest"
 )
 
 func TestUpgradeOfTheEmbeddedLog(t *testing.T) {

@@ -17,9 +17,9 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/logplayer/logplayer/internal/check"
-	"github.com/logplayer/logplayer/internal/proc"
-	"github.com/logplayer/logplayer/internal/retry"
+	"github.com/logplayer/logplayer/internal/base/proc"
+	"github.com/logplayer/logplayer/internal/base/retry"
+	"github.com/logplayer/logplayer/internal/testkit/check"
 )
 
 // writePause paces the writes, so that a slow machine keeps up with them.

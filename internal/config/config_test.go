@@ -7,9 +7,10 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/logplayer/logplayer/internal/check"
 	"github.com/logplayer/logplayer/internal/config"
-	"github.com/logplayer/logplayer/internal/target"
+	"github.com/logplayer/logplayer/internal/connector"
+	"github.com/logplayer/logplayer/internal/connector/all"
+	"github.com/logplayer/logplayer/internal/testkit/check"
 	"github.com/logplayer/logplayer/span"
 )
 
@@ -30,7 +31,13 @@ targets:
 `
 
 func parse(text string) (config.Config, error) {
-	return config.Parse(strings.NewReader(text), "/etc/lp")
+	return config.Parse(strings.NewReader(text), "/etc/lp", all.Connectors)
+}
+
+func target(t *testing.T, url string) connector.Target {
+	parsed, _, err := all.Connectors.Target(url, "")
+	check.OK(t, err)
+	return parsed
 }
 
 func TestEveryKeyHoweverTheFileIsSaved(t *testing.T) {
@@ -39,8 +46,8 @@ func TestEveryKeyHoweverTheFileIsSaved(t *testing.T) {
 		Limits: config.Default().Limits, Listen: "127.0.0.1:1", HTTP: "127.0.0.1:2", Data: "/etc/lp/here",
 		Log: config.Log{Name: "orders", Retain: 24 * time.Hour, MaxBytes: 2 << 30},
 		Targets: []config.Target{
-			{Name: "kv-0", URL: check.Must(target.ParseURL("grpc://127.0.0.1:3", "")), Selector: check.Must(span.NewSelector(tables, 0, 2)), Hold: true},
-			{Name: "007", URL: check.Must(target.ParseURL("bolt:///etc/lp/copy", "")), Selector: check.Must(span.NewSelector(tables, 0, 0))},
+			{Name: "kv-0", Target: target(t, "grpc://127.0.0.1:3"), Selector: check.Must(span.NewSelector(tables, 0, 2)), Hold: true},
+			{Name: "007", Target: target(t, "bolt:///etc/lp/copy"), Selector: check.Must(span.NewSelector(tables, 0, 0))},
 		},
 	}
 	utf16 := check.Must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(full))
@@ -83,6 +90,7 @@ func TestErrorsNameTheirLine(t *testing.T) {
 		one + "  - {name: b}":                          `line 4: target "b" has no url`,
 		one + "  - {url: 'bolt://b'}":                  "line 4: the target has no name",
 		one + "  - {name: b, url: '127.0.0.1:77'}":     "line 4: url: \"127.0.0.1:77\" is not a target URL",
+		one + "  - {name: b, url: 'redis://b'}":        `"redis://b" is not a target URL: expected bolt://DIR, delta://DIR, `,
 		"tls: {cert: a.crt}":                           "line 1: tls: a server needs both cert and key",
 		"tokens: [{name: a, env: A}]":                  `line 1: token "a" has no rights`,
 		"tokens: [{name: a, env: A, rights: [write]}]": `"write" is not a right: expected append or read or admin`,
@@ -90,7 +98,7 @@ func TestErrorsNameTheirLine(t *testing.T) {
 		"limits:\n  streams: 0":                        `line 2: streams: "0" is not a whole number above zero`,
 		"limits:\n  buffered_bytes: 1MiB":              "at least 17 MiB",
 		"log: {token: {env: A}}":                       "use tls and tokens at the top",
-		one + "    tls: true":                          "takes no tls or token",
+		one + "    tls: true":                          `line 4: unknown key "tls". The keys here are hold, name, partition, tables, url`,
 		"data: a\n---\ndata: b":                        "line 2: a second YAML document",
 		"log:\n\tname: x":                              "line 2:",
 		"listen = 1":                                   "line 1: expected `key: value` pairs",
@@ -152,7 +160,7 @@ func FuzzParse(f *testing.F) {
 
 func TestKafkaAndPoolKeys(t *testing.T) {
 	const kafka = "url: 'kafka://a:1,b:2/t'"
-	c := check.Must(config.Parse(strings.NewReader("log: {"+kafka+", retain: 1h, writer: false, tls: true, sasl: {mechanism: PLAIN, user: u, password: {env: P}}}"), "."))
+	c := check.Must(config.Parse(strings.NewReader("log: {"+kafka+", retain: 1h, writer: false, tls: true, sasl: {mechanism: PLAIN, user: u, password: {env: P}}}"), ".", all.Connectors))
 	check.Equal(t, []any{c.Log.Kafka.String(), c.Log.PlaysOnly, c.Log.SASL.User}, []any{"kafka://a:1,b:2/t", true, "u"})
 	for text, cause := range map[string]string{
 		"log: {writer: false}": "sasl and writer are for a kafka:// url",
@@ -161,7 +169,7 @@ func TestKafkaAndPoolKeys(t *testing.T) {
 		"log: {" + kafka + "}\npool: {first: a}":                                       "pool does not go with a kafka:// url",
 		"tables: [{name: t, columns: 'id:number'}]":                                    `"number" is not a type`,
 	} {
-		_, err := config.Parse(strings.NewReader(text), ".")
+		_, err := config.Parse(strings.NewReader(text), ".", all.Connectors)
 		check.Error(t, err, cause)
 	}
 }
@@ -169,5 +177,5 @@ func TestKafkaAndPoolKeys(t *testing.T) {
 func TestOnlyAPasswordIsEncoded(t *testing.T) {
 	t.Setenv("DATA", "/var/my data")
 	c := check.Must(parse("targets: [{name: a, url: 'bolt://${DATA}/kv@1'}]"))
-	check.Equal(t, c.Targets[0].URL.String(), "bolt:///var/my data/kv@1")
+	check.Equal(t, c.Targets[0].String(), "bolt:///var/my data/kv@1")
 }

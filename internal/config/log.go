@@ -5,16 +5,19 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
+	"os"
 	"slices"
 	"strings"
 	"time"
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/logplayer/logplayer/internal/kafkalog"
-	"github.com/logplayer/logplayer/internal/limit"
-	"github.com/logplayer/logplayer/internal/rpc"
-	"github.com/logplayer/logplayer/internal/secure"
+	"github.com/logplayer/logplayer/internal/base/limit"
+	"github.com/logplayer/logplayer/internal/base/problem"
+	"github.com/logplayer/logplayer/internal/connector/keys"
+	"github.com/logplayer/logplayer/internal/log/kafka"
+	"github.com/logplayer/logplayer/internal/net/rpc"
+	"github.com/logplayer/logplayer/internal/net/secure"
 )
 
 const minLogBytes = 1 << 20
@@ -23,43 +26,43 @@ const minLogBytes = 1 << 20
 type Log struct {
 	Name        string
 	Addr        string // of a remote log
-	Kafka       kafkalog.URL
+	Kafka       kafka.URL
 	Credentials secure.Credentials
-	SASL        kafkalog.SASL
+	SASL        kafka.SASL
 	PlaysOnly   bool // it never becomes a Kafka log's writer
 	Retain      time.Duration
 	MaxBytes    int64
 	Replicas    int
-	// AcceptStateLoss is as in kafkalog.Options.
+	// AcceptStateLoss is as in kafka.Options.
 	AcceptStateLoss int
 }
 
 // OnKafka reports whether the log is a topic.
-func (l Log) OnKafka() bool { return l.Kafka != kafkalog.URL{} }
+func (l Log) OnKafka() bool { return l.Kafka != kafka.URL{} }
 
 // Embedded reports whether the log is in the daemon's data folder.
 func (l Log) Embedded() bool { return l.Addr == "" && !l.OnKafka() }
 
 // KafkaOptions returns those for a log that is OnKafka.
-func (l Log) KafkaOptions(logger *slog.Logger) kafkalog.Options {
-	return kafkalog.Options{
+func (l Log) KafkaOptions(logger *slog.Logger) kafka.Options {
+	return kafka.Options{
 		URL: l.Kafka, TLS: l.Credentials.TLS, SASL: l.SASL, Logger: logger,
 		Retain: l.Retain, MaxBytes: l.MaxBytes, Replicas: l.Replicas, AcceptStateLoss: l.AcceptStateLoss,
 	}
 }
 
-func (l *Log) parse(n *yaml.Node, f folder) error {
+func (l *Log) parse(n *yaml.Node, f keys.Folder) error {
 	writer := true
-	err := mapping(n, keys{
-		"name":              text(func(s string) error { l.Name = s; return limit.CheckName("log", s) }),
-		"url":               text(l.parseURL),
-		"retain":            text(l.parseRetain),
-		"max_bytes":         size(&l.MaxBytes, minLogBytes, "10GiB"),
-		"tls":               f.clientTLS(&l.Credentials.TLS),
-		"token":             f.secret(&l.Credentials.Token),
-		"writer":            boolean(&writer),
-		"replicas":          count(&l.Replicas),
-		"accept_state_loss": count(&l.AcceptStateLoss),
+	err := keys.Mapping(n, keys.Map{
+		"name":              keys.Text(func(s string) error { l.Name = s; return limit.CheckName("log", s) }),
+		"url":               keys.Text(l.parseURL),
+		"retain":            keys.Text(l.parseRetain),
+		"max_bytes":         keys.Size(&l.MaxBytes, minLogBytes, "10GiB"),
+		"tls":               f.ClientTLS(&l.Credentials.TLS),
+		"token":             f.Secret(&l.Credentials.Token),
+		"writer":            keys.Boolean(&writer),
+		"replicas":          keys.Count(&l.Replicas),
+		"accept_state_loss": keys.Count(&l.AcceptStateLoss),
 		"sasl":              func(n *yaml.Node) error { return l.parseSASL(n, f) },
 	})
 	switch l.PlaysOnly = !writer; {
@@ -68,15 +71,15 @@ func (l *Log) parse(n *yaml.Node, f folder) error {
 	case l.Addr != "" && (l.Retain != 0 || l.MaxBytes != 0):
 		return errors.New("retain and max_bytes belong in the config of the daemon that keeps the log, not beside a url")
 	case l.Embedded() && l.Credentials != secure.Credentials{}:
-		return errors.New("tls and token here are for reaching a url. To guard this daemon, use tls and tokens at the top")
-	case !l.OnKafka() && (l.PlaysOnly || l.SASL != kafkalog.SASL{}):
+		return problem.Errorf("tls and token here are for reaching a url").Fix("To guard this daemon, use tls and tokens at the top")
+	case !l.OnKafka() && (l.PlaysOnly || l.SASL != kafka.SASL{}):
 		return errors.New("sasl and writer are for a kafka:// url")
 	case !l.OnKafka() && (l.Replicas != 0 || l.AcceptStateLoss != 0):
 		return errors.New("replicas and accept_state_loss are for a kafka:// url")
 	case l.Replicas > math.MaxInt16:
 		return fmt.Errorf("replicas is over Kafka's limit of %d", math.MaxInt16)
 	case l.OnKafka() && l.Credentials.Token != secure.Secret{}:
-		return errors.New("token is for a grpc:// url. Kafka takes sasl")
+		return problem.Errorf("token is for a grpc:// url").Fix("Kafka takes sasl")
 	}
 	return nil
 }
@@ -85,7 +88,7 @@ func (l *Log) parse(n *yaml.Node, f folder) error {
 func (l *Log) parseURL(s string) (err error) {
 	s = strings.TrimSuffix(s, "/")
 	if strings.HasPrefix(s, "kafka://") {
-		l.Kafka, err = kafkalog.ParseURL(s)
+		l.Kafka, err = kafka.ParseURL(s)
 		return err
 	}
 	addr, ok := strings.CutPrefix(s, "grpc://")
@@ -96,12 +99,13 @@ func (l *Log) parseURL(s string) (err error) {
 	return nil
 }
 
-func (l *Log) parseSASL(n *yaml.Node, f folder) error {
+func (l *Log) parseSASL(n *yaml.Node, f keys.Folder) error {
 	// A slip such as `password:sesame` makes the password part of a key, which mapping would quote.
 	if !hasOnlyKeys(n, "mechanism", "user", "password", "file", "env") {
-		return errors.New("it has an unknown key. Expected {mechanism: NAME, user: NAME, password: {file: PATH}}, or {env: VARIABLE} as the password")
+		return problem.Errorf("it has an unknown key").
+			Fix("Expected {mechanism: NAME, user: NAME, password: {file: PATH}}, or {env: VARIABLE} as the password")
 	}
-	if err := mapping(n, keys{"mechanism": word(&l.SASL.Mechanism), "user": word(&l.SASL.User), "password": f.secret(&l.SASL.Password)}); err != nil {
+	if err := keys.Mapping(n, keys.Map{"mechanism": keys.Word(&l.SASL.Mechanism), "user": keys.Word(&l.SASL.User), "password": f.Secret(&l.SASL.Password)}); err != nil {
 		return err
 	}
 	return l.SASL.Check()
@@ -125,4 +129,13 @@ func (l *Log) parseRetain(s string) (err error) {
 		return fmt.Errorf("%q is not a time above zero in hours, minutes or seconds, such as 168h", s)
 	}
 	return nil
+}
+
+// StrandedLog tells of an embedded log that a config with a Kafka log has left behind.
+func (c *Config) StrandedLog() error {
+	if _, err := os.Stat(c.LogDir()); err != nil || !c.Log.OnKafka() {
+		return nil
+	}
+	return problem.Errorf("%s is an embedded log, which is not delivered while the log is on Kafka", c.LogDir()).
+		Fix("If targets lack any of it, first run without log.url. Then remove it, and give the Kafka log a log.name of its own")
 }

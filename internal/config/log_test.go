@@ -5,13 +5,14 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/logplayer/logplayer/internal/check"
 	"github.com/logplayer/logplayer/internal/config"
-	"github.com/logplayer/logplayer/internal/kafkalog"
+	"github.com/logplayer/logplayer/internal/connector/all"
+	"github.com/logplayer/logplayer/internal/log/kafka"
+	"github.com/logplayer/logplayer/internal/testkit/check"
 )
 
 func TestKeysThatOnlyKafkaTakes(t *testing.T) {
-	c := check.Must(config.Parse(strings.NewReader("log: {url: 'kafka://a:1/t', replicas: 2, accept_state_loss: 7}"), "."))
+	c := check.Must(config.Parse(strings.NewReader("log: {url: 'kafka://a:1/t', replicas: 2, accept_state_loss: 7}"), ".", all.Connectors))
 	options := c.Log.KafkaOptions(nil)
 	check.Equal(t, []int{options.Replicas, options.AcceptStateLoss}, []int{2, 7})
 	for section, want := range map[string]string{
@@ -20,7 +21,7 @@ func TestKeysThatOnlyKafkaTakes(t *testing.T) {
 		"url: 'kafka://a:1/t', replicas: 0":     "above zero",
 		"url: 'kafka://a:1/t', replicas: 65537": "over Kafka's limit",
 	} {
-		_, err := config.Parse(strings.NewReader("log: {"+section+"}"), ".")
+		_, err := config.Parse(strings.NewReader("log: {"+section+"}"), ".", all.Connectors)
 		check.Error(t, err, want)
 	}
 }
@@ -54,9 +55,9 @@ func TestNoErrorOfTheLogSectionShowsAPassword(t *testing.T) {
 		login + "password: {env: '${PASSWORD}'}}",
 		login + "password: {file: '${PASSWORD}'}}",
 	} {
-		c, err := config.Parse(strings.NewReader("log: {"+section+"}"), t.TempDir())
+		c, err := config.Parse(strings.NewReader("log: {"+section+"}"), t.TempDir(), all.Connectors)
 		if err == nil {
-			_, err = kafkalog.Open(c.Log.KafkaOptions(slog.New(slog.DiscardHandler)))
+			_, err = kafka.Open(c.Log.KafkaOptions(slog.New(slog.DiscardHandler)))
 		}
 		if err == nil || strings.Contains(err.Error(), "sesame") {
 			t.Errorf("%s: %v", section, err)

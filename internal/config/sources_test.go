@@ -3,22 +3,22 @@ package config_test
 import (
 	"testing"
 
-	"github.com/logplayer/logplayer/internal/check"
-	"github.com/logplayer/logplayer/internal/pg"
-	"github.com/logplayer/logplayer/internal/source"
+	"github.com/logplayer/logplayer/internal/connector"
+	"github.com/logplayer/logplayer/internal/source/postgres"
+	"github.com/logplayer/logplayer/internal/testkit/check"
 )
 
 func TestSourceTakesAnyPasswordFromTheEnvironment(t *testing.T) {
 	const password = "a b+c:/?#@%${X}é"
 	t.Setenv("PASSWORD", password)
 	c := check.Must(parse(`sources: [{name: My-Shop, url: "postgres://app:${PASSWORD}@db/shop", tables: [a, {name: s.b, shard_by: all}, {name: c, shard_by: '"all"'}]}]`))
-	s := c.Sources[0]
+	s := c.Sources[0].Source.(*postgres.Source)
 	check.Equal(t, check.Must(s.URL.Config(nil)).Password, password)
 	check.Equal(t, s.URL.String()+" "+s.Slot, "postgres://app@db:5432/shop logplayer_my_shop")
-	check.Equal(t, s.Tables, []source.Table{
-		{Name: pg.Name{Schema: "public", Table: "a"}},
-		{Name: pg.Name{Schema: "s", Table: "b"}, Placement: source.Placement{Everywhere: true}},
-		{Name: pg.Name{Schema: "public", Table: "c"}, Placement: source.Placement{Column: "all"}},
+	check.Equal(t, s.Tables(), []connector.SourceTable{
+		{Name: "public.a", ShortName: "a"},
+		{Name: "s.b", Placement: connector.Placement{Everywhere: true}},
+		{Name: "public.c", ShortName: "c", Placement: connector.Placement{Column: "all"}},
 	})
 }
 
@@ -35,7 +35,8 @@ func TestBadSourcesAreRefused(t *testing.T) {
 		shop + "    tables: [a]\ntargets: [{name: t, url: 'postgres://me@mydb,db/shop'}]":              "is the database of source",
 		shop + "    tables: [a]\ntargets: [{name: t, url: 'bolt://kv', tables: [a]}]":                  "Write public.a in the target's `tables`",
 		shop + "    tables: [order_lines]\ntargets: [{name: t, url: 'bolt://kv', tables: ['order*']}]": "Write public.order_lines in",
-		"sources: [{name: shop, url: 'host=db', tables: [a]}]":                                         "not a PostgreSQL URL",
+		"sources: [{name: shop, url: 'host=db', tables: [a]}]":                                         "is not a source URL: expected postgres://USER@HOST/DATABASE",
+		"sources: [{name: shop, url: 'bolt://a', tables: [a]}]":                                        "is not a source URL",
 	} {
 		_, err := parse(text)
 		check.Error(t, err, want)

@@ -7,9 +7,10 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/logplayer/logplayer/internal/column"
-	"github.com/logplayer/logplayer/internal/limit"
-	"github.com/logplayer/logplayer/internal/record"
+	"github.com/logplayer/logplayer/internal/base/limit"
+	"github.com/logplayer/logplayer/internal/connector/keys"
+	"github.com/logplayer/logplayer/internal/row/column"
+	"github.com/logplayer/logplayer/internal/row/record"
 )
 
 // Table is one item of `tables`.
@@ -21,10 +22,10 @@ type Table struct {
 
 func (c *Config) parseRegistered(n *yaml.Node) error {
 	var t Table
-	err := mapping(n, keys{
-		"name":    word(&t.Name),
-		"columns": text(func(s string) (err error) { t.Columns, err = column.ParseList(s); return err }),
-		"rescue":  boolean(&t.Rescue),
+	err := keys.Mapping(n, keys.Map{
+		"name":    keys.Word(&t.Name),
+		"columns": keys.Text(func(s string) (err error) { t.Columns, err = column.ParseList(s); return err }),
+		"rescue":  keys.Boolean(&t.Rescue),
 	})
 	if err != nil {
 		return err

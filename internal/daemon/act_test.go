@@ -13,12 +13,13 @@ import (
 	"time"
 
 	"github.com/logplayer/logplayer/client"
-	"github.com/logplayer/logplayer/internal/check"
-	"github.com/logplayer/logplayer/internal/daemon/daemontest"
-	"github.com/logplayer/logplayer/internal/memstore"
-	"github.com/logplayer/logplayer/internal/rpc"
-	"github.com/logplayer/logplayer/internal/segment"
-	"github.com/logplayer/logplayer/internal/words"
+	"github.com/logplayer/logplayer/internal/base/words"
+	"github.com/logplayer/logplayer/internal/net/rpc"
+	"github.com/logplayer/logplayer/internal/storage/segment"
+	"github.com/logplayer/logplayer/internal/testkit/check"
+	"github.com/logplayer/logplayer/internal/testkit/daemontest"
+	"github.com/logplayer/logplayer/internal/testkit/memstore"
+	"github.com/logplayer/logplayer/internal/testkit/spantest"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 	"github.com/logplayer/logplayer/shard"
 	"github.com/logplayer/logplayer/span"
@@ -54,7 +55,7 @@ func audit(t *testing.T, d *daemontest.Daemon) (records []string) {
 }
 
 func rejectBad(_ context.Context, s span.Span, call func() error) error {
-	if slices.Contains(memstore.Values(s), "bad") {
+	if slices.Contains(spantest.Values(s), "bad") {
 		return shard.Reject(errors.New("it is bad"))
 	}
 	return call()

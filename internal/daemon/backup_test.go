@@ -15,16 +15,16 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/logplayer/logplayer/client"
-	"github.com/logplayer/logplayer/internal/backup"
-	"github.com/logplayer/logplayer/internal/check"
-	"github.com/logplayer/logplayer/internal/daemon"
-	"github.com/logplayer/logplayer/internal/daemon/daemontest"
-	"github.com/logplayer/logplayer/internal/disk"
-	"github.com/logplayer/logplayer/internal/memstore"
-	"github.com/logplayer/logplayer/internal/rpc"
-	"github.com/logplayer/logplayer/internal/salvage"
-	"github.com/logplayer/logplayer/internal/secure"
+	"github.com/logplayer/logplayer/internal/config"
+	"github.com/logplayer/logplayer/internal/net/rpc"
+	"github.com/logplayer/logplayer/internal/net/secure"
+	"github.com/logplayer/logplayer/internal/storage/archive"
+	"github.com/logplayer/logplayer/internal/storage/disk"
+	"github.com/logplayer/logplayer/internal/storage/salvage"
 	"github.com/logplayer/logplayer/internal/target/bolt"
+	"github.com/logplayer/logplayer/internal/testkit/check"
+	"github.com/logplayer/logplayer/internal/testkit/daemontest"
+	"github.com/logplayer/logplayer/internal/testkit/memstore"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 	"github.com/logplayer/logplayer/span"
 )
@@ -53,14 +53,14 @@ func (c backupClient) fetch(target string, stall func()) (io.Reader, error) {
 	})
 }
 
-func (c backupClient) restore(target string, stall func()) (dir string, m *backup.Manifest) {
+func (c backupClient) restore(target string, stall func()) (dir string, m *archive.Manifest) {
 	dir = c.t.TempDir()
-	return dir, check.Must(backup.Restore(c.t.Context(), check.Must(c.fetch(target, stall)), dir, func(_, _ uint64) {}))
+	return dir, check.Must(archive.Restore(c.t.Context(), check.Must(c.fetch(target, stall)), dir, func(_, _ uint64) {}))
 }
 
-func checkRestoredLog(t *testing.T, dir string, m *backup.Manifest) {
+func checkRestoredLog(t *testing.T, dir string, m *archive.Manifest) {
 	t.Helper()
-	folder := check.Must(disk.Lock(filepath.Join(dir, daemon.LogFolder)))
+	folder := check.Must(disk.Lock(filepath.Join(dir, config.LogFolder)))
 	defer folder.Close()
 	report := check.Must(salvage.Check(t.Context(), folder, func(_, _ uint64) {}))
 	check.Equal(t, report.Damage, nil)
@@ -111,7 +111,7 @@ func TestBackupsUnderLoadAndTrimming(t *testing.T) {
 		if value, found, _ := store.Get(t.Context(), "t", []byte("count")); found {
 			index := check.Must(store.Position(t.Context(), "main")).Index()
 			check.Equal(t, string(value), strconv.FormatUint(index, 10))
-			check.Equal(t, m.Positions, []backup.Position{{Log: "main", Index: index}})
+			check.Equal(t, m.Positions, []archive.Position{{Log: "main", Index: index}})
 		}
 		return len(bases) >= 15
 	})
@@ -143,7 +143,7 @@ func TestAStalledBackupHoldsUpNothing(t *testing.T) {
 			t.Fatalf("the log starts at %d, so it was not trimmed past the backup's end at %d", first, end)
 		}
 	})
-	check.Equal(t, *m.Log, backup.Log{Name: "main", End: end})
+	check.Equal(t, *m.Log, archive.Log{Name: "main", End: end})
 	checkRestoredLog(t, dir, m)
 
 	d.Config.Data, d.Config.Targets = dir, nil
@@ -163,7 +163,7 @@ func TestABackupNamesAMissingOrShortSegment(t *testing.T) {
 		check.Must(counting(t.Context(), p, 1, 200_000))
 	}
 	check.OK(t, p.Close(t.Context()))
-	first := filepath.Join(d.Config.Data, daemon.LogFolder, "000000000001.wal")
+	first := filepath.Join(d.Config.Data, config.LogFolder, "000000000001.wal")
 	check.OK(t, os.Truncate(first, 100_000))
 	_, err := backupsOf(t, d, "").fetch("", nil)
 	check.Error(t, err, first, "cut short", "log repair")

@@ -13,28 +13,27 @@ import (
 
 	"golang.org/x/net/netutil"
 
+	"github.com/logplayer/logplayer/internal/base/words"
 	"github.com/logplayer/logplayer/internal/config"
-	"github.com/logplayer/logplayer/internal/ingest"
-	"github.com/logplayer/logplayer/internal/metrics"
-	"github.com/logplayer/logplayer/internal/player"
-	"github.com/logplayer/logplayer/internal/secure"
-	"github.com/logplayer/logplayer/internal/statuspage"
-	"github.com/logplayer/logplayer/internal/words"
+	httpingest "github.com/logplayer/logplayer/internal/ingest/http"
+	"github.com/logplayer/logplayer/internal/net/secure"
+	"github.com/logplayer/logplayer/internal/ops/metrics"
+	"github.com/logplayer/logplayer/internal/ops/page"
 )
 
 func (d *Daemon) serveHTTP(ctx context.Context) error {
-	c := d.setup.Load()
+	c := d.control.Setup()
 	guard := secure.HTTPGuard{Guard: &d.guard, NeedsCertificate: c.TLS.CA != ""}
 	mux := http.NewServeMux()
-	mux.Handle("GET /", guard.Require(mayLook, statuspage.Handler(d.status, d.flagsFor)))
-	mux.Handle("GET /metrics", guard.Require(mayLook, metrics.Handler(d.status)))
-	mux.Handle(ingest.Route, guard.Require(secure.Append, ingest.Handler(d.logServer, d.undeliveredOf)))
+	mux.Handle("GET /", guard.Require(mayLook, page.Handler(d.monitor.Status, d.flagsFor)))
+	mux.Handle("GET /metrics", guard.Require(mayLook, metrics.Handler(d.monitor.Status)))
+	mux.Handle(httpingest.Route, guard.Require(secure.Append, httpingest.Handler(d.logServer, d.control.Coverage().UndeliveredOf)))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	// Ready is about the log alone: a target that is down is no reason to turn producers away.
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
-		switch err := d.readiness(r.Context()); {
-		case d.drainState() != "":
-			http.Error(w, d.drainState(), http.StatusServiceUnavailable)
+		switch err := d.monitor.Readiness(r.Context()); {
+		case d.control.DrainState() != "":
+			http.Error(w, d.control.DrainState(), http.StatusServiceUnavailable)
 		case err == nil:
 			fmt.Fprintln(w, "ok")
 		case guard.Check(r, mayLook) == nil:
@@ -63,23 +62,6 @@ func (d *Daemon) serveHTTP(ctx context.Context) error {
 }
 
 func isLoopback(l net.Listener) bool { return l.Addr().(*net.TCPAddr).IP.IsLoopback() }
-
-// readiness tells why appends would fail. A log that another daemon's hold has filled stays ready, since
-// that daemon must be able to reach it.
-func (d *Daemon) readiness(ctx context.Context) error {
-	if _, err := d.describe(ctx); err != nil || d.embedded == nil || !d.embedded.Full() {
-		return err
-	}
-	now := d.sample(ctx)
-	holds := d.storage(now).GetHolds()
-	for _, t := range now.targets {
-		stopped := t.State != player.Live && t.State != player.Recovering
-		if stopped && len(holds) > 0 && holds[0].GetName() == t.Name {
-			return fmt.Errorf("the log is full, and target %s, which holds it, is %s", t.Name, t.State)
-		}
-	}
-	return nil
-}
 
 // flagsFor returns the flags with which whoever sent a request would reach this daemon.
 func (d *Daemon) flagsFor(r *http.Request) string {

@@ -4,12 +4,13 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/logplayer/logplayer/internal/check"
-	"github.com/logplayer/logplayer/internal/daemon/daemontest"
+	"github.com/logplayer/logplayer/internal/testkit/check"
+	"github.com/logplayer/logplayer/internal/testkit/daemontest"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
 
@@ -25,7 +26,8 @@ func ask(t *testing.T, d *daemontest.Daemon, host, path, body string) string {
 	request := check.Must(http.NewRequestWithContext(t.Context(), method, "http://"+d.Config.HTTP+path, strings.NewReader(body)))
 	request.Host, request.Close = host, true
 	request.Header.Set("Origin", "http://"+host)
-	response := check.Must(http.DefaultClient.Do(request))
+	response, err := http.DefaultClient.Do(request)
+	check.OK(t, err)
 	defer response.Body.Close()
 	return response.Status + " " + string(check.Must(io.ReadAll(response.Body)))
 }
@@ -61,7 +63,7 @@ func TestWhatNoTargetTakesIsNamedUntilOneDoes(t *testing.T) {
 	undelivered("partition 1/2 of the tables t; table typo")
 	check.Contains(t, ask(t, d, "localhost", "/v1/tables/t/records", "{}"), "takes partition 1/2 of table t")
 
-	d.Config.Targets = append(all, parse(t, d, "targets: [{name: c, url: bolt://c, tables: [typo]}]").Targets...)
+	d.Config.Targets = slices.Concat(all, parse(t, d, "targets: [{name: c, url: bolt://c, tables: [typo]}]").Targets)
 	check.Must(admin.Reload(t.Context(), &pb.ReloadRequest{}))
 	undelivered("")
 }

@@ -10,9 +10,9 @@ import (
 	"google.golang.org/grpc/health/grpc_health_v1"
 
 	"github.com/logplayer/logplayer/client"
-	"github.com/logplayer/logplayer/internal/check"
-	"github.com/logplayer/logplayer/internal/daemon/daemontest"
-	"github.com/logplayer/logplayer/internal/rpc"
+	"github.com/logplayer/logplayer/internal/net/rpc"
+	"github.com/logplayer/logplayer/internal/testkit/check"
+	"github.com/logplayer/logplayer/internal/testkit/daemontest"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 	"github.com/logplayer/logplayer/span"
 )

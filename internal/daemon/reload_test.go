@@ -7,16 +7,17 @@ import (
 	"testing"
 
 	"github.com/logplayer/logplayer/client"
-	"github.com/logplayer/logplayer/internal/check"
 	"github.com/logplayer/logplayer/internal/config"
-	"github.com/logplayer/logplayer/internal/daemon/daemontest"
-	"github.com/logplayer/logplayer/internal/rpc"
+	"github.com/logplayer/logplayer/internal/connector/all"
+	"github.com/logplayer/logplayer/internal/net/rpc"
+	"github.com/logplayer/logplayer/internal/testkit/check"
+	"github.com/logplayer/logplayer/internal/testkit/daemontest"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 	"github.com/logplayer/logplayer/span"
 )
 
 func parse(t *testing.T, d *daemontest.Daemon, yaml string) config.Config {
-	c, err := config.Parse(strings.NewReader(yaml), filepath.Dir(d.Config.Data))
+	c, err := config.Parse(strings.NewReader(yaml), filepath.Dir(d.Config.Data), all.Connectors)
 	check.OK(t, err)
 	return c
 }

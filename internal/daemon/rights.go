@@ -6,8 +6,9 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/logplayer/logplayer/internal/logservice"
-	"github.com/logplayer/logplayer/internal/secure"
+	"github.com/logplayer/logplayer/internal/log/backend"
+	"github.com/logplayer/logplayer/internal/log/server"
+	"github.com/logplayer/logplayer/internal/net/secure"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
 
@@ -36,14 +37,14 @@ var needs = secure.Needs{
 
 // guardedLog keeps a mere reader from letting go of what this daemon's own targets still need.
 type guardedLog struct {
-	*logservice.Server
+	*server.Server
 	daemon *Daemon
 }
 
 func (l guardedLog) SetHolds(ctx context.Context, request *pb.SetHoldsRequest) (*pb.SetHoldsResponse, error) {
-	caller, targets := secure.CallerOf(ctx), l.daemon.setup.Load().named
+	caller, setup := secure.CallerOf(ctx), l.daemon.control.Setup()
 	for _, h := range request.GetHolds() {
-		switch _, ours := targets[h.GetName()]; {
+		switch _, ours := setup.Target(h.GetName()); {
 		case ours && caller.Rights&secure.Admin == 0:
 			return nil, status.Errorf(codes.PermissionDenied, "the hold %q is that of a target of the daemon, "+
 				"so changing it needs the right admin, which the token %q lacks", h.GetName(), caller.Name)
@@ -52,7 +53,7 @@ func (l guardedLog) SetHolds(ctx context.Context, request *pb.SetHoldsRequest) (
 		}
 	}
 	for _, h := range request.GetHolds() {
-		if log := l.daemon.embedded; log != nil && h.GetRelease() {
+		if log, ok := l.daemon.log.(backend.Keeper); ok && h.GetRelease() {
 			if index, held := log.Holds()[h.GetName()]; held {
 				l.daemon.logger.Info("a client lets go of a hold", "hold", h.GetName(), "index", index, "caller", caller.Name)
 			}

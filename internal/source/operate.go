@@ -4,93 +4,91 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
-	"github.com/logplayer/logplayer/internal/pg"
+	"github.com/logplayer/logplayer/internal/base/problem"
+	"github.com/logplayer/logplayer/internal/connector"
 )
 
-// ErrClosed ends a wait for a source that has been replaced or removed.
-var ErrClosed = errors.New("the source has left the config or changed")
-
-// Close stops the source for good.
-func (s *Source) Close() {
-	s.Stop()
-	s.post(func(b *board) { b.closed = true })
+// MustStartOver reports whether the source cannot go on from its checkpoint.
+func (r *Runner) MustStartOver() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	_, isBreak := errors.AsType[connector.Break](r.status.failure)
+	return isBreak || r.storedHalt(r.store.state()) != nil
 }
 
-// MustStartOver tells whether the source can go on only from a new slot.
-func (s *Source) MustStartOver() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	h, halted := errors.AsType[halt](s.board.failure)
-	return halted && h.lost || s.standingHalt(s.book.read()) != nil
-}
-
-// Resolve returns the names that tables have in the log. None means all.
-func (c *Config) Resolve(tables []string) (names []string, err error) {
-	for _, text := range tables {
-		name, err := pg.ParseName(text)
-		if err != nil {
-			return nil, err
-		}
-		if !slices.ContainsFunc(c.Tables, func(t Table) bool { return t.Name == name }) {
-			return nil, fmt.Errorf("source %s has no table %v. To list them: logplayer status", c.Name, name)
-		}
-		names = append(names, name.String())
+// TableNamesOf returns the names that tables have in the log, as a user has typed them. None means all.
+func (r *Runner) TableNamesOf(typed []string) (names []string, err error) {
+	if len(typed) == 0 {
+		return r.TableNames(), nil
 	}
-	if len(tables) == 0 {
-		return c.TableNames(), nil
+	for _, name := range typed {
+		if namer, ok := r.Source.(connector.Namer); ok {
+			if name, err = namer.TableName(name); err != nil {
+				return nil, err
+			}
+		}
+		if _, listed := r.placements[name]; !listed {
+			return nil, problem.Errorf("source %s has no table %s", r.Name, name).Fix("To list them: logplayer status")
+		}
+		names = append(names, name)
 	}
 	return names, nil
 }
 
 // Recopy has tables copied again.
-func (s *Source) Recopy(tables []string) error {
-	return s.edit(func(e *edit) {
+func (r *Runner) Recopy(tables []string) error {
+	return r.whileStopped(func(e *edit) {
 		for _, name := range tables {
 			e.drop(name)
 		}
 	})
 }
 
-// StartOver has the source make a new slot, in place of any with its name, and copy every table.
-func (s *Source) StartOver() error {
-	return s.edit(func(e *edit) { e.restart(creating) })
+// StartOverEffect says what StartOver does.
+func (c Config) StartOverEffect() string {
+	return fmt.Sprintf("source %s starts over at %v: it replaces %s, and copies every table again, so targets lose the rows that are not there. "+
+		"Changes and outbox messages since its last entry never arrive one by one", c.Name, c.Source, c.objects())
 }
 
-func (s *Source) edit(change func(*edit)) error {
-	s.Stop()
-	defer s.Start()
-	return s.book.write(change)
+// StartOver has the source forget its checkpoint, and copy every table.
+func (r *Runner) StartOver() error {
+	return r.whileStopped(func(e *edit) { e.restart(connector.Creating) })
 }
 
-// Drop removes the slot and the publication. The source then stays still until it starts over.
-func (s *Source) Drop(ctx context.Context) error {
-	s.Stop()
-	defer s.Start()
-	if err := s.Config.Drop(ctx); err != nil {
-		return err
+func (r *Runner) whileStopped(change func(*edit)) error {
+	r.Stop()
+	defer r.Start()
+	return r.store.write(change)
+}
+
+// objects names what the source keeps in order to follow its database.
+func (c Config) objects() string {
+	if dropper, ok := c.Source.(connector.Dropper); ok {
+		return dropper.Objects()
 	}
-	return s.book.write(func(e *edit) { e.restart(dropped) })
+	return "its checkpoint"
 }
 
 // DropEffect says what Drop does.
-func (c *Config) DropEffect() string {
-	return fmt.Sprintf("the slot and the publication %s go from %v, and source %s follows it no more. Targets keep their data", c.Slot, c.URL, c.Name)
+func (c Config) DropEffect() string {
+	return fmt.Sprintf("source %s gives up %s, and follows %v no more. Targets keep their data", c.Name, c.objects(), c.Source)
 }
 
-// Drop removes the slot and the publication of a source that is not running.
-func (c *Config) Drop(ctx context.Context) error {
-	conn, err := connect(ctx, c.URL)
-	if err != nil {
-		return pg.Plain(err)
-	}
-	defer conn.close()
-	if err := conn.dropSlot(ctx, c.Slot); err != nil {
-		return fmt.Errorf("cannot drop the slot %s: %w", c.Slot, pg.Plain(err))
-	}
-	if err := conn.exec(ctx, "DROP PUBLICATION IF EXISTS "+pg.Quote(c.Slot)); err != nil {
-		return fmt.Errorf("the slot is gone, but the publication %s cannot be dropped: %w", c.Slot, pg.Plain(err))
+// DropObjects removes what a source that is not running keeps in its database.
+func (c Config) DropObjects(ctx context.Context) error {
+	if dropper, ok := c.Source.(connector.Dropper); ok {
+		return dropper.Drop(ctx)
 	}
 	return nil
+}
+
+// Drop removes what the source keeps in its database. It then stays still until it starts over.
+func (r *Runner) Drop(ctx context.Context) error {
+	r.Stop()
+	defer r.Start()
+	if err := r.DropObjects(ctx); err != nil {
+		return err
+	}
+	return r.store.write(func(e *edit) { e.restart(connector.Dropped) })
 }

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"log/slog"
 
-	"github.com/logplayer/logplayer/internal/words"
+	"github.com/logplayer/logplayer/internal/base/problem"
+	"github.com/logplayer/logplayer/internal/base/words"
+	"github.com/logplayer/logplayer/internal/connector"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
 
@@ -20,61 +22,58 @@ const (
 	Waiting  = "waiting"
 	Refused  = "refused"
 	Diverged = "diverged"
-	// Incomplete means that targets lack rows or a column that PostgreSQL does not send.
+	// Incomplete means that targets lack rows or a column that the database does not send.
 	Incomplete = "incomplete"
 	// Stopped is a table that would be live if its source were running.
 	Stopped = "stopped"
 )
 
-// A board is what a source shows of its work.
-type board struct {
+// A status is what a runner knows of its source that is not stored.
+type status struct {
 	failure          error
 	tries, failedTry uint64
-	// surveyed is the number of the last survey that has ended.
-	surveysBegun, surveyed uint64
-	lastPending            int             // the table that was last found still to be copied
-	notes                  map[string]note // of the last survey, by table
-	serverAt               LSN             // 0 while it cannot be asked
-	delayed                bool            // open transactions are holding up a slot or a snapshot
-	copying                *copying
-	closed                 bool
-	logged                 string // the state last written to the daemon's log
+	// surveysEnded is the number of the last survey that has ended.
+	surveysBegun, surveysEnded uint64
+	survey                     connector.Survey // the last
+	lastPending                int              // the table that was last found still to be copied
+	head                       connector.Offset // 0 while the database cannot be asked
+	delay                      string           // why copies wait
+	copying                    *copyProgress
+	closed                     bool
+	logged                     string // the state last written to the daemon's log
 }
 
-type note struct {
-	problem error
-	refused bool
-	gone    bool  // the table that was copied is dropped or has another name
-	missing error // what makes it incomplete
-}
+func isRefused(t connector.TableSurvey) bool { return t.State == nil && t.Problem != nil }
 
-// post changes the board, and logs the source's state if that is news.
-func (s *Source) post(change func(*board)) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	b := &s.board
-	change(b)
-	s.changed.Broadcast()
-	if state := s.state(); state != b.logged && !errors.Is(b.failure, errConnecting) {
-		if b.logged = state; b.failure != nil {
-			s.logger.Warn("source "+state, slog.Any("error", b.failure))
-		} else {
-			s.logger.Info("source " + state)
-		}
+// update changes the status, and logs the source's state if that is news.
+func (r *Runner) update(change func(*status)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	s := &r.status
+	change(s)
+	r.changed.Broadcast()
+	state := r.state()
+	if state == s.logged || errors.Is(s.failure, errConnecting) {
+		return
+	}
+	s.logged = state
+	if s.failure != nil {
+		r.logger.Warn("source "+state, slog.Any("error", s.failure))
+	} else {
+		r.logger.Info("source " + state)
 	}
 }
 
 // state needs mu.
-func (s *Source) state() string {
-	switch b := &s.board; {
-	case s.book.read().Phase == dropped:
+func (r *Runner) state() string {
+	switch {
+	case r.store.state().Phase == connector.Dropped:
 		return Dropped
-	case isHalt(b.failure):
+	case problem.IsHalt(r.status.failure):
 		return Halted
-	case b.failure != nil:
+	case r.status.failure != nil:
 		return Suspended
-	}
-	if s.anyPending() {
+	case r.anyPending():
 		return Copying
 	}
 	return Live
@@ -82,96 +81,113 @@ func (s *Source) state() string {
 
 // anyPending reports whether a table is still to be copied. It goes on from where it last found one,
 // so that asking after each table of a long copy does not walk them all. It needs mu.
-func (s *Source) anyPending() bool {
-	for n := range s.names {
-		i := (s.board.lastPending + n) % len(s.names)
-		p, copied := s.book.page(s.names[i])
-		if (!copied || p.Placement != s.Tables[i].Placement) && !s.board.notes[s.names[i]].refused {
-			s.board.lastPending = i
+func (r *Runner) anyPending() bool {
+	for n := range r.tables {
+		i := (r.status.lastPending + n) % len(r.tables)
+		t := r.tables[i]
+		stored, copied := r.store.table(t.Name)
+		if (!copied || stored.Placement != t.Placement) && !isRefused(r.status.survey[t.Name]) {
+			r.status.lastPending = i
 			return true
 		}
 	}
 	return false
 }
 
-// announce logs the tables that a change of the book has copied or marked.
-func (s *Source) announce(old, next map[string]*page) {
-	for name, p := range next {
+// logTables logs the tables that a change of the stored state has copied or marked.
+func (r *Runner) logTables(old, next map[string]*connector.TableState) {
+	for name, t := range next {
 		switch was := old[name]; {
-		case p == nil:
-		case p.Diverged != "" && (was == nil || was.Diverged == ""):
-			s.logger.Warn("table diverged", "table", name, "cause", p.Diverged)
+		case t == nil:
+		case t.Diverged != "" && (was == nil || was.Diverged == ""):
+			r.logger.Warn("table diverged", "table", name, "cause", t.Diverged)
 		case was == nil:
-			s.logger.Info("table live", "table", name)
+			r.logger.Info("table live", "table", name)
 		}
 	}
-	s.post(func(*board) {})
+	r.update(func(*status) {})
 }
 
-func (s *Source) announceNotes(old, next map[string]note) {
-	for name, n := range next {
-		if n.refused && !old[name].refused {
-			s.logger.Warn("table refused", "table", name, "error", n.problem)
+func (r *Runner) logSurvey(old, next connector.Survey) {
+	for name, t := range next {
+		if isRefused(t) && !isRefused(old[name]) {
+			r.logger.Warn("table refused", "table", name, "error", t.Problem)
 		}
-		if n.missing != nil && old[name].missing == nil {
-			s.logger.Warn("table incomplete", "table", name, "error", n.missing)
+		if t.Missing != nil && old[name].Missing == nil {
+			r.logger.Warn("table incomplete", "table", name, "error", t.Missing)
 		}
 	}
 }
 
-func (s *Source) logLeftOut(table, row string, cause error) {
-	s.logger.Warn("a row is left out", "table", table, "row", row, "cause", cause)
+func (r *Runner) logLeftOut(table, row string, cause error) {
+	r.logger.Warn("a row is left out", "table", table, "row", row, "cause", cause)
 }
 
 // Status returns the source's state, and each table's.
-func (s *Source) Status() *pb.SourceStatus {
-	durable, _ := s.progress.read()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	status := &pb.SourceStatus{Name: s.Name, State: s.state(), Error: words.Error(s.board.failure), Url: s.URL.String(), Slot: s.Slot}
-	if durable > 0 {
-		if status.Lsn = durable.String(); s.board.serverAt > 0 {
-			status.LagBytes = new(uint64(max(s.board.serverAt, durable) - durable))
-		}
+func (r *Runner) Status() *pb.SourceStatus {
+	durable, _ := r.progress.read()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	failure := r.status.failure
+	shown := &pb.SourceStatus{Name: r.Name, State: r.state(), Error: words.Error(failure), Remedy: problem.Remedy(failure), Url: r.String()}
+	if durable > 0 && r.status.head > 0 {
+		shown.LagBytes = new(uint64(max(r.status.head, durable) - durable))
 	}
-	for i := range s.Tables {
-		status.Tables = append(status.Tables, s.tableStatus(i))
+	for _, t := range r.tables {
+		shown.Tables = append(shown.Tables, r.tableStatus(t))
 	}
-	return status
+	if describer, ok := r.Source.(connector.Describer); ok {
+		describer.Describe(shown, durable)
+	}
+	return shown
 }
 
-// divergence returns the cause of a table's mark with its remedy. A copy cannot bring back a table that is gone.
-func (c *Config) divergence(table, cause string, gone bool) string {
+// Divergence returns the cause of a table's mark with its remedy. A copy cannot bring back a table that is gone.
+func (c Config) Divergence(table, cause string, gone bool) error {
 	recopy := fmt.Sprintf("logplayer source recopy %s %s", words.Arg(c.Name), words.Arg(table))
 	if gone {
-		return fmt.Sprintf("%s. Take it out of the source's `tables`, or list it under its new name, and run: logplayer reload. "+
-			"Only if another table has taken its place, copy that instead: %s", cause, recopy)
+		return problem.Errorf("%s", cause).Fix("Take it out of the source's `tables`, or list it under its new name, and run: logplayer reload. "+
+			"Only if another table has taken its place, copy that instead: %s", recopy)
 	}
-	return fmt.Sprintf("%s. Fix that or make the same change in the targets, and then: %s", cause, recopy)
+	return problem.Errorf("%s", cause).Fix("Fix that or make the same change in the targets, and then: %s", recopy)
 }
 
 // tableStatus needs mu.
-func (s *Source) tableStatus(i int) *pb.TableStatus {
-	t, name, b := s.Tables[i], s.names[i], &s.board
-	p, copied := s.book.page(name)
-	n := b.notes[name]
-	status := &pb.TableStatus{Name: name, State: Live, Error: words.Error(n.problem), ShardBy: t.Column, InAllPartitions: t.Everywhere, Key: p.Shape.Key}
-	switch {
-	case p.Diverged != "":
-		status.State, status.Error = Diverged, s.divergence(name, p.Diverged, n.gone)
-	case copied && n.missing != nil:
-		status.State, status.Error = Incomplete, words.Error(n.missing)
-	case copied && b.failure != nil:
-		status.State = Stopped
-	case copied:
-	case n.refused:
-		status.State = Refused
-	case b.copying != nil && b.copying.name == name:
-		status.State, status.CopiedRows, status.EstimatedRows = Copying, b.copying.rows.Load(), b.copying.estimate
-	case b.delayed:
-		status.State, status.Error = Waiting, "its snapshot waits for the transactions that are open in PostgreSQL. To see them: SELECT * FROM pg_stat_activity WHERE backend_xid IS NOT NULL"
-	default:
-		status.State = Waiting
+func (r *Runner) tableStatus(t connector.SourceTable) *pb.TableStatus {
+	s := &r.status
+	stored, copied := r.store.table(t.Name)
+	found := s.survey[t.Name]
+	shown, trouble := &pb.TableStatus{Name: t.Name, State: Live, ShardBy: t.Column, InAllPartitions: t.Everywhere}, found.Problem
+	if copied {
+		shown.Key = stored.Detail.KeyColumns()
 	}
-	return status
+	switch {
+	case stored.Diverged != "":
+		shown.State, trouble = Diverged, r.Divergence(t.Name, stored.Diverged, found.Gone)
+	case copied && found.Missing != nil:
+		shown.State, trouble = Incomplete, found.Missing
+	case copied && s.failure != nil:
+		shown.State = Stopped
+	case copied:
+	case isRefused(found):
+		shown.State = Refused
+	case s.copying != nil && s.copying.table == t.Name:
+		shown.State, shown.CopiedRows, shown.EstimatedRows = Copying, s.copying.rows.Load(), s.copying.estimate
+	case s.delay != "":
+		shown.State, trouble = Waiting, errors.New(s.delay)
+	default:
+		shown.State = Waiting
+	}
+	shown.Error, shown.Remedy = words.Error(trouble), problem.Remedy(trouble)
+	return shown
+}
+
+// IsBroken reports whether a table will not be right in its targets until somebody acts.
+func IsBroken(t *pb.TableStatus) bool {
+	return t.GetState() == Refused || t.GetState() == Diverged || t.GetState() == Incomplete
+}
+
+// Broken returns the error of a check that has met such a table.
+func Broken(source string, t *pb.TableStatus) error {
+	return fmt.Errorf("table %s of source %s is %s: %s", t.GetName(), source, t.GetState(), t.GetError())
 }

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"sync/atomic"
 
-	"github.com/logplayer/logplayer/internal/scratchlog"
+	"github.com/logplayer/logplayer/internal/testkit/scratchlog"
 	"github.com/logplayer/logplayer/span"
 )
 

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/logplayer/logplayer/internal/scratchlog"
+	"github.com/logplayer/logplayer/internal/testkit/scratchlog"
 )
 
 // rounds is how often a check that depends on timing is tried.

@@ -7,8 +7,8 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/logplayer/logplayer/internal/flawed"
-	"github.com/logplayer/logplayer/internal/scratchlog"
+	"github.com/logplayer/logplayer/internal/testkit/flawed"
+	"github.com/logplayer/logplayer/internal/testkit/scratchlog"
 	"github.com/logplayer/logplayer/shard"
 	"github.com/logplayer/logplayer/span"
 )

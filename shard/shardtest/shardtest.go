@@ -12,7 +12,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/logplayer/logplayer/internal/scratchlog"
+	"github.com/logplayer/logplayer/internal/testkit/scratchlog"
 	"github.com/logplayer/logplayer/shard"
 	"github.com/logplayer/logplayer/span"
 )

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/logplayer/logplayer/internal/flawed"
+	"github.com/logplayer/logplayer/internal/testkit/flawed"
 	"github.com/logplayer/logplayer/shard/shardtest"
 	"github.com/logplayer/logplayer/span"
 )

@@ -10,7 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/logplayer/logplayer/bench/internal/role"
-	"github.com/logplayer/logplayer/internal/rpc"
+	"github.com/logplayer/logplayer/internal/net/rpc"
 )
 
 var answering = grpc.StreamDesc{StreamName: "Answer", ClientStreams: true, ServerStreams: true, Handler: answer}

@@ -13,7 +13,7 @@ import (
 	"github.com/logplayer/logplayer/bench/internal/role"
 	"github.com/logplayer/logplayer/bench/internal/system"
 	"github.com/logplayer/logplayer/bench/internal/usage"
-	"github.com/logplayer/logplayer/internal/retry"
+	"github.com/logplayer/logplayer/internal/base/retry"
 )
 
 const (

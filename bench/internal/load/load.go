@@ -9,7 +9,7 @@ import (
 
 	"github.com/logplayer/logplayer/bench/internal/board"
 	"github.com/logplayer/logplayer/bench/internal/clock"
-	"github.com/logplayer/logplayer/internal/retry"
+	"github.com/logplayer/logplayer/internal/base/retry"
 )
 
 // A Producer writes to one system.

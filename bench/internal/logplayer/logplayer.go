@@ -10,7 +10,7 @@ import (
 
 	"github.com/logplayer/logplayer/bench/internal/role"
 	"github.com/logplayer/logplayer/bench/internal/system"
-	"github.com/logplayer/logplayer/internal/proc"
+	"github.com/logplayer/logplayer/internal/base/proc"
 )
 
 // A Binary is the path of the product.

@@ -9,11 +9,12 @@ import (
 	"github.com/logplayer/logplayer/bench/internal/clock"
 	"github.com/logplayer/logplayer/bench/internal/role"
 	"github.com/logplayer/logplayer/bench/internal/system"
-	"github.com/logplayer/logplayer/internal/logservice"
-	"github.com/logplayer/logplayer/internal/player"
-	"github.com/logplayer/logplayer/internal/rpc"
-	"github.com/logplayer/logplayer/internal/target"
-	"github.com/logplayer/logplayer/internal/txlog"
+	"github.com/logplayer/logplayer/internal/deliver/player"
+	"github.com/logplayer/logplayer/internal/log/embedded"
+	logserver "github.com/logplayer/logplayer/internal/log/server"
+	"github.com/logplayer/logplayer/internal/log/txlog"
+	"github.com/logplayer/logplayer/internal/net/rpc"
+	grpctarget "github.com/logplayer/logplayer/internal/target/grpc"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 	"github.com/logplayer/logplayer/span"
 	"github.com/logplayer/logplayer/targetqueue"
@@ -46,7 +47,7 @@ func (d *TimedDaemon) Serve(ctx context.Context, listen string) error {
 	if err != nil {
 		return err
 	}
-	service, err := logservice.Open("", wal.Options{Dir: d.Dir})
+	service, err := embedded.Open("", wal.Options{Dir: d.Dir})
 	if err != nil {
 		return err
 	}
@@ -57,16 +58,16 @@ func (d *TimedDaemon) Serve(ctx context.Context, listen string) error {
 		if err != nil {
 			return err
 		}
-		targets = append(targets, player.Target{Name: addr, Store: target.Remote(addr), Selector: selector, Hold: true})
+		targets = append(targets, player.Target{Name: addr, Store: grpctarget.Store(addr), Selector: selector, Hold: true})
 	}
 	server := rpc.NewServer(rpc.MaxRequest)
-	pb.RegisterLogServer(server, logservice.NewServer(service))
+	pb.RegisterLogServer(server, logserver.New(service))
 	listeners, err := role.Listen(listen, 1)
 	if err != nil {
 		return err
 	}
 	// Both last as long as the process.
-	go service.Run(ctx)
+	go service.Run(ctx, nil)
 	p := player.New(opts)
 	if err := p.SetTargets(ctx, targets); err != nil {
 		return err

@@ -15,7 +15,7 @@ import (
 	"github.com/logplayer/logplayer/bench/internal/role"
 	"github.com/logplayer/logplayer/bench/internal/system"
 	"github.com/logplayer/logplayer/bench/internal/usage"
-	"github.com/logplayer/logplayer/internal/proc"
+	"github.com/logplayer/logplayer/internal/base/proc"
 )
 
 const stream = "bench"

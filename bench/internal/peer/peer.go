@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/logplayer/logplayer/internal/retry"
+	"github.com/logplayer/logplayer/internal/base/retry"
 )
 
 const startTimeout = 90 * time.Second

@@ -9,8 +9,8 @@ import (
 	"os"
 	"strings"
 
-	"github.com/logplayer/logplayer/internal/proc"
-	"github.com/logplayer/logplayer/internal/rpc"
+	"github.com/logplayer/logplayer/internal/base/proc"
+	"github.com/logplayer/logplayer/internal/net/rpc"
 )
 
 const word = "role"

@@ -3,8 +3,8 @@ package main
 import (
 	"testing"
 
-	"github.com/logplayer/logplayer/internal/check"
-	"github.com/logplayer/logplayer/internal/spantest"
+	"github.com/logplayer/logplayer/internal/testkit/check"
+	"github.com/logplayer/logplayer/internal/testkit/spantest"
 	"github.com/logplayer/logplayer/span"
 )
 

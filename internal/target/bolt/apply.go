@@ -10,8 +10,8 @@ import (
 
 	"go.etcd.io/bbolt"
 
-	"github.com/logplayer/logplayer/internal/kv"
-	"github.com/logplayer/logplayer/internal/target/foreign"
+	"github.com/logplayer/logplayer/internal/connector"
+	"github.com/logplayer/logplayer/internal/row/kv"
 	"github.com/logplayer/logplayer/shard"
 	"github.com/logplayer/logplayer/span"
 )
@@ -39,7 +39,7 @@ func applySpan(tx *bbolt.Tx, log string, s span.Span) error {
 				}
 				delete(waiting, table)
 				// The nodes of a pool share their tables, which have no schema, so a truncate of one is meant for all.
-				if m.SchemaID() != 0 && !foreign.IsReseed(s) {
+				if m.SchemaID() != 0 && !connector.IsReseed(s) {
 					if err := checkOwn(tx, table, log); err != nil {
 						return err
 					}

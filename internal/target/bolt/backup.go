@@ -12,8 +12,8 @@ import (
 	"go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
 
-	"github.com/logplayer/logplayer/internal/backup"
-	"github.com/logplayer/logplayer/internal/disk"
+	"github.com/logplayer/logplayer/internal/storage/archive"
+	"github.com/logplayer/logplayer/internal/storage/disk"
 	"github.com/logplayer/logplayer/span"
 )
 
@@ -21,20 +21,20 @@ import (
 // until it returns.
 func (s *Store) SendBackup(send func([]byte) error) error {
 	return s.db.View(func(tx *bbolt.Tx) error {
-		manifest := backup.Manifest{Kind: backup.Shard}
+		manifest := archive.Manifest{Kind: archive.Shard}
 		err := tx.Bucket(positionsBucket).ForEach(func(log, stored []byte) error {
 			pos, err := span.ParsePosition(stored)
-			manifest.Positions = append(manifest.Positions, backup.Position{Log: string(log), Index: pos.Index()})
+			manifest.Positions = append(manifest.Positions, archive.Position{Log: string(log), Index: pos.Index()})
 			return err
 		})
 		if err != nil {
 			return err
 		}
-		store := backup.Part{File: backup.File{Name: fileName, Size: tx.Size()}, Copy: func(w io.Writer) error {
+		store := archive.Part{File: archive.File{Name: fileName, Size: tx.Size()}, Copy: func(w io.Writer) error {
 			_, err := tx.WriteTo(w)
 			return err
 		}}
-		return backup.Write(manifest, []backup.Part{store}, send)
+		return archive.Write(manifest, []archive.Part{store}, send)
 	})
 }
 

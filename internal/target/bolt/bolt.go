@@ -12,8 +12,8 @@ import (
 
 	"go.etcd.io/bbolt"
 
-	"github.com/logplayer/logplayer/internal/boltfile"
-	"github.com/logplayer/logplayer/internal/disk"
+	"github.com/logplayer/logplayer/internal/storage/boltfile"
+	"github.com/logplayer/logplayer/internal/storage/disk"
 	"github.com/logplayer/logplayer/shard"
 	"github.com/logplayer/logplayer/span"
 )

@@ -9,10 +9,11 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/logplayer/logplayer/internal/apply"
-	"github.com/logplayer/logplayer/internal/check"
-	"github.com/logplayer/logplayer/internal/spantest"
+	"github.com/logplayer/logplayer/internal/connector"
+	"github.com/logplayer/logplayer/internal/deliver/apply"
 	"github.com/logplayer/logplayer/internal/target/bolt"
+	"github.com/logplayer/logplayer/internal/testkit/check"
+	"github.com/logplayer/logplayer/internal/testkit/spantest"
 	"github.com/logplayer/logplayer/span"
 )
 
@@ -113,7 +114,7 @@ func TestFileThatIsCutShortIsAnError(t *testing.T) {
 func TestCopyOfATableDoesNotRemoveAnotherLogsRows(t *testing.T) {
 	store := openStore(t, t.TempDir())
 	schema := check.Must(span.NewSchema("t", []span.Column{{Name: "id", PostgresType: "integer"}}, []string{"id"}))
-	copyOf := func(log, key string) (rejection *apply.Rejection) {
+	copyOf := func(log, key string) (rejection *connector.Rejection) {
 		at := check.Must(store.Position(t.Context(), log)).Index()
 		s := spantest.Of(at, []span.Mutation{span.Truncate("t").WithSchema(schema.ID()), put("t", key, "{}").WithSchema(schema.ID())})
 		_, rejection, err := (&apply.Committer{Store: store, Log: log}).Commit(t.Context(), []span.Span{s.WithSchemas(span.Schemas{}.With(schema))})

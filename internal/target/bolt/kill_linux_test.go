@@ -10,9 +10,9 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/logplayer/logplayer/internal/check"
-	"github.com/logplayer/logplayer/internal/spantest"
 	"github.com/logplayer/logplayer/internal/target/bolt"
+	"github.com/logplayer/logplayer/internal/testkit/check"
+	"github.com/logplayer/logplayer/internal/testkit/spantest"
 	"github.com/logplayer/logplayer/span"
 )
 

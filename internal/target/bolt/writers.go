@@ -6,7 +6,7 @@ import (
 
 	"go.etcd.io/bbolt"
 
-	"github.com/logplayer/logplayer/internal/target/foreign"
+	"github.com/logplayer/logplayer/internal/connector"
 	"github.com/logplayer/logplayer/shard"
 )
 
@@ -39,7 +39,7 @@ func checkOwn(tx *bbolt.Tx, table, log string) error {
 	if first, _ := rows.Cursor().First(); first == nil {
 		return nil
 	}
-	return shard.Reject(fmt.Errorf("table %q: %w", table, foreign.Rows{Logs: others}))
+	return shard.Reject(fmt.Errorf("table %q: %w", table, connector.ForeignRows{Logs: others}))
 }
 
 func writers(tx *bbolt.Tx, table string) (logs []string) {

@@ -13,10 +13,10 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/logplayer/logplayer/internal/bucket"
-	"github.com/logplayer/logplayer/internal/column"
-	"github.com/logplayer/logplayer/internal/parquetfile"
-	"github.com/logplayer/logplayer/internal/record"
+	"github.com/logplayer/logplayer/internal/driver/bucket"
+	"github.com/logplayer/logplayer/internal/row/column"
+	"github.com/logplayer/logplayer/internal/row/parquetfile"
+	"github.com/logplayer/logplayer/internal/row/record"
 )
 
 const (

@@ -5,12 +5,13 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/logplayer/logplayer/internal/apply"
-	"github.com/logplayer/logplayer/internal/check"
-	"github.com/logplayer/logplayer/internal/column"
-	"github.com/logplayer/logplayer/internal/parquetfile"
-	"github.com/logplayer/logplayer/internal/record"
-	"github.com/logplayer/logplayer/internal/spantest"
+	"github.com/logplayer/logplayer/internal/connector"
+	"github.com/logplayer/logplayer/internal/deliver/apply"
+	"github.com/logplayer/logplayer/internal/row/column"
+	"github.com/logplayer/logplayer/internal/row/parquetfile"
+	"github.com/logplayer/logplayer/internal/row/record"
+	"github.com/logplayer/logplayer/internal/testkit/check"
+	"github.com/logplayer/logplayer/internal/testkit/spantest"
 	"github.com/logplayer/logplayer/span"
 )
 
@@ -122,7 +123,7 @@ func TestAMismatchNamesTheRemedyThatFixesIt(t *testing.T) {
 	s := open(t, newMemory())
 	check.OK(t, s.Apply(t.Context(), "main", rowOf(0, `{"n":1}`, integer)))
 	check.Contains(t, remedy(s, rowOf(1, `{"n":"x"}`, span.Column{Name: "n", Type: "string"})), "a new table")
-	check.Contains(t, remedy(s, rowOf(1, `{"n":"x"}`, text)), "logplayer target reseed "+apply.TargetName)
+	check.Contains(t, remedy(s, rowOf(1, `{"n":"x"}`, text)), "logplayer target reseed "+connector.TargetName)
 	check.OK(t, s.CheckReseed(t.Context(), "main"))
 	check.OK(t, s.Empty(t.Context(), "main", span.Move(spantest.At(1), spantest.At(1))))
 	check.OK(t, s.Apply(t.Context(), "main", rowOf(1, `{"n":"x"}`, text)))

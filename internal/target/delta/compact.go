@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/logplayer/logplayer/internal/parquetfile"
+	"github.com/logplayer/logplayer/internal/row/parquetfile"
 )
 
 // Files are merged with others of about their size, so a row is written again only a few times.

@@ -11,8 +11,8 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/logplayer/logplayer/internal/bucket"
-	"github.com/logplayer/logplayer/internal/parquetfile"
+	"github.com/logplayer/logplayer/internal/driver/bucket"
+	"github.com/logplayer/logplayer/internal/row/parquetfile"
 )
 
 // A data file is named logplayer-OWNER-VERSION-LAYOUT-RANDOM.parquet.

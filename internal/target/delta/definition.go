@@ -12,8 +12,9 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/google/uuid"
 
-	"github.com/logplayer/logplayer/internal/column"
-	"github.com/logplayer/logplayer/internal/record"
+	"github.com/logplayer/logplayer/internal/base/problem"
+	"github.com/logplayer/logplayer/internal/row/column"
+	"github.com/logplayer/logplayer/internal/row/record"
 )
 
 // A table's properties.
@@ -74,13 +75,16 @@ func (d *definition) check() error {
 	features = slices.Compact(features)
 	switch writer := d.MinWriterVersion; {
 	case len(features) > 0:
-		return fmt.Errorf("has the features %s, %w. %s", strings.Join(features, ", "), errUnimplemented, remedyForFeatures(features))
+		return problem.Errorf("has the features %s, %w", strings.Join(features, ", "), errUnimplemented).
+			Fix("%s", remedyForFeatures(features))
 	case writerVersions[writer] != "":
-		return fmt.Errorf("needs writer version %d, for %s, %w. Use another table", writer, writerVersions[writer], errUnimplemented)
+		return problem.Errorf("needs writer version %d, for %s, %w", writer, writerVersions[writer], errUnimplemented).
+			Fix("Use another table")
 	case writer > 7 || d.MinReaderVersion == 2 || d.MinReaderVersion > 3:
-		return fmt.Errorf("needs reader version %d and writer version %d, %w. Use another table", d.MinReaderVersion, writer, errUnimplemented)
+		return problem.Errorf("needs reader version %d and writer version %d, %w", d.MinReaderVersion, writer, errUnimplemented).
+			Fix("Use another table")
 	case d.Configuration[txnRetention] != "":
-		return fmt.Errorf("has the property %s, so it would forget its position and get rows twice. Unset it", txnRetention)
+		return problem.Errorf("has the property %s, so it would forget its position and get rows twice", txnRetention).Fix("Unset it")
 	case d.Format.Provider != "parquet":
 		return fmt.Errorf("keeps its data as %.40q, %w", d.Format.Provider, errUnimplemented)
 	}
@@ -132,7 +136,8 @@ func (d *definition) with(more []column.Field) (*definition, error) {
 	p, m := d.protocol, *d.metadata
 	if column.StructOf(columns...).Has(column.TimestampNTZ) && !slices.Contains(p.ReaderFeatures, ntzFeature) {
 		if !d.ours() {
-			return nil, fmt.Errorf("it has a timestamp_ntz, and the table lacks the feature %s. Add that, if all its readers know it", ntzFeature)
+			return nil, problem.Errorf("it has a timestamp_ntz, and the table lacks the feature %s", ntzFeature).
+				Fix("Add that, if all its readers know it")
 		}
 		writer := p.WriterFeatures
 		if p.MinWriterVersion < 7 {

@@ -13,12 +13,12 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/logplayer/logplayer/health"
-	"github.com/logplayer/logplayer/internal/apply"
-	"github.com/logplayer/logplayer/internal/bucket"
-	"github.com/logplayer/logplayer/internal/check"
-	"github.com/logplayer/logplayer/internal/spantest"
-	"github.com/logplayer/logplayer/internal/txlog"
+	"github.com/logplayer/logplayer/internal/base/problem"
+	"github.com/logplayer/logplayer/internal/connector"
+	"github.com/logplayer/logplayer/internal/deliver/apply"
+	"github.com/logplayer/logplayer/internal/driver/bucket"
+	"github.com/logplayer/logplayer/internal/testkit/check"
+	"github.com/logplayer/logplayer/internal/testkit/spantest"
 	"github.com/logplayer/logplayer/shard"
 	"github.com/logplayer/logplayer/shard/shardtest"
 	"github.com/logplayer/logplayer/span"
@@ -137,7 +137,7 @@ func restoreTo(version any) action {
 }
 
 func TestARestoreShowsInThePosition(t *testing.T) {
-	restored := func(at, index uint64) span.Position { return span.NewPosition(txlog.RestoredID, at, index, 0) }
+	restored := func(at, index uint64) span.Position { return span.NewPosition(restoredID, at, index, 0) }
 	for _, c := range []struct {
 		commits []action // from version 3 on
 		want    span.Position
@@ -207,7 +207,7 @@ func TestTablesThatItMayNotWrite(t *testing.T) {
 		commitAsOther(t, files, a)
 		err := s.Apply(t.Context(), "main", counting(1, 2))
 		check.Error(t, err, want)
-		check.Equal(t, errors.Is(err, health.ErrHalt), true)
+		check.Equal(t, problem.IsHalt(err), true)
 	}
 }
 
@@ -222,7 +222,7 @@ func TestALogWithAHoleIsNotWritten(t *testing.T) {
 func TestAReseedsRowsComeBeforeTheLog(t *testing.T) {
 	files := newMemory()
 	rows := spantest.Of(1<<62, []span.Mutation{span.Truncate("t"), span.Put("t", nil, []byte("row"))})
-	seeding := check.Must(span.Decode(span.Position{}, span.NewPosition(txlog.SeedingID, 1, rows.To().Index(), 0), rows.Bytes()))
+	seeding := check.Must(span.Decode(span.Position{}, span.NewPosition(connector.SeedingID, 1, rows.To().Index(), 0), rows.Bytes()))
 	check.OK(t, open(t, files).Apply(t.Context(), "main", seeding))
 	check.Equal(t, check.Must(texts(files, "_index")), []string{"0"})
 }

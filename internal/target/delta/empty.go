@@ -6,9 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/logplayer/logplayer/internal/column"
-	"github.com/logplayer/logplayer/internal/parquetfile"
-	"github.com/logplayer/logplayer/internal/record"
+	"github.com/logplayer/logplayer/internal/base/problem"
+	"github.com/logplayer/logplayer/internal/row/column"
+	"github.com/logplayer/logplayer/internal/row/parquetfile"
+	"github.com/logplayer/logplayer/internal/row/record"
 	"github.com/logplayer/logplayer/span"
 )
 
@@ -68,7 +69,7 @@ func (s *Store) CheckReseed(ctx context.Context, log string, schemas ...span.Sch
 			return err
 		}
 		if m := s.mismatch.Load(); m != nil && m.table == t.definition && !m.table.reseedDropsColumns() {
-			return fmt.Errorf("the Delta table would keep its columns, and take no rows afterwards: %w. %s", m, changeColumns)
+			return problem.Errorf("the Delta table would keep its columns, and take no rows afterwards: %w", m).Fix("%s", changeColumns)
 		}
 		if err := t.emptiedDefinition().checkRefill(schemas); err != nil {
 			return err
@@ -90,7 +91,7 @@ func (d *definition) checkRefill(schemas []span.Schema) error {
 		}
 		b, err := d.newNamedBatch(format, true)
 		if err != nil {
-			return fmt.Errorf("the Delta table would take no rows of table %q afterwards: %w. %s", schema.Table(), err, remedy)
+			return problem.Errorf("the Delta table would take no rows of table %q afterwards: %w", schema.Table(), err).Fix("%s", remedy)
 		}
 		d = b.definition
 	}
@@ -100,7 +101,7 @@ func (d *definition) checkRefill(schemas []span.Schema) error {
 // checkRemovable tells why LogPlayer may not remove all of the table's files.
 func (t *table) checkRemovable(ctx context.Context) error {
 	if t.definition != nil && t.definition.Configuration[appendOnly] == "true" {
-		return fmt.Errorf("the table has the property %s, so it cannot be emptied. Unset it. %s", appendOnly, orNewTable)
+		return problem.Errorf("the table has the property %s, so it cannot be emptied", appendOnly).Fix("Unset it. %s", orNewTable)
 	}
 	for path, a := range t.files {
 		if fileName.MatchString(path) {
@@ -112,8 +113,8 @@ func (t *table) checkRemovable(ctx context.Context) error {
 			return err
 		}
 		if !ours {
-			return fmt.Errorf("the table has rows that LogPlayer did not write, in %s, and a reseed would remove them. "+
-				"If they may go, delete the table's rows with another engine first. %s", path, orNewTable)
+			return problem.Errorf("the table has rows that LogPlayer did not write, in %s, and a reseed would remove them", path).
+				Fix("If they may go, delete the table's rows with another engine first. %s", orNewTable)
 		}
 	}
 	return nil
@@ -135,8 +136,8 @@ func (t *table) checkNoOtherLog(ctx context.Context, log string) error {
 			return err
 		}
 		if !own {
-			return fmt.Errorf("the logs %q feed the table too, and a reseed would remove their rows. If those may go, "+
-				"pause the target on each of those logs, and delete the table's rows with another engine first. %s", others, orNewTable)
+			return problem.Errorf("the logs %q feed the table too, and a reseed would remove their rows", others).
+				Fix("If those may go, pause the target on each of those logs, and delete the table's rows with another engine first. %s", orNewTable)
 		}
 	}
 	return nil

@@ -5,8 +5,8 @@ import (
 	"maps"
 	"strings"
 
-	"github.com/logplayer/logplayer/internal/column"
-	"github.com/logplayer/logplayer/internal/record"
+	"github.com/logplayer/logplayer/internal/row/column"
+	"github.com/logplayer/logplayer/internal/row/record"
 )
 
 // A column that could not have its field's name has a property: this prefix and the column's name, with

@@ -11,9 +11,31 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/logplayer/logplayer/internal/txlog"
+	"github.com/logplayer/logplayer/internal/base/problem"
+	"github.com/logplayer/logplayer/internal/base/words"
 	"github.com/logplayer/logplayer/span"
 )
+
+// restoredID stands for the log in the position of a table that a RESTORE has taken rows from.
+// The timeline is then the version that did so, and the index the last that is left, or 0 if that is unknown.
+// The timeline is 0 if the table's log has been cleaned up, and a RESTORE cannot be ruled out.
+const restoredID = 0x0dd0dd0dd0dd0dd0
+
+// ExplainMark implements connector.Marker.
+func (*Store) ExplainMark(pos span.Position, log, target string) error {
+	if pos.LogID() != restoredID {
+		return nil
+	}
+	cause := problem.Errorf("version %d of its table is a RESTORE, which took out rows that it had been given", pos.Timeline())
+	if pos.Timeline() == 0 {
+		cause = problem.Errorf("other engines have changed its table's rows and cleaned up those commits, so a RESTORE may have taken out rows that it had been given")
+	}
+	if pos.Index() > 0 {
+		return cause.Fix("To get them again: logplayer target seek %s %d. To go on without them, seek to the last index that you do not want", words.Arg(target), pos.Index())
+	}
+	return cause.Fix("To get them again: logplayer target seek %s INDEX, with max(_index) of the rows whose _log is %q. "+
+		"If the table has no such column, take the txn logplayer/v1/index/%[2]s of the version that was restored. Take 0 only if this log has no row left", words.Arg(target), log)
+}
 
 // A restore is a commit that has put the table's files back as they were. It leaves txn actions
 // alone, and only its commitInfo tells of it, which checkpoints leave out. So every commit of ours
@@ -34,9 +56,9 @@ func (s *snapshot) position(log string) span.Position {
 			return stored
 		case r.at > version: // undone by a later one
 		case r.suspected:
-			return span.NewPosition(txlog.RestoredID, 0, 0, stored.Selector())
+			return span.NewPosition(restoredID, 0, 0, stored.Selector())
 		case r.to < written:
-			return span.NewPosition(txlog.RestoredID, uint64(r.at), r.indexes[log], stored.Selector())
+			return span.NewPosition(restoredID, uint64(r.at), r.indexes[log], stored.Selector())
 		default:
 			version = r.to
 		}

@@ -12,10 +12,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/logplayer/logplayer/internal/column"
-	"github.com/logplayer/logplayer/internal/parquetfile"
-	"github.com/logplayer/logplayer/internal/record"
-	"github.com/logplayer/logplayer/internal/txlog"
+	"github.com/logplayer/logplayer/internal/connector"
+	"github.com/logplayer/logplayer/internal/row/column"
+	"github.com/logplayer/logplayer/internal/row/parquetfile"
+	"github.com/logplayer/logplayer/internal/row/record"
 	"github.com/logplayer/logplayer/shard"
 	"github.com/logplayer/logplayer/span"
 )
@@ -77,7 +77,7 @@ func (d *draft) file(ctx context.Context, log string, s span.Span, filers []*fil
 
 func (f *filer) file(ctx context.Context, log string, s span.Span, from, to int, ours bool) error {
 	// A reseed's rows come before the log's first entry, and go into a table that is empty.
-	seeding, place := s.To().LogID() == txlog.SeedingID, -1
+	seeding, place := s.To().LogID() == connector.SeedingID, -1
 	var b *batch
 	var last kind
 	for e := range s.Entries() {

@@ -6,9 +6,9 @@ import (
 	"os/exec"
 	"testing"
 
-	"github.com/logplayer/logplayer/internal/bucket"
-	"github.com/logplayer/logplayer/internal/bucket/s3test"
-	"github.com/logplayer/logplayer/internal/check"
+	"github.com/logplayer/logplayer/internal/driver/bucket"
+	"github.com/logplayer/logplayer/internal/testkit/check"
+	"github.com/logplayer/logplayer/internal/testkit/s3test"
 )
 
 func TestOnS3(t *testing.T) {

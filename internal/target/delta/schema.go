@@ -6,7 +6,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/logplayer/logplayer/internal/column"
+	"github.com/logplayer/logplayer/internal/base/problem"
+	"github.com/logplayer/logplayer/internal/row/column"
 )
 
 // A node is a nested type in a schemaString. A primitive one is a JSON string.
@@ -61,7 +62,7 @@ func parseStruct(fields []nodeField) (column.Type, error) {
 			err = fmt.Errorf("has an invariant, %w", errUnimplemented)
 		}
 		if limited := f.Metadata["__CHAR_VARCHAR_TYPE_STRING"]; limited != nil {
-			err = fmt.Errorf("is %.40s, %w. Make it a string", limited, errUnimplemented)
+			err = problem.Errorf("is %.40s, %w", limited, errUnimplemented).Fix("Make it a string")
 		}
 		if err != nil {
 			return t, fmt.Errorf("has a column %q that %w", f.Name, err)

@@ -4,7 +4,7 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/logplayer/logplayer/internal/bucket"
+	"github.com/logplayer/logplayer/internal/driver/bucket"
 )
 
 // A snapshot is a table as of one version.

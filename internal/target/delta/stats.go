@@ -9,8 +9,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/logplayer/logplayer/internal/column"
-	"github.com/logplayer/logplayer/internal/parquetfile"
+	"github.com/logplayer/logplayer/internal/row/column"
+	"github.com/logplayer/logplayer/internal/row/parquetfile"
 )
 
 const (

@@ -11,9 +11,9 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/logplayer/logplayer/health"
-	"github.com/logplayer/logplayer/internal/bucket"
-	"github.com/logplayer/logplayer/internal/version"
+	"github.com/logplayer/logplayer/internal/base/problem"
+	"github.com/logplayer/logplayer/internal/base/version"
+	"github.com/logplayer/logplayer/internal/driver/bucket"
 )
 
 const logFolder = "_delta_log"
@@ -27,11 +27,6 @@ func versionOf(name string) (int64, bool) {
 	v, err := strconv.ParseInt(name[:min(len(name), 20)], 10, 64)
 	return v, err == nil && len(name) > 20 && name[20] == '.'
 }
-
-// A halt is an error that needs a person.
-type halt struct{ error }
-
-func (halt) Is(err error) bool { return err == health.ErrHalt }
 
 // A table follows and extends a Delta log. It is for one goroutine at a time.
 type table struct {
@@ -71,9 +66,9 @@ func (t *table) refresh(ctx context.Context) error {
 		t.unsettled = false
 	}
 	if app, found := t.laterFormat(); found {
-		return halt{fmt.Errorf("a later release of LogPlayer has written the table's %q. Upgrade this one", app)}
+		return problem.Halt(problem.Errorf("a later release of LogPlayer has written the table's %q", app).Fix("Upgrade this one"))
 	} else if t.definition != nil && t.definition.unfit != nil {
-		return halt{t.definition.unfit}
+		return problem.Halt(t.definition.unfit)
 	}
 	return nil
 }
@@ -136,8 +131,8 @@ func (t *table) load(ctx context.Context) error {
 	s.dropSettledDoubt()
 	for _, f := range listed {
 		if v, ok := versionOf(f.Name); ok && v > s.version && (f.Name == commitName(v) || isCheckpoint(f.Name)) {
-			return halt{fmt.Errorf("the table's log has %s, but neither version %d nor a later checkpoint in the classic form. "+
-				"If it has the feature v2Checkpoint, drop that; otherwise restore the missing files", f.Name, s.version+1)}
+			return problem.Halt(problem.Errorf("the table's log has %s, but neither version %d nor a later checkpoint in the classic form", f.Name, s.version+1).
+				Fix("If it has the feature v2Checkpoint, drop that; otherwise restore the missing files"))
 		}
 	}
 	t.snapshot = s

@@ -11,8 +11,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/logplayer/logplayer/internal/bucket"
-	"github.com/logplayer/logplayer/internal/retry"
+	"github.com/logplayer/logplayer/internal/base/retry"
+	"github.com/logplayer/logplayer/internal/driver/bucket"
 )
 
 const (

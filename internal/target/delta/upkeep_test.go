@@ -8,10 +8,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/logplayer/logplayer/internal/bucket"
-	"github.com/logplayer/logplayer/internal/check"
-	"github.com/logplayer/logplayer/internal/spantest"
-	"github.com/logplayer/logplayer/internal/txlog"
+	"github.com/logplayer/logplayer/internal/driver/bucket"
+	"github.com/logplayer/logplayer/internal/testkit/check"
+	"github.com/logplayer/logplayer/internal/testkit/spantest"
 	"github.com/logplayer/logplayer/span"
 )
 
@@ -91,7 +90,7 @@ func cleanLog(t *testing.T, files *memory) {
 
 func TestARestoreHaltsAlsoOnceItsCommitIsCleanedUp(t *testing.T) {
 	const row = `{"_log":"main"}`
-	suspected := span.NewPosition(txlog.RestoredID, 0, 0, 0)
+	suspected := span.NewPosition(restoredID, 0, 0, 0)
 	for name, c := range map[string]struct {
 		commit func(*memory, action) []action
 		want   span.Position
@@ -141,7 +140,7 @@ func TestATableWithNoWitnessesHaltsOnlyIfItsLastFileIsGone(t *testing.T) {
 
 	commitAsOther(t, files, append(removeAll(files), restoreTo(0))...)
 	cleanLog(t, files)
-	check.Equal(t, latest(files).position("main").LogID(), txlog.RestoredID)
+	check.Equal(t, latest(files).position("main").LogID(), restoredID)
 }
 
 func TestATableIsWrittenAgainOnceAFeatureIsDropped(t *testing.T) {

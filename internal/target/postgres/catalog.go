@@ -8,7 +8,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/logplayer/logplayer/internal/pg"
+	"github.com/logplayer/logplayer/internal/driver/pg"
 	"github.com/logplayer/logplayer/shard"
 	"github.com/logplayer/logplayer/span"
 )
@@ -77,7 +77,7 @@ func (t *transaction) openTable(id tableID, schema span.Schema, deleting bool) (
 	if err != nil {
 		return nil, shard.Reject(err)
 	}
-	columns, key := schema.Columns(), schema.Key()
+	columns, key := withPostgresTypes(schema.Columns()), schema.Key()
 	if message, _ := schema.Message(); message != "" {
 		return nil, reject(name, "its records are protobuf, which a PostgreSQL target does not take. Leave it out of the target's `tables`")
 	} else if schema.Registered() {

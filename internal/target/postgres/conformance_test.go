@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/logplayer/logplayer/internal/check"
-	"github.com/logplayer/logplayer/internal/pg"
+	"github.com/logplayer/logplayer/internal/driver/pg"
 	"github.com/logplayer/logplayer/internal/target/postgres"
+	"github.com/logplayer/logplayer/internal/testkit/check"
 	"github.com/logplayer/logplayer/shard/shardtest"
 )
 

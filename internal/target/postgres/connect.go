@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/logplayer/logplayer/internal/pg"
+	"github.com/logplayer/logplayer/internal/base/problem"
+	"github.com/logplayer/logplayer/internal/driver/pg"
 )
 
 // patience is how long a frozen player may hold up another, unless the URL sets this parameter.
@@ -50,8 +50,9 @@ func becomeReplica(ctx context.Context, conn *pgconn.PgConn) error {
 	if err != nil {
 		return err
 	}
-	return fmt.Errorf("the role %s may not write as a replica. As a superuser, run: GRANT SET ON PARAMETER session_replication_role TO %[1]s; "+
-		"or on a managed server, as its administrator: ALTER ROLE %[1]s SET session_replication_role = replica", role)
+	return problem.Errorf("the role %s may not write as a replica", role).
+		Fix("As a superuser, run: GRANT SET ON PARAMETER session_replication_role TO %s; or on a managed server, as its "+
+			"administrator: ALTER ROLE %[1]s SET session_replication_role = replica", role)
 }
 
 func hangUp(conn *pgconn.PgConn) {

@@ -3,7 +3,7 @@ package postgres
 import (
 	"bytes"
 
-	"github.com/logplayer/logplayer/internal/pg"
+	"github.com/logplayer/logplayer/internal/driver/pg"
 )
 
 // copy runs a COPY. Nothing may be queued.

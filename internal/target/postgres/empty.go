@@ -3,7 +3,7 @@ package postgres
 import (
 	"strings"
 
-	"github.com/logplayer/logplayer/internal/pg"
+	"github.com/logplayer/logplayer/internal/driver/pg"
 	"github.com/logplayer/logplayer/span"
 )
 

@@ -2,12 +2,12 @@ package postgres
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/logplayer/logplayer/internal/pg"
+	"github.com/logplayer/logplayer/internal/base/problem"
+	"github.com/logplayer/logplayer/internal/driver/pg"
 	"github.com/logplayer/logplayer/span"
 )
 
@@ -58,7 +58,8 @@ func checkPrivileges(ctx context.Context, conn *pgconn.PgConn) error {
 	lacks := func(sql string) error {
 		rows, err := query(ctx, conn, "SELECT quote_ident(current_user), * FROM ("+sql+") lacked LIMIT 1")
 		if err == nil && len(rows) > 0 {
-			return fmt.Errorf("the role %s lacks %s. As the owner, run: GRANT %[2]s TO %[1]s", rows[0][0], rows[0][1])
+			return problem.Errorf("the role %s lacks %s", rows[0][0], rows[0][1]).
+				Fix("As the owner, run: GRANT %s TO %s", rows[0][1], rows[0][0])
 		}
 		return err
 	}
@@ -78,8 +79,8 @@ func checkPrivileges(ctx context.Context, conn *pgconn.PgConn) error {
 	return lacks(lackedForNew)
 }
 
-// WithOthersRows returns those of the log's tables that have rows in a database, although the log has not written them.
-func WithOthersRows(ctx context.Context, url pg.URL, log string, tables []string) (filled []string, err error) {
+// withOthersRows returns those of the log's tables that have rows in a database, although the log has not written them.
+func withOthersRows(ctx context.Context, url pg.URL, log string, tables []string) (filled []string, err error) {
 	conn, err := connect(ctx, url)
 	if err != nil {
 		return nil, pg.Plain(err)

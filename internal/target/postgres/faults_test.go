@@ -12,10 +12,11 @@ import (
 
 	"github.com/jackc/pgx/v5/pgproto3"
 
-	"github.com/logplayer/logplayer/internal/check"
-	"github.com/logplayer/logplayer/internal/pg/pgserver"
-	"github.com/logplayer/logplayer/internal/pg/pgtest"
+	"github.com/logplayer/logplayer/internal/driver/pg"
 	"github.com/logplayer/logplayer/internal/target/postgres"
+	"github.com/logplayer/logplayer/internal/testkit/check"
+	"github.com/logplayer/logplayer/internal/testkit/pgtest"
+	"github.com/logplayer/logplayer/internal/tool/pgserver"
 	"github.com/logplayer/logplayer/shard"
 	"github.com/logplayer/logplayer/span"
 )
@@ -204,7 +205,7 @@ func TestErrorsNeverHoldThePassword(t *testing.T) {
 	url := strings.Replace(r.url, "postgres@", "nobody:hunter2@", 1)
 	r.store = r.open(url)
 	_, err1 := r.store.Position(t.Context(), mainLog)
-	_, err2 := r.store.View(t.Context(), mainLog, nil)
+	_, err2 := postgres.OpenView(t.Context(), check.Must(pg.ParseURL(url)), mainLog, nil)
 	_, err3 := examine(t, url)
 	for _, err := range []error{err1, err2, err3, r.try(nil)} {
 		transient(t, err, `role "nobody" does not exist`)

@@ -3,7 +3,7 @@ package postgres
 import (
 	"slices"
 
-	"github.com/logplayer/logplayer/internal/pg"
+	"github.com/logplayer/logplayer/internal/driver/pg"
 )
 
 // flush turns a batch into statements.

@@ -6,8 +6,8 @@ import (
 	"math"
 	"strconv"
 
-	"github.com/logplayer/logplayer/internal/kv"
-	"github.com/logplayer/logplayer/internal/pg"
+	"github.com/logplayer/logplayer/internal/driver/pg"
+	"github.com/logplayer/logplayer/internal/row/kv"
 	"github.com/logplayer/logplayer/span"
 )
 

@@ -4,12 +4,12 @@ import (
 	"context"
 	_ "embed" // for the SQL files
 	"encoding/hex"
-	"fmt"
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/logplayer/logplayer/internal/pg"
+	"github.com/logplayer/logplayer/internal/base/problem"
+	"github.com/logplayer/logplayer/internal/driver/pg"
 	"github.com/logplayer/logplayer/span"
 )
 
@@ -51,7 +51,8 @@ func storedFormat(ctx context.Context, conn *pgconn.PgConn) (string, error) {
 	}
 	version, err := ask(ctx, conn, "SELECT version FROM logplayer.format")
 	if err == nil && version != format && version != "1" {
-		return "", fmt.Errorf("the schema logplayer has format %q, and this release reads formats up to %s. Run the release that wrote it", version, format)
+		return "", problem.Errorf("the schema logplayer has format %q, and this release reads formats up to %s", version, format).
+			Fix("Run the release that wrote it")
 	}
 	return version, err
 }
@@ -72,8 +73,8 @@ func layOut(ctx context.Context, conn *pgconn.PgConn) error {
 	case version != "":
 		err := run(ctx, conn, fromFormat1+"COMMIT")
 		if pg.Code(err) == codeNoPrivilege {
-			return fmt.Errorf("the schema logplayer has format %s, and only its owner can upgrade it. As that role, run: BEGIN; %s COMMIT;",
-				version, strings.Join(strings.Fields(fromFormat1), " "))
+			return problem.Errorf("the schema logplayer has format %s, and only its owner can upgrade it", version).
+				Fix("As that role, run: BEGIN; %s COMMIT;", strings.Join(strings.Fields(fromFormat1), " "))
 		}
 		return err
 	}

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/logplayer/logplayer/internal/apply"
-	"github.com/logplayer/logplayer/internal/check"
+	"github.com/logplayer/logplayer/internal/deliver/apply"
+	"github.com/logplayer/logplayer/internal/testkit/check"
 	"github.com/logplayer/logplayer/span"
 )
 

@@ -11,11 +11,10 @@ import (
 	"errors"
 	"sync/atomic"
 
-	"github.com/go-json-experiment/json"
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/logplayer/logplayer/internal/apply"
-	"github.com/logplayer/logplayer/internal/pg"
+	"github.com/logplayer/logplayer/internal/deliver/apply"
+	"github.com/logplayer/logplayer/internal/driver/pg"
 	"github.com/logplayer/logplayer/span"
 )
 
@@ -69,25 +68,6 @@ func (s *Store) Logs(ctx context.Context) (logs []string, err error) {
 		return err
 	})
 	return logs, err
-}
-
-// Derives returns the generated columns and the children that a table has here.
-func (s *Store) Derives(ctx context.Context, table string) (has pg.Unsent, err error) {
-	name, err := tableName(table)
-	if err != nil {
-		return has, err
-	}
-	err = s.read(ctx, func(conn *pgconn.PgConn) error {
-		found, err := ask(ctx, conn, `SELECT json_build_object(
-			'Columns', ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = to_regclass($1) AND attgenerated <> '' AND NOT attisdropped),
-			'Children', ARRAY(SELECT json_build_object('Schema', nspname, 'Table', relname)
-				FROM pg_inherits JOIN pg_class c ON c.oid = inhrelid JOIN pg_namespace n ON n.oid = relnamespace WHERE inhparent = to_regclass($1)))`, name.SQL())
-		if err != nil {
-			return err
-		}
-		return json.Unmarshal([]byte(found), &has)
-	})
-	return has, err
 }
 
 // read uses the connection that reads, in its turn.

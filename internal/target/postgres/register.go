@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/logplayer/logplayer/internal/target/foreign"
+	"github.com/logplayer/logplayer/internal/connector"
 )
 
 // The register, logplayer.tables, says which tables a reseed empties and whose rows each one has.
@@ -57,7 +57,7 @@ func (t *transaction) claim(tab *table) error {
 			return t.note(tab, err)
 		}
 		if len(others) > 0 {
-			return reject(tab.name, "%w", foreign.Rows{Logs: slices.DeleteFunc(others, func(log string) bool { return log == "" })})
+			return reject(tab.name, "%w", connector.ForeignRows{Logs: slices.DeleteFunc(others, func(log string) bool { return log == "" })})
 		}
 	}
 	t.queue(tab, `UPDATE logplayer.tables SET writers = ARRAY[$3::text]

@@ -14,13 +14,13 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/logplayer/logplayer/internal/apply"
-	"github.com/logplayer/logplayer/internal/check"
-	"github.com/logplayer/logplayer/internal/pg"
-	"github.com/logplayer/logplayer/internal/pg/pgserver"
-	"github.com/logplayer/logplayer/internal/pg/pgtest"
-	"github.com/logplayer/logplayer/internal/spantest"
+	"github.com/logplayer/logplayer/internal/deliver/apply"
+	"github.com/logplayer/logplayer/internal/driver/pg"
 	"github.com/logplayer/logplayer/internal/target/postgres"
+	"github.com/logplayer/logplayer/internal/testkit/check"
+	"github.com/logplayer/logplayer/internal/testkit/pgtest"
+	"github.com/logplayer/logplayer/internal/testkit/spantest"
+	"github.com/logplayer/logplayer/internal/tool/pgserver"
 	"github.com/logplayer/logplayer/shard"
 	"github.com/logplayer/logplayer/span"
 )

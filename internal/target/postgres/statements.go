@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/logplayer/logplayer/internal/pg"
+	"github.com/logplayer/logplayer/internal/driver/pg"
 )
 
 // A statement takes the text forms of some columns: of one row, or as arrays for many. In its SQL,

@@ -10,11 +10,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/logplayer/logplayer/internal/check"
-	"github.com/logplayer/logplayer/internal/pg"
-	"github.com/logplayer/logplayer/internal/pg/pgtest"
-	"github.com/logplayer/logplayer/internal/spantest"
+	"github.com/logplayer/logplayer/internal/driver/pg"
 	"github.com/logplayer/logplayer/internal/target/postgres"
+	"github.com/logplayer/logplayer/internal/testkit/check"
+	"github.com/logplayer/logplayer/internal/testkit/pgtest"
+	"github.com/logplayer/logplayer/internal/testkit/spantest"
 	"github.com/logplayer/logplayer/span"
 )
 
@@ -67,7 +67,7 @@ func TestAViewIsOnePosition(t *testing.T) {
 	r := newRig(t)
 	s, late, wider := r.table("t", "*id integer", "v text"), r.table("late", "id integer"), r.table("t", "*id integer", "t text")
 	open := func() *postgres.View {
-		v := check.Must(r.store.View(t.Context(), mainLog, []span.Schema{s.Schema, late.Schema}))
+		v := check.Must(postgres.OpenView(t.Context(), check.Must(pg.ParseURL(r.url)), mainLog, []span.Schema{s.Schema, late.Schema}))
 		t.Cleanup(v.Close)
 		return v
 	}

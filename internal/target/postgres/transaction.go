@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/logplayer/logplayer/internal/pg"
-	"github.com/logplayer/logplayer/internal/target/foreign"
+	"github.com/logplayer/logplayer/internal/connector"
+	"github.com/logplayer/logplayer/internal/driver/pg"
 	"github.com/logplayer/logplayer/shard"
 	"github.com/logplayer/logplayer/span"
 )
@@ -79,7 +79,7 @@ func hasTooManyTables(s span.Span) bool {
 }
 
 func (t *transaction) apply(s span.Span) error {
-	t.reseeding = foreign.IsReseed(s)
+	t.reseeding = connector.IsReseed(s)
 	for e := range s.Entries() {
 		if err := t.applyEntry(e); err != nil {
 			return err

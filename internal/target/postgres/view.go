@@ -9,7 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/logplayer/logplayer/internal/pg"
+	"github.com/logplayer/logplayer/internal/driver/pg"
 	"github.com/logplayer/logplayer/span"
 )
 
@@ -22,9 +22,9 @@ type View struct {
 	from map[string]string
 }
 
-// View opens a snapshot of the schemas' tables, on a connection of its own.
-func (s *Store) View(ctx context.Context, log string, schemas []span.Schema) (*View, error) {
-	conn, err := connect(ctx, s.url)
+// OpenView opens a snapshot of the schemas' tables, on a connection of its own.
+func OpenView(ctx context.Context, url pg.URL, log string, schemas []span.Schema) (*View, error) {
+	conn, err := connect(ctx, url)
 	if err != nil {
 		return nil, pg.Plain(err)
 	}
@@ -128,6 +128,22 @@ func (v *View) Rows(ctx context.Context, schema span.Schema, f func(pg.Row) erro
 		}
 		return f(row)
 	}))
+}
+
+// Each implements connector.View.
+func (v *View) Each(ctx context.Context, schema span.Schema, f func(key, value []byte) error) error {
+	encoder := pg.NewEncoder(schema)
+	var key, value []byte
+	if len(encoder.KeyColumns()) > 0 {
+		key = []byte{} // an empty key differs from none
+	}
+	return v.Rows(ctx, schema, func(row pg.Row) error {
+		value = encoder.AppendRow(value[:0], row)
+		if key != nil {
+			key = encoder.AppendKey(key[:0], row)
+		}
+		return f(key, value)
+	})
 }
 
 // Others returns the tables that have been given mutations with no schema, which no source has to

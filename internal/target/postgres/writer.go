@@ -3,11 +3,11 @@ package postgres
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/logplayer/logplayer/internal/pg"
+	"github.com/logplayer/logplayer/internal/base/problem"
+	"github.com/logplayer/logplayer/internal/driver/pg"
 	"github.com/logplayer/logplayer/shard"
 )
 
@@ -81,9 +81,9 @@ func (w *writer) commit(ctx context.Context, log string, effects func(*transacti
 		case pg.Code(err) == codeMoved:
 			return shard.ErrMoved
 		case pg.Code(err) == codeLockTimeout:
-			return errors.Join(fmt.Errorf("%w. Another session holds a lock that the target needs: see pg_stat_activity", err), w.evict(ctx))
+			return errors.Join(problem.Errorf("%w", err).Fix("Another session holds a lock that the target needs: see pg_stat_activity"), w.evict(ctx))
 		case pg.Code(err) == codeOutOfMemory:
-			return fmt.Errorf("%w. If one transaction has many tables or partitions, raise max_locks_per_transaction", err)
+			return problem.Errorf("%w", err).Fix("If one transaction has many tables or partitions, raise max_locks_per_transaction")
 		case !isRejection(err):
 			return err
 		}

@@ -374,7 +374,7 @@ type SourceStatus struct {
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// live, copying, suspended (retried for ever), halted (needs a person) or dropped. More may be added.
 	State string `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
-	// What is wrong now. For a halted or dropped source, it ends with what mends that.
+	// What is wrong now. For a halted or dropped source, it ends with what fixes that.
 	Error string `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
 	// Without a password.
 	Url  string `protobuf:"bytes,4,opt,name=url,proto3" json:"url,omitempty"`
@@ -382,8 +382,10 @@ type SourceStatus struct {
 	// The log has every transaction that committed before this, written as PostgreSQL does. Empty at first.
 	Lsn string `protobuf:"bytes,6,opt,name=lsn,proto3" json:"lsn,omitempty"`
 	// The WAL that the server has written since. Absent while it cannot be asked.
-	LagBytes      *uint64        `protobuf:"varint,7,opt,name=lag_bytes,json=lagBytes,proto3,oneof" json:"lag_bytes,omitempty"`
-	Tables        []*TableStatus `protobuf:"bytes,8,rep,name=tables,proto3" json:"tables,omitempty"`
+	LagBytes *uint64        `protobuf:"varint,7,opt,name=lag_bytes,json=lagBytes,proto3,oneof" json:"lag_bytes,omitempty"`
+	Tables   []*TableStatus `protobuf:"bytes,8,rep,name=tables,proto3" json:"tables,omitempty"`
+	// The end of `error` that says what to do, if it has one.
+	Remedy        string `protobuf:"bytes,9,opt,name=remedy,proto3" json:"remedy,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -474,6 +476,13 @@ func (x *SourceStatus) GetTables() []*TableStatus {
 	return nil
 }
 
+func (x *SourceStatus) GetRemedy() string {
+	if x != nil {
+		return x.Remedy
+	}
+	return ""
+}
+
 type TableStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// As in the log.
@@ -483,7 +492,7 @@ type TableStatus struct {
 	// lack rows or a column that PostgreSQL does not send); stopped (its source is not running).
 	// More may be added.
 	State string `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
-	// The cause and what mends it. A table that is live or waiting may have a warning here.
+	// The cause and what fixes it. A table that is live or waiting may have a warning here.
 	Error string `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
 	// While it is copied. The estimate is the planner's, and 0 if there is none.
 	CopiedRows    uint64 `protobuf:"varint,4,opt,name=copied_rows,json=copiedRows,proto3" json:"copied_rows,omitempty"`
@@ -493,8 +502,10 @@ type TableStatus struct {
 	ShardBy         string   `protobuf:"bytes,6,opt,name=shard_by,json=shardBy,proto3" json:"shard_by,omitempty"`
 	InAllPartitions bool     `protobuf:"varint,7,opt,name=in_all_partitions,json=inAllPartitions,proto3" json:"in_all_partitions,omitempty"`
 	Key             []string `protobuf:"bytes,8,rep,name=key,proto3" json:"key,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// The end of `error` that says what to do, if it has one.
+	Remedy        string `protobuf:"bytes,9,opt,name=remedy,proto3" json:"remedy,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TableStatus) Reset() {
@@ -581,6 +592,13 @@ func (x *TableStatus) GetKey() []string {
 		return x.Key
 	}
 	return nil
+}
+
+func (x *TableStatus) GetRemedy() string {
+	if x != nil {
+		return x.Remedy
+	}
+	return ""
 }
 
 type DaemonStatus struct {
@@ -1115,7 +1133,7 @@ type TargetStatus struct {
 	// The target has all of its part of the log up to here. Absent while its position has not
 	// passed a check against the log.
 	Index *uint64 `protobuf:"varint,3,opt,name=index,proto3,oneof" json:"index,omitempty"`
-	// What is wrong now. For a halted target, it ends with what mends that.
+	// What is wrong now. For a halted target, it ends with what fixes that.
 	Error    string    `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
 	Selector *Selector `protobuf:"bytes,5,opt,name=selector,proto3" json:"selector,omitempty"`
 	Url      string    `protobuf:"bytes,6,opt,name=url,proto3" json:"url,omitempty"`
@@ -1141,8 +1159,12 @@ type TargetStatus struct {
 	Failures uint64 `protobuf:"varint,16,opt,name=failures,proto3" json:"failures,omitempty"`
 	// On a Kafka log: until retention may delete what the target lacks. Absent if it lacks nothing.
 	SecondsUntilTrimmed *float64 `protobuf:"fixed64,17,opt,name=seconds_until_trimmed,json=secondsUntilTrimmed,proto3,oneof" json:"seconds_until_trimmed,omitempty"`
-	unknownFields       protoimpl.UnknownFields
-	sizeCache           protoimpl.SizeCache
+	// The end of `error` that says what to do, if it has one.
+	Remedy string `protobuf:"bytes,18,opt,name=remedy,proto3" json:"remedy,omitempty"`
+	// To verify it, call CompareWithSource rather than compare its snapshot with the log.
+	ComparedWithSource bool `protobuf:"varint,19,opt,name=compared_with_source,json=comparedWithSource,proto3" json:"compared_with_source,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
 }
 
 func (x *TargetStatus) Reset() {
@@ -1292,6 +1314,20 @@ func (x *TargetStatus) GetSecondsUntilTrimmed() float64 {
 		return *x.SecondsUntilTrimmed
 	}
 	return 0
+}
+
+func (x *TargetStatus) GetRemedy() string {
+	if x != nil {
+		return x.Remedy
+	}
+	return ""
+}
+
+func (x *TargetStatus) GetComparedWithSource() bool {
+	if x != nil {
+		return x.ComparedWithSource
+	}
+	return false
 }
 
 type DrainRequest struct {
@@ -2396,7 +2432,7 @@ const file_logplayer_v1_admin_proto_rawDesc = "" +
 	"\x16FindUndeliveredRequest\x12\x16\n" +
 	"\x06tables\x18\x01 \x03(\tR\x06tables\";\n" +
 	"\x17FindUndeliveredResponse\x12 \n" +
-	"\vundelivered\x18\x01 \x03(\tR\vundelivered\"\xe9\x01\n" +
+	"\vundelivered\x18\x01 \x03(\tR\vundelivered\"\x81\x02\n" +
 	"\fSourceStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x14\n" +
@@ -2405,9 +2441,10 @@ const file_logplayer_v1_admin_proto_rawDesc = "" +
 	"\x04slot\x18\x05 \x01(\tR\x04slot\x12\x10\n" +
 	"\x03lsn\x18\x06 \x01(\tR\x03lsn\x12 \n" +
 	"\tlag_bytes\x18\a \x01(\x04H\x00R\blagBytes\x88\x01\x01\x121\n" +
-	"\x06tables\x18\b \x03(\v2\x19.logplayer.v1.TableStatusR\x06tablesB\f\n" +
+	"\x06tables\x18\b \x03(\v2\x19.logplayer.v1.TableStatusR\x06tables\x12\x16\n" +
+	"\x06remedy\x18\t \x01(\tR\x06remedyB\f\n" +
 	"\n" +
-	"_lag_bytes\"\xee\x01\n" +
+	"_lag_bytes\"\x86\x02\n" +
 	"\vTableStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x14\n" +
@@ -2417,7 +2454,8 @@ const file_logplayer_v1_admin_proto_rawDesc = "" +
 	"\x0eestimated_rows\x18\x05 \x01(\x04R\restimatedRows\x12\x19\n" +
 	"\bshard_by\x18\x06 \x01(\tR\ashardBy\x12*\n" +
 	"\x11in_all_partitions\x18\a \x01(\bR\x0finAllPartitions\x12\x10\n" +
-	"\x03key\x18\b \x03(\tR\x03key\"\x93\x03\n" +
+	"\x03key\x18\b \x03(\tR\x03key\x12\x16\n" +
+	"\x06remedy\x18\t \x01(\tR\x06remedy\"\x93\x03\n" +
 	"\fDaemonStatus\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12*\n" +
 	"\x11started_unix_nano\x18\x02 \x01(\x10R\x0fstartedUnixNano\x12!\n" +
@@ -2462,7 +2500,7 @@ const file_logplayer_v1_admin_proto_rawDesc = "" +
 	"\x06number\x18\x02 \x01(\x04R\x06number\x12\x14\n" +
 	"\x05index\x18\x03 \x01(\x04R\x05index\x12\x1c\n" +
 	"\tconnected\x18\x04 \x01(\bR\tconnected\x12$\n" +
-	"\x0eused_unix_nano\x18\x05 \x01(\x10R\fusedUnixNano\"\xb5\x05\n" +
+	"\x0eused_unix_nano\x18\x05 \x01(\x10R\fusedUnixNano\"\xff\x05\n" +
 	"\fTargetStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x19\n" +
@@ -2483,7 +2521,9 @@ const file_logplayer_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"sent_bytes\x18\x0f \x01(\x04R\tsentBytes\x12\x1a\n" +
 	"\bfailures\x18\x10 \x01(\x04R\bfailures\x127\n" +
-	"\x15seconds_until_trimmed\x18\x11 \x01(\x01H\x04R\x13secondsUntilTrimmed\x88\x01\x01B\b\n" +
+	"\x15seconds_until_trimmed\x18\x11 \x01(\x01H\x04R\x13secondsUntilTrimmed\x88\x01\x01\x12\x16\n" +
+	"\x06remedy\x18\x12 \x01(\tR\x06remedy\x120\n" +
+	"\x14compared_with_source\x18\x13 \x01(\bR\x12comparedWithSourceB\b\n" +
 	"\x06_indexB\n" +
 	"\n" +
 	"\b_pendingB\x16\n" +

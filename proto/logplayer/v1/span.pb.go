@@ -309,7 +309,7 @@ func (x *Schema) GetMessage() *MessageType {
 	return nil
 }
 
-// A source's column has a PostgreSQL type, and a registered table's has `type`.
+// A source's column has a logical type and perhaps a PostgreSQL type. A registered table's has `type`.
 type Column struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -319,7 +319,12 @@ type Column struct {
 	PostgresModifier int32  `protobuf:"varint,3,opt,name=postgres_modifier,json=postgresModifier,proto3" json:"postgres_modifier,omitempty"`
 	// In Delta's names, such as `long`, `decimal(10,2)` or `array<struct<a:string>>`. If a value is
 	// required, ` not null` follows.
-	Type          string `protobuf:"bytes,4,opt,name=type,proto3" json:"type,omitempty"`
+	Type string `protobuf:"bytes,4,opt,name=type,proto3" json:"type,omitempty"`
+	// Stays with a source's column through renames, and is never given to another column of its table. 0 is unknown.
+	Id uint32 `protobuf:"varint,5,opt,name=id,proto3" json:"id,omitempty"`
+	// What a source's values mean, whatever its database: one of Delta's names, or `json`, `uuid`, `time`,
+	// `interval`, `enum`, or a `decimal` of any size. A schema that has none has a PostgreSQL type.
+	LogicalType   string `protobuf:"bytes,6,opt,name=logical_type,json=logicalType,proto3" json:"logical_type,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -378,6 +383,20 @@ func (x *Column) GetPostgresModifier() int32 {
 func (x *Column) GetType() string {
 	if x != nil {
 		return x.Type
+	}
+	return ""
+}
+
+func (x *Column) GetId() uint32 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Column) GetLogicalType() string {
+	if x != nil {
+		return x.LogicalType
 	}
 	return ""
 }
@@ -749,12 +768,14 @@ const file_logplayer_v1_span_proto_rawDesc = "" +
 	"\acolumns\x18\x02 \x03(\v2\x14.logplayer.v1.ColumnR\acolumns\x12\x10\n" +
 	"\x03key\x18\x03 \x03(\tR\x03key\x12\x16\n" +
 	"\x06rescue\x18\x04 \x01(\bR\x06rescue\x123\n" +
-	"\amessage\x18\x05 \x01(\v2\x19.logplayer.v1.MessageTypeR\amessage\"\x82\x01\n" +
+	"\amessage\x18\x05 \x01(\v2\x19.logplayer.v1.MessageTypeR\amessage\"\xb5\x01\n" +
 	"\x06Column\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12#\n" +
 	"\rpostgres_type\x18\x02 \x01(\tR\fpostgresType\x12+\n" +
 	"\x11postgres_modifier\x18\x03 \x01(\x05R\x10postgresModifier\x12\x12\n" +
-	"\x04type\x18\x04 \x01(\tR\x04type\"C\n" +
+	"\x04type\x18\x04 \x01(\tR\x04type\x12\x0e\n" +
+	"\x02id\x18\x05 \x01(\rR\x02id\x12!\n" +
+	"\flogical_type\x18\x06 \x01(\tR\vlogicalType\"C\n" +
 	"\vMessageType\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
 	"\vdescriptors\x18\x02 \x01(\fR\vdescriptors\"\xc6\x01\n" +

@@ -14,13 +14,17 @@ from ._wire import span_pb2
 
 @dataclass(frozen=True)
 class Column:
-    """A registered table's column has a type, and a source's has a postgres_type."""
+    """A registered table's column has a type, and a source's has a logical_type, a postgres_type or both."""
 
     name: str
     type: str = ""
     """In Delta's names, such as `long` or `array<string>`, perhaps followed by ` not null`."""
     postgres_type: str = ""
     postgres_modifier: int = 0
+    id: int = 0
+    """Stays with a source's column through renames. 0 is unknown."""
+    logical_type: str = ""
+    """One of Delta's names, or `json`, `uuid`, `time`, `interval`, `enum`, or a `decimal` of any size."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,9 @@ class Schema:
 
 
 def decode_schema(schema: span_pb2.Schema) -> Schema:
-    columns = tuple(Column(c.name, c.type, c.postgres_type, c.postgres_modifier) for c in schema.columns)
+    columns = tuple(
+        Column(c.name, c.type, c.postgres_type, c.postgres_modifier, c.id, c.logical_type) for c in schema.columns
+    )
     message = schema.message
     return Schema(schema.table, columns, tuple(schema.key), schema.rescue, message.name, message.descriptors)
 

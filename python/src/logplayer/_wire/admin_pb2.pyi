@@ -78,7 +78,7 @@ class FindUndeliveredResponse(_message.Message):
     def __init__(self, undelivered: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class SourceStatus(_message.Message):
-    __slots__ = ("name", "state", "error", "url", "slot", "lsn", "lag_bytes", "tables")
+    __slots__ = ("name", "state", "error", "url", "slot", "lsn", "lag_bytes", "tables", "remedy")
     NAME_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
@@ -87,6 +87,7 @@ class SourceStatus(_message.Message):
     LSN_FIELD_NUMBER: _ClassVar[int]
     LAG_BYTES_FIELD_NUMBER: _ClassVar[int]
     TABLES_FIELD_NUMBER: _ClassVar[int]
+    REMEDY_FIELD_NUMBER: _ClassVar[int]
     name: str
     state: str
     error: str
@@ -95,10 +96,11 @@ class SourceStatus(_message.Message):
     lsn: str
     lag_bytes: int
     tables: _containers.RepeatedCompositeFieldContainer[TableStatus]
-    def __init__(self, name: _Optional[str] = ..., state: _Optional[str] = ..., error: _Optional[str] = ..., url: _Optional[str] = ..., slot: _Optional[str] = ..., lsn: _Optional[str] = ..., lag_bytes: _Optional[int] = ..., tables: _Optional[_Iterable[_Union[TableStatus, _Mapping]]] = ...) -> None: ...
+    remedy: str
+    def __init__(self, name: _Optional[str] = ..., state: _Optional[str] = ..., error: _Optional[str] = ..., url: _Optional[str] = ..., slot: _Optional[str] = ..., lsn: _Optional[str] = ..., lag_bytes: _Optional[int] = ..., tables: _Optional[_Iterable[_Union[TableStatus, _Mapping]]] = ..., remedy: _Optional[str] = ...) -> None: ...
 
 class TableStatus(_message.Message):
-    __slots__ = ("name", "state", "error", "copied_rows", "estimated_rows", "shard_by", "in_all_partitions", "key")
+    __slots__ = ("name", "state", "error", "copied_rows", "estimated_rows", "shard_by", "in_all_partitions", "key", "remedy")
     NAME_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
@@ -107,6 +109,7 @@ class TableStatus(_message.Message):
     SHARD_BY_FIELD_NUMBER: _ClassVar[int]
     IN_ALL_PARTITIONS_FIELD_NUMBER: _ClassVar[int]
     KEY_FIELD_NUMBER: _ClassVar[int]
+    REMEDY_FIELD_NUMBER: _ClassVar[int]
     name: str
     state: str
     error: str
@@ -115,7 +118,8 @@ class TableStatus(_message.Message):
     shard_by: str
     in_all_partitions: bool
     key: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, name: _Optional[str] = ..., state: _Optional[str] = ..., error: _Optional[str] = ..., copied_rows: _Optional[int] = ..., estimated_rows: _Optional[int] = ..., shard_by: _Optional[str] = ..., in_all_partitions: _Optional[bool] = ..., key: _Optional[_Iterable[str]] = ...) -> None: ...
+    remedy: str
+    def __init__(self, name: _Optional[str] = ..., state: _Optional[str] = ..., error: _Optional[str] = ..., copied_rows: _Optional[int] = ..., estimated_rows: _Optional[int] = ..., shard_by: _Optional[str] = ..., in_all_partitions: _Optional[bool] = ..., key: _Optional[_Iterable[str]] = ..., remedy: _Optional[str] = ...) -> None: ...
 
 class DaemonStatus(_message.Message):
     __slots__ = ("version", "started_unix_nano", "reload_error", "certificate_expiry_unix_nano", "connections", "streams", "buffered_bytes", "denied_calls", "drain")
@@ -214,7 +218,7 @@ class ProducerStatus(_message.Message):
     def __init__(self, name: _Optional[str] = ..., number: _Optional[int] = ..., index: _Optional[int] = ..., connected: _Optional[bool] = ..., used_unix_nano: _Optional[int] = ...) -> None: ...
 
 class TargetStatus(_message.Message):
-    __slots__ = ("name", "state", "index", "error", "selector", "url", "pending", "pending_age_seconds", "entries_per_second", "seconds_to_catch_up", "advice", "last_error", "last_error_unix_nano", "hold", "sent_bytes", "failures", "seconds_until_trimmed")
+    __slots__ = ("name", "state", "index", "error", "selector", "url", "pending", "pending_age_seconds", "entries_per_second", "seconds_to_catch_up", "advice", "last_error", "last_error_unix_nano", "hold", "sent_bytes", "failures", "seconds_until_trimmed", "remedy", "compared_with_source")
     NAME_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
     INDEX_FIELD_NUMBER: _ClassVar[int]
@@ -232,6 +236,8 @@ class TargetStatus(_message.Message):
     SENT_BYTES_FIELD_NUMBER: _ClassVar[int]
     FAILURES_FIELD_NUMBER: _ClassVar[int]
     SECONDS_UNTIL_TRIMMED_FIELD_NUMBER: _ClassVar[int]
+    REMEDY_FIELD_NUMBER: _ClassVar[int]
+    COMPARED_WITH_SOURCE_FIELD_NUMBER: _ClassVar[int]
     name: str
     state: str
     index: int
@@ -249,7 +255,9 @@ class TargetStatus(_message.Message):
     sent_bytes: int
     failures: int
     seconds_until_trimmed: float
-    def __init__(self, name: _Optional[str] = ..., state: _Optional[str] = ..., index: _Optional[int] = ..., error: _Optional[str] = ..., selector: _Optional[_Union[_span_pb2.Selector, _Mapping]] = ..., url: _Optional[str] = ..., pending: _Optional[int] = ..., pending_age_seconds: _Optional[float] = ..., entries_per_second: _Optional[float] = ..., seconds_to_catch_up: _Optional[float] = ..., advice: _Optional[str] = ..., last_error: _Optional[str] = ..., last_error_unix_nano: _Optional[int] = ..., hold: _Optional[bool] = ..., sent_bytes: _Optional[int] = ..., failures: _Optional[int] = ..., seconds_until_trimmed: _Optional[float] = ...) -> None: ...
+    remedy: str
+    compared_with_source: bool
+    def __init__(self, name: _Optional[str] = ..., state: _Optional[str] = ..., index: _Optional[int] = ..., error: _Optional[str] = ..., selector: _Optional[_Union[_span_pb2.Selector, _Mapping]] = ..., url: _Optional[str] = ..., pending: _Optional[int] = ..., pending_age_seconds: _Optional[float] = ..., entries_per_second: _Optional[float] = ..., seconds_to_catch_up: _Optional[float] = ..., advice: _Optional[str] = ..., last_error: _Optional[str] = ..., last_error_unix_nano: _Optional[int] = ..., hold: _Optional[bool] = ..., sent_bytes: _Optional[int] = ..., failures: _Optional[int] = ..., seconds_until_trimmed: _Optional[float] = ..., remedy: _Optional[str] = ..., compared_with_source: _Optional[bool] = ...) -> None: ...
 
 class DrainRequest(_message.Message):
     __slots__ = ("cancel",)

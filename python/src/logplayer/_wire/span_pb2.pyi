@@ -57,16 +57,20 @@ class Schema(_message.Message):
     def __init__(self, table: _Optional[str] = ..., columns: _Optional[_Iterable[_Union[Column, _Mapping]]] = ..., key: _Optional[_Iterable[str]] = ..., rescue: _Optional[bool] = ..., message: _Optional[_Union[MessageType, _Mapping]] = ...) -> None: ...
 
 class Column(_message.Message):
-    __slots__ = ("name", "postgres_type", "postgres_modifier", "type")
+    __slots__ = ("name", "postgres_type", "postgres_modifier", "type", "id", "logical_type")
     NAME_FIELD_NUMBER: _ClassVar[int]
     POSTGRES_TYPE_FIELD_NUMBER: _ClassVar[int]
     POSTGRES_MODIFIER_FIELD_NUMBER: _ClassVar[int]
     TYPE_FIELD_NUMBER: _ClassVar[int]
+    ID_FIELD_NUMBER: _ClassVar[int]
+    LOGICAL_TYPE_FIELD_NUMBER: _ClassVar[int]
     name: str
     postgres_type: str
     postgres_modifier: int
     type: str
-    def __init__(self, name: _Optional[str] = ..., postgres_type: _Optional[str] = ..., postgres_modifier: _Optional[int] = ..., type: _Optional[str] = ...) -> None: ...
+    id: int
+    logical_type: str
+    def __init__(self, name: _Optional[str] = ..., postgres_type: _Optional[str] = ..., postgres_modifier: _Optional[int] = ..., type: _Optional[str] = ..., id: _Optional[int] = ..., logical_type: _Optional[str] = ...) -> None: ...
 
 class MessageType(_message.Message):
     __slots__ = ("name", "descriptors")

@@ -1,0 +1,21 @@
+// Package all lists the connectors. It alone imports them, and the commands hand its table to the rest.
+package all
+
+import (
+	"github.com/logplayer/logplayer/internal/connector"
+	pgsource "github.com/logplayer/logplayer/internal/source/postgres"
+	"github.com/logplayer/logplayer/internal/target/bolt"
+	"github.com/logplayer/logplayer/internal/target/delta"
+	grpctarget "github.com/logplayer/logplayer/internal/target/grpc"
+	pgtarget "github.com/logplayer/logplayer/internal/target/postgres"
+)
+
+// Connectors has a line for each URL scheme.
+var Connectors = connector.Table{
+	"bolt":       {Form: "bolt://DIR", Target: bolt.Connector},
+	"delta":      {Form: "delta://DIR", Target: delta.Connector},
+	"delta+s3":   {Form: "delta+s3://BUCKET/PREFIX", Target: delta.S3Connector},
+	"grpc":       {Form: "grpc://HOST:PORT", Target: grpctarget.Connector},
+	"postgres":   {Form: "postgres://USER@HOST/DATABASE", HasLogin: true, Target: pgtarget.Connector, Source: pgsource.Connector},
+	"postgresql": {HasLogin: true, Target: pgtarget.Connector, Source: pgsource.Connector},
+}

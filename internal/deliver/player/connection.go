@@ -1,0 +1,212 @@
+package player
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/logplayer/logplayer/health"
+	"github.com/logplayer/logplayer/internal/base/problem"
+	"github.com/logplayer/logplayer/internal/base/words"
+	"github.com/logplayer/logplayer/internal/connector"
+	"github.com/logplayer/logplayer/internal/deliver/pace"
+	"github.com/logplayer/logplayer/span"
+	"github.com/logplayer/logplayer/targetqueue"
+)
+
+// A connection is a feed's link to its store. It is a health.Connection.
+type connection struct {
+	*feed
+	conn   connector.Conn
+	window *pace.Window // under mu
+	idle   bool         // the feed was paused when it connected, and so it is until this ends
+}
+
+func (f *feed) connect(ctx context.Context) (health.Connection, error) {
+	conn, err := f.store.Connect()
+	if err != nil {
+		return nil, err
+	}
+	c := connection{f, conn, pace.New(), f.target().Paused}
+	pos, err := conn.Position(ctx, f.run.logName)
+	if err == nil {
+		err = f.check(ctx, pos)
+	}
+	if found := f.run.opts.Found; err == nil && found != nil {
+		err = found(f.name, pos)
+	}
+	if err != nil {
+		c.Close(err)
+		return nil, err
+	}
+	f.change(func(q *targetqueue.Queue) {
+		if q.Resume(pos); c.idle {
+			q.Suspend()
+		}
+		c.adapt()
+		f.checked, f.current = true, true
+	})
+	return c, nil
+}
+
+// check compares a position that was just read with the log as it is now.
+func (f *feed) check(ctx context.Context, pos span.Position) error {
+	log, err := f.run.describe(ctx, pos.Index())
+	if err != nil {
+		return fmt.Errorf("cannot check its position against the log: %w", err)
+	}
+	misfit := log.Check(pos, f.selector.Fingerprint())
+	if misfit == nil {
+		return nil
+	}
+	f.doubt()
+	if marker, ok := connector.Ability[connector.Marker](f.store); ok {
+		if err := marker.ExplainMark(pos, log.Name, f.name); err != nil {
+			return problem.Halt(err)
+		}
+	}
+	return problem.Halt(withRemedy(misfit, f.name, log))
+}
+
+func (c connection) Close(cause error) {
+	_ = c.conn.Close() // it is of no more use either way
+	_, rejected := errors.AsType[rejection](cause)
+	c.change(func(q *targetqueue.Queue) {
+		q.Suspend()
+		c.current = c.current && rejected
+	})
+}
+
+func (c connection) Pending() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	queue := c.queue.Status()
+	return queue.Pending && !c.idle && (!c.throttled || !queue.Drained)
+}
+
+func (c connection) Deliver(ctx context.Context, progressed func()) error {
+	if c.idle {
+		<-ctx.Done()
+		return context.Cause(ctx)
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	stream, err := c.conn.Deliver(ctx, c.run.logName)
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
+	group.Go(func() error { return c.recover(ctx) })
+	group.Go(func() error { return c.send(ctx, stream) })
+	group.Go(func() error { return c.receive(ctx, stream, progressed) })
+	return group.Wait()
+}
+
+func (c connection) recover(ctx context.Context) error {
+	err := c.run.recovery.Run(ctx, c.selector, c.feed)
+	if status.Code(err) != codes.DataLoss {
+		return err
+	}
+	// The log does not know who was reading.
+	err = errors.New(strings.Replace(err.Error(), "target seek NAME", "target seek "+words.Arg(c.name), 1))
+	// What came before the damage is delivered first, or each try would seem to get somewhere.
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return cmp.Or[error](c.moved.Wait(ctx, &c.mu, func() bool { return c.queue.Status().Drained }), problem.Halt(err))
+}
+
+func (c connection) send(ctx context.Context, stream connector.Stream) error {
+	for {
+		var number uint64
+		var s span.Span
+		err := c.await(ctx, c.sendable, func() (ok bool) {
+			if number, s, ok = c.queue.Next(); ok {
+				c.window.Sent(number, len(s.Bytes()), time.Now())
+				c.tally.sent.Add(uint64(len(s.Bytes())))
+				c.changed()
+			}
+			return ok
+		})
+		if err != nil {
+			return err
+		}
+		if err := stream.Send(ctx, number, s); err != nil {
+			return err
+		}
+	}
+}
+
+func (c connection) receive(ctx context.Context, stream connector.Stream, progressed func()) error {
+	for {
+		answer, err := stream.Receive(ctx)
+		if err != nil {
+			return err
+		}
+		if answer.WantsMarker {
+			c.mark()
+		}
+		switch {
+		case answer.Rejection != nil:
+			return c.haltOn(ctx, answer)
+		case answer.Number != 0:
+			if err := c.take(ctx, answer.Number, answer.Position); err != nil {
+				return err
+			}
+			progressed()
+		}
+	}
+}
+
+func (c connection) haltOn(ctx context.Context, answer connector.Answer) error {
+	if err := c.take(ctx, 0, answer.Position); err != nil {
+		return err
+	}
+	return rejected(c.name, answer.Rejection)
+}
+
+// take gives the queue a position from the store, checked unless the queue vouches for it.
+func (c connection) take(ctx context.Context, number uint64, pos span.Position) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.queue.Vouches(pos) {
+		c.mu.Unlock()
+		err := c.check(ctx, pos)
+		c.mu.Lock()
+		if halt, ok := errors.AsType[*problem.Problem](err); ok && halt.Halts {
+			return halt.Cause // the answer may be old, so a fresh connection decides whether to halt
+		} else if err != nil {
+			return err
+		}
+	}
+	defer c.changed()
+	c.window.Answered(number, time.Now())
+	c.adapt()
+	return c.queue.Answer(number, pos)
+}
+
+// adapt needs mu.
+func (c connection) adapt() {
+	bytes := c.window.Bytes()
+	if isPaced(c.store) { // its answers take as long as its interval, whatever the window
+		bytes = pace.MaxWindow
+	}
+	c.queue.SetWindow(cmp.Or(c.run.opts.Queue.Window, bytes))
+}
+
+func (c connection) Probe(ctx context.Context) (moved bool, err error) {
+	before, _ := c.stored()
+	pos, err := c.conn.Position(ctx, c.run.logName)
+	switch {
+	case err != nil || pos == before:
+		return false, err
+	case pos.Index() < before.Index():
+		return false, fmt.Errorf("its position went back from index %d to %d, as after a restore", before.Index(), pos.Index())
+	}
+	return true, c.take(ctx, 0, pos)
+}

@@ -1,0 +1,62 @@
+package pg
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// MaxName is how many bytes of a name PostgreSQL keeps.
+const MaxName = 63
+
+// SourceMark is the comment on a source's publication, by which a target knows not to write its tables.
+const SourceMark = "LogPlayer follows these tables"
+
+// A Name is a table as the catalog spells it.
+type Name struct{ Schema, Table string }
+
+const part = `([^."\x00]+|"(?:[^"\x00]|"")+")`
+
+var qualified = regexp.MustCompile(`^(?:` + part + `\.)?` + part + `$`)
+
+// ParseName reads SCHEMA.TABLE, or TABLE for one in public. Case is kept. A part that has a dot or a
+// double quote is quoted as in SQL.
+func ParseName(text string) (Name, error) {
+	m := qualified.FindStringSubmatch(text)
+	if m == nil {
+		return Name{}, fmt.Errorf(`%q is not a table: expected SCHEMA.TABLE, with "double quotes" around a part that has a dot`, text)
+	}
+	n := Name{cmp.Or(Unquote(m[1]), "public"), Unquote(m[2])}
+	if max(len(n.Schema), len(n.Table)) > MaxName {
+		return Name{}, fmt.Errorf("%q has a part of more than %d bytes, which PostgreSQL would cut short", text, MaxName)
+	}
+	return n, nil
+}
+
+// Unquote takes SQL's double quotes off a name that has them.
+func Unquote(name string) string {
+	if len(name) > 2 && name[0] == '"' && name[len(name)-1] == '"' {
+		return strings.ReplaceAll(name[1:len(name)-1], `""`, `"`)
+	}
+	return name
+}
+
+// String returns the name that the table has in the log, which ParseName reads.
+func (n Name) String() string {
+	spell := func(part string) string {
+		if strings.ContainsAny(part, `."`) {
+			return Quote(part)
+		}
+		return part
+	}
+	return spell(n.Schema) + "." + spell(n.Table)
+}
+
+// SQL returns the name for a statement.
+func (n Name) SQL() string { return Quote(n.Schema) + "." + Quote(n.Table) }
+
+// Quote returns an identifier for a statement.
+func Quote(name string) string { return pgx.Identifier{name}.Sanitize() }

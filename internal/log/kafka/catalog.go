@@ -1,0 +1,108 @@
+package kafka
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/logplayer/logplayer/internal/base/retry"
+	"github.com/logplayer/logplayer/internal/log/txlog"
+	"github.com/logplayer/logplayer/span"
+)
+
+// A catalog is the notes that readers need. The name and the schemas are never changed or removed.
+type catalog struct {
+	logID, stateID [16]byte
+	stateEpoch     int32
+	offset         int64
+	name           string
+	schemas        span.Schemas
+	count          int
+	reigns         []reign
+}
+
+// lookUp returns the log's name, and at least so many of its schemas.
+func (l *Log) lookUp(ctx context.Context, log view, schemas int) (string, span.Schemas, error) {
+	c, err := l.takeCatalog(ctx)
+	if err != nil {
+		return "", span.Schemas{}, err
+	}
+	defer func() { l.catalog <- c }()
+	enough := func() bool { return c.logID == log.id && c.name != "" && c.count >= schemas }
+	// A transaction's markers reach its two topics at different moments.
+	for tries := 0; !enough(); tries++ {
+		if err := l.readCatalog(ctx, log, c, enough); err != nil {
+			return "", span.Schemas{}, err
+		}
+		if c.name == "" && log.end == 0 {
+			return "", span.Schemas{}, errors.New("no daemon has become the log's writer yet")
+		} else if !enough() && (tries == maxFailures || retry.Sleep(ctx, retryEvery, nil) != nil) {
+			return "", span.Schemas{}, l.errStateless()
+		}
+	}
+	return c.name, c.schemas, nil
+}
+
+// Schemas returns all that the log has.
+func (l *Log) Schemas(ctx context.Context) (span.Schemas, error) {
+	log, _, err := l.describe(ctx, 0)
+	if err != nil {
+		return span.Schemas{}, err
+	}
+	c, err := l.takeCatalog(ctx)
+	if err != nil {
+		return span.Schemas{}, err
+	}
+	defer func() { l.catalog <- c }()
+	if err := l.readCatalog(ctx, log, c, never); err != nil {
+		return span.Schemas{}, l.away(err)
+	}
+	return c.schemas, nil
+}
+
+func (l *Log) takeCatalog(ctx context.Context) (*catalog, error) {
+	select {
+	case c := <-l.catalog:
+		return c, nil
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+}
+
+func (l *Log) readCatalog(ctx context.Context, log view, c *catalog, enough func() bool) error {
+	state, err := l.look(ctx, l.URL.StateTopic())
+	if err != nil {
+		return err
+	}
+	// After an unclean election, offsets that were read may have other notes.
+	if c.logID != log.id || c.stateID != state.id || c.stateEpoch != state.epoch {
+		*c = catalog{logID: log.id, stateID: state.id, stateEpoch: state.epoch}
+	}
+	// Adding to a set of schemas copies it, so all are added at once.
+	added := map[uint64]span.Schema{}
+	defer func() { c.schemas = c.schemas.With(slices.Collect(maps.Values(added))...) }()
+	return replay(ctx, l.shared, state, &c.offset, func(r *kgo.Record) error {
+		switch key := string(r.Key); {
+		case key == txlog.NameNote:
+			c.name = string(r.Value)
+		case key == epochsNote:
+			c.reigns = decodeReigns(r.Value)
+		case strings.HasPrefix(key, txlog.SchemaNotes):
+			schema, err := span.DecodeSchema(bytes.Clone(r.Value))
+			if err != nil {
+				return err
+			}
+			_, known := c.schemas.Get(schema.ID())
+			if _, again := added[schema.ID()]; !known && !again {
+				added[schema.ID()] = schema
+				c.count++
+			}
+		}
+		return l.checkNote(log, string(r.Key), r.Value)
+	}, enough)
+}

@@ -1,0 +1,152 @@
+// Package kafka keeps a log in one partition of a Kafka topic, and its notes in a compacted topic
+// beside it. docs/kafka.md says what it promises.
+//
+// Any number of daemons read it. Kafka's group membership chooses one of them to write, and a
+// transactional id fences the one before. The log's id comes from the topic's, an entry's timeline is
+// its record's leader epoch, and its index is its offset plus one.
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/logplayer/logplayer/internal/base/limit"
+	"github.com/logplayer/logplayer/internal/log/txlog"
+	"github.com/logplayer/logplayer/internal/net/rpc"
+	"github.com/logplayer/logplayer/wal"
+)
+
+// A Log is a txlog.Log.
+type Log struct {
+	Options
+	dialer        *dialer
+	clientOptions []kgo.Opt
+	// shared is for requests that are answered at once. A fetch may wait, and holds up its
+	// connection meanwhile, so each reader has a client to itself.
+	shared *kgo.Client
+	idle   chan *kgo.Client
+	// attempts are requests of the shared client that nobody waits for any more.
+	attempts sync.WaitGroup
+
+	history   atomic.Pointer[history]
+	catalog   chan *catalog // holds one; to receive it is to have the turn
+	retention atomic.Pointer[Retention]
+	// What has been read, for the average size of an index.
+	bytesRead, indexesRead atomic.Uint64
+}
+
+const maxIdle = 16
+
+// Open makes no request.
+func Open(opts Options) (*Log, error) {
+	d, err := opts.newDialer()
+	if err != nil {
+		return nil, err
+	}
+	options, err := opts.clientOptions(d)
+	if err != nil {
+		return nil, err
+	}
+	l := &Log{Options: opts, dialer: d, clientOptions: options, idle: make(chan *kgo.Client, maxIdle), catalog: make(chan *catalog, 1)}
+	l.catalog <- new(catalog)
+	// Without franz-go's own retries, the cause of a failure is not lost in them.
+	l.shared, err = l.newClient(kgo.RequestRetries(0))
+	return l, err
+}
+
+func (l *Log) newClient(more ...kgo.Opt) (*kgo.Client, error) {
+	return kgo.NewClient(slices.Concat(l.clientOptions, more)...)
+}
+
+// Close must come after all other calls have ended.
+func (l *Log) Close() error {
+	l.shared.Close()
+	l.attempts.Wait()
+	for len(l.idle) > 0 {
+		(<-l.idle).Close()
+	}
+	return nil
+}
+
+func (l *Log) borrow() (*kgo.Client, error) {
+	select {
+	case client := <-l.idle:
+		return client, nil
+	default:
+		return l.newClient()
+	}
+}
+
+func (l *Log) giveBack(client *kgo.Client) {
+	select {
+	case l.idle <- client:
+	default:
+		client.Close()
+	}
+}
+
+var errTrimmedMeanwhile = errors.New("retention came between two requests")
+
+// away marks a failure after which a caller should try again.
+func (l *Log) away(err error) error {
+	if _, coded := status.FromError(err); coded || errors.Is(err, wal.ErrNotOnLog) {
+		return err
+	}
+	return rpc.Plain(status.Errorf(codes.Unavailable, "Kafka at %s: %v", l.URL.brokers, err))
+}
+
+// Describe implements txlog.Log. The end is often the index of a transaction's marker, and so no entry's.
+func (l *Log) Describe(ctx context.Context, index uint64) (txlog.Description, error) {
+	_, d, err := l.describe(ctx, index)
+	return d, err
+}
+
+func (l *Log) describe(ctx context.Context, index uint64) (v view, d txlog.Description, err error) {
+	if v, err = l.look(ctx, l.URL.Topic); err != nil {
+		return v, d, l.away(err)
+	}
+	d.LooseBase = v.start > 0
+	d.Base, err = l.position(ctx, l.shared, v, uint64(v.start))
+	if err == nil {
+		d.End, err = l.position(ctx, l.shared, v, uint64(v.end))
+	}
+	if err == nil && d.Base.Index() <= index && index <= d.End.Index() {
+		d.At, err = l.position(ctx, l.shared, v, index)
+	}
+	if err == nil {
+		d.Name, _, err = l.lookUp(ctx, v, 0)
+	}
+	if err == nil && d.LooseBase && index == d.Base.Index() && d.Base.Timeline() > 0 {
+		d.MinBaseTimeline, err = l.minBaseEpoch(ctx, v)
+		d.LooseBase = d.MinBaseTimeline < d.Base.Timeline()
+	}
+	if err != nil {
+		return v, txlog.Description{}, l.away(err)
+	}
+	return v, d, nil
+}
+
+// SetHolds implements txlog.Log. Kafka's retention knows no holds, so it only checks them.
+func (l *Log) SetHolds(ctx context.Context, holds []txlog.Hold) error {
+	for _, h := range holds {
+		if err := limit.CheckName("hold", h.Name); err != nil {
+			return status.Error(codes.InvalidArgument, err.Error())
+		}
+	}
+	if len(holds) != 1 || holds[0].At.IsEmpty() || holds[0].Release { // a player's were checked a moment ago
+		return nil
+	}
+	_, d, err := l.describe(ctx, holds[0].At.Index())
+	if at := holds[0].At; err == nil && (at.LogID() != d.End.LogID() || at.Index() > d.Base.Index() && at.Under(0) != d.At) {
+		return fmt.Errorf("hold %q at %v: %w", holds[0].Name, at, wal.ErrNotOnLog)
+	}
+	return err
+}

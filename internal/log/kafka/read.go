@@ -1,0 +1,142 @@
+package kafka
+
+import (
+	"context"
+	"fmt"
+	"iter"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/logplayer/logplayer/internal/base/retry"
+	"github.com/logplayer/logplayer/internal/base/wire"
+	"github.com/logplayer/logplayer/internal/log/txlog"
+	"github.com/logplayer/logplayer/internal/net/rpc"
+	"github.com/logplayer/logplayer/internal/row/route"
+	"github.com/logplayer/logplayer/span"
+	"github.com/logplayer/logplayer/wal"
+)
+
+const (
+	// spanBytes is the size at which a reader stops adding entries to a span.
+	spanBytes = 256 << 10
+	// maxFailures is how many fetches in a row may fail, though the position passes its check.
+	maxFailures = 20
+)
+
+// Read implements txlog.Log.
+func (l *Log) Read(ctx context.Context, after span.Position, to uint64, selectors []span.Selector) iter.Seq2[span.Span, error] {
+	return func(yield func(span.Span, error) bool) {
+		c := cursor{Log: l, at: after.Under(0), to: to}
+		var err error
+		if c.client, err = l.borrow(); err == nil {
+			defer l.giveBack(c.client)
+			err = c.check(ctx)
+		}
+		for filter := route.Filter(selectors); err == nil && c.at.Index() < to; {
+			var s span.Span
+			if s, err = c.next(ctx); err == nil && !yield(filter(s), nil) {
+				return
+			}
+		}
+		if ctx.Err() != nil && err != nil {
+			yield(span.Span{}, context.Cause(ctx))
+		} else if err != nil {
+			yield(span.Span{}, l.away(err))
+		}
+	}
+}
+
+// A cursor reads through one view at a time, and checks its position under each new one.
+type cursor struct {
+	*Log
+	client *kgo.Client
+	view   view
+	at     span.Position
+	to     uint64
+	// records are all that is committed from at up to the index fetched.
+	records []*kgo.Record
+	fetched uint64
+}
+
+func (c *cursor) check(ctx context.Context) error {
+	v, d, err := c.describe(ctx, c.at.Index())
+	if err != nil {
+		return err
+	}
+	if c.at.IsEmpty() {
+		c.at = span.NewPosition(v.logID(), 0, 0, 0)
+	}
+	c.view, c.records, c.fetched = v, nil, c.at.Index()
+	switch index := c.at.Index(); {
+	case c.at.LogID() != v.logID():
+		return fmt.Errorf("%w: it belongs to log %x, and this is log %x", wal.ErrNotOnLog, c.at.LogID(), v.logID())
+	case index < d.Base.Index():
+		return fmt.Errorf("%w: entry %d is trimmed, and the log now starts at %d", wal.ErrNotOnLog, index+1, d.Base.Index()+1)
+	case index > d.End.Index():
+		return fmt.Errorf("%w: index %d is past its end at %d", wal.ErrNotOnLog, index, d.End.Index())
+	case c.to != txlog.Follow && c.to > d.End.Index():
+		return fmt.Errorf("%w: index %d is past its end at %d", wal.ErrNotOnLog, c.to, d.End.Index())
+	case d.Check(c.at, 0) != nil:
+		return fmt.Errorf("%w: its entry %d is from another timeline", wal.ErrNotOnLog, index)
+	}
+	return nil
+}
+
+func (c *cursor) next(ctx context.Context) (span.Span, error) {
+	for failures := 0; c.fetched == c.at.Index(); {
+		records, next, err := c.view.fetch(ctx, c.client, int64(c.at.Index()))
+		if err == nil {
+			c.records, c.fetched, failures = records, min(uint64(next), c.to), 0
+			continue
+		}
+		if failures++; failures > maxFailures || failures > 1 && retry.Sleep(ctx, retryEvery, nil) != nil {
+			return span.Span{}, fmt.Errorf("cannot read offset %d: %w", c.at.Index(), err)
+		}
+		if err := c.check(ctx); err != nil {
+			return span.Span{}, err
+		}
+	}
+	return c.cut(ctx)
+}
+
+// cut makes a span of the first records.
+func (c *cursor) cut(ctx context.Context) (s span.Span, err error) {
+	n, size, end := 0, 0, c.fetched
+	for ; n < len(c.records) && uint64(c.records[n].Offset) < end; n++ {
+		if size > 0 && size+len(c.records[n].Value) > spanBytes {
+			end = uint64(c.records[n].Offset)
+			break
+		}
+		size += wire.MaxEntryHead + len(c.records[n].Value)
+	}
+	entries, schemas := make([]byte, 0, size), 0
+	for _, r := range c.records[:n] {
+		var count int
+		if entries, count, err = appendEntry(entries, r); err != nil && uint64(r.Offset) == c.at.Index() {
+			return s, c.damage(r.Offset, err)
+		} else if err != nil { // what comes before it is still delivered
+			end = uint64(r.Offset)
+			break
+		}
+		c.records, schemas = c.records[1:], max(schemas, count)
+	}
+	to, err := c.position(ctx, c.shared, c.view, end)
+	if err != nil {
+		return s, err
+	}
+	if s, err = span.Decode(c.at, to, entries); err != nil {
+		return s, c.damage(int64(c.at.Index()), err)
+	}
+	_, known, err := c.lookUp(ctx, c.view, schemas)
+	c.bytesRead.Add(uint64(size))
+	c.indexesRead.Add(end - c.at.Index())
+	c.at = to
+	return s.WithSchemas(known), err
+}
+
+func (c *cursor) damage(offset int64, cause error) error {
+	return rpc.Plain(status.Errorf(codes.DataLoss, "the record at offset %d of topic %s is no entry: %v. To go on after it: logplayer target seek NAME %d",
+		offset, c.URL.Topic, cause, offset+1))
+}

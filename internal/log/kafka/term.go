@@ -1,0 +1,252 @@
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/logplayer/logplayer/internal/base/limit"
+	"github.com/logplayer/logplayer/internal/base/notify"
+	"github.com/logplayer/logplayer/internal/base/problem"
+	"github.com/logplayer/logplayer/internal/base/retry"
+	"github.com/logplayer/logplayer/internal/log/txlog"
+	"github.com/logplayer/logplayer/internal/net/rpc"
+	"github.com/logplayer/logplayer/span"
+	"github.com/logplayer/logplayer/wal"
+)
+
+// groupBytes is how much may wait for a commit before appends wait too.
+const groupBytes = 8 << 20
+
+// A Term is one daemon's time as the log's writer, and a logservice.Term. It ends at its first
+// failure, as the embedded log does: the next begins from what Kafka has.
+//
+// As the only writer it knows each entry's offset beforehand, which lets the entry's index go into
+// notes of the same transaction. A transaction whose offsets turn out otherwise is not committed.
+type Term struct {
+	log               *Log
+	producer, watcher *kgo.Client
+	id                uint64
+	maxEntry, maxNote int
+
+	// These are the committer's own, once that runs.
+	view     view
+	stateEnd int64 // where the next note must land
+	revision uint64
+
+	mu             sync.Mutex
+	changed        notify.Cond
+	cause, failure error // why it has ended, and the same for producers
+	// What is committed.
+	notes   map[string][]byte
+	end     uint64
+	durable wal.Ticket
+	// What is not: the group that takes appends, and totals that include one being committed.
+	next     group
+	appended uint64
+	schemas  map[string]bool // the keys of their notes
+}
+
+// A group is the appends of one Kafka transaction.
+type group struct {
+	ticket  wal.Ticket
+	entries []*kgo.Record
+	last    uint64 // the index of the last of them
+	schemas int    // how many the log had by that one
+	notes   map[string][]byte
+	size    int
+}
+
+func (g *group) setNote(key string, value []byte) {
+	if g.notes == nil {
+		g.notes = map[string][]byte{}
+	}
+	g.notes[key] = value
+	g.size += len(key) + len(value)
+}
+
+func (g *group) empty() bool { return g.entries == nil && g.notes == nil }
+
+// begin fences every earlier writer, and reads what those have left.
+func (l *Log) begin(ctx context.Context) (_ *Term, err error) {
+	log, state, err := l.madeTopics(ctx)
+	if err != nil {
+		return nil, err
+	}
+	t := &Term{log: l, maxEntry: log.MaxEntry(), maxNote: state.MaxEntry(), next: group{ticket: 1}}
+	t.producer, err = l.newClient(
+		kgo.TransactionalID(l.URL.writerID()), kgo.TransactionTimeout(commitTime), kgo.StopProducerOnDataLossDetected(),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ManualFlushing(), kgo.MaxBufferedRecords(math.MaxInt32),
+		kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.ConcurrentTransactionsBackoff(time.Millisecond),
+		kgo.ProducerBatchMaxBytesFn(func(topic string) int32 {
+			return int32(map[bool]int{true: t.maxNote, false: t.maxEntry}[topic == state.Name] + recordOverhead)
+		}))
+	if err != nil {
+		return nil, err
+	}
+	if t.watcher, err = l.borrow(); err != nil {
+		t.producer.Close()
+		return nil, err
+	}
+	if err := t.load(ctx); err != nil {
+		t.close()
+		return nil, err
+	}
+	return t, nil
+}
+
+func (t *Term) close() {
+	t.producer.Close()
+	t.log.giveBack(t.watcher)
+}
+
+func (t *Term) load(ctx context.Context) (err error) {
+	l := t.log
+	// This returns once the last writer's transaction is committed or aborted in both topics.
+	if _, _, err := t.producer.ProducerID(ctx); err != nil {
+		return fmt.Errorf("cannot take the transactional id %s: %w", l.URL.writerID(), err)
+	}
+	s, err := l.readState(ctx, t.watcher)
+	if err != nil {
+		return err
+	}
+	t.view, t.stateEnd, t.notes, t.schemas = s.log, s.end, s.notes, s.schemaKeys()
+	t.id, t.end, t.appended = s.log.logID(), uint64(s.log.end), uint64(s.log.end)
+	if t.notes[topicNote] == nil {
+		t.next.setNote(formatNote, []byte(format))
+		t.next.setNote(topicNote, hex.AppendEncode(nil, t.view.id[:]))
+	}
+	if err := t.settleLoss(ctx, s); err != nil {
+		return err
+	}
+	return t.noteEpochs(ctx)
+}
+
+func (t *Term) keep(key string, value []byte) {
+	if t.notes[key] = value; value == nil {
+		delete(t.notes, key)
+	}
+}
+
+// AwaitRoom returns once the group that takes appends is not full. Those who are let through together
+// may overfill it by what they hold.
+func (t *Term) AwaitRoom(ctx context.Context) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.changed.Wait(ctx, &t.mu, func() bool { return t.failure != nil || t.next.size < groupBytes })
+}
+
+// Append is as in wal.Log, but never waits, and never finds the log full.
+func (t *Term) Append(transactions []span.Transaction, notes func(last uint64) []wal.Note) (wal.Ticket, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.failure != nil {
+		return 0, t.failure
+	}
+	last, g := t.appended+uint64(len(transactions)), &t.next
+	changes := notes(last)
+	for _, n := range changes {
+		if len(n.Key)+len(n.Value) > t.maxNote {
+			return 0, problem.Errorf("the log's note %.300q is over the limit of %s", n.Key, limit.Size(t.maxNote)).
+				Fix("Raise max.message.bytes of topic %s", t.log.URL.StateTopic())
+		}
+	}
+	for _, n := range changes {
+		g.setNote(n.Key, n.Value)
+		if strings.HasPrefix(n.Key, txlog.SchemaNotes) {
+			t.schemas[n.Key] = true
+		}
+	}
+	now, headers := time.Now().UnixNano(), header{schemas: len(t.schemas)}.encode()
+	for _, each := range transactions {
+		g.entries = append(g.entries, encodeEntry(t.log.URL.Topic, each, now, headers))
+		g.last, g.schemas = last, len(t.schemas)
+		g.size += len(each.Bytes()) + entryBytes
+	}
+	if t.appended = last; g.empty() {
+		return g.ticket - 1, nil
+	}
+	t.changed.Broadcast()
+	return g.ticket, nil
+}
+
+// entryBytes stands for what a record costs beside its value, so that empty ones are bounded.
+const entryBytes = 256
+
+// Sync returns once the appends up to the ticket are committed, and any reader can see their entries.
+func (t *Term) Sync(ticket wal.Ticket) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	_ = t.changed.Wait(context.Background(), &t.mu, func() bool { return t.failure != nil || t.durable >= ticket }) // a commit has a deadline
+	if t.durable < ticket {
+		return rpc.Standby(fmt.Errorf("what it was committing may or may not be in the log: %w", t.cause))
+	}
+	return nil
+}
+
+// Note returns the committed value of a note, or nil.
+func (t *Term) Note(key string) []byte {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.notes[key]
+}
+
+// Notes returns all committed notes.
+func (t *Term) Notes() map[string][]byte {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return maps.Clone(t.notes)
+}
+
+// Info has only the failure, and the log id and index of the end.
+func (t *Term) Info() wal.Info {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return wal.Info{End: span.NewPosition(t.id, 0, t.end, 0), Failure: t.failure}
+}
+
+// MaxEntry returns the size of the largest transaction that the topic takes.
+func (t *Term) MaxEntry() int { return t.maxEntry }
+
+func (t *Term) String() string { return t.log.URL.String() }
+
+// Lost tells whether an index that once had an entry has none now, as after an unclean election.
+func (t *Term) Lost(ctx context.Context, index uint64) (bool, error) {
+	v, err := t.log.look(ctx, t.log.URL.Topic)
+	if offset := int64(index) - 1; err != nil || offset < v.start || offset >= v.end {
+		return err == nil && offset >= v.end, err
+	}
+	records, _, err := v.fetch(ctx, t.log.shared, int64(index)-1)
+	return err == nil && (len(records) == 0 || uint64(records[0].Offset) != index-1), err
+}
+
+func (t *Term) fail(cause error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.cause = cmp.Or(t.cause, cause)
+	t.failure = rpc.Standby(t.cause)
+	t.changed.Broadcast()
+}
+
+var errLimitChanged = errors.New("a topic's max.message.bytes has changed")
+
+// watchLimits returns once the term's limits are no longer the topics'.
+func (t *Term) watchLimits(ctx context.Context) error {
+	for {
+		if err := retry.Sleep(ctx, settingsEvery, nil); err != nil {
+			return err
+		}
+		if log, state, err := t.log.Topics(ctx); err == nil && (log.MaxEntry() != t.maxEntry || state.MaxEntry() != t.maxNote) {
+			return errLimitChanged
+		}
+	}
+}

@@ -1,0 +1,158 @@
+package rows
+
+import (
+	"errors"
+	"slices"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/logplayer/logplayer/internal/base/problem"
+	"github.com/logplayer/logplayer/internal/row/column"
+	"github.com/logplayer/logplayer/internal/row/record"
+	"github.com/logplayer/logplayer/span"
+)
+
+const (
+	// A chunk ends with the row that takes it to about chunkBytes, also within an entry.
+	chunkBytes = 1 << 20
+	// keptBatches bounds the batches, each with room for a chunk, that outlast a chunk.
+	keptBatches = 8
+)
+
+// A chunker turns mutations into chunks of Arrow.
+type chunker struct {
+	wanted  []column.Field
+	encoder *encoder
+	send    func(chunk []byte) error
+
+	batches map[uint64]*batch // by schema
+	runs    []run             // the chunk's rows, in the log's order
+	size    int
+	index   uint64 // of the latest row
+}
+
+// A batch has the rows of one schema. At each depth, its fields begin with the wanted ones.
+type batch struct {
+	*record.Rows
+	schema uint64
+	// unseen means that its records would leave no trace in the wanted columns.
+	unseen bool
+}
+
+// A run is consecutive rows of a batch.
+type run struct {
+	*batch
+	from, to int
+}
+
+func newChunker(wanted []column.Field, send func(chunk []byte) error) *chunker {
+	return &chunker{wanted: wanted, encoder: newEncoder(wanted), send: send, batches: map[uint64]*batch{}}
+}
+
+func (c *chunker) add(at record.Place, e span.Entry) error {
+	for m := range e.Mutations() {
+		if err := c.addRow(&at, &e, &m); err != nil {
+			return status.Errorf(codes.FailedPrecondition, "entry %d, record %d, of table %q: %v", at.Index, m.Ordinal()+1, m.Table(), err)
+		}
+		if c.index = at.Index; c.size >= chunkBytes {
+			if err := c.flush(); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (c *chunker) addRow(at *record.Place, e *span.Entry, m *span.Mutation) error {
+	if len(c.runs) == 0 || c.runs[len(c.runs)-1].schema != m.SchemaID() {
+		b, err := c.batchFor(e, m)
+		if err != nil {
+			return err
+		}
+		c.runs = append(c.runs, run{b, b.Len(), b.Len()})
+	}
+	r := &c.runs[len(c.runs)-1]
+	if r.unseen && record.HasRecord(m) {
+		if r.schema == 0 {
+			return problem.Errorf("it has no schema, so only the column _value can hold it").
+				Fix("Add that to the query's schema, or read other tables")
+		}
+		return problem.Errorf("it has none of the query's columns").
+			Fix("Restart the query with the table's columns, or read other tables")
+	}
+	before := r.Size()
+	err := r.Add(at, m)
+	r.to++
+	c.size += r.Size() - before + len(at.Log) + len(m.Table()) // a batch does not repeat those, and Arrow does
+	return err
+}
+
+func (c *chunker) batchFor(e *span.Entry, m *span.Mutation) (b *batch, err error) {
+	if b = c.batches[m.SchemaID()]; b != nil {
+		return b, nil
+	}
+	format := record.Untyped
+	if schema, known := e.Schema(*m); known {
+		if format, err = formatOf(schema); err != nil {
+			return nil, err
+		}
+	} else if m.SchemaID() != 0 {
+		return nil, errors.New("it came without its schema")
+	}
+	// The message of this union is the right way round, and the order of the next.
+	if _, err := column.Union(format.Fields, c.wanted); err != nil {
+		return nil, problem.Errorf("%w, as the query asks", err).
+			Fix("Give a schema with the column as the table has it, or without it, or start after the entry")
+	}
+	columns, err := column.Union(c.wanted, format.Columns())
+	if err != nil {
+		return nil, err
+	}
+	b = &batch{schema: m.SchemaID(), unseen: unseen(format, c.wanted)}
+	if b.Rows, err = record.NewRows(format, columns); err != nil {
+		return nil, err
+	}
+	c.batches[b.schema] = b
+	c.size += 512 * countFields(column.StructOf(columns...)) // about what a new batch takes
+	return b, nil
+}
+
+// unseen reports whether the reader wants records' columns, and none is the format's. One that asks
+// only for Metadata has chosen to see no record.
+func unseen(format record.Format, wanted []column.Field) bool {
+	ofRecords := func(f column.Field) bool {
+		return column.Find(record.Metadata, f.Name) < 0 && f.Name != record.Rescued.Name
+	}
+	places := column.Places(format.Fields)
+	ofFormat := func(f column.Field) bool {
+		_, found := places[f.Name]
+		return found
+	}
+	return slices.ContainsFunc(wanted, ofRecords) && !slices.ContainsFunc(wanted, ofFormat)
+}
+
+func (c *chunker) flush() error {
+	if len(c.runs) == 0 {
+		return nil
+	}
+	for _, r := range c.runs {
+		c.encoder.add(r.Columns, r.from, r.to)
+	}
+	chunk, err := c.encoder.encode()
+	if err != nil {
+		return status.Errorf(codes.FailedPrecondition, "entry %d: %v", c.index, err)
+	}
+	for _, b := range c.batches {
+		b.Reset()
+	}
+	if c.size > 4*chunkBytes { // a huge row's room is not kept
+		clear(c.batches)
+		c.encoder = newEncoder(c.wanted)
+	} else if len(c.batches) > keptBatches {
+		clear(c.batches)
+	}
+	clear(c.runs)
+	c.runs, c.size = c.runs[:0], 0
+	return c.send(chunk)
+}

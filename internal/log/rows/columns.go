@@ -1,0 +1,130 @@
+package rows
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/logplayer/logplayer/internal/base/limit"
+	"github.com/logplayer/logplayer/internal/row/column"
+	"github.com/logplayer/logplayer/internal/row/record"
+	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
+	"github.com/logplayer/logplayer/span"
+)
+
+// GetColumns implements the call.
+func (s *Service) GetColumns(ctx context.Context, request *pb.GetColumnsRequest) (*pb.GetColumnsResponse, error) {
+	selector, err := span.NewSelector(request.GetTables(), 0, 0)
+	if err != nil {
+		return nil, invalid(err)
+	}
+	catalog, ok := s.log.(Catalog)
+	if !ok {
+		return nil, status.Error(codes.FailedPrecondition, "this daemon only plays a remote log, and does not know its tables. "+
+			"Connect to the daemon that keeps the log, or give a schema with the columns that you want")
+	}
+	schemas, err := catalog.Schemas(ctx)
+	if err != nil {
+		return nil, withCode(err)
+	}
+	fields, err := columnsOf(slices.Collect(schemas.All()), selector)
+	if err != nil {
+		return nil, status.Errorf(codes.FailedPrecondition, "%v. Read fewer tables, or give a schema with the columns that you want", err)
+	}
+	response := new(pb.GetColumnsResponse)
+	for _, f := range fields {
+		response.Columns = append(response.Columns, &pb.Column{Name: f.Name, Type: f.String()})
+	}
+	response.Arrow, err = newEncoder(fields).encode()
+	return response, err
+}
+
+// columnsOf returns the columns that the selector's mutations may need.
+func columnsOf(schemas []span.Schema, selector span.Selector) ([]column.Field, error) {
+	schemas = slices.DeleteFunc(schemas, func(s span.Schema) bool {
+		message, _ := s.Message() // one that is bound has the columns of one for JSON
+		return message != "" || !selector.TakesTable(s.Table())
+	})
+	// Schemas have no age, but most changes add a column.
+	slices.SortFunc(schemas, func(a, b span.Schema) int {
+		return cmp.Or(cmp.Compare(a.Table(), b.Table()), len(a.Columns())-len(b.Columns()), cmp.Compare(a.ID(), b.ID()))
+	})
+	fields, last := slices.Clone(record.Metadata), []column.Field(nil)
+	for _, schema := range schemas {
+		format, err := formatOf(schema)
+		if err == nil {
+			fields, err = column.Union(fields, format.Fields)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("table %q: %w", schema.Table(), err)
+		}
+		if format.Rescue {
+			last = []column.Field{record.Rescued}
+		}
+	}
+	mayHaveNone := func(pattern string) bool {
+		return strings.Contains(pattern, "*") || !slices.ContainsFunc(schemas, func(s span.Schema) bool { return s.Table() == pattern })
+	}
+	if patterns := selector.Tables(); len(patterns) == 0 || slices.ContainsFunc(patterns, mayHaveNone) {
+		last = append(last, record.Value)
+	}
+	return append(fields, last...), nil
+}
+
+// formatOf names a schema's columns as a new Delta table would, except that any character will do.
+func formatOf(schema span.Schema) (record.Format, error) {
+	format, err := record.FormatOf(schema)
+	if err != nil {
+		return format, err
+	}
+	named, renamed := record.Naming{}.Apply(format)
+	// Nothing here remembers names, so a column that took another's could change the meaning of a query's.
+	places := column.Places(format.Fields)
+	for name := range renamed {
+		if _, taken := places[name+"_2"]; taken {
+			return format, fmt.Errorf("column %q needs the name %q, which another column has", name, name+"_2")
+		}
+	}
+	return named, nil
+}
+
+// parseColumns reads the columns that a reader wants.
+func parseColumns(columns []*pb.Column) (fields []column.Field, err error) {
+	if len(columns) == 0 {
+		return nil, errors.New("no column is wanted")
+	}
+	count := 0
+	for _, c := range columns {
+		t, err := column.ParseType(c.GetType())
+		if err = cmp.Or(limit.CheckName("column", c.GetName()), err); err != nil {
+			return nil, fmt.Errorf("column %.255q: %w", c.GetName(), err)
+		}
+		if count += countFields(t); count > 2*column.MaxFields { // which leaves room for LogPlayer's own
+			return nil, column.ErrTooMany
+		}
+		fields = append(fields, column.Field{Name: c.GetName(), Type: t})
+	}
+	plain, err := column.Union(nil, fields)
+	switch {
+	case err != nil || len(plain) < len(fields):
+		return nil, errors.New("two wanted columns have one name, apart from case")
+	case column.Format(plain) != column.Format(fields):
+		return nil, errors.New("a wanted column has a unit or is `not null`, but any may be null: a delete has no values")
+	}
+	_, err = column.Union(append(slices.Clip(record.Metadata), record.Rescued, record.Value), fields)
+	return fields, err
+}
+
+func countFields(t column.Type) int {
+	count := 1
+	for _, f := range t.Fields {
+		count += countFields(f.Type)
+	}
+	return count
+}

@@ -1,0 +1,159 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"sync/atomic"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/logplayer/logplayer/internal/base/notify"
+	"github.com/logplayer/logplayer/internal/log/writer"
+	"github.com/logplayer/logplayer/internal/net/rpc"
+	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
+)
+
+// pieceBytes is how much of a batch goes into the log at a time, unless one transaction is more.
+// It keeps groups, and so spans, within a little of the entry limit.
+const pieceBytes = 256 << 10
+
+// Append implements the call. One goroutine takes requests while this one syncs and acknowledges,
+// so what arrives during a sync shares the next.
+func (s *Server) Append(call pb.Log_AppendServer) error {
+	w, err := s.Writer(call.Context())
+	if err != nil {
+		return err
+	}
+	ctx, end := context.WithCancelCause(call.Context())
+	defer end(nil)
+	var mustMove atomic.Bool
+	appended := notify.NewBell()
+	stream, err := openCall(w, call, end, func() { mustMove.Store(true); appended.Ring() })
+	if err != nil {
+		return writer.ToStatus(err)
+	}
+	defer stream.Close()
+
+	var latest atomic.Pointer[writer.Receipt]
+	s.receivers.Go(func() { // gRPC lets it out of a receive only once this handler has returned
+		end(receive(ctx, call, w, stream, func(r writer.Receipt) {
+			latest.Store(&r)
+			appended.Ring()
+		}))
+	})
+	for {
+		// What went in before a bad request is still acknowledged.
+		ended := appended.Wait(ctx)
+		if receipt := latest.Swap(nil); receipt != nil {
+			if err := acknowledge(w, call, *receipt); err != nil {
+				return writer.ToStatus(err)
+			}
+		}
+		if mustMove.Swap(false) {
+			if err := call.Send(&pb.AppendResponse{Step: &pb.AppendResponse_Move{Move: new(pb.Move)}}); err != nil {
+				return writer.ToStatus(err)
+			}
+		}
+		if errors.Is(ended, io.EOF) {
+			return nil
+		} else if ended != nil {
+			return writer.ToStatus(ended)
+		}
+	}
+}
+
+func openCall(w *writer.Writer, call pb.Log_AppendServer, end context.CancelCauseFunc, move func()) (*writer.Stream, error) {
+	message, err := rpc.Receive(call)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	var request pb.AppendRequest
+	if proto.Unmarshal(message, &request) != nil || request.GetOpen() == nil {
+		return nil, rpc.Invalid(errors.New("the first request of an append stream must be an open"))
+	}
+	open := request.GetOpen()
+	if open.GetProducer() != "" {
+		if err := writer.CheckProducer(open.GetProducer()); err != nil {
+			return nil, err
+		}
+	}
+	if !open.GetMovable() {
+		move = nil
+	}
+	stream, err := w.Open(writer.Opening{Name: open.GetProducer(), Token: open.GetToken(), Acknowledged: open.GetAcknowledged(), Ended: end, Move: move})
+	if err != nil {
+		return nil, err
+	}
+	err = call.Send(&pb.AppendResponse{Step: &pb.AppendResponse_Opened{Opened: &pb.Opened{
+		Producer: stream.Name, Token: stream.Token, Number: stream.Number, Index: stream.Index, Checkpoint: stream.Checkpoint, Move: stream.MustMove,
+	}}})
+	if err != nil {
+		stream.Close()
+	}
+	return stream, err
+}
+
+func acknowledge(w *writer.Writer, call pb.Log_AppendServer, r writer.Receipt) error {
+	if err := w.Sync(r); err != nil {
+		return err
+	}
+	return call.Send(&pb.AppendResponse{Step: &pb.AppendResponse_Acknowledgement{
+		Acknowledgement: &pb.Acknowledgement{Number: r.Number, Index: r.Index},
+	}})
+}
+
+// receive appends batches until the stream ends. A clean end is io.EOF.
+func receive(ctx context.Context, call pb.Log_AppendServer, w *writer.Writer, stream *writer.Stream, appended func(writer.Receipt)) error {
+	for {
+		message, err := rpc.Receive(call)
+		if err := cmp.Or(context.Cause(ctx), err); err != nil { // its token may have been withdrawn meanwhile
+			return err
+		}
+		batch, bad := rpc.ParseBatch(message)
+		if errors.Is(bad, rpc.ErrNoBatch) {
+			if err := step(w, stream, message); err != nil {
+				return err
+			}
+			continue
+		}
+		batch, unfit := w.ValidateBatch(batch)
+		for len(batch.Transactions) > 0 {
+			var piece rpc.Batch
+			piece, batch = cut(batch)
+			receipt, err := stream.AppendWhenRoom(ctx, piece)
+			if err != nil {
+				return err
+			}
+			appended(receipt)
+		}
+		if err := cmp.Or(unfit, bad); err != nil {
+			return rpc.Invalid(err)
+		}
+	}
+}
+
+// step deals with a request that is no batch.
+func step(w *writer.Writer, stream *writer.Stream, message []byte) error {
+	var request pb.AppendRequest
+	switch err := proto.Unmarshal(message, &request); {
+	case err == nil && request.GetAdopt() != nil:
+		return w.Adopt(request.GetAdopt().GetSchema())
+	case err == nil && request.GetFinish() != nil:
+		return cmp.Or(stream.Finish(), io.EOF)
+	}
+	return rpc.Invalid(errors.New("after the open, a request must be an adopt, a well-formed batch or a finish"))
+}
+
+func cut(batch rpc.Batch) (piece, rest rpc.Batch) {
+	n, size := 0, 0
+	for _, t := range batch.Transactions {
+		if size += t.Size() + writer.EntryOverhead; size > pieceBytes && n > 0 {
+			break
+		}
+		n++
+	}
+	return rpc.Batch{First: batch.First, Transactions: batch.Transactions[:n]},
+		rpc.Batch{First: batch.First + uint64(n), Transactions: batch.Transactions[n:]}
+}

@@ -1,0 +1,88 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/logplayer/logplayer/internal/log/writer"
+	"github.com/logplayer/logplayer/internal/net/rpc"
+	"github.com/logplayer/logplayer/internal/row/column"
+	"github.com/logplayer/logplayer/internal/row/record"
+	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
+	"github.com/logplayer/logplayer/span"
+)
+
+// CreateTable implements the call.
+func (s *Server) CreateTable(ctx context.Context, request *pb.CreateTableRequest) (*pb.CreateTableResponse, error) {
+	w, err := s.Writer(ctx)
+	if err != nil {
+		return nil, err
+	}
+	fields, err := fieldsOf(request.GetSchema())
+	if err != nil {
+		return nil, rpc.Invalid(err)
+	}
+	schema, changed, err := w.CreateTable(request.GetSchema().GetTable(), fields, request.GetSchema().GetRescue())
+	if err != nil {
+		return nil, writer.ToStatus(err)
+	}
+	response := &pb.CreateTableResponse{Schema: new(pb.Schema), Changed: changed}
+	return response, proto.Unmarshal(schema.Bytes(), response.GetSchema())
+}
+
+func fieldsOf(schema *pb.Schema) (fields []column.Field, err error) {
+	switch message := schema.GetMessage(); {
+	case len(schema.GetKey()) > 0:
+		return nil, errors.New("a registered table declares no key")
+	case len(schema.GetColumns()) == 0 && message != nil:
+		descriptor, err := record.FindMessage(message.GetName(), message.GetDescriptors())
+		if err != nil {
+			return nil, err
+		}
+		return record.ColumnsOf(descriptor)
+	}
+	for _, c := range schema.GetColumns() {
+		t, err := column.ParseType(c.GetType())
+		if err != nil {
+			return nil, fmt.Errorf("column %.255q: %w", c.GetName(), err)
+		}
+		fields = append(fields, column.Field{Name: c.GetName(), Type: t})
+	}
+	return fields, nil
+}
+
+// GetTables implements the call.
+func (s *Server) GetTables(ctx context.Context, request *pb.GetTablesRequest) (*pb.GetTablesResponse, error) {
+	w, err := s.Writer(ctx)
+	if err != nil {
+		return nil, err
+	}
+	schemas := w.Tables()
+	if name := request.GetTable(); name != "" {
+		schema, err := w.Table(name)
+		if schemas = []span.Schema{schema}; err != nil {
+			return nil, err
+		}
+	}
+	var response pb.GetTablesResponse
+	for i, schema := range schemas {
+		response.Schemas = append(response.Schemas, new(pb.Schema))
+		if err := proto.Unmarshal(schema.Bytes(), response.GetSchemas()[i]); err != nil {
+			return nil, err
+		}
+	}
+	return &response, nil
+}
+
+// BindMessage implements the call.
+func (s *Server) BindMessage(ctx context.Context, request *pb.BindMessageRequest) (*pb.BindMessageResponse, error) {
+	w, err := s.Writer(ctx)
+	if err != nil {
+		return nil, err
+	}
+	schema, err := w.BindMessage(request.GetTable(), request.GetMessage().GetName(), request.GetMessage().GetDescriptors())
+	return &pb.BindMessageResponse{SchemaId: schema.ID(), Schema: schema.Bytes()}, writer.ToStatus(err)
+}

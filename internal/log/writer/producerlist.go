@@ -1,0 +1,114 @@
+package writer
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/logplayer/logplayer/internal/base/limit"
+	"github.com/logplayer/logplayer/internal/base/problem"
+	"github.com/logplayer/logplayer/internal/net/rpc"
+	"github.com/logplayer/logplayer/wal"
+)
+
+// Each segment starts with the states of all producers, so they may take a quarter of the log's
+// size, within these bounds. A state counts its name and checkpoint, and producerOverhead.
+const (
+	MinProducerBytes = 256 << 10
+	MaxProducerBytes = 16 << 20
+	producerOverhead = 64
+
+	// An unnamed producer is forgotten once it has had no stream for unnamedLife, but not within
+	// reconnectGrace of the log's opening.
+	unnamedLife    = 24 * time.Hour
+	reconnectGrace = 10 * time.Minute
+)
+
+// A ProducerInfo producer is one that the log knows.
+type ProducerInfo struct {
+	Name      string
+	Used      time.Time
+	Connected bool
+	// Lost means that the log no longer has its latest entry, so it cannot append until it is forgotten.
+	Lost bool
+}
+
+// Producers lists them all, in no order.
+func (w *Writer) Producers() []ProducerInfo {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	listed := make([]ProducerInfo, 0, len(w.producers))
+	for name, p := range w.producers {
+		listed = append(listed, ProducerInfo{name, p.used, p.stream != nil, p.lost})
+	}
+	return listed
+}
+
+// ForgetProducer drops the state of a producer that is not connected.
+func (w *Writer) ForgetProducer(name string) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if p := w.producers[name]; p == nil || p.stream != nil {
+		return rpc.Conflict(fmt.Errorf("producer %q has been opened or forgotten meanwhile", name))
+	}
+	if err := w.forget(name); err != nil {
+		return err
+	}
+	return w.Commit()
+}
+
+// Producer returns how far a producer has durably come.
+func (w *Writer) Producer(name string) (Progress, error) {
+	r, err := parseProducerState(w.log.Note(producerPrefix + name))
+	return r.Progress, err
+}
+
+func (w *Writer) expireProducers() error {
+	now := w.env.Now()
+	if now.Sub(w.opened) < reconnectGrace {
+		return nil
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.forget(w.idleUnnamed(now.Add(-unnamedLife))...)
+}
+
+// The methods below need mu.
+
+func (w *Writer) idleUnnamed(since time.Time) (names []string) {
+	for name, p := range w.producers {
+		if p.unnamed && p.stream == nil && !p.used.After(since) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// reserve counts more bytes of states. It lets idle unnamed producers expire early rather than refuse.
+func (w *Writer) reserve(bytes int) error {
+	room := w.maxProducerBytes
+	full := func() bool { return bytes > 0 && w.producerBytes+bytes > room }
+	if full() {
+		if err := w.forget(w.idleUnnamed(w.env.Now().Add(-reconnectGrace))...); err != nil {
+			return err
+		}
+	}
+	if full() {
+		return rpc.Exhausted(problem.Errorf("the names and checkpoints of the log's %d producers have reached their limit of %s", len(w.producers), limit.Size(room)).
+			Fix("A larger log.max_bytes raises it, up to %s, and this frees the room of one: logplayer producer forget NAME", limit.Size(MaxProducerBytes)))
+	}
+	w.producerBytes += bytes
+	return nil
+}
+
+func (w *Writer) forget(names ...string) error {
+	for _, name := range names {
+		if _, err := w.note(wal.Note{Key: producerPrefix + name}); err != nil {
+			return err
+		}
+		w.producerBytes -= w.producers[name].size(name)
+		delete(w.producers, name)
+	}
+	return nil
+}

@@ -1,0 +1,169 @@
+// Package writer is the one way into a log, whatever its storage. It numbers each producer's transactions so that
+// none is appended twice, checks records against their tables, and keeps schemas and sources' states.
+package writer
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/logplayer/logplayer/internal/base/problem"
+	"github.com/logplayer/logplayer/internal/log/txlog"
+	"github.com/logplayer/logplayer/internal/net/rpc"
+	"github.com/logplayer/logplayer/internal/row/record"
+	"github.com/logplayer/logplayer/internal/storage/disk"
+	"github.com/logplayer/logplayer/span"
+	"github.com/logplayer/logplayer/wal"
+)
+
+// The keys of the log's notes.
+const (
+	nameKey        = txlog.NameNote
+	schemaPrefix   = txlog.SchemaNotes
+	producerPrefix = "producer/"
+	tablePrefix    = "table/"
+	statePrefix    = "source/"
+)
+
+// A Storage keeps entries, and notes that change in the same atomic writes. Its methods are as in wal.Log.
+type Storage interface {
+	Append(transactions []span.Transaction, notes func(last uint64) []wal.Note) (wal.Ticket, error)
+	Sync(wal.Ticket) error
+	Note(key string) []byte
+	Notes() map[string][]byte
+	Info() wal.Info
+}
+
+// A SpacePolicy decides what happens to an append when the log is full.
+type SpacePolicy interface {
+	// CheckSize refuses a transaction that could never fit.
+	CheckSize(span.Transaction) error
+	// WithRoom calls add, and makes room for the batch first if that can be done at once.
+	WithRoom(batch rpc.Batch, add func() error) error
+	// UntilRoom calls try until it finds room, or there is no hope of any.
+	UntilRoom(ctx context.Context, try func() error) error
+}
+
+// A Writer is the one way into a log, whatever its storage: producers, schemas and tables.
+type Writer struct {
+	name                       string
+	log                        Storage
+	env                        disk.Env
+	space                      SpacePolicy
+	maxEntry, maxProducerBytes int
+	opened                     time.Time
+
+	// mu orders appends, so that producers' numbers reach the log as they were checked.
+	mu            sync.Mutex
+	producers     map[string]*producer
+	producerBytes int
+	schemaBytes   int
+	schemas       atomic.Pointer[span.Schemas] // replaced under mu
+	first         string                       // the log that takes named producers, if that is known
+	intake        intake
+	rate          rate
+
+	tablesMu sync.Mutex
+	tables   atomic.Pointer[map[string]span.Schema] // durable; replaced under tablesMu
+	checker  record.Checker
+}
+
+// Options say what a Writer writes to.
+type Options struct {
+	// Name is the one that the log must have, or "" for any. Place says in errors where it is.
+	Name, Place string
+	Storage     Storage
+	Space       SpacePolicy
+	Env         disk.Env
+	// MaxEntry bounds a source's transaction, and MaxProducerBytes the states of all producers.
+	MaxEntry, MaxProducerBytes int
+}
+
+// Open reads what the storage has of producers, schemas and tables.
+func Open(o Options) (*Writer, error) {
+	w := &Writer{log: o.Storage, env: o.Env.WithDefaults(), space: o.Space, maxEntry: o.MaxEntry, maxProducerBytes: o.MaxProducerBytes}
+	if err := w.load(o.Name, o.Place); err != nil {
+		return nil, err
+	}
+	return w, nil
+}
+
+// Name returns the log's.
+func (w *Writer) Name() string { return w.name }
+
+// KnownSchemas returns all that the log has.
+func (w *Writer) KnownSchemas() span.Schemas { return *w.schemas.Load() }
+
+// load reads the notes. A log keeps the name that it was made with; an empty name accepts any.
+func (w *Writer) load(name, place string) (err error) {
+	w.opened, w.producers = w.env.Now(), map[string]*producer{}
+	var schemas []span.Schema
+	tables := map[string][]byte{}
+	for key, value := range w.log.Notes() {
+		if name, ok := strings.CutPrefix(key, producerPrefix); ok {
+			p := new(producer)
+			p.producerState, err = parseProducerState(value)
+			w.producers[name], p.movable = p, p.unnamed
+			w.producerBytes += p.size(name)
+		} else if name, ok := strings.CutPrefix(key, tablePrefix); ok {
+			tables[name] = value
+		} else if strings.HasPrefix(key, schemaPrefix) {
+			schemas, w.schemaBytes = append(schemas, span.Schema{}), w.schemaBytes+len(value)
+			schemas[len(schemas)-1], err = span.DecodeSchema(value)
+		}
+		if err != nil {
+			return fmt.Errorf("the log's note %q: %w", key, err)
+		}
+	}
+	w.schemas.Store(new(span.Schemas{}.With(schemas...)))
+	if err := w.loadTables(tables); err != nil {
+		return err
+	}
+	w.name = string(w.log.Note(nameKey))
+	switch {
+	case w.name == "":
+		w.name = cmp.Or(name, txlog.DefaultName)
+		return w.Commit(wal.Note{Key: nameKey, Value: []byte(w.name)})
+	case name != "" && name != w.name:
+		return rpc.Conflict(problem.Errorf("the log in %s is named %q, not %q", place, w.name, name).
+			Fix("Targets keep their position under its name, so a new one would deliver everything again. Set log.name back"))
+	}
+	return nil
+}
+
+// append needs mu.
+func (w *Writer) append(transactions []span.Transaction, notes func(last uint64) []wal.Note) (wal.Ticket, error) {
+	ticket, err := w.log.Append(transactions, notes)
+	if err == nil {
+		w.rate.add(w.env.Now(), transactions)
+	}
+	return ticket, err
+}
+
+func (w *Writer) note(notes ...wal.Note) (wal.Ticket, error) {
+	return w.log.Append(nil, func(uint64) []wal.Note { return notes })
+}
+
+// Commit returns once the notes, and all that was appended before them, are durable.
+func (w *Writer) Commit(notes ...wal.Note) error {
+	ticket, err := w.note(notes...)
+	if err != nil {
+		return err
+	}
+	return w.log.Sync(ticket)
+}
+
+// Info returns the state of the storage.
+func (w *Writer) Info() wal.Info { return w.log.Info() }
+
+// Maintain forgets expired producers, and syncs what nobody waits for.
+func (w *Writer) Maintain() error {
+	if err := w.expireProducers(); err != nil {
+		return err
+	}
+	return w.Commit()
+}

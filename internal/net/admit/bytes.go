@@ -1,0 +1,114 @@
+package admit
+
+import (
+	"encoding/binary"
+	"errors"
+	"io"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/mem"
+	"google.golang.org/grpc/status"
+
+	"github.com/logplayer/logplayer/internal/base/limit"
+	"github.com/logplayer/logplayer/internal/net/rpc"
+)
+
+const (
+	// A request this small takes no room, so it never waits behind a flood of large ones.
+	smallRequest = 16 << 10
+	// A sender that holds room, and takes stalled over one piece of its request, is cut off.
+	pieceBytes = 1 << 20
+	stalled    = 20 * time.Second
+)
+
+// A transport is the stream beneath gRPC's RecvMsg. RecvMsg takes in a whole request of any size
+// at once; this gives the size first, and the sender gets no window for the rest until it is read.
+// gRPC does not promise these methods, so the daemon calls CheckTransport when it starts.
+type transport interface {
+	ReadMessageHeader(header []byte) error
+	Read(n int) (mem.BufferSlice, error)
+}
+
+// A metered stream holds room for a request until its handler asks for the next.
+type metered struct {
+	grpc.ServerStream
+	gate      *Gate
+	transport transport
+	header    [5]byte // whether the request is compressed, and its size
+
+	mu     sync.Mutex // a receive may outlast its handler
+	held   int64
+	closed bool
+}
+
+func (g *Gate) meter(stream grpc.ServerStream) *metered {
+	return &metered{ServerStream: stream, gate: g, transport: grpc.ServerTransportStreamFromContext(stream.Context()).(transport)}
+}
+
+func (m *metered) RecvMsg(v any) error {
+	m.hold(0)
+	if err := m.transport.ReadMessageHeader(m.header[:]); err != nil {
+		return err
+	}
+	size := int64(binary.BigEndian.Uint32(m.header[1:]))
+	switch {
+	case m.header[0] != 0:
+		return status.Error(codes.Unimplemented, "the daemon takes no compressed requests")
+	case size > rpc.MaxRequest:
+		return status.Errorf(codes.ResourceExhausted, "the request has %d bytes, over the limit of %s", size, limit.Size(rpc.MaxRequest))
+	case size > smallRequest:
+		if !m.gate.room.TryAcquire(size) {
+			m.gate.Bytes.reached.Add(1)
+			if err := m.gate.room.Acquire(m.Context(), size); err != nil {
+				return status.FromContextError(err).Err()
+			}
+		}
+		m.hold(size)
+	}
+	data, err := m.read(size)
+	defer data.Free()
+	if errors.Is(err, io.EOF) {
+		return io.ErrUnexpectedEOF
+	} else if err != nil {
+		return err
+	}
+	return rpc.Unmarshal(data, v)
+}
+
+func (m *metered) read(size int64) (data mem.BufferSlice, err error) {
+	if size <= smallRequest {
+		return m.transport.Read(int(size))
+	}
+	for ; size > 0 && err == nil; size -= pieceBytes {
+		timer := time.AfterFunc(stalled, func() { _ = connOf(m.Context()).Close() })
+		var piece mem.BufferSlice
+		piece, err = m.transport.Read(int(min(size, pieceBytes)))
+		timer.Stop()
+		data = append(data, piece...)
+	}
+	return data, err
+}
+
+// hold gives back the room that the stream had, and takes over room that was acquired for it.
+func (m *metered) hold(size int64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	free := m.held
+	if m.closed {
+		free, size = free+size, 0
+	}
+	m.gate.Bytes.used.Add(size - m.held)
+	if m.held = size; free > 0 {
+		m.gate.room.Release(free)
+	}
+}
+
+func (m *metered) close() {
+	m.mu.Lock()
+	m.closed = true
+	m.mu.Unlock()
+	m.hold(0)
+}

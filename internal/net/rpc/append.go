@@ -1,0 +1,122 @@
+package rpc
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/logplayer/logplayer/internal/base/limit"
+	"github.com/logplayer/logplayer/internal/base/wire"
+	"github.com/logplayer/logplayer/span"
+)
+
+// A Transaction is the message of that name.
+type Transaction struct {
+	span.Transaction
+	Checkpoint []byte // nil means none
+}
+
+// Size returns the length of the encoded message.
+func (t Transaction) Size() int {
+	if t.Checkpoint == nil {
+		return len(t.Bytes())
+	}
+	return len(t.Bytes()) + wire.SizeBytes(len(t.Checkpoint))
+}
+
+// A Batch is the message of that name.
+type Batch struct {
+	First        uint64
+	Transactions []Transaction
+}
+
+const (
+	tagBatch       = 2<<3 | wire.Bytes
+	tagFirstNumber = 1<<3 | wire.Varint
+	tagTransaction = 2<<3 | wire.Bytes
+	tagCheckpoint  = 1<<3 | wire.Bytes
+)
+
+// SendBatch sends an AppendRequest that holds a batch.
+func SendBatch(stream Stream, batch Batch) error {
+	const copyUpTo = 4 << 10 // a part of its own costs more than copying this much
+	size, copied := wire.SizeVarint(batch.First), 0
+	for _, t := range batch.Transactions {
+		size += wire.SizeBytes(t.Size())
+		if len(t.Bytes()) > copyUpTo {
+			copied -= len(t.Bytes())
+		}
+	}
+	b := wire.AppendHead(make([]byte, 0, copied+wire.SizeBytes(size)), tagBatch, size)
+	b = wire.AppendVarint(b, tagFirstNumber, batch.First)
+	var parts frame
+	for _, t := range batch.Transactions {
+		b = wire.AppendHead(b, tagTransaction, t.Size())
+		if t.Checkpoint != nil {
+			b = wire.AppendBytes(b, tagCheckpoint, t.Checkpoint)
+		}
+		if len(t.Bytes()) > copyUpTo {
+			parts, b = append(parts, b, t.Bytes()), b[len(b):]
+		} else {
+			b = append(b, t.Bytes()...)
+		}
+	}
+	return stream.SendMsg(append(parts, b))
+}
+
+// ErrNoBatch means that an AppendRequest holds something else.
+var ErrNoBatch = errors.New("the request holds no batch")
+
+// ParseBatch reads an AppendRequest that holds a batch. If a transaction is bad, it returns those
+// before it together with the error.
+func ParseBatch(message []byte) (Batch, error) {
+	request := wire.Read(message)
+	if !request.Next() || request.Tag != tagBatch {
+		return Batch{}, errors.Join(ErrNoBatch, request.Err())
+	}
+	r := wire.Read(request.Bytes())
+	if request.Next() || request.Err() != nil {
+		return Batch{}, errors.New("the request holds more than a batch")
+	}
+	var batch Batch
+	var bad error
+	for r.Next() {
+		switch {
+		case r.Tag == tagFirstNumber:
+			batch.First = r.Uint
+		case r.Tag != tagTransaction:
+			return Batch{}, r.Unknown()
+		case bad == nil:
+			var t Transaction
+			if t, bad = parseTransaction(r.Bytes()); bad == nil {
+				batch.Transactions = append(batch.Transactions, t)
+			}
+		}
+	}
+	if err := r.Err(); err != nil {
+		return Batch{}, err
+	}
+	if bad != nil {
+		bad = fmt.Errorf("transaction %d: %w", batch.First+uint64(len(batch.Transactions)), bad)
+	}
+	return batch, bad
+}
+
+func parseTransaction(b []byte) (t Transaction, err error) {
+	var mutations wire.Run
+	r := wire.Read(b)
+	for r.Next() {
+		switch r.Tag {
+		case tagCheckpoint:
+			t.Checkpoint = r.Bytes()
+		case wire.Mutation:
+			mutations.Add(r.Field())
+		default:
+			return t, r.Unknown()
+		}
+	}
+	if err := errors.Join(r.Err(), limit.CheckCheckpoint(t.Checkpoint)); err != nil {
+		return t, err
+	}
+	t.Transaction, err = span.DecodeTransaction(mutations.Bytes)
+	return t, err
+}

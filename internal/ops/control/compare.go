@@ -1,0 +1,92 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/logplayer/logplayer/internal/base/problem"
+	"github.com/logplayer/logplayer/internal/connector"
+	"github.com/logplayer/logplayer/internal/deliver/player"
+	"github.com/logplayer/logplayer/internal/ops/seed"
+	"github.com/logplayer/logplayer/internal/ops/verify"
+	"github.com/logplayer/logplayer/internal/source"
+	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
+)
+
+func (a *Admin) CompareWithSource(request *pb.CompareWithSourceRequest, call pb.Admin_CompareWithSourceServer) error {
+	snapshot, view, err := a.pair(call.Context(), request.GetTarget())
+	if err != nil {
+		return Refused(a.nameWriter(call.Context(), err))
+	}
+	defer snapshot.Close()
+	defer view.Close()
+	return Refused(verify.Tables(call.Context(), snapshot.Index, snapshot, view, call.Send))
+}
+
+// pair returns snapshots of a target and its source at one index. The target stands still until it has both.
+func (ctl *Controller) pair(ctx context.Context, name string) (snapshot *source.Snapshot, view connector.View, err error) {
+	ctl.acting.Lock()
+	defer ctl.acting.Unlock()
+	s, store, err := ctl.comparable(name)
+	if err != nil {
+		return nil, nil, err
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, actTimeout, errTooSlow)
+	defer cancel()
+	err = ctl.player.Interrupt(ctx, name, func(t player.Target) (err error) {
+		if snapshot, err = s.Snapshot(ctx, t.Selector, source.ForComparing); err != nil {
+			return err
+		}
+		view, err = ctl.viewAt(ctx, t, store, snapshot)
+		if err != nil {
+			snapshot.Close()
+		}
+		return err
+	})
+	if err != nil && ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	return snapshot, view, err
+}
+
+var errTooSlow = problem.Errorf("it did not meet its source within %v: it is far behind, or a transaction stays open in the source", actTimeout).
+	Fix("Try again after: logplayer wait")
+
+func (ctl *Controller) comparable(name string) (*source.Runner, connector.Viewer, error) {
+	t, err := ctl.player.Target(name)
+	if err != nil {
+		return nil, nil, err
+	}
+	setup := ctl.Setup()
+	s, err := setup.sourceOf(t.Selector)
+	viewer, isViewer := setup.targets[name].Target.Target.(connector.Viewer)
+	switch {
+	case err != nil:
+		return nil, nil, err
+	case !isViewer:
+		return nil, nil, errors.New("its kind of store cannot be compared with a source")
+	case s == nil:
+		return nil, nil, errors.New("it is compared with a source, and takes the tables of no source of this daemon")
+	case t.Paused || t.Aside:
+		return nil, nil, errors.New("it is paused or being reseeded, so it cannot be brought to its source's snapshot")
+	}
+	return s, viewer, nil
+}
+
+func (ctl *Controller) viewAt(ctx context.Context, t player.Target, store connector.Viewer, snapshot *source.Snapshot) (connector.View, error) {
+	log, err := ctl.log.Describe(ctx, snapshot.Index)
+	if err != nil {
+		return nil, err
+	}
+	if err := seed.CatchUp(ctx, t, ctl.log, snapshot.Index); err != nil {
+		return nil, fmt.Errorf("cannot bring it to index %d: %w", snapshot.Index, err)
+	}
+	view, err := store.View(ctx, log.Name, snapshot.Schemas())
+	if err == nil && view.Position() != log.At.Under(t.Selector.Fingerprint()) {
+		view.Close()
+		return nil, problem.Errorf("it is not at the snapshot's index %d of this log", snapshot.Index).
+			Fix("If another player feeds it, pause it there first")
+	}
+	return view, err
+}

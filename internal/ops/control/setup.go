@@ -1,0 +1,124 @@
+package control
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"reflect"
+	"slices"
+
+	"github.com/logplayer/logplayer/internal/config"
+	"github.com/logplayer/logplayer/internal/connector"
+	"github.com/logplayer/logplayer/internal/log/writer"
+	"github.com/logplayer/logplayer/internal/source"
+	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
+)
+
+// A Setup is a config with its stores open. It never changes.
+type Setup struct {
+	config.Config
+	// Runners has one for each source, or none while this daemon does not write the log.
+	Runners []*source.Runner
+
+	targets map[string]openTarget // by name
+	writer  *writer.Writer
+}
+
+type openTarget struct {
+	config.Target
+	store connector.Store
+}
+
+// Target returns the config's target with a name.
+func (s *Setup) Target(name string) (t config.Target, ok bool) {
+	open, ok := s.targets[name]
+	return open.Target, ok
+}
+
+// openTargets keeps each of the old setup's stores that is wanted just as it is, under whatever name.
+func (s *Setup) openTargets(old *Setup, logger *slog.Logger) error {
+	byURL := map[string]openTarget{}
+	for _, t := range old.targets {
+		byURL[t.String()] = t
+	}
+	s.targets = map[string]openTarget{}
+	for _, t := range s.Targets {
+		open, found := byURL[t.String()]
+		if !found || !reflect.DeepEqual(open.Target.Target, t.Target) {
+			var err error
+			if open.store, err = t.Open(logger); err != nil {
+				return fmt.Errorf("target %s: %w", t.Name, err)
+			}
+		}
+		s.targets[t.Name] = openTarget{t, open.store}
+	}
+	return nil
+}
+
+func (s *Setup) closeUnusedBy(other *Setup) (err error) {
+	used := map[connector.Store]bool{}
+	for _, t := range other.targets {
+		used[t.store] = true
+	}
+	for _, t := range s.targets {
+		if !used[t.store] {
+			err = errors.Join(err, t.store.Close())
+		}
+	}
+	return err
+}
+
+// checkTables tells whether the log would take the config's tables.
+func (s *Setup) checkTables() error {
+	for i := 0; s.writer != nil && i < len(s.Tables); i++ {
+		if err := s.writer.CheckTable(s.Tables[i].Name, s.Tables[i].Columns, s.Tables[i].Rescue); err != nil {
+			return fmt.Errorf("tables: %w", err)
+		}
+	}
+	return nil
+}
+
+// createTables cannot be undone, so it comes last in a reload. The writer may be nil.
+func (s *Setup) createTables(w *writer.Writer) error {
+	for i := 0; w != nil && i < len(s.Tables); i++ {
+		if _, _, err := w.CreateTable(s.Tables[i].Name, s.Tables[i].Columns, s.Tables[i].Rescue); err != nil {
+			return fmt.Errorf("tables: %w", err)
+		}
+	}
+	return nil
+}
+
+func (s *Setup) sourceTables() (tables []string) {
+	for _, c := range s.Sources {
+		tables = append(tables, c.TableNames()...)
+	}
+	return tables
+}
+
+func (s *Setup) changesFrom(old *Setup) *pb.ReloadResponse {
+	var changes pb.ReloadResponse
+	for _, t := range s.Targets {
+		if was, existed := old.targets[t.Name]; !existed {
+			changes.Added = append(changes.Added, t.Name)
+		} else if was.store != s.targets[t.Name].store || was.Hold != t.Hold || was.Selector.Fingerprint() != t.Selector.Fingerprint() {
+			changes.Changed = append(changes.Changed, t.Name)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(old.targets)) {
+		if _, stays := s.targets[name]; !stays {
+			changes.Removed = append(changes.Removed, name)
+		}
+	}
+	for _, r := range s.Runners {
+		if !slices.Contains(old.Runners, r) {
+			changes.StartedSources = append(changes.StartedSources, r.Name)
+		}
+	}
+	for _, r := range old.Runners {
+		if _, err := s.source(r.Name); err != nil {
+			changes.StoppedSources = append(changes.StoppedSources, r.Name)
+		}
+	}
+	return &changes
+}

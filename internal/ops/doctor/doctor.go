@@ -1,0 +1,54 @@
+// Package doctor checks a config against the machine and the stores, and changes nothing.
+package doctor
+
+import (
+	"context"
+
+	"github.com/logplayer/logplayer/internal/base/words"
+	"github.com/logplayer/logplayer/internal/config"
+	"github.com/logplayer/logplayer/internal/connector/exam"
+)
+
+// Examine runs every check.
+func Examine(ctx context.Context, c config.Config) []exam.Finding {
+	e := &examination{Config: c, seen: map[any]bool{}, stores: map[string]string{}}
+	defer e.close()
+	var found []exam.Finding
+	about := exam.Report{Found: &found}.About
+
+	about("config").OK("it is well formed, with %s", words.Count(len(c.Targets), "target"))
+	log := e.findLog(ctx)
+	e.checkPorts(ctx, about("listen"), about("http"), log)
+	e.checkData(about("data"))
+	e.checkServerTLS(about("tls"))
+	e.checkTokens(about("tokens"))
+	found = append(found, log.findings...)
+	for _, src := range c.Sources {
+		e.checkSource(ctx, about("source "+src.Name), src, log)
+	}
+	found = append(found, e.checkTargets(ctx, log)...)
+	checkCoverage(about("partitions"), c.Targets)
+	e.checkRunning(about("daemon"), log)
+	return found
+}
+
+// Unread returns the finding for a config that could not be read.
+func Unread(err error) []exam.Finding {
+	var found []exam.Finding
+	exam.Report{Subject: "config", Found: &found}.Failed(err, "Correct that, and run doctor again for the other checks")
+	return found
+}
+
+type examination struct {
+	config.Config
+	holder  holder
+	seen    map[any]bool      // credentials, which many targets may share
+	stores  map[string]string // which store each source is, for those that can tell
+	closers []func() error
+}
+
+func (e *examination) close() {
+	for _, f := range e.closers {
+		_ = f() // connections that were only asked questions
+	}
+}

@@ -1,0 +1,170 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"github.com/logplayer/logplayer/internal/base/words"
+	"github.com/logplayer/logplayer/internal/connector/exam"
+	"github.com/logplayer/logplayer/internal/log/embedded"
+	"github.com/logplayer/logplayer/internal/log/remote"
+	"github.com/logplayer/logplayer/internal/log/txlog"
+	"github.com/logplayer/logplayer/internal/net/rpc"
+	"github.com/logplayer/logplayer/internal/source"
+	"github.com/logplayer/logplayer/internal/storage/disk"
+	"github.com/logplayer/logplayer/internal/storage/segment"
+	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
+	"github.com/logplayer/logplayer/wal"
+)
+
+// A knownLog is what can be learnt of the log.
+type knownLog struct {
+	txlog.Log // nil if it cannot be read. Only Describe may be called
+	name      string
+	absent    bool // the daemon would make a new one
+	locked    bool
+	// sources are what it has stored of the sources. They are known only of a stopped daemon.
+	sources  map[string]source.Stored
+	findings []exam.Finding
+}
+
+func (e *examination) findLog(ctx context.Context) *knownLog {
+	log := &knownLog{name: cmp.Or(e.Log.Name, txlog.DefaultName), sources: map[string]source.Stored{}}
+	s := exam.Report{Subject: "log", Found: &log.findings}
+	var found txlog.Log
+	switch {
+	case e.Log.Addr != "":
+		found = e.reachLog(ctx, s)
+	case e.Log.OnKafka():
+		found = e.reachKafka(ctx, s, log)
+	default:
+		found = e.readLog(s, log)
+	}
+	if e.findHolder(ctx, log.locked); log.locked {
+		found = e.runningLog(ctx, s)
+	}
+	if found == nil {
+		return log
+	}
+	ctx, cancel := context.WithTimeout(ctx, exam.Timeout)
+	defer cancel()
+	switch d, err := found.Describe(ctx, 0); {
+	case err != nil && e.Log.OnKafka():
+		s.Failed(err, "")
+	case err != nil:
+		exam.Unreachable(s, "daemon", cmp.Or(e.Log.Addr, e.Listen), err)
+	case e.Log.Name != "" && d.Name != e.Log.Name:
+		s.Fault(fmt.Sprintf("it is named %q, not %q", d.Name, e.Log.Name), "Set log.name to that, or leave it out")
+	case d.Base == d.End:
+		log.Log, log.name = found, d.Name
+		s.OK("%q has no entries, and is at index %d", d.Name, d.End.Index())
+	default:
+		log.Log, log.name = found, d.Name
+		s.OK("%q has %s", d.Name, words.Entries(d.Base.Index()+1, d.End.Index()))
+	}
+	return log
+}
+
+func (e *examination) reachLog(ctx context.Context, s exam.Report) txlog.Log {
+	e.checkCredentials(s, e.Log.Addr, e.Log.Credentials)
+	conn := exam.Dial(s, e.Log.Addr, e.Log.Credentials)
+	if conn == nil {
+		return nil
+	}
+	e.closers = append(e.closers, conn.Close)
+	ctx, cancel := context.WithTimeout(ctx, exam.Timeout)
+	defer cancel()
+	// Any token may describe the log. This call takes the same right as reading it.
+	if _, err := pb.NewLogClient(conn).GetProducer(ctx, &pb.GetProducerRequest{Producer: "doctor"}); exam.Denied(err) || ctx.Err() != nil {
+		exam.Unreachable(s, "daemon", e.Log.Addr, rpc.Plain(err))
+		return nil
+	}
+	return remote.Over(conn)
+}
+
+// readLog opens a stopped daemon's log as that would, but with its writes dropped.
+func (e *examination) readLog(s exam.Report, log *knownLog) txlog.Log {
+	folder, err := disk.Lock(e.LogDir())
+	var service *embedded.Log
+	if err == nil {
+		service, err = embedded.Open(e.Log.Name, wal.Options{Dir: e.LogDir(), Logger: exam.Quiet, Env: disk.Env{Folder: untouched{folder}}})
+	}
+	if err == nil {
+		for i := 0; err == nil && i < len(e.Sources); i++ {
+			log.sources[e.Sources[i].Name], err = source.ReadStored(service.Writer, e.Sources[i])
+		}
+		err = errors.Join(err, service.Close()) // which unlocks the folder, and leaves it able to describe the log
+	}
+	switch {
+	case errors.Is(err, disk.ErrLocked):
+		log.locked = true
+	case errors.Is(err, errWouldCreate), errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR):
+		log.absent = true
+		s.OK("there is none yet, so the daemon will make one named %q", log.name)
+	case errors.Is(err, fs.ErrPermission):
+		s.Failed(err, ownRemedy(e.Data))
+	case err != nil:
+		s.Failed(err, "See what else is wrong with it: logplayer log check "+words.Arg(e.Data))
+	default:
+		return service
+	}
+	return nil
+}
+
+// runningLog returns the log of the daemon that holds the port, if that is the one in the folder.
+func (e *examination) runningLog(ctx context.Context, s exam.Report) txlog.Log {
+	ctx, cancel := context.WithTimeout(ctx, exam.Timeout)
+	defer cancel()
+	if e.holder.isDaemon && e.holder.log == nil {
+		return nil // which checkRunning reports
+	}
+	if e.holder.isDaemon {
+		if d, err := e.holder.log.Describe(ctx, 0); err == nil && d.End.LogID() == storedID(e.LogDir()) {
+			return e.holder.log
+		}
+	}
+	s.Fault(fmt.Sprintf("%s is in use by a process that does not serve it on %s", e.LogDir(), e.Listen),
+		"Stop that process before starting with this config, or choose another `data`")
+	return nil
+}
+
+// storedID returns the id of the log in a folder, or 0.
+func storedID(dir string) uint64 {
+	file, err := os.Open(filepath.Join(dir, segment.HeadName))
+	if err != nil {
+		return 0
+	}
+	defer file.Close()
+	head, _ := segment.ReadHead(file, file.Name())
+	return head.LogID
+}
+
+// An untouched folder can be read, and drops what is written to it.
+type untouched struct{ disk.Folder }
+
+var errWouldCreate = errors.New("there is no log")
+
+func (untouched) Create(string) (disk.File, error) { return nil, errWouldCreate }
+func (untouched) Rename(_, _ string) error         { return nil }
+func (untouched) Remove(string) error              { return nil }
+func (untouched) Sync() error                      { return nil }
+
+func (u untouched) Open(name string) (disk.File, error) {
+	file, err := u.Folder.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	return untouchedFile{file}, nil
+}
+
+type untouchedFile struct{ disk.File }
+
+func (untouchedFile) WriteAt(b []byte, _ int64) (int, error) { return len(b), nil }
+func (untouchedFile) Truncate(int64) error                   { return nil }
+func (untouchedFile) Sync() error                            { return nil }

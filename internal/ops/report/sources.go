@@ -1,0 +1,154 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/logplayer/logplayer/internal/base/words"
+	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
+)
+
+// Source is a pb.SourceStatus.
+type Source struct {
+	Name     string  `json:"name"`
+	State    string  `json:"state"`
+	Error    string  `json:"error"`
+	URL      string  `json:"url"`
+	Slot     string  `json:"slot"`
+	LSN      *string `json:"lsn"`
+	LagBytes *uint64 `json:"lag_bytes"`
+	Tables   []Table `json:"tables"`
+
+	remedy string
+}
+
+// Table is a pb.TableStatus.
+type Table struct {
+	Name          string  `json:"name"`
+	State         string  `json:"state"`
+	Error         string  `json:"error"`
+	CopiedRows    *uint64 `json:"copied_rows"`
+	EstimatedRows *uint64 `json:"estimated_rows"`
+	// PlacedBy is empty while that depends on a key that is not known.
+	PlacedBy        string   `json:"placed_by"`
+	ShardBy         string   `json:"shard_by"`
+	InAllPartitions bool     `json:"in_all_partitions"`
+	Key             []string `json:"key"`
+
+	remedy string
+}
+
+// What places a table's rows.
+const (
+	ByColumn        = "shard_by"
+	ByKey           = "key"
+	InAllPartitions = "all partitions"
+	InPartitionZero = "partition 0"
+)
+
+func newSource(s *pb.SourceStatus) Source {
+	source := Source{
+		Name: s.GetName(), State: s.GetState(), Error: s.GetError(), remedy: s.GetRemedy(), URL: s.GetUrl(), Slot: s.GetSlot(),
+		LagBytes: s.LagBytes, Tables: each(s.GetTables(), NewTable),
+	}
+	if s.GetLsn() != "" {
+		source.LSN = new(s.GetLsn())
+	}
+	return source
+}
+
+// NewTable returns the report of one table.
+func NewTable(t *pb.TableStatus) Table {
+	table := Table{
+		Name: t.GetName(), State: t.GetState(), Error: t.GetError(), remedy: t.GetRemedy(),
+		ShardBy: t.GetShardBy(), InAllPartitions: t.GetInAllPartitions(), Key: append([]string{}, t.GetKey()...),
+	}
+	switch {
+	case table.ShardBy != "":
+		table.PlacedBy = ByColumn
+	case table.InAllPartitions:
+		table.PlacedBy = InAllPartitions
+	case len(table.Key) > 0:
+		table.PlacedBy = ByKey
+	case slices.Contains([]string{"live", "stopped", "diverged", "incomplete"}, table.State):
+		table.PlacedBy = InPartitionZero
+	}
+	if table.State == "copying" {
+		table.CopiedRows = new(t.GetCopiedRows())
+	}
+	if t.GetEstimatedRows() > 0 {
+		table.EstimatedRows = new(t.GetEstimatedRows())
+	}
+	return table
+}
+
+// Progress words how far a table's copy is, and is empty unless one is under way. The page's
+// sources.js does the same.
+func (t Table) Progress() string {
+	if t.CopiedRows == nil {
+		return ""
+	}
+	copied, estimate := *t.CopiedRows, orZero(t.EstimatedRows)
+	if copied >= estimate { // there is none, or it has proved too low
+		return Count(copied) + " rows so far"
+	}
+	return fmt.Sprintf("%s of about %s rows (%d%%)", Count(copied), Count(estimate), 100*copied/estimate)
+}
+
+// WorstFirst returns the tables with the troubled ones first, and then those still to be copied.
+func (s Source) WorstFirst() []Table {
+	return slices.SortedStableFunc(slices.Values(s.Tables), func(a, b Table) int { return cmp.Compare(a.rank(), b.rank()) })
+}
+
+func (t Table) rank() int {
+	return slices.Index([]string{"copying", "waiting", "stopped", "live"}, t.State)
+}
+
+// broken means diverged, incomplete, refused, or in a state that this version does not know.
+func (t Table) broken() bool { return t.rank() < 0 }
+
+func (s Source) problems() (problems []Problem) {
+	own := Problem{Source: s.Name, Summary: "source " + s.Name + " " + s.State, Cause: s.Error, Remedy: s.remedy}
+	switch {
+	case s.State == "suspended":
+		own.Critical, own.Advice = true, "It keeps trying, and goes on where it stopped. Meanwhile its slot keeps WAL on the server"
+		problems = append(problems, own)
+	case s.State != "live" && s.State != "copying":
+		own.Critical = s.State != "dropped"
+		problems = append(problems, own)
+	case orZero(s.LagBytes) >= sourceBehindAfter:
+		own.Summary = "source " + s.Name + " is behind by " + words.Bytes(*s.LagBytes) + " of WAL"
+		own.Advice = "The server keeps that much for its slot. A source falls behind during a copy, in a large transaction, and while the log is full"
+		problems = append(problems, own)
+	}
+	return append(problems, s.tableProblems()...)
+}
+
+func (s Source) tableProblems() (problems []Problem) {
+	waiting := map[string]uint64{} // by cause, which they share
+	for _, t := range s.Tables {
+		if t.State == "waiting" && t.Error != "" {
+			waiting[t.Error]++
+		}
+	}
+	for _, t := range s.WorstFirst() {
+		p := Problem{Critical: t.broken(), Source: s.Name, Table: t.Name, Summary: "table " + t.Name + " " + t.State, Cause: t.Error, Remedy: t.remedy}
+		switch {
+		case t.State == "refused":
+			p.Advice = "It is checked again every few seconds, and copied once it is fit"
+		case t.broken():
+		case t.Error == "", t.State == "waiting" && waiting[t.Error] == 0:
+			continue
+		case t.State == "waiting":
+			if others := waiting[t.Error] - 1; others > 0 {
+				p.Summary = "table " + t.Name + " and " + Count(others) + " more waiting"
+			}
+			delete(waiting, t.Error)
+		default:
+			p.Summary = "table " + t.Name + " may diverge"
+		}
+		problems = append(problems, p)
+	}
+	return problems
+}

@@ -1,0 +1,147 @@
+package verify
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+
+	"github.com/logplayer/logplayer/internal/connector"
+	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
+	"github.com/logplayer/logplayer/span"
+)
+
+// An Origin is a snapshot of a source's tables.
+type Origin interface {
+	Schemas() []span.Schema
+	Each(ctx context.Context, f func(m span.Mutation, leftOut bool) error) error
+}
+
+// The sides of a comparison, as a record's count.
+const (
+	inReplica = 0
+	inOrigin  = 1
+)
+
+const (
+	reportEvery = 1 << 15
+	// shownBytes is how much of a keyless row names it.
+	shownBytes = 120
+)
+
+type tables struct {
+	spill  *spill
+	report func(*pb.CompareWithSourceResponse) error
+
+	index, read, equal, different uint64
+	unchecked                     []string
+}
+
+// Tables compares the rows of two snapshots. It reports each difference, now and then its
+// progress, and last the totals.
+func Tables(ctx context.Context, index uint64, origin Origin, replica connector.View, report func(*pb.CompareWithSourceResponse) error) (err error) {
+	t := &tables{index: index, report: report}
+	if t.spill, err = newSpill(); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, t.spill.close()) }()
+	// The target first, since its next truncate or new column waits for its snapshot.
+	for _, schema := range origin.Schemas() {
+		err := replica.Each(ctx, schema, func(key, value []byte) error { return t.add(inReplica, schema.Table(), key, value) })
+		if err != nil {
+			return fmt.Errorf("reading %s from the target: %w", schema.Table(), err)
+		}
+	}
+	others, err := replica.Others(ctx)
+	if err != nil {
+		return err
+	}
+	err = origin.Each(ctx, func(m span.Mutation, leftOut bool) error {
+		if m.Op() != span.OpPut {
+			return nil
+		}
+		if leftOut { // its value is not whole, so it must be equal to none
+			return t.add(inOrigin, m.Table(), m.Key(), append(bytes.Clone(m.Value()), 0))
+		}
+		return t.add(inOrigin, m.Table(), m.Key(), m.Value())
+	})
+	if err != nil {
+		return err
+	}
+	for share := range t.spill.shares() {
+		if err := errors.Join(context.Cause(ctx), t.compare(share)); err != nil {
+			return err
+		}
+	}
+	for _, table := range others {
+		t.unchecked = append(t.unchecked, "table "+table+", which no source feeds")
+	}
+	return t.send(nil)
+}
+
+// add files a keyless row under its start and its hash, so that equal rows meet and are counted.
+func (t *tables) add(side uint64, table string, key, value []byte) error {
+	sum := sha256.Sum256(value)
+	r := record{count: side, table: table, key: key, value: sum[:16]}
+	if key == nil {
+		r.op, r.key = span.OpAdd, append(bytes.Clone(value[:min(len(value), shownBytes)]), r.value...)
+	}
+	if t.read++; t.read%reportEvery == 0 {
+		if err := t.send(nil); err != nil {
+			return err
+		}
+	}
+	return t.spill.add(r)
+}
+
+func (t *tables) send(d *pb.Difference) error {
+	return t.report(&pb.CompareWithSourceResponse{Index: t.index, Read: t.read, Equal: t.equal, Different: t.different, Difference: d, Unchecked: t.unchecked})
+}
+
+// A tally is one key on both sides.
+type tally struct {
+	keyless bool
+	times   [2]uint64
+	hash    [2][16]byte
+}
+
+func (t *tables) compare(share func(func(record)) error) error {
+	tallies := map[name]tally{}
+	err := share(func(r record) {
+		n := name{r.table, string(r.key)}
+		each := tallies[n]
+		each.keyless, each.hash[r.count] = r.op == span.OpAdd, [16]byte(r.value)
+		each.times[r.count]++
+		tallies[n] = each
+	})
+	for n, each := range tallies {
+		if err != nil {
+			break
+		}
+		problem := each.problem()
+		if problem == "" {
+			t.equal += each.times[inOrigin]
+			continue
+		}
+		if t.different++; each.keyless {
+			n.key = n.key[:len(n.key)-16]
+		}
+		err = t.send(&pb.Difference{Table: n.table, Key: []byte(n.key), Problem: problem})
+	}
+	return err
+}
+
+func (t tally) problem() string {
+	switch got, want := t.times[inReplica], t.times[inOrigin]; {
+	case got == 0:
+		return Missing
+	case want == 0:
+		return Extra
+	case got != want:
+		return fmt.Sprintf("is there %d times instead of %d", got, want)
+	case t.hash[inReplica] != t.hash[inOrigin]:
+		return "has other values than in the source"
+	}
+	return ""
+}

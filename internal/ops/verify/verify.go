@@ -1,0 +1,261 @@
+// Package verify compares a key-value target with what its log says that it should hold.
+//
+// Both sides are spilled to temporary files by the hash of their keys, and then compared one
+// share of the keys at a time, so memory does not grow with the data.
+package verify
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/logplayer/logplayer/internal/base/problem"
+	"github.com/logplayer/logplayer/internal/log/txlog"
+	"github.com/logplayer/logplayer/internal/net/rpc"
+	"github.com/logplayer/logplayer/internal/row/kv"
+	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
+	"github.com/logplayer/logplayer/span"
+)
+
+// Options say what to compare.
+type Options struct {
+	Log      txlog.Log
+	Selector span.Selector
+	// Snapshot streams the target's state.
+	Snapshot func(take func(*pb.SnapshotResponse) error) error
+	// Audit returns the target's audit records, oldest first.
+	Audit func() ([]*pb.AuditRecord, error)
+	// Differs is called for each key that is wrong.
+	Differs func(table string, key []byte, problem string)
+	// Progress is told how many entries have been replayed, of how many.
+	Progress func(done, total uint64)
+}
+
+// A Result is what a comparison found.
+type Result struct {
+	// The entries after Base, up to Index, were replayed.
+	Base, Index uint64
+	Start       Start
+	// Moves counts the operators' moves that the replay followed.
+	Moves int
+	// Unchecked keys are those whose right value depends on what the store held at Base.
+	Equal, Different, Unchecked int
+}
+
+// The problems that a key can have.
+const (
+	Missing = "is missing"
+	Extra   = "should not be there"
+	Wrong   = "has another value than the log gives"
+)
+
+type comparison struct {
+	Options
+	Result
+	spill *spill
+	// Mutations are counted in the log's order. truncated is the count at each table's last truncate.
+	count     uint64
+	void      uint64 // those up to this count are left out
+	truncated map[string]uint64
+}
+
+// Run compares the target, as of its snapshot, with the log.
+func Run(ctx context.Context, opts Options) (result Result, err error) {
+	c := &comparison{Options: opts, truncated: map[string]uint64{}}
+	if c.spill, err = newSpill(); err != nil {
+		return Result{}, err
+	}
+	defer func() { err = errors.Join(err, c.spill.close()) }()
+	before, err := c.Audit()
+	if err != nil {
+		return Result{}, err
+	}
+	positions, err := c.takeSnapshot()
+	if err != nil {
+		return Result{}, err
+	}
+	moves, err := c.Audit()
+	if err != nil {
+		return Result{}, err
+	}
+	if !slices.EqualFunc(before, moves, func(a, b *pb.AuditRecord) bool { return proto.Equal(a, b) }) {
+		return Result{}, problem.Errorf("an operator acted on it during its snapshot").Fix("Try again")
+	}
+	if err := c.replay(ctx, positions, moves); err != nil {
+		return Result{}, err
+	}
+	for share := range c.spill.shares() {
+		if err := errors.Join(context.Cause(ctx), c.compare(share)); err != nil {
+			return Result{}, err
+		}
+	}
+	return c.Result, nil
+}
+
+func (c *comparison) takeSnapshot() (map[string]*pb.Position, error) {
+	positions := map[string]*pb.Position{}
+	return positions, c.Snapshot(func(part *pb.SnapshotResponse) error {
+		maps.Copy(positions, part.GetPositions())
+		for _, r := range part.GetRecords() {
+			if err := c.spill.add(record{table: r.GetTable(), key: r.GetKey(), value: digest(r.GetValue())}); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func (c *comparison) replay(ctx context.Context, positions map[string]*pb.Position, moves []*pb.AuditRecord) error {
+	log, err := c.Log.Describe(ctx, 0)
+	if err != nil {
+		return err
+	}
+	pos := rpc.ToPosition(positions[log.Name])
+	if delete(positions, log.Name); len(positions) > 0 {
+		return fmt.Errorf("the logs %q feed it too, so this one cannot tell what it should hold", slices.Sorted(maps.Keys(positions)))
+	}
+	c.Index = pos.Index()
+	for {
+		if log, err = c.Log.Describe(ctx, c.Index); err != nil {
+			return err
+		}
+		// If trimming overtakes the replay, what was replayed before the hole proves nothing.
+		c.void, c.truncated = c.count, map[string]uint64{}
+		if pos.LogID() == log.Base.LogID() && c.Index < log.Base.Index() {
+			return problem.Errorf("its snapshot is at index %d and the log now starts at %d, so nothing can be checked", c.Index, log.Base.Index()+1).
+				Fix("If status shows it as live, try again")
+		}
+		if err := log.Check(pos, c.Selector.Fingerprint()); err != nil {
+			return err
+		}
+		path, err := c.trace(ctx, log.Base, moves)
+		for i := 0; err == nil && i < len(path); i++ {
+			err = c.replayStretch(ctx, path[i])
+		}
+		if status.Code(err) != codes.OutOfRange {
+			return err
+		}
+	}
+}
+
+func (c *comparison) replayStretch(ctx context.Context, st stretch) error {
+	log, err := c.Log.Describe(ctx, st.after)
+	if err != nil || st.after == st.to {
+		return err
+	}
+	if log.At.IsEmpty() {
+		return status.Error(codes.OutOfRange, "the log was trimmed meanwhile")
+	}
+	for s, err := range c.Log.Read(ctx, log.At, st.to, []span.Selector{c.Selector}) {
+		if err == nil {
+			err = c.replaySpan(log.Name, s)
+		}
+		if err != nil {
+			return err
+		}
+		c.Progress(s.To().Index()-st.after, st.to-st.after)
+	}
+	return nil
+}
+
+func (c *comparison) replaySpan(log string, s span.Span) error {
+	for e := range s.Entries() {
+		for m := range e.Mutations() {
+			if c.count++; m.Op() == span.OpTruncate {
+				c.truncated[strings.Clone(m.Table())] = c.count
+				continue
+			}
+			r := record{count: c.count, op: m.Op(), delta: m.Delta(), table: m.Table(), key: kv.Key(log, e, m), value: digest(m.Value())}
+			if err := c.spill.add(r); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// digest keeps a short value as it is, since it may be an integer to add to. The hash that stands
+// for a long one is padded, so that it can be taken for no short one.
+func digest(value []byte) []byte {
+	const short = 64
+	if len(value) <= short {
+		return value
+	}
+	sum := sha256.Sum256(value)
+	return append(make([]byte, short+1-len(sum), short+1), sum[:]...)
+}
+
+type name struct{ table, key string }
+
+// A state is one key on both sides. A nil value means that the key is absent.
+type state struct {
+	actual, expected []byte
+	known            bool // expected does not depend on trimmed entries
+	impossible       bool // the store should have rejected an add
+}
+
+func (c *comparison) compare(share func(func(record)) error) error {
+	states := map[name]*state{}
+	err := share(func(r record) {
+		truncated, wasTruncated := c.truncated[r.table]
+		if r.count != 0 && r.count <= max(truncated, c.void) {
+			return
+		}
+		n := name{r.table, string(r.key)}
+		if states[n] == nil {
+			states[n] = &state{known: c.Start == Empty || wasTruncated}
+		}
+		states[n].take(r)
+	})
+	if err != nil {
+		return err
+	}
+	for n, s := range states {
+		c.judge(n, s)
+	}
+	return nil
+}
+
+func (s *state) take(r record) {
+	switch {
+	case r.count == 0:
+		s.actual = append([]byte{}, r.value...)
+	case r.op == span.OpPut:
+		s.expected, s.known = append([]byte{}, r.value...), true
+	case r.op == span.OpDelete:
+		s.expected, s.known = nil, true
+	case s.known:
+		sum, err := kv.Add(s.expected, r.delta)
+		s.expected, s.impossible = sum, s.impossible || err != nil
+	}
+}
+
+func (c *comparison) judge(n name, s *state) {
+	problem := Wrong
+	switch {
+	case s.actual == nil && (s.expected != nil || !s.known): // even an add to an unknown value leaves a key
+		problem = Missing
+	case !s.known:
+		c.Unchecked++
+		return
+	case s.impossible:
+	case s.actual == nil:
+		return
+	case s.expected == nil:
+		problem = Extra
+	case bytes.Equal(s.actual, s.expected):
+		c.Equal++
+		return
+	}
+	c.Different++
+	c.Differs(n.table, []byte(n.key), problem)
+}

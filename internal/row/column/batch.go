@@ -1,0 +1,274 @@
+package column
+
+import (
+	"fmt"
+
+	"github.com/logplayer/logplayer/internal/base/limit"
+)
+
+// MaxRow bounds the memory of one row. A few bytes of input can stand for an element with
+// thousands of empty fields.
+const MaxRow = 256 << 20
+
+// ErrRowTooLarge is returned for a row past MaxRow.
+var ErrRowTooLarge = fmt.Errorf("as columns, the record would take more than the limit of %s", limit.Size(MaxRow))
+
+// A State says whether a slot has a value.
+type State uint8
+
+// The states. An Unset slot is null, unless its vector is Implicit.
+const (
+	Unset State = iota
+	Set
+	Null
+)
+
+// A Vector has a slot for each occurrence of one field. A new slot is all zeros, so a decoder
+// touches only the fields that a record has, in any order and any number of times.
+type Vector struct {
+	// By kind, one of the two holds the values. For a number that is its bits: days for a date,
+	// microseconds for a timestamp. For the other kinds, U64 has a start in its high half and a length
+	// in its low: of the items of an array or map, or of bytes in data. A decimal is 16, big-endian.
+	// So a batch holds no pointers for the garbage collector to follow.
+	U32   []uint32
+	U64   []uint64
+	State []State
+	data  []byte // its first byte is no value's
+
+	// Implicit means that an Unset slot holds a value all the same, as a proto3 scalar does.
+	Implicit bool
+	// Default stands for bytes that were never set.
+	Default []byte
+	// Member is the field's name in a record, which may differ from its column's. The decoder sets it.
+	Member string
+
+	Field
+	// Children are one for each of Fields. A struct's share its slots; the others' have items.
+	Children []*Vector
+	items    *slots
+	batch    *Batch
+}
+
+func placeOf(start, n int) uint64 { return uint64(start)<<32 | uint64(n) }
+
+// slots are shared by vectors.
+type slots struct {
+	batch    *Batch
+	vectors  []*Vector
+	len, cap int
+	width    int // bytes for each slot
+}
+
+// A Batch is rows.
+type Batch struct {
+	Columns []*Vector
+
+	byName         map[string]*Vector
+	all            []*slots // the rows first
+	size, rowStart int
+}
+
+// NewBatch returns a batch with no rows.
+func NewBatch(fields []Field) *Batch {
+	b := new(Batch)
+	b.Columns = b.newSlots().vectorsFor(fields)
+	b.byName = ByName(b.Columns)
+	return b
+}
+
+func (b *Batch) newSlots() *slots {
+	b.all = append(b.all, &slots{batch: b})
+	return b.all[len(b.all)-1]
+}
+
+// Width returns 4 for a kind that is held in U32, 8 for U64, and 0 for a struct.
+func (k Kind) Width() int {
+	switch k {
+	case Boolean, Byte, Short, Integer, Float, Date:
+		return 4
+	case Struct:
+		return 0
+	}
+	return 8
+}
+
+// HasBytes reports whether the kind's values are bytes.
+func (k Kind) HasBytes() bool { return k == Decimal || k == String || k == Binary }
+
+func (s *slots) vectorsFor(fields []Field) (vectors []*Vector) {
+	for _, f := range fields {
+		v := &Vector{Field: f, batch: s.batch, data: make([]byte, 1)}
+		s.vectors, s.width, vectors = append(s.vectors, v), s.width+1+f.Kind.Width(), append(vectors, v)
+		if f.Kind == Struct {
+			v.Children = s.vectorsFor(f.Fields)
+		} else if f.Kind.Nested() {
+			v.items = s.batch.newSlots()
+			v.Children = v.items.vectorsFor(f.Fields)
+		}
+	}
+	return vectors
+}
+
+// Column returns the column with a name, or nil.
+func (b *Batch) Column(name string) *Vector { return b.byName[name] }
+
+// ByName returns vectors by their names.
+func ByName(vectors []*Vector) map[string]*Vector {
+	byName := make(map[string]*Vector, len(vectors))
+	for _, v := range vectors {
+		byName[v.Name] = v
+	}
+	return byName
+}
+
+// Len counts the rows.
+func (b *Batch) Len() int { return b.all[0].len }
+
+// Size returns about how much memory the rows take.
+func (b *Batch) Size() int { return b.size }
+
+// AddRow returns the slot of a new row.
+func (b *Batch) AddRow() int {
+	rows := b.all[0]
+	b.rowStart, b.size = b.size, b.size+rows.width
+	if rows.len++; rows.len > rows.cap {
+		rows.grow()
+	}
+	return rows.len - 1
+}
+
+// AddItem adds an item to the array or map in a slot, which must be the vector's latest. It returns
+// the item's slot in the children, or false if the row has reached MaxRow.
+func (v *Vector) AddItem(slot int) (item int, ok bool) { return v.AddItems(slot, 1) }
+
+// AddItems is AddItem for one or more, and returns the first's slot.
+func (v *Vector) AddItems(slot, n int) (first int, ok bool) {
+	items, place := v.items, &v.U64[slot]
+	size, count := items.batch.size+n*items.width, int(uint32(*place))
+	if first = items.len; size-items.batch.rowStart > MaxRow {
+		return 0, false
+	}
+	items.batch.size, items.len, *place = size, first+n, placeOf(first-count, count+n)
+	if items.len > items.cap {
+		items.grow()
+	}
+	return first, true
+}
+
+// SetBytes copies a value into a slot, and leaves its state alone.
+func (v *Vector) SetBytes(slot int, value []byte) {
+	v.U64[slot] = placeOf(len(v.data), len(value))
+	v.data = append(v.data, value...)
+	v.batch.size += len(value)
+}
+
+// ShortBytes is the longest value that SetShort takes.
+const ShortBytes = 32
+
+// SetShort is SetBytes for the first n of some bytes, and copies them all, which is quicker. It
+// does nothing and returns false if that needs more room.
+func (v *Vector) SetShort(slot int, value *[ShortBytes]byte, n int) bool {
+	start := len(v.data)
+	if cap(v.data)-start < ShortBytes {
+		return false
+	}
+	room := (*[ShortBytes]byte)(v.data[start : start+ShortBytes])
+	*(*[16]byte)(room[:]) = [16]byte(value[:]) // in halves, or the compiler would call memmove
+	*(*[16]byte)(room[16:]) = [16]byte(value[16:])
+	v.data, v.U64[slot] = v.data[:start+n], placeOf(start, n)
+	v.batch.size += n
+	return true
+}
+
+// Bytes returns the value in a slot. It is never nil, and lasts until the batch is reset.
+func (v *Vector) Bytes(slot int) []byte {
+	if v.U64[slot] == 0 && v.Default != nil {
+		return v.Default
+	}
+	start, n := v.Items(slot)
+	return v.data[start : start+n]
+}
+
+// Items returns the slots of the items of an array or map.
+func (v *Vector) Items(slot int) (first, n int) {
+	return int(v.U64[slot] >> 32), int(uint32(v.U64[slot]))
+}
+
+func (s *slots) grow() {
+	size := max(2*s.cap, s.len, 16)
+	s.cap = size
+	for i, v := range s.vectors {
+		v.State = regrown(v.State, size, i*64)
+		switch v.Kind.Width() {
+		case 4:
+			v.U32 = regrown(v.U32, size, i*16)
+		case 8:
+			v.U64 = regrown(v.U64, size, i*8)
+		}
+	}
+}
+
+// regrown starts a large array a little into its allocation. Otherwise one row's slots would all lie
+// at one offset in their pages, and push each other out of the processor's cache.
+func regrown[T any](old []T, size, skew int) []T {
+	skew %= size / 2
+	array := make([]T, skew+size)[skew:]
+	copy(array, old)
+	return array
+}
+
+// Valid reports whether a slot holds a value.
+func (v *Vector) Valid(slot int) bool {
+	return v.State[slot] == Set || v.Implicit && v.State[slot] == Unset
+}
+
+// Clear takes a slot's value away, and leaves it in a state.
+func (v *Vector) Clear(slot int, state State) {
+	v.zero(slot, slot+1)
+	if v.State[slot] = state; v.Kind == Struct {
+		for _, child := range v.Children {
+			child.Clear(slot, Unset)
+		}
+	}
+}
+
+func (v *Vector) zero(from, to int) {
+	clear(v.State[from:to])
+	switch v.Kind.Width() {
+	case 4:
+		clear(v.U32[from:to])
+	case 8:
+		clear(v.U64[from:to])
+	}
+}
+
+// Reset removes all rows, and keeps their room.
+func (b *Batch) Reset() {
+	for _, s := range b.all {
+		for _, v := range s.vectors {
+			v.zero(0, s.len)
+			v.data = v.data[:1]
+		}
+		s.len = 0
+	}
+	b.size = 0
+}
+
+// Release removes all rows, and lets go of their room.
+func (b *Batch) Release() {
+	for _, s := range b.all {
+		for _, v := range s.vectors {
+			v.U32, v.U64, v.State, v.data = nil, nil, nil, make([]byte, 1)
+		}
+		s.len, s.cap = 0, 0
+	}
+	b.size = 0
+}
+
+// WidestItem returns the most memory that one item of an array or map takes.
+func (b *Batch) WidestItem() (bytes int) {
+	for _, s := range b.all[1:] {
+		bytes = max(bytes, s.width)
+	}
+	return bytes
+}

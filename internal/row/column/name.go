@@ -1,0 +1,67 @@
+package column
+
+import (
+	"fmt"
+	"strings"
+	"unicode"
+
+	"github.com/logplayer/logplayer/internal/base/limit"
+)
+
+// Check tells whether every engine that reads Delta tables will take these columns.
+func Check(fields []Field) error {
+	count := 0
+	return checkNames(fields, &count)
+}
+
+func checkNames(fields []Field, count *int) error {
+	seen := map[string]string{}
+	for _, f := range fields {
+		if err := limit.CheckName("column", f.Name); err != nil {
+			return err
+		}
+		if i := strings.IndexFunc(f.Name, unfitInName); i >= 0 {
+			return fmt.Errorf("the name %q has %q, which a Delta column's may not", f.Name, []rune(f.Name[i:])[0])
+		}
+		if other, twice := seen[Fold(f.Name)]; twice {
+			return fmt.Errorf("%q and %q are one name to Delta, which ignores case", other, f.Name)
+		}
+		seen[Fold(f.Name)] = f.Name
+		if *count++; *count > MaxFields {
+			return ErrTooMany
+		}
+		if err := checkNames(f.Fields, count); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Fold gives the same for names that any engine might take for one.
+func Fold(name string) string { return strings.ToLower(strings.ToUpper(name)) }
+
+// Sanitize replaces with an underscore each character that Delta refuses in a name.
+func Sanitize(name string) string {
+	return strings.Map(func(r rune) rune {
+		if refusedByDelta(r) {
+			return '_'
+		}
+		return r
+	}, name)
+}
+
+func refusedByDelta(r rune) bool { return strings.ContainsRune(" ,;{}()\n\t=", r) }
+
+// unfitInName also tells the characters that a list of columns cannot have in a name.
+func unfitInName(r rune) bool {
+	return refusedByDelta(r) || unicode.IsSpace(r) || unicode.IsControl(r) || strings.ContainsRune(punctuation, r)
+}
+
+// Places returns the place of each field, by its name.
+func Places(fields []Field) map[string]int {
+	places := make(map[string]int, len(fields))
+	for i, f := range fields {
+		places[f.Name] = i
+	}
+	return places
+}

@@ -1,0 +1,30 @@
+// Package descriptor encodes the type of a protobuf message, for producers and for the log alike.
+package descriptor
+
+import (
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protodesc"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/descriptorpb"
+)
+
+// Files returns the files that describe a message, as a FileDescriptorSet. Comments are left out, so they make no new schema.
+func Files(message protoreflect.MessageDescriptor) []byte {
+	var set descriptorpb.FileDescriptorSet
+	seen := map[string]bool{}
+	var add func(protoreflect.FileDescriptor)
+	add = func(file protoreflect.FileDescriptor) {
+		if seen[file.Path()] {
+			return
+		}
+		seen[file.Path()] = true
+		for i := range file.Imports().Len() {
+			add(file.Imports().Get(i))
+		}
+		set.File = append(set.File, protodesc.ToFileDescriptorProto(file))
+		set.File[len(set.File)-1].SourceCodeInfo = nil
+	}
+	add(message.ParentFile())
+	b, _ := proto.MarshalOptions{Deterministic: true, AllowPartial: true}.Marshal(&set) // proto2 strings may hold anything
+	return b
+}

@@ -1,0 +1,55 @@
+// Package logical names what a column's values mean, whatever database they come from. A source maps its native types
+// to these, and a target of another kind maps from them, so no connector needs to know another's types.
+package logical
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/logplayer/logplayer/span"
+)
+
+// The logical types that Delta lacks. Decimal, with no precision, has any number of digits.
+const (
+	JSON     = "json"
+	UUID     = "uuid"
+	Time     = "time"
+	Interval = "interval"
+	Enum     = "enum"
+	Decimal  = "decimal"
+)
+
+// Of returns a column's logical type. A schema from before there were any has its PostgreSQL types, which imply them.
+func Of(c span.Column) string {
+	if stored := cmp.Or(c.LogicalType, c.Type); stored != "" {
+		return stored
+	}
+	return FromPostgres(c.PostgresType, c.PostgresModifier)
+}
+
+var ofPostgres = map[string]string{
+	"boolean": "boolean", "smallint": "short", "integer": "integer", "bigint": "long",
+	"real": "float", "double precision": "double", "numeric": Decimal, "bytea": "binary",
+	"date": "date", "timestamp with time zone": "timestamp", "timestamp without time zone": "timestamp_ntz",
+	"json": JSON, "jsonb": JSON, "uuid": UUID, "time without time zone": Time, "interval": Interval,
+}
+
+// FromPostgres returns the logical type of a built-in type. Any that has no counterpart is a string.
+func FromPostgres(name string, modifier int32) string {
+	// A numeric's modifier is 4 more than its precision and scale, in 16 bits each. That of money is its scale.
+	precision, scale := (modifier-4)>>16, (modifier-4)&0xffff
+	switch {
+	case name == "money" && modifier >= 0:
+		return fmt.Sprintf("decimal(19,%d)", modifier)
+	case name == "numeric" && precision >= 1 && scale <= precision:
+		return fmt.Sprintf("decimal(%d,%d)", precision, scale)
+	}
+	return cmp.Or(ofPostgres[name], "string")
+}
+
+// Kind returns a logical type without its parameters.
+func Kind(logicalType string) string {
+	kind, _, _ := strings.Cut(logicalType, "(")
+	return kind
+}

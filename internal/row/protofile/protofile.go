@@ -1,0 +1,96 @@
+// Package protofile reads a table's columns from a .proto file.
+package protofile
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/bufbuild/protocompile"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/logplayer/logplayer/internal/base/limit"
+	"github.com/logplayer/logplayer/internal/base/problem"
+	"github.com/logplayer/logplayer/internal/row/column"
+	"github.com/logplayer/logplayer/internal/row/record"
+)
+
+const maxFileBytes = 4 << 20
+
+// Columns returns those of a message. With no name, that is the one message which no other holds.
+// Imports are looked for beside the file, in the folders, and in the working directory.
+func Columns(ctx context.Context, path, name string, folders []string) ([]column.Field, error) {
+	if _, err := open(path); err != nil {
+		return nil, err
+	}
+	resolver := &protocompile.SourceResolver{ImportPaths: slices.Concat([]string{filepath.Dir(path)}, folders, []string{"."}), Accessor: open}
+	compiler := protocompile.Compiler{Resolver: protocompile.WithStandardImports(resolver)}
+	files, err := compiler.Compile(ctx, filepath.Base(path))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, problem.Errorf("%w", err).Fix("Name the folder that has it with --import-path")
+	} else if err != nil {
+		return nil, err
+	}
+	message, err := choose(files[0], name)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return record.ColumnsOf(message)
+}
+
+func open(path string) (io.ReadCloser, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxFileBytes+1))
+	if len(text) > maxFileBytes {
+		err = fmt.Errorf("%s is over the limit of %s", path, limit.Size(maxFileBytes))
+	}
+	return io.NopCloser(strings.NewReader(string(text))), err
+}
+
+func choose(file protoreflect.FileDescriptor, name string) (protoreflect.MessageDescriptor, error) {
+	all := within(file.Messages())
+	var names []string
+	held := map[protoreflect.MessageDescriptor]bool{}
+	for _, m := range all {
+		for i := range m.Fields().Len() {
+			if inner := m.Fields().Get(i).Message(); inner != m {
+				held[inner] = true
+			}
+		}
+	}
+	fitting := slices.DeleteFunc(all, func(m protoreflect.MessageDescriptor) bool {
+		if !m.IsMapEntry() {
+			names = append(names, string(m.FullName()))
+		}
+		if name == "" {
+			return held[m] || m.Parent() != file
+		}
+		return string(m.FullName()) != name && string(m.FullName()) != string(file.Package())+"."+name
+	})
+	switch {
+	case len(fitting) == 1:
+		return fitting[0], nil
+	case len(names) == 0:
+		return nil, errors.New("it defines no message")
+	}
+	return nil, fmt.Errorf("choose one of its messages with --message: %s", strings.Join(names, ", "))
+}
+
+func within(messages protoreflect.MessageDescriptors) (all []protoreflect.MessageDescriptor) {
+	for i := range messages.Len() {
+		all = append(append(all, messages.Get(i)), within(messages.Get(i).Messages())...)
+	}
+	return all
+}

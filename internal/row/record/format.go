@@ -1,0 +1,118 @@
+// Package record decodes the values of a table's mutations, JSON or protobuf, into columns.
+//
+// The log checks a record with the decoder that a target will use, or with an outline made from that
+// decoder's plan. So what the log has acknowledged, a target can read.
+package record
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/logplayer/logplayer/internal/row/column"
+	"github.com/logplayer/logplayer/internal/row/logical"
+	"github.com/logplayer/logplayer/span"
+)
+
+// Rescued is the column for what fits no other. It holds a JSON object as text.
+var Rescued = fieldOf("_rescued", column.String)
+
+// A Format is what the values under one schema hold.
+type Format struct {
+	Fields  []column.Field
+	Rescue  bool
+	Message protoreflect.MessageDescriptor // nil for JSON
+	// members has the name in a record of each field whose column has another, by the column's name.
+	members map[string]string
+	// postgres means that values have a source's text forms.
+	postgres bool
+	untyped  bool
+}
+
+// FormatOf reads a schema, a source's too.
+func FormatOf(schema span.Schema) (f Format, err error) {
+	// PostgreSQL has values that Delta has not, such as an infinite date.
+	f = Format{postgres: !schema.Registered(), Rescue: schema.Rescue() || !schema.Registered()}
+	for _, c := range schema.Columns() {
+		t, err := column.ParseType(logical.Of(c))
+		switch {
+		case err != nil && schema.Registered():
+			return f, fmt.Errorf("column %q: %w", c.Name, err)
+		case err != nil: // Delta lacks the type, or has too few digits for it, so the column keeps the values' text
+			t = column.Type{Kind: column.String}
+		}
+		f.Fields = append(f.Fields, column.Field{Name: c.Name, Type: t})
+	}
+	if name, descriptors := schema.Message(); name != "" {
+		f.Message, err = FindMessage(name, descriptors)
+	}
+	return f, err
+}
+
+// Columns returns the fields, and Rescued if it is needed.
+func (f Format) Columns() []column.Field {
+	if f.Rescue {
+		return append(slices.Clip(f.Fields), Rescued)
+	}
+	return f.Fields
+}
+
+// A Decoder fills rows of one batch, and is for one goroutine at a time.
+type Decoder interface {
+	// Decode fills the batch's latest row. After an error it is filled in part.
+	Decode(value []byte, row int) error
+}
+
+// NewDecoder returns a decoder for a batch that has the format's Columns and no other decoder. It
+// fails if a field of the message fits no column, and there is no rescue.
+func (f Format) NewDecoder(batch *column.Batch) (Decoder, error) {
+	known := known{}
+	known.add(nil, batch.Columns, f.Fields, f.members)
+	var r rescuer
+	if f.Rescue {
+		r.into = batch.Column(Rescued.Name)
+	}
+	if f.untyped {
+		return textDecoder{known[nil][0]}, nil
+	} else if f.Message != nil {
+		return newProtoDecoder(f.Message, known, r)
+	}
+	return newJSONDecoder(known, f.postgres, r), nil
+}
+
+// known has, for each nested vector and under nil for the row, the vectors within that a format has.
+// A batch may have more, and a record must fare there as it did when the log checked it.
+type known map[*column.Vector][]*column.Vector
+
+// add also tells each vector how the format's records have its field, which a table's columns do not say.
+func (k known) add(parent *column.Vector, vectors []*column.Vector, fields []column.Field, members map[string]string) {
+	byName := column.ByName(vectors)
+	for _, f := range fields {
+		v := byName[f.Name]
+		v.Member, v.Unit = cmp.Or(members[f.Name], f.Name), f.Unit
+		k[parent] = append(k[parent], v)
+		k.add(v, v.Children, f.Fields, nil)
+	}
+}
+
+// A fieldError says where in a record something is wrong.
+type fieldError struct {
+	path []string
+	error
+}
+
+func (e fieldError) Error() string {
+	return fmt.Sprintf("field %.300q: %v", strings.Join(e.path, "."), e.error)
+}
+
+func (e fieldError) Unwrap() error { return e.error }
+
+func inField(name string, err error) error {
+	if inner, ok := err.(fieldError); ok { //nolint:errorlint // only the outermost has the whole path
+		return fieldError{append([]string{name}, inner.path...), inner.error}
+	}
+	return fieldError{[]string{name}, err}
+}

@@ -1,0 +1,292 @@
+package record
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/logplayer/logplayer/internal/base/problem"
+	"github.com/logplayer/logplayer/internal/row/column"
+)
+
+type jsonDecoder struct {
+	rescuer
+	known    known
+	root     *object
+	objects  map[*column.Vector]*object
+	postgres bool
+
+	record  []byte
+	input   bytes.Buffer
+	tokens  jsontext.Decoder
+	scratch []byte
+}
+
+// An object is the fields of a record or a struct.
+type object struct {
+	vectors, required []*column.Vector
+	places            map[string]int
+}
+
+func newJSONDecoder(known known, postgres bool, r rescuer) *jsonDecoder {
+	d := &jsonDecoder{rescuer: r, known: known, postgres: postgres, objects: map[*column.Vector]*object{}}
+	d.root = d.plan(known[nil])
+	return d
+}
+
+func (d *jsonDecoder) plan(vectors []*column.Vector) *object {
+	o := &object{vectors: vectors, places: map[string]int{}}
+	for i, v := range vectors {
+		o.places[v.Member] = i
+		if v.Required {
+			o.required = append(o.required, v)
+		}
+		if v.Kind.Nested() {
+			d.objects[v] = d.plan(d.known[v])
+		}
+	}
+	return o
+}
+
+// The decoder notices a column that is given twice, at less cost than the library.
+var jsonOptions = jsontext.AllowDuplicateNames(true)
+
+func (d *jsonDecoder) Decode(value []byte, row int) error {
+	d.record, d.input = value, *bytes.NewBuffer(value)
+	d.tokens.Reset(&d.input, jsonOptions)
+	var err error
+	if d.tokens.PeekKind() == '{' {
+		err = d.object(d.root, row)
+	} else if value, err = d.next(); err == nil {
+		err = fmt.Errorf("a record must be a JSON object, not %s", describe(value))
+	}
+	if err == nil && len(bytes.TrimSpace(d.record[d.tokens.InputOffset():])) > 0 {
+		err = ErrTrailing
+	}
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		err = fmt.Errorf("it is not JSON: %w at byte %d", syntax.Err, syntax.ByteOffset+1)
+	} else if errors.Is(err, io.EOF) {
+		err = errors.New("it is empty, and not a JSON object")
+	}
+	return d.finish(row, err)
+}
+
+// ErrTrailing means that a value has more than one record.
+var ErrTrailing = errors.New("more follows the record's end")
+
+// next returns the next value as a part of the record, which outlasts the library's buffer.
+func (d *jsonDecoder) next() ([]byte, error) {
+	value, err := d.tokens.ReadValue()
+	end := int(d.tokens.InputOffset())
+	return d.record[end-len(value) : end : end], err
+}
+
+// unquote's result lasts until its next call.
+func (d *jsonDecoder) unquote(quoted []byte) []byte {
+	if bytes.IndexByte(quoted, '\\') < 0 {
+		return quoted[1 : len(quoted)-1]
+	}
+	d.scratch, _ = jsontext.AppendUnquote(d.scratch[:0], quoted) // ReadValue has checked it
+	return d.scratch
+}
+
+// each calls f for each member or element of the object or array that comes next.
+func (d *jsonDecoder) each(f func() error) error {
+	_, err := d.tokens.ReadToken()
+	for err == nil {
+		if kind := d.tokens.PeekKind(); kind == '}' || kind == ']' || kind == 0 {
+			_, err = d.tokens.ReadToken()
+			return err
+		}
+		err = f()
+	}
+	return err
+}
+
+func (d *jsonDecoder) object(o *object, slot int) error {
+	place := -1
+	err := d.each(func() error {
+		quoted, err := d.next()
+		if err != nil {
+			return err
+		}
+		name, known := d.unquote(quoted), true
+		if place++; place >= len(o.vectors) || o.vectors[place].Member != string(name) { // most come in order
+			place, known = o.places[string(name)]
+		}
+		switch {
+		case !known:
+			return d.passOver(string(name), errUnknown)
+		case o.vectors[place].State[slot] != column.Unset:
+			return inField(string(name), errors.New("it is there twice"))
+		}
+		return d.named(o.vectors[place], slot, func() string { return o.vectors[place].Member })
+	})
+	if err != nil {
+		return err
+	}
+	return checkRequired(o.required, slot)
+}
+
+// passOver rescues the next value, which has no place for the given reason.
+func (d *jsonDecoder) passOver(name string, reason error) error {
+	value, err := d.next()
+	switch {
+	case err != nil:
+		return err
+	case d.into == nil:
+		return inField(name, reason)
+	}
+	d.keep(name, value)
+	return nil
+}
+
+func (d *jsonDecoder) named(v *column.Vector, slot int, name func() string) error {
+	before := len(d.rescued)
+	if err := d.value(v, slot); err != nil {
+		return inField(name(), err)
+	}
+	if len(d.rescued) > before {
+		d.within(name(), before)
+	}
+	return nil
+}
+
+func (d *jsonDecoder) value(v *column.Vector, slot int) error {
+	if v.Kind.Nested() {
+		v.State[slot] = column.Set
+		switch kind := d.tokens.PeekKind(); {
+		case kind == '{' && v.Kind == column.Struct:
+			return d.object(d.objects[v], slot)
+		case kind == '{' && v.Kind == column.Map:
+			return d.each(func() error { return d.entry(v, slot) })
+		case kind == '[' && v.Kind == column.Array:
+			return d.each(func() error { return d.element(v, slot) })
+		}
+	}
+	value, err := d.next()
+	if err != nil {
+		return err
+	}
+	if err = d.scalar(v, slot, value); err != nil && d.spares(v) {
+		d.hold(value)
+		v.State[slot], err = column.Null, nil
+	}
+	return err
+}
+
+func (d *jsonDecoder) element(v *column.Vector, slot int) error {
+	item, ok := v.AddItem(slot)
+	if !ok {
+		return column.ErrRowTooLarge
+	}
+	return d.named(v.Children[0], item, func() string { _, n := v.Items(slot); return strconv.Itoa(n - 1) })
+}
+
+func (d *jsonDecoder) entry(v *column.Vector, slot int) error {
+	item, ok := v.AddItem(slot)
+	if !ok {
+		return column.ErrRowTooLarge
+	}
+	key, err := d.next()
+	if err != nil {
+		return err
+	}
+	name, value := func() string { return string(d.unquote(key)) }, key
+	if bare := key[1 : len(key)-1]; v.Children[0].Kind <= column.Decimal && jsontext.Value(bare).IsValid() {
+		value = bare // JSON has no other way to write a number or boolean as a key
+	}
+	if err := d.scalar(v.Children[0], item, value); err != nil {
+		return d.passOver(name(), fmt.Errorf("its key: %w", err))
+	}
+	return d.named(v.Children[1], item, name)
+}
+
+func (d *jsonDecoder) scalar(v *column.Vector, slot int, value []byte) error {
+	switch kind := jsontext.Value(value).Kind(); {
+	case kind == 'n' && v.Required:
+		return errMissing
+	case kind == 'n':
+		v.State[slot] = column.Null
+	case kind == '"':
+		return d.text(v, slot, value)
+	case kind == '0' && column.Byte <= v.Kind && v.Kind <= column.Decimal:
+		return v.SetText(slot, value)
+	case kind == '0' && v.Unit != "":
+		return v.SetCountText(slot, value)
+	case kind == '0' && v.Kind.IsTime():
+		return problem.Errorf("%w", mistyped(v, value)).Fix("For numbers, register the column as %s", v.Kind.UnitChoices())
+	case kind == '0' && v.Kind == column.String && d.postgres: // a numeric of any size
+		setBytes(v, slot, value)
+	case kind == 't' && v.Kind == column.Boolean:
+		v.U32[slot], v.State[slot] = 1, column.Set
+	case kind == 'f' && v.Kind == column.Boolean:
+		v.State[slot] = column.Set
+	default:
+		return mistyped(v, value)
+	}
+	return nil
+}
+
+func (d *jsonDecoder) text(v *column.Vector, slot int, quoted []byte) (err error) {
+	text := d.unquote(quoted)
+	switch v.Kind {
+	case column.String:
+	case column.Binary:
+		if d.postgres {
+			d.buffer, err = hex.AppendDecode(d.buffer[:0], bytes.TrimPrefix(text, []byte(`\x`)))
+		} else {
+			d.buffer, err = base64.StdEncoding.AppendDecode(d.buffer[:0], text)
+		}
+		if err != nil {
+			return fmt.Errorf("expected binary as base64, not %s", describe(quoted))
+		}
+		text = d.buffer
+	case column.Float, column.Double:
+		if s := string(text); s != "NaN" && s != "Infinity" && s != "-Infinity" {
+			return mistyped(v, quoted)
+		}
+		return v.SetText(slot, text)
+	case column.Long: // as protobuf's JSON has it, since JavaScript's numbers cannot
+		if !isInteger(text) {
+			return mistyped(v, quoted)
+		}
+		return v.SetText(slot, text)
+	case column.Decimal, column.Date, column.Timestamp, column.TimestampNTZ:
+		if v.Unit != "" && isInteger(text) {
+			return v.SetCountText(slot, text)
+		}
+		return v.SetText(slot, text)
+	default:
+		return mistyped(v, quoted)
+	}
+	setBytes(v, slot, text)
+	return nil
+}
+
+func isInteger(text []byte) bool {
+	digits := bytes.TrimPrefix(text, []byte("-"))
+	return len(digits) > 0 && len(bytes.TrimLeft(digits, "0123456789")) == 0
+}
+
+func mistyped(v *column.Vector, value []byte) error {
+	return fmt.Errorf("expected %v, not %s", v.Kind, describe(value))
+}
+
+func describe(value []byte) string {
+	switch jsontext.Value(value).Kind() {
+	case '{':
+		return "an object"
+	case '[':
+		return "an array"
+	case '"':
+		return fmt.Sprintf("the string %.40q", value[1:len(value)-1])
+	}
+	return fmt.Sprintf("%.40s", value)
+}

@@ -1,0 +1,100 @@
+package record
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/logplayer/logplayer/internal/row/column"
+)
+
+// reserved has the folded names of LogPlayer's own columns.
+var reserved = func() map[string]bool {
+	names := map[string]bool{}
+	for _, f := range append(slices.Clip(Metadata), Rescued, Value) {
+		names[column.Fold(f.Name)] = true
+	}
+	return names
+}()
+
+// IsReserved reports whether a name is that of one of LogPlayer's own columns, in any case.
+func IsReserved(name string) bool { return reserved[column.Fold(name)] }
+
+// checkNames tells whether columns can stand beside those that say where a row came from.
+func checkNames(fields []column.Field) error {
+	for _, f := range fields {
+		if IsReserved(f.Name) {
+			return fmt.Errorf("the name %q is kept for a column of LogPlayer's own", f.Name)
+		}
+	}
+	return nil
+}
+
+// A Naming decides which column of a table each field of a format goes to. A source's field may have
+// the name of one of LogPlayer's own columns, or differ from another only by case.
+type Naming struct {
+	// Columns are those that the table has already.
+	Columns []column.Field
+	// Renamed has the column of each field that was given another name before, by the field's name.
+	Renamed map[string]string
+	// Sanitize, if it is set, returns a name without the characters that the table refuses.
+	Sanitize func(name string) string
+}
+
+// Apply returns the format with its Fields named after their columns, and what is to be added to Renamed.
+//
+// A field keeps the column that it has. A new one gets its own name if that is free, and otherwise the
+// first free one of NAME_2, NAME_3 and so on. The result does not depend on the order of the fields.
+func (n Naming) Apply(f Format) (_ Format, renamed map[string]string) {
+	taken, ofOthers := map[string]bool{}, map[string]bool{}
+	for _, c := range n.Columns {
+		taken[column.Fold(c.Name)] = true
+	}
+	for _, name := range n.Renamed {
+		taken[column.Fold(name)], ofOthers[name] = true, true
+	}
+	take := func(name string) bool {
+		free := !taken[column.Fold(name)] && !IsReserved(name)
+		taken[column.Fold(name)] = true
+		return free
+	}
+
+	var added, displaced []string
+	existing := column.Places(n.Columns)
+	for _, field := range f.Fields {
+		_, exists := existing[field.Name]
+		hasColumn := exists && !ofOthers[field.Name] && !IsReserved(field.Name)
+		if !hasColumn && n.Renamed[field.Name] == "" {
+			added = append(added, field.Name)
+		}
+	}
+	slices.Sort(added)
+	for _, name := range slices.Backward(added) { // so lower case comes first
+		if n.sanitized(name) != name || !take(name) {
+			displaced = append(displaced, name)
+		}
+	}
+	renamed = map[string]string{}
+	for _, name := range displaced {
+		renamed[name] = n.sanitized(name)
+		for number := 2; !take(renamed[name]); number++ {
+			renamed[name] = n.sanitized(name) + "_" + strconv.Itoa(number)
+		}
+	}
+
+	f.Fields, f.members = slices.Clone(f.Fields), map[string]string{}
+	for i, field := range f.Fields {
+		if name := cmp.Or(n.Renamed[field.Name], renamed[field.Name]); name != "" {
+			f.Fields[i].Name, f.members[name] = name, field.Name
+		}
+	}
+	return f, renamed
+}
+
+func (n Naming) sanitized(name string) string {
+	if n.Sanitize == nil {
+		return name
+	}
+	return n.Sanitize(name)
+}

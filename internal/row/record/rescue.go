@@ -1,0 +1,102 @@
+package record
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/logplayer/logplayer/internal/base/limit"
+	"github.com/logplayer/logplayer/internal/row/column"
+)
+
+var (
+	errUnknown = errors.New("the table has no such column")
+	errMissing = errors.New("it is required, and has no value")
+)
+
+// A rescuer gathers what one record has that fits no column.
+type rescuer struct {
+	into    *column.Vector // nil if the table has no rescue column
+	rescued []member
+	size    int // of those, which may have stopped growing
+	buffer  []byte
+}
+
+// maxRescued bounds what one record's members take in memory. Their paths can be far longer than the record.
+const (
+	maxRescued  = 2 * limit.Entry
+	memberBytes = 48
+)
+
+var errRescued = fmt.Errorf("its rescued fields and their paths are over the limit of %s", limit.Size(maxRescued))
+
+// A member's path is a JSON pointer, and grows as the decoder comes back up.
+type member struct {
+	path  string
+	value []byte // JSON
+}
+
+// spares reports whether a value that does not fit a vector may be rescued.
+func (r *rescuer) spares(v *column.Vector) bool { return r.into != nil && !v.Required }
+
+var pointerEscapes = strings.NewReplacer("~", "~0", "/", "~1")
+
+// within puts what was rescued since a point under a name.
+func (r *rescuer) within(name string, since int) {
+	step := "/" + pointerEscapes.Replace(name)
+	for i := since; i < len(r.rescued) && r.size <= maxRescued; i++ {
+		r.rescued[i].path, r.size = step+r.rescued[i].path, r.size+len(step)
+	}
+}
+
+// hold rescues a value that is to be given its name by within.
+func (r *rescuer) hold(value []byte) {
+	if r.size += memberBytes + len(value); r.size <= maxRescued {
+		r.rescued = append(r.rescued, member{value: value})
+	}
+}
+
+func (r *rescuer) keep(name string, value []byte) {
+	before := len(r.rescued)
+	r.hold(value)
+	r.within(name, before)
+}
+
+// finish ends a record.
+func (r *rescuer) finish(row int, err error) error {
+	if r.size == 0 {
+		return err
+	}
+	defer func() { r.rescued, r.size = nil, 0 }()
+	if r.size > maxRescued {
+		err = cmp.Or(err, errRescued)
+	}
+	if err != nil {
+		return err
+	}
+	b, separator := r.buffer[:0], byte('{')
+	for _, m := range r.rescued {
+		b, _ = jsontext.AppendQuote(append(b, separator), m.path[1:]) // the decoders let only UTF-8 through
+		b, separator = append(append(b, ':'), m.value...), ','
+	}
+	r.buffer = b
+	setBytes(r.into, row, append(b, '}'))
+	return nil
+}
+
+func checkRequired(required []*column.Vector, slot int) error {
+	for _, v := range required {
+		if !v.Valid(slot) {
+			return inField(v.Member, errMissing)
+		}
+	}
+	return nil
+}
+
+func setBytes(v *column.Vector, slot int, value []byte) {
+	v.SetBytes(slot, value)
+	v.State[slot] = column.Set
+}

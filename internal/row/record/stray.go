@@ -1,0 +1,88 @@
+package record
+
+import (
+	"encoding/base64"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/dynamicpb"
+
+	"github.com/logplayer/logplayer/internal/base/limit"
+	"github.com/logplayer/logplayer/internal/base/wire"
+	"github.com/logplayer/logplayer/internal/row/column"
+)
+
+// rescueFields keeps whole fields of a message: by name and in protobuf's JSON where that can say
+// all of one, and otherwise by number and as the base64 of its bytes.
+func (d *protoDecoder) rescueFields(descriptor protoreflect.MessageDescriptor, fields []byte) error {
+	if len(fields) == 0 {
+		return nil
+	}
+	byNumber := map[protowire.Number][]byte{}
+	for len(fields) > 0 {
+		number, _, size := protowire.ConsumeField(fields)
+		if size < 0 {
+			return wire.ErrMalformed
+		}
+		byNumber[number], fields = append(byNumber[number], fields[:size]...), fields[size:]
+	}
+	for _, number := range slices.Sorted(maps.Keys(byNumber)) {
+		if name, value := asJSON(descriptor, number, byNumber[number]); value != nil {
+			d.keep(name, value)
+		} else {
+			d.keep(strconv.Itoa(int(number)), strconv.AppendQuote(nil, base64.StdEncoding.EncodeToString(byNumber[number])))
+		}
+	}
+	return nil
+}
+
+// maxAsJSON bounds a field that is read into dynamicpb, which takes a hundred times its size.
+const maxAsJSON = 64 << 10
+
+func asJSON(descriptor protoreflect.MessageDescriptor, number protowire.Number, field []byte) (name string, value jsontext.Value) {
+	defer func() { _ = recover() }() // the library panics on some malformed map entries, and on a counterfeit Duration and its kin
+	fd, whole, known := descriptor.Fields().ByNumber(number), dynamicpb.NewMessage(descriptor), dynamicpb.NewMessage(descriptor)
+	if fd == nil || len(field) > maxAsJSON || (proto.UnmarshalOptions{AllowPartial: true}).Unmarshal(field, whole) != nil ||
+		(proto.UnmarshalOptions{AllowPartial: true, DiscardUnknown: true}).Unmarshal(field, known) != nil || proto.Size(whole) != proto.Size(known) {
+		return "", nil
+	}
+	var members map[string]jsontext.Value
+	text, err := protojson.MarshalOptions{UseProtoNames: true, AllowPartial: true}.Marshal(whole)
+	if err != nil || json.Unmarshal(text, &members) != nil {
+		return "", nil
+	}
+	if value = members[string(fd.Name())]; value.Compact() != nil {
+		return "", nil
+	}
+	return string(fd.Name()), value
+}
+
+// maxJSONText bounds a Struct, for the same reason as maxAsJSON.
+const maxJSONText = 1 << 20
+
+// jsonText stores a Struct, Value or ListValue as the JSON that it stands for.
+func jsonText(descriptor protoreflect.MessageDescriptor, v *column.Vector) converter {
+	return func(slot int, _ uint64, data []byte) error {
+		if len(data) > maxJSONText {
+			return fmt.Errorf("it is over the limit of %s for a %s", limit.Size(maxJSONText), descriptor.FullName())
+		}
+		m := jsonTypes[descriptor.FullName()].ProtoReflect().New().Interface()
+		if err := proto.Unmarshal(data, m); err != nil {
+			return wire.ErrMalformed
+		}
+		text, err := protojson.Marshal(m)
+		if err == nil {
+			err = (*jsontext.Value)(&text).Compact()
+		}
+		setBytes(v, slot, text)
+		return err
+	}
+}

@@ -1,0 +1,298 @@
+package postgres
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+	"github.com/jackc/pglogrepl"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/logplayer/logplayer/internal/base/retry"
+	"github.com/logplayer/logplayer/internal/connector"
+	"github.com/logplayer/logplayer/internal/driver/pg"
+	"github.com/logplayer/logplayer/span"
+)
+
+const (
+	confirmEvery = time.Second
+	// While only other tables are busy, an empty entry moves the slot on this often, or this far.
+	quietEvery = 5 * time.Second
+	quietBytes = 64 << 20
+	// askEvery is how often the server is asked where it is, while somebody waits for that.
+	askEvery = 10 * time.Millisecond
+)
+
+// A stream reads the slot into the journal.
+type stream struct {
+	*session
+	link  *link
+	until atomic.Uint64 // the stream ends before the first transaction that commits from here on
+
+	// overlap is nil once the server has shown that it has the log's history. Until then nothing is
+	// confirmed, since the slot's place is the evidence.
+	overlap *overlap
+	trusted atomic.Bool
+
+	seen     LSN // the server has sent all that commits before it
+	storedAt time.Time
+	// Within a transaction: how many changes have come, and how many of them the log had before.
+	open           bool
+	current        mark
+	changes, known uint64
+	mutations      []span.Mutation // of one change; kept, so that a change allocates nothing
+	changer
+}
+
+func (s *session) openStream(ctx context.Context) (*stream, error) {
+	st := &stream{session: s, seen: s.appendedTo(), storedAt: time.Now(), changer: newChanger(s.feed.TableStates(), s.Outbox)}
+	st.until.Store(math.MaxUint64)
+	err := whileInUse(ctx, func() (err error) {
+		st.link, err = dialLink(ctx, s.URL, s.Slot)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	// Nobody else can move the slot from here on.
+	place, err := s.checkSlot(ctx)
+	if err != nil {
+		st.link.hangUp()
+		return nil, err
+	}
+	st.overlap = newOverlap(place, s.appendedTo(), s.history.Last)
+	return st, nil
+}
+
+// leaveOverlap is called once the server has sent all that the log had already.
+func (st *stream) leaveOverlap() error {
+	if st.overlap.awaited {
+		return st.otherHistory(st.overlap.last.LSN)
+	}
+	st.overlap = nil
+	st.trusted.Store(true)
+	st.feed.Hurry().Ring()
+	st.feed.Connected()
+	return nil
+}
+
+func (st *stream) otherHistory(at LSN) error {
+	return lastingBreakf("the server's WAL at %v is not what the log has read there: it was restored from an earlier copy, "+
+		"so targets may have rows that it lacks, and lack rows that it has", at)
+}
+
+// stopAt may be called from any goroutine. The checkpoint will be at the LSN, unless it is past it.
+func (st *stream) stopAt(lsn LSN) {
+	st.until.Store(uint64(lsn))
+	st.feed.Hurry().Ring()
+}
+
+var errReached = errors.New("the stream has reached its end")
+
+// run returns nil once the stream has stopped where it was told to.
+func (st *stream) run(ctx context.Context) error {
+	defer st.link.hangUp()
+	group, running := errgroup.WithContext(ctx)
+	defer context.AfterFunc(running, func() { _ = st.link.conn.SetReadDeadline(time.Now()) })()
+	group.Go(func() error { return st.keepConfirming(running) })
+	group.Go(func() error { return st.read(running) })
+	switch err := group.Wait(); {
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case !errors.Is(err, errReached):
+		return err
+	}
+	if until := LSN(st.until.Load()); until > st.appendedTo() {
+		return st.advance(ctx, until)
+	}
+	return st.feed.Flush(ctx)
+}
+
+// keepConfirming tells the server what is durable, and nothing more.
+func (st *stream) keepConfirming(ctx context.Context) error {
+	for due := time.Now(); ; {
+		durable, wanted := st.durable()
+		urgent := wanted > durable || st.until.Load() != math.MaxUint64
+		if !st.trusted.Load() {
+			durable, urgent = 0, true
+		}
+		// Asking in every answer to the server's own question would never end.
+		ask := !time.Now().Before(due)
+		if err := st.link.confirm(durable, ask || urgent); err != nil {
+			return err
+		}
+		if ask {
+			due = time.Now().Add(confirmEvery)
+		}
+		wait := time.Until(due)
+		if urgent {
+			wait = askEvery
+		}
+		if err := retry.Sleep(ctx, wait, st.feed.Hurry()); err != nil {
+			return err
+		}
+	}
+}
+
+var errMalformed = errors.New("PostgreSQL sent a malformed message")
+
+func (st *stream) read(ctx context.Context) error {
+	const dataHead, keepaliveSize = pg.XLogDataHead, 18
+	for {
+		if st.link.Drained() {
+			if err := st.feed.Flush(ctx); err != nil {
+				return err
+			}
+		}
+		kind, body, whole, err := st.link.receive()
+		switch code := pg.Code(err); {
+		case code == undefinedObject || strings.HasPrefix(code, dataException): // each try would meet it again
+			err = connector.Break{Cause: fmt.Errorf("PostgreSQL cannot decode its WAL after %v: %w", st.seen, pg.Plain(err))}
+		case err != nil || kind != 'd':
+		case len(body) > dataHead && body[0] == pglogrepl.XLogDataByteID:
+			err = st.take(ctx, body[dataHead:], whole)
+		case len(body) == keepaliveSize && body[0] == pglogrepl.PrimaryKeepaliveMessageByteID:
+			err = st.keepalive(ctx, LSN(binary.BigEndian.Uint64(body[1:])), body[keepaliveSize-1] != 0)
+		default:
+			err = errMalformed
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// keepalive takes word of how far the server has read. A server that shuts down asks for an answer
+// again and again, until all of that is confirmed.
+func (st *stream) keepalive(ctx context.Context, lsn LSN, asked bool) error {
+	if asked {
+		defer st.feed.Hurry().Ring()
+	}
+	if st.open {
+		return nil
+	}
+	return st.pass(ctx, lsn, asked)
+}
+
+// pass takes note, between transactions, that the server has sent all that commits before an LSN.
+func (st *stream) pass(ctx context.Context, lsn LSN, urgent bool) error {
+	switch {
+	case st.overlap == nil:
+	case lsn >= st.overlap.end:
+		if err := st.leaveOverlap(); err != nil {
+			return err
+		}
+	case st.until.Load() == 0:
+		return errReached
+	default:
+		return nil
+	}
+	if st.seen = max(st.seen, lsn); uint64(st.seen) >= st.until.Load() {
+		return errReached
+	}
+	stored := st.appendedTo()
+	if st.seen == stored {
+		st.storedAt = time.Now()
+		return nil
+	}
+	if _, wanted := st.durable(); urgent || stored < wanted && wanted <= st.seen || st.seen-stored > quietBytes || time.Since(st.storedAt) > quietEvery {
+		st.storedAt = time.Now()
+		return st.advance(ctx, st.seen)
+	}
+	return nil
+}
+
+// take takes one message of pgoutput.
+func (st *stream) take(ctx context.Context, m []byte, whole bool) error {
+	switch pglogrepl.MessageType(m[0]) {
+	case pglogrepl.MessageTypeBegin:
+		var begin pglogrepl.BeginMessage
+		if err := begin.Decode(m[1:]); err != nil {
+			return err
+		}
+		return st.begin(mark{begin.FinalLSN, xxhash.Sum64(m)})
+	case pglogrepl.MessageTypeCommit:
+		var commit pglogrepl.CommitMessage
+		if err := commit.Decode(m[1:]); err != nil {
+			return err
+		}
+		return st.end(ctx, commit.TransactionEndLSN)
+	case pglogrepl.MessageTypeRelation:
+		return st.describe(ctx, m[1:])
+	case pglogrepl.MessageTypeType, pglogrepl.MessageTypeOrigin:
+		return nil
+	}
+	if st.open {
+		return st.count(ctx, m, whole)
+	}
+	// A message outside a transaction is one of its own. Its LSN is where its record ends.
+	if pglogrepl.MessageType(m[0]) != pglogrepl.MessageTypeMessage || len(m) < 10 {
+		return errMalformed
+	}
+	lsn := LSN(binary.BigEndian.Uint64(m[2:]))
+	if err := st.begin(mark{lsn - 1, xxhash.Sum64(m)}); err != nil {
+		return err
+	}
+	if err := st.count(ctx, m, whole); err != nil {
+		return err
+	}
+	return st.end(ctx, lsn)
+}
+
+func (st *stream) begin(sent mark) error {
+	if o := st.overlap; o != nil {
+		resumed := sent.LSN == LSN(st.feed.Checkpoint().Commit) // the log has some of its parts
+		if resumed && !o.agrees(sent) {
+			return st.otherHistory(sent.LSN)
+		}
+		if resumed || sent.LSN >= o.end {
+			if err := st.leaveOverlap(); err != nil {
+				return err
+			}
+		}
+	}
+	if uint64(sent.LSN) >= st.until.Load() {
+		return errReached
+	}
+	st.open, st.current, st.changes, st.known = true, sent, 0, st.feed.Begin(connector.Offset(sent.LSN))
+	return nil
+}
+
+// count passes over the changes that an earlier session appended. It counts those of every table,
+// so that the count does not depend on the config.
+func (st *stream) count(ctx context.Context, m []byte, whole bool) (err error) {
+	if st.overlap != nil {
+		if !st.overlap.agrees(st.current) {
+			return st.otherHistory(st.current.LSN)
+		}
+		return nil
+	}
+	if st.history.Last != st.current {
+		st.setHistory(checkpointDetail{st.history.System, st.history.Timeline, st.current})
+	}
+	if st.changes >= st.known {
+		err = st.change(ctx, m, whole)
+	}
+	st.changes++
+	return err
+}
+
+// add appends the mutations of the present change.
+func (st *stream) add(ctx context.Context, mutations ...span.Mutation) error {
+	st.mutations = append(st.mutations[:0], mutations...)
+	return st.feed.Add(ctx, st.changes, st.mutations)
+}
+
+func (st *stream) end(ctx context.Context, lsn LSN) error {
+	st.open = false
+	if err := st.feed.End(ctx, connector.Offset(lsn)); err != nil {
+		return err
+	}
+	return st.pass(ctx, lsn, false)
+}

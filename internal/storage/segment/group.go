@@ -1,0 +1,90 @@
+package segment
+
+import (
+	"hash/crc32"
+
+	"github.com/logplayer/logplayer/internal/base/wire"
+)
+
+// GroupHeaderSize is the size of a group with nothing in it.
+const GroupHeaderSize = 40
+
+// A Group is what one sync made durable: all of it counts, or none.
+type Group struct {
+	// Offset is where the group starts. It is also the group's mark: a group is written only
+	// once everything before it is durable.
+	Offset int64
+	// After and Last bound the indexes of its entries. They are equal if it has none.
+	After, Last uint64
+	// Entries are fields of a protobuf Span. In a segment's first group, they are its Summary.
+	Entries []byte
+	// Notes are read by ApplyNotes.
+	Notes []byte
+
+	entriesSize, notesSize int64
+	checksum               uint32
+}
+
+// End returns the offset of the next group.
+func (g Group) End() int64 { return g.Offset + GroupHeaderSize + g.entriesSize + g.notesSize }
+
+// SealGroup fills in the header at the start of b, which goes on with entriesSize bytes of
+// entries and then the notes.
+func SealGroup(b []byte, salt uint32, offset int64, after, last uint64, entriesSize int) {
+	body := b[GroupHeaderSize:]
+	order.PutUint64(b[0:], uint64(offset))
+	order.PutUint64(b[8:], after)
+	order.PutUint64(b[16:], last)
+	order.PutUint32(b[24:], uint32(entriesSize))
+	order.PutUint32(b[28:], uint32(len(body)-entriesSize))
+	order.PutUint32(b[32:], crc32.Checksum(body, castagnoli))
+	order.PutUint32(b[36:], crc32.Update(salt, castagnoli, b[:36]))
+}
+
+// parseGroupHeader reports whether b starts with the header of a group written at that offset.
+func parseGroupHeader(b []byte, salt uint32, offset int64) (Group, bool) {
+	if order.Uint64(b) != uint64(offset) || order.Uint32(b[36:]) != crc32.Update(salt, castagnoli, b[:36]) {
+		return Group{}, false
+	}
+	return Group{
+		Offset:      offset,
+		After:       order.Uint64(b[8:]),
+		Last:        order.Uint64(b[16:]),
+		entriesSize: int64(order.Uint32(b[24:])),
+		notesSize:   int64(order.Uint32(b[28:])),
+		checksum:    order.Uint32(b[32:]),
+	}, true
+}
+
+const (
+	tagNoteRemoved = 1<<3 | wire.Bytes
+	tagNoteKey     = 2<<3 | wire.Bytes
+	tagNoteValue   = 3<<3 | wire.Bytes
+)
+
+// AppendNote appends a change to the log's notes. A nil value removes the key.
+func AppendNote(b []byte, key string, value []byte) []byte {
+	if value == nil {
+		return wire.AppendBytes(b, tagNoteRemoved, key)
+	}
+	return wire.AppendBytes(wire.AppendBytes(b, tagNoteKey, key), tagNoteValue, value)
+}
+
+// ApplyNotes makes the changes in b to notes. It copies what it keeps.
+func ApplyNotes(notes map[string][]byte, b []byte) error {
+	var key string
+	r := wire.Read(b)
+	for r.Next() {
+		switch r.Tag {
+		case tagNoteRemoved:
+			delete(notes, string(r.Bytes()))
+		case tagNoteKey:
+			key = string(r.Bytes())
+		case tagNoteValue:
+			notes[key] = append([]byte{}, r.Bytes()...)
+		default:
+			return r.Unknown()
+		}
+	}
+	return r.Err()
+}

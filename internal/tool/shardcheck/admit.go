@@ -1,0 +1,58 @@
+package shardcheck
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/logplayer/logplayer/internal/log/txlog"
+	"github.com/logplayer/logplayer/internal/net/rpc"
+	"github.com/logplayer/logplayer/internal/testkit/scratchlog"
+	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
+)
+
+// admit refuses a shard that shows any data but that of earlier runs, and picks how to read
+// effects. It writes nothing.
+func (c *checker) admit(ctx context.Context) error {
+	var features []pb.Feature
+	for _, log := range []string{txlog.DefaultName, c.log} {
+		response, err := c.client.GetPosition(ctx, &pb.GetPositionRequest{LogName: log})
+		if err != nil {
+			return fmt.Errorf("GetPosition at %s failed: %w. Start the shard, and give its address and not the daemon's", c.Addr, rpc.Plain(err))
+		}
+		if !rpc.ToPosition(response.GetPosition()).IsEmpty() {
+			return c.notScratch("a position in log %q", log)
+		}
+		features = response.GetFeatures()
+	}
+	hasSnapshot := slices.Contains(features, pb.Feature_FEATURE_SNAPSHOT)
+	switch {
+	case c.PositionsOnly:
+	case hasSnapshot:
+		c.read = c.readSnapshot
+	case slices.Contains(features, pb.Feature_FEATURE_GET):
+		c.read = c.readEach
+	}
+	if !hasSnapshot {
+		return nil
+	}
+	return c.snapshot(ctx, func(part *pb.SnapshotResponse) error {
+		for log := range part.GetPositions() {
+			if !strings.HasPrefix(log, logPrefix) {
+				return c.notScratch("a position in log %q", log)
+			}
+		}
+		for _, r := range part.GetRecords() {
+			if r.GetTable() != scratchlog.Table {
+				return c.notScratch("records in table %q", r.GetTable())
+			}
+		}
+		return nil
+	})
+}
+
+func (c *checker) notScratch(what, name string) error {
+	return fmt.Errorf("the shard at %s already has %s. The checks write made-up records and cannot remove them, "+
+		"so run them on a shard with an empty store", c.Addr, fmt.Sprintf(what, name))
+}
