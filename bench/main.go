@@ -79,7 +79,8 @@ func parseFlags() (chosen []benchmark, err error) {
 	dir := flag.String("dir", "", "a `folder` on the disk to measure (default that of the results, or /var/tmp for root's PostgreSQL)")
 	flag.Parse()
 	var ok bool
-	if d.Length, ok = delivery.Lengths[*length]; !ok {
+	d.Length, ok = delivery.Lengths[*length]
+	if !ok {
 		return nil, fmt.Errorf("there is no length %q. Choose from: full, quick, smoke", *length)
 	}
 	d.WarmJVM = cmp.Or(*warmJVM, d.WarmJVM)
@@ -145,7 +146,8 @@ func (b benchmark) play(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if *b.dir, err = os.MkdirTemp(parent, "data-"); err != nil {
+	*b.dir, err = os.MkdirTemp(parent, "data-")
+	if err != nil {
 		return err
 	}
 	r := report.Begin(b.name, b.options)

@@ -51,10 +51,12 @@ type Client struct {
 func New(addr string, opts Options) (*Client, error) {
 	p := &pool{nodes: map[string]*node{}, listed: map[string]time.Time{}}
 	var err error
-	if p.options, err = secure.Fixed(opts.TLS, opts.Token); err != nil {
+	p.options, err = secure.Fixed(opts.TLS, opts.Token)
+	if err != nil {
 		return nil, err
 	}
-	if p.addrs, p.byName, err = rpc.SplitPool(addr); err != nil {
+	p.addrs, p.byName, err = rpc.SplitPool(addr)
+	if err != nil {
 		return nil, err
 	}
 	opts.ReconnectFor = cmp.Or(opts.ReconnectFor, time.Minute)
@@ -128,7 +130,8 @@ func (c *Client) persistOn(ctx context.Context, needs func() need, call func(at 
 		if err == nil {
 			err = call(at, connected)
 		}
-		switch err = rpc.Plain(err); {
+		err = rpc.Plain(err)
+		switch {
 		case err == nil:
 			connected()
 			return nil

@@ -54,7 +54,8 @@ func (p *pool) node(addr string) (*node, error) {
 	if p.nodes == nil {
 		return nil, errors.New("the client is closed")
 	}
-	if p.listed[addr] = time.Now(); p.nodes[addr] == nil {
+	p.listed[addr] = time.Now()
+	if p.nodes[addr] == nil {
 		options := p.options
 		if p.byName {
 			options = append(slices.Clip(options), grpc.WithAuthority(p.addrs[0]))

@@ -85,7 +85,8 @@ func (p *Producer) AppendWithCheckpoint(ctx context.Context, checkpoint []byte, 
 		return 0, err
 	}
 	t := rpc.Transaction{Checkpoint: bytes.Clone(checkpoint)}
-	if t.Transaction, err = span.NewTransaction(mutations...); err != nil {
+	t.Transaction, err = span.NewTransaction(mutations...)
+	if err != nil {
 		return 0, err
 	}
 	p.mu.Lock()

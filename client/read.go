@@ -57,7 +57,8 @@ func read(ctx context.Context, log pb.LogClient, at *span.Position, to uint64, o
 				return errStopped
 			}
 		}
-		if *at = s.To(); at.Index() >= to {
+		*at = s.To()
+		if at.Index() >= to {
 			break
 		}
 	}

@@ -61,7 +61,8 @@ func (p *Producer) stream(ctx context.Context, at report, connected func()) (err
 	var sender sync.WaitGroup
 	left := false
 	defer func() {
-		if sender.Wait(); left {
+		sender.Wait()
+		if left {
 			err = errMoved
 		}
 	}()
@@ -76,7 +77,8 @@ func (p *Producer) stream(ctx context.Context, at report, connected func()) (err
 	}
 	connected()
 	sender.Go(func() {
-		if left = p.send(ctx, call, at.node); left {
+		left = p.send(ctx, call, at.node)
+		if left {
 			time.AfterFunc(finishWait, cancel) // nothing more is needed of this node
 		}
 	})
@@ -116,7 +118,8 @@ func (p *Producer) open(call pb.Log_AppendClient, logID uint64) error {
 		return errors.New("the daemon did not answer the producer's open")
 	}
 	return p.hear(func() error {
-		if p.moving = opened.GetMove(); p.stay == nil {
+		p.moving = opened.GetMove()
+		if p.stay == nil {
 			p.stay = &stay{logID: logID}
 			p.stay.ctx, p.stay.end = context.WithCancelCause(context.Background())
 		}
@@ -131,7 +134,8 @@ func (p *Producer) hear(step func() error) error {
 	before, wasOpen := p.outbox.Acknowledged.Number, p.outbox.IsOpen()
 	err := step()
 	after := Progress(p.outbox.Acknowledged)
-	if p.changed.Broadcast(); p.moving {
+	p.changed.Broadcast()
+	if p.moving {
 		p.sendable.Ring()
 	}
 	p.mu.Unlock()
@@ -158,7 +162,8 @@ func (p *Producer) send(ctx context.Context, call pb.Log_AppendClient, at *node)
 			_ = call.Send(&pb.AppendRequest{Step: &pb.AppendRequest_Finish{Finish: &pb.Finish{}}})
 			return !finished
 		case len(batch.Transactions) > 0:
-			if err = p.client.introduce(call, batch, adopted); err == nil {
+			err = p.client.introduce(call, batch, adopted)
+			if err == nil {
 				err = rpc.SendBatch(call, batch)
 			}
 		default:

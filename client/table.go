@@ -19,7 +19,8 @@ func (c *Client) BindMessage(ctx context.Context, table string, message protoref
 	request := &pb.BindMessageRequest{Table: table, Message: &pb.MessageType{Name: string(message.FullName()), Descriptors: descriptor.Files(message)}}
 	err = c.persistOn(ctx, func() need { return anyNode }, func(at report, _ func()) error {
 		response, err := pb.NewLogClient(at.conn).BindMessage(ctx, request)
-		if id = response.GetSchemaId(); err == nil && !c.pool.single() {
+		id = response.GetSchemaId()
+		if err == nil && !c.pool.single() {
 			c.bound.Store(id, response.GetSchema())
 		}
 		return err

@@ -41,10 +41,12 @@ func (c cluster) startLoad() *load {
 				mutations = append(mutations, span.Add("count", []byte("k"), 1).InPartition(p),
 					span.Put("latest", []byte("k"), value).InPartition(p), span.Put("order", nil, value).InPartition(p))
 			}
-			if _, l.err = l.producer.Append(c.t.Context(), mutations...); l.err != nil {
+			_, l.err = l.producer.Append(c.t.Context(), mutations...)
+			if l.err != nil {
 				return
 			}
-			if l.sent++; l.sent%4 == 0 {
+			l.sent++
+			if l.sent%4 == 0 {
 				time.Sleep(time.Millisecond)
 			}
 		}

@@ -133,7 +133,8 @@ targets:
 	check.OK(t, os.WriteFile(path, []byte(config), 0o600))
 	f.Daemon = proc.New(binary, "serve", "--config", path)
 	t.Cleanup(func() {
-		if f.Daemon.Kill(); t.Failed() {
+		f.Daemon.Kill()
+		if t.Failed() {
 			t.Logf("the daemon said:\n%s\nthe source said:\n%s", f.Daemon.Output(), f.source.Output())
 		}
 	})

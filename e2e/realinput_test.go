@@ -45,7 +45,8 @@ func appendThroughKills(t *testing.T, key string, lines [][]byte) map[string]jso
 				t.Fatal(err, cmd.Wait(), &stderr)
 			}
 			victim, due := kills[i]
-			if delete(kills, i); !due {
+			delete(kills, i)
+			if !due {
 				continue
 			}
 			time.Sleep(rand.N(3 * time.Millisecond))

@@ -147,7 +147,8 @@ func TestRunbook(t *testing.T) {
 					delete(unfollowed, heading)
 				}
 			}()
-			if incident(s); s.load != nil { // those with PostgreSQL check for themselves
+			incident(s)
+			if s.load != nil { // those with PostgreSQL check for themselves
 				s.checkCounts()
 			}
 		})

@@ -103,7 +103,8 @@ func (f *Fetcher) Remove(id int) {
 	defer f.mu.Unlock()
 	l := f.laneOf[id]
 	delete(f.laneOf, id)
-	if l.targets = slices.DeleteFunc(l.targets, func(t target) bool { return t.id == id }); len(l.targets) > 0 {
+	l.targets = slices.DeleteFunc(l.targets, func(t target) bool { return t.id == id })
+	if len(l.targets) > 0 {
 		return
 	}
 	if l == f.whole {
@@ -132,7 +133,8 @@ func (f *Fetcher) follow(ctx context.Context) error {
 	f.mu.Lock()
 	start := f.at
 	if f.opts.Filter {
-		if f.reread = cancel; f.whole == nil {
+		f.reread = cancel
+		if f.whole == nil {
 			selectors = f.selectors()
 		}
 	}

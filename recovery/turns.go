@@ -11,7 +11,8 @@ const closeSpans = 256
 
 // turns lets a number of recoveries read at once, in order of arrival, except that one gives way to
 // another that is close behind it. So those that cross one stretch of the log draw level, and share
-// their reads of it, while one that is far behind holds up nobody.
+// their reads of it, while one that is far behind holds up nobody. In plain order of arrival,
+// eight shards read the log three times over, in the benchmark `together`.
 type turns struct {
 	mu      sync.Mutex
 	free    int

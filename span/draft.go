@@ -56,12 +56,14 @@ func (d *Draft) Add(mutations ...Mutation) error {
 func (d *Draft) Take(part uint32, last bool) Transaction {
 	var marks []byte
 	if part > 0 {
-		if marks = wire.AppendVarint(marks, tagPart, uint64(part)); last {
+		marks = wire.AppendVarint(marks, tagPart, uint64(part))
+		if last {
 			marks = wire.AppendVarint(marks, tagLastPart, 1)
 		}
 	}
 	t := Transaction{bytes.Join([][]byte{marks, d.encoded}, nil), slices.Clone(d.schemas)}
-	if *d = (Draft{encoded: d.encoded[:0], schemas: d.schemas[:0]}); cap(d.encoded) > 4<<20 {
+	*d = (Draft{encoded: d.encoded[:0], schemas: d.schemas[:0]})
+	if cap(d.encoded) > 4<<20 {
 		d.encoded = nil
 	}
 	return t

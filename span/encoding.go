@@ -28,7 +28,8 @@ func (m *Mutation) decodeUsual(b []byte) bool {
 		return false
 	}
 	m.table = text(b[at:end])
-	if tag, v, at = wire.Short(b, end); tag == tagOp && v < 256 {
+	tag, v, at = wire.Short(b, end)
+	if tag == tagOp && v < 256 {
 		m.op, end = Op(v), at
 		tag, v, at = wire.Short(b, end)
 	}
@@ -59,7 +60,8 @@ func text(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 // decode fills a zero m from the field that outer is at. A strict caller is taking data into the log,
 // and may not pass over a field that it does not know. Readers may, so that the log can grow some.
 func (m *Mutation) decode(outer *wire.Reader, strict bool) (usual bool, err error) {
-	if m.encoded = outer.Field(); m.decodeUsual(outer.Bytes()) {
+	m.encoded = outer.Field()
+	if m.decodeUsual(outer.Bytes()) {
 		return true, nil
 	}
 	*m = Mutation{encoded: m.encoded}

@@ -91,7 +91,8 @@ func TestAStoreThatObeysTheJudgeHoldsOneHistory(t *testing.T) {
 				s = []span.Span{head, tail}[random.IntN(2)]
 			}
 			rest, verdict := span.Judge(s, store.Position)
-			if verdicts[verdict]++; verdict != span.Fits {
+			verdicts[verdict]++
+			if verdict != span.Fits {
 				continue
 			}
 			store.Position, store.Values = rest.To(), append(store.Values, spantest.Values(rest)...)

@@ -104,7 +104,8 @@ func match(pattern, name string) bool {
 	}
 	name, ok := strings.CutPrefix(name, literal)
 	for ok {
-		if literal, pattern, wild = strings.Cut(pattern, "*"); !wild {
+		literal, pattern, wild = strings.Cut(pattern, "*")
+		if !wild {
 			return strings.HasSuffix(name, literal)
 		}
 		_, name, ok = strings.Cut(name, literal)

@@ -104,7 +104,8 @@ func (s Span) Entries() iter.Seq[Entry] {
 		for _, piece := range s.pieces() {
 			for r := wire.Read(piece); r.Next(); {
 				e := parseEntry(r.Bytes())
-				if e.schemas = s.schemas; !yield(e) {
+				e.schemas = s.schemas
+				if !yield(e) {
 					return
 				}
 			}

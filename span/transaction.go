@@ -66,7 +66,8 @@ func DecodeTransaction(b []byte) (Transaction, error) {
 		return Transaction{}, err
 	}
 	if !plain {
-		if b = renumber(b); len(b) > limit.Entry {
+		b = renumber(b)
+		if len(b) > limit.Entry {
 			return Transaction{}, tooLarge(len(b))
 		}
 	}

@@ -87,7 +87,8 @@ func (s *Store) try(ctx context.Context, log string, sp span.Span) error {
 		s.keep(log, p)
 		return err
 	}
-	if _, err = p.AppendWithCheckpoint(ctx, sp.To().Bytes(), output...); err == nil {
+	_, err = p.AppendWithCheckpoint(ctx, sp.To().Bytes(), output...)
+	if err == nil {
 		_, err = p.Flush(ctx)
 	}
 	if err == nil {

@@ -105,7 +105,8 @@ func TestUnderAnyScheduleTheQueueIsBoundedAndCatchesUp(t *testing.T) {
 			}
 		}
 		for steps := 0; w.queue.Status().Pending; steps++ {
-			if work[steps%len(work)](); steps > 10_000 {
+			work[steps%len(work)]()
+			if steps > 10_000 {
 				t.Fatalf("seed %d: stuck at %d of %d in %+v", seed, w.stored, w.end, w.queue.Status())
 			}
 		}

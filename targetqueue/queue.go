@@ -141,7 +141,8 @@ func (q *Queue) PushRecovered(term uint64, s span.Span) {
 		return
 	}
 	q.catchup.add(s)
-	if q.fetched = s.To().Index(); q.fetched >= q.missing.To {
+	q.fetched = s.To().Index()
+	if q.fetched >= q.missing.To {
 		q.state = FetchingCompleted
 	}
 	q.settle()

@@ -115,7 +115,8 @@ func (f *feed) readPosition() {
 
 func (f *feed) connect() {
 	pos := *f.read
-	if f.read, f.checked = nil, f.onLog(pos); f.checked {
+	f.read, f.checked = nil, f.onLog(pos)
+	if f.checked {
 		f.queue.Resume(pos)
 		f.conn = &connection{committer: apply.Committer{Store: &f.target.store}}
 		f.conn.recovering.start(func() error {
@@ -197,7 +198,8 @@ func (f *feed) recover() {
 // Missing implements recovery.Queue.
 func (f *feed) Missing(context.Context) (targetqueue.Range, error) {
 	c := f.conn
-	if c.reading = nil; !c.recovering.wait() {
+	c.reading = nil
+	if !c.recovering.wait() {
 		return targetqueue.Range{}, errStopped
 	}
 	missing, _ := f.queue.Missing()
@@ -227,7 +229,8 @@ func (f *feed) Read(ctx context.Context, after span.Position, to uint64, selecto
 	return func(yield func(span.Span, error) bool) {
 		for after.Index() < to {
 			s, err := f.readSome(ctx, after, to, selectors)
-			if after = s.To(); !yield(s, err) {
+			after = s.To()
+			if !yield(s, err) {
 				return
 			}
 		}

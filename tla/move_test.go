@@ -103,7 +103,8 @@ func (m *move) plan() {
 
 func (m *move) holdBack() {
 	must(m.t, m.log.SetHolds(m.t.Context(), []txlog.Hold{{Name: holding, At: m.log.Info().Base}}))
-	if m.hold = m.base(); m.onLog(m.to) {
+	m.hold = m.base()
+	if m.onLog(m.to) {
 		m.become("send", "HoldBack")
 	} else {
 		m.become("over", "HoldBack")
@@ -113,7 +114,8 @@ func (m *move) holdBack() {
 func (m *move) land() {
 	store := &m.target.store
 	err := (&apply.Committer{Store: store}).Move(m.t.Context(), span.Move(m.from, m.to))
-	if m.flying, m.outcome = false, "refused"; !errors.Is(err, connector.ErrMoved) {
+	m.flying, m.outcome = false, "refused"
+	if !errors.Is(err, connector.ErrMoved) {
 		must(m.t, err)
 		m.outcome, m.target.backups = "done", nil
 		if m.kind == "reseed" {

@@ -188,14 +188,16 @@ func (p *process) send() {
 
 func (p *process) hear() {
 	answer := p.answers[0]
-	if p.answers = p.answers[1:]; answer() != nil {
+	p.answers = p.answers[1:]
+	if answer() != nil {
 		p.end("failed")
 	}
 	p.noteStep("Hear")
 }
 
 func (p *process) loseConnection() {
-	if p.end("idle"); p.stream.owner == p {
+	p.end("idle")
+	if p.stream.owner == p {
 		p.stream.heard = false
 	}
 	p.noteStep("LoseConnection")

@@ -74,7 +74,8 @@ func (r *run) Read(ctx context.Context, after span.Position, _ uint64, selectors
 	return func(yield func(span.Span, error) bool) {
 		for r.fetching.wait() {
 			s, err := r.readSome(ctx, after, r.end(), selectors)
-			if after = s.To(); !yield(s, err) {
+			after = s.To()
+			if !yield(s, err) {
 				return
 			}
 		}

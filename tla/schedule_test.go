@@ -27,7 +27,8 @@ func (s *schedule) offer(weight int, possible bool, step func()) {
 // step takes one of the offered steps, and reports whether there was any.
 func (s *schedule) step() bool {
 	offered := s.offered
-	if s.offered = nil; len(offered) == 0 {
+	s.offered = nil
+	if len(offered) == 0 {
 		return false
 	}
 	offered[s.random.IntN(len(offered))]()

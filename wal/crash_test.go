@@ -47,7 +47,8 @@ const groupSize = 3
 
 func (r *rig) failAt(n int, fault error) {
 	r.disk.Before = func(string) error {
-		if n--; n == -1 {
+		n--
+		if n == -1 {
 			return fault
 		}
 		return nil
@@ -146,7 +147,8 @@ func TestDiskFillsAtEverySize(t *testing.T) {
 		err := r.tryOpen()
 		for err == nil {
 			acknowledged = r.end()
-			if err = r.Prepare(); err == nil {
+			err = r.Prepare()
+			if err == nil {
 				err = r.group(groupSize)
 			}
 		}

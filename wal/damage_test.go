@@ -22,7 +22,8 @@ func closedLog(t *testing.T) (*rig, map[string][]byte) {
 // reads no old segment, so damage there shows when it is read.
 func (r *rig) readDamaged(files map[string][]byte, name string, content []byte) ([]string, error) {
 	files = maps.Clone(files)
-	if files[name] = content; content == nil {
+	files[name] = content
+	if content == nil {
 		delete(files, name)
 	}
 	r.disk.Restore(files)

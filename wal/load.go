@@ -18,11 +18,13 @@ func (l *Log) load() error {
 		return err
 	}
 	if _, ok := files[segment.HeadName]; !ok {
-		if files, err = l.create(files); err != nil {
+		files, err = l.create(files)
+		if err != nil {
 			return err
 		}
 	}
-	if l.head.file, err = l.folder.Open(segment.HeadName); err != nil {
+	l.head.file, err = l.folder.Open(segment.HeadName)
+	if err != nil {
 		return err
 	}
 	head, err := segment.ReadHead(l.head.file, l.folder.Path(segment.HeadName))
@@ -144,7 +146,8 @@ func (l *Log) loadGroup(g segment.Group) error {
 		}
 		var oldest, newest int64
 		for e := range s.Entries() {
-			if newest = e.Time().UnixNano(); oldest == 0 {
+			newest = e.Time().UnixNano()
+			if oldest == 0 {
 				oldest = newest
 			}
 		}

@@ -43,7 +43,8 @@ func (t *tail) after(index uint64) (spans []span.Span) {
 	first := sort.Search(len(t.spans), func(i int) bool { return t.spans[i].To().Index() > index })
 	size := 0
 	for _, s := range t.spans[first:] {
-		if size += len(s.Bytes()); size > spanBytes && spans != nil {
+		size += len(s.Bytes())
+		if size > spanBytes && spans != nil {
 			break
 		}
 		spans = append(spans, s)

@@ -37,7 +37,8 @@ func (l *Log) Prepare() error {
 func (w *writer) grow(by int64) error {
 	for end := w.size + by; w.size < end; {
 		n, err := w.file.WriteAt(zeros[:min(page-w.size%page, by)], w.size)
-		if w.size += int64(n); err != nil {
+		w.size += int64(n)
+		if err != nil {
 			return err
 		}
 	}

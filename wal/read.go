@@ -166,7 +166,8 @@ func (c *Cursor) open(e segment.Sealed) (err error) {
 		return err
 	}
 	l, name := c.log, segment.Name(e.Number)
-	if c.file, err = l.folder.Open(name); err != nil {
+	c.file, err = l.folder.Open(name)
+	if err != nil {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		return cmp.Or(c.check(), err) // trimming may have come between

@@ -250,7 +250,8 @@ func TestSpansDoNotKeepLargeNotesAlive(t *testing.T) {
 		check.Equal(t, len(check.Must(read(log, log.Info().Base, entries))), entries)
 		var stats runtime.MemStats
 		runtime.GC()
-		if runtime.ReadMemStats(&stats); stats.HeapAlloc > entries<<20/2 {
+		runtime.ReadMemStats(&stats)
+		if stats.HeapAlloc > entries<<20/2 {
 			t.Fatalf("%d bytes are live", stats.HeapAlloc)
 		}
 		check.OK(t, log.Close())

@@ -39,7 +39,8 @@ func (r *run) adcounts(ctx context.Context) error {
 	var theirs, ours turn
 	if r.Steps > 0 {
 		err := r.withSpark(ctx, func(f *feed) (err error) {
-			if rate, err = r.highestRate(ctx, f); err != nil {
+			rate, err = r.highestRate(ctx, f)
+			if err != nil {
 				return err
 			}
 			light, err := f.pace(ctx, perSecond, r.Warm)
@@ -94,7 +95,8 @@ func (r *run) highestRate(ctx context.Context, f *feed) (int, error) {
 		} else {
 			tooHigh = rate
 		}
-		if rate = (sustained + tooHigh) / 2 / perSecond * perSecond; tooHigh == 0 {
+		rate = (sustained + tooHigh) / 2 / perSecond * perSecond
+		if tooHigh == 0 {
 			rate = 2 * sustained
 		}
 	}
@@ -125,7 +127,8 @@ func (r *run) turn(ctx context.Context, f *feed, name string, rate int) (t turn,
 		if err := retry.Sleep(running, r.Warm, nil); err != nil {
 			return err
 		}
-		if used, err = f.during(func() error { return retry.Sleep(running, r.Steady, nil) }); err != nil {
+		used, err = f.during(func() error { return retry.Sleep(running, r.Steady, nil) })
+		if err != nil {
 			return err
 		}
 		t.killed = clock.Now()

@@ -51,13 +51,15 @@ func Measures() []string { return measures.Names() }
 // Run adds the measures to the report. After an error, it holds those that were finished.
 func Run(ctx context.Context, opts *Options, out *report.Report) (err error) {
 	r := &run{Options: opts, Report: out}
-	if r.Root, err = filepath.Abs(r.Root); err != nil {
+	r.Root, err = filepath.Abs(r.Root)
+	if err != nil {
 		return err
 	}
 	if _, err := output(exec.CommandContext(ctx, "go", "build", "-C", r.example(""), "-o", r.Dir, "./...")); err != nil {
 		return err
 	}
-	if r.input, err = generate(ctx, r.Dir); err != nil {
+	r.input, err = generate(ctx, r.Dir)
+	if err != nil {
 		return err
 	}
 	return measures.Run(ctx, r, out, opts.Measures, patience)

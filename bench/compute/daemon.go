@@ -43,7 +43,8 @@ func (r *run) startDaemon(ctx context.Context, parent, config string, targets ..
 	if err := d.Start(ctx); err != nil {
 		return nil, err
 	}
-	if d.Client, err = client.New(d.Addr, client.Options{}); err != nil {
+	d.Client, err = client.New(d.Addr, client.Options{})
+	if err != nil {
 		d.Kill()
 		return nil, err
 	}

@@ -40,7 +40,8 @@ func generate(ctx context.Context, dir string) (in input, err error) {
 	campaigns := map[string]int{}
 	for _, line := range strings.Fields(string(ads)) {
 		ad, campaign, _ := strings.Cut(line, ",")
-		if campaigns[ad], err = strconv.Atoi(campaign); err != nil {
+		campaigns[ad], err = strconv.Atoi(campaign)
+		if err != nil {
 			return in, err
 		}
 	}

@@ -58,7 +58,8 @@ func (r *run) scan(ctx context.Context) (err error) {
 		for _, rate := range source.Rates {
 			s.Add(usage.Usage{}, rate)
 		}
-		if kafka = cmp.Or(kafka, s); source.Judged {
+		kafka = cmp.Or(kafka, s)
+		if source.Judged {
 			r.Judge(report.Row{Name: s.Name + ", over Kafka", Figure: s.Median / kafka.Median, Unit: report.Times, Must: report.AtLeast(0.5), Aim: report.AtLeast(1)})
 		}
 	}

@@ -40,7 +40,8 @@ func (r *run) withStages(ctx context.Context, f func(*feed) error) (err error) {
 		}
 		defer reducer.Kill()
 	}
-	if s.counts, err = r.startDaemon(ctx, dir, "counts.yaml", s.reducers...); err != nil {
+	s.counts, err = r.startDaemon(ctx, dir, "counts.yaml", s.reducers...)
+	if err != nil {
 		return err
 	}
 	defer s.counts.stop()
@@ -52,7 +53,8 @@ func (r *run) withStages(ctx context.Context, f func(*feed) error) (err error) {
 		defer mapper.Kill()
 		s.mappers = append(s.mappers, mapper)
 	}
-	if s.events, err = r.startDaemon(ctx, dir, "events.yaml", s.mappers...); err != nil {
+	s.events, err = r.startDaemon(ctx, dir, "events.yaml", s.mappers...)
+	if err != nil {
 		return err
 	}
 	defer s.events.stop()
@@ -85,7 +87,8 @@ func (s *stages) await(ctx context.Context, index uint64) error {
 		}
 		appended, mapped = max(appended, progress.Index), append(mapped, position.Index())
 	}
-	if s.counted = slices.Min(mapped); s.counted < index {
+	s.counted = slices.Min(mapped)
+	if s.counted < index {
 		return fmt.Errorf("the mappers are at %v after a wait for %d", mapped, index)
 	}
 	return s.counts.Wait(ctx, appended)

@@ -101,7 +101,8 @@ func readAll(ctx context.Context, addr string) (all span.Span, err error) {
 		}
 		spans = append(spans, s)
 	}
-	if all, _ = span.Join(spans); all.To() != d.End {
+	all, _ = span.Join(spans)
+	if all.To() != d.End {
 		return all, fmt.Errorf("a read of the log ended at %v instead of %v", all.To(), d.End)
 	}
 	return span.Decode(span.Position{}, all.To(), all.Bytes()) // an empty store takes only a span from nowhere

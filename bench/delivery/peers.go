@@ -29,7 +29,8 @@ func (r *run) enterPeers(ctx context.Context, shape system.Shape, enter func(sys
 
 func (r *run) warmKafka(ctx context.Context, shape system.Shape) (err error) {
 	if r.broker == nil {
-		if r.broker, err = kafka.Start(ctx, r.Kafka, r.Dir); err != nil {
+		r.broker, err = kafka.Start(ctx, r.Kafka, r.Dir)
+		if err != nil {
 			return err
 		}
 	}

@@ -74,7 +74,8 @@ func (r *run) restartOnce(ctx context.Context, log *stored, times, memory *repor
 		return err
 	}
 	times.AddTimes(usage.Usage{}, time.Since(began))
-	if log.transactions++; producer.Index() != log.transactions {
+	log.transactions++
+	if producer.Index() != log.transactions {
 		return fmt.Errorf("the first entry after a restart has index %d instead of %d", producer.Index(), log.transactions)
 	}
 	peak, err := usage.PeakMiB(daemon.Pid())

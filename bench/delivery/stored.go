@@ -18,7 +18,8 @@ type stored struct {
 
 // store fills a new log through a daemon that has no targets. The caller deletes it.
 func (r *run) store(ctx context.Context, lanes int, fill func(dir string, l *load.Load) error) (log stored, err error) {
-	if log.dir, err = os.MkdirTemp(r.Dir, "log-"); err != nil {
+	log.dir, err = os.MkdirTemp(r.Dir, "log-")
+	if err != nil {
 		return log, err
 	}
 	daemon, err := r.LogPlayer.Daemon(log.dir, nil)

@@ -42,7 +42,8 @@ func (r *run) withRig(ctx context.Context, s shape, streams int, f func(*rig) er
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 	g := &rig{table: filepath.Join(dir, "table")}
 	config := fmt.Sprintf("  - {name: lake, url: %q, tables: [%s]}\n", &url.URL{Scheme: "delta", Path: g.table}, tableName)
-	if g.daemon, err = proc.StartDaemon(ctx, r.LogPlayer, dir, nil, config); err != nil {
+	g.daemon, err = proc.StartDaemon(ctx, r.LogPlayer, dir, nil, config)
+	if err != nil {
 		return err
 	}
 	defer g.daemon.Kill()
@@ -56,7 +57,8 @@ func (r *run) withRig(ctx context.Context, s shape, streams int, f func(*rig) er
 		}
 		defer c.Close()
 		if i == 0 {
-			if g.schema, err = c.BindMessage(ctx, tableName, s.message); err != nil {
+			g.schema, err = c.BindMessage(ctx, tableName, s.message)
+			if err != nil {
 				return err
 			}
 		}

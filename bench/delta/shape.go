@@ -35,7 +35,8 @@ func (s shape) records(n int) (records [][]byte, size int, err error) {
 	var all []byte
 	ends := make([]int, n)
 	for i := range ends {
-		if all, err = (proto.MarshalOptions{Deterministic: true}).MarshalAppend(all, s.invent(int64(i), random)); err != nil {
+		all, err = (proto.MarshalOptions{Deterministic: true}).MarshalAppend(all, s.invent(int64(i), random))
+		if err != nil {
 			return nil, 0, err
 		}
 		ends[i] = len(all)

@@ -27,7 +27,8 @@ func startDatabase(ctx context.Context, dir string, more ...string) (*database, 
 		return nil, err
 	}
 	d := &database{Server: server}
-	if d.conn, err = pgx.Connect(ctx, d.url()); err != nil {
+	d.conn, err = pgx.Connect(ctx, d.url())
+	if err != nil {
 		return nil, errors.Join(err, server.Remove())
 	}
 	return d, nil

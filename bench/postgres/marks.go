@@ -32,7 +32,8 @@ func (f *follower) awaitMark(ctx context.Context, number int) error {
 		if err != nil {
 			return fmt.Errorf("waiting for mark %d: %w", number, err)
 		}
-		if f.marks++; n.Payload != strconv.Itoa(f.marks) {
+		f.marks++
+		if n.Payload != strconv.Itoa(f.marks) {
 			return fmt.Errorf("mark %s came in place of %d", n.Payload, f.marks)
 		}
 	}

@@ -46,7 +46,8 @@ type follower struct {
 func (r *run) withRig(ctx context.Context, s schema, systems []system, f func(*rig) error) (err error) {
 	g := &rig{Options: r.Options, schema: s}
 	g.tables = append(slices.Clip(g.tables), "marks")
-	if g.dir, err = os.MkdirTemp(r.Dir, "rig-"); err != nil {
+	g.dir, err = os.MkdirTemp(r.Dir, "rig-")
+	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, g.remove()) }()
@@ -75,7 +76,8 @@ func (r *run) withRig(ctx context.Context, s schema, systems []system, f func(*r
 }
 
 func (g *rig) startSource(ctx context.Context) (err error) {
-	if g.source, err = startDatabase(ctx, g.Dir, "max_replication_slots = 32", "max_wal_senders = 32"); err != nil {
+	g.source, err = startDatabase(ctx, g.Dir, "max_replication_slots = 32", "max_wal_senders = 32")
+	if err != nil {
 		return err
 	}
 	g.Version = g.source.conn.PgConn().ParameterStatus("server_version")
@@ -92,7 +94,8 @@ func (g *rig) startSource(ctx context.Context) (err error) {
 
 func (g *rig) startTarget(ctx context.Context, f *follower) (err error) {
 	// The interval is how long a subscription may wait for its worker to be started.
-	if f.target, err = startDatabase(ctx, g.Dir, "wal_level = replica", "wal_retrieve_retry_interval = 50ms"); err != nil {
+	f.target, err = startDatabase(ctx, g.Dir, "wal_level = replica", "wal_retrieve_retry_interval = 50ms")
+	if err != nil {
 		return err
 	}
 	if err := g.create(ctx, f.target); err != nil {

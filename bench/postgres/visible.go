@@ -80,7 +80,8 @@ func (g *rig) pace(ctx context.Context, f *follower, trips []trip) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
 		for i := range trips {
-			if trips[i].due, err = pacer.Wait(); err != nil {
+			trips[i].due, err = pacer.Wait()
+			if err != nil {
 				return err
 			}
 			if err := g.mark(ctx); err != nil {

@@ -25,7 +25,8 @@ func (m meter) seconds() (sum float64, err error) {
 func metered(meters []meter, f func() (work float64, err error)) (err error) {
 	before := make([]float64, len(meters))
 	for i, m := range meters {
-		if before[i], err = m.seconds(); err != nil {
+		before[i], err = m.seconds()
+		if err != nil {
 			return err
 		}
 	}

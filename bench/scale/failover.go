@@ -57,7 +57,8 @@ func (r *run) killLeader(ctx context.Context, g *rig) error {
 	group.Go(func() error {
 		for {
 			next, err := g.leader(ctx, witness)
-			if elected = clock.Now(); err != nil || next >= 0 && next != leader {
+			elected = clock.Now()
+			if err != nil || next >= 0 && next != leader {
 				return err
 			}
 			if err := retry.Sleep(ctx, pollEvery, nil); err != nil {

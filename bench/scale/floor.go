@@ -54,7 +54,8 @@ func (f *floor) pace(ctx context.Context, rate, n int) error {
 		if _, err := pacer.Wait(); err != nil {
 			return err
 		}
-		if produced[i], committed[i], err = f.transact(ctx, value); err != nil {
+		produced[i], committed[i], err = f.transact(ctx, value)
+		if err != nil {
 			return err
 		}
 	}

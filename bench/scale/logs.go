@@ -54,7 +54,8 @@ func (r *run) logs(ctx context.Context, kafka *rig) error {
 		if kafka != nil {
 			sides = append(sides, r.newSide("Kafka log", kafka))
 			var err error
-			if bare, err = r.newFloor(ctx, kafka.cluster); err != nil {
+			bare, err = r.newFloor(ctx, kafka.cluster)
+			if err != nil {
 				return err
 			}
 			defer bare.client.Close()

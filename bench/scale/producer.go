@@ -32,10 +32,12 @@ type ack struct {
 
 func newProducer(ctx context.Context, addrs string) (_ *producer, err error) {
 	p := new(producer)
-	if p.client, err = client.New(addrs, client.Options{}); err != nil {
+	p.client, err = client.New(addrs, client.Options{})
+	if err != nil {
 		return nil, err
 	}
-	if p.producer, err = p.client.Producer(ctx, client.ProducerOptions{Acknowledged: p.note}); err != nil {
+	p.producer, err = p.client.Producer(ctx, client.ProducerOptions{Acknowledged: p.note})
+	if err != nil {
 		_ = p.client.Close() // never used
 		return nil, err
 	}

@@ -68,7 +68,8 @@ func (g *rig) start(ctx context.Context, log string, shards []string) (*proc.Ser
 
 // startWriter starts the log's first daemon, and gives the load to it.
 func (g *rig) startWriter(ctx context.Context, log string, shards []string) (err error) {
-	if g.writer, err = g.start(ctx, log, shards); err != nil {
+	g.writer, err = g.start(ctx, log, shards)
+	if err != nil {
 		return err
 	}
 	g.Processes.Server = g.writer.Pid()
@@ -77,7 +78,8 @@ func (g *rig) startWriter(ctx context.Context, log string, shards []string) (err
 
 // connect has the load go on through a new producer.
 func (g *rig) connect(ctx context.Context, addrs ...string) (err error) {
-	if g.producer, err = newProducer(ctx, strings.Join(addrs, ",")); err != nil {
+	g.producer, err = newProducer(ctx, strings.Join(addrs, ","))
+	if err != nil {
 		return err
 	}
 	g.Defer(g.producer.close)

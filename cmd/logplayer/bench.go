@@ -31,7 +31,8 @@ shards that discard their data. To measure a network, start a sink at its far en
 					return usagef("--sink takes up to %d different addresses", selfbench.MaxSinks)
 				}
 			}
-			if opts.Binary, err = os.Executable(); err != nil {
+			opts.Binary, err = os.Executable()
+			if err != nil {
 				return err
 			}
 			return selfbench.Run(cmd.Context(), opts)

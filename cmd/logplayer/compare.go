@@ -19,7 +19,8 @@ func (v verifier) compareWithSource(ctx context.Context, conn *grpc.ClientConn, 
 	call, err := pb.NewAdminClient(conn).CompareWithSource(ctx, &pb.CompareWithSourceRequest{Target: t.GetName()})
 	if err == nil {
 		err = rpc.Each(call, func(r *pb.CompareWithSourceResponse) error {
-			if last = r; r.GetDifference() == nil {
+			last = r
+			if r.GetDifference() == nil {
 				bar.set(r.GetRead(), 0)
 				return nil
 			}

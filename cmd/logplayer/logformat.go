@@ -25,7 +25,8 @@ func (f *logFormat) String() string {
 }
 
 func (f *logFormat) Set(text string) error {
-	if f.json = text == "json"; text != f.String() {
+	f.json = text == "json"
+	if text != f.String() {
 		return errors.New("expected text or json")
 	}
 	return nil

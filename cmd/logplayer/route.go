@@ -139,7 +139,8 @@ func (r *route) findPlacement(sources []*pb.SourceStatus) error {
 			continue
 		}
 		t := report.NewTable(s.GetTables()[i])
-		switch r.Table, r.Source, r.PlacedBy = t.Name, s.GetName(), t.PlacedBy; r.PlacedBy {
+		r.Table, r.Source, r.PlacedBy = t.Name, s.GetName(), t.PlacedBy
+		switch r.PlacedBy {
 		case report.ByColumn:
 			r.Columns = []string{t.ShardBy}
 		case report.ByKey:
@@ -218,7 +219,8 @@ func (r *route) print(s screen) error {
 	for _, v := range r.Values {
 		value, n := "NULL", none
 		if v.Value != nil {
-			if value = *v.Value; len(r.Columns) < 2 {
+			value = *v.Value
+			if len(r.Columns) < 2 {
 				value = strconv.Quote(value) // which shows its padding
 			}
 		}

@@ -63,8 +63,10 @@ func insecureFlag(cmd *cobra.Command, insecure *bool) {
 }
 
 func (f *serveFlags) config() (c config.Config, err error) {
-	if c = config.Default(); f.file != "" {
-		if c, err = config.Load(f.file, all.Connectors); err != nil {
+	c = config.Default()
+	if f.file != "" {
+		c, err = config.Load(f.file, all.Connectors)
+		if err != nil {
 			return c, err
 		}
 	}

@@ -43,7 +43,8 @@ func (l *shardListener) securityFlags(cmd *cobra.Command) {
 }
 
 func (l *shardListener) open(logger *slog.Logger) (_ net.Listener, opts shard.Options, err error) {
-	if opts, err = l.options(logger); err != nil {
+	opts, err = l.options(logger)
+	if err != nil {
 		return nil, opts, err
 	}
 	protected := opts.TLS != nil && (l.tls.CA != "" || len(opts.Tokens)+len(opts.ReadTokens) > 0)

@@ -86,7 +86,8 @@ func tally[T any](items []T, word func(T) string) string {
 	counts := map[string]uint64{}
 	for _, item := range items {
 		w := word(item)
-		if counts[w]++; counts[w] == 1 {
+		counts[w]++
+		if counts[w] == 1 {
 			words = append(words, w)
 		}
 	}
@@ -105,7 +106,8 @@ func problemsText(problems []report.Problem, all bool, s screen) (text string) {
 		} else if p.Table != "" {
 			about = "table"
 		}
-		if counts[about]++; about == "" || counts[about] <= mostProblems || all {
+		counts[about]++
+		if about == "" || counts[about] <= mostProblems || all {
 			text += problemText(p, s)
 		}
 	}

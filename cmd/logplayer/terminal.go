@@ -65,7 +65,8 @@ func (p *progress) set(done, total uint64) {
 			progressbar.OptionShowBytes(p.bytes), progressbar.OptionShowCount(), progressbar.OptionSetWidth(20),
 			progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionSetSpinnerChangeInterval(0), progressbar.OptionClearOnFinish())
 	}
-	if p.shown = time.Since(p.began) > 300*time.Millisecond; p.shown {
+	p.shown = time.Since(p.began) > 300*time.Millisecond
+	if p.shown {
 		_ = p.bar.Set64(int64(done)) // a bar that cannot be drawn is no reason to stop
 	}
 }

@@ -175,7 +175,8 @@ func (t *trace) addMutation(e span.Entry, m span.Mutation, selectors []span.Sele
 	var counts []uint32
 	for i, s := range selectors {
 		if s.Takes(e, m) {
-			if t.Targets[i].Mutations++; !sourced {
+			t.Targets[i].Mutations++
+			if !sourced {
 				t.Targets[i].sourceless++
 			}
 			traced.Targets = append(traced.Targets, t.Targets[i].Name)

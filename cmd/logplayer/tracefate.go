@@ -48,7 +48,8 @@ func (t tracedTarget) fate(index uint64, moves []move) (fate, detail string) {
 		case m.GetOutcome() == pb.Outcome_OUTCOME_REFUSED || undone && !before:
 			// It has left no mark on the entry.
 		case m.fromSnapshot() && !before:
-			if fate, detail = fateInSnapshot, m.describe(); t.sourceless > 0 {
+			fate, detail = fateInSnapshot, m.describe()
+			if t.sourceless > 0 {
 				fate, detail = fateSkipped, detail+"; its snapshot has only the source's tables, which leaves out "+words.Count(t.sourceless, "mutation")
 			}
 		case before && (done || undone || m.fromSnapshot() || m.GetFrom().GetIndex() < index):
@@ -58,7 +59,8 @@ func (t tracedTarget) fate(index uint64, moves []move) (fate, detail string) {
 				fate, detail = fatePerhapsSkipped, detail+fmt.Sprintf("; record %d may have taken that back", m.GetNumber())
 			}
 		case m.GetFrom().GetIndex() < index || m.GetFrom().GetLogId() != m.GetTo().GetLogId():
-			if fate, detail = fateSkipped, m.describe(); !done {
+			fate, detail = fateSkipped, m.describe()
+			if !done {
 				fate, detail = fatePerhapsSkipped, detail+"; the store did not confirm it"
 			}
 		case !m.fromThisHistory && (fate == fateApplied || fate == fateInSnapshot):

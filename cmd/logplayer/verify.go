@@ -51,7 +51,8 @@ It exits 0 only if all that the targets should have was checked and is right.`,
 				return err
 			}
 			awaitSources(cmd.Context(), conn, status.GetSources())
-			if status, err = getStatus(cmd.Context(), conn, daemon); err != nil {
+			status, err = getStatus(cmd.Context(), conn, daemon)
+			if err != nil {
 				return err
 			}
 			targets, err := chooseTargets(status.GetTargets(), names)

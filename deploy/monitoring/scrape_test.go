@@ -123,7 +123,8 @@ func TestAgainstARealScrape(t *testing.T) {
 
 	exists := map[string]bool{"up": true} // Prometheus adds this one
 	for _, name := range regexp.MustCompile(`(?m)^\w+`).FindAllString(metrics+onKafka, -1) {
-		if exists[name] = true; strings.HasPrefix(name, "logplayer_") {
+		exists[name] = true
+		if strings.HasPrefix(name, "logplayer_") {
 			check.Contains(t, read("../../docs/monitoring.md"), "`"+name+"`")
 		}
 	}

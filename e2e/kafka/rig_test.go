@@ -60,7 +60,8 @@ func TestMain(m *testing.M) {
 	securetest.NewAuthority(filepath.Join(secrets, "ca")).Issue(broker, "broker", time.Hour)
 	check.Must(0, os.WriteFile(broker+".pem", append(check.Must(os.ReadFile(broker+".key")), check.Must(os.ReadFile(broker+".crt"))...), 0o600))
 	var err error
-	if cluster, err = kafkatest.Start(context.Background(), secrets, kafkatest.Options{Brokers: 3, Properties: properties + broker + ".pem"}); err != nil {
+	cluster, err = kafkatest.Start(context.Background(), secrets, kafkatest.Options{Brokers: 3, Properties: properties + broker + ".pem"})
+	if err != nil {
 		log.Panic(err)
 	}
 	defer cluster.Stop()
@@ -152,7 +153,8 @@ func (s *site) start(log, more string) daemon {
 	d := daemon{proc.New(binary, "serve", "--config", s.config(log, more)), s.T}
 	check.OK(s, d.Start(s.Context()))
 	s.Cleanup(func() {
-		if d.Kill(); s.Failed() {
+		d.Kill()
+		if s.Failed() {
 			s.Logf("the daemon at %s said:\n%s", d.Addr, d.Output())
 		}
 	})

@@ -41,7 +41,8 @@ func TestASourceAndEveryKindOfTargetGoOnAtTheStandby(t *testing.T) {
 	check.Equal(t, columns[len(columns)-2].GetName(), "n")
 
 	for i := range 40 {
-		if sql(fmt.Sprintf("UPDATE item SET n = n + 1 WHERE id %% 7 = %d", i%7)); i == 20 {
+		sql(fmt.Sprintf("UPDATE item SET n = n + 1 WHERE id %% 7 = %d", i%7))
+		if i == 20 {
 			writer.Kill()
 		}
 	}

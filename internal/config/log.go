@@ -65,7 +65,8 @@ func (l *Log) parse(n *yaml.Node, f keys.Folder) error {
 		"accept_state_loss": keys.Count(&l.AcceptStateLoss),
 		"sasl":              func(n *yaml.Node) error { return l.parseSASL(n, f) },
 	})
-	switch l.PlaysOnly = !writer; {
+	l.PlaysOnly = !writer
+	switch {
 	case err != nil:
 		return err
 	case l.Addr != "" && (l.Retain != 0 || l.MaxBytes != 0):
@@ -125,7 +126,8 @@ func hasOnlyKeys(n *yaml.Node, known ...string) bool {
 }
 
 func (l *Log) parseRetain(s string) (err error) {
-	if l.Retain, err = time.ParseDuration(s); err != nil || l.Retain <= 0 {
+	l.Retain, err = time.ParseDuration(s)
+	if err != nil || l.Retain <= 0 {
 		return fmt.Errorf("%q is not a time above zero in hours, minutes or seconds, such as 168h", s)
 	}
 	return nil

@@ -82,22 +82,27 @@ func (d *Daemon) open(ctx context.Context, c config.Config) (err error) {
 		return err
 	}
 	if c.TLS.On {
-		if d.certificates, err = c.TLS.Load(d.logger); err != nil {
+		d.certificates, err = c.TLS.Load(d.logger)
+		if err != nil {
 			return err
 		}
 	}
-	if d.grpc, err = listen(c.Listen, c.MayBeExposed(), "--listen"); err != nil {
+	d.grpc, err = listen(c.Listen, c.MayBeExposed(), "--listen")
+	if err != nil {
 		return err
 	}
 	if addr := c.HTTPAddr(); addr != "" {
-		if d.http, err = listen(addr, c.MayBeExposed(), "--http"); err != nil {
+		d.http, err = listen(addr, c.MayBeExposed(), "--http")
+		if err != nil {
 			return err
 		}
 	}
-	if d.log, err = openLog(c, d.logger); err != nil {
+	d.log, err = openLog(c, d.logger)
+	if err != nil {
 		return err
 	}
-	if d.control, err = control.Open(c, d.log, d.logger); err != nil {
+	d.control, err = control.Open(c, d.log, d.logger)
+	if err != nil {
 		return err
 	}
 	d.logServer, d.monitor = server.New(d.log), status.New(d.log, d.control, d.ownStatus)

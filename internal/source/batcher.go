@@ -176,7 +176,8 @@ func (b *batcher) Flush(ctx context.Context) (err error) {
 		return nil
 	}
 	b.cutAt.Format = stateFormat
-	if b.batch.Transactions[n-1].Checkpoint, err = joinObjects(b.cutAt, b.cutAt.detail); err != nil {
+	b.batch.Transactions[n-1].Checkpoint, err = joinObjects(b.cutAt, b.cutAt.detail)
+	if err != nil {
 		return err
 	}
 	r, err := b.producer.AppendWhenRoom(ctx, b.batch)

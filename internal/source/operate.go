@@ -24,7 +24,8 @@ func (r *Runner) TableNamesOf(typed []string) (names []string, err error) {
 	}
 	for _, name := range typed {
 		if namer, ok := r.Source.(connector.Namer); ok {
-			if name, err = namer.TableName(name); err != nil {
+			name, err = namer.TableName(name)
+			if err != nil {
 				return nil, err
 			}
 		}

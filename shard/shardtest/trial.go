@@ -63,7 +63,8 @@ func (t *trial[S]) advance(ctx context.Context, b scratchlog.Batch) error {
 // insist applies a span as a player would, when contention or an earlier try may get in the way.
 func insist(ctx context.Context, store shard.Store, log string, s span.Span) (err error) {
 	for range 10 {
-		if err = store.Apply(ctx, log, s); err == nil || isRejection(err) {
+		err = store.Apply(ctx, log, s)
+		if err == nil || isRejection(err) {
 			break
 		}
 		if pos, err := store.Position(ctx, log); err == nil && pos == s.To() {

@@ -52,7 +52,8 @@ func NewPacer(rate int) (*Pacer, error) {
 
 // Wait waits for the next turn and returns when it was due. A late caller does not move the schedule.
 func (p *Pacer) Wait() (due time.Duration, err error) {
-	if p.next += p.gap; p.next <= Now() {
+	p.next += p.gap
+	if p.next <= Now() {
 		return p.next, nil
 	}
 	at := unix.ItimerSpec{Value: unix.NsecToTimespec(int64(p.next))}

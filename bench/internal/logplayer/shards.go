@@ -39,7 +39,8 @@ func (r *Shards) Serve(ctx context.Context, listen string) error {
 	for i := range stores {
 		var store shard.Store = &discarding{costs: r}
 		if r.Bolt != "" {
-			if store, err = bolt.Open(filepath.Join(r.Bolt, fmt.Sprint("kv-", i))); err != nil {
+			store, err = bolt.Open(filepath.Join(r.Bolt, fmt.Sprint("kv-", i)))
+			if err != nil {
 				return err
 			}
 		}

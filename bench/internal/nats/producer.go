@@ -72,7 +72,8 @@ func (p *producer) publish(last bool) error {
 		p.held.Header = nats.Header{"Nats-Batch-Id": {strconv.Itoa(p.batches)}, "Nats-Batch-Sequence": {strconv.Itoa(p.inBatch)}}
 	}
 	if last {
-		if p.held.Reply = p.acks.Subject; p.atomic {
+		p.held.Reply = p.acks.Subject
+		if p.atomic {
 			p.held.Header.Set("Nats-Batch-Commit", "1")
 		}
 		p.batches, p.inBatch = p.batches+1, 0

@@ -33,7 +33,8 @@ func TestJudge(t *testing.T) {
 		{math.NaN(), AtMost(2), true}, {5, Bound{}, false},
 	} {
 		var r Report
-		if r.Judge(Row{Figure: c.figure, Must: c.must}); (r.Short() == 1) != c.short {
+		r.Judge(Row{Figure: c.figure, Must: c.must})
+		if (r.Short() == 1) != c.short {
 			t.Errorf("%v against %v: short is %v", c.figure, c.must, !c.short)
 		}
 	}

@@ -40,7 +40,8 @@ func Play(roles ...Role) {
 		if fmt.Sprintf("%T", r) != os.Args[2] {
 			continue
 		}
-		if err = json.Unmarshal([]byte(os.Args[3]), r); err == nil {
+		err = json.Unmarshal([]byte(os.Args[3]), r)
+		if err == nil {
 			err = r.Serve(context.Background(), os.Args[5])
 		}
 	}

@@ -64,11 +64,13 @@ func (sys System) Run(ctx context.Context, dir string, shape Shape, f func(*Sess
 			err = errors.Join(err, undo())
 		}
 	}()
-	if s.Dir, err = os.MkdirTemp(dir, "turn-"); err != nil {
+	s.Dir, err = os.MkdirTemp(dir, "turn-")
+	if err != nil {
 		return err
 	}
 	s.Defer(func() error { return errors.Join(os.RemoveAll(s.Dir), Quiet(dir)) })
-	if s.Board, err = board.New(shape.Size); err != nil {
+	s.Board, err = board.New(shape.Size)
+	if err != nil {
 		return err
 	}
 	// The receivers are gone by then, so this also sees a value that came after the last one due.

@@ -73,7 +73,8 @@ func readCampaigns(path string) (campaigns, error) {
 	}
 	c := campaigns{}
 	for _, row := range rows {
-		if c[row[0]], err = strconv.ParseUint(row[1], 10, 63); err != nil {
+		c[row[0]], err = strconv.ParseUint(row[1], 10, 63)
+		if err != nil {
 			return nil, err
 		}
 	}

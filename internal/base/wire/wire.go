@@ -93,7 +93,8 @@ func Check(message []byte) error {
 		if tag < 1<<3 || tag >= 0x80 || tag&7 != Bytes && tag&7 != Varint {
 			break
 		}
-		if at = next; tag&7 == Bytes {
+		at = next
+		if tag&7 == Bytes {
 			at += v
 		}
 	}
@@ -177,7 +178,8 @@ func (r *Run) Add(field []byte) {
 	}
 	if !r.copied {
 		var ok bool
-		if r.Bytes, ok = Extend(r.Bytes, field); ok {
+		r.Bytes, ok = Extend(r.Bytes, field)
+		if ok {
 			return
 		}
 		r.Bytes, r.copied = r.Bytes[:len(r.Bytes):len(r.Bytes)], true
@@ -240,7 +242,8 @@ func ReadEntryHead(b []byte) (index, timeline uint64, unixNano int64, rest []byt
 		return 0, 0, 0, nil, false
 	}
 	index, n := protowire.ConsumeVarint(b[1:])
-	if b = b[1+max(n, 0):]; n < 0 || len(b) < 2*9 || Tag(b[0]) != EntryTimeline || Tag(b[9]) != EntryTime {
+	b = b[1+max(n, 0):]
+	if n < 0 || len(b) < 2*9 || Tag(b[0]) != EntryTimeline || Tag(b[9]) != EntryTime {
 		return 0, 0, 0, nil, false
 	}
 	return index, binary.LittleEndian.Uint64(b[1:]), int64(binary.LittleEndian.Uint64(b[10:])), b[18:], true

@@ -70,7 +70,8 @@ func ScratchFile(dir string) (*os.File, error) {
 	if err == nil {
 		return file, nil
 	}
-	if file, err = os.CreateTemp(dir, "doctor-"); err != nil { // not every file system has such files
+	file, err = os.CreateTemp(dir, "doctor-")
+	if err != nil { // not every file system has such files
 		return nil, err
 	}
 	return file, os.Remove(file.Name())

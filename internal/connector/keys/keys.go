@@ -185,7 +185,8 @@ func Word(value *string) Parser { return Text(func(s string) error { *value = s;
 // Count takes a whole number above zero.
 func Count(n *int) Parser {
 	return Text(func(s string) (err error) {
-		if *n, err = strconv.Atoi(s); err != nil || *n < 1 {
+		*n, err = strconv.Atoi(s)
+		if err != nil || *n < 1 {
 			return fmt.Errorf("%q is not a whole number above zero", s)
 		}
 		return nil

@@ -69,7 +69,8 @@ func (c *Committer) Commit(ctx context.Context, spans []span.Span) (span.Positio
 		}
 		group, ok := gather(spans, c.pos)
 		if !ok {
-			if c.known = fresh; fresh {
+			c.known = fresh
+			if fresh {
 				return c.pos, nil, nil
 			}
 			continue

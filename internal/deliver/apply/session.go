@@ -93,7 +93,8 @@ func (s *Session) Close() {
 	a := s.applier
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if delete(s.lane.sessions, s); len(s.lane.sessions) == 0 {
+	delete(s.lane.sessions, s)
+	if len(s.lane.sessions) == 0 {
 		delete(a.lanes, s.lane.committer.Log)
 	}
 }

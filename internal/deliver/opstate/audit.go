@@ -77,12 +77,14 @@ func (s *State) Record(record *pb.AuditRecord, set, unset Standing) error {
 	defer s.mu.Unlock()
 	standing := s.standings[record.GetName()]&^unset | set
 	err := s.update(func(tx *bbolt.Tx) (err error) {
-		if record.Number, err = tx.Bucket(auditBucket).NextSequence(); err != nil {
+		record.Number, err = tx.Bucket(auditBucket).NextSequence()
+		if err != nil {
 			return err
 		}
 		record.TimeUnixNano = time.Now().UnixNano()
 		stored := proto.CloneOf(record)
-		if stored.Skipped = nil; record.GetSkipped() != nil {
+		stored.Skipped = nil
+		if record.GetSkipped() != nil {
 			err = put(tx.Bucket(skippedBucket), record.GetNumber(), record.GetSkipped())
 		}
 		return errors.Join(err, put(tx.Bucket(auditBucket), record.GetNumber(), stored),
@@ -112,7 +114,8 @@ func (s *State) Seeded(number uint64) error {
 func (s *State) settle(number uint64, outcome pb.Outcome, unset Standing) error {
 	var record *pb.AuditRecord
 	err := s.update(func(tx *bbolt.Tx) (err error) {
-		if record, err = get(tx, number); err != nil {
+		record, err = get(tx, number)
+		if err != nil {
 			return err
 		}
 		record.Outcome = outcome

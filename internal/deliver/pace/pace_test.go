@@ -33,7 +33,8 @@ func (s *store) run(fixed, perMiB time.Duration, limit int) (longest time.Durati
 		took := fixed + perMiB*time.Duration(s.committing-s.settled)/4
 		s.now = s.now.Add(took)
 		s.Answered(s.committing, s.now)
-		if s.settled, s.committing = s.committing, s.sent; commit >= 40 {
+		s.settled, s.committing = s.committing, s.sent
+		if commit >= 40 {
 			longest = max(longest, took)
 		}
 	}

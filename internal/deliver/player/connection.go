@@ -47,7 +47,8 @@ func (f *feed) connect(ctx context.Context) (health.Connection, error) {
 		return nil, err
 	}
 	f.change(func(q *targetqueue.Queue) {
-		if q.Resume(pos); c.idle {
+		q.Resume(pos)
+		if c.idle {
 			q.Suspend()
 		}
 		c.adapt()
@@ -126,7 +127,8 @@ func (c connection) send(ctx context.Context, stream connector.Stream) error {
 		var number uint64
 		var s span.Span
 		err := c.await(ctx, c.sendable, func() (ok bool) {
-			if number, s, ok = c.queue.Next(); ok {
+			number, s, ok = c.queue.Next()
+			if ok {
 				c.window.Sent(number, len(s.Bytes()), time.Now())
 				c.tally.sent.Add(uint64(len(s.Bytes())))
 				c.changed()

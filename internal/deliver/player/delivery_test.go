@@ -176,7 +176,8 @@ func TestTwoPlayersFeedOneTargetAndEitherMayGo(t *testing.T) {
 		r.shards[0].SetHook(slow(3 * time.Millisecond))
 		twin, _ := r.startPlayer()
 		for i := range 200 {
-			if r.append(1, 0, 1); i == 150 {
+			r.append(1, 0, 1)
+			if i == 150 {
 				r.stopPlayer()
 				r.player = twin
 			}

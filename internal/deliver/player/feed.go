@@ -138,7 +138,8 @@ func (f *feed) changed() {
 // offer needs mu.
 func (f *feed) offer(q *targetqueue.Queue, s span.Span) {
 	f.lull.see(s, q.Status().Stored.Index())
-	if q.Push(s); q.Status().State == targetqueue.Normal {
+	q.Push(s)
+	if q.Status().State == targetqueue.Normal {
 		f.run.live.Store(s.To().Index())
 	}
 }

@@ -13,7 +13,8 @@ const maxHushed = 1024
 
 // hush returns the spans to push now. It needs mu.
 func (f *feed) hush(s span.Span) (due []span.Span) {
-	if f.hushed = append(f.hushed, s); s.Size() > 0 && len(f.hushed) < maxHushed && s.Size() < 1<<10 && !hasMutations(s) {
+	f.hushed = append(f.hushed, s)
+	if s.Size() > 0 && len(f.hushed) < maxHushed && s.Size() < 1<<10 && !hasMutations(s) {
 		return nil
 	}
 	due, f.hushed = f.hushed, nil

@@ -120,7 +120,8 @@ func (p *Player) stop(failure error) {
 	p.acting.Lock()
 	defer p.acting.Unlock()
 	r := p.run
-	if p.set(nil, failure); r != nil {
+	p.set(nil, failure)
+	if r != nil {
 		r.serve(nil)
 	}
 }

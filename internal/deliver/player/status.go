@@ -55,7 +55,8 @@ type tally struct {
 func (t *tally) failed(err error, afresh bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.rest.LastErr, t.rest.LastErrAt = err, time.Now(); afresh {
+	t.rest.LastErr, t.rest.LastErrAt = err, time.Now()
+	if afresh {
 		t.rest.Failures++
 	}
 }

@@ -57,7 +57,8 @@ func (p *Player) TakeOver(ctx context.Context, targets []Target, stopOthers func
 		if !exists {
 			m.tally = new(tally)
 		}
-		if members = append(members, m); !exists || was.Hold != t.Hold {
+		members = append(members, m)
+		if !exists || was.Hold != t.Hold {
 			newHolds = append(newHolds, m)
 		}
 	}

@@ -48,7 +48,8 @@ func Snapshot(ctx context.Context, store apply.Store, send func(*pb.SnapshotResp
 		return send(first)
 	}, func(table string, key, value []byte) error {
 		part.Records = append(part.Records, &pb.Record{Table: table, Key: bytes.Clone(key), Value: bytes.Clone(value)})
-		if size += len(table) + len(key) + len(value) + 16; size < partBytes {
+		size += len(table) + len(key) + len(value) + 16
+		if size < partBytes {
 			return nil
 		}
 		full := part

@@ -71,7 +71,8 @@ func (f Folder) put(ctx context.Context, name string, data []byte, publish func(
 		return err
 	}
 	defer os.Remove(part.Name())
-	if _, err = part.Write(data); err == nil {
+	_, err = part.Write(data)
+	if err == nil {
 		err = part.Sync()
 	}
 	if err := errors.Join(err, part.Close(), context.Cause(ctx)); err != nil {

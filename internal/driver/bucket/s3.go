@@ -137,7 +137,8 @@ func (s *s3) Stat(ctx context.Context, name string) (file File, err error) {
 		if minio.ToErrorResponse(err).StatusCode/100 == 4 {
 			// The answer to HEAD has no body, so a missing bucket looks like a missing name.
 			var body io.ReadCloser
-			if body, info, _, err = s.client.GetObject(ctx, s.bucket, key, minio.GetObjectOptions{}); err == nil {
+			body, info, _, err = s.client.GetObject(ctx, s.bucket, key, minio.GetObjectOptions{})
+			if err == nil {
 				body.Close()
 			}
 		}
@@ -207,7 +208,8 @@ func (s *s3) prove(ctx context.Context, folder string) error {
 		return problem.Errorf("%s overwrote an object despite If-None-Match, so it could lose commits", s.client.EndpointURL()).
 			Fix("Use a server that has conditional writes, or a newer version of this one")
 	}
-	if s.proven = errors.Is(err, fs.ErrExist); s.proven {
+	s.proven = errors.Is(err, fs.ErrExist)
+	if s.proven {
 		return nil
 	}
 	return err

@@ -128,7 +128,8 @@ func TestRoles(t *testing.T) {
 		}
 		wantSigned(t, b, "Credential="+key+"/", "token=t")
 		requests.Store(0)
-		if wantSigned(t, b, "Credential="+key+"/"); requests.Load() > 0 {
+		wantSigned(t, b, "Credential="+key+"/")
+		if requests.Load() > 0 {
 			t.Errorf("%s: keys that were still good were fetched again", key)
 		}
 	}

@@ -67,15 +67,18 @@ func (u *S3URL) setParameters(query string) error {
 	for _, name := range slices.Sorted(maps.Keys(parameters)) {
 		switch value := parameters.Get(name); name {
 		case "endpoint":
-			if u.endpoint, err = normalEndpoint("the endpoint", value); err != nil {
+			u.endpoint, err = normalEndpoint("the endpoint", value)
+			if err != nil {
 				return err
 			}
 		case "region":
-			if u.region = value; !regionName.MatchString(value) {
+			u.region = value
+			if !regionName.MatchString(value) {
 				return errors.New("the region is malformed: expected a name such as eu-west-1")
 			}
 		case "credentials":
-			if u.role = value == "role"; !u.role {
+			u.role = value == "role"
+			if !u.role {
 				return problem.Errorf("the parameter credentials can only be role").
 					Fix("Put keys in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
 			}

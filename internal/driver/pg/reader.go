@@ -50,7 +50,8 @@ func (r *Reader) Receive() (kind byte, body []byte, whole bool, err error) {
 	}
 	if kind == 'E' {
 		var failure pgproto3.ErrorResponse
-		if err = failure.Decode(body); err == nil {
+		err = failure.Decode(body)
+		if err == nil {
 			err = pgconn.ErrorResponseToPgError(&failure)
 		}
 	}

@@ -63,7 +63,8 @@ func eachRow(ctx context.Context, conn *pgconn.PgConn, sql string, f func(row Ro
 		case failure != nil || kind == 'Z':
 			return failure
 		case kind == 'D':
-			if err = row.Decode(body); err == nil {
+			err = row.Decode(body)
+			if err == nil {
 				err = f(row.Values, whole)
 			}
 		}

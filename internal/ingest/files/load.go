@@ -110,7 +110,8 @@ func (j *Job) waiting() []place {
 func (j *Job) remember(p place) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if j.places, j.queued = append(j.places, p), j.count; j.queued%1024 == 0 {
+	j.places, j.queued = append(j.places, p), j.count
+	if j.queued%1024 == 0 {
 		j.places = j.waiting()
 	}
 }
@@ -139,7 +140,8 @@ func (j *Job) file(ctx context.Context, name string) error {
 		name = "standard input"
 	} else {
 		var err error
-		if file, err = os.Open(name); err != nil {
+		file, err = os.Open(name)
+		if err != nil {
 			return err
 		}
 		defer file.Close()
@@ -174,7 +176,8 @@ func (j *Job) line(ctx context.Context, line []byte, at place) error {
 		fmt.Fprintf(j.hash, "%d:%s", len(t.Bytes()), t.Bytes())
 		checkpoint = j.hash.Sum([]byte{checkpointVersion})
 	}
-	switch j.count++; {
+	j.count++
+	switch {
 	case j.count > j.before.Number:
 		j.remember(at)
 		_, err = j.Producer.AppendWithCheckpoint(ctx, checkpoint, mutations...)

@@ -189,7 +189,8 @@ func bodyOf(w http.ResponseWriter, r *http.Request) (body io.ReadCloser, err err
 	case "", "identity":
 		body = r.Body
 	case "gzip":
-		if body, err = gzip.NewReader(http.MaxBytesReader(w, r.Body, limit.Entry)); err != nil {
+		body, err = gzip.NewReader(http.MaxBytesReader(w, r.Body, limit.Entry))
+		if err != nil {
 			return nil, badRequest("the body is not gzip: %w", err)
 		}
 	default:
@@ -224,7 +225,8 @@ func read(log *writer.Writer, table string, body io.Reader) (t rpc.Transaction, 
 		}
 		hash.Write(append(line, '\n'))
 	}
-	if count = draft.Len(); count == 0 {
+	count = draft.Len()
+	if count == 0 {
 		return t, 0, badRequest("the body has no records. Send JSON Lines, as with: curl --data-binary @FILE")
 	}
 	return rpc.Transaction{Transaction: draft.Take(0, false), Checkpoint: hash.Sum([]byte{checkpointVersion})}, count, nil

@@ -81,7 +81,8 @@ func (s *Log) AwaitHolds(ctx context.Context, index uint64, counts func(name str
 	var behind string
 	err := s.holdsMoved.Wait(ctx, &s.holdsMu, func() bool {
 		for name, held := range s.holds {
-			if behind = name; held < index && counts(name) {
+			behind = name
+			if held < index && counts(name) {
 				return false
 			}
 		}
@@ -173,7 +174,8 @@ func (s *Log) UntilRoom(ctx context.Context, try func() error) error {
 		held, base := s.held(), s.log.Info().Base
 		s.fullAt = &held
 		s.holdsMu.Unlock()
-		if err = try(); errors.Is(err, wal.ErrFull) {
+		err = try()
+		if errors.Is(err, wal.ErrFull) {
 			if err := s.awaitMove(ctx, func() bool { return s.held() != held || s.log.Info().Base != base }); err != nil {
 				return err
 			}

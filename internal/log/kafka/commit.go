@@ -21,7 +21,8 @@ func (t *Term) commitAll(ctx context.Context) error {
 		t.mu.Lock()
 		err := t.changed.Wait(ctx, &t.mu, func() bool { return !t.next.empty() })
 		g := t.next
-		if t.next = (group{ticket: g.ticket + 1}); g.entries != nil {
+		t.next = (group{ticket: g.ticket + 1})
+		if g.entries != nil {
 			t.appended++ // the transaction's marker takes an offset
 		}
 		t.changed.Broadcast()
@@ -36,7 +37,8 @@ func (t *Term) commitAll(ctx context.Context) error {
 		for key, value := range g.notes {
 			t.keep(key, value)
 		}
-		if t.durable = g.ticket; g.entries != nil {
+		t.durable = g.ticket
+		if g.entries != nil {
 			t.end = g.last + 1
 		}
 		t.changed.Broadcast()

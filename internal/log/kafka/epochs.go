@@ -51,7 +51,8 @@ func (l *Log) reignsBackTo(ctx context.Context, client *kgo.Client, v view, offs
 		r := reign{epoch: h.earlier}
 		if r.epoch > 0 {
 			var err error
-			if h.earlier, r.start, err = v.before(ctx, client, r.epoch); err != nil {
+			h.earlier, r.start, err = v.before(ctx, client, r.epoch)
+			if err != nil {
 				return nil, err
 			}
 			if len(h.reigns) > 0 && r.start >= h.reigns[len(h.reigns)-1].start { // the broker has forgotten all before

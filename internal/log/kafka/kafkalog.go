@@ -110,7 +110,8 @@ func (l *Log) Describe(ctx context.Context, index uint64) (txlog.Description, er
 }
 
 func (l *Log) describe(ctx context.Context, index uint64) (v view, d txlog.Description, err error) {
-	if v, err = l.look(ctx, l.URL.Topic); err != nil {
+	v, err = l.look(ctx, l.URL.Topic)
+	if err != nil {
 		return v, d, l.away(err)
 	}
 	d.LooseBase = v.start > 0

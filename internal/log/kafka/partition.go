@@ -134,7 +134,8 @@ func (l *Log) tryLook(ctx context.Context, topic string) (v view, err error) {
 		return v, kerr.LeaderNotAvailable
 	}
 	v = view{topic: topic, id: t.TopicID, leader: t.Partitions[0].Leader, epoch: t.Partitions[0].LeaderEpoch}
-	if v.start, err = v.offset(ctx, l.shared, earliest); err == nil {
+	v.start, err = v.offset(ctx, l.shared, earliest)
+	if err == nil {
 		v.end, err = v.offset(ctx, l.shared, latest)
 	}
 	return v, err

@@ -30,13 +30,15 @@ func (l *Log) Read(ctx context.Context, after span.Position, to uint64, selector
 	return func(yield func(span.Span, error) bool) {
 		c := cursor{Log: l, at: after.Under(0), to: to}
 		var err error
-		if c.client, err = l.borrow(); err == nil {
+		c.client, err = l.borrow()
+		if err == nil {
 			defer l.giveBack(c.client)
 			err = c.check(ctx)
 		}
 		for filter := route.Filter(selectors); err == nil && c.at.Index() < to; {
 			var s span.Span
-			if s, err = c.next(ctx); err == nil && !yield(filter(s), nil) {
+			s, err = c.next(ctx)
+			if err == nil && !yield(filter(s), nil) {
 				return
 			}
 		}
@@ -91,7 +93,8 @@ func (c *cursor) next(ctx context.Context) (span.Span, error) {
 			c.records, c.fetched, failures = records, min(uint64(next), c.to), 0
 			continue
 		}
-		if failures++; failures > maxFailures || failures > 1 && retry.Sleep(ctx, retryEvery, nil) != nil {
+		failures++
+		if failures > maxFailures || failures > 1 && retry.Sleep(ctx, retryEvery, nil) != nil {
 			return span.Span{}, fmt.Errorf("cannot read offset %d: %w", c.at.Index(), err)
 		}
 		if err := c.check(ctx); err != nil {
@@ -114,7 +117,8 @@ func (c *cursor) cut(ctx context.Context) (s span.Span, err error) {
 	entries, schemas := make([]byte, 0, size), 0
 	for _, r := range c.records[:n] {
 		var count int
-		if entries, count, err = appendEntry(entries, r); err != nil && uint64(r.Offset) == c.at.Index() {
+		entries, count, err = appendEntry(entries, r)
+		if err != nil && uint64(r.Offset) == c.at.Index() {
 			return s, c.damage(r.Offset, err)
 		} else if err != nil { // what comes before it is still delivered
 			end = uint64(r.Offset)
@@ -126,7 +130,8 @@ func (c *cursor) cut(ctx context.Context) (s span.Span, err error) {
 	if err != nil {
 		return s, err
 	}
-	if s, err = span.Decode(c.at, to, entries); err != nil {
+	s, err = span.Decode(c.at, to, entries)
+	if err != nil {
 		return s, c.damage(int64(c.at.Index()), err)
 	}
 	_, known, err := c.lookUp(ctx, c.view, schemas)

@@ -93,7 +93,8 @@ func (l *Log) begin(ctx context.Context) (_ *Term, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if t.watcher, err = l.borrow(); err != nil {
+	t.watcher, err = l.borrow()
+	if err != nil {
 		t.producer.Close()
 		return nil, err
 	}
@@ -132,7 +133,8 @@ func (t *Term) load(ctx context.Context) (err error) {
 }
 
 func (t *Term) keep(key string, value []byte) {
-	if t.notes[key] = value; value == nil {
+	t.notes[key] = value
+	if value == nil {
 		delete(t.notes, key)
 	}
 }
@@ -172,7 +174,8 @@ func (t *Term) Append(transactions []span.Transaction, notes func(last uint64) [
 		g.last, g.schemas = last, len(t.schemas)
 		g.size += len(each.Bytes()) + entryBytes
 	}
-	if t.appended = last; g.empty() {
+	t.appended = last
+	if g.empty() {
 		return g.ticket - 1, nil
 	}
 	t.changed.Broadcast()

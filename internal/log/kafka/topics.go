@@ -50,7 +50,8 @@ func (l *Log) Topics(ctx context.Context) (log, state Topic, err error) {
 // madeTopics is Topics for when both should exist. Brokers hear of a new topic one after another.
 func (l *Log) madeTopics(ctx context.Context) (log, state Topic, err error) {
 	err = insist(ctx, func(ctx context.Context) (err error) {
-		if log, state, err = l.tryTopics(ctx); err == nil && state.Partitions == 0 {
+		log, state, err = l.tryTopics(ctx)
+		if err == nil && state.Partitions == 0 {
 			return fmt.Errorf("topic %s: %w", state.Name, errNoTopic)
 		}
 		return err

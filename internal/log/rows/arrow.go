@@ -95,7 +95,8 @@ func appendBit(bits []byte, at int, set bool) []byte {
 func (b *builder) add(v *column.Vector, from, to int) {
 	for slot := from; slot < to; slot++ {
 		valid := v.Valid(slot)
-		if b.valid = appendBit(b.valid, b.len+slot-from, valid); !valid {
+		b.valid = appendBit(b.valid, b.len+slot-from, valid)
+		if !valid {
 			b.nulls++
 		}
 	}

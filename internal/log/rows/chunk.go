@@ -55,7 +55,8 @@ func (c *chunker) add(at record.Place, e span.Entry) error {
 		if err := c.addRow(&at, &e, &m); err != nil {
 			return status.Errorf(codes.FailedPrecondition, "entry %d, record %d, of table %q: %v", at.Index, m.Ordinal()+1, m.Table(), err)
 		}
-		if c.index = at.Index; c.size >= chunkBytes {
+		c.index = at.Index
+		if c.size >= chunkBytes {
 			if err := c.flush(); err != nil {
 				return err
 			}
@@ -89,12 +90,14 @@ func (c *chunker) addRow(at *record.Place, e *span.Entry, m *span.Mutation) erro
 }
 
 func (c *chunker) batchFor(e *span.Entry, m *span.Mutation) (b *batch, err error) {
-	if b = c.batches[m.SchemaID()]; b != nil {
+	b = c.batches[m.SchemaID()]
+	if b != nil {
 		return b, nil
 	}
 	format := record.Untyped
 	if schema, known := e.Schema(*m); known {
-		if format, err = formatOf(schema); err != nil {
+		format, err = formatOf(schema)
+		if err != nil {
 			return nil, err
 		}
 	} else if m.SchemaID() != 0 {
@@ -110,7 +113,8 @@ func (c *chunker) batchFor(e *span.Entry, m *span.Mutation) (b *batch, err error
 		return nil, err
 	}
 	b = &batch{schema: m.SchemaID(), unseen: unseen(format, c.wanted)}
-	if b.Rows, err = record.NewRows(format, columns); err != nil {
+	b.Rows, err = record.NewRows(format, columns)
+	if err != nil {
 		return nil, err
 	}
 	c.batches[b.schema] = b

@@ -102,10 +102,12 @@ func parseColumns(columns []*pb.Column) (fields []column.Field, err error) {
 	count := 0
 	for _, c := range columns {
 		t, err := column.ParseType(c.GetType())
-		if err = cmp.Or(limit.CheckName("column", c.GetName()), err); err != nil {
+		err = cmp.Or(limit.CheckName("column", c.GetName()), err)
+		if err != nil {
 			return nil, fmt.Errorf("column %.255q: %w", c.GetName(), err)
 		}
-		if count += countFields(t); count > 2*column.MaxFields { // which leaves room for LogPlayer's own
+		count += countFields(t)
+		if count > 2*column.MaxFields { // which leaves room for LogPlayer's own
 			return nil, column.ErrTooMany
 		}
 		fields = append(fields, column.Field{Name: c.GetName(), Type: t})

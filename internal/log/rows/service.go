@@ -85,7 +85,8 @@ func send(stream pb.Rows_ReadRowsServer, chunk []byte) error {
 func (s *Service) check(ctx context.Context, positions ...span.Position) (name string, err error) {
 	for _, p := range positions {
 		d, err := s.log.Describe(ctx, p.Index())
-		switch name = d.Name; {
+		name = d.Name
+		switch {
 		case err != nil:
 			return "", withCode(err)
 		case !p.IsEmpty() && p.LogID() != d.End.LogID():

@@ -68,7 +68,8 @@ func (r rig) whole(list string, tables ...string) *pb.ReadRowsRequest {
 func (r rig) read(request *pb.ReadRowsRequest) (rows []string, largest int, err error) {
 	var chunk, text bytes.Buffer
 	err = rpc.Each(check.Must(pb.NewRowsClient(r.conn).ReadRows(r.Context(), request)), func(response *pb.ReadRowsResponse) error {
-		if chunk.Write(response.GetArrow()); response.GetMore() {
+		chunk.Write(response.GetArrow())
+		if response.GetMore() {
 			return nil
 		}
 		largest = max(largest, chunk.Len())

@@ -149,7 +149,8 @@ func step(w *writer.Writer, stream *writer.Stream, message []byte) error {
 func cut(batch rpc.Batch) (piece, rest rpc.Batch) {
 	n, size := 0, 0
 	for _, t := range batch.Transactions {
-		if size += t.Size() + writer.EntryOverhead; size > pieceBytes && n > 0 {
+		size += t.Size() + writer.EntryOverhead
+		if size > pieceBytes && n > 0 {
 			break
 		}
 		n++

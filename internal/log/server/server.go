@@ -65,7 +65,8 @@ func (s *Server) Read(request *pb.ReadRequest, stream pb.Log_ReadServer) error {
 	}
 	selectors := make([]span.Selector, len(request.GetSelectors()))
 	for i, selector := range request.GetSelectors() {
-		if selectors[i], err = rpc.ToSelector(selector); err != nil {
+		selectors[i], err = rpc.ToSelector(selector)
+		if err != nil {
 			return rpc.Invalid(err)
 		}
 	}

@@ -63,7 +63,8 @@ func (s *Server) GetTables(ctx context.Context, request *pb.GetTablesRequest) (*
 	schemas := w.Tables()
 	if name := request.GetTable(); name != "" {
 		schema, err := w.Table(name)
-		if schemas = []span.Schema{schema}; err != nil {
+		schemas = []span.Schema{schema}
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -101,7 +101,8 @@ func (w *Writer) Load() *pb.GetLoadResponse {
 	load := &pb.GetLoadResponse{LogId: w.log.Info().End.LogID()}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if load.Draining = w.intake != taking; w.first != "" {
+	load.Draining = w.intake != taking
+	if w.first != "" {
 		load.First = new(w.first == w.name)
 	}
 	w.rate.add(w.env.Now(), nil)

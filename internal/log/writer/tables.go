@@ -52,7 +52,8 @@ func (w *Writer) CreateTable(name string, fields []column.Field, rescue bool) (s
 	tables := maps.Clone(*w.tables.Load())
 	old, exists := tables[name]
 	if exists {
-		if fields, err = extend(old, fields, rescue); err != nil {
+		fields, err = extend(old, fields, rescue)
+		if err != nil {
 			return schema, false, cannotExtend(name, err)
 		}
 	}
@@ -60,7 +61,8 @@ func (w *Writer) CreateTable(name string, fields []column.Field, rescue bool) (s
 	for _, f := range fields {
 		described.Columns = append(described.Columns, &pb.Column{Name: f.Name, Type: f.String()})
 	}
-	if schema, err = w.keepSchema(described); err != nil || schema.ID() == old.ID() {
+	schema, err = w.keepSchema(described)
+	if err != nil || schema.ID() == old.ID() {
 		return schema, false, err
 	}
 	if err := w.Commit(wal.Note{Key: tablePrefix + name, Value: binary.BigEndian.AppendUint64(nil, schema.ID())}); err != nil {
@@ -114,7 +116,8 @@ func (w *Writer) BindMessage(table, name string, descriptors []byte) (span.Schem
 		return schema, err
 	}
 	described.Message = &pb.MessageType{Name: name, Descriptors: descriptor.Files(message)}
-	if schema, err = w.keepSchema(described); err != nil {
+	schema, err = w.keepSchema(described)
+	if err != nil {
 		return schema, err
 	}
 	return schema, w.Commit()

@@ -39,7 +39,8 @@ func OpenTerm(ctx context.Context, name string, term Term) (*Writer, error) {
 			continue
 		}
 		var err error
-		if p.lost, err = term.Lost(ctx, p.Index); err != nil || !p.lost {
+		p.lost, err = term.Lost(ctx, p.Index)
+		if err != nil || !p.lost {
 			return w, cmp.Or(err, w.Commit())
 		}
 		if _, err := w.note(p.note(name)); err != nil {

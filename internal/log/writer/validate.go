@@ -36,7 +36,8 @@ func (v *Validator) Validate(m *span.Mutation) (changed bool, err error) {
 	if v.trial == nil {
 		return false, nil
 	}
-	if changed = v.named == 0; changed {
+	changed = v.named == 0
+	if changed {
 		*m = m.WithSchema(v.schema.ID())
 	}
 	return changed, v.trial.Check(m)
@@ -58,7 +59,8 @@ func (v *Validator) turnTo(table string, id uint64) (err error) {
 		v.schema = named
 	}
 	if registered {
-		if v.trial, err = v.writer.checker.Begin(v.schema); err != nil {
+		v.trial, err = v.writer.checker.Begin(v.schema)
+		if err != nil {
 			return err
 		}
 	}
@@ -75,7 +77,8 @@ func (w *Writer) ValidateBatch(batch rpc.Batch) (_ rpc.Batch, err error) {
 		if anyTables || len(t.SchemaIDs()) > 0 {
 			*t, err = v.transaction(*t)
 		}
-		if err = cmp.Or(err, w.space.CheckSize(*t)); err != nil {
+		err = cmp.Or(err, w.space.CheckSize(*t))
+		if err != nil {
 			return rpc.Batch{First: batch.First, Transactions: batch.Transactions[:i]}, fmt.Errorf("transaction %d: %w", batch.First+uint64(i), err)
 		}
 	}

@@ -101,7 +101,8 @@ func (m *metered) hold(size int64) {
 		free, size = free+size, 0
 	}
 	m.gate.Bytes.used.Add(size - m.held)
-	if m.held = size; free > 0 {
+	m.held = size
+	if free > 0 {
 		m.gate.room.Release(free)
 	}
 }

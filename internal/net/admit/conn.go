@@ -99,13 +99,15 @@ const idleFor = 2 * time.Second
 func (c *conn) busy() (done func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.calls++; c.idle != nil {
+	c.calls++
+	if c.idle != nil {
 		c.idle.Stop()
 	}
 	return func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if c.calls--; c.calls == 0 && !c.fits() {
+		c.calls--
+		if c.calls == 0 && !c.fits() {
 			c.idle = time.AfterFunc(idleFor, func() { _ = c.Close() })
 		}
 	}

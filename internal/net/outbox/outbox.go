@@ -83,7 +83,8 @@ func (o *Outbox) Last() uint64 { return o.Acknowledged.Number + uint64(len(o.wai
 func (o *Outbox) Next(size int) rpc.Batch {
 	first := o.sent
 	for ; o.sent < len(o.waiting); o.sent++ {
-		if size -= o.waiting[o.sent].Size() + overhead; size < 0 && o.sent > first {
+		size -= o.waiting[o.sent].Size() + overhead
+		if size < 0 && o.sent > first {
 			break
 		}
 	}
@@ -92,7 +93,8 @@ func (o *Outbox) Next(size int) rpc.Batch {
 
 // Acknowledge lets go of the transactions up to the number.
 func (o *Outbox) Acknowledge(number, index uint64) error {
-	if number += o.elsewhere; number < o.Acknowledged.Number || number > o.Last() {
+	number += o.elsewhere
+	if number < o.Acknowledged.Number || number > o.Last() {
 		return fmt.Errorf("the log says that producer %q is at transaction %d, but it can only be from %d to %d",
 			o.Name, number, o.Acknowledged.Number, o.Last())
 	}

@@ -87,7 +87,8 @@ func ParseBatch(message []byte) (Batch, error) {
 			return Batch{}, r.Unknown()
 		case bad == nil:
 			var t Transaction
-			if t, bad = parseTransaction(r.Bytes()); bad == nil {
+			t, bad = parseTransaction(r.Bytes())
+			if bad == nil {
 				batch.Transactions = append(batch.Transactions, t)
 			}
 		}

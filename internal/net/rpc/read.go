@@ -27,7 +27,8 @@ func ReadSpans(ctx context.Context, log pb.LogClient, after span.Position, to ui
 		stream, err := log.Read(ctx, request)
 		for at := after.Index(); err == nil && at < to; {
 			var s span.Span
-			if s, err = receiveSpan(stream, at); err == nil && !yield(s, nil) {
+			s, err = receiveSpan(stream, at)
+			if err == nil && !yield(s, nil) {
 				return
 			}
 			at = s.To().Index()

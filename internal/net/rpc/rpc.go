@@ -113,7 +113,8 @@ func SplitPool(text string) (addrs []string, byName bool, err error) {
 		return []string{name}, true, CheckAddr(name)
 	}
 	for addr := range strings.SplitSeq(text, ",") {
-		if addr = strings.TrimSpace(addr); err == nil && !slices.Contains(addrs, addr) {
+		addr = strings.TrimSpace(addr)
+		if err == nil && !slices.Contains(addrs, addr) {
 			addrs, err = append(addrs, addr), CheckAddr(addr)
 		}
 	}

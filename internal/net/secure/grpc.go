@@ -77,7 +77,8 @@ func (g *Guard) serve(call context.Context, needs Rights, handle func(context.Co
 		return err
 	}
 	defer g.unwatch(w)
-	if err = handle(context.WithValue(ctx, callerKey{}, caller)); err != nil && ctx.Err() != nil && call.Err() == nil {
+	err = handle(context.WithValue(ctx, callerKey{}, caller))
+	if err != nil && ctx.Err() != nil && call.Err() == nil {
 		return context.Cause(ctx)
 	}
 	return err

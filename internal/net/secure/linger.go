@@ -19,7 +19,8 @@ type lingering struct {
 func (l lingering) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
 	kept := &keptOpen{Conn: raw}
 	conn, info, err := l.TransportCredentials.ServerHandshake(kept)
-	if kept.released = true; err != nil && raw.SetReadDeadline(time.Now().Add(linger)) == nil {
+	kept.released = true
+	if err != nil && raw.SetReadDeadline(time.Now().Add(linger)) == nil {
 		_, _ = io.Copy(io.Discard, raw) // however that ends, gRPC closes the connection next
 	}
 	return conn, info, err

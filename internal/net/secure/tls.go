@@ -55,7 +55,8 @@ func (t TLS) read() (contents [][]byte, err error) {
 	contents = make([][]byte, 3)
 	for i, path := range []string{t.Cert, t.Key, t.CA} {
 		if path != "" {
-			if contents[i], err = readText(path); err != nil {
+			contents[i], err = readText(path)
+			if err != nil {
 				return nil, fmt.Errorf("cannot read a TLS file: %w", err)
 			}
 		}
@@ -75,7 +76,8 @@ func (t TLS) parse(contents [][]byte) (m material, err error) {
 		m.own = []tls.Certificate{own}
 	}
 	if t.CA != "" {
-		if m.authorities = x509.NewCertPool(); !m.authorities.AppendCertsFromPEM(contents[2]) {
+		m.authorities = x509.NewCertPool()
+		if !m.authorities.AppendCertsFromPEM(contents[2]) {
 			return m, fmt.Errorf("%s holds no PEM certificate", t.CA)
 		}
 	}

@@ -83,7 +83,8 @@ func (c *stateCopy) take(size int64, content io.WriterTo) (err error) {
 		c.parts = []archive.Part{archive.InMemory(opstate.FileName, b.Bytes())}
 		return err
 	}
-	if c.spill, err = os.CreateTemp(c.dir, "backup-"); err != nil {
+	c.spill, err = os.CreateTemp(c.dir, "backup-")
+	if err != nil {
 		return err
 	}
 	if err := os.Remove(c.spill.Name()); err != nil {

@@ -35,7 +35,8 @@ func (ctl *Controller) pair(ctx context.Context, name string) (snapshot *source.
 	ctx, cancel := context.WithTimeoutCause(ctx, actTimeout, errTooSlow)
 	defer cancel()
 	err = ctl.player.Interrupt(ctx, name, func(t player.Target) (err error) {
-		if snapshot, err = s.Snapshot(ctx, t.Selector, source.ForComparing); err != nil {
+		snapshot, err = s.Snapshot(ctx, t.Selector, source.ForComparing)
+		if err != nil {
 			return err
 		}
 		view, err = ctl.viewAt(ctx, t, store, snapshot)

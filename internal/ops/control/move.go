@@ -71,7 +71,8 @@ func (a action) tryMove(ctx context.Context, t player.Target) (*move.Plan, error
 		if err != nil {
 			return err
 		}
-		if *plan = *fresh; !plan.Needed() {
+		*plan = *fresh
+		if !plan.Needed() {
 			return nil
 		}
 		return plan.Make(ctx, moveAudit{a.operator, a})

@@ -47,7 +47,8 @@ func (s *Setup) openTargets(old *Setup, logger *slog.Logger) error {
 		open, found := byURL[t.String()]
 		if !found || !reflect.DeepEqual(open.Target.Target, t.Target) {
 			var err error
-			if open.store, err = t.Open(logger); err != nil {
+			open.store, err = t.Open(logger)
+			if err != nil {
 				return fmt.Errorf("target %s: %w", t.Name, err)
 			}
 		}

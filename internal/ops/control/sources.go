@@ -26,7 +26,8 @@ func (ctl *Controller) openSources(old, next *Setup) error {
 		s, _ := old.source(c.Name) // nil for a new one
 		if s == nil || old.writer != next.writer || !reflect.DeepEqual(s.Config, c) {
 			var err error
-			if s, err = source.Open(c, next.writer, ctl.findGaps, ctl.logger); err != nil {
+			s, err = source.Open(c, next.writer, ctl.findGaps, ctl.logger)
+			if err != nil {
 				return err
 			}
 		}

@@ -30,7 +30,8 @@ func cover(taken []partition) Verdict {
 	for _, p := range taken {
 		if !seen[p] {
 			seen[p] = true
-			if count[p.n]++; count[p.n] == p.n {
+			count[p.n]++
+			if count[p.n] == p.n {
 				return Verdict{}
 			}
 		}

@@ -26,7 +26,8 @@ func TestCertificates(t *testing.T) {
 		c := issued{&x509.Certificate{
 			Subject: pkix.Name{CommonName: name}, NotAfter: time.Now().Add(year), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
 		}, ed25519.NewKeyFromSeed([]byte(rand.Text() + rand.Text())[:ed25519.SeedSize])}
-		if change(c.Certificate); signer.key == nil {
+		change(c.Certificate)
+		if signer.key == nil {
 			c.Subject.CommonName, c.IsCA, c.BasicConstraintsValid, signer = "authority", true, true, c
 		}
 		der := check.Must(x509.CreateCertificate(rand.Reader, c.Certificate, signer.Certificate, c.key.Public(), signer.key))

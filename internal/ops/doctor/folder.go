@@ -87,7 +87,8 @@ func measure(logDir string) (v volume, err error) {
 			v.used += uint64(info.Size())
 		}
 	}
-	if v.sync, err = timeSync(dir); err != nil {
+	v.sync, err = timeSync(dir)
+	if err != nil {
 		return v, fmt.Errorf("cannot write and sync a file in %s: %w", dir, errors.Unwrap(err))
 	}
 	return v, nil

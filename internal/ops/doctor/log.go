@@ -46,7 +46,8 @@ func (e *examination) findLog(ctx context.Context) *knownLog {
 	default:
 		found = e.readLog(s, log)
 	}
-	if e.findHolder(ctx, log.locked); log.locked {
+	e.findHolder(ctx, log.locked)
+	if log.locked {
 		found = e.runningLog(ctx, s)
 	}
 	if found == nil {

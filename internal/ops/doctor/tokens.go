@@ -35,7 +35,8 @@ func (e *examination) checkTokens(s exam.Report) {
 // reported under the first.
 func (e *examination) checkCredentials(s exam.Report, addr string, c secure.Credentials) {
 	files := c.TLS
-	if files.ServerName = ""; files.On && !e.seen[files] {
+	files.ServerName = ""
+	if files.On && !e.seen[files] {
 		checkTLS(s, files, x509.ExtKeyUsageClientAuth)
 	}
 	if c.Token != (secure.Secret{}) && !e.seen[c.Token] {

@@ -48,10 +48,12 @@ func NewPlan(ctx context.Context, r Request) (*Plan, error) {
 		return nil, fmt.Errorf("cannot read the log: %w", err)
 	}
 	p := &Plan{Request: r, logName: log.Name, base: log.Base}
-	if p.from, err = r.Conn.Position(ctx, log.Name); err != nil {
+	p.from, err = r.Conn.Position(ctx, log.Name)
+	if err != nil {
 		return nil, fmt.Errorf("cannot read its position: %w", err)
 	}
-	if log, err = r.Log.Describe(ctx, p.from.Index()); err != nil {
+	log, err = r.Log.Describe(ctx, p.from.Index())
+	if err != nil {
 		return nil, fmt.Errorf("cannot read the log: %w", err)
 	}
 	p.onLog = log.Check(p.from, r.Target.Selector.Fingerprint()) == nil
@@ -106,7 +108,8 @@ func (p *Plan) seek(ctx context.Context, log txlog.Description) error {
 		if err != nil {
 			return fmt.Errorf("cannot read the log: %w", err)
 		}
-		if p.to = at.At; p.to.IsEmpty() {
+		p.to = at.At
+		if p.to.IsEmpty() {
 			return fmt.Errorf("index %d is not on the log: expected %d to %d, or latest", *p.Index, at.Base.Index(), at.End.Index())
 		}
 	}

@@ -46,7 +46,8 @@ func push(ctx context.Context, conn connector.Conn, log string, spans func(send 
 		number++
 		return stream.Send(ctx, number, s)
 	})
-	if close(ends); err != nil {
+	close(ends)
+	if err != nil {
 		cancel(err)
 	}
 	if unsettled := <-settled; err == nil {
@@ -129,7 +130,8 @@ func CatchUp(ctx context.Context, t player.Target, log txlog.Log, index uint64) 
 			if verdict != span.Fits {
 				return fmt.Errorf("its position does not fit the log: the next span is %v", verdict)
 			}
-			if at = rest.To(); send(rest) != nil {
+			at = rest.To()
+			if send(rest) != nil {
 				break // push returns the cause
 			}
 		}

@@ -127,7 +127,8 @@ func (j Job) align(ctx context.Context) (*source.Snapshot, error) {
 func (j Job) holdAt(ctx context.Context, index uint64) (txlog.Description, error) {
 	log, err := j.Log.Describe(ctx, index)
 	if err == nil && !log.At.IsEmpty() {
-		if err = j.hold(ctx, log.At); err == nil {
+		err = j.hold(ctx, log.At)
+		if err == nil {
 			log, err = j.Log.Describe(ctx, index)
 		}
 	}

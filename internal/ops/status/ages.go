@@ -23,7 +23,8 @@ func (a *ages) after(ctx context.Context, log txlog.Log, index uint64) *float64 
 	appended, known := a.times[index]
 	a.mu.Unlock()
 	if !known {
-		if appended, known = timeAfter(ctx, log, index); !known {
+		appended, known = timeAfter(ctx, log, index)
+		if !known {
 			return nil
 		}
 		a.mu.Lock()

@@ -38,7 +38,8 @@ func (m *Monitor) storage(now sample) *pb.Storage {
 	slices.SortFunc(s.Holds, func(a, b *pb.HoldStatus) int {
 		return cmp.Or(cmp.Compare(a.GetIndex(), b.GetIndex()), strings.Compare(a.GetName(), b.GetName()))
 	})
-	if s.Holds = s.Holds[:min(len(s.Holds), maxListed)]; len(s.Holds) == 0 {
+	s.Holds = s.Holds[:min(len(s.Holds), maxListed)]
+	if len(s.Holds) == 0 {
 		return s
 	}
 	oldest := s.Holds[0]

@@ -31,7 +31,8 @@ func (c *comparison) trace(ctx context.Context, base span.Position, moves []*pb.
 	reach := func(after uint64) bool {
 		c.Base = min(max(after, base.Index()), at)
 		path = slices.Insert(path, 0, stretch{c.Base, at})
-		if c.Start = Empty; after < base.Index() {
+		c.Start = Empty
+		if after < base.Index() {
 			c.Start = Trimmed
 		}
 		return c.Start == Empty
@@ -43,7 +44,8 @@ func (c *comparison) trace(ctx context.Context, base span.Position, moves []*pb.
 		if to.LogID() != base.LogID() || to.Index() > at || !unknown && m.GetOutcome() != pb.Outcome_OUTCOME_DONE {
 			continue
 		}
-		if c.Moves++; unknown {
+		c.Moves++
+		if unknown {
 			// Whether or not it happened, the store has applied what lies after both its ends.
 			if reach(min(max(from.Index(), to.Index()), at)) {
 				c.Start = Moved

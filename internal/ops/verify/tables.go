@@ -42,7 +42,8 @@ type tables struct {
 // progress, and last the totals.
 func Tables(ctx context.Context, index uint64, origin Origin, replica connector.View, report func(*pb.CompareWithSourceResponse) error) (err error) {
 	t := &tables{index: index, report: report}
-	if t.spill, err = newSpill(); err != nil {
+	t.spill, err = newSpill()
+	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, t.spill.close()) }()
@@ -87,7 +88,8 @@ func (t *tables) add(side uint64, table string, key, value []byte) error {
 	if key == nil {
 		r.op, r.key = span.OpAdd, append(bytes.Clone(value[:min(len(value), shownBytes)]), r.value...)
 	}
-	if t.read++; t.read%reportEvery == 0 {
+	t.read++
+	if t.read%reportEvery == 0 {
 		if err := t.send(nil); err != nil {
 			return err
 		}
@@ -124,7 +126,8 @@ func (t *tables) compare(share func(func(record)) error) error {
 			t.equal += each.times[inOrigin]
 			continue
 		}
-		if t.different++; each.keyless {
+		t.different++
+		if each.keyless {
 			n.key = n.key[:len(n.key)-16]
 		}
 		err = t.send(&pb.Difference{Table: n.table, Key: []byte(n.key), Problem: problem})

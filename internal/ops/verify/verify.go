@@ -71,7 +71,8 @@ type comparison struct {
 // Run compares the target, as of its snapshot, with the log.
 func Run(ctx context.Context, opts Options) (result Result, err error) {
 	c := &comparison{Options: opts, truncated: map[string]uint64{}}
-	if c.spill, err = newSpill(); err != nil {
+	c.spill, err = newSpill()
+	if err != nil {
 		return Result{}, err
 	}
 	defer func() { err = errors.Join(err, c.spill.close()) }()
@@ -120,12 +121,14 @@ func (c *comparison) replay(ctx context.Context, positions map[string]*pb.Positi
 		return err
 	}
 	pos := rpc.ToPosition(positions[log.Name])
-	if delete(positions, log.Name); len(positions) > 0 {
+	delete(positions, log.Name)
+	if len(positions) > 0 {
 		return fmt.Errorf("the logs %q feed it too, so this one cannot tell what it should hold", slices.Sorted(maps.Keys(positions)))
 	}
 	c.Index = pos.Index()
 	for {
-		if log, err = c.Log.Describe(ctx, c.Index); err != nil {
+		log, err = c.Log.Describe(ctx, c.Index)
+		if err != nil {
 			return err
 		}
 		// If trimming overtakes the replay, what was replayed before the hole proves nothing.
@@ -170,7 +173,8 @@ func (c *comparison) replayStretch(ctx context.Context, st stretch) error {
 func (c *comparison) replaySpan(log string, s span.Span) error {
 	for e := range s.Entries() {
 		for m := range e.Mutations() {
-			if c.count++; m.Op() == span.OpTruncate {
+			c.count++
+			if m.Op() == span.OpTruncate {
 				c.truncated[strings.Clone(m.Table())] = c.count
 				continue
 			}

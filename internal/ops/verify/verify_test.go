@@ -125,7 +125,8 @@ func TestKeysAreNotAllInMemoryAtOnce(t *testing.T) {
 			return take(&pb.SnapshotResponse{Positions: at(entries)})
 		},
 		Differs: func(string, []byte, string) {
-			if calls++; calls%1000 == 1 {
+			calls++
+			if calls%1000 == 1 {
 				var stats runtime.MemStats
 				runtime.GC()
 				runtime.ReadMemStats(&stats)
@@ -148,7 +149,8 @@ func (l overtaken) Read(ctx context.Context, after span.Position, to uint64, _ [
 		return l.madeLog.Read(ctx, after, to, nil)
 	}
 	return func(yield func(span.Span, error) bool) {
-		if l.base = 2; yield(spantest.Of(0, story(1)), nil) {
+		l.base = 2
+		if yield(spantest.Of(0, story(1)), nil) {
 			yield(span.Span{}, status.Error(codes.OutOfRange, "trimmed"))
 		}
 	}

@@ -131,7 +131,8 @@ func (b *Batch) Size() int { return b.size }
 func (b *Batch) AddRow() int {
 	rows := b.all[0]
 	b.rowStart, b.size = b.size, b.size+rows.width
-	if rows.len++; rows.len > rows.cap {
+	rows.len++
+	if rows.len > rows.cap {
 		rows.grow()
 	}
 	return rows.len - 1
@@ -145,7 +146,8 @@ func (v *Vector) AddItem(slot int) (item int, ok bool) { return v.AddItems(slot,
 func (v *Vector) AddItems(slot, n int) (first int, ok bool) {
 	items, place := v.items, &v.U64[slot]
 	size, count := items.batch.size+n*items.width, int(uint32(*place))
-	if first = items.len; size-items.batch.rowStart > MaxRow {
+	first = items.len
+	if size-items.batch.rowStart > MaxRow {
 		return 0, false
 	}
 	items.batch.size, items.len, *place = size, first+n, placeOf(first-count, count+n)
@@ -225,7 +227,8 @@ func (v *Vector) Valid(slot int) bool {
 // Clear takes a slot's value away, and leaves it in a state.
 func (v *Vector) Clear(slot int, state State) {
 	v.zero(slot, slot+1)
-	if v.State[slot] = state; v.Kind == Struct {
+	v.State[slot] = state
+	if v.Kind == Struct {
 		for _, child := range v.Children {
 			child.Clear(slot, Unset)
 		}

@@ -28,7 +28,8 @@ func union(old, next []Field, path string) (all []Field, err error) {
 		case all[i].Kind != f.Kind || all[i].Precision != f.Precision || all[i].Scale != f.Scale:
 			return nil, fmt.Errorf("column %q is %v in the table, and cannot become %v", path+f.Name, all[i].optional(), f.optional())
 		case f.Kind.Nested():
-			if all[i].Fields, err = union(all[i].Fields, f.Fields, path+f.Name+"."); err != nil {
+			all[i].Fields, err = union(all[i].Fields, f.Fields, path+f.Name+".")
+			if err != nil {
 				return nil, err
 			}
 		}

@@ -27,7 +27,8 @@ func checkNames(fields []Field, count *int) error {
 			return fmt.Errorf("%q and %q are one name to Delta, which ignores case", other, f.Name)
 		}
 		seen[Fold(f.Name)] = f.Name
-		if *count++; *count > MaxFields {
+		*count++
+		if *count > MaxFields {
 			return ErrTooMany
 		}
 		if err := checkNames(f.Fields, count); err != nil {

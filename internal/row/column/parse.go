@@ -62,7 +62,8 @@ func (p *parser) expected(what string) error {
 }
 
 func (p *parser) end(err error) error {
-	if p.rest = strings.TrimSpace(p.rest); err == nil && p.rest != "" {
+	p.rest = strings.TrimSpace(p.rest)
+	if err == nil && p.rest != "" {
 		return p.expected("a comma or the end")
 	}
 	return err
@@ -75,10 +76,12 @@ func (p *parser) fields(depth int) (fields []Field, err error) {
 			p.rest = strings.TrimSpace(f.Name + " " + p.rest)
 			return nil, p.expected("NAME:TYPE")
 		}
-		if f.Type, err = p.parse(depth); err != nil {
+		f.Type, err = p.parse(depth)
+		if err != nil {
 			return nil, fmt.Errorf("%.255q: %w", f.Name, err)
 		}
-		if fields = append(fields, f); len(fields) > MaxFields {
+		fields = append(fields, f)
+		if len(fields) > MaxFields {
 			return nil, ErrTooMany
 		}
 	}
@@ -97,7 +100,8 @@ func (p *parser) parse(depth int) (t Type, err error) {
 		name = own
 	}
 	kind := slices.Index(kindNames, name)
-	switch t.Kind = Kind(kind); {
+	t.Kind = Kind(kind)
+	switch {
 	case kind < 0:
 		return t, problem.Errorf("%.30q is not a type", name).Fix("Choose from: %s", strings.Join(kindNames, ", "))
 	case depth > MaxDepth:
@@ -110,7 +114,8 @@ func (p *parser) parse(depth int) (t Type, err error) {
 			err = fmt.Errorf("a %v with a unit is %s", t.Kind, t.Kind.UnitChoices())
 		}
 	case t.Kind.Nested():
-		if err = p.expect("<"); err == nil {
+		err = p.expect("<")
+		if err == nil {
 			t, err = p.nested(t.Kind, depth+1)
 		}
 		if err == nil {
@@ -127,7 +132,8 @@ func (p *parser) parse(depth int) (t Type, err error) {
 func (p *parser) decimal(t *Type) error {
 	numbers, rest, closed := strings.Cut(p.rest, ")")
 	_, err := fmt.Sscanf(strings.ReplaceAll(numbers, " ", "")+")", "(%d,%d)", &t.Precision, &t.Scale)
-	if p.rest = rest; err != nil || !closed || t.Precision < 1 || t.Precision > MaxPrecision || t.Scale < 0 || t.Scale > t.Precision {
+	p.rest = rest
+	if err != nil || !closed || t.Precision < 1 || t.Precision > MaxPrecision || t.Scale < 0 || t.Scale > t.Precision {
 		return fmt.Errorf("a decimal needs its digits, up to %d, and how many of them follow the point, as in decimal(10,2)", MaxPrecision)
 	}
 	return nil

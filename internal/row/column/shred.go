@@ -126,7 +126,8 @@ func (v *Vector) expand(w walk, room *walk) walk {
 				}
 			}
 		}
-		if reps[start] = rep; steps == start {
+		reps[start] = rep
+		if steps == start {
 			defs[start], steps = def, steps+1
 		}
 	}
@@ -134,7 +135,8 @@ func (v *Vector) expand(w walk, room *walk) walk {
 }
 
 func (s *Shredder) gather(v *Vector, w walk) (leaf Leaf) {
-	if leaf.Rep = w.rep; w.maxDef > 0 {
+	leaf.Rep = w.rep
+	if w.maxDef > 0 {
 		leaf.Def = w.def
 	}
 	if v.Kind.Width() == 4 {
@@ -144,7 +146,8 @@ func (s *Shredder) gather(v *Vector, w walk) (leaf Leaf) {
 	if v.Default != nil {
 		v.placeDefault(w.slots)
 	}
-	if leaf.U64 = pick(&s.leaf.U64, v.U64, w.slots); v.Kind.HasBytes() {
+	leaf.U64 = pick(&s.leaf.U64, v.U64, w.slots)
+	if v.Kind.HasBytes() {
 		leaf.Data = v.data
 	}
 	return leaf

@@ -75,7 +75,8 @@ func (v *Vector) SetText(slot int, data []byte) error {
 	n, err := strconv.ParseInt(text, 10, 64)
 	if err != nil { // perhaps 1.0 or 1e3
 		high, low, err := parseDecimal(text, Type{Kind: v.Kind, Precision: MaxPrecision})
-		if n = int64(low); err != nil {
+		n = int64(low)
+		if err != nil {
 			return err
 		} else if int64(high) != n>>63 {
 			return v.OutOfRange()
@@ -149,7 +150,8 @@ func parseDecimal(text string, t Type) (high, low uint64, err error) {
 		return 0, 0, fmt.Errorf("expected a number, not %.40q", text)
 	}
 	whole, fraction = strings.TrimLeft(whole, "0"), strings.TrimRight(fraction, "0")
-	if shift -= len(fraction); fraction == "" {
+	shift -= len(fraction)
+	if fraction == "" {
 		trimmed := strings.TrimRight(whole, "0")
 		whole, shift = trimmed, shift+len(whole)-len(trimmed)
 	} else if whole == "" {

@@ -54,7 +54,8 @@ func (l *Lines) Next() ([]byte, error) {
 func (l *Lines) read() error {
 	for l.line = l.line[:0]; ; {
 		part, err := l.reader.ReadSlice('\n')
-		if l.line = append(l.line, part...); len(l.line) > maxLine {
+		l.line = append(l.line, part...)
+		if len(l.line) > maxLine {
 			return fmt.Errorf("the line has more than %s, and an entry's limit is %s", limit.Size(maxLine), limit.Size(limit.Entry))
 		}
 		if !errors.Is(err, bufio.ErrBufferFull) {

@@ -39,7 +39,8 @@ func (p *Parser) Parse(line []byte) ([]span.Mutation, error) {
 	}
 	p.mutations = p.mutations[:0]
 	var err error
-	switch p.start(line); {
+	p.start(line)
+	switch {
 	case p.Table != "":
 		err = p.record(line)
 	case line[0] == '[':
@@ -210,7 +211,8 @@ func (f *fields) set(name string, value jsontext.Value) (err error) {
 		field = &f.key
 		parsed, err = parseBase64(name, value)
 	case "value":
-		if field = &f.value; tooDeep(value, limit.Nesting) {
+		field = &f.value
+		if tooDeep(value, limit.Nesting) {
 			err = errTooDeep
 		}
 	case "value_base64":

@@ -64,11 +64,13 @@ func (c *chunk) put(leaf column.Leaf) (err error) {
 
 // cut takes about so many levels from the front of a leaf. It ends with a row, unless that is very long.
 func (c *chunk) cut(rest *column.Leaf, levels int) column.Leaf {
-	if levels = min(levels, rest.Levels()); rest.Rep != nil {
+	levels = min(levels, rest.Levels())
+	if rest.Rep != nil {
 		levels += max(bytes.IndexByte(rest.Rep[levels:min(levels+pageLevels, len(rest.Rep))], 0), 0)
 	}
 	page, values := column.Leaf{Data: rest.Data}, levels
-	if page.Def, page.Rep = take(&rest.Def, levels), take(&rest.Rep, levels); page.Def != nil {
+	page.Def, page.Rep = take(&rest.Def, levels), take(&rest.Rep, levels)
+	if page.Def != nil {
 		values = bytes.Count(page.Def, []byte{byte(c.MaxDefinitionLevel())})
 	}
 	page.U32, page.U64 = take(&rest.U32, values), take(&rest.U64, values)
@@ -82,7 +84,8 @@ func take[T any](rest *[]T, n int) (front []T) {
 }
 
 func (c *chunk) putPage(page column.Leaf) error {
-	if c.levels += page.Levels(); c.extent != nil {
+	c.levels += page.Levels()
+	if c.extent != nil {
 		c.extent.Values += page.Values()
 	}
 	if c.indexing {
@@ -151,7 +154,8 @@ func (c *chunk) write(page *file.DataPageV1) error {
 }
 
 func (c *chunk) endDictionary() error {
-	if c.indexing, c.indexed = false, c.waiting != nil; !c.indexed {
+	c.indexing, c.indexed = false, c.waiting != nil
+	if !c.indexed {
 		return nil
 	}
 	entries := &c.dictionary.Leaf

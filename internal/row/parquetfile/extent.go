@@ -88,14 +88,16 @@ func (e *Extent) bound(value any, zero float64) []byte {
 	var bits uint64
 	switch v := value.(type) {
 	case int64:
-		if bits = uint64(v); e.Kind == column.Boolean {
+		bits = uint64(v)
+		if e.Kind == column.Boolean {
 			return []byte{byte(v)}
 		}
 	case float64:
 		if v == 0 {
 			v = zero
 		}
-		if bits = math.Float64bits(v); math.IsNaN(v) {
+		bits = math.Float64bits(v)
+		if math.IsNaN(v) {
 			return nil
 		} else if e.Kind == column.Float {
 			bits = uint64(math.Float32bits(float32(v)))

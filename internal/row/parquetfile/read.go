@@ -56,7 +56,8 @@ func scanLeaf(groups []*file.RowGroupReader, i int, c *schema.Column, visit Visi
 	return readLeaf(groups, i, func(leaf column.Leaf) error {
 		next := 0
 		for level := range leaf.Levels() {
-			if item++; leaf.Rep == nil || leaf.Rep[level] == 0 {
+			item++
+			if leaf.Rep == nil || leaf.Rep[level] == 0 {
 				row, item = row+1, 0
 			}
 			switch {
@@ -98,7 +99,8 @@ func readLeaf(groups []*file.RowGroupReader, i int, take func(column.Leaf) error
 		}
 		for left := meta.NumValues(); left > 0 && err == nil; {
 			var leaf column.Leaf
-			if leaf, err = readPart(chunk, min(left, pageLevels)); err == nil {
+			leaf, err = readPart(chunk, min(left, pageLevels))
+			if err == nil {
 				left, err = left-int64(leaf.Levels()), take(leaf)
 			}
 		}
@@ -139,7 +141,8 @@ func readPart(chunk file.ColumnChunkReader, n int64) (leaf column.Leaf, err erro
 		err = fmt.Errorf("it has the type %v", chunk.Type())
 	}
 	for _, set := range flags {
-		if leaf.U32 = append(leaf.U32, 0); set {
+		leaf.U32 = append(leaf.U32, 0)
+		if set {
 			leaf.U32[len(leaf.U32)-1] = 1
 		}
 	}

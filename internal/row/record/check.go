@@ -15,11 +15,10 @@ type Checker struct {
 	idle  sync.Map   // a *sync.Pool of *Trial for each schema id
 }
 
-// A Trial skims the records of one schema, and decodes those that it is not sure of into a batch that nobody reads.
+// A Trial decodes the records of one schema into a batch that nobody reads.
 type Trial struct {
 	batch   *column.Batch
 	decoder Decoder
-	skimmer skimmer
 	pool    *sync.Pool
 	large   *sync.Mutex
 	// A record of up to modest bytes cannot take more than modestRow as columns.
@@ -44,13 +43,13 @@ func (c *Checker) Begin(schema span.Schema) (*Trial, error) {
 		return nil, err
 	}
 	t := &Trial{batch: column.NewBatch(format.Columns())}
-	if t.decoder, err = format.NewDecoder(t.batch); err != nil {
+	t.decoder, err = format.NewDecoder(t.batch)
+	if err != nil {
 		return nil, err
 	}
 	if err := checkUnits(t.decoder); err != nil {
 		return nil, err
 	}
-	t.skimmer = skimmerFor(t.decoder)
 	pool, _ = c.idle.LoadOrStore(schema.ID(), new(sync.Pool))
 	t.pool, t.large, t.modest = pool.(*sync.Pool), &c.large, modestRow/max(t.batch.WidestItem(), memberBytes)
 	return t, nil
@@ -73,7 +72,7 @@ func (t *Trial) Check(m *span.Mutation) error {
 		return errors.New("a table with columns takes no add")
 	case m.Key() != nil && !utf8.Valid(m.Key()):
 		return ErrKey
-	case !HasRecord(m), len(m.Value()) <= t.modest && t.skimmer.passes(m.Value()):
+	case !HasRecord(m):
 		return nil
 	case t.batch.Size() > trialBytes:
 		t.batch.Reset()

@@ -1,7 +1,7 @@
 // Package record decodes the values of a table's mutations, JSON or protobuf, into columns.
 //
-// The log checks a record with the decoder that a target will use, or with an outline made from that
-// decoder's plan. So what the log has acknowledged, a target can read.
+// The log checks a record with the decoder that a target will use, so a target can read whatever
+// the log has acknowledged.
 package record
 
 import (

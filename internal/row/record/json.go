@@ -117,7 +117,8 @@ func (d *jsonDecoder) object(o *object, slot int) error {
 			return err
 		}
 		name, known := d.unquote(quoted), true
-		if place++; place >= len(o.vectors) || o.vectors[place].Member != string(name) { // most come in order
+		place++
+		if place >= len(o.vectors) || o.vectors[place].Member != string(name) { // most come in order
 			place, known = o.places[string(name)]
 		}
 		switch {
@@ -174,7 +175,8 @@ func (d *jsonDecoder) value(v *column.Vector, slot int) error {
 	if err != nil {
 		return err
 	}
-	if err = d.scalar(v, slot, value); err != nil && d.spares(v) {
+	err = d.scalar(v, slot, value)
+	if err != nil && d.spares(v) {
 		d.hold(value)
 		v.State[slot], err = column.Null, nil
 	}

@@ -52,7 +52,8 @@ func (d *describer) fields(message protoreflect.MessageDescriptor) (fields []col
 	}
 	d.within = append(d.within, message.FullName())
 	for i := range message.Fields().Len() {
-		if d.count++; d.count > column.MaxFields {
+		d.count++
+		if d.count > column.MaxFields {
 			return nil, column.ErrTooMany
 		}
 		f := message.Fields().Get(i)

@@ -18,7 +18,8 @@ func (d *protoDecoder) packed(f *field, data []byte, slot int) (stray bool, err 
 		if size > len(data) {
 			return false, wire.ErrMalformed
 		}
-		if data = data[size:]; f.convert == nil {
+		data = data[size:]
+		if f.convert == nil {
 			err = f.storeNumbers(slot, numbers)
 			continue
 		}

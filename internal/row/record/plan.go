@@ -85,7 +85,8 @@ func (d *protoDecoder) plan(descriptor protoreflect.MessageDescriptor, vectors [
 			f.explicit, cmp.Or(f.list, f.vector).Implicit, placed[fd] = fd.HasPresence(), !fd.HasPresence(), f
 			continue
 		}
-		if placed[fd] = (&field{name: f.name}); d.into == nil {
+		placed[fd] = (&field{name: f.name})
+		if d.into == nil {
 			return nil, inField(f.name, err)
 		}
 	}
@@ -134,7 +135,8 @@ func (d *protoDecoder) planField(f *field, fd protoreflect.FieldDescriptor, v *c
 				return inField(inner.name, err)
 			}
 			f.message.add(part, inner)
-			if v.Children[i].Implicit = true; part.Message() != nil {
+			v.Children[i].Implicit = true
+			if part.Message() != nil {
 				f.message.value = inner
 			}
 		}

@@ -119,13 +119,15 @@ func (d *protoDecoder) field(f *field, n uint64, data, end, slot int) (stray boo
 		err = column.ErrRowTooLarge
 	case f.op == opMessage:
 		if v != nil { // a map's entry has none
-			if v.State[into] = column.Set; v.Kind == column.Boolean && f.message.dense == nil {
+			v.State[into] = column.Set
+			if v.Kind == column.Boolean && f.message.dense == nil {
 				v.U32[into] = 1
 			}
 		}
 		err = d.message(f.message, data, end, into)
 	case f.convert != nil:
-		if err = f.convert(into, n, d.record[data:end]); err != nil && d.spares(v) {
+		err = f.convert(into, n, d.record[data:end])
+		if err != nil && d.spares(v) {
 			v.Clear(into, column.Null)
 			return true, nil
 		}
@@ -161,7 +163,8 @@ func (d *protoDecoder) locate(f *field, slot, rescued int, err error) error {
 		names = []string{strconv.Itoa(n - 1), f.name}
 	}
 	for _, name := range names {
-		if d.within(name, rescued); err != nil {
+		d.within(name, rescued)
+		if err != nil {
 			err = inField(name, err)
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"math"
 	"math/rand/v2"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -148,41 +147,6 @@ func TestAgreesWithDynamicpb(t *testing.T) {
 	}
 }
 
-// Each field is tried alone, since a whole record nearly always has one that skimming leaves to the decoder.
-func TestSkimmingPassesOnlyWhatDecodes(t *testing.T) {
-	strict := compile(`syntax = "proto2"; import "google/protobuf/wrappers.proto"; message Needy { required int32 n = 1; }
-		message M { optional Needy one = 1; map<string, Needy> many = 2; repeated int64 small = 3; optional string price = 4;
-			map<int32, google.protobuf.Int64Value> wrapped = 5; optional google.protobuf.Int64Value tiny = 6; optional string unknown = 7; }`, "M")
-	const columns = "one:struct<n:integer not null>,many:map<string,struct<n:integer not null>>,small:array<byte not null>," +
-		"price:decimal(5,2),wrapped:map<integer,long>,tiny:byte,unknown:string"
-	r, passed, refused := rand.New(rand.NewPCG(7, 8)), 0, 0
-	for _, format := range []record.Format{allFormat, {Fields: check.Must(column.ParseList(columns)), Message: strict}} {
-		batch := column.NewBatch(format.Fields)
-		decoder := check.Must(format.NewDecoder(batch))
-		skims := record.Skims(decoder)
-		for range 300 {
-			for fields := generate(r, format.Message); len(fields) > 0; {
-				_, _, size := protowire.ConsumeField(fields)
-				damaged := slices.Clone(fields[:size])
-				damaged[r.IntN(size)] = []byte{0, 2, 0x7f, 0x80, 0xff, byte(r.Uint32())}[r.IntN(6)]
-				for _, encoded := range [][]byte{fields[:size], fields[:r.IntN(size)], damaged} {
-					batch.Reset()
-					if err := decoder.Decode(encoded, batch.AddRow()); skims(encoded) {
-						passed++
-						check.OK(t, err)
-					} else if err != nil {
-						refused++
-					}
-				}
-				fields = fields[size:]
-			}
-		}
-	}
-	if passed < 10_000 || refused < 10_000 {
-		t.Fatalf("only %d were passed, and %d refused", passed, refused)
-	}
-}
-
 func TestPackedFieldsOfAnyLength(t *testing.T) {
 	message := compile(`syntax = "proto3"; message M { repeated sint64 a = 1; repeated fixed32 b = 2; repeated double c = 3; repeated uint64 d = 4; }`, "M")
 	format := record.Format{Fields: check.Must(record.ColumnsOf(message)), Message: message}
@@ -238,15 +202,12 @@ func FuzzProtobuf(f *testing.F) {
 	rescuing.Rescue = true
 	strict, lenient := column.NewBatch(allFormat.Columns()), column.NewBatch(rescuing.Columns())
 	strictly, leniently := check.Must(allFormat.NewDecoder(strict)), check.Must(rescuing.NewDecoder(lenient))
-	skims := record.Skims(strictly)
 	f.Fuzz(func(t *testing.T, encoded []byte) {
 		strict.Reset()
 		lenient.Reset()
 		m, o := dynamicpb.NewMessage(all), new(oracle)
 		malformed, refused, lost := unmarshal(encoded, m), strictly.Decode(encoded, strict.AddRow()), leniently.Decode(encoded, lenient.AddRow())
 		switch want := o.message(m); {
-		case refused != nil && skims(encoded):
-			t.Fatalf("the log would take what a target refuses: %v", refused)
 		case refused == nil && (malformed != nil || o.unfit):
 			t.Fatalf("it took %s; dynamicpb says %v", want, malformed)
 		case refused == nil:
@@ -300,7 +261,8 @@ func TestMessagesThatDifferFromTheirTable(t *testing.T) {
 		encoded := append(check.Must(proto.Marshal(m)), c.raw...)
 		format := record.Format{Fields: check.Must(column.ParseList(c.columns)), Message: message}
 		check.Contains(t, decode(t, format, encoded), c.strict)
-		if format.Rescue = true; c.rescued == "" {
+		format.Rescue = true
+		if c.rescued == "" {
 			c.rescued = c.strict
 		}
 		check.Contains(t, decode(t, format, encoded), c.rescued)

@@ -54,7 +54,8 @@ func (r *rescuer) within(name string, since int) {
 
 // hold rescues a value that is to be given its name by within.
 func (r *rescuer) hold(value []byte) {
-	if r.size += memberBytes + len(value); r.size <= maxRescued {
+	r.size += memberBytes + len(value)
+	if r.size <= maxRescued {
 		r.rescued = append(r.rescued, member{value: value})
 	}
 }

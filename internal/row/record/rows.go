@@ -42,7 +42,8 @@ type Rows struct {
 func NewRows(format Format, columns []column.Field) (*Rows, error) {
 	r := &Rows{Batch: column.NewBatch(columns)}
 	for i, v := range []**column.Vector{&r.log, &r.index, &r.ordinal, &r.time, &r.table, &r.op, &r.key} {
-		if *v = r.Column(Metadata[i].Name); *v != nil {
+		*v = r.Column(Metadata[i].Name)
+		if *v != nil {
 			(*v).Implicit = v != &r.key
 		}
 	}
@@ -80,7 +81,8 @@ func (r *Rows) Add(at *Place, m *span.Mutation) error {
 		r.time.U64[row] = uint64(at.Micros)
 	}
 	if key := m.Key(); key != nil && r.key != nil {
-		if setBytes(r.key, row, key); !utf8.Valid(key) {
+		setBytes(r.key, row, key)
+		if !utf8.Valid(key) {
 			return ErrKey
 		}
 	}

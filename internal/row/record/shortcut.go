@@ -86,14 +86,16 @@ func (d *protoDecoder) message(m *message, at, end, slot int) error {
 				}
 			}
 			if next != at {
-				if at = next; s.explicit {
+				at = next
+				if s.explicit {
 					s.vector.State[slot] = column.Set
 				}
 				continue
 			}
 		}
 		var err error
-		if at, err = d.anyField(m, at, end, slot); err != nil {
+		at, err = d.anyField(m, at, end, slot)
+		if err != nil {
 			return err
 		}
 	}
@@ -115,7 +117,8 @@ func (d *protoDecoder) nested(f *field, at, end, slot int) (err error) {
 	} else if f.vector != nil {
 		f.vector.State[into] = column.Set
 	}
-	if err = d.message(f.message, at, end, into); err != nil || len(d.rescued) > before {
+	err = d.message(f.message, at, end, into)
+	if err != nil || len(d.rescued) > before {
 		return d.locate(f, slot, before, err)
 	}
 	return nil

@@ -59,7 +59,8 @@ func asJSON(descriptor protoreflect.MessageDescriptor, number protowire.Number, 
 	if err != nil || json.Unmarshal(text, &members) != nil {
 		return "", nil
 	}
-	if value = members[string(fd.Name())]; value.Compact() != nil {
+	value = members[string(fd.Name())]
+	if value.Compact() != nil {
 		return "", nil
 	}
 	return string(fd.Name()), value

@@ -74,7 +74,8 @@ func squeeze(n uint64) uint64 {
 
 // varint reads any from padded bytes. If it is malformed, the offset that it returns is in the padding.
 func varint(b []byte, at int) (n uint64, next int) {
-	if n = binary.LittleEndian.Uint64(b[at : at+8]); n&0x80 == 0 {
+	n = binary.LittleEndian.Uint64(b[at : at+8])
+	if n&0x80 == 0 {
 		return n & 0x7f, at + 1
 	} else if n&continued != continued {
 		return squeeze(n), at + varintSize(n)

@@ -121,7 +121,8 @@ func union(selectors []span.Selector) uint64 {
 		prints = append(prints, s.Fingerprint())
 	}
 	slices.Sort(prints)
-	switch prints = slices.Compact(prints); {
+	prints = slices.Compact(prints)
+	switch {
 	case len(prints) == 0:
 		return 0
 	case len(prints) == 1 || prints[0] == 0:

@@ -16,6 +16,8 @@ const (
 
 // Shared lets readers that go through the same spans of a log at about the same time walk each
 // span once: the first to get there makes the parts of those behind it too. The zero Shared is ready.
+//
+// Without it, eight shards take a quarter longer to recover together, in the benchmark `together`.
 type Shared struct {
 	mu      sync.Mutex
 	readers []*reader
@@ -113,7 +115,8 @@ func (s *Shared) claim(r *reader, whole span.Span) (selectors []span.Selector, p
 // drop needs mu.
 func (s *Shared) drop(r *reader, useless func(*part) bool) {
 	r.parts = slices.DeleteFunc(r.parts, func(p *part) bool {
-		if p.dropped = useless(p); p.dropped {
+		p.dropped = useless(p)
+		if p.dropped {
 			s.bytes -= len(p.span.Bytes())
 		}
 		return p.dropped

@@ -61,7 +61,8 @@ func connect(ctx context.Context, url pg.URL) (*catalog, error) {
 	}
 	c := &catalog{conn: conn, types: map[columnType]span.Column{}}
 	major, _, _ := strings.Cut(conn.PgConn().ParameterStatus("server_version"), ".")
-	if c.version, _ = strconv.Atoi(major[:len(major)-len(strings.TrimLeft(major, "0123456789"))]); c.version < oldestVersion {
+	c.version, _ = strconv.Atoi(major[:len(major)-len(strings.TrimLeft(major, "0123456789"))])
+	if c.version < oldestVersion {
 		c.close()
 		return nil, problem.Halt(fmt.Errorf("the server is PostgreSQL %s, and a source needs %d or later", major, oldestVersion))
 	}

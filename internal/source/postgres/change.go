@@ -79,13 +79,15 @@ func (st *stream) describe(ctx context.Context, body []byte) error {
 		if err != nil {
 			return err
 		}
-		if columns = append(columns, column); c.Flags&1 != 0 {
+		columns = append(columns, column)
+		if c.Flags&1 != 0 {
 			identity = append(identity, column.Name)
 		}
 	}
 	r := &relation{name: p.name}
 	st.relations[m.RelationID] = r
-	if r.mapper, r.unfit = newMapper(p.name, columns, p.Shape.Key, p.Placement); r.unfit != nil {
+	r.mapper, r.unfit = newMapper(p.name, columns, p.Shape.Key, p.Placement)
+	if r.unfit != nil {
 		return nil
 	}
 	needed := p.Shape.Key

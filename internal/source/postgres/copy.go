@@ -53,7 +53,8 @@ func (s *session) appendTables(ctx context.Context, snap *snapshot, tables []tab
 		if found[i].unfit(t.Placement) != nil || found[i].Membership == 0 {
 			continue // it has changed since the survey, and the next will say how
 		}
-		if views[i], err = snap.view(ctx, t, found[i], found[i].money.scale); err != nil {
+		views[i], err = snap.view(ctx, t, found[i], found[i].money.scale)
+		if err != nil {
 			return fmt.Errorf("copying %v: %w", t.Name, err)
 		}
 		schemas = append(schemas, views[i].schema)

@@ -87,7 +87,8 @@ func (l *link) confirm(lsn LSN, ask bool) error {
 	for _, n := range []uint64{uint64(lsn), uint64(lsn), uint64(lsn), uint64(time.Since(postgresEpoch).Microseconds())} {
 		b = binary.BigEndian.AppendUint64(b, n) // written, flushed, applied, and when
 	}
-	if b = append(b, 0); ask {
+	b = append(b, 0)
+	if ask {
 		b[len(b)-1] = 1
 	}
 	return l.send(&pgproto3.CopyData{Data: b})

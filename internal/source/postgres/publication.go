@@ -152,7 +152,8 @@ func (s *session) publish(ctx context.Context, f *catalogTable) error {
 	}
 	err := s.alter(ctx, "ADD", table)
 	if pg.Code(err) == duplicateObject {
-		if err = s.alter(ctx, "DROP", table); err == nil {
+		err = s.alter(ctx, "DROP", table)
+		if err == nil {
 			err = s.alter(ctx, "ADD", table)
 		}
 	}

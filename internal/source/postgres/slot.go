@@ -76,7 +76,8 @@ func (s *session) checkHistory(ctx context.Context, system pglogrepl.IdentifySys
 	shared := system.XLogPos // up to where the server has the WAL that was read
 	if at.Timeline != system.Timeline {
 		var err error
-		if shared, err = s.forkOf(ctx, at.Timeline, system.Timeline); err != nil {
+		shared, err = s.forkOf(ctx, at.Timeline, system.Timeline)
+		if err != nil {
 			return err
 		}
 	}

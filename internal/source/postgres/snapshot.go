@@ -74,11 +74,13 @@ func (s *Source) addTables(ctx context.Context, snap *snapshot, states map[strin
 // takeSnapshot waits for the transactions that are open.
 func takeSnapshot(ctx context.Context, url pg.URL) (_ *snapshot, err error) {
 	s := new(snapshot)
-	if s.catalog, err = connect(ctx, url); err != nil {
+	s.catalog, err = connect(ctx, url)
+	if err != nil {
 		return nil, err
 	}
 	name := fmt.Sprintf("logplayer_snapshot_%016x", rand.Uint64())
-	if err = s.exec(ctx, "BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ"); err == nil {
+	err = s.exec(ctx, "BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ")
+	if err == nil {
 		s.lsn, err = s.createSlot(ctx, name, pglogrepl.CreateReplicationSlotOptions{Temporary: true, SnapshotAction: "USE_SNAPSHOT"})
 	}
 	if err == nil {

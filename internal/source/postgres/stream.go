@@ -193,7 +193,8 @@ func (st *stream) pass(ctx context.Context, lsn LSN, urgent bool) error {
 	default:
 		return nil
 	}
-	if st.seen = max(st.seen, lsn); uint64(st.seen) >= st.until.Load() {
+	st.seen = max(st.seen, lsn)
+	if uint64(st.seen) >= st.until.Load() {
 		return errReached
 	}
 	stored := st.appendedTo()

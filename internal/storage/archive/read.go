@@ -74,7 +74,8 @@ func open(ctx context.Context, from io.Reader, progress Progress) (*reader, erro
 	if err := r.copyContent(manifestName, &manifest); err != nil {
 		return nil, err
 	}
-	if r.manifest, err = parseManifest(manifest.Bytes()); err != nil {
+	r.manifest, err = parseManifest(manifest.Bytes())
+	if err != nil {
 		return nil, err
 	}
 	r.source.total = r.manifest.Bytes()
@@ -197,7 +198,8 @@ func (s *source) Read(b []byte) (int, error) {
 		return 0, context.Cause(s.ctx)
 	}
 	n, err := s.from.Read(b)
-	if s.done += uint64(n); s.total > 0 {
+	s.done += uint64(n)
+	if s.total > 0 {
 		s.progress(min(s.done, s.total), s.total)
 	}
 	return n, err

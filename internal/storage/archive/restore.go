@@ -49,11 +49,13 @@ func (d *destination) path(name string) string { return filepath.Join(d.dir, nam
 
 // claim locks the folder, and makes sure that all of LogPlayer's files in it are a restore's own.
 func (d *destination) claim(forLog bool) (err error) {
-	if d.data, err = d.lock(d.dir); err != nil {
+	d.data, err = d.lock(d.dir)
+	if err != nil {
 		return err
 	}
 	if info, err := os.Stat(d.path(LogFolder)); forLog || err == nil && info.IsDir() {
-		if d.log, err = d.lock(d.path(LogFolder)); err != nil {
+		d.log, err = d.lock(d.path(LogFolder))
+		if err != nil {
 			return err
 		}
 	}
@@ -156,7 +158,8 @@ func (d *destination) draft(r *reader, f File) error {
 	if err != nil {
 		return err
 	}
-	if err = r.copy(f, file); err == nil {
+	err = r.copy(f, file)
+	if err == nil {
 		err = file.Sync()
 	}
 	return errors.Join(err, file.Close())

@@ -90,14 +90,16 @@ func (c *checker) run() error {
 			mark = c.files[segment.Name(number)]
 		}
 		err := c.read(head.LogID, number, c.files[segment.Name(number)], func(r *segment.Reader) (err error) {
-			if summary, err = r.Summary(); err != nil {
+			summary, err = r.Summary()
+			if err != nil {
 				return err
 			}
 			c.Sound, c.Base = true, summary.After
 			c.End, err = c.groups(r, summary.After)
 			rest, err := r.Finish(mark, err)
 			c.keep = segment.Head{LogID: head.LogID, First: number, Last: number, Durable: r.Offset}
-			if c.Newest = max(c.End, rest.Last); err == nil {
+			c.Newest = max(c.End, rest.Last)
+			if err == nil {
 				c.Torn = rest.Written
 			}
 			return err
@@ -131,7 +133,8 @@ func (c *checker) sealed(sealed segment.Sealed) error {
 		}
 		return nil
 	})
-	if c.LosesStart = c.LosesStart || err != nil; !c.LosesStart {
+	c.LosesStart = c.LosesStart || err != nil
+	if !c.LosesStart {
 		c.keep.First, c.Base = sealed.Number, sealed.After
 	}
 	return c.note(err)

@@ -82,7 +82,8 @@ func TestAnyDamageIsNamedAndARepairKeepsWhatItSays(t *testing.T) {
 		}
 		for _, damaged := range damages {
 			files := maps.Clone(sound)
-			if files[name] = damaged; damaged == nil {
+			files[name] = damaged
+			if damaged == nil {
 				delete(files, name)
 			}
 			checkRepair(t, files, name)

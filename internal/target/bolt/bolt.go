@@ -78,7 +78,8 @@ func (s *Store) Position(_ context.Context, log string) (pos span.Position, err 
 	defer s.mu.Unlock()
 	if s.failure != nil {
 		// Whichever state readers now see, a commit on top of it makes that one durable.
-		if s.failure = s.db.Update(layout.Prepare); s.failure != nil {
+		s.failure = s.db.Update(layout.Prepare)
+		if s.failure != nil {
 			return span.Position{}, s.failure
 		}
 	}

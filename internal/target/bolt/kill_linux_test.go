@@ -61,7 +61,8 @@ func killAt(t *testing.T, dir string, n int) (finished bool) {
 		case status.StopSignal() == syscall.SIGUSR1:
 			resume = syscall.PtraceSyscall
 		case status.StopSignal() == syscall.SIGTRAP:
-			if n--; n < 0 {
+			n--
+			if n < 0 {
 				return false
 			}
 		}
@@ -81,7 +82,8 @@ func TestKillAtEverySystemCallKeepsDataAndPositionTogether(t *testing.T) {
 		}
 		store := check.Must(bolt.Open(dir))
 		got := contents(t, store)
-		if outcomes[slices.Equal(got, after)]++; !slices.Equal(got, after) {
+		outcomes[slices.Equal(got, after)]++
+		if !slices.Equal(got, after) {
 			check.Equal(t, got, before)
 		}
 		check.OK(t, transfer(store))

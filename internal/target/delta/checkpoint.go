@@ -66,7 +66,8 @@ func latestCheckpoint(listed []bucket.File) []bucket.File {
 		if match := classicName.FindStringSubmatch(f.Name); match != nil {
 			count, _ := strconv.Atoi(match[1]) // a single file has none
 			key := f.Name[:20] + match[1]
-			if parts[key] = append(parts[key], f); len(parts[key]) >= count {
+			parts[key] = append(parts[key], f)
+			if len(parts[key]) >= count {
 				return parts[key]
 			}
 		}
@@ -131,7 +132,8 @@ func locate(path []string) (indexes []int, rest []string) {
 		if i < 0 {
 			return nil, nil
 		}
-		if indexes, t = append(indexes, i), t.Field(i).Type; t.Kind() == reflect.Pointer {
+		indexes, t = append(indexes, i), t.Field(i).Type
+		if t.Kind() == reflect.Pointer {
 			t = t.Elem()
 		}
 	}

@@ -159,7 +159,8 @@ func (s *Store) compact(ctx context.Context, inRound bool) (wait time.Duration, 
 func (s *Store) merge(ctx context.Context, c *claim, inputs []*add, layout string) (err error) {
 	contents := make([][]byte, len(inputs))
 	for i, a := range inputs {
-		if contents[i], err = c.bucket.Get(ctx, a.Path); err != nil {
+		contents[i], err = c.bucket.Get(ctx, a.Path)
+		if err != nil {
 			return err
 		}
 	}

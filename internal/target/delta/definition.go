@@ -60,7 +60,8 @@ type definition struct {
 
 func define(p *protocol, m *metadata) *definition {
 	d := &definition{protocol: p, metadata: m}
-	if d.unfit = d.check(); d.unfit != nil {
+	d.unfit = d.check()
+	if d.unfit != nil {
 		d.unfit = fmt.Errorf("the table %w", d.unfit)
 	}
 	return d

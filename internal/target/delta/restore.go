@@ -82,7 +82,8 @@ func restoreIn(version int64, actions []action) (r restore, found bool) {
 				Version jsontext.Value `json:"version"`
 			} `json:"operationParameters"`
 		}
-		if _ = json.Unmarshal(a.CommitInfo, &info); info.Operation == "RESTORE" { // any JSON may be there
+		_ = json.Unmarshal(a.CommitInfo, &info)
+		if info.Operation == "RESTORE" { // any JSON may be there
 			to, err := strconv.ParseInt(strings.Trim(string(info.Parameters.Version), `"`), 10, 64)
 			if err != nil {
 				to = -1

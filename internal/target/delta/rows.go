@@ -81,7 +81,8 @@ func (f *filer) file(ctx context.Context, log string, s span.Span, from, to int,
 	var b *batch
 	var last kind
 	for e := range s.Entries() {
-		if place++; place < from || place >= to {
+		place++
+		if place < from || place >= to {
 			continue
 		}
 		at := record.Place{Log: log, Index: e.Index(), Micros: e.Time().UnixMicro()}
@@ -123,13 +124,16 @@ func (f *filer) finish(ctx context.Context) error {
 }
 
 func (f *filer) batchFor(k kind, e span.Entry, m span.Mutation) (b *batch, err error) {
-	if b = f.open[k]; b != nil {
+	b = f.open[k]
+	if b != nil {
 		return b, nil
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if b = f.spare[k]; b == nil || b.definition != f.definition {
-		if b, err = f.newBatch(k, e, m); err != nil {
+	b = f.spare[k]
+	if b == nil || b.definition != f.definition {
+		b, err = f.newBatch(k, e, m)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -174,7 +178,8 @@ func (d *definition) newBatch(format record.Format, withMetadata bool) (_ *batch
 	if withMetadata {
 		needed = slices.Concat(record.Metadata, needed)
 	}
-	if d, err = d.with(needed); err != nil {
+	d, err = d.with(needed)
+	if err != nil {
 		return nil, err
 	}
 	var columns []column.Field
@@ -218,7 +223,8 @@ func (f *filer) flush(ctx context.Context, b *batch) error {
 	parts, err := split(b.Batch, by)
 	for i := 0; err == nil && i < len(parts); i++ {
 		var file parquetfile.File
-		if file, err = f.parquet.Write(b.Batch, stored, parts[i].rows); err == nil {
+		file, err = f.parquet.Write(b.Batch, stored, parts[i].rows)
+		if err == nil {
 			err = f.write(ctx, file, b.layout, parts[i].values, true)
 		}
 	}
@@ -245,7 +251,8 @@ func split(b *column.Batch, by []string) (parts []*part, err error) {
 	for row := range b.Len() {
 		key = key[:0]
 		for i, v := range vectors {
-			if texts[i] = ""; v != nil && v.Valid(row) { // Delta takes an empty partition value for null
+			texts[i] = ""
+			if v != nil && v.Valid(row) { // Delta takes an empty partition value for null
 				texts[i] = v.Text(row)
 			}
 			if texts[i] == "" && v != nil && v.Required {
@@ -257,7 +264,8 @@ func split(b *column.Batch, by []string) (parts []*part, err error) {
 		if p == nil {
 			p = &part{values: partition{}}
 			for i, name := range by {
-				if p.values[name] = nil; texts[i] != "" {
+				p.values[name] = nil
+				if texts[i] != "" {
 					p.values[name] = new(texts[i])
 				}
 			}

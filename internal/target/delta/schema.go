@@ -33,7 +33,8 @@ func parseType(text jsontext.Value, nullable *bool) (t column.Type, err error) {
 	var n node
 	switch {
 	case json.Unmarshal(text, &name) == nil:
-		if t, err = column.ParseType(name); err != nil {
+		t, err = column.ParseType(name)
+		if err != nil {
 			err = fmt.Errorf("has the type %.40s, which LogPlayer does not implement", name)
 		}
 	case json.Unmarshal(text, &n) == nil && n.Type == "struct":
@@ -43,7 +44,8 @@ func parseType(text jsontext.Value, nullable *bool) (t column.Type, err error) {
 		t = column.ArrayOf(t)
 	case n.Type == "map":
 		var key column.Type
-		if key, err = parseType(n.KeyType, nil); err == nil {
+		key, err = parseType(n.KeyType, nil)
+		if err == nil {
 			t, err = parseType(n.ValueType, n.ValueContainsNull)
 		}
 		t = column.MapOf(key, t)

@@ -59,7 +59,8 @@ func (s *snapshot) apply(version int64, actions []action) {
 			s.tombstones[path] = a.Remove
 		}
 	}
-	if s.version = version; s.definition == nil || p != was.protocol || m != was.metadata {
+	s.version = version
+	if s.definition == nil || p != was.protocol || m != was.metadata {
 		s.definition = define(p, m)
 	}
 }

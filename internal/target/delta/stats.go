@@ -107,7 +107,8 @@ func decimalBound(value []byte, scale int) any {
 func prefix(s string) string {
 	count := 0
 	for i := range s {
-		if count++; count > prefixRunes {
+		count++
+		if count > prefixRunes {
 			return s[:i]
 		}
 	}

@@ -76,7 +76,8 @@ func (t *target) Open(logger *slog.Logger) (connector.Store, error) {
 func (t *target) open(logger *slog.Logger) (_ *Store, err error) {
 	var files bucket.Bucket = bucket.Folder(t.dir)
 	if t.dir == "" {
-		if files, err = t.s3.Open(); err != nil {
+		files, err = t.s3.Open()
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -120,7 +120,8 @@ func (t *transaction) define(tab *table, columns []span.Column, key []string) er
 	if err != nil {
 		return err
 	}
-	if tab.partitioned = kind == "p"; kind != "r" && kind != "p" {
+	tab.partitioned = kind == "p"
+	if kind != "r" && kind != "p" {
 		return reject(tab.name, "it is a view or other relation, and not a table. Rename or drop it")
 	}
 	if err := t.register(tab); err != nil {
@@ -151,7 +152,8 @@ func (t *transaction) define(tab *table, columns []span.Column, key []string) er
 		}
 	}
 	if len(additions) > 0 {
-		if d, err = t.alter(tab.name, "ALTER TABLE "+tab.name.SQL()+" "+strings.Join(additions, ", ")); err != nil {
+		d, err = t.alter(tab.name, "ALTER TABLE "+tab.name.SQL()+" "+strings.Join(additions, ", "))
+		if err != nil {
 			return err
 		}
 	}
@@ -159,7 +161,8 @@ func (t *transaction) define(tab *table, columns []span.Column, key []string) er
 		return err
 	}
 	if tab.wantsRowIndex {
-		if d, err = t.addRowIndex(tab, d, columns, types); err != nil {
+		d, err = t.addRowIndex(tab, d, columns, types)
+		if err != nil {
 			return err
 		}
 	}
@@ -183,13 +186,15 @@ func (t *transaction) sourceTypes(columns []span.Column) ([]sourceType, error) {
 }
 
 func (t *transaction) findOrCreate(name pg.Name, definitions, key []string) (kind string, err error) {
-	if kind, err = kindOf(t.ctx, t.conn, name); kind != "" || err != nil {
+	kind, err = kindOf(t.ctx, t.conn, name)
+	if kind != "" || err != nil {
 		return kind, err
 	}
 	if err := run(t.ctx, t.conn, lockCreation); err != nil {
 		return "", err
 	}
-	if kind, err = kindOf(t.ctx, t.conn, name); kind != "" || err != nil {
+	kind, err = kindOf(t.ctx, t.conn, name)
+	if kind != "" || err != nil {
 		return kind, err
 	}
 	if err := createSchema(t.ctx, t.conn, name.Schema); err != nil {

@@ -26,7 +26,8 @@ func (a *arena) row(width int) pg.Row {
 
 func (a *arena) reset() {
 	clear(a.fields)
-	if a.fields, a.text = a.fields[:0], a.text[:0]; cap(a.text) > 2*maxHeld {
+	a.fields, a.text = a.fields[:0], a.text[:0]
+	if cap(a.text) > 2*maxHeld {
 		a.text = nil
 	}
 }
@@ -67,7 +68,8 @@ func (t *table) decode(a *arena, value []byte, want []int) (pg.Row, error) {
 		if ok {
 			row[c], rest, ok = a.cutValue(rest)
 		}
-		if separator = ','; !ok {
+		separator = ','
+		if !ok {
 			return row, t.decodeAny(a, value, want, row)
 		}
 	}
@@ -99,7 +101,8 @@ func (t *table) decodeAny(a *arena, value []byte, want []int, row pg.Row) error 
 		if err != nil {
 			return errNotRow
 		}
-		if row[c], _, found[c] = a.cutValue(member.Clone()); !found[c] {
+		row[c], _, found[c] = a.cutValue(member.Clone())
+		if !found[c] {
 			return fmt.Errorf("column %q has an array or object, and not a string with its text form", name)
 		}
 	}

@@ -99,7 +99,8 @@ func withOthersRows(ctx context.Context, url pg.URL, log string, tables []string
 			continue
 		}
 		var found bool
-		if found, err = hasRows(ctx, conn, tables[i]); found {
+		found, err = hasRows(ctx, conn, tables[i])
+		if found {
 			filled = append(filled, tables[i])
 		}
 	}

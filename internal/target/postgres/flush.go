@@ -58,7 +58,8 @@ func (t *transaction) copyIfNew(table *table, rows []pg.Row) bool {
 	if t.anyExists(table, rows) {
 		return false
 	}
-	if t.queue(nil, "SAVEPOINT copy", nil); t.send() != nil {
+	t.queue(nil, "SAVEPOINT copy", nil)
+	if t.send() != nil {
 		return false
 	}
 	err := t.copy(table, rows)

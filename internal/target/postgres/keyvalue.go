@@ -24,8 +24,10 @@ func keyValueRow(a *arena, log string, e span.Entry, m span.Mutation) (pg.Row, e
 	}
 	row, start := a.row(len(keyValueColumns)), len(a.text)
 	a.text = appendBytea(a.text, key)
-	if row[0] = a.text[start:]; m.Op() == span.OpPut {
-		if row[1] = m.Value(); len(row[1]) == 0 {
+	row[0] = a.text[start:]
+	if m.Op() == span.OpPut {
+		row[1] = m.Value()
+		if len(row[1]) == 0 {
 			return nil, errors.New("its value is empty, which jsonb cannot hold")
 		}
 	}

@@ -29,7 +29,8 @@ func TestMemoryDoesNotGrowWithTheSpan(t *testing.T) {
 		entries[e] = many(10_000, func(i int) span.Mutation { return s.put(e*10_000+i, strings.Repeat("\n", 12)) })
 	}
 	large := r.next(entries...)
-	if clear(entries); large.Size() < 32<<20 {
+	clear(entries)
+	if large.Size() < 32<<20 {
 		t.Fatalf("the span has only %d bytes", large.Size())
 	}
 	before, peak, done := liveHeap(), 0, make(chan error)
@@ -43,7 +44,8 @@ func TestMemoryDoesNotGrowWithTheSpan(t *testing.T) {
 			peak = max(peak, liveHeap()-before)
 		}
 	}
-	if t.Logf("%d KiB besides the span", peak>>10); peak > 20<<20 {
+	t.Logf("%d KiB besides the span", peak>>10)
+	if peak > 20<<20 {
 		t.Fail()
 	}
 	r.want("SELECT count(*) FROM t", fmt.Sprint(50*10_000))

@@ -65,14 +65,16 @@ func (r *rig) compareRound(w *workload) int {
 			mutations = append(mutations, s.mutation)
 			sql.WriteString(s.sql + ";")
 		}
-		if entries = append(entries, mutations); r.admin.Exec(r.t.Context(), sql.String()).Close() != nil {
+		entries = append(entries, mutations)
+		if r.admin.Exec(r.t.Context(), sql.String()).Close() != nil {
 			want = append(want, r.at+1+uint64(i))
 		}
 	}
 	committer, rest := apply.Committer{Store: r.store, Log: mainLog}, r.next(entries...)
 	for r.at = rest.To().Index(); ; {
 		pos, rejection, err := committer.Commit(r.t.Context(), []span.Span{rest})
-		if check.OK(r.t, err); rejection == nil {
+		check.OK(r.t, err)
+		if rejection == nil {
 			break
 		}
 		got = append(got, rejection.Index)
@@ -140,7 +142,8 @@ func (w *workload) entry() (steps []step) {
 func (w *workload) bulk() (steps []step) {
 	for i := range 300 {
 		k := 100 + w.fresh
-		if w.fresh++; i == 151 && w.IntN(2) == 0 {
+		w.fresh++
+		if i == 151 && w.IntN(2) == 0 {
 			k = w.IntN(8)
 		}
 		steps = w.put(steps, k, modelRow{1000 + w.fresh, "v1"})

@@ -145,7 +145,8 @@ func (s *Store) write(ctx context.Context, log string, effects func(*transaction
 	}
 	if s.lost.Swap(false) || w == nil {
 		w.close()
-		if w, err = newWriter(ctx, s.url); err != nil {
+		w, err = newWriter(ctx, s.url)
+		if err != nil {
 			return pg.Plain(err)
 		}
 	}

@@ -186,7 +186,8 @@ func (s source) mutation(op span.Op, row pg.Row) span.Mutation {
 	var key []byte
 	value := s.encoder.AppendRow
 	if len(s.encoder.KeyColumns()) > 0 {
-		if key = s.encoder.AppendKey([]byte{}, row); op == span.OpDelete {
+		key = s.encoder.AppendKey([]byte{}, row)
+		if op == span.OpDelete {
 			value = s.encoder.AppendKeyColumns
 		}
 	}

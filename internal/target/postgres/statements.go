@@ -147,7 +147,8 @@ func (t *table) losslessStatement(i int) statement {
 	c := &t.columns[i]
 	back := c.source.base + "::text"
 	if isNumber(c.Base) && isNumber(c.source.base) {
-		if back = "numeric"; c.Category == "A" {
+		back = "numeric"
+		if c.Category == "A" {
 			back = "numeric[]"
 		}
 	}

@@ -117,8 +117,10 @@ func (t *table) noteIndexes(d description, key []string) (leader int) {
 			t.columns[t.place(x.Keys[0])].leads = true
 		}
 		if searchable && len(key) > 0 && len(x.Keys) >= len(key) && containsAll(x.Keys[:len(key)], key) {
-			if leader = t.place(x.Keys[0]); x.Enforced && len(x.Keys) == len(key) {
-				if t.unique = true; len(x.Uses) == len(key) {
+			leader = t.place(x.Keys[0])
+			if x.Enforced && len(x.Keys) == len(key) {
+				t.unique = true
+				if len(x.Uses) == len(key) {
 					continue
 				}
 				x.Enforced = false // beyond the key, it only includes columns
@@ -133,7 +135,8 @@ func (t *table) noteIndexes(d description, key []string) (leader int) {
 			} else if c >= 0 {
 				places = []int{c}
 			}
-			if t.indexed = append(t.indexed, places...); x.Enforced || x.Computed {
+			t.indexed = append(t.indexed, places...)
+			if x.Enforced || x.Computed {
 				t.pinned = append(t.pinned, places...)
 			}
 		}

@@ -52,7 +52,8 @@ func (t *transaction) end(err error) error {
 
 // release lets go of the span, and of buffers that a rare large row has grown.
 func (t *transaction) release() {
-	if t.rows.reset(); cap(t.scratch) > 2*maxHeld {
+	t.rows.reset()
+	if cap(t.scratch) > 2*maxHeld {
 		t.scratch = nil
 	}
 }
@@ -106,7 +107,8 @@ func (t *transaction) applyEntry(e span.Entry) (err error) {
 				return err
 			}
 		}
-		if b, err = t.batchFor(e, m); err != nil {
+		b, err = t.batchFor(e, m)
+		if err != nil {
 			return err
 		}
 		if m.Replaced() && b.tellsUpdates() {
@@ -145,7 +147,8 @@ func (t *transaction) batchFor(e span.Entry, m span.Mutation) (*batch, error) {
 		}
 		t.flushAll()
 		var err error
-		if table, err = t.openTable(id, schema, deleting); err != nil {
+		table, err = t.openTable(id, schema, deleting)
+		if err != nil {
 			return nil, err
 		}
 		id.name = table.id.name // which does not keep the span

@@ -29,7 +29,8 @@ func OpenView(ctx context.Context, url pg.URL, log string, schemas []span.Schema
 		return nil, pg.Plain(err)
 	}
 	v := &View{conn: conn}
-	if err = v.begin(ctx, schemas); err == nil {
+	err = v.begin(ctx, schemas)
+	if err == nil {
 		v.pos, err = readPosition(ctx, conn, log)
 	}
 	if err != nil {
@@ -56,8 +57,10 @@ func (v *View) begin(ctx context.Context, schemas []span.Schema) error {
 		if tables := slices.DeleteFunc(slices.Sorted(maps.Values(locked)), func(from string) bool { return from == "" }); len(tables) > 0 {
 			sql += "; LOCK TABLE " + strings.Join(tables, ", ") + " IN ACCESS SHARE MODE"
 		}
-		if err = run(ctx, v.conn, sql); err == nil {
-			if v.from, err = v.find(ctx, schemas); err != nil || maps.Equal(v.from, locked) {
+		err = run(ctx, v.conn, sql)
+		if err == nil {
+			v.from, err = v.find(ctx, schemas)
+			if err != nil || maps.Equal(v.from, locked) {
 				return err
 			}
 		} else if code := pg.Code(err); code != codeDeadlock && code != codeNoTable {
@@ -80,7 +83,8 @@ func (v *View) find(ctx context.Context, schemas []span.Schema) (map[string]stri
 		if err != nil {
 			return nil, err
 		}
-		if from[schema.Table()] = ""; kind == "r" || kind == "p" {
+		from[schema.Table()] = ""
+		if kind == "r" || kind == "p" {
 			from[schema.Table()] = only(name, kind == "p")
 		}
 	}
@@ -115,7 +119,8 @@ func (v *View) Rows(ctx context.Context, schema span.Schema, f func(pg.Row) erro
 	moneyScale := pg.CScale
 	if slices.ContainsFunc(columns, pg.HasAmounts) {
 		// Where the scale is hidden, the target has made or accepted no column of type money.
-		if moneyScale, err = pg.MoneyScale(ctx, v.conn); err != nil && !errors.Is(err, pg.ErrNoMoneyScale) {
+		moneyScale, err = pg.MoneyScale(ctx, v.conn)
+		if err != nil && !errors.Is(err, pg.ErrNoMoneyScale) {
 			return pg.Plain(err)
 		}
 	}

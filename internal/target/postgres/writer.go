@@ -36,7 +36,8 @@ func newWriter(ctx context.Context, url pg.URL) (*writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = run(ctx, conn, writerSettings); err == nil {
+	err = run(ctx, conn, writerSettings)
+	if err == nil {
 		err = becomeReplica(ctx, conn)
 	}
 	if err == nil {
@@ -87,7 +88,8 @@ func (w *writer) commit(ctx context.Context, log string, effects func(*transacti
 		case !isRejection(err):
 			return err
 		}
-		if clear(w.tables); !remembered {
+		clear(w.tables)
+		if !remembered {
 			return err
 		}
 	}

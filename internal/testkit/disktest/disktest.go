@@ -219,7 +219,8 @@ type file struct {
 func (f file) ReadAt(b []byte, offset int64) (n int, err error) {
 	err = f.do("", func() error {
 		n = copy(b, f.cache[min(int(offset), len(f.cache)):])
-		if f.BytesRead += n; n < len(b) {
+		f.BytesRead += n
+		if n < len(b) {
 			return io.EOF
 		}
 		return nil

@@ -94,7 +94,8 @@ func (s *Store) Empty(ctx context.Context, log string, move span.Span) error {
 		return shard.ErrMoved
 	}
 	return s.commit(ctx, func() {
-		if s.visible.rows = nil; s.flaw != EmptiesOneLog {
+		s.visible.rows = nil
+		if s.flaw != EmptiesOneLog {
 			clear(s.visible.positions)
 		}
 		s.visible.positions[log] = move.To()

@@ -186,7 +186,8 @@ func (b *Broker) Start() error {
 	}
 	defer output.Close()
 	cmd := b.java("kafka.Kafka", "server.properties")
-	if cmd.Stdout, cmd.Stderr = output, output; cmd.Start() != nil {
+	cmd.Stdout, cmd.Stderr = output, output
+	if cmd.Start() != nil {
 		return errors.New("cannot start java")
 	}
 	b.cmd = cmd

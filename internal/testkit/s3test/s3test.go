@@ -91,7 +91,8 @@ func (s *Server) makeBucket(ctx context.Context) error {
 	}
 	var last error
 	err = backoff.Retry(func() error {
-		if last = admin.MakeBucket(ctx, s.Bucket, minio.MakeBucketOptions{}); last == nil || minio.ToErrorResponse(last).StatusCode == http.StatusConflict {
+		last = admin.MakeBucket(ctx, s.Bucket, minio.MakeBucketOptions{})
+		if last == nil || minio.ToErrorResponse(last).StatusCode == http.StatusConflict {
 			_, last = admin.PutObject(ctx, s.Bucket, "ready", strings.NewReader("ready"), 5, minio.PutObjectOptions{})
 		}
 		return last

@@ -130,7 +130,8 @@ func (l *logNode) cutPower() {
 func (l *logNode) armDisk() {
 	left, fault := l.random.IntN(12), pick(l.world, []error{disktest.ErrDead, syscall.EIO})
 	l.disk.Before = func(op string) error {
-		if left--; left != -1 {
+		left--
+		if left != -1 {
 			return nil
 		}
 		l.note(diskFault, op, fault)

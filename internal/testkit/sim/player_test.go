@@ -77,7 +77,8 @@ func (p *player) fetch() {
 		return
 	}
 	var err error
-	if p.arrived, err = p.log.read(p.at, p.log.service.Info().End.Index()); err != nil {
+	p.arrived, err = p.log.read(p.at, p.log.service.Info().End.Index())
+	if err != nil {
 		p.crash()
 		return
 	}
@@ -124,7 +125,8 @@ func (f *feed) connect() {
 	if err != nil && !f.halted {
 		f.note(targetHalted, f, err)
 	}
-	if f.halted = err != nil; !f.halted {
+	f.halted = err != nil
+	if !f.halted {
 		f.queue.Resume(pos)
 		f.connected = true
 	}
@@ -189,7 +191,8 @@ func (f *feed) hear() {
 		return
 	}
 	a := f.answers[0]
-	if f.answers = f.answers[1:]; a.rejection == nil {
+	f.answers = f.answers[1:]
+	if a.rejection == nil {
 		f.take(a.number, a.pos)
 		return
 	}

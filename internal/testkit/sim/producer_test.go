@@ -47,7 +47,8 @@ func newProducer(w *world, named bool) *producer {
 // replace puts a new process in the old one's place. The old one's requests may still arrive.
 func (p *producer) replace() {
 	p.disconnect()
-	if p.id = p.name; p.name == "" {
+	p.id = p.name
+	if p.name == "" {
 		p.id = fmt.Sprint("unnamed", p.random.Uint32())
 	}
 	p.note("producer %s starts", p.id)
@@ -99,7 +100,8 @@ func (p *producer) connect() {
 	if err := p.outbox.Opened(stream.Name, stream.Token, outbox.Progress(stream.Progress)); err != nil {
 		failf("%v", err)
 	}
-	if p.stream = stream; resuming && stream.Number > before {
+	p.stream = stream
+	if resuming && stream.Number > before {
 		p.note(producerLearned, p.id, stream.Number)
 		p.promise(stream.Number, stream.Index)
 	}
@@ -124,7 +126,8 @@ func (p *producer) append() {
 	r := p.requests[0]
 	receipt, err := p.stream.Append(r.batch)
 	_, refused := status.FromError(err)
-	switch p.blocked = errors.Is(err, wal.ErrFull); {
+	p.blocked = errors.Is(err, wal.ErrFull)
+	switch {
 	case p.blocked:
 		p.note(logFull)
 	case err != nil && refused && p.written == nil: // an orphan's stream has been replaced

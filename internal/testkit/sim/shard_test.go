@@ -50,7 +50,8 @@ func newShard(w *world, id int) *shard {
 		if s.flaky == 0 {
 			return call()
 		}
-		if s.flaky--; w.chance(50) {
+		s.flaky--
+		if w.chance(50) {
 			_ = call() // its outcome is lost
 		}
 		return errors.New("the store is flaky")
@@ -81,7 +82,8 @@ func (s *shard) commitLate() {
 	if len(s.late) > 0 && s.chance(50) {
 		before := s.store.State().Position
 		_, _, _ = s.commit(s.late[0]) // nobody is left to answer
-		if s.late = s.late[1:]; before == s.leg.start && s.leg.moved() && s.store.State().Position != before {
+		s.late = s.late[1:]
+		if before == s.leg.start && s.leg.moved() && s.store.State().Position != before {
 			s.note(lateAfterMove, s.id)
 		}
 	}

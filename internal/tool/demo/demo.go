@@ -50,7 +50,8 @@ func Run(ctx context.Context, binary string, out io.Writer) (err error) {
 
 	d := &demo{out: out, began: time.Now()}
 	d.say("Starting a daemon and %d shards in %s", shards, folder)
-	if d.cluster, err = proc.StartCluster(ctx, binary, folder, proc.ReferenceShards(binary, folder, shards), ""); err != nil {
+	d.cluster, err = proc.StartCluster(ctx, binary, folder, proc.ReferenceShards(binary, folder, shards), "")
+	if err != nil {
 		return err
 	}
 	defer d.cluster.Kill()
@@ -60,11 +61,13 @@ func Run(ctx context.Context, binary string, out io.Writer) (err error) {
 	}
 	defer conn.Close()
 	d.admin = pb.NewAdminClient(conn)
-	if d.client, err = client.New(d.cluster.Daemon.Addr, client.Options{}); err != nil {
+	d.client, err = client.New(d.cluster.Daemon.Addr, client.Options{})
+	if err != nil {
 		return err
 	}
 	defer d.client.Close()
-	if d.bank.producer, err = d.client.Producer(ctx, client.ProducerOptions{}); err != nil {
+	d.bank.producer, err = d.client.Producer(ctx, client.ProducerOptions{})
+	if err != nil {
 		return err
 	}
 	return cmp.Or(d.play(ctx), d.bank.producer.Close(ctx))

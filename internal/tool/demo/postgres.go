@@ -89,7 +89,8 @@ func (d *postgresDemo) startServers(ctx context.Context, folder string) error {
 	}
 	var group errgroup.Group
 	group.Go(func() (err error) {
-		if d.source, err = pgserver.New(ctx, folder); err != nil {
+		d.source, err = pgserver.New(ctx, folder)
+		if err != nil {
 			return err
 		}
 		return d.fillSource(ctx)
@@ -104,7 +105,8 @@ func (d *postgresDemo) startServers(ctx context.Context, folder string) error {
 }
 
 func (d *postgresDemo) stop() (err error) {
-	if d.daemon.Kill(); d.conn != nil {
+	d.daemon.Kill()
+	if d.conn != nil {
 		err = d.conn.Close()
 	}
 	for _, server := range append(d.shards[:], d.source) {
@@ -135,7 +137,8 @@ func (d *postgresDemo) play(ctx context.Context) (err error) {
 	if err := d.daemon.Start(ctx); err != nil {
 		return err
 	}
-	if d.conn, err = rpc.Dial(d.daemon.Addr); err != nil {
+	d.conn, err = rpc.Dial(d.daemon.Addr)
+	if err != nil {
 		return err
 	}
 	d.admin = pb.NewAdminClient(d.conn)

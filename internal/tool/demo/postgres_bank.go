@@ -54,7 +54,8 @@ func (d *postgresDemo) underPgbench(ctx context.Context, story func(context.Cont
 		err = fmt.Errorf("pgbench ended early: %s", &output)
 	}
 	for busy := true; busy && err == nil; {
-		if err = retry.Sleep(ctx, 10*time.Millisecond, nil); err == nil {
+		err = retry.Sleep(ctx, 10*time.Millisecond, nil)
+		if err == nil {
 			err = query(ctx, d.source, "SELECT EXISTS (SELECT FROM pg_stat_activity WHERE application_name = 'pgbench')", &busy)
 		}
 	}

@@ -69,10 +69,12 @@ func (s *Server) Standby(ctx context.Context, flags []string, settings ...string
 
 func create(ctx context.Context, dir string, settings []string, fill func(*Server) *exec.Cmd) (_ *Server, err error) {
 	s := new(Server)
-	if s.bin, err = Bin(); err != nil {
+	s.bin, err = Bin()
+	if err != nil {
 		return nil, err
 	}
-	if s.Dir, err = os.MkdirTemp(dir, "postgres-"); err != nil {
+	s.Dir, err = os.MkdirTemp(dir, "postgres-")
+	if err != nil {
 		return nil, err
 	}
 	defer func() {

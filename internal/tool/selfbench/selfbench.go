@@ -56,7 +56,8 @@ type run struct {
 // Run measures, and prints a line for each figure.
 func Run(ctx context.Context, opts Options) (err error) {
 	r := &run{Options: opts}
-	if r.folder, err = os.MkdirTemp(opts.Dir, "logplayer-bench-"); err != nil {
+	r.folder, err = os.MkdirTemp(opts.Dir, "logplayer-bench-")
+	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(r.folder)) }()
@@ -82,11 +83,13 @@ func Run(ctx context.Context, opts Options) (err error) {
 		return err
 	}
 	defer daemon.Kill()
-	if r.client, err = client.New(daemon.Addr, client.Options{}); err != nil {
+	r.client, err = client.New(daemon.Addr, client.Options{})
+	if err != nil {
 		return err
 	}
 	defer r.client.Close()
-	if r.producer, err = r.client.Producer(ctx, client.ProducerOptions{}); err != nil {
+	r.producer, err = r.client.Producer(ctx, client.ProducerOptions{})
+	if err != nil {
 		return err
 	}
 	return cmp.Or(r.deliver(ctx), r.producer.Close(ctx))
