@@ -47,8 +47,8 @@ type Fetcher struct {
 	lanes  []*lane       // the others
 	// splitter lists the selectors of lanes, in their order. It is nil after a change of them.
 	splitter *route.Splitter
-	// reread ends a filtered read, which knows nothing of lanes that came after it began.
-	reread context.CancelFunc
+	// restartRead ends a filtered read, which knows nothing of lanes that came after it began.
+	restartRead context.CancelFunc
 }
 
 // A lane is the targets that share a selector, and so share their spans.
@@ -66,11 +66,11 @@ type target struct {
 
 // New returns a fetcher that has no targets and has not begun to read.
 func New(opts Options) *Fetcher {
-	return &Fetcher{opts: opts, at: opts.Start, laneOf: map[int]*lane{}, reread: func() {}}
+	return &Fetcher{opts: opts, at: opts.Start, laneOf: map[int]*lane{}, restartRead: func() {}}
 }
 
-// Add has a target handed touching spans from the position that it returns. Targets are numbered
-// from 0. The function must not block or call the fetcher.
+// Add registers a target, whose push is then called with touching spans from the returned position on. Targets
+// are numbered from 0. Push must not block or call the fetcher.
 func (f *Fetcher) Add(selector span.Selector, push func(span.Span)) (id int, start span.Position) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -93,11 +93,11 @@ func (f *Fetcher) lane(selector span.Selector) *lane {
 	} else {
 		f.lanes, f.splitter = append(f.lanes, l), nil
 	}
-	f.reread()
+	f.restartRead()
 	return l
 }
 
-// Remove hands a target nothing more.
+// Remove unregisters a target.
 func (f *Fetcher) Remove(id int) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -112,7 +112,7 @@ func (f *Fetcher) Remove(id int) {
 	} else {
 		f.lanes, f.splitter = slices.DeleteFunc(f.lanes, func(other *lane) bool { return other == l }), nil
 	}
-	f.reread()
+	f.restartRead()
 }
 
 // Run follows the log until that fails or ctx ends.
@@ -125,7 +125,7 @@ func (f *Fetcher) Run(ctx context.Context) error {
 	return context.Cause(ctx)
 }
 
-// follow returns nil if the read was called off.
+// follow returns nil if the read was cancelled.
 func (f *Fetcher) follow(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -133,7 +133,7 @@ func (f *Fetcher) follow(ctx context.Context) error {
 	f.mu.Lock()
 	start := f.at
 	if f.opts.Filter {
-		f.reread = cancel
+		f.restartRead = cancel
 		if f.whole == nil {
 			selectors = f.selectors()
 		}
@@ -141,12 +141,12 @@ func (f *Fetcher) follow(ctx context.Context) error {
 	f.mu.Unlock()
 	for s, err := range f.opts.Log.Read(ctx, start, math.MaxUint64, selectors) {
 		f.mu.Lock()
-		calledOff := ctx.Err() != nil
-		if !calledOff && err == nil {
+		cancelled := ctx.Err() != nil
+		if !cancelled && err == nil {
 			f.dispatch(s)
 		}
 		f.mu.Unlock()
-		if calledOff {
+		if cancelled {
 			return nil
 		} else if err != nil {
 			return err

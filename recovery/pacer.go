@@ -9,14 +9,14 @@ import (
 const (
 	// Sending and committing a piece holds up a live span for well under a millisecond.
 	pieceBytes = 256 << 10
-	// A recovery rests this many times as long as it has read, which lets the span be sent and
+	// A recovery pauses this many times as long as it has read, which lets the span be sent and
 	// committed before the next is read.
-	restFactor = 5
-	// A read that takes more than a fifth of this for each MiB has waited, and not computed.
-	maxRestPerMiB = 8 * time.Millisecond
+	pauseFactor = 5
+	// This caps the pause, since a read that took longer was waiting for the disk and used no processor.
+	maxPausePerMiB = 8 * time.Millisecond
 	// Live traffic counts as present for this long after its last entry.
 	liveFor = 100 * time.Millisecond
-	// A recovery rests only while it is this many times as fast as the log grows.
+	// A recovery pauses only while it is this many times as fast as the log grows.
 	minGain = 4
 )
 
@@ -34,9 +34,8 @@ func newPacer(from uint64, live func() (end, delivered uint64)) *pacer {
 	return p
 }
 
-// spread returns the pieces in which to send a span that took so long to read, and how long to
-// rest after each.
-func (p *pacer) spread(s span.Span, took time.Duration, now time.Time) (pieces []span.Span, rest time.Duration) {
+// spread cuts a span into pieces, and returns how long to pause after each, given how long its read took.
+func (p *pacer) spread(s span.Span, took time.Duration, now time.Time) (pieces []span.Span, pause time.Duration) {
 	end, delivered := p.live()
 	if delivered != p.delivered {
 		p.delivered, p.deliveredAt = delivered, now
@@ -44,7 +43,7 @@ func (p *pacer) spread(s span.Span, took time.Duration, now time.Time) (pieces [
 	if now.Sub(p.deliveredAt) > liveFor || minGain*(end-p.endFrom) > s.To().Index()-p.from {
 		return []span.Span{s}, 0
 	}
-	rest = min(restFactor*took, max(maxRestPerMiB*time.Duration(len(s.Bytes()))>>20, time.Millisecond))
+	pause = min(pauseFactor*took, max(maxPausePerMiB*time.Duration(len(s.Bytes()))>>20, time.Millisecond))
 	for n := uint64(len(s.Bytes()) / pieceBytes); n > 1; n-- {
 		from := s.From().Index()
 		if head, tail := s.Cut(from + (s.To().Index()-from)/n); len(head.Bytes()) > 0 {
@@ -52,5 +51,5 @@ func (p *pacer) spread(s span.Span, took time.Duration, now time.Time) (pieces [
 		}
 	}
 	pieces = append(pieces, s)
-	return pieces, rest / time.Duration(len(pieces))
+	return pieces, pause / time.Duration(len(pieces))
 }

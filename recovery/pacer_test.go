@@ -16,7 +16,7 @@ func TestRecoveryGivesWayOnlyToLiveTrafficThatItOutruns(t *testing.T) {
 	for name, c := range map[string]struct {
 		end, delivered uint64
 		pieces         int
-		rest           time.Duration
+		pause          time.Duration
 	}{
 		"no traffic":             {1000, 7, 1, 0},
 		"none for a live target": {1005, 7, 1, 0},
@@ -27,10 +27,10 @@ func TestRecoveryGivesWayOnlyToLiveTrafficThatItOutruns(t *testing.T) {
 			end, delivered := uint64(1000), uint64(7) // live targets have had nothing for long
 			p := newPacer(0, func() (uint64, uint64) { return end, delivered })
 			end, delivered = c.end, c.delivered
-			pieces, rest := p.spread(s, time.Millisecond, now)
+			pieces, pause := p.spread(s, time.Millisecond, now)
 			joined, n := span.Join(pieces)
 			check.Equal(t, joined, s)
-			check.Equal(t, []any{n, len(pieces), rest}, []any{c.pieces, c.pieces, c.rest})
+			check.Equal(t, []any{n, len(pieces), pause}, []any{c.pieces, c.pieces, c.pause})
 		})
 	}
 }

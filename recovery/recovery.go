@@ -89,14 +89,14 @@ func (r *Recovery) fill(ctx context.Context, selector span.Selector, q Queue, mi
 			return nil
 		}
 		at = place{s.To().Index(), s.To().Index() - at.index}
-		pieces, rest := pace.spread(s, took, time.Now())
+		pieces, pause := pace.spread(s, took, time.Now())
 		for _, piece := range pieces {
 			if wanted, err := q.Push(ctx, missing.Term, piece); !wanted {
 				return err
 			}
-			// Resting in turn keeps many recoveries together as gentle as one.
-			if rest > 0 {
-				if err := r.turns.take(ctx, at, func() error { return retry.Sleep(ctx, rest, nil) }); err != nil {
+			// The pause holds a turn, so that many recoveries disturb live targets no more than one does.
+			if pause > 0 {
+				if err := r.turns.take(ctx, at, func() error { return retry.Sleep(ctx, pause, nil) }); err != nil {
 					return err
 				}
 			}

@@ -6,11 +6,11 @@ import (
 	"sync"
 )
 
-// closeSpans is how many spans behind another a recovery may be, and still be let catch up with it.
+// closeSpans is how many spans behind another a recovery may be, and still be allowed to catch up with it.
 const closeSpans = 256
 
 // turns lets a number of recoveries read at once, in order of arrival, except that one gives way to
-// another that is close behind it. So those that cross one stretch of the log draw level, and share
+// another that is close behind it. So those that cross one stretch of the log end up at the same index, and share
 // their reads of it, while one that is far behind holds up nobody. In plain order of arrival,
 // eight shards read the log three times over, in the benchmark `together`.
 type turns struct {

@@ -40,7 +40,7 @@ func (w *world) recover() {
 	if missing, ok := w.queue.Missing(); ok && missing.Term != w.reading.Term && w.random.IntN(2) == 0 {
 		w.reading = missing
 	}
-	if at := w.reading.After.Index(); at < w.reading.To && w.queue.Hungry() {
+	if at := w.reading.After.Index(); at < w.reading.To && w.queue.WantsRecovered() {
 		s := spantest.Counting(at, min(at+1+w.random.Uint64N(3), w.reading.To))
 		w.queue.PushRecovered(w.reading.Term, s)
 		w.reading.After = s.To()
@@ -144,6 +144,6 @@ func TestQueueVouchesOnlyForTheHistoryThatItHasSeen(t *testing.T) {
 		spantest.At(4): true, spantest.At(10): true, spantest.At(3): false, spantest.At(11): false,
 		span.NewPosition(1, 2, 7, 0): false, span.NewPosition(2, 1, 7, 0): false, spantest.At(7).Under(1): false,
 	} {
-		check.Equal(t, q.Vouches(pos), want)
+		check.Equal(t, q.IsOnLog(pos), want)
 	}
 }

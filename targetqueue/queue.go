@@ -130,8 +130,8 @@ func (q *Queue) Push(s span.Span) {
 // Missing returns the range that recovery should be reading, if any.
 func (q *Queue) Missing() (Range, bool) { return q.missing, q.state == RecoveryFetching }
 
-// Hungry reports whether recovery may read another span. An empty queue may always take one.
-func (q *Queue) Hungry() bool {
+// WantsRecovered reports whether recovery may read another span. An empty queue may always take one.
+func (q *Queue) WantsRecovered() bool {
 	return q.catchup.bytes == 0 || q.catchup.bytes < q.opts.ReadAhead && q.withinTotal(0)
 }
 
@@ -173,9 +173,9 @@ func (q *Queue) Next() (number uint64, s span.Span, ok bool) {
 	return q.number, s, true
 }
 
-// Vouches reports whether a position is known to be on the log, because the run of the log that
+// IsOnLog reports whether a position is known to be on the log, because the run of the log that
 // wrote it also wrote something later that was read. Any other must be checked before Answer.
-func (q *Queue) Vouches(pos span.Position) bool {
+func (q *Queue) IsOnLog(pos span.Position) bool {
 	for _, known := range [...]span.Position{q.sent, q.head} {
 		if pos == span.NewPosition(known.LogID(), known.Timeline(), pos.Index(), known.Selector()) &&
 			q.stored.Index() <= pos.Index() && pos.Index() <= known.Index() {

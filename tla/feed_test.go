@@ -59,7 +59,7 @@ func (f *feed) offerSteps(faulty bool) {
 	}
 	_, missing := f.queue.Missing()
 	f.offer(20, missing && c.reading == nil, func() { c.recovering.step() })
-	f.offer(15, c.reading != nil && (!f.wants(c.reading.Term) || f.queue.Hungry()), f.recover)
+	f.offer(15, c.reading != nil && (!f.wants(c.reading.Term) || f.queue.WantsRecovered()), f.recover)
 	f.offer(30, f.queue.Ready(), f.send)
 	f.offer(15, len(c.inbox) > 0, f.commit)
 	f.offer(20, len(c.answers) > 0, f.receive)
@@ -153,7 +153,7 @@ func (f *feed) commit() {
 }
 
 func (f *feed) take(number uint64, pos span.Position) {
-	if !f.queue.Vouches(pos) && !f.onLog(pos) {
+	if !f.queue.IsOnLog(pos) && !f.onLog(pos) {
 		f.checked = false
 		f.close()
 	} else if f.queue.Answer(number, pos) != nil {

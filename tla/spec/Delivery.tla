@@ -108,7 +108,7 @@ Recover(p, t, to) ==
     LET f == feed[p][t]
         r == f.reader
     IN  /\ to \in (r.after.index + 1)..r.to
-        /\ Wants(f.queue, r.term) => Hungry(f.queue)
+        /\ Wants(f.queue, r.term) => WantsRecovered(f.queue)
         /\ IF OnLog(r.after) /\ r.to <= End
            THEN LET s == Read(Entries, t, r.after, to)
                     q == PushRecovered(f.queue, r.term, s)
@@ -146,13 +146,13 @@ CommitLate(t, n) ==
     /\ UNCHANGED <<logVars, fetcher, feed>>
 
 TakePosition(p, t, f, number, pos) ==
-    IF ~Vouches(f.queue, pos) /\ ~OnLog(pos) THEN Close(p, t, [f EXCEPT !.checked = FALSE])
+    IF ~IsOnLog(f.queue, pos) /\ ~OnLog(pos) THEN Close(p, t, [f EXCEPT !.checked = FALSE])
     ELSE IF Ignored(f.queue, number, pos) THEN Close(p, t, f)
     ELSE Set(p, t, [f EXCEPT !.queue = Answer(@, number, pos)])
 
 \* The target halts, which is to say that the player connects and tries again.
 TakeRejection(p, t, f, pos) ==
-    IF ~Vouches(f.queue, pos) /\ ~OnLog(pos) THEN Close(p, t, [f EXCEPT !.checked = FALSE])
+    IF ~IsOnLog(f.queue, pos) /\ ~OnLog(pos) THEN Close(p, t, [f EXCEPT !.checked = FALSE])
     ELSE Close(p, t, [f EXCEPT !.queue = Answer(@, 0, pos)])
 
 Receive(p, t) ==

@@ -58,7 +58,7 @@ Push(q, s, crowded) ==
     LET kept == q.state # "suspended" /\ ~crowded /\ Bytes(q.live) + Size(s) <= Live
     IN  Settle([q EXCEPT !.head = s.to, !.live = IF kept THEN Append(@, s) ELSE @])
 
-Hungry(q) == Bytes(q.catchup) < ReadAhead
+WantsRecovered(q) == Bytes(q.catchup) < ReadAhead
 
 Wants(q, term) == Fetching(q) /\ q.term = term
 
@@ -82,7 +82,7 @@ SendNext(q) ==
     IN  Settle([q EXCEPT ![front] = taken.rest, !.sent = taken.span.to,
                          !.flights = Append(@, taken.span), !.number = @ + 1])
 
-Vouches(q, pos) ==
+IsOnLog(q, pos) ==
     \/ pos = q.stored
     \/ \E known \in {q.sent, q.head} :
           SameTimeline(pos, known) /\ q.stored.index <= pos.index /\ pos.index <= known.index

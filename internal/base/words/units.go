@@ -7,7 +7,7 @@ import (
 	"github.com/dustin/go-humanize"
 )
 
-// Seconds words a length of time in at most two units. The page's format.js does the same.
+// Seconds formats a length of time in at most two units. The page's format.js does the same.
 func Seconds(s float64) string {
 	const minute, hour, day = 60, 3600, 86400
 	whole := math.Floor(s)
@@ -31,5 +31,5 @@ func Seconds(s float64) string {
 	return "years"
 }
 
-// Bytes words a size.
+// Bytes formats a size.
 func Bytes(n uint64) string { return humanize.IBytes(n) }

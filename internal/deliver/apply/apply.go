@@ -56,7 +56,7 @@ type Committer struct {
 }
 
 // Commit applies what fits of the spans, and returns the store's position afterwards. That
-// position is never one that it only remembers.
+// position always comes from the store, and never from the committer's memory alone.
 func (c *Committer) Commit(ctx context.Context, spans []span.Span) (span.Position, *connector.Rejection, error) {
 	fresh := false
 	for {
@@ -93,7 +93,7 @@ func (c *Committer) Move(ctx context.Context, move span.Span) error {
 	return c.Store.Apply(ctx, c.Log, move)
 }
 
-// reread goes on after ErrMoved. After any other error, the outcome is unknown.
+// reread reads the position again after ErrMoved. It returns any other cause, after which the outcome is unknown.
 func (c *Committer) reread(ctx context.Context, cause error) error {
 	c.known = false
 	if !errors.Is(cause, connector.ErrMoved) {
@@ -110,7 +110,7 @@ func (c *Committer) reread(ctx context.Context, cause error) error {
 	return nil
 }
 
-// gather chains all that goes on from pos.
+// gather joins into one span all that continues from pos.
 func gather(spans []span.Span, pos span.Position) (span.Span, bool) {
 	var fitting []span.Span
 	for _, s := range spans {
@@ -122,8 +122,8 @@ func gather(spans []span.Span, pos span.Position) (span.Span, bool) {
 	return group, n > 0
 }
 
-// apply halves a rejected span until it has applied all that comes before the bad entry, and one that
-// is too much until the store takes its pieces.
+// apply bisects a rejected span until it has applied everything before the bad entry. It also bisects
+// one that is too large, until the store takes its pieces.
 func (c *Committer) apply(ctx context.Context, s span.Span) (*connector.Rejection, error) {
 	err := c.Store.Apply(ctx, c.Log, s)
 	if err == nil {

@@ -22,8 +22,8 @@ const (
 	PacedSpans = 64 << 10
 )
 
-// A flood has ended once no span has come for a lull.
-const lull = 50 * time.Millisecond
+// quietTime is how long no span must arrive for a burst to count as over.
+const quietTime = 50 * time.Millisecond
 
 // An Applier lets any number of players deliver to one store.
 type Applier struct {
@@ -37,7 +37,7 @@ type Applier struct {
 	commits   uint64
 }
 
-// A lane makes the commits of one log serial.
+// A lane lets only one session of a log commit at a time.
 type lane struct {
 	turn      chan struct{}
 	committer Committer // belongs to whoever has the turn
@@ -49,8 +49,8 @@ func New(store Store) *Applier {
 	return &Applier{store: store, maxSpans: inboxSpans, lanes: map[string]*lane{}}
 }
 
-// NewPaced is New for a store whose commits are dear. A session's commits begin at least the interval
-// apart, but for those of a flood and of its end.
+// NewPaced is New for a store whose commits are expensive. A session's commits begin at least the interval
+// apart, except during a burst of data and at its end.
 func NewPaced(store Store, interval time.Duration) *Applier {
 	a := New(store)
 	a.interval, a.maxSpans = interval, PacedSpans
@@ -61,9 +61,9 @@ func NewPaced(store Store, interval time.Duration) *Applier {
 type Session struct {
 	applier *Applier
 	lane    *lane
-	// These are Receive's own.
+	// Only Receive uses these.
 	due     time.Time // of the next commit
-	flooded bool      // the last was ample
+	inBurst bool      // the last commit was early
 
 	mu          sync.Mutex
 	changed     notify.Cond
@@ -115,21 +115,23 @@ func (s *Session) Send(ctx context.Context, number uint64, sp span.Span) error {
 // full needs mu.
 func (s *Session) full() bool { return s.bytes >= inboxBytes || len(s.inbox) >= s.applier.maxSpans }
 
-// ample tells whether enough waits to be worth a dear commit. The inbox fills again meanwhile. It needs mu.
-func (s *Session) ample() bool { return s.full() || s.bytes >= inboxBytes/2 }
+// shouldCommitEarly reports whether enough bytes are waiting to justify an expensive commit. It asks for half of
+// the inbox, since the rest fills during the commit. It needs mu.
+func (s *Session) shouldCommitEarly() bool { return s.full() || s.bytes >= inboxBytes/2 }
 
-// linger waits until the next commit is due. It needs mu.
-func (s *Session) linger(ctx context.Context) error {
+// awaitCommitTime waits until the next commit is due. It needs mu.
+func (s *Session) awaitCommitTime(ctx context.Context) error {
 	for waiting := true; waiting; {
 		wait, number := time.Until(s.due), s.number
-		if s.flooded {
-			wait = min(wait, lull)
+		if s.inBurst {
+			wait = min(wait, quietTime)
 		}
 		early, cancel := context.WithTimeout(ctx, wait)
-		waiting = s.changed.Wait(early, &s.mu, s.ample) != nil && s.number != number && time.Now().Before(s.due)
+		timedOut := s.changed.Wait(early, &s.mu, s.shouldCommitEarly) != nil
+		waiting = timedOut && s.number != number && time.Now().Before(s.due)
 		cancel()
 	}
-	s.due, s.flooded = time.Now().Add(s.applier.interval), s.ample()
+	s.due, s.inBurst = time.Now().Add(s.applier.interval), s.shouldCommitEarly()
 	return context.Cause(ctx)
 }
 
@@ -146,7 +148,7 @@ func (s *Session) Receive(ctx context.Context) (connector.Answer, error) {
 	s.mu.Lock()
 	err := s.changed.Wait(ctx, &s.mu, func() bool { return len(s.inbox) > 0 || s.wantsMarker || s.ended != nil })
 	if err == nil && len(s.inbox) > 0 && s.applier.interval > 0 {
-		err = s.linger(ctx)
+		err = s.awaitCommitTime(ctx)
 	}
 	spans, ended, answer := s.inbox, s.ended, connector.Answer{WantsMarker: s.wantsMarker}
 	if len(spans) > 0 {

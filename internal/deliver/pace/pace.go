@@ -16,8 +16,8 @@ const (
 // A Window is for one connection. It has no clock or lock of its own.
 type Window struct {
 	bytes int
-	// fixed is the quickest flight: a round trip and a commit with little in it. It starts as
-	// nothing, since a first flight that is large would overstate it. It is measured afresh whenever
+	// fixed is the shortest time that a span has been in flight: a round trip and a commit with little in it. It
+	// starts at zero, since a large first span would overstate it. It is measured afresh whenever
 	// even the smallest window is too slow.
 	fixed time.Duration
 
@@ -40,13 +40,13 @@ func New() *Window { return &Window{bytes: MinWindow} }
 // Bytes returns how much may be in flight.
 func (w *Window) Bytes() int { return w.bytes }
 
-// Sent takes note of a span.
+// Sent records that a span is in flight.
 func (w *Window) Sent(number uint64, size int, now time.Time) {
 	w.inFlight, w.last = w.inFlight+size, number
 	w.flights = append(w.flights, flight{number, size, now, w.inFlight >= w.bytes})
 }
 
-// Answered takes note that the spans up to the number were dealt with.
+// Answered records that the store has answered the spans up to the number.
 func (w *Window) Answered(number uint64, now time.Time) {
 	n := 0
 	for ; n < len(w.flights) && w.flights[n].number <= number; n++ {
@@ -75,9 +75,9 @@ func (w *Window) adapt(took time.Duration, filled bool) {
 	}
 }
 
-// aim is how long a flight should take under load. It sees two commits, the one before its own
-// too, so twenty times the fixed cost leaves that a tenth. Under 40 ms, the scheduler's noise
-// would steer. Over a second, too much would be redone, unless commits cost that much anyway.
+// aim is how long a span should be in flight under load. A span waits for two commits, its own and the one
+// before, so at twenty times the fixed cost, that cost is a tenth of the time. Below 40 ms the scheduler's noise
+// would decide the size. Above a second a failure would redo too much, unless commits take that long anyway.
 func (w *Window) aim() time.Duration {
 	return max(min(20*w.fixed, time.Second), 4*w.fixed, 40*time.Millisecond)
 }

@@ -24,9 +24,9 @@ import (
 // A connection is a feed's link to its store. It is a health.Connection.
 type connection struct {
 	*feed
-	conn   connector.Conn
-	window *pace.Window // under mu
-	idle   bool         // the feed was paused when it connected, and so it is until this ends
+	conn      connector.Conn
+	window    *pace.Window // under mu
+	wasPaused bool         // the feed was paused when it connected, so this connection sends nothing
 }
 
 func (f *feed) connect(ctx context.Context) (health.Connection, error) {
@@ -48,7 +48,7 @@ func (f *feed) connect(ctx context.Context) (health.Connection, error) {
 	}
 	f.change(func(q *targetqueue.Queue) {
 		q.Resume(pos)
-		if c.idle {
+		if c.wasPaused {
 			q.Suspend()
 		}
 		c.adapt()
@@ -63,21 +63,21 @@ func (f *feed) check(ctx context.Context, pos span.Position) error {
 	if err != nil {
 		return fmt.Errorf("cannot check its position against the log: %w", err)
 	}
-	misfit := log.Check(pos, f.selector.Fingerprint())
-	if misfit == nil {
+	mismatch := log.Check(pos, f.selector.Fingerprint())
+	if mismatch == nil {
 		return nil
 	}
-	f.doubt()
+	f.forgetPosition()
 	if marker, ok := connector.Ability[connector.Marker](f.store); ok {
 		if err := marker.ExplainMark(pos, log.Name, f.name); err != nil {
 			return problem.Halt(err)
 		}
 	}
-	return problem.Halt(withRemedy(misfit, f.name, log))
+	return problem.Halt(withRemedy(mismatch, f.name, log))
 }
 
 func (c connection) Close(cause error) {
-	_ = c.conn.Close() // it is of no more use either way
+	_ = c.conn.Close() // nothing can be done about a failure to close
 	_, rejected := errors.AsType[rejection](cause)
 	c.change(func(q *targetqueue.Queue) {
 		q.Suspend()
@@ -89,11 +89,11 @@ func (c connection) Pending() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	queue := c.queue.Status()
-	return queue.Pending && !c.idle && (!c.throttled || !queue.Drained)
+	return queue.Pending && !c.wasPaused && (!c.throttled || !queue.Drained)
 }
 
 func (c connection) Deliver(ctx context.Context, progressed func()) error {
-	if c.idle {
+	if c.wasPaused {
 		<-ctx.Done()
 		return context.Cause(ctx)
 	}
@@ -114,9 +114,9 @@ func (c connection) recover(ctx context.Context) error {
 	if status.Code(err) != codes.DataLoss {
 		return err
 	}
-	// The log does not know who was reading.
+	// The log does not know which target was reading, so its remedy has NAME in place of that.
 	err = errors.New(strings.Replace(err.Error(), "target seek NAME", "target seek "+words.Arg(c.name), 1))
-	// What came before the damage is delivered first, or each try would seem to get somewhere.
+	// The entries before the damage are delivered first. Otherwise every try would make some progress, and hide the halt.
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return cmp.Or[error](c.moved.Wait(ctx, &c.mu, func() bool { return c.queue.Status().Drained }), problem.Halt(err))
@@ -130,7 +130,7 @@ func (c connection) send(ctx context.Context, stream connector.Stream) error {
 			number, s, ok = c.queue.Next()
 			if ok {
 				c.window.Sent(number, len(s.Bytes()), time.Now())
-				c.tally.sent.Add(uint64(len(s.Bytes())))
+				c.counters.sent.Add(uint64(len(s.Bytes())))
 				c.changed()
 			}
 			return ok
@@ -151,13 +151,13 @@ func (c connection) receive(ctx context.Context, stream connector.Stream, progre
 			return err
 		}
 		if answer.WantsMarker {
-			c.mark()
+			c.sendMarker()
 		}
 		switch {
 		case answer.Rejection != nil:
 			return c.haltOn(ctx, answer)
 		case answer.Number != 0:
-			if err := c.take(ctx, answer.Number, answer.Position); err != nil {
+			if err := c.acceptPosition(ctx, answer.Number, answer.Position); err != nil {
 				return err
 			}
 			progressed()
@@ -166,17 +166,18 @@ func (c connection) receive(ctx context.Context, stream connector.Stream, progre
 }
 
 func (c connection) haltOn(ctx context.Context, answer connector.Answer) error {
-	if err := c.take(ctx, 0, answer.Position); err != nil {
+	if err := c.acceptPosition(ctx, 0, answer.Position); err != nil {
 		return err
 	}
 	return rejected(c.name, answer.Rejection)
 }
 
-// take gives the queue a position from the store, checked unless the queue vouches for it.
-func (c connection) take(ctx context.Context, number uint64, pos span.Position) error {
+// acceptPosition gives the queue a position that the store has answered with. One that the queue did not expect is
+// first checked against the log.
+func (c connection) acceptPosition(ctx context.Context, number uint64, pos span.Position) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !c.queue.Vouches(pos) {
+	if !c.queue.IsOnLog(pos) {
 		c.mu.Unlock()
 		err := c.check(ctx, pos)
 		c.mu.Lock()
@@ -192,7 +193,7 @@ func (c connection) take(ctx context.Context, number uint64, pos span.Position) 
 	return c.queue.Answer(number, pos)
 }
 
-// adapt needs mu.
+// adapt gives the queue the window's present size. It needs mu.
 func (c connection) adapt() {
 	bytes := c.window.Bytes()
 	if isPaced(c.store) { // its answers take as long as its interval, whatever the window
@@ -210,5 +211,5 @@ func (c connection) Probe(ctx context.Context) (moved bool, err error) {
 	case pos.Index() < before.Index():
 		return false, fmt.Errorf("its position went back from index %d to %d, as after a restore", before.Index(), pos.Index())
 	}
-	return true, c.take(ctx, 0, pos)
+	return true, c.acceptPosition(ctx, 0, pos)
 }

@@ -14,22 +14,22 @@ import (
 	"github.com/logplayer/logplayer/targetqueue"
 )
 
-// A feed is one target within one run: its queue, with a lock and waits around it.
+// A feed delivers to one target during one run. It adds locking and waiting to the target's queue, which has neither.
 type feed struct {
-	name     string
-	store    connector.Store
-	selector span.Selector
-	tally    *tally
-	run      *run
-	id       int    // the fetcher's
-	hangUp   func() // ends the monitor and waits for it; under the player's acting
+	name        string
+	store       connector.Store
+	selector    span.Selector
+	counters    *counters
+	run         *run
+	id          int    // the fetcher's
+	stopMonitor func() // ends the monitor and waits for it; under the player's feedsMu
 
 	mu                  sync.Mutex
 	hold, paused, aside bool
 	monitor             *health.Monitor // nil while the feed is stopped
 	retired             bool            // it will not start again
 	queue               *targetqueue.Queue
-	// The sender and recovery have a bell each, so that a live span wakes the sender alone.
+	// The sender and recovery are woken separately, so that a live span wakes only the sender.
 	sendable, recoverable notify.Bell
 	moved                 notify.Cond // for wait
 	report                health.Report
@@ -37,15 +37,15 @@ type feed struct {
 	// current means that nothing has happened since to put it in doubt.
 	checked, current bool
 	throttled        bool // recovery is waiting for bandwidth
-	lull             lull
-	hushed           []span.Span
+	idleRange        idleRange
+	deferred         []span.Span
 	logged           string // the state last written to the daemon's log
 }
 
 // newFeed returns a stopped feed that the fetcher knows.
 func newFeed(r *run, m member) *feed {
 	f := &feed{
-		name: m.Name, store: m.Store, selector: m.Selector, tally: m.tally, run: r,
+		name: m.Name, store: m.Store, selector: m.Selector, counters: m.counters, run: r,
 		sendable: notify.NewBell(), recoverable: notify.NewBell(),
 	}
 	f.mu.Lock() // the first push waits for the queue
@@ -65,10 +65,11 @@ func (f *feed) target() Target {
 	return Target{Name: f.name, Store: f.store, Selector: f.selector, Hold: f.hold, Paused: f.paused, Aside: f.aside}
 }
 
-// follow takes on a target's settings, and reports whether it had to start afresh for them.
-func (f *feed) follow(t Target) (started bool) {
+// configure applies a target's settings, and reports whether the feed had to be restarted for them.
+func (f *feed) configure(t Target) (started bool) {
 	f.mu.Lock()
-	f.hold, started = t.Hold, f.monitor == nil && !f.aside || f.paused != t.Paused || f.aside != t.Aside
+	f.hold = t.Hold
+	started = f.monitor == nil && !f.aside || f.paused != t.Paused || f.aside != t.Aside
 	f.mu.Unlock()
 	if started {
 		f.stop()
@@ -80,7 +81,7 @@ func (f *feed) follow(t Target) (started bool) {
 func (f *feed) start(t Target) {
 	f.change(func(*targetqueue.Queue) { f.paused, f.aside = t.Paused, t.Aside })
 	if t.Aside {
-		f.doubt()
+		f.forgetPosition()
 		f.reported(health.Report{Try: 1})
 		return
 	}
@@ -92,12 +93,12 @@ func (f *feed) start(t Target) {
 	ctx, cancel := context.WithCancel(f.run.ctx)
 	var wg sync.WaitGroup
 	wg.Go(func() { monitor.Run(ctx) })
-	f.hangUp = func() { cancel(); wg.Wait() }
+	f.stopMonitor = func() { cancel(); wg.Wait() }
 }
 
 func (f *feed) stop() {
-	if f.hangUp != nil {
-		f.hangUp()
+	if f.stopMonitor != nil {
+		f.stopMonitor()
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -111,8 +112,8 @@ func (f *feed) retire() {
 	f.change(func(*targetqueue.Queue) { f.retired = true })
 }
 
-// doubt gives up what is known of the target's position.
-func (f *feed) doubt() {
+// forgetPosition makes the target's position unknown until it is read and checked again.
+func (f *feed) forgetPosition() {
 	f.change(func(*targetqueue.Queue) { f.checked, f.current = false, false })
 }
 
@@ -124,7 +125,7 @@ func (f *feed) change(step func(*targetqueue.Queue)) {
 	f.changed()
 }
 
-// changed needs mu.
+// changed wakes whoever waits for the queue. It needs mu.
 func (f *feed) changed() {
 	if f.queue.Ready() {
 		f.sendable.Ring()
@@ -135,9 +136,9 @@ func (f *feed) changed() {
 	f.moved.Broadcast()
 }
 
-// offer needs mu.
+// offer gives the queue a live span. It needs mu.
 func (f *feed) offer(q *targetqueue.Queue, s span.Span) {
-	f.lull.see(s, q.Status().Stored.Index())
+	f.idleRange.extend(s, q.Status().Stored.Index())
 	q.Push(s)
 	if q.Status().State == targetqueue.Normal {
 		f.run.live.Store(s.To().Index())
@@ -177,7 +178,7 @@ func (f *feed) Push(ctx context.Context, term uint64, s span.Span) (wanted bool,
 	err = f.await(ctx, f.recoverable, func() bool {
 		missing, ok := f.queue.Missing()
 		wanted = ok && missing.Term == term
-		return !wanted || f.queue.Hungry()
+		return !wanted || f.queue.WantsRecovered()
 	})
 	return wanted && err == nil, err
 }
@@ -198,11 +199,11 @@ func (f *feed) stored() (pos span.Position, current bool) {
 	return f.queue.Status().Stored, f.current
 }
 
-// reported takes the outcome of a try.
+// reported records the outcome of the monitor's latest try.
 func (f *feed) reported(report health.Report) {
 	f.mu.Lock()
 	if report.Err != nil {
-		f.tally.failed(report.Err, f.report.Err == nil || f.report.Try == 0)
+		f.counters.failed(report.Err, f.report.Err == nil || f.report.Try == 0)
 	}
 	f.report = report
 	f.moved.Broadcast()
@@ -213,7 +214,7 @@ func (f *feed) reported(report health.Report) {
 // wait returns once the target has committed an index that the fetcher has dispatched.
 func (f *feed) wait(ctx context.Context, index uint64) error {
 	if stored, current := f.stored(); stored.Index() < index || !current {
-		f.mark()
+		f.sendMarker()
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()

@@ -11,7 +11,7 @@ import (
 	"github.com/logplayer/logplayer/internal/log/txlog"
 )
 
-// A rejection is a halt that leaves the position in no doubt.
+// A rejection is a halt at an entry that the store refuses. Unlike after other halts, its position is still known.
 type rejection struct {
 	error
 	entry *connector.Rejection

@@ -1,4 +1,5 @@
-// Package player wires the fetcher, the queues, health and recovery into one delivery loop.
+// Package player delivers a log to its targets, so that one which is slow or down holds up no other. It wires
+// together the fetcher, a queue for each target, health monitoring and recovery.
 //
 // The player stores nothing. Each connection to the log is a run that starts from scratch: it
 // asks every target where it stands and checks the answer against the log.
@@ -30,7 +31,7 @@ type Target struct {
 	Hold bool
 	// Paused means that it is probed, and sent nothing.
 	Paused bool
-	// Aside means that somebody else is filling it, so the player does not even connect.
+	// Aside means that a reseed is filling it, so the player does not even connect.
 	Aside bool
 }
 
@@ -55,20 +56,20 @@ type Player struct {
 	opts      Options
 	bandwidth *rate.Limiter // of all recoveries
 
-	// acting is held by whoever starts or stops feeds. It is taken before mu.
-	acting sync.Mutex
+	// feedsMu is held by whoever starts or stops feeds. It is taken before mu.
+	feedsMu sync.Mutex
 
 	mu      sync.Mutex
 	changed notify.Cond
 	members []member // replaced and never changed, under both locks
 	run     *run     // nil while the log is out of reach; set under both locks
-	failure error    // why it is
+	failure error    // why the log is out of reach
 }
 
-// A member is a target, with what is remembered of it from run to run.
+// A member is a target with its counters, which outlast a run.
 type member struct {
 	Target
-	*tally
+	*counters
 }
 
 // New returns a player that has no targets and has not begun.
@@ -104,8 +105,8 @@ func (p *Player) start(ctx context.Context) (*run, error) {
 	if p.opts.LogName != "" && d.Name != p.opts.LogName {
 		return nil, fmt.Errorf("it is named %q, and log.name says %q", d.Name, p.opts.LogName)
 	}
-	p.acting.Lock()
-	defer p.acting.Unlock()
+	p.feedsMu.Lock()
+	defer p.feedsMu.Unlock()
 	if err := p.setHolds(ctx, p.members); err != nil {
 		return nil, err
 	}
@@ -117,8 +118,8 @@ func (p *Player) start(ctx context.Context) (*run, error) {
 
 // stop returns once every connection to a target has ended.
 func (p *Player) stop(failure error) {
-	p.acting.Lock()
-	defer p.acting.Unlock()
+	p.feedsMu.Lock()
+	defer p.feedsMu.Unlock()
 	r := p.run
 	p.set(nil, failure)
 	if r != nil {

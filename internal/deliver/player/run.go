@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	// queueBytes bounds all queues together, before each falls back to its share of as much again.
+	// queueBytes is shared by all queues. Once it is used up, each may still fill an equal share of the same amount.
 	queueBytes = 32 << 20
 
 	logTimeout = 5 * time.Second
@@ -39,8 +39,8 @@ type run struct {
 	live      atomic.Uint64 // the last index that went to a target which is not recovering
 
 	feeds atomic.Pointer[map[string]*feed] // replaced and never changed
-	// holding is held from reading the feeds' positions until the log has them as holds.
-	holding sync.Mutex
+	// holdsMu is held from reading the feeds' positions until the log has them as holds.
+	holdsMu sync.Mutex
 }
 
 // errChanged ends a wait whose run or feed has ended.
@@ -61,8 +61,8 @@ func newRun(ctx context.Context, p *Player, log txlog.Description) *run {
 
 func (r *run) feed(name string) *feed { return (*r.feeds.Load())[name] }
 
-// serve makes the feeds match the members, and returns those that it has started. It needs the
-// player's acting.
+// serve starts and stops feeds to match the members, and returns those that it has started. It needs the
+// player's feedsMu.
 func (r *run) serve(members []member) (started []*feed) {
 	old, feeds := *r.feeds.Load(), map[string]*feed{}
 	share := r.opts.Queue.Total / max(len(members), 1)
@@ -73,7 +73,7 @@ func (r *run) serve(members []member) (started []*feed) {
 		}
 		feeds[m.Name] = f
 		f.change(func(q *targetqueue.Queue) { q.SetShare(share) })
-		if f.follow(m.Target) {
+		if f.configure(m.Target) {
 			started = append(started, f)
 		}
 	}
@@ -90,12 +90,12 @@ func (r *run) serve(members []member) (started []*feed) {
 func (r *run) play() error {
 	var wg sync.WaitGroup
 	wg.Go(func() { r.end(r.fetcher.Run(r.ctx)) })
-	wg.Go(func() { r.end(r.tend()) })
+	wg.Go(func() { r.end(r.maintain()) })
 	wg.Wait()
 	return context.Cause(r.ctx)
 }
 
-// worked tells a run that ended from one that could never get going.
+// worked reports whether the run lasted long enough for its end to count as a new outage.
 func (r *run) worked() bool { return time.Since(r.began) > time.Second }
 
 func (r *run) describe(ctx context.Context, index uint64) (txlog.Description, error) {

@@ -44,24 +44,24 @@ type History struct {
 	LastErrAt           time.Time
 }
 
-// A tally keeps a History.
-type tally struct {
+// counters collects a History from several goroutines.
+type counters struct {
 	sent atomic.Uint64
 
 	mu   sync.Mutex
 	rest History
 }
 
-func (t *tally) failed(err error, afresh bool) {
+func (t *counters) failed(err error, isNewOutage bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.rest.LastErr, t.rest.LastErrAt = err, time.Now()
-	if afresh {
+	if isNewOutage {
 		t.rest.Failures++
 	}
 }
 
-func (t *tally) history() History {
+func (t *counters) history() History {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	h := t.rest
@@ -84,7 +84,7 @@ func (p *Player) Status() ([]Status, error) {
 		s := &statuses[i]
 		*s = Status{Target: m.Target, History: m.history(), State: Suspended, Err: failure}
 		if f := feeds[m.Name]; f != nil {
-			f.fill(s, dispatched)
+			f.fillStatus(s, dispatched)
 		} else if m.Paused {
 			s.State = Paused
 		}
@@ -92,7 +92,7 @@ func (p *Player) Status() ([]Status, error) {
 	return statuses, failure
 }
 
-func (f *feed) fill(s *Status, dispatched uint64) {
+func (f *feed) fillStatus(s *Status, dispatched uint64) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	s.State, s.Checked, s.Err = f.state(), f.checked, f.report.Err
@@ -101,24 +101,24 @@ func (f *feed) fill(s *Status, dispatched uint64) {
 	}
 	if queue := f.queue.Status(); f.checked {
 		s.Index = queue.Stored.Index()
-		within := f.lull.from <= s.Index && s.Index <= f.lull.to
-		if !queue.Pending || within && f.lull.open {
+		within := f.idleRange.from <= s.Index && s.Index <= f.idleRange.to
+		if !queue.Pending || within && f.idleRange.open {
 			s.Index = max(s.Index, dispatched)
 		} else if within {
-			s.Index = f.lull.to
+			s.Index = f.idleRange.to
 		}
 	}
 }
 
-// A lull is a stretch of the log that has nothing for a target. Without it, an idle target would
-// seem a minute behind whenever it has one entry to commit.
-type lull struct {
+// An idleRange is a range of the log that has nothing for a target. Status counts it as delivered. Otherwise
+// a target with few entries would seem a minute behind whenever it has one to commit.
+type idleRange struct {
 	from, to uint64
 	open     bool // no entry has followed it yet
 }
 
-// see takes note of the next span from the fetcher, for a target that has stored an index.
-func (l *lull) see(s span.Span, stored uint64) {
+// extend updates the range with the next span from the fetcher, given the index that the target has stored.
+func (l *idleRange) extend(s span.Span, stored uint64) {
 	if from := s.From().Index(); stored >= from {
 		l.from = from
 	} else if !l.open {
@@ -131,7 +131,7 @@ func (l *lull) see(s span.Span, stored uint64) {
 	}
 }
 
-// state needs mu.
+// state returns the state that users see. It needs mu.
 func (f *feed) state() string {
 	switch queue := f.queue.Status(); {
 	case f.paused:
@@ -148,13 +148,13 @@ func (f *feed) state() string {
 	return Live
 }
 
-// logState writes a line if the state is news.
+// logState writes a line to the daemon's log if the state has changed.
 func (f *feed) logState() {
 	f.mu.Lock()
 	state, report, index := f.state(), f.report, f.queue.Status().Stored.Index()
 	// A connection that has just ended has no cause to show yet.
-	news := state != f.logged && report.Try > 0 && (state != Suspended || report.Err != nil)
-	if news {
+	changed := state != f.logged && report.Try > 0 && (state != Suspended || report.Err != nil)
+	if changed {
 		f.logged = state
 	}
 	f.mu.Unlock()
@@ -162,7 +162,7 @@ func (f *feed) logState() {
 	if report.Err != nil {
 		level, detail = slog.LevelWarn, slog.Any("error", report.Err)
 	}
-	if news {
+	if changed {
 		f.run.opts.Logger.Log(f.run.ctx, level, "target "+state, "target", f.name, detail)
 	}
 }

@@ -30,7 +30,7 @@ func (p *Player) Target(name string) (Target, error) {
 	return p.members[i].Target, nil
 }
 
-// SameFeed tells whether two targets of one name are fed the same thing in the same place.
+// SameFeed reports whether two targets have the same store and take the same part of the log.
 func SameFeed(a, b Target) bool {
 	return a.Store == b.Store && a.Selector.Fingerprint() == b.Selector.Fingerprint()
 }
@@ -41,11 +41,11 @@ func (p *Player) SetTargets(ctx context.Context, targets []Target) error {
 	return p.TakeOver(ctx, targets, func() {})
 }
 
-// TakeOver is SetTargets for targets that somebody else may be filling. It calls stopOthers once nothing
+// TakeOver is SetTargets for targets that a reseed may be filling. It calls stopOthers once nothing
 // can fail any more, and before it feeds any of them.
 func (p *Player) TakeOver(ctx context.Context, targets []Target, stopOthers func()) error {
-	p.acting.Lock()
-	defer p.acting.Unlock()
+	p.feedsMu.Lock()
+	defer p.feedsMu.Unlock()
 	old := map[string]member{}
 	for _, m := range p.members {
 		old[m.Name] = m
@@ -53,9 +53,9 @@ func (p *Player) TakeOver(ctx context.Context, targets []Target, stopOthers func
 	var members, newHolds []member
 	for _, t := range targets {
 		was, exists := old[t.Name]
-		m := member{t, was.tally}
+		m := member{t, was.counters}
 		if !exists {
-			m.tally = new(tally)
+			m.counters = new(counters)
 		}
 		members = append(members, m)
 		if !exists || was.Hold != t.Hold {
@@ -64,8 +64,8 @@ func (p *Player) TakeOver(ctx context.Context, targets []Target, stopOthers func
 	}
 	r := p.run
 	if r != nil {
-		r.holding.Lock() // or a hold that is let go here could be set again at once
-		defer r.holding.Unlock()
+		r.holdsMu.Lock() // or a hold that is let go here could be set again at once
+		defer r.holdsMu.Unlock()
 	}
 	// A remote log that is away gets its holds when the next run starts.
 	settable := len(newHolds) > 0 && (r != nil || !p.opts.Remote)
@@ -79,7 +79,7 @@ func (p *Player) TakeOver(ctx context.Context, targets []Target, stopOthers func
 		_ = p.setHolds(ctx, newHolds) // the others may have set a hold again. The next run lets go of it too
 	}
 	if r != nil {
-		defer greet(ctx, r.serve(members)...)
+		defer awaitFirstTry(ctx, r.serve(members)...)
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -101,8 +101,8 @@ func (p *Player) setHolds(ctx context.Context, members []member) error {
 // Interrupt calls f while this player neither feeds the target nor moves its hold. Afterwards it
 // assumes nothing of where the target is.
 func (p *Player) Interrupt(ctx context.Context, name string, f func(Target) error) error {
-	p.acting.Lock()
-	defer p.acting.Unlock()
+	p.feedsMu.Lock()
+	defer p.feedsMu.Unlock()
 	t, err := p.Target(name)
 	if err != nil {
 		return err
@@ -113,16 +113,16 @@ func (p *Player) Interrupt(ctx context.Context, name string, f func(Target) erro
 	}
 	feed := r.feed(name)
 	feed.stop()
-	r.holding.Lock() // a hold that is on its way arrives first
-	feed.doubt()
-	r.holding.Unlock()
-	defer greet(ctx, feed)
+	r.holdsMu.Lock() // a hold that is on its way arrives first
+	feed.forgetPosition()
+	r.holdsMu.Unlock()
+	defer awaitFirstTry(ctx, feed)
 	defer feed.start(t)
 	return f(t)
 }
 
-// greet gives feeds a moment to connect, so that the status after an action shows its outcome.
-func greet(ctx context.Context, feeds ...*feed) {
+// awaitFirstTry waits up to a second for feeds to connect, so that the status after an action shows its outcome.
+func awaitFirstTry(ctx context.Context, feeds ...*feed) {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	for _, f := range feeds {

@@ -1,4 +1,5 @@
-// Package shardserver offers a store as the gRPC service Shard.
+// Package shardserver offers a store as the gRPC service Shard. It is the body of package shard, kept apart so that
+// the daemon's own stores can share its snapshots and backups.
 package shardserver
 
 import (
@@ -88,7 +89,7 @@ func (s *server) GetPosition(ctx context.Context, request *pb.GetPositionRequest
 	return response, nil
 }
 
-// Deliver commits in this goroutine while another takes in what will be the next group.
+// Deliver commits in this goroutine, while another receives the spans of the next group.
 func (s *server) Deliver(call pb.Shard_DeliverServer) error {
 	first, err := receive(call)
 	if err != nil {
@@ -122,7 +123,7 @@ func (s *server) Deliver(call pb.Shard_DeliverServer) error {
 	}
 }
 
-// A streamEnd tells an error of the stream from one of the store, which may be io.EOF too.
+// A streamEnd distinguishes an error of the stream from one of the store, which may be io.EOF too.
 type streamEnd struct {
 	error
 	move *rpc.Delivery // a move is the last request of its stream

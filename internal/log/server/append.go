@@ -44,7 +44,7 @@ func (s *Server) Append(call pb.Log_AppendServer) error {
 		}))
 	})
 	for {
-		// What went in before a bad request is still acknowledged.
+		// Transactions that were appended before a bad request are still acknowledged.
 		ended := appended.Wait(ctx)
 		if receipt := latest.Swap(nil); receipt != nil {
 			if err := acknowledge(w, call, *receipt); err != nil {
@@ -111,9 +111,9 @@ func receive(ctx context.Context, call pb.Log_AppendServer, w *writer.Writer, st
 		if err := cmp.Or(context.Cause(ctx), err); err != nil { // its token may have been withdrawn meanwhile
 			return err
 		}
-		batch, bad := rpc.ParseBatch(message)
-		if errors.Is(bad, rpc.ErrNoBatch) {
-			if err := step(w, stream, message); err != nil {
+		batch, malformed := rpc.ParseBatch(message)
+		if errors.Is(malformed, rpc.ErrNoBatch) {
+			if err := handleOther(w, stream, message); err != nil {
 				return err
 			}
 			continue
@@ -128,14 +128,14 @@ func receive(ctx context.Context, call pb.Log_AppendServer, w *writer.Writer, st
 			}
 			appended(receipt)
 		}
-		if err := cmp.Or(unfit, bad); err != nil {
+		if err := cmp.Or(unfit, malformed); err != nil {
 			return rpc.Invalid(err)
 		}
 	}
 }
 
-// step deals with a request that is no batch.
-func step(w *writer.Writer, stream *writer.Stream, message []byte) error {
+// handleOther handles a request that is not a batch.
+func handleOther(w *writer.Writer, stream *writer.Stream, message []byte) error {
 	var request pb.AppendRequest
 	switch err := proto.Unmarshal(message, &request); {
 	case err == nil && request.GetAdopt() != nil:

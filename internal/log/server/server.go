@@ -45,9 +45,9 @@ func (s *Server) Wait() { s.receivers.Wait() }
 
 const relayedKey = "logplayer-relayed"
 
-// pass returns the context for passing a call on. A call is passed on only once, or a daemon that
+// relayContext returns the context for passing a call on. A call is passed on only once, or a daemon that
 // is given its own address as log.url would call itself without end.
-func (s *Server) pass(ctx context.Context) (context.Context, error) {
+func (s *Server) relayContext(ctx context.Context) (context.Context, error) {
 	switch {
 	case s.remoteURL == "":
 		return ctx, nil
@@ -59,7 +59,7 @@ func (s *Server) pass(ctx context.Context) (context.Context, error) {
 
 // Read implements the call.
 func (s *Server) Read(request *pb.ReadRequest, stream pb.Log_ReadServer) error {
-	ctx, err := s.pass(stream.Context())
+	ctx, err := s.relayContext(stream.Context())
 	if err != nil {
 		return err
 	}
@@ -87,7 +87,7 @@ func (s *Server) Read(request *pb.ReadRequest, stream pb.Log_ReadServer) error {
 
 // Describe implements the call.
 func (s *Server) Describe(ctx context.Context, request *pb.DescribeRequest) (*pb.DescribeResponse, error) {
-	ctx, err := s.pass(ctx)
+	ctx, err := s.relayContext(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -130,7 +130,7 @@ func (s *Server) GetLoad(ctx context.Context, _ *pb.GetLoadRequest) (*pb.GetLoad
 
 // SetHolds implements the call.
 func (s *Server) SetHolds(ctx context.Context, request *pb.SetHoldsRequest) (*pb.SetHoldsResponse, error) {
-	ctx, err := s.pass(ctx)
+	ctx, err := s.relayContext(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -15,8 +15,8 @@ import (
 )
 
 // AppendOnce appends one transaction for a producer that has no stream, and returns its index once it
-// is durable. The checkpoint must tell transactions apart: under the producer's latest number, the same
-// one is a retry. With no name, each call appends.
+// is durable. A call with the producer's latest number and the same checkpoint is taken for a retry, so
+// different transactions must have different checkpoints. With no name, each call appends.
 func (w *Writer) AppendOnce(ctx context.Context, name string, number uint64, t rpc.Transaction) (index uint64, retried bool, err error) {
 	if name != "" {
 		if err := CheckProducer(name); err != nil {
@@ -39,7 +39,7 @@ func (w *Writer) AppendOnce(ctx context.Context, name string, number uint64, t r
 func (w *Writer) appendOnce(name string, number uint64, t rpc.Transaction) (r Receipt, retried bool, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.intake != taking {
+	if w.intake != accepting {
 		return r, false, errDraining
 	}
 	if name == "" {
@@ -71,7 +71,7 @@ func (w *Writer) appendOnce(name string, number uint64, t rpc.Transaction) (r Re
 	return r, false, err
 }
 
-// CheckProducer tells whether a client may use a name.
+// CheckProducer returns an error unless a client may use the name.
 func CheckProducer(name string) error {
 	err := limit.CheckName("producer", name)
 	if strings.HasPrefix(name, SourcePrefix) {

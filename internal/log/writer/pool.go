@@ -12,19 +12,20 @@ import (
 	"github.com/logplayer/logplayer/span"
 )
 
+// intake says what a writer still accepts while it is drained.
 type intake uint8
 
 const (
-	taking   intake = iota
-	draining        // it takes no new streams
-	sealed          // it takes no appends
+	accepting intake = iota
+	draining         // it takes no new streams
+	sealed           // it takes no appends
 )
 
 const (
 	// DrainGrace is how long a drain waits for a movable producer whose connection has broken, or whose daemon has restarted.
 	DrainGrace = 5 * time.Second
 	drainPoll  = 50 * time.Millisecond
-	// rateMemory is the time in which the past's share of a rate falls to a third.
+	// rateMemory is the time constant of the moving average.
 	rateMemory = 2 * time.Second
 )
 
@@ -37,8 +38,8 @@ func (w *Writer) SetFirst(log string) {
 	w.first = log
 }
 
-// Drain takes no new streams and asks open ones to move. Once those that can have gone, it ends the
-// others, takes no more appends, and returns the log's last index.
+// Drain refuses new streams, and asks open ones to move to another node. Once all that can move have gone,
+// it ends the others, refuses appends, and returns the log's last index.
 func (w *Writer) Drain(ctx context.Context) (end uint64, err error) {
 	w.mu.Lock()
 	w.intake = max(w.intake, draining)
@@ -49,7 +50,7 @@ func (w *Writer) Drain(ctx context.Context) (end uint64, err error) {
 	}
 	w.mu.Unlock()
 	for state := w.trySeal(); state != sealed; state = w.trySeal() {
-		if state == taking {
+		if state == accepting {
 			return 0, rpc.Conflict(errors.New("the drain was called off"))
 		}
 		if err := retry.Sleep(ctx, drainPoll, nil); err != nil {
@@ -77,23 +78,23 @@ func (w *Writer) trySeal() intake {
 	return sealed
 }
 
-// Undrain takes streams again.
+// Undrain accepts streams again.
 func (w *Writer) Undrain() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, p := range w.producers {
-		if p.stream != nil && p.movable && w.intake != taking { // it was asked to move, and resumes instead
+		if p.stream != nil && p.movable && w.intake != accepting { // it was asked to move, and resumes instead
 			p.stream.opening.Ended(rpc.Unavailable(errors.New("the drain was called off")))
 		}
 	}
-	w.intake = taking
+	w.intake = accepting
 }
 
 // Draining reports whether Drain has been called.
 func (w *Writer) Draining() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.intake != taking
+	return w.intake != accepting
 }
 
 // Load answers GetLoad.
@@ -101,7 +102,7 @@ func (w *Writer) Load() *pb.GetLoadResponse {
 	load := &pb.GetLoadResponse{LogId: w.log.Info().End.LogID()}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	load.Draining = w.intake != taking
+	load.Draining = w.intake != accepting
 	if w.first != "" {
 		load.First = new(w.first == w.name)
 	}
@@ -122,7 +123,9 @@ type rate struct {
 }
 
 func (r *rate) add(now time.Time, transactions []span.Transaction) {
-	r.perSecond, r.at = r.perSecond*math.Exp(-max(now.Sub(r.at).Seconds(), 0)/rateMemory.Seconds()), now
+	elapsed := max(now.Sub(r.at).Seconds(), 0)
+	r.perSecond *= math.Exp(-elapsed / rateMemory.Seconds())
+	r.at = now
 	for _, t := range transactions {
 		r.perSecond += float64(len(t.Bytes())+EntryOverhead) / rateMemory.Seconds()
 	}

@@ -24,7 +24,7 @@ const (
 	reconnectGrace = 10 * time.Minute
 )
 
-// A ProducerInfo producer is one that the log knows.
+// A ProducerInfo describes a producer that the log knows.
 type ProducerInfo struct {
 	Name      string
 	Used      time.Time
@@ -33,7 +33,7 @@ type ProducerInfo struct {
 	Lost bool
 }
 
-// Producers lists them all, in no order.
+// Producers lists all that the log knows, in no order.
 func (w *Writer) Producers() []ProducerInfo {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -57,7 +57,7 @@ func (w *Writer) ForgetProducer(name string) error {
 	return w.Commit()
 }
 
-// Producer returns how far a producer has durably come.
+// Producer returns a producer's latest durable transaction.
 func (w *Writer) Producer(name string) (Progress, error) {
 	r, err := parseProducerState(w.log.Note(producerPrefix + name))
 	return r.Progress, err
@@ -85,7 +85,7 @@ func (w *Writer) idleUnnamed(since time.Time) (names []string) {
 	return names
 }
 
-// reserve counts more bytes of states. It lets idle unnamed producers expire early rather than refuse.
+// reserve makes room for the producers' states to grow. It would rather expire idle unnamed producers early than refuse.
 func (w *Writer) reserve(bytes int) error {
 	room := w.maxProducerBytes
 	full := func() bool { return bytes > 0 && w.producerBytes+bytes > room }

@@ -15,11 +15,11 @@ import (
 	"github.com/logplayer/logplayer/wal"
 )
 
-// A producer is a state with all appends applied, durable or not.
+// A producer has its state as of its latest append, which may not be durable yet.
 type producer struct {
 	producerState
 	stream  *Stream // the only one that may append; nil if there is none
-	movable bool    // its latest stream was, or may have been if that was before a restart
+	movable bool    // it can be asked to move to another node. After a restart, any unnamed one is assumed to be
 }
 
 // A Stream is one producer's right to append, until it is closed or a newer one takes its place.
@@ -40,7 +40,7 @@ type Opening struct {
 	Name                string
 	Token, Acknowledged uint64
 	Ended               context.CancelCauseFunc
-	// Move asks the producer to move to another node of its pool. It is nil if that cannot.
+	// Move asks the producer to move to another node of its pool. It is nil for one that cannot move.
 	Move func()
 }
 
@@ -74,7 +74,7 @@ func (w *Writer) takeOver(o Opening) (*Stream, wal.Ticket, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	name, token := o.Name, o.Token
-	if w.intake != taking && token == 0 || w.intake == sealed && o.Move == nil {
+	if w.intake != accepting && token == 0 || w.intake == sealed && o.Move == nil {
 		return nil, 0, errDraining
 	}
 	unnamed := name == "" && token == 0
@@ -107,7 +107,7 @@ func (w *Writer) takeOver(o Opening) (*Stream, wal.Ticket, error) {
 		p.stream.opening.Ended(superseded(name, token != 0))
 	}
 	p.producerState, p.movable = next, next.unnamed && o.Move != nil
-	p.stream = &Stream{Name: name, Token: next.token, Progress: next.Progress, writer: w, opening: o, MustMove: p.movable && w.intake != taking}
+	p.stream = &Stream{Name: name, Token: next.token, Progress: next.Progress, writer: w, opening: o, MustMove: p.movable && w.intake != accepting}
 	w.producers[name] = p
 	return p.stream, ticket, nil
 }
@@ -226,7 +226,7 @@ func (st *Stream) Close() {
 	}
 }
 
-// Finish says that the producer will not resume, so that an unnamed one is forgotten at once.
+// Finish records that the producer will not resume, so that an unnamed one is forgotten at once.
 func (st *Stream) Finish() error {
 	w := st.writer
 	w.mu.Lock()

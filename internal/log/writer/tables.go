@@ -61,7 +61,7 @@ func (w *Writer) CreateTable(name string, fields []column.Field, rescue bool) (s
 	for _, f := range fields {
 		described.Columns = append(described.Columns, &pb.Column{Name: f.Name, Type: f.String()})
 	}
-	schema, err = w.keepSchema(described)
+	schema, err = w.encodeAndAdd(described)
 	if err != nil || schema.ID() == old.ID() {
 		return schema, false, err
 	}
@@ -73,7 +73,7 @@ func (w *Writer) CreateTable(name string, fields []column.Field, rescue bool) (s
 	return schema, true, nil
 }
 
-// CheckTable tells why CreateTable would refuse to change a table that exists.
+// CheckTable returns the error with which CreateTable would refuse to change a table that exists.
 func (w *Writer) CheckTable(name string, fields []column.Field, rescue bool) error {
 	old, exists := (*w.tables.Load())[name]
 	if !exists {
@@ -116,14 +116,14 @@ func (w *Writer) BindMessage(table, name string, descriptors []byte) (span.Schem
 		return schema, err
 	}
 	described.Message = &pb.MessageType{Name: name, Descriptors: descriptor.Files(message)}
-	schema, err = w.keepSchema(described)
+	schema, err = w.encodeAndAdd(described)
 	if err != nil {
 		return schema, err
 	}
 	return schema, w.Commit()
 }
 
-// Adopt takes in a schema that BindMessage has returned on another node, or before a change here.
+// Adopt adds a schema that BindMessage returned on another node, or here before the table gained columns.
 func (w *Writer) Adopt(encoded []byte) error {
 	schema, err := span.DecodeSchema(bytes.Clone(encoded))
 	if err != nil {
@@ -143,10 +143,10 @@ func (w *Writer) Adopt(encoded []byte) error {
 	if err != nil {
 		return rpc.Conflict(fmt.Errorf("table %q of log %q is not as on the node that the message was bound on: %w", schema.Table(), w.name, err))
 	}
-	return w.keep(schema)
+	return w.addDecodable(schema)
 }
 
-func (w *Writer) keepSchema(described *pb.Schema) (span.Schema, error) {
+func (w *Writer) encodeAndAdd(described *pb.Schema) (span.Schema, error) {
 	encoded, err := proto.MarshalOptions{Deterministic: true}.Marshal(described)
 	if err != nil {
 		return span.Schema{}, rpc.Invalid(err)
@@ -155,13 +155,14 @@ func (w *Writer) keepSchema(described *pb.Schema) (span.Schema, error) {
 	if err != nil {
 		return schema, rpc.Invalid(err)
 	}
-	return schema, w.keep(schema)
+	return schema, w.addDecodable(schema)
 }
 
-// keep adds a schema, if records can be decoded by it.
-func (w *Writer) keep(schema span.Schema) error {
+// addDecodable adds a schema, if records can be decoded by it.
+func (w *Writer) addDecodable(schema span.Schema) error {
 	trial, err := w.checker.Begin(schema)
-	if message, _ := schema.Message(); err != nil {
+	if err != nil {
+		message, _ := schema.Message()
 		return rpc.Invalid(fmt.Errorf("message %s does not fit table %q: %w", message, schema.Table(), err))
 	}
 	trial.End()

@@ -13,7 +13,7 @@ import (
 	"github.com/logplayer/logplayer/span"
 )
 
-// A Term is a storage that several daemons take turns to write, for as long as this one's turn lasts.
+// A Term is one daemon's time as the elected writer of a storage that several share.
 type Term interface {
 	Storage
 	fmt.Stringer
@@ -50,7 +50,7 @@ func OpenTerm(ctx context.Context, name string, term Term) (*Writer, error) {
 	return w, w.Commit()
 }
 
-// retentionOnly is the SpacePolicy of a storage whose retention waits for nobody.
+// retentionOnly is the SpacePolicy of a storage that has no holds, and so is never full.
 type retentionOnly struct{ term Term }
 
 func (e retentionOnly) CheckSize(t span.Transaction) error {

@@ -20,7 +20,7 @@ type Validator struct {
 	trial  *record.Trial // nil if the table is not registered
 }
 
-// NewValidator returns one that is good for a moment, since it remembers the table that it saw last.
+// NewValidator returns one for a single request. It caches the last table's schema, and would miss a later change.
 func (w *Writer) NewValidator() Validator { return Validator{writer: w} }
 
 // Close ends the validator.
@@ -29,7 +29,7 @@ func (v *Validator) Close() { v.trial.End() }
 // Validate checks a mutation, and gives it its table's schema if it has none.
 func (v *Validator) Validate(m *span.Mutation) (changed bool, err error) {
 	if m.Table() != v.table || m.SchemaID() != v.named {
-		if err := v.turnTo(m.Table(), m.SchemaID()); err != nil {
+		if err := v.switchTable(m.Table(), m.SchemaID()); err != nil {
 			return false, err
 		}
 	}
@@ -43,7 +43,7 @@ func (v *Validator) Validate(m *span.Mutation) (changed bool, err error) {
 	return changed, v.trial.Check(m)
 }
 
-func (v *Validator) turnTo(table string, id uint64) (err error) {
+func (v *Validator) switchTable(table string, id uint64) (err error) {
 	v.Close()
 	*v = Validator{writer: v.writer}
 	present, registered := (*v.writer.tables.Load())[table]
@@ -68,7 +68,7 @@ func (v *Validator) turnTo(table string, id uint64) (err error) {
 	return nil
 }
 
-// ValidateBatch returns the transactions before the first that does not fit, and why that does not.
+// ValidateBatch returns the transactions before the first that does not fit its table, and the error of that one.
 func (w *Writer) ValidateBatch(batch rpc.Batch) (_ rpc.Batch, err error) {
 	v, anyTables := w.NewValidator(), len(*w.tables.Load()) > 0
 	defer v.Close()
@@ -86,7 +86,7 @@ func (w *Writer) ValidateBatch(batch rpc.Batch) (_ rpc.Batch, err error) {
 }
 
 func (v *Validator) transaction(t span.Transaction) (span.Transaction, error) {
-	var all []span.Mutation // only once one has changed
+	var all []span.Mutation // collected only if a mutation changes
 	for m := range t.Mutations() {
 		changed, err := v.Validate(&m)
 		if err != nil {

@@ -83,7 +83,7 @@ type Options struct {
 	MaxEntry, MaxProducerBytes int
 }
 
-// Open reads what the storage has of producers, schemas and tables.
+// Open loads the producers, schemas and tables from the storage.
 func Open(o Options) (*Writer, error) {
 	w := &Writer{log: o.Storage, env: o.Env.WithDefaults(), space: o.Space, maxEntry: o.MaxEntry, maxProducerBytes: o.MaxProducerBytes}
 	if err := w.load(o.Name, o.Place); err != nil {
@@ -92,10 +92,10 @@ func Open(o Options) (*Writer, error) {
 	return w, nil
 }
 
-// Name returns the log's.
+// Name returns the log's name.
 func (w *Writer) Name() string { return w.name }
 
-// KnownSchemas returns all that the log has.
+// KnownSchemas returns all the schemas that the log has.
 func (w *Writer) KnownSchemas() span.Schemas { return *w.schemas.Load() }
 
 // load reads the notes. A log keeps the name that it was made with; an empty name accepts any.
@@ -112,8 +112,10 @@ func (w *Writer) load(name, place string) (err error) {
 		} else if name, ok := strings.CutPrefix(key, tablePrefix); ok {
 			tables[name] = value
 		} else if strings.HasPrefix(key, schemaPrefix) {
-			schemas, w.schemaBytes = append(schemas, span.Schema{}), w.schemaBytes+len(value)
-			schemas[len(schemas)-1], err = span.DecodeSchema(value)
+			var schema span.Schema
+			schema, err = span.DecodeSchema(value)
+			schemas = append(schemas, schema)
+			w.schemaBytes += len(value)
 		}
 		if err != nil {
 			return fmt.Errorf("the log's note %q: %w", key, err)

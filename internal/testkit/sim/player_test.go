@@ -137,7 +137,7 @@ func (f *feed) recover() {
 	if missing, ok := f.queue.Missing(); ok && missing.Term != f.reading.Term && f.chance(70) {
 		f.reading = missing
 	}
-	if f.frozen || f.moving != nil || f.reading.After.Index() >= f.reading.To || !f.queue.Hungry() {
+	if f.frozen || f.moving != nil || f.reading.After.Index() >= f.reading.To || !f.queue.WantsRecovered() {
 		return
 	}
 	s, err := f.log.read(f.reading.After, f.reading.To, f.shard.selector)
@@ -202,7 +202,7 @@ func (f *feed) hear() {
 }
 
 func (f *feed) take(number uint64, pos span.Position) {
-	if f.queue.Vouches(pos) {
+	if f.queue.IsOnLog(pos) {
 		if log, _ := f.log.service.Describe(context.Background(), pos.Index()); !log.At.IsEmpty() && f.check(pos) != nil {
 			failf("%v the queue vouches for %v: %v", f, pos, f.check(pos))
 		}

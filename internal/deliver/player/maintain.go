@@ -11,32 +11,32 @@ import (
 )
 
 const (
-	// tendEvery is how often the player asks what retention wants.
-	tendEvery = 200 * time.Millisecond
+	// maintainEvery is how often the player asks what retention wants.
+	maintainEvery = 200 * time.Millisecond
 	// holdEvery and markEvery apply while retention wants nothing.
-	holdEvery = 5 * time.Second
-	markEvery = time.Minute
-	// A paced store gets one marker in so many.
-	pacedMarks = 60
-	// newsEvery is how often a target may be logged as live or recovering: a slow one goes to and fro.
-	newsEvery = time.Second
+	holdEvery   = 5 * time.Second
+	markerEvery = time.Minute
+	// A paced store gets only every 60th marker, since each costs it a commit.
+	pacedMarkers = 60
+	// logStateEvery is how often a target may be logged as live or recovering: a slow one keeps switching between them.
+	logStateEvery = time.Second
 )
 
-// tend does a run's periodic work, until the log fails.
-func (r *run) tend() error {
-	lastHold, lastMark, lastNews := time.Now(), time.Now(), time.Now()
-	for marks := 0; retry.Sleep(r.ctx, tendEvery, nil) == nil; {
+// maintain moves holds, sends progress markers and logs states on a timer, until the log fails.
+func (r *run) maintain() error {
+	lastHold, lastMark, lastLogged := time.Now(), time.Now(), time.Now()
+	for marks := 0; retry.Sleep(r.ctx, maintainEvery, nil) == nil; {
 		log, err := r.describe(r.ctx, 0)
 		if err != nil {
 			return err
 		}
-		if markAll := due(&lastMark, markEvery); markAll || due(&lastHold, holdEvery) || log.Wanted > 0 {
+		if markAll := due(&lastMark, markerEvery); markAll || due(&lastHold, holdEvery) || log.Wanted > 0 {
 			if markAll {
 				marks++
 			}
-			r.moveHolds(log, func(s connector.Store) bool { return markAll && (!isPaced(s) || marks%pacedMarks == 0) })
+			r.moveHolds(log, func(s connector.Store) bool { return markAll && (!isPaced(s) || marks%pacedMarkers == 0) })
 		}
-		if due(&lastNews, newsEvery) {
+		if due(&lastLogged, logStateEvery) {
 			for _, f := range *r.feeds.Load() {
 				f.logState()
 			}
@@ -55,14 +55,14 @@ func due(last *time.Time, every time.Duration) bool {
 
 // moveHolds moves the holds after the targets, and sends idle targets their progress markers. It
 // sends holds that it has sent before, since another player may have moved one back meanwhile.
-func (r *run) moveHolds(log txlog.Description, wantsMark func(connector.Store) bool) {
-	r.holding.Lock()
-	defer r.holding.Unlock()
+func (r *run) moveHolds(log txlog.Description, wantsMarker func(connector.Store) bool) {
+	r.holdsMu.Lock()
+	defer r.holdsMu.Unlock()
 	var holds []txlog.Hold
 	for name, f := range *r.feeds.Load() {
 		stored, current := f.stored()
-		if wantsMark(f.store) || stored.Index() < log.Wanted {
-			f.mark()
+		if wantsMarker(f.store) || stored.Index() < log.Wanted {
+			f.sendMarker()
 		}
 		// A paused target leaves its hold alone, so that another player can move both back.
 		if t := f.target(); t.Hold && !t.Paused && current {

@@ -8,16 +8,16 @@ import (
 // A target that takes the whole log gets empty entries too, such as those with which a source notes
 // its place. A paced store would make a commit of each, so they wait for a mutation or a marker.
 
-// maxHushed bounds the spans that wait so.
-const maxHushed = 1024
+// maxDeferred bounds how many spans may be deferred.
+const maxDeferred = 1024
 
-// hush returns the spans to push now. It needs mu.
-func (f *feed) hush(s span.Span) (due []span.Span) {
-	f.hushed = append(f.hushed, s)
-	if s.Size() > 0 && len(f.hushed) < maxHushed && s.Size() < 1<<10 && !hasMutations(s) {
+// deferEmpty defers a span that has only empty entries, and otherwise returns it with those deferred before. It needs mu.
+func (f *feed) deferEmpty(s span.Span) (due []span.Span) {
+	f.deferred = append(f.deferred, s)
+	if s.Size() > 0 && len(f.deferred) < maxDeferred && s.Size() < 1<<10 && !hasMutations(s) {
 		return nil
 	}
-	due, f.hushed = f.hushed, nil
+	due, f.deferred = f.deferred, nil
 	return due
 }
 
@@ -36,19 +36,19 @@ func (f *feed) push(s span.Span) {
 			f.offer(q, s)
 			return
 		}
-		for _, due := range f.hush(s) {
+		for _, due := range f.deferEmpty(s) {
 			f.offer(q, due)
 		}
 	})
 }
 
-// mark has the target's position brought up to the fetcher's.
-func (f *feed) mark() {
+// sendMarker sends the target a progress marker, which brings its position up to the fetcher's.
+func (f *feed) sendMarker() {
 	f.run.fetcher.Mark(f.id)
 	f.change(func(q *targetqueue.Queue) {
-		for _, s := range f.hushed {
+		for _, s := range f.deferred {
 			f.offer(q, s)
 		}
-		f.hushed = nil
+		f.deferred = nil
 	})
 }
