@@ -134,7 +134,7 @@ func (m Mutation) AllPartitions() bool { return m.placement == everywhere }
 // Ordinal returns the mutation's place in its whole entry, from 0, whatever the selector.
 func (m Mutation) Ordinal() int { return int(m.ordinal) }
 
-// check tells whether the log may take the mutation.
+// check reports whether the log may take the mutation.
 func (m *Mutation) check() error {
 	switch {
 	case m.table == "":

@@ -70,7 +70,7 @@ func (l *Log) deletable(held uint64, room int64) (count int, lacking int64) {
 	return count, lacking
 }
 
-// activeIsDue tells whether the last segment must be sealed so that it can be deleted: now for
+// activeIsDue reports whether the last segment must be sealed so that it can be deleted: now for
 // its room, or later for its age.
 func (l *Log) activeIsDue(held uint64, room int64) bool {
 	active := l.active()

@@ -107,9 +107,11 @@ func (g *rig) startTarget(ctx context.Context, f *follower) (err error) {
 func (g *rig) attach(ctx context.Context, f *follower) (err error) {
 	if f.system != logPlayer {
 		f.mover = subscription{f.system, g.source, f.target, f.slot}
-	} else if f.daemon, err = g.newDaemon(f); err != nil {
-		return err
 	} else {
+		f.daemon, err = g.newDaemon(f)
+		if err != nil {
+			return err
+		}
 		f.mover = f.daemon
 	}
 	if err := f.copy(ctx); err != nil {

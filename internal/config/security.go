@@ -19,7 +19,7 @@ type Token struct {
 	Rights secure.Rights
 }
 
-// MayBeExposed tells whether the daemon may listen beyond loopback.
+// MayBeExposed reports whether the daemon may listen beyond loopback.
 func (c *Config) MayBeExposed() bool {
 	return c.Insecure || c.TLS.On && (len(c.Tokens) > 0 || c.TLS.CA != "")
 }

@@ -30,7 +30,7 @@ type Conn interface {
 	// outcome is unknown.
 	Move(ctx context.Context, log string, move span.Span) error
 	Empty(ctx context.Context, log string, move span.Span) error
-	// CanEmpty tells whether the store offers Empty. Its error may say why this log must not empty it.
+	// CanEmpty reports whether the store offers Empty. Its error may say why this log must not empty it.
 	CanEmpty(ctx context.Context, log string) (bool, error)
 	Close() error
 }
@@ -86,7 +86,7 @@ type LogLister interface {
 
 // A ReseedChecker is a store that can tell beforehand when a reseed would lose rows for good.
 type ReseedChecker interface {
-	// CheckReseed tells why the store must not be emptied for a log, and then filled with rows of the schemas.
+	// CheckReseed returns why the store must not be emptied for a log, and then filled with rows of the schemas.
 	CheckReseed(ctx context.Context, log string, schemas ...span.Schema) error
 }
 

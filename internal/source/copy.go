@@ -72,7 +72,7 @@ func truncate(schema span.Schema) span.Mutation {
 	return span.Truncate(schema.Table()).WithSchema(schema.ID())
 }
 
-// checkRow tells why a row could not be an entry of a log, even by itself.
+// checkRow returns why a row could not be an entry of a log, even by itself.
 func checkRow(row *connector.Row, maxEntry int) error {
 	if row.Flaw != nil {
 		return row.Flaw

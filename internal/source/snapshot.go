@@ -33,7 +33,7 @@ const (
 	ForComparing Purpose = true
 )
 
-// CanSnapshot tells why the source could not give all of the tables that a selector takes.
+// CanSnapshot returns why the source could not give all of the tables that a selector takes.
 func (r *Runner) CanSnapshot(selector span.Selector) error {
 	if _, ok := r.Source.(connector.Snapshotter); !ok {
 		return fmt.Errorf("source %s takes no snapshots", r.Name)

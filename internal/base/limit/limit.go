@@ -27,7 +27,7 @@ func Size[T int | int64](bytes T) string {
 	return strings.Replace(humanize.IBytes(uint64(bytes)), ".0 ", " ", 1)
 }
 
-// CheckName tells whether a log, producer, target or hold may have this name.
+// CheckName reports whether a log, producer, target or hold may have this name.
 func CheckName(kind, name string) error {
 	switch {
 	case name == "":
@@ -40,7 +40,7 @@ func CheckName(kind, name string) error {
 	return nil
 }
 
-// CheckCheckpoint tells whether a producer may attach this checkpoint.
+// CheckCheckpoint reports whether a producer may attach this checkpoint.
 func CheckCheckpoint(checkpoint []byte) error {
 	if len(checkpoint) > Checkpoint {
 		return fmt.Errorf("the checkpoint has %d bytes, over the limit of %s", len(checkpoint), Size(Checkpoint))

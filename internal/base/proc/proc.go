@@ -72,7 +72,7 @@ func (s *Server) Start(ctx context.Context) error {
 	return nil
 }
 
-// Running tells whether the process has been started and has not ended.
+// Running reports whether the process has been started and has not ended.
 func (s *Server) Running() bool {
 	select {
 	case <-s.exited:

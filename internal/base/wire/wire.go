@@ -81,7 +81,7 @@ func (r *Reader) next() bool {
 	return true
 }
 
-// Check tells whether bytes are a message.
+// Check reports whether bytes are a message.
 func Check(message []byte) error {
 	at := 0
 	for at < len(message) {
@@ -142,7 +142,7 @@ func (r *Reader) Bytes() []byte { return r.message[r.value:r.end:r.end] }
 // so that Extend can recognise the field after it.
 func (r *Reader) Field() []byte { return r.message[r.start:r.end:len(r.message)] }
 
-// Err tells whether Next stopped at malformed bytes.
+// Err reports whether Next stopped at malformed bytes.
 func (r *Reader) Err() error {
 	if r.malformed {
 		return ErrMalformed

@@ -71,7 +71,7 @@ func (f Folder) SecretKeys(s *secure.Secret) Map {
 	return Map{"file": f.Path(&s.File), "env": Word(&s.Env)}
 }
 
-// CheckSecret tells whether a secret says where to find it.
+// CheckSecret reports whether a secret says where to find it.
 func CheckSecret(s secure.Secret) error {
 	if (s.File == "") == (s.Env == "") {
 		return problem.Errorf("a secret needs either `file: PATH` or `env: VARIABLE`").Fix("It does not belong in the config itself")

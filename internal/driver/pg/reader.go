@@ -25,7 +25,7 @@ type Reader struct{ in *bufio.Reader }
 // NewReader returns a reader of a connection that pgconn is not reading.
 func NewReader(conn io.Reader, buffer int) *Reader { return &Reader{bufio.NewReaderSize(conn, buffer)} }
 
-// Drained tells whether the next Receive may have to wait.
+// Drained reports whether the next Receive may have to wait.
 func (r *Reader) Drained() bool {
 	head, _ := r.in.Peek(min(r.in.Buffered(), 5)) // they are there
 	return len(head) < 5 || r.in.Buffered() <= int(binary.BigEndian.Uint32(head[1:]))
@@ -62,7 +62,10 @@ func (r *Reader) take(size int) (b []byte, err error) {
 	if size > r.in.Size() {
 		b = make([]byte, size)
 		_, err = io.ReadFull(r.in, b)
-	} else if b, err = r.in.Peek(size); err == nil {
+		return b, err
+	}
+	b, err = r.in.Peek(size)
+	if err == nil {
 		_, err = r.in.Discard(size)
 	}
 	return b, err

@@ -45,7 +45,9 @@ func NewEncoder(schema span.Schema) *Encoder {
 		if HasAmounts(c) && c.PostgresType == Money {
 			form = asNumber
 		}
-		e.columns, e.all = append(e.columns, column{append(appendString(nil, []byte(c.Name)), ':'), form}), append(e.all, i)
+		member := append(appendString(nil, []byte(c.Name)), ':')
+		e.columns = append(e.columns, column{member, form})
+		e.all = append(e.all, i)
 	}
 	for _, name := range schema.Key() {
 		e.key = append(e.key, slices.IndexFunc(columns, func(c span.Column) bool { return c.Name == name }))

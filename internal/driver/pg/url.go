@@ -20,7 +20,7 @@ import (
 // A URL says how to reach a database. It prints without its password, and compares with ==.
 type URL struct{ text, user, hosts, database string }
 
-// IsURL tells whether a text has one of PostgreSQL's schemes.
+// IsURL reports whether a text has one of PostgreSQL's schemes.
 func IsURL(text string) bool {
 	return strings.HasPrefix(text, "postgres://") || strings.HasPrefix(text, "postgresql://")
 }

@@ -104,7 +104,7 @@ func (s *Log) Holds() map[string]uint64 {
 // HeldBytes returns how much of the log a hold at an index keeps.
 func (s *Log) HeldBytes(index uint64) int64 { return s.log.HeldBytes(index) }
 
-// Full tells whether an append has found no room, and the oldest hold has not moved since.
+// Full reports whether an append has found no room, and the oldest hold has not moved since.
 func (s *Log) Full() bool {
 	s.holdsMu.Lock()
 	defer s.holdsMu.Unlock()

@@ -50,7 +50,7 @@ type Description struct {
 	MinBaseTimeline uint64
 }
 
-// MayBeBase tells whether a position fits a base whose timeline is not known exactly.
+// MayBeBase reports whether a position fits a base whose timeline is not known exactly.
 func (d Description) MayBeBase(pos span.Position) bool {
 	return d.LooseBase && pos.Index() == d.Base.Index() && d.MinBaseTimeline <= pos.Timeline() && pos.Timeline() < d.Base.Timeline()
 }
@@ -65,7 +65,7 @@ type Hold struct {
 	OfReader bool
 }
 
-// Check tells why a store at pos cannot go on with this log under the selector. The description
+// Check returns why a store at pos cannot go on with this log under the selector. The description
 // must have been asked for pos's index, after pos was read.
 func (d Description) Check(pos span.Position, selector uint64) error {
 	index := pos.Index()

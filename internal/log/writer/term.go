@@ -21,7 +21,7 @@ type Term interface {
 	MaxEntry() int
 	// AwaitRoom returns once more may be appended.
 	AwaitRoom(ctx context.Context) error
-	// Lost tells whether an entry that was committed is gone, other than by retention.
+	// Lost reports whether an entry that was committed is gone, other than by retention.
 	Lost(ctx context.Context, index uint64) (bool, error)
 }
 

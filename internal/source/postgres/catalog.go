@@ -29,7 +29,7 @@ const (
 	queryTimeout  = 30 * time.Second
 )
 
-// A catalog is a connection for questions. It is a replication connection like all of a source's,
+// A catalog is a connection for queries. It is a replication connection like all of a source's,
 // since even a smart shutdown does not wait for one of those.
 type catalog struct {
 	version int
@@ -78,9 +78,9 @@ func connect(ctx context.Context, url pg.URL) (*catalog, error) {
 func (c *catalog) close() {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
-	_ = c.conn.Close(ctx) // it is of no more use either way
+	_ = c.conn.Close(ctx) // the socket is closed either way
 	select {
-	case <-c.conn.PgConn().CleanupDone(): // which has called off a statement that was left running
+	case <-c.conn.PgConn().CleanupDone(): // which has cancelled a statement that was left running
 	case <-ctx.Done():
 	}
 }
@@ -100,8 +100,8 @@ func (c *catalog) exec(ctx context.Context, sql string, args ...any) error {
 	})
 }
 
-// ask runs a query that gives one JSON value. If that is NULL or there is no row, into stays as it is.
-func (c *catalog) ask(ctx context.Context, into any, sql string, args ...any) error {
+// queryJSON runs a query that gives one JSON value. If that is NULL or there is no row, into stays as it is.
+func (c *catalog) queryJSON(ctx context.Context, into any, sql string, args ...any) error {
 	return c.use(ctx, func(ctx context.Context) error {
 		var answer []byte
 		if err := c.conn.QueryRow(ctx, sql, args...).Scan(&answer); errors.Is(err, pgx.ErrNoRows) || err == nil && answer == nil {
@@ -115,7 +115,7 @@ func (c *catalog) ask(ctx context.Context, into any, sql string, args ...any) er
 
 // lsn asks for the value of an expression of type pg_lsn.
 func (c *catalog) lsn(ctx context.Context, expression string) (lsn LSN, err error) {
-	err = c.ask(ctx, &lsn, fmt.Sprintf("SELECT to_json(%s - '0/0')", expression))
+	err = c.queryJSON(ctx, &lsn, fmt.Sprintf("SELECT to_json(%s - '0/0')", expression))
 	return lsn, err
 }
 
@@ -129,8 +129,8 @@ type lookup struct {
 	Table  string `json:"table"`
 }
 
-// look returns what the catalog has for each lookup, which is nil for a table that is not there.
-func (c *catalog) look(ctx context.Context, publication string, lookups []lookup) (found []*catalogTable, err error) {
+// describeTables returns what the catalog has for each lookup, which is nil for a table that is not there.
+func (c *catalog) describeTables(ctx context.Context, publication string, lookups []lookup) (found []*catalogTable, err error) {
 	const tablesPerQuery = 200 // so that the time limit and the answer's size do not depend on their number
 	money, err := c.money(ctx)
 	if err != nil {
@@ -140,7 +140,7 @@ func (c *catalog) look(ctx context.Context, publication string, lookups []lookup
 		var answer []*catalogTable
 		list, err := json.Marshal(some)
 		if err == nil {
-			err = c.ask(ctx, &answer, shapesSQL, string(list), publication)
+			err = c.queryJSON(ctx, &answer, shapesSQL, string(list), publication)
 		}
 		if err != nil {
 			return nil, err
@@ -163,7 +163,7 @@ func (c *catalog) column(ctx context.Context, name string, number int, t columnT
 	c.mu.Unlock()
 	if !known {
 		column = span.Column{PostgresType: "text", PostgresModifier: -1} // for a type that has been dropped since
-		err := c.ask(ctx, &column, `WITH RECURSIVE chain(oid, modifier) AS (
+		err := c.queryJSON(ctx, &column, `WITH RECURSIVE chain(oid, modifier) AS (
 				SELECT $1::oid, $2::int UNION ALL SELECT typbasetype, typtypmod FROM chain JOIN pg_type USING (oid) WHERE typtype = 'd')
 			SELECT json_build_object('PostgresType', format_type(oid, NULL), 'PostgresModifier', modifier,
 				'LogicalType', CASE typtype WHEN 'e' THEN $3::text END)

@@ -21,8 +21,8 @@ import (
 // outboxSchema has a table for each prefix of messages.
 const outboxSchema = "outbox"
 
-// A changer knows what a stream's changes are about.
-type changer struct {
+// A changeDecoder has what it takes to turn the stream's changes into mutations.
+type changeDecoder struct {
 	tables    map[uint32]namedTable // the tables that follow the stream, by oid
 	relations map[uint32]*relation  // as the server last described them
 	outbox    *span.Selector        // of prefixes; nil takes none
@@ -38,13 +38,13 @@ type namedTable struct {
 type relation struct {
 	name string
 	*mapper
-	// identified means that an old key, when one is sent, tells both the row and its partition.
+	// identified means that an old key, when one is sent, is enough to find both the row and its partition.
 	identified bool
 	unfit      error // if set, there is no mapper
 }
 
-func newChanger(tables map[string]connector.TableState, outbox []string) changer {
-	c := changer{tables: map[uint32]namedTable{}, relations: map[uint32]*relation{}}
+func newChangeDecoder(tables map[string]connector.TableState, outbox []string) changeDecoder {
+	c := changeDecoder{tables: map[uint32]namedTable{}, relations: map[uint32]*relation{}}
 	for _, name := range slices.Sorted(maps.Keys(tables)) {
 		// A renamed table that is listed under both names has diverged under the old one.
 		state := stateOf(tables[name])
@@ -74,7 +74,7 @@ func (st *stream) describe(ctx context.Context, body []byte) error {
 	var columns []span.Column
 	var identity []string
 	for _, c := range m.Columns {
-		name, _ := st.link.charset.Decode([]byte(c.Name)) // the schema refuses a name that is not text
+		name, _ := st.replication.charset.Decode([]byte(c.Name)) // the schema refuses a name that is not text
 		column, err := st.catalog.column(context.WithoutCancel(ctx), string(name), numbers[string(name)], columnType{c.DataType, c.TypeModifier}, p.MoneyScale)
 		if err != nil {
 			return err
@@ -148,7 +148,7 @@ func (st *stream) relation(oid uint32) (*relation, error) {
 	return r, nil
 }
 
-// leaveOut marks a table before the stream goes on without one of its changes. Stopping instead
+// leaveOut marks a table as diverged before the stream goes on without one of its changes. Stopping instead
 // would hold up every other table and keep the WAL, and a recopy would be the remedy all the same.
 func (st *stream) leaveOut(r *relation, why error) error {
 	return st.feed.Diverge(r.name, fmt.Sprintf("a change that commits at %v was left out: %v", st.current.LSN, why))
@@ -181,7 +181,7 @@ func (st *stream) completeRows(r *relation, kind pglogrepl.MessageType, whole bo
 	if !whole {
 		return pg.ErrRowTooLarge
 	}
-	flaw = cmp.Or(flaw, st.link.charset.DecodeRow(next.row, r.columns), st.link.charset.DecodeRow(old.row, r.columns))
+	flaw = cmp.Or(flaw, st.replication.charset.DecodeRow(next.row, r.columns), st.replication.charset.DecodeRow(old.row, r.columns))
 	for _, t := range [...]*tuple{old, next} {
 		if t.present {
 			r.convertMoney(t.row)
@@ -219,7 +219,7 @@ func (st *stream) truncate(ctx context.Context, body []byte) error {
 // message takes one of pg_logical_emit_message: flags, an LSN, the prefix, a length and the content.
 func (st *stream) message(ctx context.Context, body []byte, whole bool) error {
 	prefix, content, ok := bytes.Cut(body[min(len(body), 9):], []byte{0})
-	prefix, _ = st.link.charset.Decode(prefix) // the log refuses a table whose name is not text
+	prefix, _ = st.replication.charset.Decode(prefix) // the log refuses a table whose name is not text
 	switch {
 	case st.outbox == nil || string(prefix) == fencePrefix || !st.outbox.TakesTable(string(prefix)):
 		return nil

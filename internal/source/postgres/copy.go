@@ -10,22 +10,22 @@ import (
 	"github.com/logplayer/logplayer/span"
 )
 
-var errImpatient = errors.New("open transactions hold up the snapshot")
+var errSnapshotTimeout = errors.New("open transactions hold up the snapshot")
 
 // copyTables takes a snapshot, streams up to it, and appends each table as a truncate and its rows.
 // The stream passes over a table until it has a state, so each change is in exactly one of the two.
-func (s *session) copyTables(ctx context.Context, tables []table, patience time.Duration) error {
+func (s *session) copyTables(ctx context.Context, tables []table, timeout time.Duration) error {
 	s.feed.Connected()
 	s.feed.SetDelay(openTransactions)
 	limited := ctx
 	if len(s.feed.TableStates()) > 0 {
 		var cancel context.CancelFunc
-		limited, cancel = context.WithTimeout(ctx, patience)
+		limited, cancel = context.WithTimeout(ctx, timeout)
 		defer cancel()
 	}
 	snap, err := takeSnapshot(limited, s.URL)
 	if err != nil && limited.Err() != nil && ctx.Err() == nil {
-		return errImpatient
+		return errSnapshotTimeout
 	} else if err != nil {
 		return fmt.Errorf("cannot take a snapshot: %w", err)
 	}

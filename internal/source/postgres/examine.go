@@ -34,7 +34,7 @@ type serverFacts struct {
 	// Standbys counts the physical replication connections.
 	Standbys int
 	Slots    []serverSlot
-	// Publication tells whether the source's is there.
+	// Publication reports whether the source's is there.
 	Publication bool
 }
 
@@ -75,7 +75,7 @@ func (s *Source) examineServer(ctx context.Context) (*catalog, *serverFacts, err
 	if err != nil {
 		return nil, nil, pg.Plain(err)
 	}
-	err = conn.ask(ctx, server, examineSQL)
+	err = conn.queryJSON(ctx, server, examineSQL)
 	conn.version = server.Version
 	if err == nil && server.Version < oldestVersion {
 		err = problem.Errorf("the server is PostgreSQL %d, and a source needs %d or later", server.Version, oldestVersion).
@@ -88,26 +88,26 @@ func (s *Source) examineServer(ctx context.Context) (*catalog, *serverFacts, err
 	return conn, server, nil
 }
 
-func connectOrdinarily(ctx context.Context, url pg.URL, patience time.Duration) (*catalog, error) {
+func connectOrdinarily(ctx context.Context, url pg.URL, timeout time.Duration) (*catalog, error) {
 	config, err := url.Config(sessionSettings)
 	if err != nil {
 		return nil, err
 	}
 	config.DefaultQueryExecMode = pgx.QueryExecModeSimpleProtocol
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	conn, err := pgx.ConnectConfig(ctx, config)
 	return &catalog{conn: conn}, err
 }
 
 // publicationFacts are those of the source's publication, and of its user with it.
-type publicationFacts struct{ Exists, Sound, Owned, AllTables, MayCreate bool }
+type publicationFacts struct{ Exists, HasOptions, Owned, AllTables, MayCreate bool }
 
 // findObstacles returns what keeps the source from its publication or from a table, and what a survey would find.
 func (s *Source) findObstacles(ctx context.Context, conn *catalog, e *serverFacts, states map[string]connector.TableState) (obstacles []error, survey connector.Survey, err error) {
 	var p publicationFacts
-	err = conn.ask(ctx, &p, `SELECT json_build_object('Exists', p.oid IS NOT NULL, 'Owned', pg_has_role(pubowner, 'USAGE'), 'AllTables', puballtables,
-			'Sound', pubinsert AND pubupdate AND pubdelete AND pubtruncate AND pubviaroot AND coalesce(to_jsonb(p) ->> 'pubgencols', 's') = 's',
+	err = conn.queryJSON(ctx, &p, `SELECT json_build_object('Exists', p.oid IS NOT NULL, 'Owned', pg_has_role(pubowner, 'USAGE'), 'AllTables', puballtables,
+			'HasOptions', pubinsert AND pubupdate AND pubdelete AND pubtruncate AND pubviaroot AND coalesce(to_jsonb(p) ->> 'pubgencols', 's') = 's',
 			'MayCreate', has_database_privilege(current_database(), 'CREATE'))
 		FROM (SELECT) one LEFT JOIN pg_publication p ON pubname = $1`, s.Slot)
 	if err != nil {
@@ -121,7 +121,7 @@ func (s *Source) findObstacles(ctx context.Context, conn *catalog, e *serverFact
 	case p.AllTables:
 		obstacles = append(obstacles, problem.Errorf("the publication %s is FOR ALL TABLES, and a source needs one that lists them", s.Slot).
 			Fix("Give the source another `slot`, or run: DROP PUBLICATION %s;", name))
-	case p.Exists && !p.Sound && !p.Owned:
+	case p.Exists && !p.HasOptions && !p.Owned:
 		obstacles = append(obstacles, problem.Errorf("the publication %s has other options than a source needs, and its user does not own it", s.Slot).
 			Fix("Have its owner run: ALTER PUBLICATION %s SET (%s);", name, conn.publicationOptions()))
 	}
@@ -129,7 +129,7 @@ func (s *Source) findObstacles(ctx context.Context, conn *catalog, e *serverFact
 		states = nil
 	}
 	lookups := s.lookups(states)
-	found, err := conn.look(ctx, s.Slot, lookups)
+	found, err := conn.describeTables(ctx, s.Slot, lookups)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -147,7 +147,7 @@ func (s *Source) findObstacles(ctx context.Context, conn *catalog, e *serverFact
 	return obstacles, survey, nil
 }
 
-// unpublishable tells why the user could not add a table to the publication.
+// unpublishable returns why the user could not add a table to the publication.
 func (f *catalogTable) unpublishable(p publicationFacts, publication, user string) error {
 	if f == nil || f.Membership != 0 || f.Kind != "r" && f.Kind != "p" || f.IsPartition {
 		return nil

@@ -112,7 +112,7 @@ func (m *mapper) mutation(op span.Op, row pg.Row, buffer *[]byte, value func([]b
 	return made
 }
 
-// moves tells whether an update must delete the old row, because the new one would not replace it.
+// moves reports whether an update must delete the old row, because the new one would not replace it.
 func (m *mapper) moves(old, next pg.Row) bool {
 	differs := func(i int) bool { return !bytes.Equal(old[i], next[i]) || (old[i] == nil) != (next[i] == nil) }
 	return !m.keyed() || slices.ContainsFunc(m.encoder.KeyColumns(), differs) || m.shard >= 0 && differs(m.shard)

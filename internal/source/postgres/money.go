@@ -38,11 +38,11 @@ func (c *catalog) money(ctx context.Context) (m moneyFacts, err error) {
 	if err != nil && !errors.Is(err, pg.ErrNoMoneyScale) {
 		return m, err
 	}
-	err = c.ask(ctx, &m.types, moneyTypesSQL)
+	err = c.queryJSON(ctx, &m.types, moneyTypesSQL)
 	return m, err
 }
 
-// wrongMoney tells why the table's money would be other amounts in the log, if it is sent with a scale.
+// wrongMoney returns why the table's money would be other amounts in the log, if it is sent with a scale.
 // With none it is sent as the C locale's text, as money inside another type always is.
 func (f *catalogTable) wrongMoney(sent *int) error {
 	for _, c := range f.Columns {

@@ -29,14 +29,14 @@ func (c *catalog) publicationOptions() string {
 // createPublication takes one that is there as it is, if it has the right options, so that an
 // administrator can make it for a user who may not.
 func (s *session) createPublication(ctx context.Context) error {
-	var sound *bool
-	err := s.catalog.ask(ctx, &sound, `SELECT to_json(pubinsert AND pubupdate AND pubdelete AND pubtruncate AND pubviaroot
+	var hasOptions *bool
+	err := s.catalog.queryJSON(ctx, &hasOptions, `SELECT to_json(pubinsert AND pubupdate AND pubdelete AND pubtruncate AND pubviaroot
 		AND coalesce(to_jsonb(p) ->> 'pubgencols', 's') = 's') FROM pg_publication p WHERE pubname = $1`, s.Slot)
-	if err != nil || sound != nil && *sound {
+	if err != nil || hasOptions != nil && *hasOptions {
 		return err
 	}
 	statement := "ALTER PUBLICATION %s SET (%s)"
-	if sound == nil {
+	if hasOptions == nil {
 		statement = "CREATE PUBLICATION %s WITH (%s)"
 	}
 	statement = fmt.Sprintf(statement, pg.Quote(s.Slot), s.catalog.publicationOptions())
@@ -51,7 +51,7 @@ func (s *session) createPublication(ctx context.Context) error {
 // checkUnclaimed refuses a publication that is there for somebody else, whose tables would be taken out of it.
 func (s *session) checkUnclaimed(ctx context.Context) error {
 	var members []lookup
-	err := s.catalog.ask(ctx, &members, `SELECT json_agg(json_build_object('schema', schemaname, 'table', tablename))
+	err := s.catalog.queryJSON(ctx, &members, `SELECT json_agg(json_build_object('schema', schemaname, 'table', tablename))
 		FROM pg_publication_tables JOIN pg_publication p USING (pubname)
 		WHERE pubname = $1 AND obj_description(p.oid, 'pg_publication') IS DISTINCT FROM $2`, s.Slot, pg.SourceMark)
 	for _, m := range members {
@@ -80,7 +80,7 @@ func (s *session) survey(ctx context.Context) (toCopy []table, err error) {
 	published := map[uint32]bool{}
 	err = s.feed.Survey(ctx, func(states map[string]connector.TableState) (connector.Survey, error) {
 		lookups := s.lookups(states)
-		found, err := s.catalog.look(ctx, s.Slot, lookups)
+		found, err := s.catalog.describeTables(ctx, s.Slot, lookups)
 		if err != nil {
 			return nil, err
 		}
@@ -163,7 +163,7 @@ func (s *session) publish(ctx context.Context, f *catalogTable) error {
 // unpublishOthers logs a failure and goes on: the stream passes over tables that have no state.
 func (s *session) unpublishOthers(ctx context.Context, published map[uint32]bool) error {
 	var members []lookup
-	err := s.catalog.ask(ctx, &members, `SELECT json_agg(json_build_object('oid', c.oid::bigint, 'schema', nspname, 'table', relname))
+	err := s.catalog.queryJSON(ctx, &members, `SELECT json_agg(json_build_object('oid', c.oid::bigint, 'schema', nspname, 'table', relname))
 		FROM pg_publication p JOIN pg_publication_rel r ON prpubid = p.oid JOIN pg_class c ON c.oid = prrelid JOIN pg_namespace n ON n.oid = relnamespace
 		WHERE pubname = $1`, s.Slot)
 	for _, m := range members {
@@ -171,8 +171,8 @@ func (s *session) unpublishOthers(ctx context.Context, published map[uint32]bool
 			continue
 		}
 		name := pg.Name{Schema: m.Schema, Table: m.Table}
-		if err := s.alter(ctx, "DROP", name); err != nil && ctx.Err() == nil && !s.stuck[m.OID] {
-			s.stuck[m.OID] = true
+		if err := s.alter(ctx, "DROP", name); err != nil && ctx.Err() == nil && !s.unpublishFailed[m.OID] {
+			s.unpublishFailed[m.OID] = true
 			s.feed.Logger().Warn("cannot take a table out of the publication", "table", name.String(), "error", err)
 		}
 	}

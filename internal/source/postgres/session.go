@@ -18,16 +18,16 @@ const (
 	surveyEvery = 2 * time.Second
 	// A snapshot waits for open transactions, and the stream must stand still meanwhile. If tables
 	// are following it, the wait is first this long, and doubles until it is enough.
-	firstPatience = 2 * time.Second
+	firstSnapshotTimeout = 2 * time.Second
 )
 
 // A session is one call of Follow.
 type session struct {
 	*Source
-	feed    connector.Feed
-	catalog *catalog
-	history checkpointDetail // as last given to the feed
-	stuck   map[uint32]bool  // tables that could not be unpublished
+	feed            connector.Feed
+	catalog         *catalog
+	history         checkpointDetail // as last given to the feed
+	unpublishFailed map[uint32]bool  // tables that could not be unpublished
 }
 
 func (s *Source) Follow(ctx context.Context, feed connector.Feed) error {
@@ -36,7 +36,7 @@ func (s *Source) Follow(ctx context.Context, feed connector.Feed) error {
 		return pg.Plain(err)
 	}
 	defer catalog.close()
-	return pg.Plain((&session{Source: s, feed: feed, catalog: catalog, stuck: map[uint32]bool{}}).run(ctx))
+	return pg.Plain((&session{Source: s, feed: feed, catalog: catalog, unpublishFailed: map[uint32]bool{}}).run(ctx))
 }
 
 func (s *session) run(ctx context.Context) error {
@@ -44,7 +44,7 @@ func (s *session) run(ctx context.Context) error {
 		return err
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	// A survey is not called off with its stream, and must not hold up the session's end.
+	// A survey is not cancelled with its stream, and must not hold up the session's end.
 	socket := s.catalog.conn.PgConn().Conn()
 	defer context.AfterFunc(ctx, func() { _ = socket.SetReadDeadline(time.Now()) })()
 	group.Go(func() error { return s.poll(ctx) })
@@ -89,18 +89,21 @@ func (s *session) poll(ctx context.Context) error {
 
 // work copies the tables that need it, and otherwise follows the stream.
 func (s *session) work(ctx context.Context) error {
-	for patience := firstPatience; ; {
+	for timeout := firstSnapshotTimeout; ; {
 		toCopy, err := s.survey(ctx)
 		if err != nil {
 			return err
 		}
 		if len(toCopy) == 0 {
 			s.feed.SetDelay("")
-			patience = firstPatience
+			timeout = firstSnapshotTimeout
 			err = s.followUntil(ctx, func(toCopy []table) bool { return len(toCopy) > 0 })
-		} else if err = s.copyTables(ctx, toCopy, patience); errors.Is(err, errImpatient) {
-			patience *= 2
-			err = s.outlastTransactions(ctx)
+		} else {
+			err = s.copyTables(ctx, toCopy, timeout)
+		}
+		if errors.Is(err, errSnapshotTimeout) {
+			timeout *= 2
+			err = s.followPastTransactions(ctx)
 		}
 		if err != nil {
 			return err
@@ -108,15 +111,15 @@ func (s *session) work(ctx context.Context) error {
 	}
 }
 
-// outlastTransactions follows the stream until the transactions that are open now have ended.
-func (s *session) outlastTransactions(ctx context.Context) error {
+// followPastTransactions follows the stream until the transactions that are open now have ended.
+func (s *session) followPastTransactions(ctx context.Context) error {
 	var next string
-	if err := s.catalog.ask(ctx, &next, "SELECT to_json(pg_snapshot_xmax(pg_current_snapshot())::text)"); err != nil {
+	if err := s.catalog.queryJSON(ctx, &next, "SELECT to_json(pg_snapshot_xmax(pg_current_snapshot())::text)"); err != nil {
 		return err
 	}
 	return s.followUntil(ctx, func([]table) (over bool) {
 		// After an error, the poll ends the session.
-		_ = s.catalog.ask(ctx, &over, "SELECT to_json(pg_snapshot_xmin(pg_current_snapshot()) >= $1::xid8)", next)
+		_ = s.catalog.queryJSON(ctx, &over, "SELECT to_json(pg_snapshot_xmin(pg_current_snapshot()) >= $1::xid8)", next)
 		return over
 	})
 }
@@ -134,7 +137,7 @@ func (s *session) followUntil(ctx context.Context, enough func(toCopy []table) b
 	group.Go(func() error {
 		for wait := surveyEvery; retry.Sleep(ctx, wait, s.feed.SurveyWanted()) == nil; {
 			began := time.Now()
-			// Not called off with the stream, which would cost the catalog its connection.
+			// It is not cancelled with the stream, since that would close the catalog's connection.
 			toCopy, err := s.survey(context.WithoutCancel(ctx))
 			if err != nil {
 				return err

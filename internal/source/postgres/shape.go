@@ -77,7 +77,7 @@ func (p tableState) migration(name pg.Name, now *catalogTable) string {
 		return "it lost its replica identity, so it is taken out of the publication to keep its updates working"
 	case now.Membership != p.Shape.Membership:
 		return "it was taken out of the publication, or the publication was changed"
-	case now.misleads(p.Placement):
+	case now.sendsPartialOldRows(p.Placement):
 		return "a partition lacks REPLICA IDENTITY FULL, so its old rows arrive in part"
 	}
 	if err := now.wrongMoney(p.MoneyScale); err != nil {
@@ -103,7 +103,7 @@ func (p tableState) partitions(now *catalogTable) (rewritten bool, why string) {
 	}
 	for _, l := range now.Leaves {
 		was, known := files[l.OID]
-		if !known && !l.BornHere || known && was.Attached != l.Attached {
+		if !known && !l.CreatedAsPartition || known && was.Attached != l.Attached {
 			return false, fmt.Sprintf("the partition %s was attached with the rows that it had", l.Name)
 		} else if !l.Logged {
 			return false, l.Name + " is unlogged or foreign"

@@ -2,16 +2,16 @@
 -- It reads only catalogs and takes no lock on a table, so no migration holds it up.
 SELECT coalesce(json_agg((
   WITH RECURSIVE tree AS (
-    SELECT c.oid, true AS born_here, '' AS attached
+    SELECT c.oid, true AS created_as_partition, '' AS attached
     UNION ALL
     -- A partition that was attached by the transaction that made it has brought no rows along.
-    SELECT i.inhrelid, tree.born_here AND i.xmin = t.xmin, tree.attached || '/' || i.xmin::text
+    SELECT i.inhrelid, tree.created_as_partition AND i.xmin = t.xmin, tree.attached || '/' || i.xmin::text
     FROM tree
     JOIN pg_inherits i ON i.inhparent = tree.oid AND c.relkind = 'p'
     JOIN pg_class child ON child.oid = i.inhrelid
     JOIN pg_type t ON t.oid = child.reltype
   ), leaves AS (
-    SELECT l.*, born_here, attached FROM tree JOIN pg_class l USING (oid) WHERE l.relkind <> 'p'
+    SELECT l.*, created_as_partition, attached FROM tree JOIN pg_class l USING (oid) WHERE l.relkind <> 'p'
   )
   SELECT json_build_object(
     'oid', c.oid::bigint, 'schema', n.nspname, 'table', c.relname,
@@ -57,7 +57,7 @@ SELECT coalesce(json_agg((
     'leaves', (
       SELECT json_agg(json_build_object(
         'oid', oid::bigint, 'file', relfilenode::bigint, 'name', oid::regclass::text, 'identity', relreplident,
-        'logged', relkind = 'r' AND relpersistence = 'p', 'has_toast', reltoastrelid <> 0, 'born_here', born_here, 'attached', attached,
+        'logged', relkind = 'r' AND relpersistence = 'p', 'has_toast', reltoastrelid <> 0, 'created_as_partition', created_as_partition, 'attached', attached,
         'has_identity', EXISTS (
           SELECT FROM pg_index WHERE indrelid = leaves.oid AND indimmediate AND indisvalid
             AND CASE relreplident WHEN 'i' THEN indisreplident WHEN 'd' THEN indisprimary END)

@@ -21,7 +21,7 @@ type slot struct {
 }
 
 func (c *catalog) slot(ctx context.Context, name string) (s slot, err error) {
-	err = c.ask(ctx, &s, `SELECT json_build_object('Exists', true, 'Ours', plugin = 'pgoutput' AND database = current_database(),
+	err = c.queryJSON(ctx, &s, `SELECT json_build_object('Exists', true, 'Ours', plugin = 'pgoutput' AND database = current_database(),
 			'Lost', wal_status = 'lost' OR restart_lsn IS NULL OR to_jsonb(s) ->> 'invalidation_reason' IS NOT NULL,
 			'Confirmed', confirmed_flush_lsn - '0/0', 'Published', EXISTS (SELECT FROM pg_publication WHERE pubname = $1))
 		FROM pg_replication_slots s WHERE slot_name = $1`, name)
@@ -34,7 +34,7 @@ func (s *session) attach(ctx context.Context) error {
 		Standby bool
 		Level   string
 	}
-	err := s.catalog.ask(ctx, &server, `SELECT json_build_object('Standby', pg_is_in_recovery(), 'Level', current_setting('wal_level'))`)
+	err := s.catalog.queryJSON(ctx, &server, `SELECT json_build_object('Standby', pg_is_in_recovery(), 'Level', current_setting('wal_level'))`)
 	switch {
 	case err != nil:
 		return err
@@ -152,7 +152,7 @@ func (s *session) create(ctx context.Context, system pglogrepl.IdentifySystemRes
 		s.feed.Connected()
 		s.feed.SetDelay(openTransactions)
 		lsn, err := s.catalog.createSlot(ctx, s.Slot, pglogrepl.CreateReplicationSlotOptions{SnapshotAction: options})
-		s.setHistory(checkpointDetail{system.SystemID, system.Timeline, mark{LSN: lsn - 1}})
+		s.setHistory(checkpointDetail{system.SystemID, system.Timeline, transactionMark{LSN: lsn - 1}})
 		return connector.Offset(lsn), err
 	})
 }

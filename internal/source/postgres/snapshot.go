@@ -122,7 +122,7 @@ func (s *snapshot) lookUp(ctx context.Context, publication string, tables []tabl
 	for _, t := range tables {
 		lookups = append(lookups, lookup{Schema: t.Name.Schema, Table: t.Name.Table})
 	}
-	return s.look(ctx, publication, lookups)
+	return s.describeTables(ctx, publication, lookups)
 }
 
 var errRewritten = errors.New("it was truncated, rewritten or replaced after the snapshot was taken")
@@ -163,7 +163,7 @@ func (s *snapshot) each(ctx context.Context, v view, f func(connector.Row) error
 	}
 	// A truncate or rewrite makes a table look empty to an older snapshot. The functions see the catalog as it is now.
 	var intact bool
-	err = s.ask(ctx, &intact, `SELECT to_json(to_regclass($1)::oid = $2::oid AND NOT EXISTS (
+	err = s.queryJSON(ctx, &intact, `SELECT to_json(to_regclass($1)::oid = $2::oid AND NOT EXISTS (
 		SELECT FROM pg_class WHERE oid = ANY ($3::oid[]) AND relfilenode IS DISTINCT FROM pg_relation_filenode(oid)))`,
 		v.table.name().SQL(), int64(v.table.OID), v.table.leafOIDs())
 	if err != nil {
@@ -191,7 +191,7 @@ func (s *snapshot) convertibleRows(ctx context.Context, from string, leaveOut fu
 		PERFORM set_config(`+found+`, places::text, true); END`))
 	var places []string
 	if err == nil {
-		err = s.ask(ctx, &places, "SELECT to_json(current_setting("+found+")::text[])")
+		err = s.queryJSON(ctx, &places, "SELECT to_json(current_setting("+found+")::text[])")
 	}
 	for i := 0; err == nil && i < len(places); i++ {
 		err = leaveOut(places[i])

@@ -7,7 +7,7 @@ type checkpointDetail struct {
 	System   string `json:"system"`
 	Timeline int32  `json:"timeline"`
 	// Last is the latest transaction in which the server sent a change, of whatever table.
-	Last mark `json:"last"`
+	Last transactionMark `json:"last"`
 }
 
 // A tableDetail is what it takes to follow a table, and to notice its migrations.

@@ -29,11 +29,11 @@ const (
 	askEvery = 10 * time.Millisecond
 )
 
-// A stream reads the slot into the journal.
+// A stream reads the slot into the log.
 type stream struct {
 	*session
-	link  *link
-	until atomic.Uint64 // the stream ends before the first transaction that commits from here on
+	replication *replication
+	until       atomic.Uint64 // the stream ends before the first transaction that commits from here on
 
 	// overlap is nil once the server has shown that it has the log's history. Until then nothing is
 	// confirmed, since the slot's place is the evidence.
@@ -44,17 +44,17 @@ type stream struct {
 	storedAt time.Time
 	// Within a transaction: how many changes have come, and how many of them the log had before.
 	open           bool
-	current        mark
+	current        transactionMark
 	changes, known uint64
 	mutations      []span.Mutation // of one change; kept, so that a change allocates nothing
-	changer
+	changeDecoder
 }
 
 func (s *session) openStream(ctx context.Context) (*stream, error) {
-	st := &stream{session: s, seen: s.appendedTo(), storedAt: time.Now(), changer: newChanger(s.feed.TableStates(), s.Outbox)}
+	st := &stream{session: s, seen: s.appendedTo(), storedAt: time.Now(), changeDecoder: newChangeDecoder(s.feed.TableStates(), s.Outbox)}
 	st.until.Store(math.MaxUint64)
 	err := whileInUse(ctx, func() (err error) {
-		st.link, err = dialLink(ctx, s.URL, s.Slot)
+		st.replication, err = startReplication(ctx, s.URL, s.Slot)
 		return err
 	})
 	if err != nil {
@@ -63,7 +63,7 @@ func (s *session) openStream(ctx context.Context) (*stream, error) {
 	// Nobody else can move the slot from here on.
 	place, err := s.checkSlot(ctx)
 	if err != nil {
-		st.link.hangUp()
+		st.replication.terminate()
 		return nil, err
 	}
 	st.overlap = newOverlap(place, s.appendedTo(), s.history.Last)
@@ -97,9 +97,9 @@ var errReached = errors.New("the stream has reached its end")
 
 // run returns nil once the stream has stopped where it was told to.
 func (st *stream) run(ctx context.Context) error {
-	defer st.link.hangUp()
+	defer st.replication.terminate()
 	group, running := errgroup.WithContext(ctx)
-	defer context.AfterFunc(running, func() { _ = st.link.conn.SetReadDeadline(time.Now()) })()
+	defer context.AfterFunc(running, func() { _ = st.replication.conn.SetReadDeadline(time.Now()) })()
 	group.Go(func() error { return st.keepConfirming(running) })
 	group.Go(func() error { return st.read(running) })
 	switch err := group.Wait(); {
@@ -122,9 +122,9 @@ func (st *stream) keepConfirming(ctx context.Context) error {
 		if !st.trusted.Load() {
 			durable, urgent = 0, true
 		}
-		// Asking in every answer to the server's own question would never end.
+		// If every reply asked the server for a keepalive, the two would never stop answering each other.
 		ask := !time.Now().Before(due)
-		if err := st.link.confirm(durable, ask || urgent); err != nil {
+		if err := st.replication.confirm(durable, ask || urgent); err != nil {
 			return err
 		}
 		if ask {
@@ -145,18 +145,18 @@ var errMalformed = errors.New("PostgreSQL sent a malformed message")
 func (st *stream) read(ctx context.Context) error {
 	const dataHead, keepaliveSize = pg.XLogDataHead, 18
 	for {
-		if st.link.Drained() {
+		if st.replication.Drained() {
 			if err := st.feed.Flush(ctx); err != nil {
 				return err
 			}
 		}
-		kind, body, whole, err := st.link.receive()
+		kind, body, whole, err := st.replication.receive()
 		switch code := pg.Code(err); {
 		case code == undefinedObject || strings.HasPrefix(code, dataException): // each try would meet it again
 			err = connector.Break{Cause: fmt.Errorf("PostgreSQL cannot decode its WAL after %v: %w", st.seen, pg.Plain(err))}
 		case err != nil || kind != 'd':
 		case len(body) > dataHead && body[0] == pglogrepl.XLogDataByteID:
-			err = st.take(ctx, body[dataHead:], whole)
+			err = st.handleMessage(ctx, body[dataHead:], whole)
 		case len(body) == keepaliveSize && body[0] == pglogrepl.PrimaryKeepaliveMessageByteID:
 			err = st.keepalive(ctx, LSN(binary.BigEndian.Uint64(body[1:])), body[keepaliveSize-1] != 0)
 		default:
@@ -168,7 +168,7 @@ func (st *stream) read(ctx context.Context) error {
 	}
 }
 
-// keepalive takes word of how far the server has read. A server that shuts down asks for an answer
+// keepalive handles a message that says how far the server has read. A server that shuts down asks for an answer
 // again and again, until all of that is confirmed.
 func (st *stream) keepalive(ctx context.Context, lsn LSN, asked bool) error {
 	if asked {
@@ -177,11 +177,11 @@ func (st *stream) keepalive(ctx context.Context, lsn LSN, asked bool) error {
 	if st.open {
 		return nil
 	}
-	return st.pass(ctx, lsn, asked)
+	return st.sentUpTo(ctx, lsn, asked)
 }
 
-// pass takes note, between transactions, that the server has sent all that commits before an LSN.
-func (st *stream) pass(ctx context.Context, lsn LSN, urgent bool) error {
+// sentUpTo records, between transactions, that the server has sent all that commits before an LSN.
+func (st *stream) sentUpTo(ctx context.Context, lsn LSN, urgent bool) error {
 	switch {
 	case st.overlap == nil:
 	case lsn >= st.overlap.end:
@@ -209,15 +209,15 @@ func (st *stream) pass(ctx context.Context, lsn LSN, urgent bool) error {
 	return nil
 }
 
-// take takes one message of pgoutput.
-func (st *stream) take(ctx context.Context, m []byte, whole bool) error {
+// handleMessage handles one message of pgoutput.
+func (st *stream) handleMessage(ctx context.Context, m []byte, whole bool) error {
 	switch pglogrepl.MessageType(m[0]) {
 	case pglogrepl.MessageTypeBegin:
 		var begin pglogrepl.BeginMessage
 		if err := begin.Decode(m[1:]); err != nil {
 			return err
 		}
-		return st.begin(mark{begin.FinalLSN, xxhash.Sum64(m)})
+		return st.begin(transactionMark{begin.FinalLSN, xxhash.Sum64(m)})
 	case pglogrepl.MessageTypeCommit:
 		var commit pglogrepl.CommitMessage
 		if err := commit.Decode(m[1:]); err != nil {
@@ -230,23 +230,23 @@ func (st *stream) take(ctx context.Context, m []byte, whole bool) error {
 		return nil
 	}
 	if st.open {
-		return st.count(ctx, m, whole)
+		return st.handleChange(ctx, m, whole)
 	}
 	// A message outside a transaction is one of its own. Its LSN is where its record ends.
 	if pglogrepl.MessageType(m[0]) != pglogrepl.MessageTypeMessage || len(m) < 10 {
 		return errMalformed
 	}
 	lsn := LSN(binary.BigEndian.Uint64(m[2:]))
-	if err := st.begin(mark{lsn - 1, xxhash.Sum64(m)}); err != nil {
+	if err := st.begin(transactionMark{lsn - 1, xxhash.Sum64(m)}); err != nil {
 		return err
 	}
-	if err := st.count(ctx, m, whole); err != nil {
+	if err := st.handleChange(ctx, m, whole); err != nil {
 		return err
 	}
 	return st.end(ctx, lsn)
 }
 
-func (st *stream) begin(sent mark) error {
+func (st *stream) begin(sent transactionMark) error {
 	if o := st.overlap; o != nil {
 		resumed := sent.LSN == LSN(st.feed.Checkpoint().Commit) // the log has some of its parts
 		if resumed && !o.agrees(sent) {
@@ -265,9 +265,9 @@ func (st *stream) begin(sent mark) error {
 	return nil
 }
 
-// count passes over the changes that an earlier session appended. It counts those of every table,
+// handleChange appends a change, unless an earlier session has. It counts those of every table,
 // so that the count does not depend on the config.
-func (st *stream) count(ctx context.Context, m []byte, whole bool) (err error) {
+func (st *stream) handleChange(ctx context.Context, m []byte, whole bool) (err error) {
 	if st.overlap != nil {
 		if !st.overlap.agrees(st.current) {
 			return st.otherHistory(st.current.LSN)
@@ -295,5 +295,5 @@ func (st *stream) end(ctx context.Context, lsn LSN) error {
 	if err := st.feed.End(ctx, connector.Offset(lsn)); err != nil {
 		return err
 	}
-	return st.pass(ctx, lsn, false)
+	return st.sentUpTo(ctx, lsn, false)
 }

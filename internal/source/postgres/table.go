@@ -43,11 +43,11 @@ type catalogTable struct {
 	money    moneyFacts
 	Leaves   []struct {
 		leaf
-		Name, Identity string
-		Logged         bool
-		HasToast       bool `json:"has_toast"`
-		HasIdentity    bool `json:"has_identity"`
-		BornHere       bool `json:"born_here"`
+		Name, Identity     string
+		Logged             bool
+		HasToast           bool `json:"has_toast"`
+		HasIdentity        bool `json:"has_identity"`
+		CreatedAsPartition bool `json:"created_as_partition"`
 	}
 }
 
@@ -64,7 +64,7 @@ func (f *catalogTable) has(column string) bool {
 	return false
 }
 
-// unfit tells why a table cannot be copied and followed. It is nil if it does not exist.
+// unfit returns why a table cannot be copied and followed. The receiver is nil for one that does not exist.
 func (f *catalogTable) unfit(p connector.Placement) error {
 	switch {
 	case f == nil:
@@ -88,7 +88,7 @@ func (f *catalogTable) unfit(p connector.Placement) error {
 	return cmp.Or(f.lacksIdentity(p), f.wrongMoney(f.money.scale))
 }
 
-// unreadable tells why the source's user cannot read every row.
+// unreadable returns why the source's user cannot read every row.
 func (f *catalogTable) unreadable() error {
 	switch {
 	case !f.Readable:
@@ -130,7 +130,7 @@ func (f *catalogTable) unsent() *connector.Unsent {
 	return u
 }
 
-// lacksIdentity tells why PostgreSQL would not send enough of an old row.
+// lacksIdentity returns why PostgreSQL would not send enough of an old row.
 func (f *catalogTable) lacksIdentity(p connector.Placement) error {
 	why := f.needsFull(p)
 	if f.HasVirtual && (why != "" || f.anyFull()) {
@@ -188,7 +188,7 @@ func (f *catalogTable) anyFull() bool {
 	return false
 }
 
-// breaksWrites tells whether PostgreSQL refuses updates and deletes while the table is published.
+// breaksWrites reports whether PostgreSQL refuses updates and deletes while the table is published.
 func (f *catalogTable) breaksWrites() bool {
 	for _, l := range f.Leaves {
 		if l.Identity != identityFull && !l.HasIdentity {
@@ -198,8 +198,8 @@ func (f *catalogTable) breaksWrites() bool {
 	return f.HasVirtual && f.anyFull()
 }
 
-// misleads tells whether old rows would pass for whole when they are not.
-func (f *catalogTable) misleads(p connector.Placement) bool {
+// sendsPartialOldRows reports whether the stream would label old rows as whole although a partition sends only their keys.
+func (f *catalogTable) sendsPartialOldRows(p connector.Placement) bool {
 	return f.Identity == identityFull && f.lacksIdentity(p) != nil
 }
 

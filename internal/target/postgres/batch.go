@@ -16,13 +16,13 @@ type batch struct {
 	listed bool // it is in transaction.waiting
 
 	writes []write
-	// latest has the place in writes of each key, by hash. With no key, it counts the puts of each
-	// row that no delete has met, among the first so many writes.
+	// latest maps the hash of each key to its place in writes. For a table with no key, it instead maps the hash
+	// of each row to how many of its puts no delete has matched, within writes[:counted].
 	latest  map[uint64]int
 	counted int
-	// passed are puts that a later write has replaced. They are checked, but not written.
-	passed []pg.Row
-	sums   sums
+	// superseded are puts that a later write has replaced. They are checked, but not written.
+	superseded []pg.Row
+	sums       sums
 }
 
 type write struct {
@@ -48,7 +48,7 @@ func (b *batch) take(m span.Mutation, row pg.Row) bool {
 	hash := hashOf(row, b.key)
 	at, seen := b.latest[hash]
 	if !seen || b.ordered && b.writes[at].delete {
-		b.note(hash, len(b.writes))
+		b.setLatest(hash, len(b.writes))
 		b.writes = append(b.writes, w)
 		return true
 	}
@@ -57,7 +57,7 @@ func (b *batch) take(m span.Mutation, row pg.Row) bool {
 		return false
 	}
 	if !old.delete {
-		b.passed = append(b.passed, old.row)
+		b.superseded = append(b.superseded, old.row)
 	}
 	*old = w
 	return true
@@ -69,7 +69,7 @@ func (b *batch) takeKeyless(w write) {
 	if w.delete && !b.ordered {
 		for _, put := range b.writes[b.counted:] { // only now, so that a table with no deletes is spared this
 			hash := hashOf(put.row, b.written)
-			b.note(hash, b.latest[hash]+1)
+			b.setLatest(hash, b.latest[hash]+1)
 		}
 		b.counted = len(b.writes) + 1
 		hash := hashOf(w.row, b.written)
@@ -81,7 +81,7 @@ func (b *batch) takeKeyless(w write) {
 	b.writes = append(b.writes, w)
 }
 
-func (b *batch) note(hash uint64, n int) {
+func (b *batch) setLatest(hash uint64, n int) {
 	if b.latest == nil {
 		b.latest = map[uint64]int{}
 	}
@@ -91,26 +91,26 @@ func (b *batch) note(hash uint64, n int) {
 // safeIndexBytes of text are sure to fit in an index's row.
 const safeIndexBytes = 600
 
-// replaces tells whether a write may take the place of an earlier one with the same hash.
+// replaces reports whether a write may take the place of an earlier one with the same hash.
 func (b *batch) replaces(w, old write) bool {
 	if !b.exact || !b.unique || !same(w.row, old.row, b.key) {
 		return false
 	}
 	if old.delete {
-		return w.delete || !b.hasOthers // whose values the delete would have removed
+		return w.delete || !b.hasOwnColumns // whose values the delete would have removed
 	}
 	indexed := 0
 	for _, c := range b.indexed {
 		indexed += len(old.row[c])
 	}
 	if w.delete {
-		return len(b.pinned) == 0 && indexed <= safeIndexBytes
+		return len(b.enforced) == 0 && indexed <= safeIndexBytes
 	}
-	return same(w.row, old.row, b.pinned) && (indexed <= safeIndexBytes || same(w.row, old.row, b.indexed))
+	return same(w.row, old.row, b.enforced) && (indexed <= safeIndexBytes || same(w.row, old.row, b.indexed))
 }
 
 // empty returns the batch's rows, and leaves it with none.
-func (b *batch) empty() (early, puts, passed, late, adds []pg.Row) {
+func (b *batch) empty() (early, puts, superseded, late, adds []pg.Row) {
 	for _, w := range b.writes {
 		if w.delete && w.early {
 			early = append(early, w.row)
@@ -125,14 +125,14 @@ func (b *batch) empty() (early, puts, passed, late, adds []pg.Row) {
 		}
 		puts = append(puts, w.row)
 	}
-	passed, adds = b.passed, b.sums.rows()
+	superseded, adds = b.superseded, b.sums.rows()
 	if len(b.writes) < 1024 { // clearing takes time by the most that it has held
 		b.latest = nil
 	}
 	clear(b.latest)
 	clear(b.writes)
-	b.writes, b.counted, b.passed, b.sums = b.writes[:0], 0, nil, sums{}
-	return early, puts, passed, late, adds
+	b.writes, b.counted, b.superseded, b.sums = b.writes[:0], 0, nil, sums{}
+	return early, puts, superseded, late, adds
 }
 
 func same(a, b pg.Row, columns []int) bool {

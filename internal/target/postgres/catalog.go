@@ -35,13 +35,13 @@ type description struct {
 
 // An attribute is a column that the table has. Its types are spelled by format_type.
 type attribute struct {
-	Name     string
-	Declared string
-	Full     string // Declared, or the type under that domain
-	Base     string // Full with no length or precision
-	Category string // pg_type.typcategory
-	Equals   string // the type's own operator, if it has one
-	Loose    bool   // its collation calls different strings equal
+	Name             string
+	Declared         string
+	Full             string // Declared, or the type under that domain
+	Base             string // Full with no length or precision
+	Category         string // pg_type.typcategory
+	Equals           string // the type's own operator, if it has one
+	Nondeterministic bool   // its collation calls different strings equal
 
 	Generated bool
 	Identity  bool // GENERATED ALWAYS AS IDENTITY
@@ -95,7 +95,7 @@ func (t *transaction) openTable(id tableID, schema span.Schema, deleting bool) (
 	if err := t.define(tab, columns, key); isRejection(err) {
 		return nil, err
 	} else if err != nil {
-		return nil, blame(name, err)
+		return nil, tableError(name, err)
 	}
 	return tab, nil
 }
@@ -157,7 +157,7 @@ func (t *transaction) define(tab *table, columns []span.Column, key []string) er
 			return err
 		}
 	}
-	if err := tab.noteMoney(d, columns, types); err != nil {
+	if err := tab.findMoneyColumns(d, columns, types); err != nil {
 		return err
 	}
 	if tab.wantsRowIndex {

@@ -12,16 +12,16 @@ import (
 	"github.com/logplayer/logplayer/internal/driver/pg"
 )
 
-// patience is how long a frozen player may hold up another, unless the URL sets this parameter.
+// A frozen player may hold up another for defaultIdleTimeout, unless the URL sets this parameter.
 const (
-	patienceParameter = "idle_in_transaction_session_timeout"
-	patience          = "10s"
+	idleTimeoutParameter = "idle_in_transaction_session_timeout"
+	defaultIdleTimeout   = "10s"
 )
 
 // connect reaches the first of the URL's hosts that takes writes.
 func connect(ctx context.Context, url pg.URL) (*pgconn.PgConn, error) {
 	config, err := url.Config(pg.Settings{
-		patienceParameter:               cmp.Or(url.Parameter(patienceParameter), patience),
+		idleTimeoutParameter:            cmp.Or(url.Parameter(idleTimeoutParameter), defaultIdleTimeout),
 		"default_transaction_isolation": "read committed",
 	})
 	if err != nil {
@@ -32,7 +32,7 @@ func connect(ctx context.Context, url pg.URL) (*pgconn.PgConn, error) {
 }
 
 func checkWritable(ctx context.Context, conn *pgconn.PgConn) error {
-	readOnly, err := ask(ctx, conn, "SELECT current_setting('transaction_read_only')")
+	readOnly, err := queryValue(ctx, conn, "SELECT current_setting('transaction_read_only')")
 	if readOnly == "on" {
 		return errors.New("the server is a standby or read-only, and the target needs one that takes writes")
 	}
@@ -46,7 +46,7 @@ func becomeReplica(ctx context.Context, conn *pgconn.PgConn) error {
 	if pg.Code(err) != codeNoPrivilege {
 		return err
 	}
-	role, err := ask(ctx, conn, "SELECT quote_ident(current_user)")
+	role, err := queryValue(ctx, conn, "SELECT quote_ident(current_user)")
 	if err != nil {
 		return err
 	}
@@ -55,7 +55,7 @@ func becomeReplica(ctx context.Context, conn *pgconn.PgConn) error {
 			"administrator: ALTER ROLE %[1]s SET session_replication_role = replica", role)
 }
 
-func hangUp(conn *pgconn.PgConn) {
+func closeConn(conn *pgconn.PgConn) {
 	if conn != nil {
 		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 		defer cancel()
@@ -74,8 +74,8 @@ func query(ctx context.Context, conn *pgconn.PgConn, sql string, args ...string)
 	return result.Rows, result.Err
 }
 
-// ask returns the first value of a query, or "" if there is none.
-func ask(ctx context.Context, conn *pgconn.PgConn, sql string, args ...string) (string, error) {
+// queryValue returns the first value of a query, or "" if there is none.
+func queryValue(ctx context.Context, conn *pgconn.PgConn, sql string, args ...string) (string, error) {
 	rows, err := query(ctx, conn, sql, args...)
 	if err != nil || len(rows) == 0 {
 		return "", err
@@ -83,8 +83,8 @@ func ask(ctx context.Context, conn *pgconn.PgConn, sql string, args ...string) (
 	return string(rows[0][0]), nil
 }
 
-// list returns the first value of each row of a query.
-func list(ctx context.Context, conn *pgconn.PgConn, sql string, args ...string) (values []string, err error) {
+// queryList returns the first value of each row of a query.
+func queryList(ctx context.Context, conn *pgconn.PgConn, sql string, args ...string) (values []string, err error) {
 	rows, err := query(ctx, conn, sql, args...)
 	for _, row := range rows {
 		values = append(values, string(row[0]))

@@ -37,7 +37,7 @@ SELECT json_build_object(
             'Category', typcategory,
             'Equals', (SELECT min(format('OPERATOR(%s.=)', oprnamespace::regnamespace)) FROM pg_operator
                 WHERE oprname = '=' AND oprleft = type AND oprright = type AND oprnamespace = typnamespace),
-            'Loose', EXISTS (SELECT FROM pg_collation c WHERE c.oid = attcollation AND NOT collisdeterministic),
+            'Nondeterministic', EXISTS (SELECT FROM pg_collation c WHERE c.oid = attcollation AND NOT collisdeterministic),
             'Generated', attgenerated <> '',
             'Identity', attidentity = 'a'))
         FROM typed JOIN pg_type t ON t.oid = type JOIN pg_attribute a USING (attnum)

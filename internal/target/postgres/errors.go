@@ -31,8 +31,8 @@ const (
 // are about the data, including those that a user's trigger makes up.
 var transientClasses = []string{"08", "25", "26", "28", "3D", "40", "53", "55", "57", "58", "72", "F0", "XX"}
 
-// blame names the table whose statement failed, and makes the error a rejection if the data is at fault.
-func blame(table pg.Name, err error) error {
+// tableError names the table whose statement failed, and makes the error a rejection if the data is at fault.
+func tableError(table pg.Name, err error) error {
 	if err == nil {
 		return nil
 	}

@@ -17,7 +17,7 @@ func Examine(ctx context.Context, url pg.URL, log string) (span.Position, error)
 	if err != nil {
 		return span.Position{}, pg.Plain(err)
 	}
-	defer hangUp(conn)
+	defer closeConn(conn)
 	if err := checkPrivileges(ctx, conn); err != nil {
 		return span.Position{}, pg.Plain(err)
 	}
@@ -27,7 +27,7 @@ func Examine(ctx context.Context, url pg.URL, log string) (span.Position, error)
 
 // Each of these lists privileges that the role lacks, as GRANT spells them.
 const (
-	lackedForOwnSchema = `
+	missingForOwnSchema = `
 		SELECT format('CREATE ON DATABASE %I', current_database())
 		WHERE to_regnamespace('logplayer') IS NULL AND NOT has_database_privilege(current_database(), 'CREATE')
 		UNION ALL
@@ -40,14 +40,14 @@ const (
 		WHERE relnamespace = to_regnamespace('logplayer') AND relname IN ('format', 'positions', 'tables')
 			AND (relname <> 'format' OR privilege = 'SELECT') AND NOT has_table_privilege(c.oid, privilege)`
 
-	lackedForWritten = `
+	missingForWritten = `
 		SELECT CASE WHEN has_schema_privilege(n.oid, 'USAGE') THEN format('%s ON %I.%I', string_agg(privilege, ', '), nspname, relname)
 			ELSE format('USAGE ON SCHEMA %I', nspname) END
 		FROM ` + writtenTables + `, unnest('{SELECT,INSERT,UPDATE,DELETE,TRUNCATE}'::text[]) privilege
 		WHERE NOT has_table_privilege(c.oid, privilege) OR NOT has_schema_privilege(n.oid, 'USAGE') GROUP BY n.oid, nspname, relname ORDER BY 1`
 
 	// Which tables will come is not known. This is for a role that has nowhere to put any.
-	lackedForNew = `
+	missingForNew = `
 		WITH usable AS (SELECT oid FROM pg_namespace WHERE nspname !~ '^(pg_.*|information_schema|logplayer)$')
 		SELECT 'CREATE ON SCHEMA public' WHERE to_regnamespace('public') IS NOT NULL
 			AND NOT EXISTS (SELECT FROM usable WHERE has_schema_privilege(oid, 'CREATE'))
@@ -66,17 +66,17 @@ func checkPrivileges(ctx context.Context, conn *pgconn.PgConn) error {
 	if err := becomeReplica(ctx, conn); err != nil {
 		return err
 	}
-	if err := lacks(lackedForOwnSchema); err != nil {
+	if err := lacks(missingForOwnSchema); err != nil {
 		return err
 	}
 	version, err := storedFormat(ctx, conn)
 	if version != "" {
-		err = lacks(lackedForWritten)
+		err = lacks(missingForWritten)
 	}
 	if err != nil {
 		return err
 	}
-	return lacks(lackedForNew)
+	return lacks(missingForNew)
 }
 
 // withOthersRows returns those of the log's tables that have rows in a database, although the log has not written them.
@@ -85,13 +85,13 @@ func withOthersRows(ctx context.Context, url pg.URL, log string, tables []string
 	if err != nil {
 		return nil, pg.Plain(err)
 	}
-	defer hangUp(conn)
+	defer closeConn(conn)
 	version, err := storedFormat(ctx, conn)
 	var own []string
 	if version == format {
-		own, err = list(ctx, conn, "SELECT name_in_log FROM "+writtenTables+" WHERE relation = c.oid AND coalesce($1 = ANY (writers), true)", log)
+		own, err = queryList(ctx, conn, "SELECT name_in_log FROM "+writtenTables+" WHERE relation = c.oid AND coalesce($1 = ANY (writers), true)", log)
 	} else if version != "" {
-		own, err = list(ctx, conn, "SELECT name_in_log FROM logplayer.tables")
+		own, err = queryList(ctx, conn, "SELECT name_in_log FROM logplayer.tables")
 	}
 	slices.Sort(own)
 	for i := 0; err == nil && i < len(tables); i++ {
@@ -116,6 +116,6 @@ func hasRows(ctx context.Context, conn *pgconn.PgConn, table string) (bool, erro
 	if kind != "r" && kind != "p" {
 		return false, err
 	}
-	found, err := ask(ctx, conn, "SELECT true FROM "+only(name, kind == "p")+" LIMIT 1")
+	found, err := queryValue(ctx, conn, "SELECT true FROM "+only(name, kind == "p")+" LIMIT 1")
 	return found != "", err
 }

@@ -8,15 +8,15 @@ import (
 
 // flush turns a batch into statements.
 func (t *transaction) flush(b *batch) {
-	early, puts, passed, late, adds := b.empty()
+	early, puts, superseded, late, adds := b.empty()
 	for _, check := range b.lossless {
-		for _, rows := range [...][]pg.Row{puts, passed, early, late} {
+		for _, rows := range [...][]pg.Row{puts, superseded, early, late} {
 			t.queueAll(b.table, check, rows)
 		}
 	}
 	t.delete(b.table, early)
-	t.put(b.table, puts, len(passed) == 0)
-	t.queueAll(b.table, b.try, passed)
+	t.put(b.table, puts, len(superseded) == 0)
+	t.queueAll(b.table, b.try, superseded)
 	t.delete(b.table, late)
 	t.queueAll(b.table, b.checkAdd, adds)
 	t.queueAll(b.table, b.add, adds)
@@ -38,7 +38,7 @@ func (t *transaction) put(table *table, rows []pg.Row, mayBeNew bool) {
 	switch {
 	case copyable && len(table.key) == 0:
 		if t.send() == nil {
-			_ = t.note(table, t.copy(table, rows)) // the error is kept
+			_ = t.keepError(table, t.copy(table, rows)) // the error is kept
 		}
 	case copyable && mayBeNew && t.copyIfNew(table, rows):
 	case table.put.forMany == "":
@@ -67,11 +67,11 @@ func (t *transaction) copyIfNew(table *table, rows []pg.Row) bool {
 		// A COPY that fails leaves dead rows, and a line in the server's log.
 		table.copyBackoff = min(2*table.copyBackoff+1, 255)
 		table.copyPause = table.copyBackoff
-		_ = t.note(nil, run(t.ctx, t.conn, "ROLLBACK TO copy; RELEASE copy")) // the error is kept
+		_ = t.keepError(nil, run(t.ctx, t.conn, "ROLLBACK TO copy; RELEASE copy")) // the error is kept
 		return false
 	}
 	table.copyBackoff /= 2
-	if t.note(table, err) == nil {
+	if t.keepError(table, err) == nil {
 		t.queue(nil, "RELEASE copy", nil)
 	}
 	return true
@@ -87,5 +87,5 @@ func (t *transaction) anyExists(table *table, rows []pg.Row) bool {
 		sample = append(sample, run[0])
 	}
 	result := t.conn.ExecParams(t.ctx, table.find.forMany, t.arrays(table.find, sample), nil, binaryFormat, nil).Read()
-	return t.note(table, result.Err) == nil && len(result.Rows) > 0
+	return t.keepError(table, result.Err) == nil && len(result.Rows) > 0
 }

@@ -20,17 +20,17 @@ const rowIndexPrefix = "logplayer_rows_"
 func (x index) isRowIndex() bool { return strings.HasPrefix(x.Name, rowIndexPrefix) }
 
 func (c *column) hashable() bool {
-	return !c.Generated && (c.equalByText() || !c.Loose && slices.Contains(numbers, c.Base) || c.Base == "jsonb")
+	return !c.Generated && (c.equalByText() || !c.Nondeterministic && slices.Contains(numbers, c.Base) || c.Base == "jsonb")
 }
 
 // addRowIndex returns the table's description, with a row index if it can have one and lacks it. The
 // index has its columns in the order of their names, since the catalog tells only which they are.
 func (t *transaction) addRowIndex(tab *table, d description, columns []span.Column, types []sourceType) (description, error) {
-	const mostColumns = 32
+	const maxColumns = 32
 	probe := table{columns: d.columnsOf(columns, types)}
 	var names []string
 	for _, c := range probe.columns {
-		if c.hashable() && len(names) < mostColumns {
+		if c.hashable() && len(names) < maxColumns {
 			names = append(names, c.Name)
 		}
 	}
@@ -73,7 +73,7 @@ func (t *table) findRow(row string) string {
 	if t.hashed != nil {
 		fmt.Fprintf(&narrow, "%s = %s AND ", hashSQL(join(t.hashed, ", ", t.stored)), hashSQL(join(t.hashed, ", ", t.kept)))
 	} else {
-		for _, c := range t.filter(t.written, func(c *column) bool { return c.leads || c.equalByText() }) {
+		for _, c := range t.filter(t.written, func(c *column) bool { return c.leadsIndex || c.equalByText() }) {
 			fmt.Fprintf(&narrow, "(%s %s OR t.%s IS NULL AND u.c%d IS NULL) AND ", t.compared(c), t.kept(c), t.quoted(c), c)
 		}
 	}
@@ -94,7 +94,7 @@ func (t *table) keylessDelete() statement {
 	switch {
 	case t.hashed != nil:
 		s.forMany = t.findByRowIndex(rows) + deleteFound
-	case len(t.written) == 0 || t.any(t.written, func(c *column) bool { return c.leads }):
+	case len(t.written) == 0 || t.any(t.written, func(c *column) bool { return c.leadsIndex }):
 		s.forMany = ""
 	default:
 		s.forMany = t.findInOneScan(rows) + deleteFound

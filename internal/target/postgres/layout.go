@@ -34,12 +34,12 @@ const fromFormat1 = `ALTER TABLE logplayer.tables ADD writers text[], ADD relati
 // kindOf returns a relation's relkind, or "" if there is none. Unlike to_regclass, it asks the
 // snapshot and not the session's cache.
 func kindOf(ctx context.Context, conn *pgconn.PgConn, name pg.Name) (string, error) {
-	return ask(ctx, conn, `SELECT relkind FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname = $1 AND relname = $2`,
+	return queryValue(ctx, conn, `SELECT relkind FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname = $1 AND relname = $2`,
 		name.Schema, name.Table)
 }
 
 func columnNames(ctx context.Context, conn *pgconn.PgConn, name pg.Name) ([]string, error) {
-	return list(ctx, conn, `SELECT attname FROM pg_attribute JOIN pg_class c ON c.oid = attrelid JOIN pg_namespace n ON n.oid = relnamespace
+	return queryList(ctx, conn, `SELECT attname FROM pg_attribute JOIN pg_class c ON c.oid = attrelid JOIN pg_namespace n ON n.oid = relnamespace
 		WHERE nspname = $1 AND relname = $2 AND attnum > 0 AND NOT attisdropped`, name.Schema, name.Table)
 }
 
@@ -49,7 +49,7 @@ func storedFormat(ctx context.Context, conn *pgconn.PgConn) (string, error) {
 	if kind, err := kindOf(ctx, conn, pg.Name{Schema: ownSchema, Table: "format"}); kind == "" {
 		return "", err
 	}
-	version, err := ask(ctx, conn, "SELECT version FROM logplayer.format")
+	version, err := queryValue(ctx, conn, "SELECT version FROM logplayer.format")
 	if err == nil && version != format && version != "1" {
 		return "", problem.Errorf("the schema logplayer has format %q, and this release reads formats up to %s", version, format).
 			Fix("Run the release that wrote it")
@@ -57,8 +57,8 @@ func storedFormat(ctx context.Context, conn *pgconn.PgConn) (string, error) {
 	return version, err
 }
 
-// layOut makes the target's own tables, or brings them up to date. After an error, close the connection.
-func layOut(ctx context.Context, conn *pgconn.PgConn) error {
+// ensureOwnSchema makes the target's own tables, or brings them up to date. After an error, close the connection.
+func ensureOwnSchema(ctx context.Context, conn *pgconn.PgConn) error {
 	if version, err := storedFormat(ctx, conn); version == format || err != nil {
 		return err
 	}
@@ -86,7 +86,7 @@ func layOut(ctx context.Context, conn *pgconn.PgConn) error {
 
 // createSchema looks first, since even CREATE SCHEMA IF NOT EXISTS takes a privilege.
 func createSchema(ctx context.Context, conn *pgconn.PgConn, name string) error {
-	if found, err := ask(ctx, conn, "SELECT true FROM pg_namespace WHERE nspname = $1", name); found != "" || err != nil {
+	if found, err := queryValue(ctx, conn, "SELECT true FROM pg_namespace WHERE nspname = $1", name); found != "" || err != nil {
 		return err
 	}
 	return run(ctx, conn, "CREATE SCHEMA "+pg.Quote(name))
@@ -96,7 +96,7 @@ func readPosition(ctx context.Context, conn *pgconn.PgConn, log string) (span.Po
 	if version, err := storedFormat(ctx, conn); version == "" {
 		return span.Position{}, err
 	}
-	digits, err := ask(ctx, conn, "SELECT encode(position, 'hex') FROM logplayer.positions WHERE log = $1", log)
+	digits, err := queryValue(ctx, conn, "SELECT encode(position, 'hex') FROM logplayer.positions WHERE log = $1", log)
 	if err != nil {
 		return span.Position{}, err
 	}
@@ -107,7 +107,7 @@ func readPosition(ctx context.Context, conn *pgconn.PgConn, log string) (span.Po
 	return span.ParsePosition(stored)
 }
 
-// A rival waits for the row's lock, and then compares what the winner has left.
+// A second player waits for the row's lock, and then compares against the position that the first has stored.
 const (
 	addPosition = `INSERT INTO logplayer.positions VALUES ($1, '') ON CONFLICT DO NOTHING`
 	setPosition = `WITH moved AS (UPDATE logplayer.positions SET position = $3 WHERE log = $1 AND position = $2 RETURNING 1)

@@ -36,8 +36,8 @@ func (t *transaction) findMoneyScale(tab *table, columns []span.Column) (err err
 	return err
 }
 
-// noteMoney finds the columns to convert. Once converted, their values are of the column's own type.
-func (t *table) noteMoney(d description, columns []span.Column, types []sourceType) error {
+// findMoneyColumns finds the columns to convert. Once converted, their values are of the column's own type.
+func (t *table) findMoneyColumns(d description, columns []span.Column, types []sourceType) error {
 	for i, c := range columns {
 		if !pg.HasAmounts(c) {
 			continue

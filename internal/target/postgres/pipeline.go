@@ -40,7 +40,7 @@ func (p *pipeline) prepare(about *table, sql string) string {
 	name, ok := p.prepared[sql]
 	if !ok && p.send() == nil {
 		name = "s" + strconv.Itoa(len(p.prepared))
-		if _, err := p.conn.Prepare(p.ctx, name, sql, nil); p.note(about, err) == nil {
+		if _, err := p.conn.Prepare(p.ctx, name, sql, nil); p.keepError(about, err) == nil {
 			p.prepared[sql] = name
 		}
 	}
@@ -121,15 +121,15 @@ func (p *pipeline) send() error {
 	}
 	last := p.about[min(done, len(p.about)-1)]
 	p.queued, p.about, p.bytes = pgconn.Batch{}, p.about[:0], 0
-	return p.note(last, results.Close())
+	return p.keepError(last, results.Close())
 }
 
-// note keeps a statement's error. Only one about a table can be a rejection.
-func (p *pipeline) note(about *table, err error) error {
+// keepError records a statement's error as the pipeline's. Only one about a table can be a rejection.
+func (p *pipeline) keepError(about *table, err error) error {
 	if about == nil {
 		p.err = pg.Plain(err)
 	} else {
-		p.err = blame(about.name, err)
+		p.err = tableError(about.name, err)
 	}
 	return p.err
 }

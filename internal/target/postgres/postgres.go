@@ -21,12 +21,12 @@ import (
 // A Store is a shard.Store and a shard.Emptier.
 type Store struct {
 	url pg.URL
-	// Each holds one value, nil while it is not connected. To receive it is to have the turn.
+	// Each holds one value, nil while it is not connected. Whoever has received it may use it.
 	reader chan *pgconn.PgConn
 	writer chan *writer
-	// lost has the next write use a new connection. After the reader has failed, the old one is likely dead too.
-	lost   atomic.Bool
-	closed atomic.Bool
+	// reconnect makes the next write use a new connection. After the reader has failed, the old one is likely dead too.
+	reconnect atomic.Bool
+	closed    atomic.Bool
 }
 
 var errClosed = errors.New("the PostgreSQL target is closed")
@@ -42,7 +42,7 @@ func Open(url pg.URL) *Store {
 // Close waits for calls that are under way. Views stay open.
 func (s *Store) Close() error {
 	s.closed.Store(true)
-	hangUp(<-s.reader)
+	closeConn(<-s.reader)
 	s.reader <- nil
 	(<-s.writer).close()
 	s.writer <- nil
@@ -64,7 +64,7 @@ func (s *Store) Logs(ctx context.Context) (logs []string, err error) {
 		if version, err := storedFormat(ctx, conn); version == "" {
 			return err
 		}
-		logs, err = list(ctx, conn, "SELECT log FROM logplayer.positions WHERE position <> '' ORDER BY 1")
+		logs, err = queryList(ctx, conn, "SELECT log FROM logplayer.positions WHERE position <> '' ORDER BY 1")
 		return err
 	})
 	return logs, err
@@ -89,9 +89,9 @@ func (s *Store) read(ctx context.Context, use func(*pgconn.PgConn) error) error 
 		err = use(conn)
 	}
 	if err != nil {
-		hangUp(conn)
+		closeConn(conn)
 		conn = nil
-		s.lost.Store(true)
+		s.reconnect.Store(true)
 	}
 	return pg.Plain(err)
 }
@@ -115,9 +115,9 @@ func (s *Store) Empty(ctx context.Context, log string, move span.Span) error {
 // Replace is a whole reseed in one transaction, so the old rows stay unless all the new ones go in. It makes
 // the move, having emptied the database if it is told to, and applies the spans that fill gives it.
 func (s *Store) Replace(ctx context.Context, log string, move span.Span, empty bool, fill func(apply func(span.Span) error) error) error {
-	s.lost.Store(true) // a writer that remembers tables would call fill again after a rejection
+	s.reconnect.Store(true) // a writer that remembers tables would call fill again after a rejection
 	return s.write(ctx, log, func(t *transaction) error {
-		t.queue(nil, "SET LOCAL "+patienceParameter+" = '1h'", nil) // the source sets the pace
+		t.queue(nil, "SET LOCAL "+idleTimeoutParameter+" = '1h'", nil) // the source sets the pace
 		if !empty {
 			t.advance(move)
 		} else if err := t.empty(move); err != nil {
@@ -143,7 +143,7 @@ func (s *Store) write(ctx context.Context, log string, effects func(*transaction
 	if s.closed.Load() {
 		return errClosed
 	}
-	if s.lost.Swap(false) || w == nil {
+	if s.reconnect.Swap(false) || w == nil {
 		w.close()
 		w, err = newWriter(ctx, s.url)
 		if err != nil {

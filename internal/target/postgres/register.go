@@ -8,11 +8,11 @@ import (
 	"github.com/logplayer/logplayer/internal/connector"
 )
 
-// The register, logplayer.tables, says which tables a reseed empties and whose rows each one has.
+// The table logplayer.tables says which tables a reseed empties and whose rows each one has.
 
-// register notes a table, and keeps two tables of the log from sharing it.
+// register records a table, and keeps two tables of the log from sharing it.
 func (t *transaction) register(tab *table) error {
-	// What is noted of another relation is about a table that was dropped or renamed.
+	// A row for another relation is about a table that was dropped or renamed.
 	hasSchema := strconv.FormatBool(tab.id.schema != 0)
 	_, err := query(t.ctx, t.conn, `INSERT INTO logplayer.tables AS noted VALUES ($1, $2, $3, $4, ARRAY(SELECT '' FROM `+tab.only()+` LIMIT 1), $5::text::regclass)
 		ON CONFLICT (schema_name, table_name) DO UPDATE SET name_in_log = $3, has_schema = $4, writers = excluded.writers, relation = excluded.relation
@@ -29,16 +29,16 @@ func (t *transaction) register(tab *table) error {
 	return err
 }
 
-// signEvery is how often a table that is being written is told so again. Another log's reseed may have
-// taken this one off its writers.
-const signEvery = time.Second
+// addWriterEvery is how often a log is added again to the writers of a table that it writes, since another log's
+// reseed may have removed it.
+const addWriterEvery = time.Second
 
-// sign adds the transaction's log to a table's writers.
-func (t *transaction) sign(tab *table) {
-	if tab.signedBy == t.log && time.Since(tab.signedAt) < signEvery {
+// addWriter adds the transaction's log to a table's writers.
+func (t *transaction) addWriter(tab *table) {
+	if tab.lastWriter == t.log && time.Since(tab.lastWriterAt) < addWriterEvery {
 		return
 	}
-	tab.signedBy, tab.signedAt = t.log, time.Now()
+	tab.lastWriter, tab.lastWriterAt = t.log, time.Now()
 	t.queue(tab, `UPDATE logplayer.tables SET writers = writers || $3::text
 		WHERE schema_name = $1 AND table_name = $2 AND ($3 = ANY (writers)) IS NOT TRUE`, texts(tab.name.Schema, tab.name.Table, t.log))
 }
@@ -50,11 +50,11 @@ func (t *transaction) claim(tab *table) error {
 		if err := t.send(); err != nil {
 			return err
 		}
-		others, err := list(t.ctx, t.conn, `SELECT writer FROM logplayer.tables, unnest(writers) writer
+		others, err := queryList(t.ctx, t.conn, `SELECT writer FROM logplayer.tables, unnest(writers) writer
 			WHERE schema_name = $1 AND table_name = $2 AND writer <> $3 AND (has_schema OR writer = '') AND EXISTS (SELECT FROM `+tab.only()+`)`,
 			tab.name.Schema, tab.name.Table, t.log)
 		if err != nil {
-			return t.note(tab, err)
+			return t.keepError(tab, err)
 		}
 		if len(others) > 0 {
 			return reject(tab.name, "%w", connector.ForeignRows{Logs: slices.DeleteFunc(others, func(log string) bool { return log == "" })})

@@ -45,7 +45,7 @@ func rowsSQL(parameter string, columns []int, first int) string {
 	return "(SELECT " + strings.Join(list, ", ") + ") u"
 }
 
-func (t *table) compose(d description, leader int, oneByOne bool) {
+func (t *table) compose(d description, leadingKey int, oneByOne bool) {
 	t.unaltered, t.truncate = unalteredSQL(d.OID, t.id.schema), truncateSQL(t.only(), d.Referenced)
 	for _, c := range t.filter(t.written, (*column).mayLose) {
 		t.lossless = append(t.lossless, t.losslessStatement(c))
@@ -56,7 +56,7 @@ func (t *table) compose(d description, leader int, oneByOne bool) {
 	if len(t.key) == 0 {
 		t.put, t.delete = forRows(t.written, t.insert), t.keylessDelete()
 	} else {
-		t.composeKeyed(leader, oneByOne)
+		t.composeKeyed(leadingKey, oneByOne)
 	}
 	t.update = t.updateStatement()
 	if oneByOne {
@@ -78,7 +78,7 @@ func truncateSQL(table string, referenced bool) string {
 	return "TRUNCATE " + table
 }
 
-func (t *table) composeKeyed(leader int, oneByOne bool) {
+func (t *table) composeKeyed(leadingKey int, oneByOne bool) {
 	matches := join(t.key, " AND ", t.equal)
 	t.find = forRows(t.key, func(rows string) string {
 		return fmt.Sprintf("SELECT FROM %s, LATERAL (SELECT FROM %s t WHERE %s LIMIT 1) found LIMIT 1", rows, t.only(), matches)
@@ -86,7 +86,7 @@ func (t *table) composeKeyed(leader int, oneByOne bool) {
 	t.delete = forRows(t.key, func(rows string) string {
 		return fmt.Sprintf("DELETE FROM %s t USING %s WHERE %s", t.only(), rows, join(t.key, " AND ", func(c int) string {
 			// With a plain =, the planner may read the whole index and look through the rows for each entry.
-			if c == leader && t.columns[c].Category != "A" {
+			if c == leadingKey && t.columns[c].Category != "A" {
 				return fmt.Sprintf("%s ANY (ARRAY[%s])", t.compared(c), t.value(c))
 			}
 			return t.equal(c)

@@ -19,34 +19,34 @@ type tableID struct {
 
 // A table says how the rows of one schema are written to one table of the database.
 type table struct {
-	id          tableID
-	name        pg.Name
-	root        uint32 // the OID of the table that it is a partition of, or its own
-	partitioned bool
-	shape       string
-	checked     time.Time // when the shape was last read
-	signedBy    string    // the log that was last added to its writers
-	signedAt    time.Time
-	moneyScale  int
+	id           tableID
+	name         pg.Name
+	root         uint32 // the OID of the table that it is a partition of, or its own
+	partitioned  bool
+	shape        string
+	checked      time.Time // when the shape was last read
+	lastWriter   string    // the log that was last added to its writers
+	lastWriterAt time.Time
+	moneyScale   int
 	// wantsRowIndex means that it has no key, and was opened for a delete.
 	wantsRowIndex bool
 
-	columns []column // those of the schema. The lists below have places in it
-	all     []int
-	key     []int
-	written []int // all but the generated
-	indexed []int // in an index besides the key's
-	hashed  []int // in its row index, in that one's order
-	money   []int // whose amounts are converted
-	pinned  []int // in such an index that can refuse a value, so that each change must be written
+	columns  []column // those of the schema. The lists below have places in it
+	all      []int
+	key      []int
+	written  []int // all but the generated
+	indexed  []int // in an index besides the key's
+	hashed   []int // in its row index, in that one's order
+	money    []int // whose amounts are converted
+	enforced []int // in such an index that can refuse a value, so that each change must be written
 
-	unique      bool // an index enforces the key, and no rule forbids ON CONFLICT
-	exact       bool // keys, or rows with no key, are equal only if their texts are
-	ordered     bool // deletes and puts of different keys must keep their order
-	triggered   bool // each mutation must come after all earlier ones of any table
-	deferrable  bool
-	constrained bool // it may refuse a value that its column's type takes
-	hasOthers   bool // it has columns that the schema lacks
+	unique        bool // an index enforces the key, and no rule forbids ON CONFLICT
+	exact         bool // keys, or rows with no key, are equal only if their texts are
+	ordered       bool // deletes and puts of different keys must keep their order
+	triggered     bool // each mutation must come after all earlier ones of any table
+	deferrable    bool
+	constrained   bool // it may refuse a value that its column's type takes
+	hasOwnColumns bool // it has columns that the schema lacks
 
 	statements
 	// copyPause is how many batches go without trying COPY, and copyBackoff the length of the last pause.
@@ -55,9 +55,9 @@ type table struct {
 
 type column struct {
 	attribute
-	source sourceType
-	member []byte // its quoted name and a colon
-	leads  bool   // it is first in a searchable index
+	source     sourceType
+	member     []byte // its quoted name and a colon
+	leadsIndex bool   // it is first in a searchable index
 }
 
 // plan works out how far mutations may be regrouped, and the statements that write them.
@@ -71,27 +71,27 @@ func (t *table) plan(d description, columns []span.Column, types []sourceType, k
 		}
 	}
 	t.hashed = t.findRowIndex(d)
-	t.hasOthers = len(d.Columns) > len(columns)
+	t.hasOwnColumns = len(d.Columns) > len(columns)
 	for _, name := range key {
 		t.key = append(t.key, t.place(name))
 	}
-	leader := t.noteIndexes(d, key)
+	leadingKey := t.readIndexes(d, key)
 	t.unique = t.unique && !d.HasRules
-	if len(key) > 0 && leader < 0 {
+	if len(key) > 0 && leadingKey < 0 {
 		list := join(key, ", ", pg.Quote)
 		return reject(t.name, "it has no index on the key (%s), so each write would read all of it. Run: CREATE UNIQUE INDEX ON %s (%[1]s)", list, t.name.SQL())
 	}
 	if len(key) > 0 {
-		t.exact = !t.any(t.key, func(c *column) bool { return !c.keepsApart() || !c.equalByText() })
+		t.exact = !t.any(t.key, func(c *column) bool { return !c.keepsDistinct() || !c.equalByText() })
 	} else {
-		t.exact = !t.any(t.written, func(c *column) bool { return !c.keepsApart() })
+		t.exact = !t.any(t.written, func(c *column) bool { return !c.keepsDistinct() })
 	}
 	// An upsert fires insert triggers for an update, and can neither change an identity nor meet a key twice.
 	oneByOne := t.triggered || len(t.written) == 0 ||
 		len(key) > 0 && (!t.unique || !t.exact || len(t.identities()) > 0)
 	t.ordered = t.ordered || oneByOne
-	t.constrained = d.Checked || len(t.pinned) > 0 || t.hasOthers || t.any(t.all, func(c *column) bool { return c.Declared != c.Full })
-	t.compose(d, leader, oneByOne)
+	t.constrained = d.Checked || len(t.enforced) > 0 || t.hasOwnColumns || t.any(t.all, func(c *column) bool { return c.Declared != c.Full })
+	t.compose(d, leadingKey, oneByOne)
 	return nil
 }
 
@@ -105,19 +105,19 @@ func (d *description) columnsOf(columns []span.Column, types []sourceType) (pair
 	return paired
 }
 
-// noteIndexes returns the first column of an index that finds a key, or -1.
-func (t *table) noteIndexes(d description, key []string) (leader int) {
-	leader = -1
+// readIndexes returns the first column of an index that finds a key, or -1.
+func (t *table) readIndexes(d description, key []string) (leadingKey int) {
+	leadingKey = -1
 	for _, x := range d.Indexes {
 		if x.isRowIndex() { // it refuses nothing
 			continue
 		}
 		searchable := x.Searchable && !x.Computed
 		if searchable && t.place(x.Keys[0]) >= 0 {
-			t.columns[t.place(x.Keys[0])].leads = true
+			t.columns[t.place(x.Keys[0])].leadsIndex = true
 		}
 		if searchable && len(key) > 0 && len(x.Keys) >= len(key) && containsAll(x.Keys[:len(key)], key) {
-			leader = t.place(x.Keys[0])
+			leadingKey = t.place(x.Keys[0])
 			if x.Enforced && len(x.Keys) == len(key) {
 				t.unique = true
 				if len(x.Uses) == len(key) {
@@ -137,11 +137,11 @@ func (t *table) noteIndexes(d description, key []string) (leader int) {
 			}
 			t.indexed = append(t.indexed, places...)
 			if x.Enforced || x.Computed {
-				t.pinned = append(t.pinned, places...)
+				t.enforced = append(t.enforced, places...)
 			}
 		}
 	}
-	return leader
+	return leadingKey
 }
 
 func containsAll(list, names []string) bool {
@@ -173,7 +173,7 @@ func (t *table) identities() []int {
 
 func (t *table) inKey(c int) bool { return slices.Contains(t.key, c) }
 
-// overlaps tells whether two tables can have rows in common.
+// overlaps reports whether two tables can have rows in common.
 func (t *table) overlaps(other *table) bool {
 	return t.name == other.name || t.root == other.root && (t.partitioned || other.partitioned)
 }
@@ -201,20 +201,20 @@ var (
 
 func (c *column) hasSourceType() bool { return c.source.full == c.Declared || c.source.full == c.Full }
 
-// mayLose tells whether the column could take a value of the source's type and keep another.
+// mayLose reports whether the column could take a value of the source's type and keep another.
 func (c *column) mayLose() bool {
 	return !c.hasSourceType() && !slices.Contains(strict, c.Full) && c.Full != c.source.base
 }
 
-// keepsApart tells whether values that differ at the source have different text forms here.
-func (c *column) keepsApart() bool {
+// keepsDistinct reports whether values that differ at the source have different text forms here.
+func (c *column) keepsDistinct() bool {
 	return c.hasSourceType() || slices.Contains(verbatim, c.Base) || slices.Contains(integers, c.source.base)
 }
 
-// equalByText tells whether values are equal only if their text forms are. 1.0 and 1.00 are not so.
+// equalByText reports whether values are equal only if their text forms are. 1.0 and 1.00 are not so.
 func (c *column) equalByText() bool {
 	padded := c.Full != c.Base && (c.Base == "numeric" || c.Base == "bpchar")
-	return !c.Loose && (padded || c.Category == "E" || slices.Contains(canonical, c.Base))
+	return !c.Nondeterministic && (padded || c.Category == "E" || slices.Contains(canonical, c.Base))
 }
 
 // isNumber is true for an array of them too.

@@ -64,7 +64,7 @@ func (t target) Underived(ctx context.Context, target string, unsent map[string]
 	if err != nil {
 		return nil
 	}
-	defer hangUp(conn)
+	defer closeConn(conn)
 	problems := map[string]error{}
 	for table, needed := range unsent {
 		name, err := tableName(table)
@@ -88,7 +88,7 @@ func (t target) Underived(ctx context.Context, target string, unsent map[string]
 
 // derivedBy returns a table's generated columns, and its children by their names in the log.
 func derivedBy(ctx context.Context, conn *pgconn.PgConn, name pg.Name) (columns, children []string, err error) {
-	columns, err = list(ctx, conn, "SELECT attname FROM pg_attribute WHERE attrelid = to_regclass($1) AND attgenerated <> '' AND NOT attisdropped", name.SQL())
+	columns, err = queryList(ctx, conn, "SELECT attname FROM pg_attribute WHERE attrelid = to_regclass($1) AND attgenerated <> '' AND NOT attisdropped", name.SQL())
 	if err != nil {
 		return nil, nil, err
 	}

@@ -21,8 +21,8 @@ type transaction struct {
 	latest    *batch   // that of the last mutation
 	waiting   []*batch // those that may hold rows, in order of their first
 	held      int      // about the bytes of those rows
-	// remembered are the tables that were described before this transaction, and are checked at its end.
-	remembered []*table
+	// cached are the tables that were described before this transaction, and are checked at its end.
+	cached []*table
 	// deferring is the first table whose constraint triggers wait for the end of the entry.
 	deferring *table
 }
@@ -43,7 +43,7 @@ func (t *transaction) end(err error) error {
 		return cmp.Or(t.send(), err) // that the position has moved comes first
 	}
 	t.flushAll()
-	for _, table := range t.remembered {
+	for _, table := range t.cached {
 		t.checkUnaltered(table)
 	}
 	t.queue(nil, "COMMIT", nil)
@@ -58,8 +58,8 @@ func (t *transaction) release() {
 	}
 }
 
-// mostTables bounds the tables of a transaction, each of which takes several of the server's locks.
-const mostTables = 200
+// maxTables bounds the tables of a transaction, each of which takes several of the server's locks.
+const maxTables = 200
 
 // hasTooManyTables reports whether a span of several entries would be better cut in two.
 func hasTooManyTables(s span.Span) bool {
@@ -72,7 +72,7 @@ func hasTooManyTables(s span.Span) bool {
 				tables[last] = true
 			}
 		}
-		if entries > 1 && len(tables) > mostTables {
+		if entries > 1 && len(tables) > maxTables {
 			return true
 		}
 	}
@@ -98,12 +98,12 @@ func (t *transaction) applyEntry(e span.Entry) (err error) {
 			deleted := replaced
 			replaced = span.Mutation{}
 			if m.Op() == span.OpPut && m.Ordinal() == deleted.Ordinal()+1 && m.Table() == deleted.Table() && m.SchemaID() == deleted.SchemaID() {
-				if err := t.settle(b, t.update(b, e, deleted, m)); err != nil {
+				if err := t.afterMutation(b, t.update(b, e, deleted, m)); err != nil {
 					return err
 				}
 				continue
 			}
-			if err := t.settle(b, t.mutate(b, e, deleted)); err != nil {
+			if err := t.afterMutation(b, t.mutate(b, e, deleted)); err != nil {
 				return err
 			}
 		}
@@ -111,20 +111,20 @@ func (t *transaction) applyEntry(e span.Entry) (err error) {
 		if err != nil {
 			return err
 		}
-		if m.Replaced() && b.tellsUpdates() {
+		if m.Replaced() && b.needsRealUpdates() {
 			replaced = m
-		} else if err := t.settle(b, t.mutate(b, e, m)); err != nil {
+		} else if err := t.afterMutation(b, t.mutate(b, e, m)); err != nil {
 			return err
 		}
 	}
 	if replaced.Replaced() {
-		return t.settle(b, t.mutate(b, e, replaced))
+		return t.afterMutation(b, t.mutate(b, e, replaced))
 	}
 	return nil
 }
 
-// settle follows a mutation of a batch, which returned the error.
-func (t *transaction) settle(b *batch, err error) error {
+// afterMutation is called with the outcome of each mutation. It flushes if too much is held, or if triggers must see each row in turn.
+func (t *transaction) afterMutation(b *batch, err error) error {
 	if err == nil && (t.held > maxHeld || b.triggered) {
 		t.flushAll()
 	}
@@ -158,9 +158,9 @@ func (t *transaction) batchFor(e span.Entry, m span.Mutation) (*batch, error) {
 	if b == nil {
 		b = &batch{table: table}
 		t.batches[table] = b
-		t.sign(table)
+		t.addWriter(table)
 		if known {
-			t.remembered = append(t.remembered, table)
+			t.cached = append(t.cached, table)
 		}
 	}
 	t.latest = b

@@ -12,8 +12,10 @@ import (
 // it would lose the columns that only this table has, and fire the wrong triggers. In a table that has
 // either, the two are therefore made one UPDATE again.
 
-// tellsUpdates reports whether an UPDATE differs here from a DELETE and an INSERT.
-func (t *table) tellsUpdates() bool { return (t.hasOthers || t.triggered) && t.update.forOne != "" }
+// needsRealUpdates reports whether an UPDATE differs here from a DELETE and an INSERT.
+func (t *table) needsRealUpdates() bool {
+	return (t.hasOwnColumns || t.triggered) && t.update.forOne != ""
+}
 
 // updateStatement takes the new row's columns, and after them those that find the old row. With a key,
 // it changes nothing unless the old row is there and the new one is not.

@@ -45,7 +45,7 @@ func OpenView(ctx context.Context, url pg.URL, log string, schemas []span.Schema
 func (v *View) begin(ctx context.Context, schemas []span.Schema) error {
 	// The reader sets the pace, and may take long over a row. The path is a source's, since the text
 	// of a regclass depends on it.
-	if err := run(ctx, v.conn, "SET "+patienceParameter+" = 0; SET search_path = pg_catalog"); err != nil {
+	if err := run(ctx, v.conn, "SET "+idleTimeoutParameter+" = 0; SET search_path = pg_catalog"); err != nil {
 		return err
 	}
 	for {
@@ -157,9 +157,9 @@ func (v *View) Others(ctx context.Context) ([]string, error) {
 	if version, err := storedFormat(ctx, v.conn); version == "" {
 		return nil, pg.Plain(err)
 	}
-	tables, err := list(ctx, v.conn, "SELECT name_in_log FROM "+writtenTables+" WHERE NOT has_schema ORDER BY 1")
+	tables, err := queryList(ctx, v.conn, "SELECT name_in_log FROM "+writtenTables+" WHERE NOT has_schema ORDER BY 1")
 	return tables, pg.Plain(err)
 }
 
 // Close ends the snapshot.
-func (v *View) Close() { hangUp(v.conn) }
+func (v *View) Close() { closeConn(v.conn) }

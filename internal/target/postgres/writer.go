@@ -27,7 +27,7 @@ const maxPrepared = 4096
 // for a table that is still empty would otherwise scan all of it for each row, as it grows.
 const writerSettings = `
 	SELECT set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), false),
-		set_config('lock_timeout', current_setting('` + patienceParameter + `'), false);
+		set_config('lock_timeout', current_setting('` + idleTimeoutParameter + `'), false);
 	SET plan_cache_mode = force_generic_plan; SET jit = off;
 	SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off`
 
@@ -41,10 +41,10 @@ func newWriter(ctx context.Context, url pg.URL) (*writer, error) {
 		err = becomeReplica(ctx, conn)
 	}
 	if err == nil {
-		err = layOut(ctx, conn)
+		err = ensureOwnSchema(ctx, conn)
 	}
 	if err != nil {
-		hangUp(conn)
+		closeConn(conn)
 		return nil, err
 	}
 	return &writer{conn: conn, prepared: map[string]string{}, tables: map[tableID]*table{}}, nil
@@ -52,11 +52,11 @@ func newWriter(ctx context.Context, url pg.URL) (*writer, error) {
 
 func (w *writer) close() {
 	if w != nil {
-		hangUp(w.conn)
+		closeConn(w.conn)
 	}
 }
 
-// usable tells whether the writer may go on after a commit that returned the error.
+// usable reports whether the writer may go on after a commit that returned the error.
 func (w *writer) usable(err error) bool {
 	return (err == nil || errors.Is(err, shard.ErrMoved) || isRejection(err)) &&
 		!w.conn.IsClosed() && w.conn.TxStatus() == 'I' && len(w.prepared) <= maxPrepared
@@ -66,7 +66,7 @@ func (w *writer) usable(err error) bool {
 // rejection only from an attempt that remembered nothing.
 func (w *writer) commit(ctx context.Context, log string, effects func(*transaction) error) error {
 	for {
-		remembered := len(w.tables) > 0
+		cached := len(w.tables) > 0
 		t := w.begin(ctx, log)
 		err := t.end(effects(t))
 		if err == nil {
@@ -82,22 +82,22 @@ func (w *writer) commit(ctx context.Context, log string, effects func(*transacti
 		case pg.Code(err) == codeMoved:
 			return shard.ErrMoved
 		case pg.Code(err) == codeLockTimeout:
-			return errors.Join(problem.Errorf("%w", err).Fix("Another session holds a lock that the target needs: see pg_stat_activity"), w.evict(ctx))
+			return errors.Join(problem.Errorf("%w", err).Fix("Another session holds a lock that the target needs: see pg_stat_activity"), w.endFrozenSessions(ctx))
 		case pg.Code(err) == codeOutOfMemory:
 			return problem.Errorf("%w", err).Fix("If one transaction has many tables or partitions, raise max_locks_per_transaction")
 		case !isRejection(err):
 			return err
 		}
 		clear(w.tables)
-		if !remembered {
+		if !cached {
 			return err
 		}
 	}
 }
 
-// evict ends the session of any player that froze in the middle of a pipeline or a COPY. The server
+// endFrozenSessions ends the session of any player that froze in the middle of a pipeline or a COPY. The server
 // does not count that as idle, so no timeout of its own would.
-func (w *writer) evict(ctx context.Context) error {
+func (w *writer) endFrozenSessions(ctx context.Context) error {
 	return pg.Plain(run(ctx, w.conn, `
 		SELECT pg_terminate_backend(pid) FROM pg_stat_activity
 		WHERE usename = session_user AND datname = current_database()

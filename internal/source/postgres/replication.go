@@ -14,18 +14,18 @@ import (
 	"github.com/logplayer/logplayer/internal/driver/pg"
 )
 
-// A link is a replication connection that is streaming. It is taken out of pgconn's hands, so that
+// A replication is a replication connection that is streaming. It bypasses pgconn, so that
 // one goroutine can confirm while another reads or waits for the log, and rows are read in place.
-type link struct {
+type replication struct {
 	*pg.Reader
 	conn    net.Conn
 	charset pg.Charset
 }
 
-const linkBuffer = 256 << 10
+const replicationBuffer = 256 << 10
 
-// dialLink starts the stream of a slot, from the slot's own place. Its name has only letters, digits and _.
-func dialLink(ctx context.Context, url pg.URL, slot string) (*link, error) {
+// startReplication starts the stream of a slot, from the slot's own place. Its name has only letters, digits and _.
+func startReplication(ctx context.Context, url pg.URL, slot string) (*replication, error) {
 	c, err := connect(ctx, url)
 	if err != nil {
 		return nil, err
@@ -45,7 +45,7 @@ func dialLink(ctx context.Context, url pg.URL, slot string) (*link, error) {
 		c.close()
 		return nil, err
 	}
-	l := &link{pg.NewReader(taken.Conn, linkBuffer), taken.Conn, charset}
+	l := &replication{pg.NewReader(taken.Conn, replicationBuffer), taken.Conn, charset}
 	defer context.AfterFunc(ctx, l.close)()
 	err = l.send(&pgproto3.Query{String: fmt.Sprintf(
 		`START_REPLICATION SLOT "%s" LOGICAL 0/0 (proto_version '1', publication_names '"%[1]s"', messages 'true')`, slot)})
@@ -59,15 +59,15 @@ func dialLink(ctx context.Context, url pg.URL, slot string) (*link, error) {
 	return l, nil
 }
 
-func (l *link) close() { _ = l.conn.Close() } // a slot needs no farewell
+func (l *replication) close() { _ = l.conn.Close() } // the slot is released either way
 
-// hangUp spares the server's log a complaint.
-func (l *link) hangUp() {
+// terminate ends the session properly, so that the server does not log a lost connection.
+func (l *replication) terminate() {
 	_ = l.send(&pgproto3.Terminate{}) // it may have gone already
 	l.close()
 }
 
-func (l *link) send(m pgproto3.FrontendMessage) error {
+func (l *replication) send(m pgproto3.FrontendMessage) error {
 	b, err := m.Encode(nil)
 	if err == nil {
 		err = l.conn.SetWriteDeadline(time.Now().Add(queryTimeout))
@@ -82,7 +82,7 @@ func (l *link) send(m pgproto3.FrontendMessage) error {
 var postgresEpoch = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
 
 // confirm lets the server drop the WAL before an LSN. With ask, it has the server say where it is.
-func (l *link) confirm(lsn LSN, ask bool) error {
+func (l *replication) confirm(lsn LSN, ask bool) error {
 	b := []byte{'r'}
 	for _, n := range []uint64{uint64(lsn), uint64(lsn), uint64(lsn), uint64(time.Since(postgresEpoch).Microseconds())} {
 		b = binary.BigEndian.AppendUint64(b, n) // written, flushed, applied, and when
@@ -97,7 +97,7 @@ func (l *link) confirm(lsn LSN, ask bool) error {
 var errStreamEnded = errors.New("PostgreSQL ended the stream, as it does when it shuts down")
 
 // receive is Receive, for which the end of the stream is an error.
-func (l *link) receive() (kind byte, body []byte, whole bool, err error) {
+func (l *replication) receive() (kind byte, body []byte, whole bool, err error) {
 	kind, body, whole, err = l.Receive()
 	if kind == 'c' || kind == 'C' {
 		err = errStreamEnded
