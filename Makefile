@@ -1,6 +1,8 @@
 # Tools are pinned here and installed into .tools, which git ignores.
 TOOLS := $(CURDIR)/.tools
-BUF := github.com/bufbuild/buf/cmd/buf@v1.75.0
+# The makers of buf publish it on PyPI. The other Go tools are built, since their makers publish to no registry.
+BUF_VERSION := 1.75.0
+BUF := $(TOOLS)/installed/buf-$(BUF_VERSION)
 LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 GEN_GO := google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12
 GEN_GRPC := google.golang.org/grpc/cmd/protoc-gen-go-grpc@v1.6.2
@@ -13,6 +15,7 @@ export PATH := $(TOOLS)/bin:$(PATH)
 installed = $(foreach tool,$(1),$(TOOLS)/installed/$(tool))
 POSTGRES_VERSION := 18.6
 NEW_POSTGRES := $(TOOLS)/postgres-$(POSTGRES_VERSION)
+POSTGRES_PACKAGES := ./internal/source/postgres ./internal/target/postgres ./internal/driver/pg ./internal/ops/doctor
 SEAWEEDFS_VERSION := 4.18
 export WEED := $(TOOLS)/seaweedfs-$(SEAWEEDFS_VERSION)/bin/weed
 ISO_CODES := $(TOOLS)/iso_3166-2.json
@@ -24,7 +27,7 @@ PYTHON_WIRE := python/src/logplayer/_wire
 RELEASED_COMMIT := 8311bb48558da18877ed799465dc04643c163ba9
 RELEASED := $(TOOLS)/released-$(RELEASED_COMMIT)
 
-.PHONY: demo demo-postgres build install dist test test-live test-static test-quick test-extra test-new-postgres test-s3 kafka test-kafka test-upgrade test-delta test-spark test-python test-python-oldest system-packages venv lint lint-python generate generated arm64 tla mutants fuzz soak bench clean
+.PHONY: demo demo-postgres build install dist test test-live test-static test-quick test-race test-postgres test-e2e test-bench test-monitoring test-deploy test-kubernetes test-extra test-new-postgres test-s3 kafka test-kafka test-upgrade test-delta test-spark test-python test-python-oldest system-packages venv lint lint-python generate generated arm64 tla mutants fuzz soak bench clean
 
 demo: build
 	bin/logplayer demo
@@ -52,14 +55,29 @@ test-static:
 	nice -n 19 $(MAKE) --jobs 1 lint generated arm64 tla
 
 test-live:
+	$(MAKE) --jobs 1 test-race test-e2e test-kafka test-upgrade test-python test-delta test-spark mutants test-bench test-monitoring test-deploy
+
+# The quick tests and those of PostgreSQL, under the race detector but for one long one.
+test-race: system-packages
 	CGO_ENABLED=1 go test -race -timeout 20m -tags postgres ./...
 	go test -run TenThousandCommits ./internal/target/delta
+
+# The part of test-race that needs PostgreSQL, without the detector.
+test-postgres: system-packages
+	go test -count=1 -timeout 20m -tags postgres $(POSTGRES_PACKAGES)
+
+test-e2e: system-packages venv $(ISO_CODES)
 	go test -count=1 -p 1 -timeout 20m -tags e2e,postgres ./e2e ./examples/...
-	$(MAKE) --jobs 1 test-kafka test-upgrade test-python test-delta test-spark mutants
+
+test-bench: system-packages
 	cd bench && go test ./...
-	$(MAKE) --jobs 1 -C bench smoke
-	$(MAKE) --jobs 1 -C deploy/monitoring
-	$(MAKE) --jobs 1 -C deploy test
+	$(MAKE) -C bench smoke
+
+test-monitoring: system-packages
+	$(MAKE) -C deploy/monitoring
+
+test-deploy:
+	$(MAKE) -C deploy test
 
 arm64:
 	GOARCH=arm64 go build ./...
@@ -87,7 +105,7 @@ test-upgrade: $(RELEASED)/logplayer kafka venv build
 test-delta: venv build
 	$(VENV)/bin/pytest --quiet e2e/delta
 
-test-spark: venv build
+test-spark: system-packages venv build
 	$(VENV)/bin/pytest --quiet e2e/spark
 
 # The oldest Python, grpcio and protobuf that the package allows.
@@ -97,10 +115,13 @@ test-python-oldest: $(OLD_PYTHON)/installed build
 # For checks that need programs from conda-forge.
 test-extra: venv test-python-oldest $(NEW_POSTGRES) $(WEED)
 	$(MAKE) --jobs 2 test-new-postgres test-s3
+	$(MAKE) test-kubernetes
+
+test-kubernetes:
 	$(MAKE) -C deploy test-extra
 
 test-new-postgres: $(NEW_POSTGRES)
-	POSTGRES_BIN=$(NEW_POSTGRES)/bin go test -count=1 -timeout 20m -tags postgres,conda ./internal/source/postgres ./internal/target/postgres ./internal/ops/doctor
+	POSTGRES_BIN=$(NEW_POSTGRES)/bin go test -count=1 -timeout 20m -tags postgres,conda $(POSTGRES_PACKAGES)
 
 test-s3: $(WEED)
 	go test -count=1 -tags conda ./internal/driver/bucket
@@ -117,13 +138,13 @@ lint-python: venv
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy --config-file python/pyproject.toml --cache-dir $(TOOLS)/mypy python/src python/generate.py examples/python examples/adcounts bench/delta/baseline.py bench/compute/scan.py
 
-generate: venv $(call installed,$(BUF) $(GEN_GO) $(GEN_GRPC))
+generate: venv $(BUF) $(call installed,$(GEN_GO) $(GEN_GRPC))
 	cd proto && buf format -w && buf generate
 	$(VENV)/bin/python python/generate.py $(PYTHON_WIRE)
 	go test ./internal/testkit/api -update
 
 # The listing of the Go API is compared by a test in internal/testkit/api.
-generated: venv $(call installed,$(BUF) $(GEN_GO) $(GEN_GRPC))
+generated: venv $(BUF) $(call installed,$(GEN_GO) $(GEN_GRPC))
 	cd proto && buf lint && buf format --diff --exit-code
 	rm -rf $(TOOLS)/generated
 	cd proto && buf generate -o $(TOOLS)/generated
@@ -151,6 +172,11 @@ bench: system-packages
 
 clean:
 	rm -rf bin dist .tools bench/results
+
+$(BUF): | $(VENV)/installed
+	$(VENV)/bin/python $(PIP_INSTALL) --upgrade --target $(TOOLS)/buf buf-bin==$(BUF_VERSION)
+	install -D $(TOOLS)/buf/bin/buf $(TOOLS)/bin/buf
+	@mkdir -p $(@D) && touch $@
 
 $(TOOLS)/installed/%:
 	GOBIN=$(TOOLS)/bin go install $*

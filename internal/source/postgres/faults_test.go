@@ -168,7 +168,7 @@ func TestSourceHaltsAtABreakInItsHistoryAndCanStartOver(t *testing.T) {
 		},
 		"this log did not make it": func(r *rig) { check.OK(r, os.RemoveAll(r.Config.Data)) },
 		"another cluster": func(r *rig) {
-			r.server = pgtest.Start(r.T)
+			r.server = pgtest.StartOther(r.T)
 			r.sql(bag)
 			r.sql("CREATE DATABASE copy")
 			r.repoint()

@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -14,8 +15,22 @@ import (
 	"github.com/logplayer/logplayer/internal/tool/pgserver"
 )
 
-// Start returns a server that lasts as long as the test.
+// image spares each server but the first its initdb, which takes longer than most tests do.
+var image = sync.OnceValues(func() (pgserver.Image, error) { return pgserver.NewImage(context.Background()) })
+
+// Start returns a server that lasts as long as the test. All of a process's have one system identifier.
 func Start(t testing.TB, settings ...string) *pgserver.Server {
+	t.Helper()
+	data, err := image()
+	check.OK(t, err)
+	s, err := data.Start(t.Context(), settings...)
+	check.OK(t, err)
+	t.Cleanup(func() { check.OK(t, s.Remove()) })
+	return s
+}
+
+// StartOther is Start for a server with a system identifier of its own.
+func StartOther(t testing.TB, settings ...string) *pgserver.Server {
 	t.Helper()
 	s, err := pgserver.New(t.Context(), "", settings...)
 	check.OK(t, err)
