@@ -5,17 +5,15 @@ package admit
 import (
 	"context"
 	"strings"
-	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc"
 
-	"github.com/logplayer/logplayer/internal/net/rpc"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
 
-// Each stream can have gRPC hold a window of bytes before the daemon asks for them. Windows share
-// windowBytes, within these bounds.
+// gRPC buffers up to one flow-control window for each stream before the daemon reads it. The streams divide windowBytes
+// between them, within these bounds.
 const (
 	windowBytes = 256 << 20
 	minWindow   = 64 << 10
@@ -29,43 +27,18 @@ const reserve = 64
 type Gate struct {
 	Connections, Streams, Bytes Meter
 
-	spare Meter // connections past the limit
-	room  *semaphore.Weighted
+	spare      Meter // connections past the limit
+	byteBudget *semaphore.Weighted
 }
 
 // New returns a gate. The largest request must fit in the bytes.
 func New(connections, streams int, bytes int64) *Gate {
-	g := &Gate{room: semaphore.NewWeighted(bytes)}
-	g.Connections.limit, g.Streams.limit, g.Bytes.limit, g.spare.limit = int64(connections), int64(streams), bytes, reserve
+	g := &Gate{byteBudget: semaphore.NewWeighted(bytes)}
+	g.Connections.limit = int64(connections)
+	g.Streams.limit = int64(streams)
+	g.Bytes.limit = bytes
+	g.spare.limit = reserve
 	return g
-}
-
-// A Meter counts the use of one limit.
-type Meter struct {
-	limit   int64
-	used    atomic.Int64
-	reached atomic.Uint64
-}
-
-func (m *Meter) take() bool {
-	for used := m.used.Load(); used < m.limit; used = m.used.Load() {
-		if m.used.CompareAndSwap(used, used+1) {
-			return true
-		}
-	}
-	return false
-}
-
-func (m *Meter) give() { m.used.Add(-1) }
-
-func (m *Meter) refuse(what string) error {
-	m.reached.Add(1)
-	return rpc.Crowded(m.limit, what)
-}
-
-// Usage returns the meter's reading.
-func (m *Meter) Usage() *pb.Usage {
-	return &pb.Usage{Used: uint64(m.used.Load()), Limit: uint64(m.limit), Reached: m.reached.Load()}
 }
 
 // ServerOptions put the gate before a server that listens on the gate's Listener. Only calls of
@@ -78,7 +51,7 @@ func (g *Gate) ServerOptions() []grpc.ServerOption {
 		grpc.StaticStreamWindowSize(int32(min(max(windowBytes/g.Streams.limit, minWindow), maxWindow))),
 		grpc.MaxConcurrentStreams(uint32(min(g.Streams.limit, 1<<30) + reserve)),
 		grpc.ChainUnaryInterceptor(func(ctx context.Context, request any, info *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
-			defer connOf(ctx).busy()()
+			defer connOf(ctx).startCall()()
 			if limited(info.FullMethod) {
 				if err := connOf(ctx).admit(); err != nil {
 					return nil, err
@@ -87,17 +60,17 @@ func (g *Gate) ServerOptions() []grpc.ServerOption {
 			return next(ctx, request)
 		}),
 		grpc.ChainStreamInterceptor(func(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, next grpc.StreamHandler) error {
-			defer connOf(stream.Context()).busy()()
+			defer connOf(stream.Context()).startCall()()
 			if !limited(info.FullMethod) {
 				return next(service, stream)
 			}
 			if err := connOf(stream.Context()).admit(); err != nil {
 				return err
 			}
-			if !g.Streams.take() {
+			if !g.Streams.tryAcquire() {
 				return g.Streams.refuse("streams")
 			}
-			defer g.Streams.give()
+			defer g.Streams.release()
 			if !info.IsClientStream {
 				return next(service, stream)
 			}

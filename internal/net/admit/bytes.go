@@ -17,23 +17,24 @@ import (
 )
 
 const (
-	// A request this small takes no room, so it never waits behind a flood of large ones.
+	// A request this small does not count against the byte budget, so it never waits behind a flood of large ones.
 	smallRequest = 16 << 10
-	// A sender that holds room, and takes stalled over one piece of its request, is cut off.
-	pieceBytes = 1 << 20
-	stalled    = 20 * time.Second
+	// A sender that holds part of the budget is disconnected if one piece of its request takes longer than
+	// stallTimeout.
+	pieceBytes   = 1 << 20
+	stallTimeout = 20 * time.Second
 )
 
-// A transport is the stream beneath gRPC's RecvMsg. RecvMsg takes in a whole request of any size
-// at once; this gives the size first, and the sender gets no window for the rest until it is read.
-// gRPC does not promise these methods, so the daemon calls CheckTransport when it starts.
+// A transport is the stream beneath gRPC's RecvMsg. RecvMsg buffers a whole request of any size, whereas these methods
+// give the size first, and the sender gets no window for the rest until it is read. They are not part of gRPC's public
+// API, so the daemon calls CheckTransport when it starts.
 type transport interface {
 	ReadMessageHeader(header []byte) error
 	Read(n int) (mem.BufferSlice, error)
 }
 
-// A metered stream holds room for a request until its handler asks for the next.
-type metered struct {
+// A meteredStream charges each request to the byte budget until its handler asks for the next one.
+type meteredStream struct {
 	grpc.ServerStream
 	gate      *Gate
 	transport transport
@@ -44,11 +45,11 @@ type metered struct {
 	closed bool
 }
 
-func (g *Gate) meter(stream grpc.ServerStream) *metered {
-	return &metered{ServerStream: stream, gate: g, transport: grpc.ServerTransportStreamFromContext(stream.Context()).(transport)}
+func (g *Gate) meter(stream grpc.ServerStream) *meteredStream {
+	return &meteredStream{ServerStream: stream, gate: g, transport: grpc.ServerTransportStreamFromContext(stream.Context()).(transport)}
 }
 
-func (m *metered) RecvMsg(v any) error {
+func (m *meteredStream) RecvMsg(v any) error {
 	m.hold(0)
 	if err := m.transport.ReadMessageHeader(m.header[:]); err != nil {
 		return err
@@ -60,9 +61,9 @@ func (m *metered) RecvMsg(v any) error {
 	case size > rpc.MaxRequest:
 		return status.Errorf(codes.ResourceExhausted, "the request has %d bytes, over the limit of %s", size, limit.Size(rpc.MaxRequest))
 	case size > smallRequest:
-		if !m.gate.room.TryAcquire(size) {
+		if !m.gate.byteBudget.TryAcquire(size) {
 			m.gate.Bytes.reached.Add(1)
-			if err := m.gate.room.Acquire(m.Context(), size); err != nil {
+			if err := m.gate.byteBudget.Acquire(m.Context(), size); err != nil {
 				return status.FromContextError(err).Err()
 			}
 		}
@@ -78,12 +79,12 @@ func (m *metered) RecvMsg(v any) error {
 	return rpc.Unmarshal(data, v)
 }
 
-func (m *metered) read(size int64) (data mem.BufferSlice, err error) {
+func (m *meteredStream) read(size int64) (data mem.BufferSlice, err error) {
 	if size <= smallRequest {
 		return m.transport.Read(int(size))
 	}
 	for ; size > 0 && err == nil; size -= pieceBytes {
-		timer := time.AfterFunc(stalled, func() { _ = connOf(m.Context()).Close() })
+		timer := time.AfterFunc(stallTimeout, func() { _ = connOf(m.Context()).Close() })
 		var piece mem.BufferSlice
 		piece, err = m.transport.Read(int(min(size, pieceBytes)))
 		timer.Stop()
@@ -92,8 +93,8 @@ func (m *metered) read(size int64) (data mem.BufferSlice, err error) {
 	return data, err
 }
 
-// hold gives back the room that the stream had, and takes over room that was acquired for it.
-func (m *metered) hold(size int64) {
+// hold releases the bytes that the stream held, and takes ownership of size bytes that the caller has acquired.
+func (m *meteredStream) hold(size int64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	free := m.held
@@ -103,11 +104,11 @@ func (m *metered) hold(size int64) {
 	m.gate.Bytes.used.Add(size - m.held)
 	m.held = size
 	if free > 0 {
-		m.gate.room.Release(free)
+		m.gate.byteBudget.Release(free)
 	}
 }
 
-func (m *metered) close() {
+func (m *meteredStream) close() {
 	m.mu.Lock()
 	m.closed = true
 	m.mu.Unlock()

@@ -9,8 +9,8 @@ import (
 	"google.golang.org/grpc/peer"
 )
 
-// Listener counts connections. One past the limit is still taken while the reserve lasts, since it
-// may be an operator's, and any other deserves to be told why it is turned away.
+// Listener returns a listener that counts connections. It accepts connections past the limit while the reserve lasts,
+// since one may be an operator's, and any other client should be told why it is refused.
 func (g *Gate) Listener(l net.Listener) net.Listener { return listener{l, g} }
 
 type listener struct {
@@ -25,9 +25,9 @@ func (l listener) Accept() (net.Conn, error) {
 			return nil, err
 		}
 		for _, m := range []*Meter{&l.gate.Connections, &l.gate.spare} {
-			if m.take() {
+			if m.tryAcquire() {
 				c := &conn{TCPConn: accepted.(*net.TCPConn), gate: l.gate, counted: m}
-				c.busy()()
+				c.startCall()() // an empty call starts the idle timer of a connection in the reserve
 				return c, nil
 			}
 		}
@@ -63,40 +63,41 @@ func (c *conn) Close() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.counted != nil {
-		c.counted.give()
+		c.counted.release()
 		c.counted = nil
 	}
 	return c.TCPConn.Close()
 }
 
-// farewell is how long a refusal has to get out before its connection ends.
-const farewell = 250 * time.Millisecond
+// closeDelay gives a refusal time to reach the client before its connection is closed.
+const closeDelay = 250 * time.Millisecond
 
 // admit lets a connection make a limited call, if it is within the limit or now fits.
 func (c *conn) admit() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.fits() {
+	if c.withinLimit() {
 		return nil
 	}
-	time.AfterFunc(farewell, func() { _ = c.Close() })
+	time.AfterFunc(closeDelay, func() { _ = c.Close() })
 	return c.gate.Connections.refuse("connections")
 }
 
-// fits needs mu.
-func (c *conn) fits() bool {
-	if g := c.gate; c.counted == &g.spare && g.Connections.take() {
-		g.spare.give()
+// withinLimit reports whether the connection counts as within the limit, and moves it out of the reserve if a place has
+// become free. The caller must hold mu.
+func (c *conn) withinLimit() bool {
+	if g := c.gate; c.counted == &g.spare && g.Connections.tryAcquire() {
+		g.spare.release()
 		c.counted = &g.Connections
 	}
 	return c.counted != &c.gate.spare
 }
 
-// idleFor is how long a connection may keep a place in the reserve with no call.
-const idleFor = 2 * time.Second
+// reserveIdleTimeout is how long a connection may keep a place in the reserve with no call.
+const reserveIdleTimeout = 2 * time.Second
 
-// busy marks a call, until the function that it returns is called.
-func (c *conn) busy() (done func()) {
+// startCall marks a call, until the function that it returns is called.
+func (c *conn) startCall() (done func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.calls++
@@ -107,8 +108,8 @@ func (c *conn) busy() (done func()) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		c.calls--
-		if c.calls == 0 && !c.fits() {
-			c.idle = time.AfterFunc(idleFor, func() { _ = c.Close() })
+		if c.calls == 0 && !c.withinLimit() {
+			c.idle = time.AfterFunc(reserveIdleTimeout, func() { _ = c.Close() })
 		}
 	}
 }

@@ -1,4 +1,5 @@
-// Package outbox is a producer's side of the append protocol, as a state machine with no I/O.
+// Package outbox is a producer's side of the append protocol: it numbers transactions and keeps them until they are
+// acknowledged. It is a state machine with no I/O, so that tests can drive it without a network.
 package outbox
 
 import (
@@ -23,10 +24,11 @@ type Outbox struct {
 	Acknowledged Progress
 
 	open bool
-	// elsewhere counts the transactions that went to other logs. This one numbers the rest from 1.
-	elsewhere uint64
+	// inEarlierLogs counts the transactions that went to other logs. The current log numbers the rest from 1.
+	inEarlierLogs uint64
 
-	// waiting are numbered from Acknowledged.Number+1. The first sent of them are on this stream.
+	// waiting holds the unacknowledged transactions, numbered from Acknowledged.Number+1. sent is how many of them have
+	// been sent on the current stream.
 	waiting []rpc.Transaction
 	sent    int
 	bytes   int
@@ -39,15 +41,15 @@ func New(name string) Outbox { return Outbox{Name: name} }
 func (o *Outbox) IsOpen() bool { return o.open }
 
 // AcknowledgedHere returns the last number acknowledged, as the present log counts.
-func (o *Outbox) AcknowledgedHere() uint64 { return o.Acknowledged.Number - o.elsewhere }
+func (o *Outbox) AcknowledgedHere() uint64 { return o.Acknowledged.Number - o.inEarlierLogs }
 
 // InFlight reports whether anything that was sent is unacknowledged.
 func (o *Outbox) InFlight() bool { return o.sent > 0 }
 
-// Leave makes the next open that of a new producer, which sends all that waits. The log must have
-// none of that.
+// Leave makes the next open start a new producer, which sends every waiting transaction. The log that is being left
+// must not have any of them.
 func (o *Outbox) Leave() {
-	o.Name, o.Token, o.elsewhere, o.Acknowledged.Index = "", 0, o.Acknowledged.Number, 0
+	o.Name, o.Token, o.inEarlierLogs, o.Acknowledged.Index = "", 0, o.Acknowledged.Number, 0
 }
 
 // Opened takes the log's answer to an open. What the log lacks will be sent again.
@@ -61,10 +63,11 @@ func (o *Outbox) Opened(name string, token uint64, at Progress) error {
 	return err
 }
 
-// overhead stands for what a transaction costs beside its bytes, so that empty ones are bounded.
+// overhead is charged for each transaction on top of its bytes, so that the number of empty ones is bounded too.
 const overhead = 64
 
-// Fits reports whether the transaction may be added under a limit. One alone always may.
+// Fits reports whether a transaction may be added under a limit of bytes. An empty outbox takes a transaction of any
+// size.
 func (o *Outbox) Fits(t rpc.Transaction, limit int) bool {
 	return len(o.waiting) == 0 || o.bytes+t.Size()+overhead <= limit
 }
@@ -93,7 +96,7 @@ func (o *Outbox) Next(size int) rpc.Batch {
 
 // Acknowledge lets go of the transactions up to the number.
 func (o *Outbox) Acknowledge(number, index uint64) error {
-	number += o.elsewhere
+	number += o.inEarlierLogs
 	if number < o.Acknowledged.Number || number > o.Last() {
 		return fmt.Errorf("the log says that producer %q is at transaction %d, but it can only be from %d to %d",
 			o.Name, number, o.Acknowledged.Number, o.Last())

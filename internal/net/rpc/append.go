@@ -9,7 +9,7 @@ import (
 	"github.com/logplayer/logplayer/span"
 )
 
-// A Transaction is the message of that name.
+// A Transaction is the protobuf message Transaction, with its mutations still encoded.
 type Transaction struct {
 	span.Transaction
 	Checkpoint []byte // nil means none
@@ -23,7 +23,7 @@ func (t Transaction) Size() int {
 	return len(t.Bytes()) + wire.SizeBytes(len(t.Checkpoint))
 }
 
-// A Batch is the message of that name.
+// A Batch is the protobuf message Batch: transactions with consecutive numbers.
 type Batch struct {
 	First        uint64
 	Transactions []Transaction
@@ -38,7 +38,7 @@ const (
 
 // SendBatch sends an AppendRequest that holds a batch.
 func SendBatch(stream Stream, batch Batch) error {
-	const copyUpTo = 4 << 10 // a part of its own costs more than copying this much
+	const copyUpTo = 4 << 10 // copying this much is cheaper than sending a separate buffer
 	size, copied := wire.SizeVarint(batch.First), 0
 	for _, t := range batch.Transactions {
 		size += wire.SizeBytes(t.Size())

@@ -8,7 +8,7 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-// Plain returns the error of a call with gRPC's framing taken off its text. Its code is kept.
+// Plain removes gRPC's framing from the text of a call's error, and keeps its code.
 func Plain(err error) error {
 	if _, ok := err.(interface{ GRPCStatus() *status.Status }); !ok { // a wrapped one has its own text
 		return err
@@ -58,7 +58,7 @@ func Crowded(limit int64, what string) error {
 	return status.Errorf(codes.Unavailable, "%s%d %s. Use fewer, or raise limits.%[3]s", crowdedPrefix, limit, what)
 }
 
-// IsCrowded tells whether an error is one that Crowded made.
+// IsCrowded reports whether an error came from Crowded.
 func IsCrowded(err error) bool {
 	s := status.Convert(err)
 	return s.Code() == codes.Unavailable && strings.HasPrefix(s.Message(), crowdedPrefix)
@@ -71,13 +71,14 @@ func Standby(why error) error {
 	return Plain(status.Error(codes.Unavailable, standbyPrefix+why.Error()))
 }
 
-// IsStandby tells whether an error is one that Standby made.
+// IsStandby reports whether an error came from Standby.
 func IsStandby(err error) bool {
 	s := status.Convert(err)
 	return s.Code() == codes.Unavailable && strings.HasPrefix(s.Message(), standbyPrefix)
 }
 
-// Unreachable says whom a call failed to reach, if that is why it failed.
+// Unreachable adds the server's role and address to an error if the call could not reach it. It passes any other error
+// through Plain.
 func Unreachable(role, addr string, err error) error {
 	if IsStandby(err) {
 		return fmt.Errorf("the %s at %s: %w", role, addr, Plain(err))
@@ -88,7 +89,7 @@ func Unreachable(role, addr string, err error) error {
 	return Plain(err)
 }
 
-// Coded returns an error that a call answers with a code, and that prints as the given one.
+// Coded attaches a gRPC code to an error without changing its text.
 func Coded(code codes.Code, err error) error { return coded{err, status.New(code, err.Error())} }
 
 type coded struct {
@@ -108,5 +109,5 @@ func Exhausted(err error) error { return Coded(codes.ResourceExhausted, err) }
 // Conflict is for a request that does not fit the present state.
 func Conflict(err error) error { return Coded(codes.FailedPrecondition, err) }
 
-// Unavailable invites another try.
+// Unavailable is for a request that the client should try again.
 func Unavailable(err error) error { return Coded(codes.Unavailable, err) }

@@ -12,7 +12,8 @@ import (
 	"github.com/logplayer/logplayer/span"
 )
 
-// ReadSpans yields touching spans of a daemon's log, from a position to an index. With math.MaxUint64 it follows the log.
+// ReadSpans yields consecutive spans of a daemon's log, from a position to an index. With math.MaxUint64 it follows the
+// log.
 func ReadSpans(ctx context.Context, log pb.LogClient, after span.Position, to uint64, selectors []span.Selector) iter.Seq2[span.Span, error] {
 	request := &pb.ReadRequest{After: FromPosition(after)}
 	if to != math.MaxUint64 {

@@ -14,8 +14,8 @@ var (
 	credential = regexp.MustCompile(`(?is):.*@|(password|pwd|secret|token|key)\w*\s*=`)
 )
 
-// Redact returns what an error may show of a mistyped URL or address. There is no telling where a
-// password ends in a text that is malformed, so of one that could have any, only the scheme is shown.
+// Redact returns what an error may show of a mistyped URL or address. In a malformed text it is impossible to tell
+// where a password ends, so if the text could contain one, only its scheme is shown.
 func Redact(url string) string {
 	start := scheme.FindString(url)
 	if harmless.MatchString(url[len(start):]) {

@@ -134,8 +134,9 @@ func parseSpan(b []byte, move bool) (s span.Span, err error) {
 		case wire.SpanEntry:
 			entries.Add(r.Field())
 		case tagSchema:
-			schemas = append(schemas, span.Schema{})
-			schemas[len(schemas)-1], err = parseSchema(r.Bytes())
+			var schema span.Schema
+			schema, err = parseSchema(r.Bytes())
+			schemas = append(schemas, schema)
 		}
 	}
 	if err := errors.Join(err, r.Err()); err != nil {

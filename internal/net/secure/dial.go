@@ -23,7 +23,7 @@ func (c Credentials) DialOptions(logger *slog.Logger) (options []grpc.DialOption
 		if err != nil {
 			return nil, err
 		}
-		options = append(options, grpc.WithTransportCredentials(rotating{credentials.NewTLS(certificates.Client()), certificates}))
+		options = append(options, grpc.WithTransportCredentials(rotatingCredentials{credentials.NewTLS(certificates.Client()), certificates}))
 	}
 	if c.Token != (Secret{}) {
 		_, err = c.Token.Read()
@@ -44,15 +44,16 @@ func Fixed(config *tls.Config, token string) (options []grpc.DialOption, err err
 	return options, err
 }
 
-// rotating is needed because a tls.Config has no way to change its authorities.
-type rotating struct {
+// rotatingCredentials builds a new tls.Config for each handshake, because a tls.Config has no way to change its
+// authorities.
+type rotatingCredentials struct {
 	credentials.TransportCredentials
 	certificates *Certificates
 }
 
-func (r rotating) Clone() credentials.TransportCredentials { return r }
+func (r rotatingCredentials) Clone() credentials.TransportCredentials { return r }
 
-func (r rotating) ClientHandshake(ctx context.Context, authority string, conn net.Conn) (net.Conn, credentials.AuthInfo, error) {
+func (r rotatingCredentials) ClientHandshake(ctx context.Context, authority string, conn net.Conn) (net.Conn, credentials.AuthInfo, error) {
 	return credentials.NewTLS(r.certificates.Client()).ClientHandshake(ctx, authority, conn)
 }
 

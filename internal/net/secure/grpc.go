@@ -31,7 +31,8 @@ func (n Needs) of(method string) Rights {
 // ServerOptions put the guard before a gRPC server, and TLS too unless its config is nil.
 func (g *Guard) ServerOptions(config *tls.Config, needs Needs) []grpc.ServerOption {
 	options := []grpc.ServerOption{
-		grpc.ChainUnaryInterceptor(func(ctx context.Context, request any, info *grpc.UnaryServerInfo, next grpc.UnaryHandler) (response any, err error) {
+		grpc.ChainUnaryInterceptor(func(ctx context.Context, request any, info *grpc.UnaryServerInfo,
+			next grpc.UnaryHandler) (response any, err error) {
 			err = g.serve(ctx, needs.of(info.FullMethod), func(ctx context.Context) error {
 				response, err = next(ctx, request)
 				return err
@@ -45,7 +46,7 @@ func (g *Guard) ServerOptions(config *tls.Config, needs Needs) []grpc.ServerOpti
 		}),
 	}
 	if config != nil {
-		options = append(options, grpc.Creds(lingering{credentials.NewTLS(config)}))
+		options = append(options, grpc.Creds(lingeringCredentials{credentials.NewTLS(config)}))
 	}
 	return options
 }
@@ -68,7 +69,7 @@ func (s guardedStream) SendMsg(m any) error {
 func (g *Guard) serve(call context.Context, needs Rights, handle func(context.Context) error) error {
 	ctx, end := context.WithCancelCause(call)
 	defer end(nil)
-	w := &watched{needs: needs, end: end}
+	w := &activeCall{needs: needs, end: end}
 	if headers := metadata.ValueFromIncomingContext(ctx, "authorization"); len(headers) > 0 {
 		w.token = bearerToken(headers[0])
 	}
@@ -84,20 +85,20 @@ func (g *Guard) serve(call context.Context, needs Rights, handle func(context.Co
 	return err
 }
 
-func (g *Guard) watch(w *watched) (Caller, error) {
+func (g *Guard) watch(w *activeCall) (Caller, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	caller, err := g.check(w.token, w.needs)
 	if err == nil {
 		if g.streams == nil {
-			g.streams = map[*watched]bool{}
+			g.streams = map[*activeCall]bool{}
 		}
 		g.streams[w] = true
 	}
 	return caller, err
 }
 
-func (g *Guard) unwatch(w *watched) {
+func (g *Guard) unwatch(w *activeCall) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	delete(g.streams, w)
@@ -105,7 +106,7 @@ func (g *Guard) unwatch(w *watched) {
 
 type callerKey struct{}
 
-// CallerOf tells who made a gRPC call. One with no token is named by its certificate or address.
+// CallerOf returns who made a gRPC call. A caller with no token is named by its certificate or address.
 func CallerOf(ctx context.Context) Caller {
 	caller, _ := ctx.Value(callerKey{}).(Caller)
 	if p, ok := peer.FromContext(ctx); ok && caller.Name == "" {

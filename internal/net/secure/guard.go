@@ -12,7 +12,7 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-// Rights is a set. None implies another.
+// Rights is a set of rights. No right implies another.
 type Rights uint8
 
 // The rights.
@@ -58,9 +58,9 @@ type Guard struct {
 	denied atomic.Uint64
 
 	mu sync.Mutex
-	// Looking up a hash takes a time that says nothing of the tokens.
+	// Tokens are looked up by their hash, so that the time of a lookup reveals nothing about them.
 	callers map[[sha256.Size]byte]Caller
-	streams map[*watched]bool
+	streams map[*activeCall]bool
 }
 
 // A Caller is who made a call, as far as the server knows.
@@ -69,8 +69,8 @@ type Caller struct {
 	Rights Rights
 }
 
-// A watched stream is ended if its token loses the right that let it in.
-type watched struct {
+// An activeCall is a call in progress. It is ended if its token loses the right that it needs.
+type activeCall struct {
 	token string
 	needs Rights
 	end   context.CancelCauseFunc
@@ -100,7 +100,7 @@ func (g *Guard) hasTokens() bool {
 	return len(g.callers) > 0
 }
 
-// check lets in a token that has any of the rights. It needs mu.
+// check accepts a token that has any of the needed rights. The caller must hold mu.
 func (g *Guard) check(token string, needs Rights) (Caller, error) {
 	if len(g.callers) == 0 {
 		return Caller{Rights: All}, nil

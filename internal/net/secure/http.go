@@ -10,8 +10,8 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-// An HTTPGuard checks requests. A probe can show no certificate, so an HTTP server's handshake
-// lets in clients that have none, and leaves it to this to refuse them.
+// An HTTPGuard checks HTTP requests. A health probe cannot present a certificate, so the HTTP server's handshake
+// accepts clients without one, and this guard refuses them where one is needed.
 type HTTPGuard struct {
 	*Guard
 	NeedsCertificate bool

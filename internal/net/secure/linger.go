@@ -10,13 +10,13 @@ import (
 
 const linger = 200 * time.Millisecond
 
-// lingering keeps a connection open for a moment after a failed handshake. In TLS 1.3 the client
+// lingeringCredentials keeps a connection open for a moment after a failed handshake. In TLS 1.3 the client
 // is already writing by then, and closing at once would give it a broken pipe in place of the cause.
-type lingering struct {
+type lingeringCredentials struct {
 	credentials.TransportCredentials
 }
 
-func (l lingering) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
+func (l lingeringCredentials) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
 	kept := &keptOpen{Conn: raw}
 	conn, info, err := l.TransportCredentials.ServerHandshake(kept)
 	kept.released = true

@@ -29,10 +29,10 @@ const (
 // is no token.
 type Secret struct{ File, Env string }
 
-// likeAToken matches a long word with digits among its letters, which few files and variables have.
-var likeAToken = regexp.MustCompile(`^[\w+=-]*[a-zA-Z][0-9]+[a-zA-Z][\w+=-]{12,}$`)
+// looksLikeToken matches a long word with digits among its letters, which few files and variables have.
+var looksLikeToken = regexp.MustCompile(`^[\w+=-]*[a-zA-Z][0-9]+[a-zA-Z][\w+=-]{12,}$`)
 
-var errMisplaced = problem.Errorf("the file or variable of a token does not exist").
+var errTokenAsName = problem.Errorf("the file or variable of a token does not exist").
 	Fix("Its name is not shown, since that looks like the token itself")
 
 // Read returns the token as it is now.
@@ -43,7 +43,7 @@ func (s Secret) Read() (string, error) {
 	return s.read(CheckToken)
 }
 
-// ReadPassword is Read for a secret whose rules are another system's.
+// ReadPassword is like Read, but for another system's password, to which the rules for tokens do not apply.
 func (s Secret) ReadPassword() (string, error) {
 	return s.read(func(text string) error {
 		if text == "" {
@@ -55,13 +55,13 @@ func (s Secret) ReadPassword() (string, error) {
 
 func (s Secret) read(check func(string) error) (string, error) {
 	text, where := os.Getenv(s.Env), "the variable "+s.Env
-	if text == "" && likeAToken.MatchString(s.Env) {
-		return "", errMisplaced
+	if text == "" && looksLikeToken.MatchString(s.Env) {
+		return "", errTokenAsName
 	}
 	if s.File != "" {
 		content, err := readText(s.File)
-		if err != nil && likeAToken.MatchString(filepath.Base(s.File)) {
-			return "", errMisplaced
+		if err != nil && looksLikeToken.MatchString(filepath.Base(s.File)) {
+			return "", errTokenAsName
 		} else if err != nil {
 			return "", fmt.Errorf("cannot read a token: %w", err)
 		}

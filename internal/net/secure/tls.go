@@ -24,17 +24,18 @@ type TLS struct {
 	ServerName string
 }
 
-// Certificates are those of a TLS, read again for each handshake so that they can rotate.
+// Certificates holds the contents of the files that a TLS names. They are read again for each handshake, so that they
+// can rotate.
 type Certificates struct {
 	files  TLS
 	logger *slog.Logger
 
 	mu     sync.Mutex
 	seen   [][]byte // the contents that were last parsed, or failed to
-	loaded material
+	loaded parsedFiles
 }
 
-type material struct {
+type parsedFiles struct {
 	own         []tls.Certificate // none or one
 	authorities *x509.CertPool
 }
@@ -64,7 +65,7 @@ func (t TLS) read() (contents [][]byte, err error) {
 	return contents, nil
 }
 
-func (t TLS) parse(contents [][]byte) (m material, err error) {
+func (t TLS) parse(contents [][]byte) (m parsedFiles, err error) {
 	if (t.Cert == "") != (t.Key == "") {
 		return m, errors.New("a TLS certificate and its key must be given together")
 	}
@@ -84,7 +85,7 @@ func (t TLS) parse(contents [][]byte) (m material, err error) {
 	return m, nil
 }
 
-func (c *Certificates) current() material {
+func (c *Certificates) current() parsedFiles {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	contents, err := c.files.read()
@@ -92,7 +93,7 @@ func (c *Certificates) current() material {
 		return c.loaded
 	}
 	c.seen = contents
-	var next material
+	var next parsedFiles
 	if err == nil {
 		next, err = c.files.parse(contents)
 	}

@@ -24,8 +24,8 @@ type write struct {
 	op         span.Op
 }
 
-// applySpan writes each table in key order. bbolt splits pages only when it commits, so keys in
-// any other order would take time that grows with the square of their number.
+// applySpan writes each table's keys in sorted order. bbolt splits pages only when it commits, so inserting in any
+// other order would take quadratic time.
 func applySpan(tx *bbolt.Tx, log string, s span.Span) error {
 	waiting := map[string][]write{}
 	for e := range s.Entries() {
@@ -40,7 +40,7 @@ func applySpan(tx *bbolt.Tx, log string, s span.Span) error {
 				delete(waiting, table)
 				// The nodes of a pool share their tables, which have no schema, so a truncate of one is meant for all.
 				if m.SchemaID() != 0 && !connector.IsReseed(s) {
-					if err := checkOwn(tx, table, log); err != nil {
+					if err := checkSoleWriter(tx, table, log); err != nil {
 						return err
 					}
 				}
@@ -78,7 +78,7 @@ func flush(tx *bbolt.Tx, log, table string, writes []write) error {
 		return nil
 	}
 	bucket, err := tx.Bucket(tablesBucket).CreateBucketIfNotExists([]byte(table))
-	if err := errors.Join(err, noteWriter(tx, table, log)); err != nil {
+	if err := errors.Join(err, recordWriter(tx, table, log)); err != nil {
 		return err
 	}
 	slices.SortFunc(writes, func(a, b write) int { return cmp.Or(bytes.Compare(a.key, b.key), a.order-b.order) })

@@ -49,7 +49,7 @@ type Store struct {
 
 	// bbolt shows a commit to readers before its last sync, so Position waits for Apply.
 	mu sync.Mutex
-	// failure is a commit that failed. It may show in the file without being on disk.
+	// failure is the error of the last commit, whose changes may be visible in the file without being on disk.
 	failure error
 }
 
@@ -110,7 +110,8 @@ func (s *Store) Empty(_ context.Context, log string, move span.Span) error {
 	})
 }
 
-// commit compares and sets the position around the effects of a span.
+// commit applies a span's effects and its new position in one transaction, if the stored position is where the span
+// begins.
 func (s *Store) commit(log string, sp span.Span, effects func(*bbolt.Tx) error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()

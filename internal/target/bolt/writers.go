@@ -13,19 +13,19 @@ import (
 // The bucket of writers says which logs have written each table since it was last emptied, so that one
 // log's copy of a table does not remove another's rows.
 
-// writersOf returns the prefix of a table's keys in that bucket, each of which ends in a log's name.
-func writersOf(table string) []byte { return append([]byte{byte(len(table))}, table...) }
+// writersPrefix returns the prefix of a table's keys in that bucket, each of which ends in a log's name.
+func writersPrefix(table string) []byte { return append([]byte{byte(len(table))}, table...) }
 
-func noteWriter(tx *bbolt.Tx, table, log string) error {
-	writers, key := tx.Bucket(writersBucket), append(writersOf(table), log...)
+func recordWriter(tx *bbolt.Tx, table, log string) error {
+	writers, key := tx.Bucket(writersBucket), append(writersPrefix(table), log...)
 	if writers.Get(key) != nil {
-		return nil // and no page is written for it
+		return nil // avoids writing a page
 	}
 	return writers.Put(key, []byte{})
 }
 
-// checkOwn rejects a truncate of a table that has another log's rows.
-func checkOwn(tx *bbolt.Tx, table, log string) error {
+// checkSoleWriter rejects a truncate of a table that has another log's rows.
+func checkSoleWriter(tx *bbolt.Tx, table, log string) error {
 	var others []string
 	for _, writer := range writers(tx, table) {
 		if writer != log {
@@ -43,7 +43,7 @@ func checkOwn(tx *bbolt.Tx, table, log string) error {
 }
 
 func writers(tx *bbolt.Tx, table string) (logs []string) {
-	prefix, cursor := writersOf(table), tx.Bucket(writersBucket).Cursor()
+	prefix, cursor := writersPrefix(table), tx.Bucket(writersBucket).Cursor()
 	for key, _ := cursor.Seek(prefix); bytes.HasPrefix(key, prefix); key, _ = cursor.Next() {
 		logs = append(logs, string(key[len(prefix):]))
 	}
@@ -52,7 +52,7 @@ func writers(tx *bbolt.Tx, table string) (logs []string) {
 
 func forgetWriters(tx *bbolt.Tx, table string) error {
 	for _, log := range writers(tx, table) {
-		if err := tx.Bucket(writersBucket).Delete(append(writersOf(table), log...)); err != nil {
+		if err := tx.Bucket(writersBucket).Delete(append(writersPrefix(table), log...)); err != nil {
 			return err
 		}
 	}
@@ -70,5 +70,5 @@ func addWriters(tx *bbolt.Tx) error {
 		return err
 	}
 	log, _ := positions.Cursor().First()
-	return tables.ForEachBucket(func(table []byte) error { return noteWriter(tx, string(table), string(log)) })
+	return tables.ForEachBucket(func(table []byte) error { return recordWriter(tx, string(table), string(log)) })
 }

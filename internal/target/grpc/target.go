@@ -52,7 +52,7 @@ func (t *target) Check(ctx context.Context, e *connector.TargetExam) {
 	shard := pb.NewShardClient(conn)
 	pos, err := position(ctx, shard, e.Log)
 	if err == nil {
-		err = mayDeliver(ctx, shard)
+		err = checkMayDeliver(ctx, shard)
 	}
 	if err != nil {
 		exam.Unreachable(e.Report, "shard", t.addr, err)
@@ -69,8 +69,8 @@ func position(ctx context.Context, shard pb.ShardClient, log string) (span.Posit
 	return rpc.ToPosition(response.GetPosition()), err
 }
 
-// mayDeliver opens a stream and sends nothing on it, to find a token that may only read.
-func mayDeliver(ctx context.Context, shard pb.ShardClient) error {
+// checkMayDeliver opens a stream and sends nothing on it, to find a token that may only read.
+func checkMayDeliver(ctx context.Context, shard pb.ShardClient) error {
 	ctx, cancel := context.WithTimeout(ctx, exam.Timeout)
 	defer cancel()
 	call, err := shard.Deliver(ctx)

@@ -25,8 +25,8 @@ import (
 
 const (
 	shards = 3
-	// giveUp is far beyond what a run takes, and keeps a broken one from hanging.
-	giveUp = time.Minute
+	// timeLimit is far beyond what a run takes, and keeps a broken one from hanging.
+	timeLimit = time.Minute
 )
 
 type demo struct {
@@ -38,9 +38,9 @@ type demo struct {
 	bank    bank
 }
 
-// Run tells the story on out, with processes of the binary. It leaves nothing behind.
+// Run runs the demo with processes of the given binary, and describes each step on out. It leaves nothing behind.
 func Run(ctx context.Context, binary string, out io.Writer) (err error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, giveUp, fmt.Errorf("the demo did not finish in %v", giveUp))
+	ctx, cancel := context.WithTimeoutCause(ctx, timeLimit, fmt.Errorf("the demo did not finish in %v", timeLimit))
 	defer cancel()
 	folder, err := os.MkdirTemp("", "logplayer-demo-")
 	if err != nil {
@@ -70,12 +70,12 @@ func Run(ctx context.Context, binary string, out io.Writer) (err error) {
 	if err != nil {
 		return err
 	}
-	return cmp.Or(d.play(ctx), d.bank.producer.Close(ctx))
+	return cmp.Or(d.runScenario(ctx), d.bank.producer.Close(ctx))
 }
 
 func (d *demo) say(format string, args ...any) { fmt.Fprintf(d.out, format+"\n", args...) }
 
-func (d *demo) play(ctx context.Context) error {
+func (d *demo) runScenario(ctx context.Context) error {
 	d.say("Opening %d accounts. Each transfer is one transaction that takes from one and adds to another.", accounts)
 	if err := d.bank.open(ctx); err != nil {
 		return err
@@ -87,7 +87,7 @@ func (d *demo) play(ctx context.Context) error {
 	if err := d.underLoad(ctx, d.breakThings); err != nil {
 		return err
 	}
-	if _, err := d.settle(ctx); err != nil {
+	if _, err := d.awaitShards(ctx); err != nil {
 		return err
 	}
 	d.say("\nTransfers have stopped.")
@@ -111,8 +111,8 @@ func (d *demo) play(ctx context.Context) error {
 	return nil
 }
 
-// settle waits until the shards have all that was appended. It returns when the log had it.
-func (d *demo) settle(ctx context.Context) (durable time.Time, err error) {
+// awaitShards waits until the shards have all that was appended. It returns the time at which the log had it.
+func (d *demo) awaitShards(ctx context.Context) (durable time.Time, err error) {
 	index, err := d.bank.producer.Flush(ctx)
 	if err != nil {
 		return durable, err
@@ -121,7 +121,7 @@ func (d *demo) settle(ctx context.Context) (durable time.Time, err error) {
 }
 
 func (d *demo) measure(ctx context.Context) (durable, committed timing.Times, err error) {
-	if _, err := d.settle(ctx); err != nil {
+	if _, err := d.awaitShards(ctx); err != nil {
 		return nil, nil, err
 	}
 	for start := time.Now(); len(durable) < 500 && time.Since(start) < 2*time.Second; {
@@ -129,7 +129,7 @@ func (d *demo) measure(ctx context.Context) (durable, committed timing.Times, er
 		if err := d.bank.transfer(ctx); err != nil {
 			return nil, nil, err
 		}
-		logged, err := d.settle(ctx)
+		logged, err := d.awaitShards(ctx)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -138,13 +138,13 @@ func (d *demo) measure(ctx context.Context) (durable, committed timing.Times, er
 	return durable, committed, nil
 }
 
-// underLoad runs the story while transfers go on.
-func (d *demo) underLoad(ctx context.Context, story func(context.Context) error) error {
+// underLoad runs a scenario while transfers go on.
+func (d *demo) underLoad(ctx context.Context, scenario func(context.Context) error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	load, stop := context.WithCancel(ctx)
 	group.Go(func() error {
 		defer stop()
-		return story(ctx)
+		return scenario(ctx)
 	})
 	group.Go(func() error {
 		for retry.Sleep(load, 5*time.Millisecond, nil) == nil {

@@ -30,12 +30,12 @@ type postgresDemo struct {
 	conn   *grpc.ClientConn // to the daemon, once it has started
 }
 
-// Postgres tells the story of a sharded PostgreSQL database on out. It leaves nothing behind.
+// Postgres runs the demo of a sharded PostgreSQL database, and describes each step on out. It leaves nothing behind.
 func Postgres(ctx context.Context, binary string, out io.Writer) (err error) {
 	if err := findPostgres(); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, 2*giveUp, fmt.Errorf("the demo did not finish in %v", 2*giveUp))
+	ctx, cancel := context.WithTimeoutCause(ctx, 2*timeLimit, fmt.Errorf("the demo did not finish in %v", 2*timeLimit))
 	defer cancel()
 	folder, err := os.MkdirTemp("", "logplayer-demo-")
 	if err != nil {
@@ -45,7 +45,8 @@ func Postgres(ctx context.Context, binary string, out io.Writer) (err error) {
 	d := &postgresDemo{demo: demo{out: out, began: time.Now()}, daemon: proc.New(binary, "serve", "--config", config)}
 	defer func() {
 		stopped := d.stop()
-		if err != nil { // Ctrl-C reaches the servers too, and what fails for that is no news
+		// Ctrl-C also stops the servers, so report the signal and not the errors that follow from it.
+		if err != nil {
 			err = cmp.Or(context.Cause(ctx), err)
 		}
 		err = errors.Join(err, stopped, os.RemoveAll(folder))
@@ -58,7 +59,7 @@ func Postgres(ctx context.Context, binary string, out io.Writer) (err error) {
 	if err := os.WriteFile(config, []byte(d.config()), 0o600); err != nil {
 		return err
 	}
-	if err := d.underPgbench(ctx, d.play); err != nil {
+	if err := d.underPgbench(ctx, d.runScenario); err != nil {
 		return err
 	}
 	if _, err := d.admin.Wait(ctx, &pb.WaitRequest{Sources: []string{sourceName}}); err != nil {
@@ -131,7 +132,7 @@ func (d *postgresDemo) config() string {
 	return config
 }
 
-func (d *postgresDemo) play(ctx context.Context) (err error) {
+func (d *postgresDemo) runScenario(ctx context.Context) (err error) {
 	d.say("\npgbench is running on the source. Starting a daemon with this config:\n")
 	d.say("  %s", strings.ReplaceAll(strings.TrimSpace(d.config()), "\n", "\n  "))
 	if err := d.daemon.Start(ctx); err != nil {

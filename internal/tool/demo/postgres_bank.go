@@ -40,15 +40,15 @@ func (d *postgresDemo) fillSource(ctx context.Context) error {
 	return query(ctx, d.source, "ALTER TABLE "+history+" REPLICA IDENTITY FULL")
 }
 
-// underPgbench runs the story while pgbench does. When it returns, nothing more can commit.
-func (d *postgresDemo) underPgbench(ctx context.Context, story func(context.Context) error) error {
+// underPgbench runs a scenario while pgbench runs. When it returns, nothing more can commit.
+func (d *postgresDemo) underPgbench(ctx context.Context, scenario func(context.Context) error) error {
 	var output bytes.Buffer
 	pgbench := d.source.Command("pgbench", "--no-vacuum", "--client=2", "--rate=500", "--time=600", d.source.URL("postgres"))
 	pgbench.Stdout, pgbench.Stderr = &output, &output
 	if err := pgbench.Start(); err != nil {
 		return err
 	}
-	err := story(ctx)
+	err := scenario(ctx)
 	_, _ = pgbench.Process.Kill(), pgbench.Wait() // its state tells how it ended
 	if err == nil && pgbench.ProcessState.Exited() {
 		err = fmt.Errorf("pgbench ended early: %s", &output)
@@ -62,8 +62,8 @@ func (d *postgresDemo) underPgbench(ctx context.Context, story func(context.Cont
 	return err
 }
 
-// A tally is a table's rows and the sum of their hashes, so those of its shards add up to its own.
-type tally struct{ rows, hashes int64 }
+// A checksum is a table's number of rows and the sum of their hashes, so the checksums of its shards add up to its own.
+type checksum struct{ rows, hashes int64 }
 
 // compare asks each server itself, not the daemon.
 func (d *postgresDemo) compare(ctx context.Context) error {
@@ -71,21 +71,21 @@ func (d *postgresDemo) compare(ctx context.Context) error {
 	d.say("\n"+format, "rows in", "source", "pg-0", "pg-1", "pg-2")
 	var transactions int64
 	for _, t := range pgbenchTables {
-		var tallies [1 + shards]tally
+		var checksums [1 + shards]checksum
 		line := []any{t.name}
 		for i, server := range append([]*pgserver.Server{d.source}, d.shards[:]...) {
 			sql := "SELECT count(*), coalesce(sum(hashtextextended(r::text, 0) >> 24), 0)::bigint FROM " + t.name + " r"
-			if err := query(ctx, server, sql, &tallies[i].rows, &tallies[i].hashes); err != nil {
+			if err := query(ctx, server, sql, &checksums[i].rows, &checksums[i].hashes); err != nil {
 				return err
 			}
-			line = append(line, tallies[i].rows)
+			line = append(line, checksums[i].rows)
 		}
 		d.say(format, line...)
-		if err := t.audit(tallies[0], tallies[1:]); err != nil {
+		if err := t.audit(checksums[0], checksums[1:]); err != nil {
 			return err
 		}
 		if t.name == history {
-			transactions = tallies[0].rows
+			transactions = checksums[0].rows
 		}
 	}
 	d.say("\nAll %d tables match the source, by a checksum of every row, after %d transactions and two kills:", len(pgbenchTables), transactions)
@@ -94,13 +94,13 @@ func (d *postgresDemo) compare(ctx context.Context) error {
 }
 
 // audit fails unless the shards add up to the source, or for a table that goes to all, each equals it.
-func (t pgbenchTable) audit(source tally, shards []tally) error {
+func (t pgbenchTable) audit(source checksum, shards []checksum) error {
 	if t.shardBy != "all" {
-		var sum tally
+		var sum checksum
 		for _, shard := range shards {
-			sum = tally{sum.rows + shard.rows, sum.hashes + shard.hashes}
+			sum = checksum{sum.rows + shard.rows, sum.hashes + shard.hashes}
 		}
-		shards = []tally{sum}
+		shards = []checksum{sum}
 	}
 	for _, got := range shards {
 		if got != source {

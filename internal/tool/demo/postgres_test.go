@@ -7,11 +7,11 @@ import (
 )
 
 func TestTalliesMustAddUpOrEachEqualTheSource(t *testing.T) {
-	sharded, everywhere, source := pgbenchTable{"t", "id"}, pgbenchTable{"t", "all"}, tally{3, 30}
-	check.OK(t, sharded.audit(source, []tally{{1, -5}, {2, 35}}))
-	check.OK(t, everywhere.audit(source, []tally{source, source}))
-	for _, shards := range [][]tally{{{1, -5}, {2, 36}}, {{2, -5}, {2, 35}}, {source, source}} {
+	sharded, everywhere, source := pgbenchTable{"t", "id"}, pgbenchTable{"t", "all"}, checksum{3, 30}
+	check.OK(t, sharded.audit(source, []checksum{{1, -5}, {2, 35}}))
+	check.OK(t, everywhere.audit(source, []checksum{source, source}))
+	for _, shards := range [][]checksum{{{1, -5}, {2, 36}}, {{2, -5}, {2, 35}}, {source, source}} {
 		check.Error(t, sharded.audit(source, shards), "mismatch")
 	}
-	check.Error(t, everywhere.audit(source, []tally{source, {3, 31}}), "mismatch")
+	check.Error(t, everywhere.audit(source, []checksum{source, {3, 31}}), "mismatch")
 }

@@ -26,9 +26,9 @@ const (
 	mutations  = 10
 	valueBytes = 1000
 	// logBytes is all that a run keeps on the disk.
-	logBytes  = "512MiB"
-	syncBytes = 256 << 20
-	patience  = 15 * time.Second
+	logBytes       = "512MiB"
+	syncBytes      = 256 << 20
+	confirmTimeout = 15 * time.Second
 )
 
 // MaxSinks is how many sinks a transaction reaches.
@@ -118,8 +118,8 @@ func (r *run) roundTrip(ctx context.Context, addr string) error {
 	}
 	defer conn.Close()
 	return r.repeat(ctx, "gRPC round trip to "+addr, func() error {
-		pos, err := conn.Position(ctx, greeting)
-		if err == nil && pos != reply {
+		pos, err := conn.Position(ctx, probeLog)
+		if err == nil && pos != probePosition {
 			return fmt.Errorf("the shard at %s is not a sink, and would keep what it is sent. Start one: logplayer bench sink --listen ADDR", addr)
 		}
 		return rpc.Unreachable("shard", addr, err)
@@ -165,21 +165,21 @@ func (r *run) deliver(ctx context.Context) error {
 	queue := func() error { _, err := r.producer.Append(ctx, transaction...); return err }
 	flush := func() (err error) { index, err = r.producer.Flush(ctx); return err }
 	wait := func() error {
-		ctx, cancel := context.WithTimeout(ctx, patience)
+		ctx, cancel := context.WithTimeout(ctx, confirmTimeout)
 		defer cancel()
 		err := r.client.Wait(ctx, index)
 		if errors.Is(err, context.DeadlineExceeded) {
-			return fmt.Errorf("one of the sinks %v has not confirmed for %v", r.Sinks, patience)
+			return fmt.Errorf("one of the sinks %v has not confirmed for %v", r.Sinks, confirmTimeout)
 		}
 		return err
 	}
-	if err := inTurn(queue, flush, wait)(); err != nil { // the daemon connects
+	if err := sequence(queue, flush, wait)(); err != nil { // the daemon connects
 		return err
 	}
-	if err := r.repeat(ctx, "10 KB transaction durable in the log", inTurn(queue, flush)); err != nil {
+	if err := r.repeat(ctx, "10 KB transaction durable in the log", sequence(queue, flush)); err != nil {
 		return err
 	}
-	if err := r.repeat(ctx, "10 KB transaction confirmed by every sink", inTurn(queue, flush, wait)); err != nil {
+	if err := r.repeat(ctx, "10 KB transaction confirmed by every sink", sequence(queue, flush, wait)); err != nil {
 		return err
 	}
 	start, count := time.Now(), 0.0
@@ -188,7 +188,7 @@ func (r *run) deliver(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := inTurn(flush, wait)(); err != nil {
+	if err := sequence(flush, wait)(); err != nil {
 		return err
 	}
 	rate := count / time.Since(start).Seconds()
@@ -196,7 +196,7 @@ func (r *run) deliver(ctx context.Context) error {
 	return nil
 }
 
-func inTurn(steps ...func() error) func() error {
+func sequence(steps ...func() error) func() error {
 	return func() (err error) {
 		for i := 0; i < len(steps) && err == nil; i++ {
 			err = steps[i]()

@@ -15,10 +15,10 @@ type Sink struct {
 	pos span.Position
 }
 
-// A sink answers this log's name with this position, so that no real shard is taken for one.
-const greeting = "logplayer bench: are you a sink?"
+// A sink answers probeLog with probePosition, so that a real shard is never mistaken for a sink.
+const probeLog = "logplayer bench: are you a sink?"
 
-var reply = span.NewPosition(1, 2, 3, 4)
+var probePosition = span.NewPosition(1, 2, 3, 4)
 
 // Position implements shard.Store.
 func (s *Sink) Position(_ context.Context, log string) (span.Position, error) {
@@ -29,8 +29,8 @@ func (s *Sink) Position(_ context.Context, log string) (span.Position, error) {
 
 func (s *Sink) position(log string) span.Position {
 	switch log {
-	case greeting:
-		return reply
+	case probeLog:
+		return probePosition
 	case s.log:
 		return s.pos
 	}

@@ -12,18 +12,19 @@ import (
 )
 
 // A reader returns what the shard holds of the made-up records.
-type reader func(context.Context) (holdings, error)
+type reader func(context.Context) (contents, error)
 
-type holdings struct {
+type contents struct {
 	keys   []string // one that a snapshot has twice is here twice
 	values map[string][]byte
 }
 
-func (h *holdings) add(key string, value []byte) {
+func (h *contents) add(key string, value []byte) {
 	if h.values == nil {
 		h.values = map[string][]byte{}
 	}
-	h.keys, h.values[key] = append(h.keys, key), value
+	h.keys = append(h.keys, key)
+	h.values[key] = value
 }
 
 func (c *checker) snapshot(ctx context.Context, take func(*pb.SnapshotResponse) error) error {
@@ -34,7 +35,7 @@ func (c *checker) snapshot(ctx context.Context, take func(*pb.SnapshotResponse) 
 	return rpc.Each(call, take)
 }
 
-func (c *checker) readSnapshot(ctx context.Context) (h holdings, err error) {
+func (c *checker) readSnapshot(ctx context.Context) (h contents, err error) {
 	var first *pb.SnapshotResponse
 	err = c.snapshot(ctx, func(part *pb.SnapshotResponse) error {
 		if first == nil {
@@ -48,14 +49,14 @@ func (c *checker) readSnapshot(ctx context.Context) (h holdings, err error) {
 	if pos := rpc.ToPosition(first.GetPositions()[c.log]); err == nil && pos != c.at {
 		err = fmt.Errorf("its first response has the position %v instead of %v. Read the positions with the records", pos, c.at)
 	}
-	return h, during("Snapshot", err)
+	return h, wrapError("Snapshot", err)
 }
 
-func (c *checker) readEach(ctx context.Context) (h holdings, err error) {
+func (c *checker) readEach(ctx context.Context) (h contents, err error) {
 	for _, r := range c.ledger.Made() {
 		response, err := c.client.Get(ctx, &pb.GetRequest{Table: scratchlog.Table, Key: []byte(r.Key)})
 		if err != nil {
-			return h, during("Get", rpc.Plain(err))
+			return h, wrapError("Get", rpc.Plain(err))
 		}
 		if response.Value != nil {
 			h.add(r.Key, response.GetValue())
@@ -85,7 +86,7 @@ func (c *checker) calibrate(ctx context.Context, r scratchlog.Record) error {
 
 func (c *checker) position(ctx context.Context, log string) (span.Position, error) {
 	response, err := c.client.GetPosition(ctx, &pb.GetPositionRequest{LogName: log})
-	return rpc.ToPosition(response.GetPosition()), during("GetPosition", rpc.Plain(err))
+	return rpc.ToPosition(response.GetPosition()), wrapError("GetPosition", rpc.Plain(err))
 }
 
 func (c *checker) comparePosition(ctx context.Context, log string, want span.Position) error {
@@ -97,8 +98,9 @@ func (c *checker) comparePosition(ctx context.Context, log string, want span.Pos
 	return err
 }
 
-// compare checks the shard while no span is in flight. Of each pair of rivals, it must hold one.
-func (c *checker) compare(ctx context.Context, rivals ...[2]scratchlog.Batch) error {
+// compare checks the shard against the ledger while no span is in flight. The shard must hold exactly one of each pair
+// of competing batches.
+func (c *checker) compare(ctx context.Context, competing ...[2]scratchlog.Batch) error {
 	if err := c.comparePosition(ctx, c.log, c.at); err != nil || c.read == nil {
 		return err
 	}
@@ -106,7 +108,7 @@ func (c *checker) compare(ctx context.Context, rivals ...[2]scratchlog.Batch) er
 	if err != nil {
 		return err
 	}
-	for _, pair := range rivals {
+	for _, pair := range competing {
 		c.ledger.Won(h.keys, pair[0], pair[1])
 	}
 	if err := c.ledger.Compare(h.keys); err != nil || !c.valuesKnown {
@@ -121,7 +123,7 @@ func (c *checker) compare(ctx context.Context, rivals ...[2]scratchlog.Batch) er
 	return nil
 }
 
-func during(what string, err error) error {
+func wrapError(what string, err error) error {
 	if err == nil {
 		return nil
 	}

@@ -85,7 +85,7 @@ func (p *player) ask(ctx context.Context, b scratchlog.Batch) (connector.Answer,
 func (p *player) expect(ctx context.Context, b scratchlog.Batch, why string, want span.Position) error {
 	answer, err := p.ask(ctx, b)
 	if err != nil {
-		return during(fmt.Sprintf("the span %v %s", b, why), err)
+		return wrapError(fmt.Sprintf("the span %v %s", b, why), err)
 	}
 	return wantAnswer(answer, b, why, want)
 }

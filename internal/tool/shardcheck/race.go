@@ -22,19 +22,19 @@ func (c *checker) race(ctx context.Context, p *player) error {
 				return err
 			}
 		}
-		rivals := make([][2]scratchlog.Batch, raceRounds)
-		for round := range rivals {
-			rivals[round] = [2]scratchlog.Batch{c.next(2), c.next(2)}
+		competing := make([][2]scratchlog.Batch, raceRounds)
+		for round := range competing {
+			competing[round] = [2]scratchlog.Batch{c.next(2), c.next(2)}
 			var group errgroup.Group
 			for i, racer := range []*player{p, rival} {
-				b := rivals[round][i]
+				b := competing[round][i]
 				group.Go(func() error { return racer.expect(ctx, b, "came from two players at once", b.To()) })
 			}
 			if err := group.Wait(); err != nil {
 				return err
 			}
-			c.at = rivals[round][0].To()
+			c.at = competing[round][0].To()
 		}
-		return c.compare(ctx, rivals...)
+		return c.compare(ctx, competing...)
 	})
 }

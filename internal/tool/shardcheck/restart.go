@@ -22,7 +22,7 @@ var errAway = errors.New("the shard did not answer after the restart command, wh
 // restart returns once the shard answers again.
 func (c *checker) restart(ctx context.Context) error {
 	if err := c.Restart(ctx); err != nil {
-		return during("the restart command, which must put the shard in the background and exit with 0, failed", err)
+		return wrapError("the restart command, which must put the shard in the background and exit with 0, failed", err)
 	}
 	for {
 		_, err := c.client.GetPosition(ctx, &pb.GetPositionRequest{LogName: c.log}, grpc.WaitForReady(true))
@@ -46,7 +46,7 @@ func (c *checker) killAtRest(ctx context.Context, p *player) error {
 	if _, err := p.ask(ctx, b); err == nil {
 		return errSurvived
 	}
-	return during("after the restart", c.compare(ctx))
+	return wrapError("after the restart", c.compare(ctx))
 }
 
 func (c *checker) killUnderLoad(ctx context.Context, _ *player) error {
@@ -88,5 +88,5 @@ func (c *checker) killOnce(ctx context.Context, p *player) error {
 	if pos == b.To() {
 		c.reached(b, pos)
 	}
-	return during("after the restart", c.compare(ctx))
+	return wrapError("after the restart", c.compare(ctx))
 }

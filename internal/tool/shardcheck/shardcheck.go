@@ -59,11 +59,11 @@ func Run(ctx context.Context, opts Options) (unchecked []string, err error) {
 	defer conn.Close()
 	c := &checker{Options: opts, client: pb.NewShardClient(conn), ledger: scratchlog.New(scratchlog.Put)}
 	c.log = fmt.Sprintf("%s%08x", logPrefix, rand.Uint32())
-	if err := c.bounded(ctx, c.admit); err != nil {
+	if err := c.withTimeout(ctx, c.checkScratch); err != nil {
 		return nil, err
 	}
 	for _, check := range c.checks() {
-		err := c.bounded(ctx, func(ctx context.Context) error {
+		err := c.withTimeout(ctx, func(ctx context.Context) error {
 			return c.withPlayer(ctx, c.log, func(p *player) error { return check.run(ctx, p) })
 		})
 		if err != nil {
@@ -110,8 +110,9 @@ func (c *checker) unchecked() (unchecked []string) {
 	return unchecked
 }
 
-// bounded uses a timer and not a deadline, which gRPC would let the shard report in its own words.
-func (c *checker) bounded(ctx context.Context, f func(context.Context) error) error {
+// withTimeout runs f for at most the timeout. It uses a timer, because gRPC would send a deadline to the shard, which
+// could then report it in its own words.
+func (c *checker) withTimeout(ctx context.Context, f func(context.Context) error) error {
 	limited, cancel := context.WithCancel(ctx)
 	defer cancel()
 	if c.Timeout != 0 {

@@ -43,7 +43,7 @@ func (c *checker) refuse(ctx context.Context, p *player, why string, batches ...
 			return err
 		}
 	}
-	return during("after a span that "+why, c.compare(ctx))
+	return wrapError("after a span that "+why, c.compare(ctx))
 }
 
 func (c *checker) first(ctx context.Context, p *player) error {
@@ -69,8 +69,8 @@ func (c *checker) resends(ctx context.Context, p *player) error {
 		c.ledger.Next(newer.From(), scratchlog.Small(2)...), c.ledger.Between(span.Position{}, older.From(), scratchlog.Small(1)...))
 }
 
-// overlaps allows both answers: a shard with a judge cuts the span, and one without leaves that
-// to the player.
+// overlaps allows both answers. A shard may cut off the part of the span that it already has, or leave that to the
+// player.
 func (c *checker) overlaps(ctx context.Context, p *player) error {
 	b := c.ledger.Next(scratchlog.At(c.at, c.at.Index()-2), scratchlog.Small(4)...)
 	answer, err := p.ask(ctx, b)
@@ -161,14 +161,15 @@ func (c *checker) secondLog(ctx context.Context, _ *player) error {
 	})
 }
 
-// badEntry adds to a word. A shard may take that or reject it, but not do half of either.
+// badEntry adds a number to a value that is not one. A shard may apply that entry or reject it, but must not apply a
+// part of it.
 func (c *checker) badEntry(ctx context.Context, p *player) error {
 	key, good := []byte(c.log), scratchlog.Entry{Records: 2}
 	bad := scratchlog.Entry{Records: 1, Then: []span.Mutation{span.Put(scratchlog.Table, key, []byte(`"word"`)), span.Add(scratchlog.Table, key, 1)}}
 	b := c.ledger.Next(c.at, good, bad, good)
 	answer, err := p.ask(ctx, b)
 	if err != nil {
-		return during("an add to a value that is no integer must be applied or answered with a rejection", err)
+		return wrapError("an add to a value that is no integer must be applied or answered with a rejection", err)
 	}
 	before := scratchlog.Ahead(c.at, 1)
 	switch r := answer.Rejection; {
@@ -187,5 +188,5 @@ func (c *checker) badEntry(ctx context.Context, p *player) error {
 
 func (c *checker) large(ctx context.Context, p *player) error {
 	b := c.ledger.Next(c.at, scratchlog.Entry{Records: 1000}, scratchlog.Entry{Records: 1, Padding: scratchlog.LargePadding})
-	return during("with an entry of nearly 16 MiB, for which gRPC must allow messages of 32 MiB", c.advance(ctx, p, b))
+	return wrapError("with an entry of nearly 16 MiB, for which gRPC must allow messages of 32 MiB", c.advance(ctx, p, b))
 }

@@ -12,9 +12,9 @@ import (
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
 
-// admit refuses a shard that shows any data but that of earlier runs, and picks how to read
-// effects. It writes nothing.
-func (c *checker) admit(ctx context.Context) error {
+// checkScratch refuses a shard that has any data other than that of earlier runs, and chooses how to read records back.
+// It writes nothing.
+func (c *checker) checkScratch(ctx context.Context) error {
 	var features []pb.Feature
 	for _, log := range []string{txlog.DefaultName, c.log} {
 		response, err := c.client.GetPosition(ctx, &pb.GetPositionRequest{LogName: log})
