@@ -68,7 +68,8 @@ the command: the lines before it are in the log, and none after it.`,
 	return cmd
 }
 
-// warnIfUndelivered says nothing if the daemon does not answer, since the append may go on without it.
+// warnIfUndelivered warns if no target takes a table. It stays silent if the daemon does not answer, since the append
+// can go on without it.
 func warnIfUndelivered(ctx context.Context, conn *grpc.ClientConn, table string) {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
@@ -107,16 +108,16 @@ func appendAll(ctx context.Context, job *files.Job) error {
 		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 		defer cancel()
 	}
-	unsettled := job.Producer.Close(ctx)
+	closeErr := job.Producer.Close(ctx)
 	bar.clear()
 	summary := describeAppend(before, job.Producer.Progress())
-	switch code := status.Code(unsettled); {
+	switch code := status.Code(closeErr); {
 	case code == codes.InvalidArgument || code == codes.ResourceExhausted: // the log has acknowledged all that it took
-		return fmt.Errorf("%w; %s", job.Blame(unsettled), summary)
-	case unsettled != nil && job.Name != "":
-		return fmt.Errorf("%w; %s. Run the same command again to go on", unsettled, summary)
-	case unsettled != nil:
-		return fmt.Errorf("%w; %s, and perhaps the next few. With --producer, a second run would go on exactly", unsettled, summary)
+		return fmt.Errorf("%w; %s", job.Blame(closeErr), summary)
+	case closeErr != nil && job.Name != "":
+		return fmt.Errorf("%w; %s. Run the same command again to go on", closeErr, summary)
+	case closeErr != nil:
+		return fmt.Errorf("%w; %s, and perhaps the next few. With --producer, a second run would go on exactly", closeErr, summary)
 	case stopped != nil:
 		return fmt.Errorf("%w; %s", stopped, summary)
 	}
@@ -126,7 +127,7 @@ func appendAll(ctx context.Context, job *files.Job) error {
 
 func describeAppend(before uint64, after client.Progress) string {
 	text := "appended " + words.Count(after.Number-before, "transaction")
-	if after.Number > before && after.Index > 0 { // a producer that has moved on has none
+	if after.Number > before && after.Index > 0 { // a producer that has switched to another node has no index
 		text += fmt.Sprintf(", up to index %d", after.Index)
 	}
 	if before > 0 {

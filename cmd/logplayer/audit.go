@@ -33,7 +33,10 @@ func auditCommand() *cobra.Command {
 		}
 		return daemon.withConn(func(conn *grpc.ClientConn) error {
 			found := false
-			err := eachRecord(cmd.Context(), conn, &request, func(r *pb.AuditRecord) error { found = true; return printRecord(r) })
+			err := eachRecord(cmd.Context(), conn, &request, func(r *pb.AuditRecord) error {
+				found = true
+				return printRecord(r)
+			})
 			if err == nil && !found {
 				fmt.Fprintln(os.Stderr, "there are no such audit records")
 			}
@@ -85,7 +88,8 @@ func printRecord(r *pb.AuditRecord) error {
 	if err != nil {
 		return err
 	}
-	for e := range skipped.Entries() { // added by hand, since an encoder would respell the values
+	// The entry is spliced in as text, since a JSON encoder would reformat its values.
+	for e := range skipped.Entries() {
 		b = jsonl.AppendEntry(append(b[:len(b)-1], `,"skipped":`...), e)
 		b[len(b)-1] = '}'
 	}

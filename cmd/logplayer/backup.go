@@ -25,8 +25,9 @@ func backupCommand() *cobra.Command {
 		Short: "Back up a running daemon's log, or a shard",
 		Long: "Back up a running daemon's log and operator state, or the store of a reference shard.\n" +
 			"FILE may be - for standard output. A name that ends in .gz or .tgz is gzipped.",
-		Example: "  logplayer backup log.tar\n  logplayer backup kv-0.tar.gz --target kv-0\n  logplayer backup - --shard 127.0.0.1:7700 | zstd > kv-0.tar.zst",
-		Args:    cobra.ExactArgs(1),
+		Example: "  logplayer backup log.tar\n  logplayer backup kv-0.tar.gz --target kv-0\n" +
+			"  logplayer backup - --shard 127.0.0.1:7700 | zstd > kv-0.tar.zst",
+		Args: cobra.ExactArgs(1),
 	}
 	shard, daemon := shardFlag(cmd), daemonFlag(cmd)
 	cmd.Flags().StringVar(&name, "target", "", "back up the store of the target with this `NAME`, through the daemon")

@@ -54,7 +54,8 @@ func checkShardCommand() *cobra.Command {
 	return cmd
 }
 
-// runShell gives the command a file and not a pipe, which a shard that it starts would hold open.
+// runShell runs a command with its output on standard error. It must not use a pipe, because a shard that the command
+// starts would hold the pipe open.
 func runShell(ctx context.Context, command string) error {
 	sh := exec.CommandContext(ctx, "sh", "-c", command)
 	sh.Stdout, sh.Stderr = os.Stderr, os.Stderr

@@ -11,7 +11,7 @@ import (
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
 
-// compareWithSource is for a PostgreSQL target, which the daemon compares.
+// compareWithSource asks the daemon to compare a target with its source, and prints each difference.
 func (v verifier) compareWithSource(ctx context.Context, conn *grpc.ClientConn, t *pb.TargetStatus) (outcome, error) {
 	name := printable(t.GetName())
 	bar := newProgress("verifying " + name)
@@ -34,6 +34,7 @@ func (v verifier) compareWithSource(ctx context.Context, conn *grpc.ClientConn, 
 	if err != nil {
 		return outcome{}, err
 	}
-	v.say(t, fmt.Sprintf("at index %d, %s equal to the source, %d different", last.GetIndex(), words.Count(last.GetEqual(), "row"), last.GetDifferent()))
+	v.say(t, fmt.Sprintf("at index %d, %s equal to the source, %d different",
+		last.GetIndex(), words.Count(last.GetEqual(), "row"), last.GetDifferent()))
 	return outcome{last.GetDifferent(), last.GetUnchecked()}, nil
 }

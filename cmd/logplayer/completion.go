@@ -21,7 +21,9 @@ const completionTimeout = 2 * time.Second
 func addCompletion(root *cobra.Command) {
 	root.InitDefaultCompletionCmd()
 	for _, cmd := range root.Commands() {
-		if cmd.Name() == "completion" { // cobra's own prints its help and succeeds, which a shell would then source
+		// Without a shell's name, cobra's command prints its help and succeeds, and a shell would then source that
+		// text.
+		if cmd.Name() == "completion" {
 			cmd.Short = "Print the completion script for bash, zsh, fish or powershell"
 			cmd.RunE = func(*cobra.Command, []string) error { return usagef("expected bash, zsh, fish or powershell") }
 		}
@@ -37,9 +39,10 @@ func registerNames(parent *cobra.Command) {
 		}
 		for kind, list := range map[string]lister{"target": listTargets, "source": listSources} {
 			if cmd.Flag(kind) != nil {
-				cobra.CheckErr(cmd.RegisterFlagCompletionFunc(kind, func(cmd *cobra.Command, _ []string, prefix string) ([]string, cobra.ShellCompDirective) {
+				complete := func(cmd *cobra.Command, _ []string, prefix string) ([]string, cobra.ShellCompDirective) {
 					return list.complete(cmd, nil, prefix)
-				}))
+				}
+				cobra.CheckErr(cmd.RegisterFlagCompletionFunc(kind, complete))
 			}
 			if parent.Name() == kind {
 				cmd.ValidArgsFunction = list.complete

@@ -33,7 +33,7 @@ type address struct {
 func (a *address) String() string { return a.hostPort }
 func (a *address) Type() string   { return "ADDR" }
 
-// Set also takes the URL that a config file has for the same place.
+// Set accepts HOST:PORT, and also the grpc:// URL that a config file has for the same server.
 func (a *address) Set(text string) error {
 	a.hostPort = strings.TrimPrefix(text, "grpc://")
 	if a.pooled {
@@ -51,10 +51,10 @@ func (a *address) anyNode() *address {
 	return a
 }
 
-// reachFlags returns the flags with which another command would reach the daemon that this one asks.
-func reachFlags(cmd *cobra.Command) string {
+// connectionFlags returns the flags with which another command would reach the same daemon as this one.
+func connectionFlags(cmd *cobra.Command) string {
 	f := cmd.Flags().Lookup("addr")
-	if f == nil || rpc.CheckAddr(f.Value.String()) != nil { // it asks none, or a pool
+	if f == nil || rpc.CheckAddr(f.Value.String()) != nil { // the command calls no daemon, or a pool of them
 		return ""
 	}
 	flags := []string{config.AddrFlag(f.Value.String())}

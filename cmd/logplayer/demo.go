@@ -11,12 +11,12 @@ import (
 )
 
 func demoCommand() *cobra.Command {
-	cmd := storyCommand("demo", "Run bank transfers over three shards, kill processes, and check every balance", demo.Run)
-	cmd.AddCommand(storyCommand("postgres", "Shard a PostgreSQL database under pgbench, kill processes, and compare every table", demo.Postgres))
+	cmd := scenarioCommand("demo", "Run bank transfers over three shards, kill processes, and check every balance", demo.Run)
+	cmd.AddCommand(scenarioCommand("postgres", "Shard a PostgreSQL database under pgbench, kill processes, and compare every table", demo.Postgres))
 	return cmd
 }
 
-func storyCommand(name, short string, story func(ctx context.Context, binary string, out io.Writer) error) *cobra.Command {
+func scenarioCommand(name, short string, scenario func(ctx context.Context, binary string, out io.Writer) error) *cobra.Command {
 	return &cobra.Command{
 		Use:   name,
 		Short: short,
@@ -26,7 +26,7 @@ func storyCommand(name, short string, story func(ctx context.Context, binary str
 			if err != nil {
 				return err
 			}
-			return story(cmd.Context(), binary, os.Stdout)
+			return scenario(cmd.Context(), binary, os.Stdout)
 		},
 	}
 }

@@ -28,10 +28,10 @@ func doctorCommand() *cobra.Command {
 			if _, wrongUsage := errors.AsType[usageError](err); wrongUsage {
 				return err
 			} else if err != nil {
-				return printFindings(doctor.Unread(err), "")
+				return printFindings(doctor.ConfigFailure(err), "")
 			}
 			found := doctor.Examine(cmd.Context(), c)
-			if cmd.Context().Err() != nil { // every server would seem to be away
+			if cmd.Context().Err() != nil { // every server would seem to be down
 				return context.Cause(cmd.Context())
 			}
 			return printFindings(found, config.AddrFlag(c.Listen))

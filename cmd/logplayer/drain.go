@@ -31,7 +31,8 @@ The daemon stays so, also if the command fails, until --cancel or a restart.`,
 	daemon := daemonFlag(cmd)
 	cmd.Flags().DurationVar(&timeout, "timeout", 0, "fail after this `TIME`, such as 10m (default: never)")
 	cmd.Flags().BoolVar(&request.Cancel, "cancel", false, "take streams again")
-	cmd.Flags().DurationVar(&linger, "linger", 0, "wait this `TIME` before exiting, also after a failure, so that the outcome is scraped before the daemon is stopped")
+	cmd.Flags().DurationVar(&linger, "linger", 0,
+		"wait  this `TIME` before exiting, also after a failure, so that the outcome is scraped before the daemon is stopped")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		switch {
 		case timeout < 0 || linger < 0:

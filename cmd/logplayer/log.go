@@ -38,7 +38,8 @@ func logCommand() *cobra.Command {
 	return group("log", "Check or repair the log of a stopped daemon", check, repair)
 }
 
-// checkLog prints what a check finds, and calls damaged, under the folder's lock, if that is damage.
+// checkLog checks the log in a folder and prints the result. If the log is damaged, it calls damaged while it still
+// holds the folder's lock.
 func checkLog(ctx context.Context, dir string, damaged func(*salvage.Report) error) error {
 	if info, err := os.Stat(filepath.Join(dir, config.LogFolder)); err == nil && info.IsDir() {
 		dir = filepath.Join(dir, config.LogFolder)

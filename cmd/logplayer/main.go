@@ -25,7 +25,7 @@ func main() {
 	os.Exit(code)
 }
 
-// A usageError is a command line that is wrong whatever the state of the world.
+// A usageError means that the command line itself is wrong. The exit code is then 2.
 type usageError struct{ error }
 
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
@@ -51,7 +51,8 @@ func run(ctx context.Context) (exitCode int) {
 		SilenceUsage:  true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
 			err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
-			cmd.Flags().Visit(func(f *pflag.Flag) { // as from a variable that is not set, or a slip of the sign
+			// An empty value usually comes from an unset shell variable, and a negative duration from a typo.
+			cmd.Flags().Visit(func(f *pflag.Flag) {
 				if value := f.Value.String(); value == "" || f.Value.Type() == "duration" && value[0] == '-' {
 					err = fmt.Errorf("--%s cannot be %q", f.Name, value)
 				}
@@ -61,9 +62,12 @@ func run(ctx context.Context) (exitCode int) {
 		},
 	}
 	cobra.EnableCommandSorting = false
-	root.AddCommand(demoCommand(), serveCommand(), shardCommand(), tableCommand(), appendCommand(), readCommand(),
-		statusCommand(), traceCommand(), routeCommand(), waitCommand(), dumpCommand(), getCommand(), verifyCommand(), benchCommand(), logCommand(), checkShardCommand())
-	root.AddCommand(targetCommand(), sourceCommand(), producerCommand(), drainCommand(), reloadCommand(), backupCommand(), restoreCommand(), doctorCommand())
+	root.AddCommand(
+		demoCommand(), serveCommand(), shardCommand(), tableCommand(), appendCommand(), readCommand(),
+		statusCommand(), traceCommand(), routeCommand(), waitCommand(), dumpCommand(), getCommand(),
+		verifyCommand(), benchCommand(), logCommand(), checkShardCommand(), targetCommand(), sourceCommand(),
+		producerCommand(), drainCommand(), reloadCommand(), backupCommand(), restoreCommand(), doctorCommand(),
+	)
 	addVersion(root)
 	addCompletion(root)
 	if len(os.Args) == 1 {
@@ -81,7 +85,7 @@ func run(ctx context.Context) (exitCode int) {
 		text = rpc.HideIn(rpc.HideIn(text, arg), value)
 	}
 	text = strings.TrimSpace(strings.NewReplacer("\n\n", ". ", "\n\t", " ", "\n", " ").Replace(text))
-	text = printable(words.Pasteable(text, reachFlags(cmd)))
+	text = printable(words.Pasteable(text, connectionFlags(cmd)))
 	if _, wrongUsage := errors.AsType[usageError](err); wrongUsage || !started {
 		fmt.Fprintf(os.Stderr, "logplayer: %s (see %s --help)\n", text, cmd.CommandPath())
 		return 2

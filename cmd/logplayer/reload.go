@@ -27,7 +27,7 @@ func reloadCommand() *cobra.Command {
 			if err != nil {
 				return rpc.Unreachable("daemon", daemon.hostPort, err)
 			}
-			say := func(text string) { fmt.Fprintln(os.Stderr, printable(words.Pasteable(text, reachFlags(cmd)))) }
+			say := func(text string) { fmt.Fprintln(os.Stderr, printable(words.Pasteable(text, connectionFlags(cmd)))) }
 			for _, name := range changes.GetAdded() {
 				say("added target " + name)
 			}
@@ -41,7 +41,8 @@ func reloadCommand() *cobra.Command {
 				say("started source " + name)
 			}
 			for _, name := range changes.GetStoppedSources() {
-				say(fmt.Sprintf("stopped source %s. Unless it was dropped, PostgreSQL keeps WAL for it. To end that, give `source drop` a --config that still has it", name))
+				say(fmt.Sprintf("stopped source %s. Unless it was dropped, PostgreSQL keeps WAL for it. "+
+					"To end that, give `source drop` a --config that still has it", name))
 			}
 			say("reloaded")
 			return nil

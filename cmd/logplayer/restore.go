@@ -78,7 +78,7 @@ func restore(cmd *cobra.Command, file *os.File, name, dir string) error {
 		return fmt.Errorf("cannot restore %s: %w", name, err)
 	}
 	dir = printable(words.Arg(dir))
-	fmt.Fprintf(os.Stderr, "Restored %s, into %s.\n%s\n", describeBackup(m), dir, whatNext(m))
+	fmt.Fprintf(os.Stderr, "Restored %s, into %s.\n%s\n", describeBackup(m), dir, nextStep(m))
 	if foreign {
 		fmt.Fprintf(os.Stderr, "Warning: only user %d can read the restored files, but their folder is that of user %d. "+
 			"If LogPlayer runs as that user: chown -R %[2]d %s\n", os.Geteuid(), owner, dir)
@@ -90,19 +90,20 @@ func describeBackup(m *archive.Manifest) string {
 	return printable(m.String()) + ", as of " + m.Time.Format(time.RFC3339)
 }
 
-func whatNext(m *archive.Manifest) string {
+func nextStep(m *archive.Manifest) string {
 	switch {
 	case m.Kind == archive.Shard:
-		return "Start the shard on that folder, or the daemon if it is a bolt:// target's. It catches up by itself if the log still reaches back that far, and halts if not."
+		return "Start the shard on that folder, or the daemon if it is a bolt:// target's. " +
+			"It catches up by itself if the log still reaches back that far, and halts if not."
 	case m.Log == nil:
 		return "Start the daemon on that folder. What operators did after the backup is forgotten."
 	}
 	return fmt.Sprintf("Start the daemon on that folder. What was appended after index %d is not in this log: "+
-		"a target that is past that index will halt, and logplayer status will say what mends it.", m.Log.End)
+		"a target that is past that index will halt, and logplayer status will say how to fix it .", m.Log.End)
 }
 
-// otherOwner returns who owns a folder, or the one in which it would be made, if that is another
-// user. Root's folders are where anyone's are made, so those count only as the folder itself.
+// otherOwner returns the owner of a folder, or of its nearest existing parent, and reports whether that is another
+// user. A parent that belongs to root does not count, since any user's folder may be made there.
 func otherOwner(dir string, user int) (uid int, other bool) {
 	for path := dir; ; path = filepath.Dir(path) {
 		if info, err := os.Stat(path); err == nil {

@@ -92,8 +92,8 @@ func routeCommand() *cobra.Command {
 	return cmd
 }
 
-// number returns what places a row with a value.
-func number(value *string) uint64 {
+// partitionNumber returns the number that decides the partition of a row with the given value.
+func partitionNumber(value *string) uint64 {
 	if value == nil {
 		return 0
 	}
@@ -102,7 +102,7 @@ func number(value *string) uint64 {
 
 func (r *route) divide(partitions uint32) {
 	for i, v := range r.Values {
-		n := number(v.Value)
+		n := partitionNumber(v.Value)
 		r.Values[i] = routedValue{Value: v.Value, Number: &n, Partition: fmt.Sprintf("%d/%d", n%uint64(partitions), partitions)}
 	}
 }
@@ -126,7 +126,8 @@ func (r *route) ask(ctx context.Context, conn *grpc.ClientConn, daemon *address)
 	return nil
 }
 
-// findPlacement takes a source's table as the config spells it. Any other is placed by its key.
+// findPlacement looks up how a source places the table, whose name may be spelled as in the config. A table with no
+// source is placed by its key.
 func (r *route) findPlacement(sources []*pb.SourceStatus) error {
 	r.PlacedBy = report.ByKey
 	spellings := []string{r.Table}
@@ -146,7 +147,8 @@ func (r *route) findPlacement(sources []*pb.SourceStatus) error {
 		case report.ByKey:
 			r.Columns = t.Key
 		case "":
-			return fmt.Errorf("table %s is %s, and its key is not known until it is copied. To hash a value all the same, add --partitions N", t.Name, t.State)
+			return fmt.Errorf("table %s is %s, and its key is not known until it is copied. To hash a value all the same, add --partitions N",
+				t.Name, t.State)
 		}
 	}
 	return nil
@@ -162,17 +164,18 @@ func (r *route) place(v *routedValue) error {
 	case len(r.Columns) > 1:
 		key, err := compositeKey(*v.Value, len(r.Columns))
 		if err != nil {
-			return fmt.Errorf(`%.80q is not a key of %s: %w. Give (%s) as a JSON array, such as '[42,"a"]'`, *v.Value, r.Table, err, strings.Join(r.Columns, ", "))
+			return fmt.Errorf(`%.80q is not a key of %s: %w. Give (%s) as a JSON array, such as '[42,"a"]'`,
+				*v.Value, r.Table, err, strings.Join(r.Columns, ", "))
 		}
-		v.Value, v.Number = &key, new(number(&key))
+		v.Value, v.Number = &key, new(partitionNumber(&key))
 	default:
-		v.Number = new(number(v.Value))
+		v.Number = new(partitionNumber(v.Value))
 	}
 	return nil
 }
 
 // compositeKey spells a JSON array as a source does: with no spaces, the fewest escapes, and each
-// number's own digits. It also takes the array within a JSON string, as a line of `read` has it.
+// partitionNumber's own digits. It also takes the array within a JSON string, as a line of `read` has it.
 func compositeKey(text string, columns int) (string, error) {
 	var quoted string
 	if json.Unmarshal([]byte(text), &quoted) == nil {
@@ -231,7 +234,8 @@ func (r *route) print(s screen) error {
 			rows = append(rows, []string{value, n, t.Partition, t.Name})
 		}
 		if v.Partition != "" {
-			head, rows = "VALUE NUMBER PARTITION", append(rows, []string{value, n, v.Partition})
+			head = "VALUE NUMBER PARTITION"
+			rows = append(rows, []string{value, n, v.Partition})
 		} else if len(v.Targets) == 0 {
 			rows = append(rows, []string{value, n, none, "no target"})
 		}
@@ -244,14 +248,16 @@ func (r *route) print(s screen) error {
 	return err
 }
 
-// explain tells what places the table's rows, and what would make the answer wrong.
+// explain returns the rule that places the table's rows, and a caveat about what would make the answer wrong.
 func (r *route) explain() (rule, caveat string) {
 	columns := strings.Join(r.Columns, ", ")
 	switch {
 	case r.PlacedBy == "":
-		return r.Table + " is taken to be placed by these values: its shard_by column's, or else its keys", textForm + " A key of several columns must be just as read prints it."
+		return r.Table + " is taken to be placed by these values: its shard_by column's, or else its keys",
+			textForm + " A key of several columns must be just as read prints it."
 	case r.Source == "":
-		return r.Table + " has no source here, so it is placed by its key", "That does not hold for a mutation that names its own partition, or has no key."
+		return r.Table + " has no source here, so it is placed by its key",
+			"That does not hold for a mutation that names its own partition, or has no key."
 	case r.PlacedBy == report.InAllPartitions:
 		return r.Table + " is in every partition (shard_by: all)", ""
 	case r.PlacedBy == report.InPartitionZero:

@@ -52,7 +52,8 @@ func (f *serveFlags) register(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.file, "config", "", "the YAML config `FILE`")
 	cmd.Flags().StringVar(&f.data, "data", "", "the `DIR` that holds the log (default ./data)")
 	cmd.Flags().Var(&f.listen, "listen", "where to serve gRPC (default "+config.DefaultListen+")")
-	cmd.Flags().Var(&f.http, "http", "where to serve the status page, /metrics, /healthz and /readyz (default "+config.DefaultHTTP+", if gRPC is on its default port)")
+	cmd.Flags().Var(&f.http, "http",
+		"where to serve the status page, /metrics, /healthz and /readyz (default "+config.DefaultHTTP+", if gRPC is on its default port)")
 	cmd.Flags().StringArrayVar(&f.targets, "target", nil, "a target for the whole log, as `NAME=URL` with a URL as in the config; may be repeated")
 	insecureFlag(cmd, &f.insecure)
 	f.format.flag(cmd)

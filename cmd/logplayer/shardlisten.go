@@ -14,7 +14,7 @@ import (
 	"github.com/logplayer/logplayer/shard"
 )
 
-// A shardListener is the flags that say where a shard serves, and whom.
+// A shardListener holds the flags that say where a shard listens, and which clients it accepts.
 type shardListener struct {
 	addr                       address
 	insecure                   bool
@@ -61,7 +61,8 @@ func (l *shardListener) options(logger *slog.Logger) (opts shard.Options, err er
 	}
 	read := func(tokens *[]string, secret secure.Secret) {
 		token, cause := secret.Read()
-		*tokens, err = append(*tokens, token), errors.Join(err, cause)
+		*tokens = append(*tokens, token)
+		err = errors.Join(err, cause)
 	}
 	for _, file := range l.tokenFiles {
 		read(&opts.Tokens, secure.Secret{File: file})

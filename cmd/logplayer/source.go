@@ -24,12 +24,12 @@ func sourceCommand() *cobra.Command {
 		if file == "" {
 			return throughDaemon(cmd, args)
 		}
-		return dropUnattended(cmd, file, args[0])
+		return dropWithoutDaemon(cmd, file, args[0])
 	}
 	return group("source", "Copy a source's tables again, or drop its slot", recopy, drop)
 }
 
-func dropUnattended(cmd *cobra.Command, file, name string) error {
+func dropWithoutDaemon(cmd *cobra.Command, file, name string) error {
 	c, err := config.Load(file, all.Connectors)
 	if err != nil {
 		return err

@@ -65,7 +65,7 @@ func statusCommand() *cobra.Command {
 
 func (p *statusPrinter) get(ctx context.Context, conn *grpc.ClientConn) (report.Status, error) {
 	response, err := getStatus(ctx, conn, p.daemon)
-	return report.New(response, time.Now()).WithFlags(reachFlags(p.daemon.cmd)), err
+	return report.New(response, time.Now()).WithFlags(connectionFlags(p.daemon.cmd)), err
 }
 
 func (p *statusPrinter) print(status report.Status) error {
@@ -85,7 +85,8 @@ func printJSON(value any) error {
 	return err
 }
 
-// watch fails only if it has never had an answer, so that a wrong address or token is not waited on.
+// watch shows the status until a signal ends it. It fails only if the first request does, so that it does not wait for
+// ever with a wrong address or token.
 func (p *statusPrinter) watch(ctx context.Context, conn *grpc.ClientConn) error {
 	show := p.appendFrame
 	if isTerminal(os.Stdout) && !p.asJSON {
@@ -94,14 +95,14 @@ func (p *statusPrinter) watch(ctx context.Context, conn *grpc.ClientConn) error 
 	ticker := time.NewTicker(p.interval)
 	defer ticker.Stop()
 	for answered := false; ; answered = true {
-		status, away := p.get(ctx, conn)
+		status, statusErr := p.get(ctx, conn)
 		switch {
 		case ctx.Err() != nil:
 			return nil // a signal is how watching ends
-		case away != nil && !answered:
-			return away
+		case statusErr != nil && !answered:
+			return statusErr
 		}
-		if err := show(status, away); err != nil {
+		if err := show(status, statusErr); err != nil {
 			return err
 		}
 		select {
@@ -111,22 +112,22 @@ func (p *statusPrinter) watch(ctx context.Context, conn *grpc.ClientConn) error 
 	}
 }
 
-// appendFrame also writes while the daemon is away, so that the last frame is never a stale one.
-func (p *statusPrinter) appendFrame(status report.Status, away error) error {
+// appendFrame also writes while the daemon is unreachable , so that the last frame is never a stale one.
+func (p *statusPrinter) appendFrame(status report.Status, statusErr error) error {
 	switch {
-	case p.asJSON && away != nil:
-		return printJSON(map[string]any{"time": status.Time, "error": away.Error(), "problems": []report.Problem{awayProblem(away)}})
+	case p.asJSON && statusErr != nil:
+		return printJSON(map[string]any{"time": status.Time, "error": statusErr.Error(), "problems": []report.Problem{unreachableProblem(statusErr)}})
 	case p.asJSON:
 		return printJSON(status)
 	}
-	_, err := fmt.Println(p.frame(status, away, screen{}))
+	_, err := fmt.Println(p.frame(status, statusErr, screen{}))
 	return err
 }
 
 // redraw writes over the last frame, since clearing the screen first would flicker.
-func (p *statusPrinter) redraw(status report.Status, away error) error {
+func (p *statusPrinter) redraw(status report.Status, statusErr error) error {
 	const home, clearLine, clearBelow, wrapOff, wrapOn = "\x1b[H", "\x1b[K", "\x1b[J", "\x1b[?7l", "\x1b[?7h"
-	lines := strings.Split(p.frame(status, away, stdoutScreen()), "\n")
+	lines := strings.Split(p.frame(status, statusErr, stdoutScreen()), "\n")
 	if _, height, err := term.GetSize(int(os.Stdout.Fd())); err == nil && height > 2 && len(lines) > height {
 		lines = append(lines[:height-2], "… "+words.Count(len(lines)-height+1, "more line"), "")
 	}
@@ -134,14 +135,14 @@ func (p *statusPrinter) redraw(status report.Status, away error) error {
 	return err
 }
 
-func (p *statusPrinter) frame(status report.Status, away error, s screen) string {
+func (p *statusPrinter) frame(status report.Status, statusErr error, s screen) string {
 	heading := fmt.Sprintf("%s  %v\n", status.Time.Local().Format(time.DateTime), p.daemon)
-	if away != nil {
-		return heading + problemText(awayProblem(away), s)
+	if statusErr != nil {
+		return heading + problemText(unreachableProblem(statusErr), s)
 	}
 	return heading + statusText(status, p.all, s)
 }
 
-func awayProblem(err error) report.Problem {
+func unreachableProblem(err error) report.Problem {
 	return report.Problem{Critical: true, Summary: "no status, still asking", Cause: err.Error()}
 }

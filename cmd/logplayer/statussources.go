@@ -17,9 +17,9 @@ func sourcesText(sources []report.Source, s screen) string {
 	var rows [][]string
 	var copies string
 	for _, source := range sources {
-		states := tally(source.WorstFirst(), func(t report.Table) string { return t.State })
-		lsn := known(source.LSN, func(lsn string) string { return lsn })
-		rows = append(rows, []string{source.Name, source.State, lsn, known(source.LagBytes, words.Bytes), cmp.Or(states, none)})
+		states := countBy(source.WorstFirst(), func(t report.Table) string { return t.State })
+		lsn := orUnknown(source.LSN, func(lsn string) string { return lsn })
+		rows = append(rows, []string{source.Name, source.State, lsn, orUnknown(source.LagBytes, words.Bytes), cmp.Or(states, none)})
 		for _, t := range source.Tables {
 			if progress := t.Progress(); progress != "" {
 				copies += s.paragraph(fmt.Sprintf("copying %s: %s", t.Name, progress))

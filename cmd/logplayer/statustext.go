@@ -12,12 +12,12 @@ import (
 
 // Without --all, these keep the status to about one screen however many targets there are.
 const (
-	mostProblems   = 5 // of targets, and as many of tables; the others are always shown
-	mostTargets    = 16
-	mostLastErrors = 3
-	mostHolds      = 5
-	mostProducers  = 5
-	mostNameLength = 32
+	maxProblems   = 5 // of targets, and as many of tables; the others are always shown
+	maxTargets    = 16
+	maxLastErrors = 3
+	maxHolds      = 5
+	maxProducers  = 5
+	maxNameLength = 32
 )
 
 const unknown, none = "?", "-"
@@ -29,7 +29,7 @@ func statusText(status report.Status, all bool, s screen) string {
 		problemsText(status.Problems, all, s),
 		sourcesText(status.Sources, s),
 		targetsText(status.WorstFirst(), all),
-		pastText(status, all, s),
+		pastErrorsText(status, all, s),
 		holdsText(status.Log.Storage, all),
 		producersText(status, all),
 		tablesText(status.Sources, all),
@@ -70,18 +70,21 @@ func roleText(role string, s screen) string {
 	if role == "" {
 		return ""
 	}
-	return s.paragraph("role: " + role + map[string]string{"standby": ", which takes over if the writer goes away"}[role])
+	if role == "standby" {
+		role += ", which takes over if the writer goes away"
+	}
+	return s.paragraph("role: " + role)
 }
 
 func countStates(targets []report.Target) string {
 	if len(targets) == 0 {
 		return "no targets"
 	}
-	return "targets: " + tally(targets, func(t report.Target) string { return t.State })
+	return "targets: " + countBy(targets, func(t report.Target) string { return t.State })
 }
 
-// tally counts the items by a word for each, as in "1 halted, 2 live".
-func tally[T any](items []T, word func(T) string) string {
+// countBy counts the items by a word for each, as in "1 halted, 2 live".
+func countBy[T any](items []T, word func(T) string) string {
 	var words []string
 	counts := map[string]uint64{}
 	for _, item := range items {
@@ -107,12 +110,12 @@ func problemsText(problems []report.Problem, all bool, s screen) (text string) {
 			about = "table"
 		}
 		counts[about]++
-		if about == "" || counts[about] <= mostProblems || all {
+		if about == "" || counts[about] <= maxProblems || all {
 			text += problemText(p, s)
 		}
 	}
 	for _, about := range []string{"table", "target"} {
-		if rest := counts[about] - mostProblems; rest > 0 && !all {
+		if rest := counts[about] - maxProblems; rest > 0 && !all {
 			text += fmt.Sprintf("and %s in trouble; --all lists them\n", words.Count(rest, "more "+about))
 		}
 	}
@@ -142,12 +145,12 @@ func targetsText(targets []report.Target, all bool) string {
 	if len(targets) == 0 {
 		return ""
 	}
-	shown, rest := atMost(targets, mostTargets, all)
+	shown, rest := atMost(targets, maxTargets, all)
 	var rows [][]string
 	for _, t := range shown {
 		name, takes := t.Name, strings.NewReplacer("partition ", "", " of all tables", "").Replace(t.Takes)
 		if !all {
-			name, takes = shorten(name, mostNameLength), shorten(takes, 24)
+			name, takes = shorten(name, maxNameLength), shorten(takes, 24)
 		}
 		index, catchUp := unknown, none
 		if t.Checked {
@@ -156,30 +159,31 @@ func targetsText(targets []report.Target, all bool) string {
 		if t.SecondsToCatchUp != nil {
 			catchUp = words.Seconds(*t.SecondsToCatchUp)
 		}
-		rows = append(rows, []string{name, t.State, index, known(t.Pending, report.Count),
-			known(t.PendingAgeSeconds, words.Seconds), report.Rate(t.EntriesPerSecond), catchUp, takes})
+		rows = append(rows, []string{name, t.State, index, orUnknown(t.Pending, report.Count),
+			orUnknown(t.PendingAgeSeconds, words.Seconds), report.Rate(t.EntriesPerSecond), catchUp, takes})
 	}
 	text := table("TARGET STATE INDEX PENDING AGE RATE CATCH-UP TAKES", rows)
 	if len(rest) > 0 {
-		text += printable("and "+tally(rest, func(t report.Target) string { return t.State })) + "; --all lists them\n"
+		text += printable("and "+countBy(rest, func(t report.Target) string { return t.State })) + "; --all lists them\n"
 	}
 	return text
 }
 
-func known[T any](value *T, word func(T) string) string {
+func orUnknown[T any](value *T, word func(T) string) string {
 	if value == nil {
 		return unknown
 	}
 	return word(*value)
 }
 
-// pastText tells of trouble that is over, the latest first.
-func pastText(status report.Status, all bool, s screen) (text string) {
+// pastErrorsText lists the errors that targets have recovered from, the latest first, and the limits that have been
+// reached.
+func pastErrorsText(status report.Status, all bool, s screen) (text string) {
 	failed := slices.DeleteFunc(slices.Clone(status.Targets), func(t report.Target) bool {
 		return t.Error != "" || t.LastError == "" || t.LastErrorTime == nil
 	})
 	slices.SortStableFunc(failed, func(a, b report.Target) int { return b.LastErrorTime.Compare(*a.LastErrorTime) })
-	shown, rest := atMost(failed, mostLastErrors, all)
+	shown, rest := atMost(failed, maxLastErrors, all)
 	for _, t := range shown {
 		text += s.paragraph(fmt.Sprintf("last error of %s, %s: %s", t.Name, ago(status, *t.LastErrorTime), t.LastError))
 	}
@@ -207,11 +211,11 @@ func holdsText(storage *report.Storage, all bool) string {
 	if len(holds) == 0 {
 		return ""
 	}
-	shown, _ := atMost(holds, mostHolds, all)
+	shown, _ := atMost(holds, maxHolds, all)
 	var rows [][]string
 	for _, h := range shown {
 		if !all {
-			h.Name = shorten(h.Name, mostNameLength)
+			h.Name = shorten(h.Name, maxNameLength)
 		}
 		rows = append(rows, []string{h.Name, fmt.Sprint(h.Index)})
 	}
@@ -228,17 +232,17 @@ func producersText(status report.Status, all bool) string {
 		return ""
 	}
 	sources := len(status.Producers) - len(producers)
-	shown, _ := atMost(producers, mostProducers, all)
+	shown, _ := atMost(producers, maxProducers, all)
 	var rows [][]string
 	for _, p := range shown {
 		name, connected := p.Name, "no"
 		if !all {
-			name = shorten(name, mostNameLength)
+			name = shorten(name, maxNameLength)
 		}
 		if p.Connected {
 			connected = "yes"
 		}
-		used := known(p.Used, func(t time.Time) string { return ago(status, t) })
+		used := orUnknown(p.Used, func(t time.Time) string { return ago(status, t) })
 		rows = append(rows, []string{name, connected, fmt.Sprint(p.Number), fmt.Sprint(p.Index), used})
 	}
 	text := table("PRODUCER CONNECTED NUMBER INDEX USED", rows)

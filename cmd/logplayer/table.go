@@ -57,8 +57,11 @@ require a value. For numbers since 1970, give a time its unit: date(days), or ti
 		var fields []column.Field
 		if file != "" {
 			fields, err = protofile.Columns(cmd.Context(), file, message, imports)
-		} else if fields, err = column.ParseList(columns); err != nil {
-			return usagef("--columns: %w", err)
+		} else {
+			fields, err = column.ParseList(columns)
+			if err != nil {
+				return usagef("--columns: %w", err)
+			}
 		}
 		if err == nil {
 			err = record.CheckColumns(fields)
@@ -75,7 +78,10 @@ require a value. For numbers since 1970, give a time its unit: date(days), or ti
 			if err != nil {
 				return rpc.Unreachable("daemon", daemon.hostPort, err)
 			}
-			verb := map[bool]string{true: "now has", false: "already has"}[response.GetChanged()]
+			verb := "already has"
+			if response.GetChanged() {
+				verb = "now has"
+			}
 			fmt.Fprintf(os.Stderr, "table %s %s %s\n", printable(args[0]), verb, words.Count(len(response.GetSchema().GetColumns()), "column"))
 			return nil
 		})

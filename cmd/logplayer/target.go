@@ -35,7 +35,8 @@ func producerCommand() *cobra.Command {
 		"Drop a producer's number and checkpoint", "Its entries stay. A producer that takes the name again starts over."))
 }
 
-// actCommand returns the command for one action. Those that lose data only say so, without --yes.
+// actCommand returns the command for one action. Without --yes, an action that loses data only describes what it would
+// do.
 func actCommand(action pb.Action, use, short, more string) *cobra.Command {
 	request := pb.ActRequest{Action: action}
 	cmd := &cobra.Command{Use: use, Short: short, Long: short + ". " + more, Args: cobra.ExactArgs(1)}
@@ -87,7 +88,7 @@ func actCommand(action pb.Action, use, short, more string) *cobra.Command {
 var errNotConfirmed = errors.New("nothing was changed. To go ahead, add --yes")
 
 func printOutcome(cmd *cobra.Command, response *pb.ActResponse) error {
-	description := printable(words.WithFlags(response.GetDescription(), reachFlags(cmd)))
+	description := printable(words.WithFlags(response.GetDescription(), connectionFlags(cmd)))
 	if !response.GetDone() {
 		fmt.Fprintln(os.Stderr, "If you go ahead,", description)
 		return errNotConfirmed

@@ -26,7 +26,7 @@ type move struct {
 	*pb.AuditRecord
 	// fromThisHistory means that the store was on this log, under the same selector. Otherwise,
 	// having reached an index is no proof that it has this log's entry of that index. It is
-	// known only for a move from the traced index or beyond.
+	// orUnknown only for a move from the traced index or beyond.
 	fromThisHistory bool
 }
 
@@ -50,7 +50,8 @@ func (t tracedTarget) fate(index uint64, moves []move) (fate, detail string) {
 		case m.fromSnapshot() && !before:
 			fate, detail = fateInSnapshot, m.describe()
 			if t.sourceless > 0 {
-				fate, detail = fateSkipped, detail+"; its snapshot has only the source's tables, which leaves out "+words.Count(t.sourceless, "mutation")
+				fate = fateSkipped
+				detail += "; its snapshot has only the source's tables, which leaves out " + words.Count(t.sourceless, "mutation")
 			}
 		case before && (done || undone || m.fromSnapshot() || m.GetFrom().GetIndex() < index):
 			fate, detail = fateApplied, "" // the store was before the entry, and came to it again
@@ -70,8 +71,8 @@ func (t tracedTarget) fate(index uint64, moves []move) (fate, detail string) {
 	return fate, detail
 }
 
-// fromSnapshot tells a reseed from a source from one that replays the log. Its record is made once
-// the store has the whole snapshot, and one that is not confirmed starts over.
+// fromSnapshot reports whether a move is a reseed from a source, as opposed to one that replays the log. Such a record
+// is made only once the store has the whole snapshot, and a reseed that the store does not confirm starts over.
 func (m move) fromSnapshot() bool {
 	return m.GetAction() == pb.Action_ACTION_RESEED && m.GetTo().GetIndex() > 0
 }

@@ -11,11 +11,12 @@ import (
 	"github.com/logplayer/logplayer/internal/base/words"
 )
 
-const mostMutations, mostTakers = 20, 3
+const maxMutations, maxTargetsPerMutation = 20, 3
 
 func (t trace) text(all bool, s screen) string {
 	age := words.Seconds(time.Since(t.Time).Truncate(time.Second).Seconds())
-	text := fmt.Sprintf("entry %d: appended %s (%s ago), %s\n", t.Index, t.Time.Format(time.RFC3339Nano), age, words.Count(len(t.Mutations), "mutation"))
+	text := fmt.Sprintf("entry %d: appended %s (%s ago), %s\n",
+		t.Index, t.Time.Format(time.RFC3339Nano), age, words.Count(len(t.Mutations), "mutation"))
 	if t.Part > 0 && *t.LastPart {
 		text += fmt.Sprintf("it is part %d of a large transaction, and the last\n", t.Part)
 	} else if t.Part > 0 {
@@ -31,7 +32,7 @@ func (t trace) text(all bool, s screen) string {
 }
 
 func (t trace) mutationsText(all bool) string {
-	shown, rest := atMost(t.Mutations, mostMutations, all)
+	shown, rest := atMost(t.Mutations, maxMutations, all)
 	var rows [][]string
 	for _, m := range shown {
 		name, key := m.Table, none
@@ -41,9 +42,9 @@ func (t trace) mutationsText(all bool) string {
 			key = strconv.Quote(string(m.KeyBase64))
 		}
 		if !all {
-			name, key = shorten(name, 24), shorten(key, mostNameLength)
+			name, key = shorten(name, 24), shorten(key, maxNameLength)
 		}
-		takers, more := atMost(m.Targets, mostTakers, all)
+		takers, more := atMost(m.Targets, maxTargetsPerMutation, all)
 		goesTo := cmp.Or(strings.Join(takers, ", "), "no target")
 		if len(more) > 0 {
 			goesTo += fmt.Sprintf(" and %d more", len(more))
@@ -69,19 +70,19 @@ func (t trace) mutationsText(all bool) string {
 func (t trace) targetsText(all bool, s screen) string {
 	shown, rest := atMost(slices.SortedStableFunc(slices.Values(t.Targets), func(a, b tracedTarget) int {
 		return slices.Index(fatesWorstFirst, a.Fate) - slices.Index(fatesWorstFirst, b.Fate)
-	}), mostTargets, all)
+	}), maxTargets, all)
 	var rows [][]string
 	var details string
 	for _, target := range shown {
 		rows = append(rows, []string{target.Name, target.Fate, fmt.Sprint(target.Mutations), target.State,
-			known(target.Index, func(index uint64) string { return fmt.Sprint(index) })})
+			orUnknown(target.Index, func(index uint64) string { return fmt.Sprint(index) })})
 		if target.Detail != "" {
 			details += s.paragraph(target.Name + " " + target.Fate + ": " + target.Detail)
 		}
 	}
 	text := table("TARGET ENTRY MUTATIONS STATE INDEX", rows)
 	if len(rest) > 0 {
-		text += fmt.Sprintf("and %s: logplayer trace %d --all\n", tally(rest, func(t tracedTarget) string { return t.Fate }), t.Index)
+		text += fmt.Sprintf("and %s: logplayer trace %d --all\n", countBy(rest, func(t tracedTarget) string { return t.Fate }), t.Index)
 	}
 	if details != "" {
 		text += "\n" + details

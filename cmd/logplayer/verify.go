@@ -44,7 +44,7 @@ It exits 0 only if all that the targets should have was checked and is right.`,
 	cmd.Flags().StringArrayVar(&names, "target", nil, "the `NAME` of a target to verify; may be repeated (default: all)")
 	cmd.Flags().BoolVar(&v.allowUnchecked, "allow-unchecked", false, "exit 0 although some data could not be checked, if the rest is right")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		v.flags = reachFlags(cmd)
+		v.flags = connectionFlags(cmd)
 		return daemon.withConn(func(conn *grpc.ClientConn) error {
 			status, err := getStatus(cmd.Context(), conn, daemon)
 			if err != nil {
@@ -94,8 +94,8 @@ func chooseTargets(all []*pb.TargetStatus, names []string) (chosen []*pb.TargetS
 // catchUpTime is how long a source or a target has to reach the present, before it counts as behind.
 const catchUpTime = time.Minute
 
-// awaitSources has the log take in what has committed, and each source look for migrations afresh. Whatever
-// that finds is then in the status.
+// awaitSources waits until the log has what the sources have committed. That also makes each source check its tables
+// for migrations, so the next status shows any that it finds.
 func awaitSources(ctx context.Context, conn *grpc.ClientConn, sources []*pb.SourceStatus) {
 	ctx, cancel := context.WithTimeout(ctx, catchUpTime)
 	defer cancel()
@@ -106,7 +106,8 @@ func awaitSources(ctx context.Context, conn *grpc.ClientConn, sources []*pb.Sour
 	}
 }
 
-// awaitTarget returns once a target has the log up to an index. One that is halted has its own problem.
+// awaitTarget returns once a target has the log up to an index. It does not wait for a halted target, which
+// knownProblems reports.
 func awaitTarget(ctx context.Context, conn *grpc.ClientConn, t *pb.TargetStatus, index uint64) error {
 	switch {
 	case t.GetState() == player.Halted, t.Index != nil && t.GetIndex() >= index:
@@ -175,7 +176,7 @@ func (v verifier) passes(ctx context.Context, conn *grpc.ClientConn, status *pb.
 	return true
 }
 
-// knownProblems returns what keeps a target from being right, however well it agrees with what it was sent.
+// knownProblems returns the reasons why a target is wrong even if it matches all that it was sent.
 func knownProblems(status *pb.StatusResponse, t *pb.TargetStatus, selector span.Selector) (problems []string) {
 	if t.GetState() == player.Halted {
 		problems = append(problems, "it is halted: "+t.GetError())
@@ -189,7 +190,8 @@ func knownProblems(status *pb.StatusResponse, t *pb.TargetStatus, selector span.
 			case s.GetError() != "":
 				return append(problems, fmt.Sprintf("source %s is %s: %s", s.GetName(), s.GetState(), s.GetError()))
 			default:
-				return append(problems, fmt.Sprintf("source %s has yet to copy table %s. To wait for that: logplayer wait --source %[1]s", s.GetName(), table.GetName()))
+				return append(problems,
+					fmt.Sprintf("source %s has yet to copy table %s. To wait for that: logplayer wait --source %[1]s", s.GetName(), table.GetName()))
 			}
 		}
 	}
@@ -225,14 +227,17 @@ func (v verifier) compareWithLog(ctx context.Context, conn *grpc.ClientConn, t *
 	}
 	v.say(t, fmt.Sprintf("at index %d, %s equal to the log, %d different", result.Index, words.Count(result.Equal, "key"), result.Different))
 	if result.Moves > 0 {
-		v.say(t, fmt.Sprintf("that allows for %s by operators. To list them: logplayer target audit %s", words.Count(result.Moves, "move"), words.Arg(t.GetName())))
+		v.say(t, fmt.Sprintf("that allows for %s by operators. To list them: logplayer target audit %s",
+			words.Count(result.Moves, "move"), words.Arg(t.GetName())))
 	}
 	found := outcome{different: uint64(result.Different)}
 	switch keys := words.Count(result.Unchecked, "key"); result.Start {
 	case verify.Trimmed:
-		found.unchecked = []string{fmt.Sprintf("%s whose value depends on entries 1 to %d, which are trimmed, nor whether a key that only they wrote is missing", keys, result.Base)}
+		found.unchecked = []string{fmt.Sprintf("%s whose value depends on entries 1 to %d, which are trimmed, "+
+			"nor whether a key that only they wrote is missing", keys, result.Base)}
 	case verify.Moved:
-		found.unchecked = []string{fmt.Sprintf("%s whose value depends on what it held at index %d, which the log cannot tell after such a move, nor whether a key from before it is missing", keys, result.Base)}
+		found.unchecked = []string{fmt.Sprintf("%s whose value depends on what it held at index %d, which the log cannot tell after such a move, "+
+			"nor whether a key from before it is missing", keys, result.Base)}
 	}
 	return found, nil
 }

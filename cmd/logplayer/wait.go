@@ -31,16 +31,18 @@ type waiter struct {
 func waitCommand() *cobra.Command {
 	var w waiter
 	cmd := &cobra.Command{
-		Use:     "wait",
-		Short:   "Wait until targets have committed an index",
-		Long:    "Wait until targets have committed an index. It fails if one of them is halted before it,\nand with --source also if a table of that source is refused, diverged or incomplete.",
+		Use:   "wait",
+		Short: "Wait until targets have committed an index",
+		Long: "Wait until targets have committed an index. It fails if one of them is halted before it,\n" +
+			"and with --source also if a table of that source is refused, diverged or incomplete.",
 		Example: "  logplayer wait --timeout 30s\n  logplayer wait --target kv-0 --index 42",
 		Args:    cobra.NoArgs,
 	}
 	w.daemon = daemonFlag(cmd)
 	cmd.Flags().Uint64Var(&w.index, "index", 0, "the `INDEX` to wait for (default: the log's present end)")
 	cmd.Flags().StringArrayVar(&w.targets, "target", nil, "the `NAME` of a target to wait for; may be repeated (default: all)")
-	cmd.Flags().StringArrayVar(&w.sources, "source", nil, "first wait until the source of this `NAME` has all that is committed by now; may be repeated")
+	cmd.Flags().StringArrayVar(&w.sources, "source", nil,
+		"first  wait until the source of this `NAME` has all that is committed by now; may be repeated")
 	cmd.MarkFlagsMutuallyExclusive("index", "source")
 	timeoutFlag(cmd, &w.timeout, 0)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {

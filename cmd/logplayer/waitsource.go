@@ -19,7 +19,8 @@ import (
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
 
-// waitForSources shows each copy's progress.
+// waitForSources waits until the log has all that the sources have committed, and shows the progress of each copy
+// meanwhile.
 func (w *waiter) waitForSources(ctx context.Context, conn *grpc.ClientConn) error {
 	if len(w.sources) == 0 {
 		return nil
@@ -40,7 +41,7 @@ func (w *waiter) showCopies(ctx context.Context, conn *grpc.ClientConn) {
 	bar := newProgress("")
 	defer func() { bar.clear() }()
 	for bar.enabled && retry.Sleep(ctx, 200*time.Millisecond, nil) == nil {
-		status, _ := getStatus(ctx, conn, w.daemon) // the wait itself reports a daemon that is away
+		status, _ := getStatus(ctx, conn, w.daemon) // the wait itself reports an unreachable daemon
 		for _, s := range status.GetSources() {
 			for _, t := range s.GetTables() {
 				if t.GetState() != source.Copying {

@@ -20,28 +20,30 @@ import (
 	"github.com/logplayer/logplayer/internal/net/rpc"
 )
 
-// writerWait is how long a producer's call waits for a daemon that may be about to write.
+// writerWait is how long a producer's call waits for an election that this daemon may win.
 const writerWait = 15 * time.Second
 
-// A Backend is the log as one daemon has it, with that daemon's side of the election of its writer.
+// A Backend adapts a Log to backend.Backend. It takes part in the election of the log's writer for one daemon, and
+// tracks the result.
 type Backend struct {
 	*Log
-	name      string // that the log must have, or "" for any
+	name      string // the name that the log must have, or "" for any
 	playsOnly bool
 
 	writer        atomic.Pointer[writer.Writer] // nil while another daemon writes
 	writerChanged notify.Bell
 
-	mu         sync.Mutex
-	changed    notify.Cond
-	why        error     // it is not the writer; nil while it is
-	since      time.Time // of why
-	hostFailed error
+	mu      sync.Mutex
+	changed notify.Cond
+	why     error     // why this daemon is not the writer; nil while it is
+	since   time.Time // when why last changed
+	hostErr error
 }
 
-// NewBackend returns the log for a daemon. One that plays only never stands for election.
+// NewBackend returns the log as a daemon's backend. A daemon with playsOnly only reads the log, and never takes part in
+// the election.
 func NewBackend(log *Log, name string, playsOnly bool) *Backend {
-	return &Backend{Log: log, name: name, playsOnly: playsOnly, writerChanged: notify.NewBell(), why: ErrChoosing, since: time.Now()}
+	return &Backend{Log: log, name: name, playsOnly: playsOnly, writerChanged: notify.NewBell(), why: ErrElecting, since: time.Now()}
 }
 
 func (b *Backend) Run(ctx context.Context, host backend.Host) {
@@ -50,19 +52,20 @@ func (b *Backend) Run(ctx context.Context, host backend.Host) {
 	}
 	var telling sync.WaitGroup
 	defer telling.Wait()
-	telling.Go(func() { b.tellHost(ctx, host) })
+	telling.Go(func() { b.notifyHost(ctx, host) })
 	b.Campaign(ctx, candidate{b, host})
 }
 
-// tellHost runs beside the terms, so that appends wait neither for operators' actions nor for sources.
-func (b *Backend) tellHost(ctx context.Context, host backend.Host) {
+// notifyHost tells the host of each change of writer. It has its own goroutine, so that appends never wait for an
+// operator's action or for sources to start.
+func (b *Backend) notifyHost(ctx context.Context, host backend.Host) {
 	for b.writerChanged.Wait(ctx) == nil {
 		err := host.WriterChanged(ctx)
 		if err != nil {
 			b.Logger.Error("cannot make the tables or start the sources", "error", err)
 		}
 		b.mu.Lock()
-		b.hostFailed = err
+		b.hostErr = err
 		b.mu.Unlock()
 	}
 }
@@ -77,7 +80,7 @@ func (b *Backend) AwaitWriter(ctx context.Context) (*writer.Writer, error) {
 	defer cancel()
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	_ = b.changed.Wait(ctx, &b.mu, func() bool { return !errors.Is(b.why, ErrChoosing) }) // either way, why says it
+	_ = b.changed.Wait(ctx, &b.mu, func() bool { return !errors.Is(b.why, ErrElecting) }) // after a timeout, why still has the reason
 	if b.why != nil {
 		return nil, rpc.Standby(b.why)
 	}
@@ -94,19 +97,20 @@ func (b *Backend) Role() string {
 	return backend.Writer
 }
 
-// Failure allows an election some time, and counts it as no failure that another daemon has won.
+// Failure returns what keeps this daemon from doing its part. Losing the election is not a failure, and neither is an
+// election that has only just begun.
 func (b *Backend) Failure() error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	choosing := errors.Is(b.why, ErrChoosing) && time.Since(b.since) < 2*writerWait
+	choosing := errors.Is(b.why, ErrElecting) && time.Since(b.since) < 2*writerWait
 	if b.playsOnly || b.why == nil || errors.Is(b.why, ErrStandby) || choosing {
-		return b.hostFailed
+		return b.hostErr
 	}
 	return fmt.Errorf("cannot write the log: %w", b.why)
 }
 
 func (b *Backend) NoWriter(ctx context.Context, request error) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	standby := problem.Errorf("%w, and this daemon is a %s", request, b.Role())
 	if addr := b.WriterAddress(ctx); addr != "" {
@@ -115,27 +119,28 @@ func (b *Backend) NoWriter(ctx context.Context, request error) error {
 	return standby.Fix("Ask the daemon whose status calls it the writer")
 }
 
-// setWhy reports whether the reason is another than before.
-func (b *Backend) setWhy(why error) (news bool) {
+// setReason records why this daemon is not the writer, or nil if it is. It reports whether the reason has changed.
+func (b *Backend) setReason(why error) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	news, b.why = fmt.Sprint(b.why) != fmt.Sprint(why), why
-	if news {
+	changed := fmt.Sprint(b.why) != fmt.Sprint(why)
+	b.why = why
+	if changed {
 		b.since = time.Now()
 	}
 	b.changed.Broadcast()
-	return news
+	return changed
 }
 
-// A candidate is a Backend while it runs.
+// A candidate implements Candidate for a running Backend and its host.
 type candidate struct {
 	*Backend
 	backend.Host
 }
 
-func (c candidate) Rest(why error) {
+func (c candidate) NotLeading(why error) {
 	switch {
-	case !c.setWhy(why), errors.Is(why, ErrChoosing):
+	case !c.setReason(why), errors.Is(why, ErrElecting):
 	case errors.Is(why, ErrStandby):
 		c.Logger.Info("standing by, while another daemon writes the log")
 	default:
@@ -149,12 +154,12 @@ func (c candidate) Lead(ctx context.Context, term *Term) error {
 		err = c.Prepare(w)
 	}
 	if status.Code(err) == codes.FailedPrecondition {
-		return fmt.Errorf("%w: %w", ErrUnable, err)
+		return fmt.Errorf("%w: %w", ErrConfigMismatch, err)
 	} else if err != nil {
 		return err
 	}
 	defer func() {
-		c.setWhy(ErrChoosing)
+		c.setReason(ErrElecting)
 		c.writer.Store(nil)
 		c.writerChanged.Ring()
 		w.EndStreams(rpc.Standby(errors.New("its term has ended")))
@@ -162,7 +167,7 @@ func (c candidate) Lead(ctx context.Context, term *Term) error {
 	}()
 	c.writer.Store(w)
 	c.writerChanged.Ring()
-	c.setWhy(nil)
+	c.setReason(nil)
 	c.Logger.Info("became the log's writer", "index", term.Info().End.Index())
 	for {
 		if err := retry.Sleep(ctx, time.Minute, nil); err != nil {

@@ -15,7 +15,8 @@ import (
 	"github.com/logplayer/logplayer/span"
 )
 
-// A catalog is the notes that readers need. The name and the schemas are never changed or removed.
+// A catalog caches the notes that readers need from the state topic. The name and the schemas never change and are
+// never removed.
 type catalog struct {
 	logID, stateID [16]byte
 	stateEpoch     int32
@@ -23,12 +24,13 @@ type catalog struct {
 	name           string
 	schemas        span.Schemas
 	count          int
-	reigns         []reign
+	ranges         []epochRange
 }
 
-// lookUp returns the log's name, and at least so many of its schemas.
-func (l *Log) lookUp(ctx context.Context, log view, schemas int) (string, span.Schemas, error) {
-	c, err := l.takeCatalog(ctx)
+// nameAndSchemas returns the log's name and its schemas. It reads the state topic until it has at least the given
+// number of schemas.
+func (l *Log) nameAndSchemas(ctx context.Context, log view, schemas int) (string, span.Schemas, error) {
+	c, err := l.lockCatalog(ctx)
 	if err != nil {
 		return "", span.Schemas{}, err
 	}
@@ -42,30 +44,31 @@ func (l *Log) lookUp(ctx context.Context, log view, schemas int) (string, span.S
 		if c.name == "" && log.end == 0 {
 			return "", span.Schemas{}, errors.New("no daemon has become the log's writer yet")
 		} else if !enough() && (tries == maxFailures || retry.Sleep(ctx, retryEvery, nil) != nil) {
-			return "", span.Schemas{}, l.errStateless()
+			return "", span.Schemas{}, l.errMissingState()
 		}
 	}
 	return c.name, c.schemas, nil
 }
 
-// Schemas returns all that the log has.
+// Schemas returns every schema that the log has.
 func (l *Log) Schemas(ctx context.Context) (span.Schemas, error) {
 	log, _, err := l.describe(ctx, 0)
 	if err != nil {
 		return span.Schemas{}, err
 	}
-	c, err := l.takeCatalog(ctx)
+	c, err := l.lockCatalog(ctx)
 	if err != nil {
 		return span.Schemas{}, err
 	}
 	defer func() { l.catalog <- c }()
 	if err := l.readCatalog(ctx, log, c, never); err != nil {
-		return span.Schemas{}, l.away(err)
+		return span.Schemas{}, l.asUnavailable(err)
 	}
 	return c.schemas, nil
 }
 
-func (l *Log) takeCatalog(ctx context.Context) (*catalog, error) {
+// lockCatalog waits for exclusive use of the catalog. The caller must send it back to l.catalog.
+func (l *Log) lockCatalog(ctx context.Context) (*catalog, error) {
 	select {
 	case c := <-l.catalog:
 		return c, nil
@@ -75,7 +78,7 @@ func (l *Log) takeCatalog(ctx context.Context) (*catalog, error) {
 }
 
 func (l *Log) readCatalog(ctx context.Context, log view, c *catalog, enough func() bool) error {
-	state, err := l.look(ctx, l.URL.StateTopic())
+	state, err := l.currentView(ctx, l.URL.StateTopic())
 	if err != nil {
 		return err
 	}
@@ -91,7 +94,7 @@ func (l *Log) readCatalog(ctx context.Context, log view, c *catalog, enough func
 		case key == txlog.NameNote:
 			c.name = string(r.Value)
 		case key == epochsNote:
-			c.reigns = decodeReigns(r.Value)
+			c.ranges = decodeEpochs(r.Value)
 		case strings.HasPrefix(key, txlog.SchemaNotes):
 			schema, err := span.DecodeSchema(bytes.Clone(r.Value))
 			if err != nil {

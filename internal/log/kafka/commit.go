@@ -12,16 +12,16 @@ import (
 	"github.com/logplayer/logplayer/internal/base/retry"
 )
 
-// commitTime outlasts the election of a partition's next leader.
-const commitTime = 30 * time.Second
+// commitTimeout is long enough for Kafka to elect a partition's next leader.
+const commitTimeout = 30 * time.Second
 
-// commitAll commits each group as soon as the one before is through, until that fails.
+// commitAll commits one group after another, each as soon as the previous one is done. It returns at the first failure.
 func (t *Term) commitAll(ctx context.Context) error {
 	for {
 		t.mu.Lock()
 		err := t.changed.Wait(ctx, &t.mu, func() bool { return !t.next.empty() })
 		g := t.next
-		t.next = (group{ticket: g.ticket + 1})
+		t.next = group{ticket: g.ticket + 1}
 		if g.entries != nil {
 			t.appended++ // the transaction's marker takes an offset
 		}
@@ -35,7 +35,7 @@ func (t *Term) commitAll(ctx context.Context) error {
 		}
 		t.mu.Lock()
 		for key, value := range g.notes {
-			t.keep(key, value)
+			t.applyNote(key, value)
 		}
 		t.durable = g.ticket
 		if g.entries != nil {
@@ -46,9 +46,10 @@ func (t *Term) commitAll(ctx context.Context) error {
 	}
 }
 
-// commit leaves a transaction that fails open. The next term aborts it.
+// commit writes a group as one Kafka transaction. After a failure the transaction stays open, and the next term aborts
+// it.
 func (t *Term) commit(ctx context.Context, g group) error {
-	ctx, cancel := context.WithTimeout(ctx, commitTime)
+	ctx, cancel := context.WithTimeout(ctx, commitTimeout)
 	defer cancel()
 	if err := t.producer.BeginTransaction(); err != nil {
 		return err
@@ -80,12 +81,14 @@ func (t *Term) commit(ctx context.Context, g group) error {
 	}
 	for i, r := range g.entries {
 		if want := int64(g.last) - int64(len(g.entries)-i); r.Offset != want {
-			return fmt.Errorf("an entry landed at offset %d instead of %d: Kafka has lost records, or somebody else writes to the topic", r.Offset, want)
+			return fmt.Errorf("an entry landed at offset %d instead of %d: Kafka has lost records, or somebody else writes to the topic",
+				r.Offset, want)
 		}
 	}
 	for _, r := range notes {
 		if r.Offset != t.stateEnd {
-			return fmt.Errorf("a note landed at offset %d of topic %s instead of %d: Kafka has lost records, or somebody else writes to it", r.Offset, r.Topic, t.stateEnd)
+			return fmt.Errorf("a note landed at offset %d of topic %s instead of %d: Kafka has lost records, or somebody else writes to it",
+				r.Offset, r.Topic, t.stateEnd)
 		}
 		t.stateEnd++
 	}
@@ -114,7 +117,7 @@ func (t *Term) awaitMarker(ctx context.Context, offset int64) error {
 		if retry.Sleep(ctx, retryEvery, nil) != nil {
 			return fmt.Errorf("a transaction that was committed does not show: %w", err)
 		}
-		if v, err := t.log.look(ctx, t.log.URL.Topic); err == nil && v.id == t.view.id {
+		if v, err := t.log.currentView(ctx, t.log.URL.Topic); err == nil && v.id == t.view.id {
 			t.view = v
 		}
 	}

@@ -17,7 +17,7 @@ import (
 // answers. Given them all, franz-go would keep coming back to one that hangs, and wait for it each time.
 const anySeed = "seeds.invalid:1"
 
-const dialTime = 5 * time.Second
+const dialTimeout = 5 * time.Second
 
 // A dialer opens the connections of all a log's clients.
 type dialer struct {
@@ -32,7 +32,7 @@ func (d *dialer) dial(ctx context.Context, _, addr string) (net.Conn, error) {
 	if addr == anySeed {
 		addr = d.chooseSeed(ctx)
 	}
-	ctx, cancel := context.WithTimeout(ctx, dialTime)
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	return d.connect(ctx, addr)
 }
@@ -45,7 +45,7 @@ func (d *dialer) chooseSeed(ctx context.Context) string {
 	}
 	var probes sync.WaitGroup
 	defer probes.Wait()
-	ctx, cancel := context.WithTimeout(ctx, dialTime)
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	first := int(d.preferred.Load())
 	chosen, err := firstAnswer(ctx, &probes, len(d.seeds), func(i int) (int, error) {
@@ -85,9 +85,9 @@ func (d *dialer) probe(ctx context.Context, addr string) error {
 	return err
 }
 
-// SilentSeeds returns the URL's addresses at which no broker answers.
-func (l *Log) SilentSeeds(ctx context.Context) (silent []string) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+// UnreachableSeeds returns the URL's addresses at which no broker answers.
+func (l *Log) UnreachableSeeds(ctx context.Context) (silent []string) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	var probes sync.WaitGroup
 	failures := make([]error, len(l.dialer.seeds))

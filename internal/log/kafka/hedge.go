@@ -26,7 +26,8 @@ func firstAnswer[T any](ctx context.Context, group *sync.WaitGroup, n int, attem
 				value, err := attempt(i)
 				outcomes <- outcome{value, err}
 			})
-			started, slow = started+1, time.After(hedgeAfter)
+			started++
+			slow = time.After(hedgeAfter)
 		}
 		select {
 		case o := <-outcomes:
@@ -54,11 +55,12 @@ func firstAnswer[T any](ctx context.Context, group *sync.WaitGroup, n int, attem
 func askAnyBroker[T any](ctx context.Context, l *Log, request func(context.Context) (T, error)) (T, error) {
 	type answer struct {
 		value T
-		err   error // which ends the attempts too, since the caller decides whether to try again
+		// An error is an answer too, and ends the attempts. The caller decides whether to try again.
+		err error
 	}
-	first, err := firstAnswer(ctx, &l.attempts, int(patience/hedgeAfter), func(int) (a answer, _ error) {
+	first, err := firstAnswer(ctx, &l.attempts, int(requestTimeout/hedgeAfter), func(int) (a answer, _ error) {
 		// Cancelling the slower attempt would close a connection that other requests share.
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestTimeout)
 		defer cancel()
 		a.value, a.err = request(ctx)
 		return a, nil

@@ -18,7 +18,8 @@ import (
 // Only the end needs this check, because a writer commits nothing after a gap in the state's offsets.
 const (
 	revisionNote = "revision"
-	// lossNote has the index of the entry that showed a loss, so that the refusal outlasts that entry.
+	// lossNote stores the index of the entry that revealed a loss, so that writers still refuse after retention has
+	// deleted that entry.
 	lossNote = "loss"
 )
 
@@ -30,7 +31,8 @@ type lastEntry struct {
 	header
 }
 
-// readLastEntry reads ever longer ranges backwards, since markers and aborted records may follow it.
+// readLastEntry finds the last committed entry. Markers and aborted records may follow it, so it reads backwards in
+// growing ranges.
 func readLastEntry(ctx context.Context, client *kgo.Client, log view) (last lastEntry, err error) {
 	for length := int64(2); err == nil && last.index == 0 && log.end > log.start; length *= 8 {
 		from := max(log.end-length, log.start)
@@ -45,39 +47,41 @@ func readLastEntry(ctx context.Context, client *kgo.Client, log view) (last last
 	return last, err
 }
 
-// numberIn returns the value of a note that is a decimal number, or 0.
-func numberIn(note []byte) uint64 {
+// parseNumberNote returns the value of a note that is a decimal number, or 0.
+func parseNumberNote(note []byte) uint64 {
 	n, _ := strconv.ParseUint(string(note), 10, 64)
 	return n
 }
 
 func numberNote(n uint64) []byte { return strconv.AppendUint(nil, n, 10) }
 
-// checkLoss returns the index up to which the state may lack notes, or 0 if it is whole. It also
-// returns an error, unless the operator has accepted just that loss.
+// checkLoss returns the index up to which the state may lack notes, or 0 if it is complete. A loss is also an error,
+// unless the operator has accepted exactly that loss.
 func (l *Log) checkLoss(s storedState) (index uint64, err error) {
 	lostSchemas := s.last.schemas > len(s.schemaKeys())
-	index = numberIn(s.notes[lossNote])
-	if lostSchemas || s.last.revision > numberIn(s.notes[revisionNote]) {
+	index = parseNumberNote(s.notes[lossNote])
+	if lostSchemas || s.last.revision > parseNumberNote(s.notes[revisionNote]) {
 		index = max(index, s.last.index)
 	}
 	switch {
 	case lostSchemas:
-		return index, problem.Errorf("topic %s %w, as in an unclean election, and among them schemas that entries need", l.URL.StateTopic(), errStateLost).
+		return index, problem.Errorf("topic %s %w, as in an unclean election, and among them schemas that entries need",
+			l.URL.StateTopic(), errStateLost).
 			Fix("Start a new log, with a new topic and another log.name")
 	case index != 0 && index != uint64(l.AcceptStateLoss):
-		return index, problem.Errorf("topic %s %w, as in an unclean election, so producers and sources could append again what the log has up to entry %d", l.URL.StateTopic(), errStateLost, index).
+		return index, problem.Errorf("topic %s %w, as in an unclean election, "+
+			"so producers and sources could append again what the log has up to entry %d", l.URL.StateTopic(), errStateLost, index).
 			Fix("To go on all the same, set log.accept_state_loss to %d, restart, and run `logplayer source recopy` for each source", index)
 	}
 	return index, nil
 }
 
-// settleLoss records a loss and refuses the term, or clears one that the operator has accepted.
-func (t *Term) settleLoss(ctx context.Context, s storedState) error {
-	t.revision = numberIn(s.notes[revisionNote])
+// handleLoss records a loss and refuses the term, or clears one that the operator has accepted.
+func (t *Term) handleLoss(ctx context.Context, s storedState) error {
+	t.revision = parseNumberNote(s.notes[revisionNote])
 	index, refusal := t.log.checkLoss(s)
 	switch {
-	case refusal != nil && index != numberIn(s.notes[lossNote]):
+	case refusal != nil && index != parseNumberNote(s.notes[lossNote]):
 		return errors.Join(refusal, t.commit(ctx, group{notes: map[string][]byte{lossNote: numberNote(index)}}))
 	case refusal == nil && index != 0:
 		t.log.Logger.Warn("going on although the state topic has lost records, as log.accept_state_loss allows", "index", index)

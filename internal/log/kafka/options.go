@@ -68,7 +68,7 @@ type SASL struct {
 	Password        secure.Secret
 }
 
-// Check tells whether all is there.
+// Check returns an error unless the mechanism, the user and the password are all given.
 func (s SASL) Check() error {
 	if s.mechanism() == nil || s.User == "" || s.Password == (secure.Secret{}) {
 		return errors.New("expected a mechanism (plain, scram-sha-256 or scram-sha-512), a user and a password")
@@ -92,7 +92,8 @@ func (s SASL) password() (string, error) {
 	return "", errors.New("the variable that log.sasl.password names is not set")
 }
 
-// mechanism reads the password anew for each connection.
+// mechanism returns nil for an unknown mechanism. The result reads the password again for each connection, so that it
+// can rotate.
 func (s SASL) mechanism() sasl.Mechanism {
 	salted := func(context.Context) (scram.Auth, error) {
 		password, err := s.password()
@@ -129,7 +130,7 @@ type Options struct {
 
 const clientID = "logplayer"
 
-// clientOptions checks that the password can be read.
+// clientOptions returns the options that all of a log's clients share. It fails if the password cannot be read.
 func (o Options) clientOptions(d *dialer) ([]kgo.Opt, error) {
 	options := []kgo.Opt{
 		kgo.SeedBrokers(anySeed), kgo.Dialer(d.dial), kgo.ClientID(clientID), kgo.DisableClientMetrics(),
@@ -147,7 +148,7 @@ func (o Options) clientOptions(d *dialer) ([]kgo.Opt, error) {
 	return options, nil
 }
 
-// newDialer checks that the TLS files can be used.
+// newDialer fails if the TLS files cannot be used.
 func (o Options) newDialer() (*dialer, error) {
 	d := &dialer{connect: func(ctx context.Context, addr string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "tcp", addr)

@@ -21,7 +21,7 @@ import (
 const (
 	// spanBytes is the size at which a reader stops adding entries to a span.
 	spanBytes = 256 << 10
-	// maxFailures is how many fetches in a row may fail, though the position passes its check.
+	// maxFailures is how many fetches in a row may fail while the position still passes its check.
 	maxFailures = 20
 )
 
@@ -30,9 +30,9 @@ func (l *Log) Read(ctx context.Context, after span.Position, to uint64, selector
 	return func(yield func(span.Span, error) bool) {
 		c := cursor{Log: l, at: after.Under(0), to: to}
 		var err error
-		c.client, err = l.borrow()
+		c.client, err = l.borrowClient()
 		if err == nil {
-			defer l.giveBack(c.client)
+			defer l.returnClient(c.client)
 			err = c.check(ctx)
 		}
 		for filter := route.Filter(selectors); err == nil && c.at.Index() < to; {
@@ -45,7 +45,7 @@ func (l *Log) Read(ctx context.Context, after span.Position, to uint64, selector
 		if ctx.Err() != nil && err != nil {
 			yield(span.Span{}, context.Cause(ctx))
 		} else if err != nil {
-			yield(span.Span{}, l.away(err))
+			yield(span.Span{}, l.asUnavailable(err))
 		}
 	}
 }
@@ -57,7 +57,7 @@ type cursor struct {
 	view   view
 	at     span.Position
 	to     uint64
-	// records are all that is committed from at up to the index fetched.
+	// records are the committed records after at, up to the index fetched.
 	records []*kgo.Record
 	fetched uint64
 }
@@ -101,11 +101,11 @@ func (c *cursor) next(ctx context.Context) (span.Span, error) {
 			return span.Span{}, err
 		}
 	}
-	return c.cut(ctx)
+	return c.buildSpan(ctx)
 }
 
-// cut makes a span of the first records.
-func (c *cursor) cut(ctx context.Context) (s span.Span, err error) {
+// buildSpan makes a span of about spanBytes from the first fetched records, and advances the cursor past it.
+func (c *cursor) buildSpan(ctx context.Context) (s span.Span, err error) {
 	n, size, end := 0, 0, c.fetched
 	for ; n < len(c.records) && uint64(c.records[n].Offset) < end; n++ {
 		if size > 0 && size+len(c.records[n].Value) > spanBytes {
@@ -119,7 +119,7 @@ func (c *cursor) cut(ctx context.Context) (s span.Span, err error) {
 		var count int
 		entries, count, err = appendEntry(entries, r)
 		if err != nil && uint64(r.Offset) == c.at.Index() {
-			return s, c.damage(r.Offset, err)
+			return s, c.corruptRecord(r.Offset, err)
 		} else if err != nil { // what comes before it is still delivered
 			end = uint64(r.Offset)
 			break
@@ -132,16 +132,17 @@ func (c *cursor) cut(ctx context.Context) (s span.Span, err error) {
 	}
 	s, err = span.Decode(c.at, to, entries)
 	if err != nil {
-		return s, c.damage(int64(c.at.Index()), err)
+		return s, c.corruptRecord(int64(c.at.Index()), err)
 	}
-	_, known, err := c.lookUp(ctx, c.view, schemas)
+	_, known, err := c.nameAndSchemas(ctx, c.view, schemas)
 	c.bytesRead.Add(uint64(size))
 	c.indexesRead.Add(end - c.at.Index())
 	c.at = to
 	return s.WithSchemas(known), err
 }
 
-func (c *cursor) damage(offset int64, cause error) error {
-	return rpc.Plain(status.Errorf(codes.DataLoss, "the record at offset %d of topic %s is no entry: %v. To go on after it: logplayer target seek NAME %d",
+func (c *cursor) corruptRecord(offset int64, cause error) error {
+	return rpc.Plain(status.Errorf(codes.DataLoss,
+		"the record at offset %d of topic %s is no entry: %v. To go on after it: logplayer target seek NAME %d",
 		offset, c.URL.Topic, cause, offset+1))
 }

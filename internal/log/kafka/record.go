@@ -24,11 +24,12 @@ func encodeEntry(topic string, t span.Transaction, unixNano int64, headers []kgo
 	return &kgo.Record{Topic: topic, Value: append(value, t.Bytes()...), Headers: headers}
 }
 
-// A header ties an entry to the state topic.
+// A header records how far the state topic had come when an entry was written.
 type header struct {
-	// schemas is how many the log had by then, so that a reader knows when to look for more.
+	// schemas is how many schemas the log had by then, so that a reader knows when to look for more.
 	schemas int
-	// revision is the state's, as of the entry's transaction. Only the last entry of one may have it.
+	// revision is the state's revision as of the entry's transaction. Only the last entry of a transaction may have
+	// one.
 	revision uint64
 }
 
@@ -40,7 +41,7 @@ func (h header) encode() []kgo.RecordHeader {
 	return []kgo.RecordHeader{{Key: formatHeader, Value: value}}
 }
 
-// headerOf fails for a record that is no entry.
+// headerOf decodes a record's header. It fails if the record is not an entry.
 func headerOf(r *kgo.Record) (header, error) {
 	if len(r.Headers) == 0 || r.Headers[0].Key != formatHeader || len(r.Value) < timeBytes || wire.Tag(r.Value[0]) != wire.EntryTime {
 		return header{}, errors.New("it was written by another program, or by a later release")

@@ -34,8 +34,8 @@ func TestFormat1(t *testing.T) {
 	written.Headers = header{schemas: 2, revision: 300}.encode()
 	check.Equal(t, written.Headers[0].Value, []byte{2, 0xac, 2})
 	check.Equal(t, []header{check.Must(headerOf(stored)), check.Must(headerOf(written))}, []header{{2, 0}, {2, 300}})
-	check.Equal(t, encodeReigns([]reign{{3, 200}, {0, 0}}), []byte{3, 0xc8, 1, 0, 0})
-	check.Equal(t, decodeReigns([]byte{3, 0xc8, 1, 0, 0}), []reign{{3, 200}, {0, 0}})
+	check.Equal(t, encodeEpochs([]epochRange{{3, 200}, {0, 0}}), []byte{3, 0xc8, 1, 0, 0})
+	check.Equal(t, decodeEpochs([]byte{3, 0xc8, 1, 0, 0}), []epochRange{{3, 200}, {0, 0}})
 
 	log := view{id: [16]byte{0: 0xab, 7: 1, 15: 3}}
 	check.Equal(t, log.logID(), 0xab00000000000002)

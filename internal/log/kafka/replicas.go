@@ -14,16 +14,16 @@ import (
 )
 
 const (
-	usualReplicas = 3
-	offsetsTopic  = "__consumer_offsets"
-	// coordinatorTime lets a new cluster make the topic in which a coordinator keeps its state.
-	coordinatorTime = 10 * time.Second
+	defaultReplicas = 3
+	offsetsTopic    = "__consumer_offsets"
+	// coordinatorTimeout lets a new cluster make the topic in which a coordinator keeps its state.
+	coordinatorTimeout = 10 * time.Second
 )
 
-// ReplicasFor returns how many replicas a missing topic would be made with, or why it cannot be made now.
+// ReplicasFor returns how many replicas a missing topic would be created with, or why it cannot be created now.
 //
-// A topic keeps its replicas for ever, so the brokers that happen to be up must not decide. Kafka places
-// replicas on brokers that are down, and refuses only more than it knows of.
+// A topic keeps its number of replicas, so the number must not depend on which brokers happen to be up. Kafka also
+// places replicas on brokers that are down, and refuses only a number that exceeds the brokers it knows of.
 func (l *Log) ReplicasFor(ctx context.Context, topic string) (int, error) {
 	replicas, fewest, reason := l.Replicas, l.Replicas, "log.replicas asks for them"
 	if l.Replicas == 0 {
@@ -32,7 +32,7 @@ func (l *Log) ReplicasFor(ctx context.Context, topic string) (int, error) {
 		if err != nil {
 			return 0, fmt.Errorf("cannot make topic %s: %w", topic, err)
 		}
-		replicas, fewest = usualReplicas, min(fewest, usualReplicas)
+		replicas, fewest = defaultReplicas, min(fewest, defaultReplicas)
 	}
 	for ; replicas >= fewest; replicas-- {
 		answers, err := kadm.NewClient(l.shared).ValidateCreateTopics(ctx, 1, int16(replicas), nil, topic)
@@ -51,7 +51,7 @@ func (l *Log) ReplicasFor(ctx context.Context, topic string) (int, error) {
 // of one that has never started, but it makes its own topic of offsets only once there are as many
 // brokers as its operator has asked for.
 func (l *Log) expectedBrokers(ctx context.Context) (brokers int, reason string, err error) {
-	err = insistFor(ctx, coordinatorTime, func(ctx context.Context) error {
+	err = retryRequestFor(ctx, coordinatorTimeout, func(ctx context.Context) error {
 		return kadm.NewClient(l.shared).FindGroupCoordinators(ctx, l.URL.writerID())[l.URL.writerID()].Err
 	})
 	if errors.Is(err, kerr.CoordinatorNotAvailable) {

@@ -12,8 +12,8 @@ import (
 )
 
 func madeWith(t *testing.T, l *Log) []int {
-	check.OK(t, l.makeTopics(t.Context()))
-	log, state, err := l.madeTopics(t.Context())
+	check.OK(t, l.createTopics(t.Context()))
+	log, state, err := l.existingTopics(t.Context())
 	check.OK(t, err)
 	return []int{log.Replicas, state.Replicas}
 }
@@ -31,7 +31,7 @@ func TestTopicsWaitForBrokersThatHaveNeverStarted(t *testing.T) {
 		"log.url names 3 brokers":          open(t, cluster.Addrs()+","+strings.Join(check.Must(proc.FreeAddrs(2)), ","), "early"),
 		"offsets.topic.replication.factor": open(t, first.Addrs(), "early"),
 	} {
-		check.Error(t, l.makeTopics(t.Context()), cause)
+		check.Error(t, l.createTopics(t.Context()), cause)
 		log, _, err := l.Topics(t.Context())
 		check.OK(t, err)
 		check.Equal(t, log.Partitions, 0)

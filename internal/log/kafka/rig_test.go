@@ -37,7 +37,7 @@ func open(t *testing.T, seeds, topic string) *Log {
 
 // write begins a term that commits until the test ends.
 func write(t *testing.T, l *Log) *Term {
-	check.OK(t, l.makeTopics(t.Context()))
+	check.OK(t, l.createTopics(t.Context()))
 	term, err := l.begin(t.Context())
 	check.OK(t, err)
 	var committer sync.WaitGroup

@@ -21,7 +21,7 @@ const (
 	topicNote  = "topic" // the id of the log's topic, in hex
 )
 
-// checkNote tells whether a note rules out that the state is of this log.
+// checkNote returns an error if a note shows that the state topic has another format, or belongs to another log.
 func (l *Log) checkNote(log view, key string, value []byte) error {
 	switch {
 	case key == formatNote && string(value) != format:
@@ -33,7 +33,8 @@ func (l *Log) checkNote(log view, key string, value []byte) error {
 	return nil
 }
 
-// replay reads a topic from an offset, until the view's end or until it has had enough.
+// replay passes a topic's records to take, from an offset until the view's end or until enough returns true. It
+// advances the offset.
 func replay(ctx context.Context, client *kgo.Client, v view, offset *int64, take func(*kgo.Record) error, enough func() bool) error {
 	for *offset = max(*offset, v.start); *offset < v.end && !enough(); {
 		records, next, err := v.fetch(ctx, client, *offset)
@@ -58,13 +59,13 @@ type storedState struct {
 	end   int64 // of the state topic
 }
 
-// readState reads the log's end before the notes, so that those are no older than it.
+// readState reads the log's end before the notes, so that the notes are at least as new as that end.
 func (l *Log) readState(ctx context.Context, client *kgo.Client) (s storedState, err error) {
-	s.log, err = l.look(ctx, l.URL.Topic)
+	s.log, err = l.currentView(ctx, l.URL.Topic)
 	if err != nil {
 		return storedState{}, err
 	}
-	state, err := l.look(ctx, l.URL.StateTopic())
+	state, err := l.currentView(ctx, l.URL.StateTopic())
 	if err != nil {
 		return s, err
 	}
@@ -80,7 +81,7 @@ func (l *Log) readState(ctx context.Context, client *kgo.Client) (s storedState,
 		return s, err
 	}
 	if s.notes[topicNote] == nil && s.log.end > 0 {
-		return s, l.errStateless()
+		return s, l.errMissingState()
 	}
 	s.last, err = readLastEntry(ctx, client, s.log)
 	return s, err
@@ -96,7 +97,7 @@ func (s storedState) schemaKeys() map[string]bool {
 	return keys
 }
 
-func (l *Log) errStateless() error {
+func (l *Log) errMissingState() error {
 	return problem.Errorf("topic %s has records that %s does not account for", l.URL.Topic, l.URL.StateTopic()).
 		Fix("Either they are another program's, or that topic has lost its own. Use a new topic")
 }

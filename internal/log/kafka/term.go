@@ -27,30 +27,31 @@ import (
 // groupBytes is how much may wait for a commit before appends wait too.
 const groupBytes = 8 << 20
 
-// A Term is one daemon's time as the log's writer, and a logservice.Term. It ends at its first
-// failure, as the embedded log does: the next begins from what Kafka has.
+// A Term is one daemon's time as the log's writer. It implements writer.Term. Like the embedded log, it ends at its
+// first failure, and the next term starts from what Kafka has.
 //
-// As the only writer it knows each entry's offset beforehand, which lets the entry's index go into
-// notes of the same transaction. A transaction whose offsets turn out otherwise is not committed.
+// As the only writer, it knows each entry's offset in advance, so notes of the same transaction can refer to the
+// entry's index. If an entry lands at another offset, the transaction is not committed.
 type Term struct {
 	log               *Log
 	producer, watcher *kgo.Client
 	id                uint64
 	maxEntry, maxNote int
 
-	// These are the committer's own, once that runs.
+	// Once commitAll runs, only its goroutine uses these.
 	view     view
 	stateEnd int64 // where the next note must land
 	revision uint64
 
 	mu             sync.Mutex
 	changed        notify.Cond
-	cause, failure error // why it has ended, and the same for producers
-	// What is committed.
+	cause, failure error // why the term ended, and that error as producers get it
+	// These describe what has been committed.
 	notes   map[string][]byte
 	end     uint64
 	durable wal.Ticket
-	// What is not: the group that takes appends, and totals that include one being committed.
+	// These describe what has not been committed yet. next takes the appends, and the totals also include the group
+	// that is being committed.
 	next     group
 	appended uint64
 	schemas  map[string]bool // the keys of their notes
@@ -76,24 +77,27 @@ func (g *group) setNote(key string, value []byte) {
 
 func (g *group) empty() bool { return g.entries == nil && g.notes == nil }
 
-// begin fences every earlier writer, and reads what those have left.
+// begin starts a term. It fences every earlier writer, and then loads the state that they left.
 func (l *Log) begin(ctx context.Context) (_ *Term, err error) {
-	log, state, err := l.madeTopics(ctx)
+	log, state, err := l.existingTopics(ctx)
 	if err != nil {
 		return nil, err
 	}
 	t := &Term{log: l, maxEntry: log.MaxEntry(), maxNote: state.MaxEntry(), next: group{ticket: 1}}
 	t.producer, err = l.newClient(
-		kgo.TransactionalID(l.URL.writerID()), kgo.TransactionTimeout(commitTime), kgo.StopProducerOnDataLossDetected(),
+		kgo.TransactionalID(l.URL.writerID()), kgo.TransactionTimeout(commitTimeout), kgo.StopProducerOnDataLossDetected(),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ManualFlushing(), kgo.MaxBufferedRecords(math.MaxInt32),
 		kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.ConcurrentTransactionsBackoff(time.Millisecond),
 		kgo.ProducerBatchMaxBytesFn(func(topic string) int32 {
-			return int32(map[bool]int{true: t.maxNote, false: t.maxEntry}[topic == state.Name] + recordOverhead)
+			if topic == state.Name {
+				return int32(t.maxNote + recordOverhead)
+			}
+			return int32(t.maxEntry + recordOverhead)
 		}))
 	if err != nil {
 		return nil, err
 	}
-	t.watcher, err = l.borrow()
+	t.watcher, err = l.borrowClient()
 	if err != nil {
 		t.producer.Close()
 		return nil, err
@@ -107,7 +111,7 @@ func (l *Log) begin(ctx context.Context) (_ *Term, err error) {
 
 func (t *Term) close() {
 	t.producer.Close()
-	t.log.giveBack(t.watcher)
+	t.log.returnClient(t.watcher)
 }
 
 func (t *Term) load(ctx context.Context) (err error) {
@@ -120,27 +124,29 @@ func (t *Term) load(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	t.view, t.stateEnd, t.notes, t.schemas = s.log, s.end, s.notes, s.schemaKeys()
-	t.id, t.end, t.appended = s.log.logID(), uint64(s.log.end), uint64(s.log.end)
+	t.view, t.id = s.log, s.log.logID()
+	t.stateEnd, t.notes, t.schemas = s.end, s.notes, s.schemaKeys()
+	t.end = uint64(s.log.end)
+	t.appended = t.end
 	if t.notes[topicNote] == nil {
 		t.next.setNote(formatNote, []byte(format))
 		t.next.setNote(topicNote, hex.AppendEncode(nil, t.view.id[:]))
 	}
-	if err := t.settleLoss(ctx, s); err != nil {
+	if err := t.handleLoss(ctx, s); err != nil {
 		return err
 	}
 	return t.noteEpochs(ctx)
 }
 
-func (t *Term) keep(key string, value []byte) {
+func (t *Term) applyNote(key string, value []byte) {
 	t.notes[key] = value
 	if value == nil {
 		delete(t.notes, key)
 	}
 }
 
-// AwaitRoom returns once the group that takes appends is not full. Those who are let through together
-// may overfill it by what they hold.
+// AwaitRoom returns once the group that takes appends is not full. Callers that are released together may overfill it
+// by the size of their appends.
 func (t *Term) AwaitRoom(ctx context.Context) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -182,7 +188,7 @@ func (t *Term) Append(transactions []span.Transaction, notes func(last uint64) [
 	return g.ticket, nil
 }
 
-// entryBytes stands for what a record costs beside its value, so that empty ones are bounded.
+// entryBytes is charged for each record on top of its value, so that a group of empty entries is bounded too.
 const entryBytes = 256
 
 // Sync returns once the appends up to the ticket are committed, and any reader can see their entries.
@@ -210,7 +216,7 @@ func (t *Term) Notes() map[string][]byte {
 	return maps.Clone(t.notes)
 }
 
-// Info has only the failure, and the log id and index of the end.
+// Info fills in only the failure, and the log id and index of the end.
 func (t *Term) Info() wal.Info {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -222,14 +228,23 @@ func (t *Term) MaxEntry() int { return t.maxEntry }
 
 func (t *Term) String() string { return t.log.URL.String() }
 
-// Lost tells whether an index that once had an entry has none now, as after an unclean election.
+// Lost reports whether an index that once had an entry no longer has one, as can happen after an unclean election.
 func (t *Term) Lost(ctx context.Context, index uint64) (bool, error) {
-	v, err := t.log.look(ctx, t.log.URL.Topic)
-	if offset := int64(index) - 1; err != nil || offset < v.start || offset >= v.end {
-		return err == nil && offset >= v.end, err
+	v, err := t.log.currentView(ctx, t.log.URL.Topic)
+	offset := int64(index) - 1
+	switch {
+	case err != nil:
+		return false, err
+	case offset >= v.end:
+		return true, nil
+	case offset < v.start:
+		return false, nil
 	}
-	records, _, err := v.fetch(ctx, t.log.shared, int64(index)-1)
-	return err == nil && (len(records) == 0 || uint64(records[0].Offset) != index-1), err
+	records, _, err := v.fetch(ctx, t.log.shared, offset)
+	if err != nil {
+		return false, err
+	}
+	return len(records) == 0 || records[0].Offset != offset, nil
 }
 
 func (t *Term) fail(cause error) {
@@ -242,10 +257,10 @@ func (t *Term) fail(cause error) {
 
 var errLimitChanged = errors.New("a topic's max.message.bytes has changed")
 
-// watchLimits returns once the term's limits are no longer the topics'.
+// watchLimits fails once a topic's size limit differs from the one that the term started with.
 func (t *Term) watchLimits(ctx context.Context) error {
 	for {
-		if err := retry.Sleep(ctx, settingsEvery, nil); err != nil {
+		if err := retry.Sleep(ctx, configPollInterval, nil); err != nil {
 			return err
 		}
 		if log, state, err := t.log.Topics(ctx); err == nil && (log.MaxEntry() != t.maxEntry || state.MaxEntry() != t.maxNote) {

@@ -12,10 +12,10 @@ import (
 
 // To a daemon, a broker that hears late of a new topic looks like a topic that is made late.
 func TestATermWaitsForNewTopics(t *testing.T) {
-	check.OK(t, open(t, cluster.Addrs(), "warm").makeTopics(t.Context())) // a new broker is slow the first time
+	check.OK(t, open(t, cluster.Addrs(), "warm").createTopics(t.Context())) // a new broker is slow the first time
 
 	l, made := open(t, cluster.Addrs(), "late"), make(chan error, 1)
-	time.AfterFunc(2*retryEvery, func() { made <- l.makeTopics(t.Context()) })
+	time.AfterFunc(2*retryEvery, func() { made <- l.createTopics(t.Context()) })
 	term, err := l.begin(t.Context())
 	check.OK(t, <-made)
 	check.OK(t, err)

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"strconv"
 	"time"
 
@@ -17,14 +16,14 @@ import (
 	"github.com/logplayer/logplayer/internal/base/problem"
 )
 
-// A Topic is how one is set up.
+// A Topic describes how a topic is set up in Kafka.
 type Topic struct {
 	Name                         string
 	Partitions, Replicas, InSync int
 	Config                       map[string]string
 }
 
-// Number returns a setting that is one, or -1.
+// Number returns a numeric setting, or -1 if it is missing or not a number.
 func (t Topic) Number(key string) int64 {
 	n, err := strconv.ParseInt(t.Config[key], 10, 64)
 	if err != nil {
@@ -40,26 +39,28 @@ func (t Topic) MaxEntry() int {
 
 // Topics returns the log's topic and its state topic. One that does not exist has no partitions.
 func (l *Log) Topics(ctx context.Context) (log, state Topic, err error) {
-	err = insist(ctx, func(ctx context.Context) (err error) {
+	err = retryRequest(ctx, func(ctx context.Context) (err error) {
 		log, state, err = l.tryTopics(ctx)
 		return err
 	})
 	return log, state, err
 }
 
-// madeTopics is Topics for when both should exist. Brokers hear of a new topic one after another.
-func (l *Log) madeTopics(ctx context.Context) (log, state Topic, err error) {
-	err = insist(ctx, func(ctx context.Context) (err error) {
+// existingTopics is like Topics, but waits for both topics to exist, since brokers learn of a new topic one after
+// another.
+func (l *Log) existingTopics(ctx context.Context) (log, state Topic, err error) {
+	err = retryRequest(ctx, func(ctx context.Context) (err error) {
 		log, state, err = l.tryTopics(ctx)
 		if err == nil && state.Partitions == 0 {
 			return fmt.Errorf("topic %s: %w", state.Name, errNoTopic)
 		}
 		return err
 	})
-	return log, state, cmp.Or(err, Unfit(log, state))
+	return log, state, cmp.Or(err, CheckTopics(log, state))
 }
 
-// tryTopics asks for both at once, so that it never sees the state's without the log's, which is made first.
+// tryTopics asks for both topics in one request. The log's topic is created first, so it never sees the state topic
+// alone by accident.
 func (l *Log) tryTopics(ctx context.Context) (log, state Topic, err error) {
 	admin := kadm.NewClient(l.shared)
 	log.Name, state.Name = l.URL.Topic, l.URL.StateTopic()
@@ -87,14 +88,16 @@ func (l *Log) tryTopics(ctx context.Context) (log, state Topic, err error) {
 	return log, state, nil
 }
 
-// Unfit tells why a log that was written to these topics would lose data by design.
-func Unfit(log, state Topic) error {
+// CheckTopics returns an error if the topics are set up in a way that would make a log lose data.
+func CheckTopics(log, state Topic) error {
 	switch {
 	case log.Partitions > 1 || state.Partitions > 1:
-		return problem.Errorf("topics %s and %s have %d and %d partitions, and each must have one", log.Name, state.Name, log.Partitions, state.Partitions).
+		return problem.Errorf("topics %s and %s have %d and %d partitions, and each must have one",
+			log.Name, state.Name, log.Partitions, state.Partitions).
 			Fix("Use a new topic")
 	case log.Partitions > 0 && log.Config["cleanup.policy"] != "delete":
-		return problem.Errorf("topic %s has cleanup.policy=%s, and compaction would take entries out of the log", log.Name, log.Config["cleanup.policy"]).
+		return problem.Errorf("topic %s has cleanup.policy=%s, and compaction would take entries out of the log",
+			log.Name, log.Config["cleanup.policy"]).
 			Fix("Set it to delete")
 	case state.Partitions > 0 && state.Config["cleanup.policy"] != "compact":
 		return problem.Errorf("topic %s has cleanup.policy=%s, so it would forget producers and schemas", state.Name, state.Config["cleanup.policy"]).
@@ -105,10 +108,10 @@ func Unfit(log, state Topic) error {
 	return nil
 }
 
-// makeTopics makes those that are missing, the log's first.
-func (l *Log) makeTopics(ctx context.Context) error {
+// createTopics creates the topics that are missing, the log's topic first.
+func (l *Log) createTopics(ctx context.Context) error {
 	log, state, err := l.Topics(ctx)
-	if err := cmp.Or(err, Unfit(log, state)); err != nil {
+	if err := cmp.Or(err, CheckTopics(log, state)); err != nil {
 		return err
 	}
 	log.Config = map[string]string{
@@ -116,7 +119,8 @@ func (l *Log) makeTopics(ctx context.Context) error {
 		"retention.ms": strconv.FormatInt(cmp.Or(l.Retain, 7*24*time.Hour).Milliseconds(), 10),
 	}
 	// A new writer reads all of this, so its segments are small and are compacted soon.
-	state.Config = map[string]string{"cleanup.policy": "compact", "segment.bytes": "33554432", "segment.ms": "300000", "min.cleanable.dirty.ratio": "0.1"}
+	state.Config = map[string]string{"cleanup.policy": "compact", "segment.bytes": "33554432",
+		"segment.ms": "300000", "min.cleanable.dirty.ratio": "0.1"}
 	for _, t := range []Topic{log, state} {
 		if t.Partitions > 0 {
 			continue
@@ -140,33 +144,4 @@ func (l *Log) makeTopics(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-// Retention is how much of the log Kafka keeps. A limit that is negative is none.
-type Retention struct {
-	Age   time.Duration
-	Bytes int64
-	// IndexBytes is the average size of an index, in what this daemon has read.
-	IndexBytes float64
-
-	asked time.Time
-}
-
-// settingsEvery is how soon a change of a topic's config is noticed.
-const settingsEvery = 5 * time.Second
-
-// Retention returns what the topic's config said a moment ago.
-func (l *Log) Retention(ctx context.Context) (Retention, error) {
-	r := l.retention.Load()
-	if r == nil || time.Since(r.asked) > settingsEvery {
-		log, _, err := l.Topics(ctx)
-		if err != nil {
-			return Retention{}, err
-		} else if log.Partitions == 0 {
-			return Retention{}, fmt.Errorf("topic %s: %w", log.Name, errNoTopic)
-		}
-		r = &Retention{Age: time.Duration(min(log.Number("retention.ms"), math.MaxInt64/int64(time.Millisecond))) * time.Millisecond, Bytes: log.Number("retention.bytes"), asked: time.Now()}
-		l.retention.Store(r)
-	}
-	return Retention{Age: r.Age, Bytes: r.Bytes, IndexBytes: float64(l.bytesRead.Load()) / float64(max(l.indexesRead.Load(), 1))}, nil
 }

@@ -37,7 +37,7 @@ func checkRequest(r *pb.ActRequest) error {
 	return limit.CheckName("target or producer", r.GetName())
 }
 
-// An action is one operator's request, while it has its turn.
+// An action is one operator's request that is being carried out. Its methods run with actionMu held.
 type action struct {
 	*Controller
 	*pb.ActRequest
@@ -45,8 +45,8 @@ type action struct {
 }
 
 func (ctl *Controller) act(ctx context.Context, request *pb.ActRequest) (*pb.ActResponse, error) {
-	ctl.acting.Lock()
-	defer ctl.acting.Unlock()
+	ctl.actionMu.Lock()
+	defer ctl.actionMu.Unlock()
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx) // whoever asked has given up
 	}
@@ -68,15 +68,15 @@ func (ctl *Controller) act(ctx context.Context, request *pb.ActRequest) (*pb.Act
 	return a.move(ctx)
 }
 
-func described(done bool, format string, args ...any) *pb.ActResponse {
+func actResponse(done bool, format string, args ...any) *pb.ActResponse {
 	return &pb.ActResponse{Description: fmt.Sprintf(format, args...), Done: done}
 }
 
-func (a action) standing() opstate.Standing { return a.operator.Standing(a.GetName()) }
+func (a action) operatorFlags() opstate.Standing { return a.operator.Standing(a.GetName()) }
 
-// targetNow returns the status of the target, or the zero Status.
-func (a action) targetNow() player.Status {
-	statuses, _ := a.player.Status() // each target's error says so if the log is away
+// targetStatus returns the status of the request's target, or the zero Status if there is no such target.
+func (a action) targetStatus() player.Status {
+	statuses, _ := a.player.Status() // if the log is unreachable, each target's error says so
 	for _, s := range statuses {
 		if s.Name == a.GetName() {
 			return s
@@ -85,7 +85,7 @@ func (a action) targetNow() player.Status {
 	return player.Status{}
 }
 
-// record completes a record with the request, and stores it.
+// record fills in an audit record from the request, and stores it together with the change of the target's flags.
 func (a action) record(r *pb.AuditRecord, set, unset opstate.Standing) error {
 	r.Action, r.Name, r.Reason, r.Caller, r.Tables = a.GetAction(), a.GetName(), a.GetReason(), a.caller, a.GetTables()
 	err := a.operator.Record(r, set, unset)
@@ -96,16 +96,16 @@ func (a action) record(r *pb.AuditRecord, set, unset opstate.Standing) error {
 	return err
 }
 
-// decide changes the standing, and plays by it.
-func (a action) decide(ctx context.Context, set, unset opstate.Standing) error {
+// changeFlags sets and clears a target's flags with an audit record, and applies them to the player.
+func (a action) changeFlags(ctx context.Context, set, unset opstate.Standing) error {
 	if err := a.record(&pb.AuditRecord{Outcome: pb.Outcome_OUTCOME_DONE}, set, unset); err != nil {
 		return err
 	}
-	return a.replay(ctx)
+	return a.updateTargets(ctx)
 }
 
-func (a action) replay(ctx context.Context) error {
-	if err := a.play(ctx, a.Setup()); err != nil {
+func (a action) updateTargets(ctx context.Context) error {
+	if err := a.updatePlayer(ctx, a.Setup()); err != nil {
 		return fmt.Errorf("it is on record, but takes effect only at the next reload or restart: %w", err)
 	}
 	return nil
@@ -117,10 +117,10 @@ func (a action) pause(ctx context.Context) (*pb.ActResponse, error) {
 	case err != nil:
 		return nil, err
 	case t.Paused:
-		return described(true, "target %s is paused already", t.Name), nil
+		return actResponse(true, "target %s is paused already", t.Name), nil
 	}
-	return described(true, "target %s is paused, through restarts too. To go on: logplayer target resume %s", t.Name, words.Arg(t.Name)),
-		a.decide(ctx, opstate.Paused, 0)
+	return actResponse(true, "target %s is paused, through restarts too. To go on: logplayer target resume %s", t.Name, words.Arg(t.Name)),
+		a.changeFlags(ctx, opstate.Paused, 0)
 }
 
 func (a action) resume(ctx context.Context) (*pb.ActResponse, error) {
@@ -128,12 +128,12 @@ func (a action) resume(ctx context.Context) (*pb.ActResponse, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case a.standing()&^opstate.Seeding == 0:
-		return described(true, "target %s is neither paused nor forgotten", t.Name), a.replay(ctx)
-	case a.standing()&opstate.Forgotten != 0:
-		return described(true, "target %s is resumed, and has its hold again", t.Name), a.decide(ctx, 0, opstate.Paused|opstate.Forgotten)
+	case a.operatorFlags()&^opstate.Seeding == 0:
+		return actResponse(true, "target %s is neither paused nor forgotten", t.Name), a.updateTargets(ctx)
+	case a.operatorFlags()&opstate.Forgotten != 0:
+		return actResponse(true, "target %s is resumed, and has its hold again", t.Name), a.changeFlags(ctx, 0, opstate.Paused|opstate.Forgotten)
 	}
-	return described(true, "target %s is resumed", t.Name), a.decide(ctx, 0, opstate.Paused|opstate.Forgotten)
+	return actResponse(true, "target %s is resumed", t.Name), a.changeFlags(ctx, 0, opstate.Paused|opstate.Forgotten)
 }
 
 func (a action) forget(ctx context.Context) (*pb.ActResponse, error) {
@@ -144,7 +144,8 @@ func (a action) forget(ctx context.Context) (*pb.ActResponse, error) {
 		return nil, problem.Errorf("its reseed needs the hold").Fix("To stop that first: logplayer target pause %s", words.Arg(name))
 	}
 	if isTarget {
-		consequence = "The target halts if its stored position is trimmed away, even if none of those were for it. To give it a hold again: logplayer target resume " + words.Arg(name)
+		consequence = "The target halts if its stored position is trimmed away, even if none of those were for it. " +
+			"To give it a hold again: logplayer target resume " + words.Arg(name)
 	}
 	effect := "the log may trim the entries that it kept"
 	switch _, expires := a.log.(backend.Expirer); {
@@ -159,14 +160,14 @@ func (a action) forget(ctx context.Context) (*pb.ActResponse, error) {
 	case !t.Hold:
 		return nil, problem.Errorf("no target of this player has a hold named %q", name).Fix("Ask the daemon that keeps the log")
 	}
-	response := described(a.GetConfirmed(), "without the hold %s, %s. %s", name, effect, consequence)
+	response := actResponse(a.GetConfirmed(), "without the hold %s, %s. %s", name, effect, consequence)
 	switch {
 	case !a.GetConfirmed():
 		return response, nil
 	case isTarget:
-		return response, a.decide(ctx, opstate.Forgotten, 0)
+		return response, a.changeFlags(ctx, opstate.Forgotten, 0)
 	}
-	return response, a.carryOut(^opstate.Standing(0), func() error { return a.log.SetHolds(ctx, []txlog.Hold{{Name: name, Release: true}}) })
+	return response, a.audited(^opstate.Standing(0), func() error { return a.log.SetHolds(ctx, []txlog.Hold{{Name: name, Release: true}}) })
 }
 
 func (a action) forgetProducer() (*pb.ActResponse, error) {
@@ -176,8 +177,10 @@ func (a action) forgetProducer() (*pb.ActResponse, error) {
 	}
 	sourceName, isSource := strings.CutPrefix(name, writer.SourcePrefix)
 	_, notConfigured := a.Setup().source(sourceName)
+	response := actResponse(a.GetConfirmed(),
+		"without its number and checkpoint, producer %s starts over, and may append again what it has appended", name)
 	for _, p := range w.Producers() {
-		switch response := described(a.GetConfirmed(), "without its number and checkpoint, producer %s starts over, and may append again what it has appended", name); {
+		switch {
 		case p.Name != name:
 		case isSource && notConfigured == nil && !p.Lost:
 			return nil, fmt.Errorf("producer %q is a source in the config", name)
@@ -186,14 +189,15 @@ func (a action) forgetProducer() (*pb.ActResponse, error) {
 		case !a.GetConfirmed():
 			return response, nil
 		default:
-			return response, a.carryOut(0, func() error { return w.ForgetProducer(name) })
+			return response, a.audited(0, func() error { return w.ForgetProducer(name) })
 		}
 	}
 	return nil, problem.Errorf("the log knows no producer named %q", name).Fix("To list them: logplayer status")
 }
 
-// carryOut does something to the log, with a record before it and its outcome after.
-func (a action) carryOut(unset opstate.Standing, do func() error) error {
+// audited makes a change to the log. It stores the audit record first, so that no change lacks one, and the outcome
+// afterwards.
+func (a action) audited(unset opstate.Standing, do func() error) error {
 	var record pb.AuditRecord
 	if err := a.record(&record, 0, unset); err != nil {
 		return err

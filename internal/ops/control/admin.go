@@ -16,13 +16,14 @@ import (
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
 
-// Admin is the gRPC service of that name, but for Status and Reload, which the daemon adds.
+// Admin implements the gRPC service Admin, except for Status and Reload, which the daemon adds.
 type Admin struct {
 	pb.UnimplementedAdminServer
 	*Controller
 }
 
-// Refused returns an error as a call gives it. It never gives a target's Unavailable, which would say that this daemon is away.
+// Refused converts an error to a gRPC status. It never passes on a target's Unavailable, which the client would take to
+// mean that this daemon is down.
 func Refused(err error) error {
 	switch {
 	case err == nil:
@@ -95,7 +96,7 @@ func (a *Admin) Act(ctx context.Context, request *pb.ActRequest) (*pb.ActRespons
 		return nil, status.Error(codes.InvalidArgument, err.Error())
 	}
 	response, err := a.act(ctx, request)
-	return response, Refused(a.nameWriter(ctx, err))
+	return response, Refused(a.redirectToWriter(ctx, err))
 }
 
 func (a *Admin) Audit(request *pb.AuditRequest, call pb.Admin_AuditServer) error {

@@ -19,12 +19,13 @@ import (
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
 
-// Operator state up to this size is backed up without writing to the disk, which may be full.
-const smallState = 4 << 20
+// maxStateInMemory is the largest operator state that is backed up without a temporary file. The disk may be full.
+const maxStateInMemory = 4 << 20
 
 func (a *Admin) BackUpData(request *pb.BackUpDataRequest, call pb.Admin_BackUpDataServer) error {
 	if caller := secure.CallerOf(call.Context()); caller.Rights&secure.Read == 0 {
-		return status.Errorf(codes.PermissionDenied, "a backup holds the data itself, so beside admin it needs the right read, which the token %q lacks", caller.Name)
+		return status.Errorf(codes.PermissionDenied,
+			"a backup holds the data itself, so beside admin it needs the right read, which the token %q lacks", caller.Name)
 	}
 	send := func(piece []byte) error { return call.Send(&pb.BackUpDataResponse{Data: piece}) }
 	if request.GetTarget() != "" {
@@ -49,7 +50,7 @@ func (ctl *Controller) backUpTarget(ctx context.Context, name string, send func(
 	return nil
 }
 
-// backUp takes the operator state before the log, so that no audit record is ahead of the log.
+// backUp copies the operator state before the log, so that no audit record in the backup is ahead of its log.
 func (ctl *Controller) backUp(send func([]byte) error) error {
 	state := stateCopy{dir: ctl.Setup().Data}
 	defer state.close()
@@ -68,16 +69,16 @@ func (ctl *Controller) backUp(send func([]byte) error) error {
 	return archive.Write(archive.Manifest{Kind: archive.Daemon}, state.parts, send)
 }
 
-// A stateCopy is the operator state, set aside. Sending it from its own file would make
-// operators' actions wait for a slow client.
+// A stateCopy is a temporary copy of the operator state. Sending the state from its own file would make operators'
+// actions wait for a slow client.
 type stateCopy struct {
 	dir   string
 	parts []archive.Part // one, or none if there is no state
-	spill *os.File       // nameless
+	spill *os.File       // already unlinked
 }
 
 func (c *stateCopy) take(size int64, content io.WriterTo) (err error) {
-	if size <= smallState {
+	if size <= maxStateInMemory {
 		var b bytes.Buffer
 		_, err = content.WriteTo(&b)
 		c.parts = []archive.Part{archive.InMemory(opstate.FileName, b.Bytes())}

@@ -15,20 +15,21 @@ import (
 )
 
 func (a *Admin) CompareWithSource(request *pb.CompareWithSourceRequest, call pb.Admin_CompareWithSourceServer) error {
-	snapshot, view, err := a.pair(call.Context(), request.GetTarget())
+	snapshot, view, err := a.snapshotBoth(call.Context(), request.GetTarget())
 	if err != nil {
-		return Refused(a.nameWriter(call.Context(), err))
+		return Refused(a.redirectToWriter(call.Context(), err))
 	}
 	defer snapshot.Close()
 	defer view.Close()
 	return Refused(verify.Tables(call.Context(), snapshot.Index, snapshot, view, call.Send))
 }
 
-// pair returns snapshots of a target and its source at one index. The target stands still until it has both.
-func (ctl *Controller) pair(ctx context.Context, name string) (snapshot *source.Snapshot, view connector.View, err error) {
-	ctl.acting.Lock()
-	defer ctl.acting.Unlock()
-	s, store, err := ctl.comparable(name)
+// snapshotBoth returns snapshots of a source and of its target at the same index. Delivery to the target is interrupted
+// until it has both.
+func (ctl *Controller) snapshotBoth(ctx context.Context, name string) (snapshot *source.Snapshot, view connector.View, err error) {
+	ctl.actionMu.Lock()
+	defer ctl.actionMu.Unlock()
+	s, store, err := ctl.findComparable(name)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -54,7 +55,7 @@ func (ctl *Controller) pair(ctx context.Context, name string) (snapshot *source.
 var errTooSlow = problem.Errorf("it did not meet its source within %v: it is far behind, or a transaction stays open in the source", actTimeout).
 	Fix("Try again after: logplayer wait")
 
-func (ctl *Controller) comparable(name string) (*source.Runner, connector.Viewer, error) {
+func (ctl *Controller) findComparable(name string) (*source.Runner, connector.Viewer, error) {
 	t, err := ctl.player.Target(name)
 	if err != nil {
 		return nil, nil, err

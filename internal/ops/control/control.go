@@ -1,5 +1,6 @@
-// Package control keeps a daemon's targets and sources as its config and its operators want them. It opens and closes
-// them on a reload, and serves the calls with which an operator waits for, moves, rebuilds, compares and drains them.
+// Package control keeps a daemon's targets and sources in the state that its config and its operators ask for. It opens
+// and closes them on a reload, and serves the calls with which an operator waits for, moves, rebuilds, compares and
+// drains them. Both are in one place because a reload and an action must never overlap.
 package control
 
 import (
@@ -33,11 +34,11 @@ type Controller struct {
 	seeders  seeders
 	seeded   notify.Bell
 	drained  atomic.Bool
-	closing  sync.WaitGroup // stores that a reload has left
+	closing  sync.WaitGroup // the closing of stores that a reload has removed
 
-	// acting makes reloads and operators' actions take turns.
-	acting sync.Mutex
-	setup  atomic.Pointer[Setup]
+	// actionMu serializes reloads and operators' actions.
+	actionMu sync.Mutex
+	setup    atomic.Pointer[Setup]
 }
 
 // Open returns a controller with no targets or sources. Give it those with Apply.
@@ -50,16 +51,16 @@ func Open(c config.Config, log backend.Backend, logger *slog.Logger) (*Controlle
 	ctl.keeper, _ = log.(backend.Keeper)
 	ctl.setup.Store(new(Setup))
 	options := player.Options{Log: log, LogName: c.Log.Name, Remote: ctl.keeper == nil, Logger: logger, Found: operator.Found}
-	if ctl.answersForLog() {
-		options.Untaken = ctl.coverage.Saw
+	if ctl.expectsFullCoverage() {
+		options.Untaken = ctl.coverage.ObserveTable
 	}
 	ctl.player = player.New(options)
 	return ctl, nil
 }
 
-// answersForLog reports whether this daemon's targets can be expected to take all of the log. One that plays another
-// daemon's log takes a share.
-func (ctl *Controller) answersForLog() bool {
+// expectsFullCoverage reports whether this daemon's targets should take all of the log between them. A daemon that
+// plays another daemon's log usually takes only a part.
+func (ctl *Controller) expectsFullCoverage() bool {
 	_, isRelay := ctl.log.(backend.Relay)
 	return !isRelay
 }
@@ -75,27 +76,28 @@ func (ctl *Controller) Run(ctx context.Context) {
 
 // Close stops the sources and closes the stores. Run must have returned.
 func (ctl *Controller) Close() error {
-	ctl.acting.Lock()
-	defer ctl.acting.Unlock()
-	ctl.seeders.keep(nil)
+	ctl.actionMu.Lock()
+	defer ctl.actionMu.Unlock()
+	ctl.seeders.keepOnly(nil)
 	switchSources(ctl.Setup(), new(Setup))
 	ctl.closing.Wait()
 	return errors.Join(ctl.Setup().closeUnusedBy(new(Setup)), ctl.operator.Close())
 }
 
-// Setup returns the one that is in use.
+// Setup returns the setup that is in use.
 func (ctl *Controller) Setup() *Setup { return ctl.setup.Load() }
 
-// Player is for reading the targets' status.
+// Player returns the player, from which the targets' status can be read.
 func (ctl *Controller) Player() *player.Player { return ctl.player }
 
-// Coverage knows what no target takes.
+// Coverage returns the tracker of the parts of the log that no target takes.
 func (ctl *Controller) Coverage() *coverage.Tracker { return ctl.coverage }
 
-// Apply takes on a config's tables, sources and targets, all or none, in turn with operators' actions.
+// Apply switches to a config's tables, sources and targets. It applies all of them or none, and never runs during an
+// operator's action.
 func (ctl *Controller) Apply(ctx context.Context, c config.Config) (*pb.ReloadResponse, error) {
-	ctl.acting.Lock()
-	defer ctl.acting.Unlock()
+	ctl.actionMu.Lock()
+	defer ctl.actionMu.Unlock()
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx) // whoever asked has given up
 	}
@@ -105,46 +107,48 @@ func (ctl *Controller) Apply(ctx context.Context, c config.Config) (*pb.ReloadRe
 	}
 	err := next.openTargets(old, ctl.logger)
 	if err == nil {
-		err = ctl.play(ctx, next)
+		err = ctl.updatePlayer(ctx, next)
 	}
 	if err != nil {
 		return nil, errors.Join(err, next.closeUnusedBy(old))
 	}
 	if err := next.createTables(next.writer); err != nil { // the log has failed since they were checked
-		return nil, errors.Join(err, ctl.play(ctx, old), next.closeUnusedBy(old))
+		return nil, errors.Join(err, ctl.updatePlayer(ctx, old), next.closeUnusedBy(old))
 	}
 	ctl.setup.Store(next)
-	if ctl.answersForLog() {
+	if ctl.expectsFullCoverage() {
 		ctl.coverage.Configure(config.Selectors(c.Targets), next.sourceTables())
 	}
 	ctl.player.LimitRecovery(c.Limits.RecoveryRate)
 	switchSources(old, next)
-	ctl.closeInTime(func() error { return old.closeUnusedBy(next) })
+	ctl.closeInBackground(func() error { return old.closeUnusedBy(next) })
 	return next.changesFrom(old), nil
 }
 
 // Prepare implements backend.Host.
 func (ctl *Controller) Prepare(w *writer.Writer) error { return ctl.Setup().createTables(w) }
 
-// WriterChanged implements backend.Host. It keeps the sources on the present writer, or stopped.
+// WriterChanged implements backend.Host. It restarts the sources on the current writer, or stops them if this daemon is
+// no longer the writer.
 func (ctl *Controller) WriterChanged(ctx context.Context) error {
-	ctl.acting.Lock()
-	defer ctl.acting.Unlock()
+	ctl.actionMu.Lock()
+	defer ctl.actionMu.Unlock()
 	old := ctl.Setup()
 	next := *old
 	next.writer, next.Runners = ctl.log.CurrentWriter(), nil
-	// A reload that came while the term began has found no writer to make its tables.
+	// A reload that ran while the term was starting found no writer, and so did not create its tables.
 	err := errors.Join(next.createTables(next.writer), ctl.openSources(old, &next))
 	ctl.setup.Store(&next)
-	if err := ctl.play(ctx, &next); err != nil && ctx.Err() == nil { // a reseed needs its source
+	if err := ctl.updatePlayer(ctx, &next); err != nil && ctx.Err() == nil { // a reseed needs its source
 		ctl.logger.Warn("a reseed waits for a reload or restart", "error", err)
 	}
 	switchSources(old, &next)
 	return err
 }
 
-// closeInTime waits only a moment, since a store does not close while somebody's dump stalls.
-func (ctl *Controller) closeInTime(closeStores func() error) {
+// closeInBackground waits at most a second for stores to close, since a stalled dump keeps a store open. Close waits
+// for the rest.
+func (ctl *Controller) closeInBackground(closeStores func() error) {
 	closed := make(chan struct{})
 	ctl.closing.Go(func() {
 		defer close(closed)
@@ -152,27 +156,29 @@ func (ctl *Controller) closeInTime(closeStores func() error) {
 			ctl.logger.Warn("cannot close the store of a former target", "error", err)
 		}
 	})
-	_ = retry.Sleep(context.Background(), time.Second, closed) // nothing calls it off
+	_ = retry.Sleep(context.Background(), time.Second, closed) // the context never ends
 }
 
-// play gives the player a setup's targets, as operators have left them.
-func (ctl *Controller) play(ctx context.Context, s *Setup) error {
+// updatePlayer gives the player a setup's targets with the flags that operators have set, and starts or stops their
+// seeders.
+func (ctl *Controller) updatePlayer(ctx context.Context, s *Setup) error {
 	var targets []player.Target
 	seeders := map[string]*seeder{}
 	for _, t := range s.Targets {
-		standing := ctl.operator.Standing(t.Name)
+		flags := ctl.operator.Standing(t.Name)
 		played := player.Target{
 			Name: t.Name, Store: s.targets[t.Name].store, Selector: t.Selector,
-			Paused: standing&opstate.Paused != 0, Aside: standing&opstate.Seeding != 0,
+			Paused: flags&opstate.Paused != 0, Aside: flags&opstate.Seeding != 0,
 		}
-		played.Hold = t.Hold && standing&opstate.Forgotten == 0 || played.Aside && !played.Paused
+		reseeding := played.Aside && !played.Paused
+		played.Hold = reseeding || t.Hold && flags&opstate.Forgotten == 0
 		targets = append(targets, played)
-		if played.Aside && !played.Paused {
-			only, _ := s.sourceOf(t.Selector) // the seeder shows that there is none
+		if reseeding {
+			only, _ := s.sourceOf(t.Selector) // without a source, the seeder fails and status shows why
 			seeders[t.Name] = &seeder{target: played, source: only}
 		}
 	}
-	if err := ctl.player.TakeOver(ctx, targets, func() { ctl.seeders.keep(seeders) }); err != nil {
+	if err := ctl.player.TakeOver(ctx, targets, func() { ctl.seeders.keepOnly(seeders) }); err != nil {
 		return err
 	}
 	for _, each := range seeders {

@@ -39,9 +39,13 @@ func (a *Admin) Drain(ctx context.Context, request *pb.DrainRequest) (*pb.DrainR
 }
 
 func (ctl *Controller) drain(ctx context.Context) (end uint64, err error) {
-	group, early := errgroup.WithContext(ctx)
-	group.Go(func() (err error) { end, err = ctl.keeper.Drain(early); return err })
-	group.Go(func() error { return ctl.awaitDelivery(early, ctl.keeper.Info().End.Index()) }) // streams would wait for a halted target for ever
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.Go(func() (err error) {
+		end, err = ctl.keeper.Drain(groupCtx)
+		return err
+	})
+	// Waiting for delivery meanwhile ends the drain if a target halts. Open streams would wait for it for ever.
+	group.Go(func() error { return ctl.awaitDelivery(groupCtx, ctl.keeper.Info().End.Index()) })
 	if err := group.Wait(); err != nil {
 		return 0, err
 	}
@@ -54,7 +58,8 @@ func (ctl *Controller) drain(ctx context.Context) (end uint64, err error) {
 	return end, ctl.checkAllTaken(ctx, end)
 }
 
-// checkAllTaken fails if some of the log has gone to nobody. What another's hold has passed counts as taken.
+// checkAllTaken fails if a part of the log has gone to no target. If a reader or another daemon has a hold, that is
+// assumed to take the rest.
 func (ctl *Controller) checkAllTaken(ctx context.Context, end uint64) error {
 	s := ctl.Setup()
 	for name := range ctl.keeper.Holds() {
@@ -83,7 +88,8 @@ func (ctl *Controller) awaitDelivery(ctx context.Context, index uint64) error {
 	return ctl.awaitHolds(ctx, index)
 }
 
-// awaitHolds waits for those that are not of this daemon's targets, which the player knows better.
+// awaitHolds waits until the holds of readers and other daemons reach an index. This daemon's own targets are left to
+// the player, which has newer positions.
 func (ctl *Controller) awaitHolds(ctx context.Context, index uint64) error {
 	if ctl.keeper == nil {
 		return nil
@@ -94,7 +100,7 @@ func (ctl *Controller) awaitHolds(ctx context.Context, index uint64) error {
 	})
 }
 
-// DrainState is what status shows.
+// DrainState returns "draining", "drained" or "", for status.
 func (ctl *Controller) DrainState() string {
 	switch {
 	case ctl.keeper == nil || !ctl.keeper.Draining():

@@ -12,10 +12,10 @@ import (
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
 
-// planTimeout is how long a store has to tell where it is.
+// planTimeout is how long a store has to report its position.
 const planTimeout = 10 * time.Second
 
-// move is a skip, seek or reseed.
+// move carries out a skip, a seek or a reseed.
 func (a action) move(ctx context.Context) (*pb.ActResponse, error) {
 	t, err := a.player.Target(a.GetName())
 	if err != nil {
@@ -32,7 +32,7 @@ func (a action) move(ctx context.Context) (*pb.ActResponse, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot %s target %s: %w", words.Action(a.GetAction()), t.Name, err)
 	}
-	response := described(a.GetConfirmed() || !plan.Needed(), "target %s %s", t.Name, plan.Effect)
+	response := actResponse(a.GetConfirmed() || !plan.Needed(), "target %s %s", t.Name, plan.Effect)
 	if t.Paused {
 		response.Description += ". It stays paused"
 	}
@@ -45,7 +45,7 @@ func (a action) tryMove(ctx context.Context, t player.Target) (*move.Plan, error
 		return nil, err
 	}
 	defer conn.Close()
-	status := a.targetNow()
+	status := a.targetStatus()
 	newPlan := func() (*move.Plan, error) {
 		ctx, cancel := context.WithTimeout(ctx, planTimeout)
 		defer cancel()
@@ -56,13 +56,13 @@ func (a action) tryMove(ctx context.Context, t player.Target) (*move.Plan, error
 	if err != nil || !a.GetConfirmed() || !plan.Needed() {
 		return plan, err
 	}
-	if err := plan.Rehearse(ctx); err != nil {
+	if err := plan.CheckReplayable(ctx); err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, actTimeout)
 	defer cancel()
 	if t.Aside { // this takes the place of a reseed from the source
-		if err := a.decide(ctx, 0, opstate.Seeding); err != nil {
+		if err := a.changeFlags(ctx, 0, opstate.Seeding); err != nil {
 			return nil, err
 		}
 	}

@@ -36,7 +36,8 @@ func (s *Setup) Target(name string) (t config.Target, ok bool) {
 	return open.Target, ok
 }
 
-// openTargets keeps each of the old setup's stores that is wanted just as it is, under whatever name.
+// openTargets opens the targets' stores. It reuses a store of the old setup if its settings are unchanged, even if the
+// target was renamed.
 func (s *Setup) openTargets(old *Setup, logger *slog.Logger) error {
 	byURL := map[string]openTarget{}
 	for _, t := range old.targets {
@@ -70,7 +71,7 @@ func (s *Setup) closeUnusedBy(other *Setup) (err error) {
 	return err
 }
 
-// checkTables tells whether the log would take the config's tables.
+// checkTables returns an error if the log would refuse one of the config's tables.
 func (s *Setup) checkTables() error {
 	for i := 0; s.writer != nil && i < len(s.Tables); i++ {
 		if err := s.writer.CheckTable(s.Tables[i].Name, s.Tables[i].Columns, s.Tables[i].Rescue); err != nil {

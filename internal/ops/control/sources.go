@@ -17,7 +17,8 @@ import (
 	"github.com/logplayer/logplayer/span"
 )
 
-// openSources keeps those of the old setup that have not changed. The others are not started yet.
+// openSources fills in next.Runners. It reuses the old setup's runners that are unchanged, and does not start the new
+// ones.
 func (ctl *Controller) openSources(old, next *Setup) error {
 	if next.writer == nil {
 		return nil
@@ -40,7 +41,7 @@ func (ctl *Controller) findGaps(ctx context.Context, unsent map[string]connector
 	return ctl.Setup().FindGaps(ctx, unsent)
 }
 
-// switchSources stops the sources of one setup and starts those of the next, but for those of both.
+// switchSources stops the old setup's sources and starts the next one's. A source that is in both keeps running.
 func switchSources(old, next *Setup) {
 	for _, s := range old.Runners {
 		if !slices.Contains(next.Runners, s) {
@@ -59,12 +60,12 @@ var errNoSource = errors.New("there is no source")
 // needsWriter is the error of a request that only the daemon which writes the log can serve.
 type needsWriter struct{ error }
 
-func elsewhere(source string) error {
+func sourceNeedsWriter(source string) error {
 	return needsWriter{fmt.Errorf("source %s runs on the log's writer", source)}
 }
 
-// nameWriter completes such an error with the daemon to ask instead.
-func (ctl *Controller) nameWriter(ctx context.Context, err error) error {
+// redirectToWriter adds the writer's address to a needsWriter error. It returns any other error as it is.
+func (ctl *Controller) redirectToWriter(ctx context.Context, err error) error {
 	if _, ok := errors.AsType[needsWriter](err); ok {
 		return ctl.log.NoWriter(ctx, err)
 	}
@@ -76,7 +77,7 @@ func (s *Setup) source(name string) (*source.Runner, error) {
 		return s.Runners[i], nil
 	}
 	if s.writer == nil && slices.ContainsFunc(s.Sources, func(c source.Config) bool { return c.Name == name }) {
-		return nil, elsewhere(name)
+		return nil, sourceNeedsWriter(name)
 	}
 	return nil, problem.Errorf("%w named %q in the config", errNoSource, name).Fix("To list them: logplayer status")
 }
@@ -85,7 +86,7 @@ func (s *Setup) source(name string) (*source.Runner, error) {
 func (s *Setup) sourceOf(selector span.Selector) (only *source.Runner, err error) {
 	for _, c := range s.Sources {
 		if s.writer == nil && c.Feeds(selector) {
-			return nil, elsewhere(c.Name)
+			return nil, sourceNeedsWriter(c.Name)
 		}
 	}
 	for _, each := range s.Runners {
@@ -110,7 +111,7 @@ func (ctl *Controller) waitForSource(ctx context.Context, name string) error {
 			err = s.Wait(ctx)
 		}
 		if !errors.Is(err, source.ErrClosed) || ctx.Err() != nil {
-			return ctl.nameWriter(ctx, err)
+			return ctl.redirectToWriter(ctx, err)
 		}
 	}
 }
@@ -125,14 +126,14 @@ func (a action) recopy() (*pb.ActResponse, error) {
 		return nil, err
 	}
 	if !s.MustStartOver() {
-		return described(true, "source %s copies %s again. Targets show a large table in part until its copy is through", s.Name, words.List(tables)),
-			a.carryOut(0, func() error { return s.Recopy(tables) })
+		return actResponse(true, "source %s copies %s again. Targets show a large table in part until its copy is through", s.Name, words.List(tables)),
+			a.audited(0, func() error { return s.Recopy(tables) })
 	}
-	response := described(a.GetConfirmed(), "%s", s.StartOverEffect())
+	response := actResponse(a.GetConfirmed(), "%s", s.StartOverEffect())
 	if !a.GetConfirmed() {
 		return response, nil
 	}
-	return response, a.carryOut(0, s.StartOver)
+	return response, a.audited(0, s.StartOver)
 }
 
 func (a action) dropSource(ctx context.Context) (*pb.ActResponse, error) {
@@ -141,9 +142,9 @@ func (a action) dropSource(ctx context.Context) (*pb.ActResponse, error) {
 		return nil, problem.Errorf("%w", err).
 			Fix("For one that has left it, give a config that has it: logplayer source drop NAME --config FILE")
 	}
-	response := described(a.GetConfirmed(), "%s", s.DropEffect())
+	response := actResponse(a.GetConfirmed(), "%s", s.DropEffect())
 	if !a.GetConfirmed() {
 		return response, nil
 	}
-	return response, a.carryOut(0, func() error { return s.Drop(ctx) })
+	return response, a.audited(0, func() error { return s.Drop(ctx) })
 }

@@ -1,4 +1,5 @@
-// Package coverage finds the parts of a log that no target takes.
+// Package coverage finds the tables and partitions of a log that no target takes. Such a gap causes no error in
+// delivery, so status, doctor and drain have to look for it.
 package coverage
 
 import (
@@ -9,7 +10,7 @@ import (
 	"github.com/logplayer/logplayer/span"
 )
 
-// A Group is table patterns whose partitions are covered alike.
+// A Group is a set of table patterns that have the same partitions covered.
 type Group struct {
 	Patterns []string
 	Verdict
@@ -23,8 +24,8 @@ func (g Group) Tables() string {
 	return "the tables " + words.List(g.Patterns)
 }
 
-// OfPatterns asks, for each of the selectors' table patterns, whether those that take all of its tables
-// have every partition between them.
+// OfPatterns checks each of the selectors' table patterns: do the selectors that take all of its tables cover every
+// partition between them? Patterns with the same verdict are grouped.
 func OfPatterns(selectors []span.Selector) (groups []Group) {
 	patterns := map[string]bool{}
 	for _, s := range selectors {
@@ -37,10 +38,12 @@ func OfPatterns(selectors []span.Selector) (groups []Group) {
 		}
 	}
 	for _, pattern := range slices.Sorted(maps.Keys(patterns)) {
-		v := ofTable(selectors, pattern) // read as a name, it matches only those patterns that take all that it does
+		// Used as a table name, a pattern matches only the patterns that include all of its tables.
+		v := ofTable(selectors, pattern)
 		at := slices.IndexFunc(groups, func(g Group) bool { return g.Verdict == v })
 		if at < 0 {
-			at, groups = len(groups), append(groups, Group{Verdict: v})
+			at = len(groups)
+			groups = append(groups, Group{Verdict: v})
 		}
 		groups[at].Patterns = append(groups[at].Patterns, pattern)
 	}
@@ -54,7 +57,7 @@ func ofTable(selectors []span.Selector, table string) Verdict {
 			taken = append(taken, partition{uint64(i), uint64(max(n, 1))})
 		}
 	}
-	return cover(taken)
+	return findUncovered(taken)
 }
 
 // Untaken returns the tables of which no selector takes anything.
@@ -64,7 +67,7 @@ func Untaken(selectors []span.Selector, tables []string) []string {
 	})
 }
 
-// Partitions names those that the selectors leave out of the tables which they take in part.
+// Partitions describes the partitions that no selector takes, of the tables that are taken in part.
 func Partitions(selectors []span.Selector) (parts []string) {
 	for _, g := range OfPatterns(selectors) {
 		if g.Gaps != "" {

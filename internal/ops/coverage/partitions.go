@@ -15,7 +15,7 @@ const (
 	maxSteps = 1 << 20
 )
 
-// A partition is the numbers that leave i when divided by n.
+// A partition is the set of numbers that are congruent to i modulo n.
 type partition struct{ i, n uint64 }
 
 // A Verdict lists partitions that nobody takes. With none, all are taken unless the search gave up.
@@ -24,8 +24,8 @@ type Verdict struct {
 	GaveUp bool
 }
 
-func cover(taken []partition) Verdict {
-	// Nearly always, one divisor has all of its partitions. Strays beside those need no search.
+func findUncovered(taken []partition) Verdict {
+	// Nearly always, all partitions of one divisor are taken. That covers everything, so no search is needed.
 	seen, count := map[partition]bool{}, map[uint64]uint64{}
 	for _, p := range taken {
 		if !seen[p] {
@@ -37,7 +37,7 @@ func cover(taken []partition) Verdict {
 		}
 	}
 	var s search
-	s.look(big.NewInt(0), big.NewInt(1), taken)
+	s.findGaps(big.NewInt(0), big.NewInt(1), taken)
 	if len(s.gaps) > maxGaps {
 		return Verdict{Gaps: strings.Join(s.gaps[:maxGaps], ", ") + " and more"}
 	}
@@ -49,10 +49,10 @@ type search struct {
 	steps int
 }
 
-// look finds the gaps among the numbers first + stride·y, given the partitions of y that are taken.
+// findGaps finds the gaps among the numbers first + stride·y, given the partitions of y that are taken.
 // It splits them by the smallest divisor d. Each partition takes at most a d-th of the numbers, so
 // no more parts are without a gap than there are partitions, however large d is.
-func (s *search) look(first, stride *big.Int, taken []partition) {
+func (s *search) findGaps(first, stride *big.Int, taken []partition) {
 	if len(taken) == 0 {
 		s.gaps = append(s.gaps, fmt.Sprintf("%v/%v", first, stride))
 		return
@@ -78,21 +78,21 @@ func (s *search) look(first, stride *big.Int, taken []partition) {
 				within = append(within, q)
 			}
 		}
-		offset := new(big.Int).Mul(stride, number(k))
-		s.look(offset.Add(offset, first), new(big.Int).Mul(stride, number(d)), within)
+		offset := new(big.Int).Mul(stride, bigInt(k))
+		s.findGaps(offset.Add(offset, first), new(big.Int).Mul(stride, bigInt(d)), within)
 	}
 }
 
 // within returns the y for which k + d·y is in p, if there are any. All numbers are under 2³².
 func (p partition) within(k, d uint64) (partition, bool) {
 	inverse := new(big.Int)
-	g := new(big.Int).GCD(inverse, nil, number(d), number(p.n)).Uint64() // d·inverse leaves g, divided by n
+	g := new(big.Int).GCD(inverse, nil, bigInt(d), bigInt(p.n)).Uint64() // d·inverse leaves g, divided by n
 	distance := (p.i + p.n - k%p.n) % p.n
 	if distance%g != 0 {
 		return partition{}, false
 	}
 	n := p.n / g
-	return partition{distance / g * inverse.Mod(inverse, number(n)).Uint64() % n, n}, true
+	return partition{distance / g * inverse.Mod(inverse, bigInt(n)).Uint64() % n, n}, true
 }
 
-func number(n uint64) *big.Int { return new(big.Int).SetUint64(n) }
+func bigInt(n uint64) *big.Int { return new(big.Int).SetUint64(n) }

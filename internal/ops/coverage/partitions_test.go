@@ -20,7 +20,7 @@ func TestGapsAgreeWithCounting(t *testing.T) {
 			n := divisors[random.IntN(len(divisors))]
 			taken = append(taken, partition{random.Uint64N(n), n})
 		}
-		v := cover(taken)
+		v := findUncovered(taken)
 		named, more := strings.CutSuffix(v.Gaps, " and more")
 		for text := range strings.FieldsSeq(named) {
 			var p partition
@@ -50,15 +50,15 @@ func TestManyAndDeepPartitions(t *testing.T) {
 	for bit := range 31 {
 		deep = append(deep, partition{1 << bit, 2 << bit})
 	}
-	check.Equal(t, cover(wide), Verdict{})
-	check.Equal(t, cover(wide[1:]), Verdict{Gaps: "0/10007"})
-	check.Equal(t, cover(deep), Verdict{Gaps: "0/2147483648"})
+	check.Equal(t, findUncovered(wide), Verdict{})
+	check.Equal(t, findUncovered(wide[1:]), Verdict{Gaps: "0/10007"})
+	check.Equal(t, findUncovered(deep), Verdict{Gaps: "0/2147483648"})
 
 	// Every part that the small primes leave is covered only by the last and largest.
 	for _, prime := range []uint64{11, 13, 17, 19, 23} {
 		wide = append(wide, partition{0, prime})
 	}
-	check.Equal(t, cover(wide), Verdict{})
+	check.Equal(t, findUncovered(wide), Verdict{})
 	split := slices.Concat(wide[1:], []partition{{0, 2 * 10_007}, {10_007, 2 * 10_007}})
-	check.Equal(t, cover(split), Verdict{GaveUp: true})
+	check.Equal(t, findUncovered(split), Verdict{GaveUp: true})
 }

@@ -33,14 +33,14 @@ type Tracker struct {
 	seen map[string]bool // tables that were in the log while no target took them
 }
 
-// targets is what follows from one config.
+// targets is what the tracker derives from one config.
 type targets struct {
 	selectors     []span.Selector
 	partitionGaps []string
 	untaken       []string // of the sources' tables
 }
 
-// NewTracker returns one that finds nothing until it is configured.
+// NewTracker returns a tracker, which reports nothing until Configure is called.
 func NewTracker(log txlog.Log) *Tracker {
 	t := &Tracker{log: log, reconfigured: notify.NewBell(), seen: map[string]bool{}}
 	t.targets.Store(new(targets))
@@ -54,8 +54,8 @@ func (t *Tracker) Configure(selectors []span.Selector, sourceTables []string) {
 	t.reconfigured.Ring()
 }
 
-// Saw takes note of a table of the log.
-func (t *Tracker) Saw(table string) {
+// ObserveTable records that the log has a table, if no target takes it.
+func (t *Tracker) ObserveTable(table string) {
 	if len(Untaken(t.targets.Load().selectors, []string{table})) == 0 {
 		return
 	}
@@ -66,7 +66,8 @@ func (t *Tracker) Saw(table string) {
 	}
 }
 
-// Run finds untaken tables in what came before each config, until ctx ends. The player tells of later ones.
+// Run searches the end of the log for untaken tables after each Configure, until ctx ends. The player reports the
+// tables of later entries.
 func (t *Tracker) Run(ctx context.Context) {
 	for t.reconfigured.Wait(ctx) == nil {
 		_ = t.search(ctx, lookBackEntries, lookBackBytes) // the log's own status shows an error
@@ -102,7 +103,7 @@ func (t *Tracker) search(ctx context.Context, entries uint64, bytes int) error {
 			for m := range e.Mutations() {
 				if m.Table() != last {
 					last = m.Table()
-					t.Saw(last)
+					t.ObserveTable(last)
 				}
 			}
 		}

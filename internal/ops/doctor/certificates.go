@@ -16,10 +16,10 @@ import (
 	"github.com/logplayer/logplayer/internal/net/secure"
 )
 
-// notice is how long before its end a certificate is worth a warning.
-const notice = 14 * 24 * time.Hour
+// expiryWarning is how long before a certificate expires doctor starts to warn of it.
+const expiryWarning = 14 * 24 * time.Hour
 
-func (e *examination) checkServerTLS(s exam.Report) {
+func (e *checker) checkServerTLS(s exam.Report) {
 	if !e.TLS.On {
 		s.OK("off")
 		return
@@ -33,11 +33,13 @@ func (e *examination) checkServerTLS(s exam.Report) {
 func checkTLS(s exam.Report, files secure.TLS, use x509.ExtKeyUsage) *x509.Certificate {
 	loaded, err := files.Load(exam.Quiet)
 	if err != nil {
-		s.Fault(err.Error(), "Name PEM files that this user can read: a certificate with the key that it was issued for, and the authority's certificate")
+		s.Fault(err.Error(),
+			"Name PEM files that this user can read: a certificate with the key that it was issued for, and the authority's certificate")
 		return nil
 	}
 	authorities := readCertificates(files.CA)
-	if len(authorities) > 0 { // a bundle is good for as long as any of them is
+	// A bundle works for as long as any of its certificates does.
+	if len(authorities) > 0 {
 		checkDates(s, files.CA, slices.MaxFunc(authorities, func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) }))
 	}
 	own := loaded.Own()
@@ -49,7 +51,8 @@ func checkTLS(s exam.Report, files secure.TLS, use x509.ExtKeyUsage) *x509.Certi
 	checkDates(s, files.Cert, own)
 	if len(own.ExtKeyUsage) > 0 && !slices.Contains(own.ExtKeyUsage, use) && !slices.Contains(own.ExtKeyUsage, x509.ExtKeyUsageAny) {
 		name := map[x509.ExtKeyUsage]string{x509.ExtKeyUsageServerAuth: "serverAuth", x509.ExtKeyUsageClientAuth: "clientAuth"}[use]
-		s.Fault(fmt.Sprintf("%s was not issued for %s, so the other end will refuse it", files.Cert, name), "Issue it again, with the extended key usage "+name)
+		s.Fault(fmt.Sprintf("%s was not issued for %s, so the other end will refuse it", files.Cert, name),
+			"Issue it again, with the extended key usage "+name)
 	}
 	if chain := readCertificates(files.Cert); len(chain) > 0 {
 		checkChain(s, files, chain, authorities)
@@ -57,7 +60,8 @@ func checkTLS(s exam.Report, files secure.TLS, use x509.ExtKeyUsage) *x509.Certi
 	return own
 }
 
-// readCertificates returns those that it can make out. Loading has reported any error that matters.
+// readCertificates returns the certificates in a file that it can parse. Loading the file has already reported any
+// error that matters.
 func readCertificates(path string) (certificates []*x509.Certificate) {
 	text, _ := os.ReadFile(path)
 	for block, rest := pem.Decode(bytes.TrimPrefix(text, []byte("\uFEFF"))); block != nil; block, rest = pem.Decode(rest) {
@@ -72,18 +76,19 @@ func checkDates(s exam.Report, path string, c *x509.Certificate) {
 	const renew = "Renew it. A daemon that runs takes the new files by itself"
 	switch left := time.Until(c.NotAfter); {
 	case time.Now().Before(c.NotBefore):
-		s.Fault(fmt.Sprintf("%s is not valid until %s", path, c.NotBefore.Format(time.RFC3339)), "Check this machine's clock, or use the earlier certificate until then")
+		s.Fault(fmt.Sprintf("%s is not valid until %s", path, c.NotBefore.Format(time.RFC3339)),
+			"Check this machine's clock, or use the earlier certificate until then")
 	case left < 0:
 		s.Fault(fmt.Sprintf("%s ended %s ago", path, words.Seconds(-left.Seconds())), renew)
-	case left < notice:
+	case left < expiryWarning:
 		s.Warn(fmt.Sprintf("%s ends in %s", path, words.Seconds(left.Seconds())), renew)
 	default:
 		s.OK("%s is valid until %s", path, c.NotAfter.Format(time.DateOnly))
 	}
 }
 
-// checkChain follows a certificate as far as can be known here. The given authority is that of the
-// other end, and need not be this end's: it counts only if the chain names it as its issuer.
+// checkChain checks a certificate's chain as far as that is possible here. The configured authority signs the other end
+// and need not have signed this one, so it is used only if the chain names it as its issuer.
 func checkChain(s exam.Report, files secure.TLS, chain, authorities []*x509.Certificate) {
 	top := chain[0]
 	for _, next := range chain[1:] {
@@ -113,7 +118,8 @@ func checkNames(s exam.Report, path string, c *x509.Certificate, addrs ...string
 		names = append(names, ip.String())
 	}
 	if len(names) == 0 {
-		s.Fault(path+" names no host, and clients do not look at its common name", "Issue it again, with the hosts that clients dial as subject alternative names")
+		s.Fault(path+" names no host, and clients do not look at its common name",
+			"Issue it again, with the hosts that clients dial as subject alternative names")
 		return
 	}
 	has := path + " is for " + strings.Join(names, ", ")

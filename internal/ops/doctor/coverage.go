@@ -19,7 +19,8 @@ func checkCoverage(s exam.Report, targets []config.Target) {
 		takesOthers = takesOthers || slices.Contains(g.Patterns, "*")
 		switch {
 		case g.Gaps != "":
-			s.Warn(fmt.Sprintf("no target takes %s of %s", g.Gaps, g.Tables()), "Add a target for each, or correct a `partition`, unless another daemon delivers them")
+			s.Warn(fmt.Sprintf("no target takes %s of %s", g.Gaps, g.Tables()),
+				"Add a target for each, or correct a `partition`, unless another daemon delivers them")
 		case g.GaveUp:
 			s.Warn("the partitions of "+g.Tables()+" are too intricate to tell whether all have a target", "Use fewer different divisors")
 		default:

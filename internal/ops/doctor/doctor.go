@@ -1,4 +1,6 @@
-// Package doctor checks a config against the machine and the stores, and changes nothing.
+// Package doctor implements `logplayer doctor`. It checks a config against the machine, the log and the stores, so that
+// an operator finds faults before the daemon does. It changes nothing. Each source and target is checked by its own
+// connector.
 package doctor
 
 import (
@@ -11,7 +13,7 @@ import (
 
 // Examine runs every check.
 func Examine(ctx context.Context, c config.Config) []exam.Finding {
-	e := &examination{Config: c, seen: map[any]bool{}, stores: map[string]string{}}
+	e := &checker{Config: c, seen: map[any]bool{}, stores: map[string]string{}}
 	defer e.close()
 	var found []exam.Finding
 	about := exam.Report{Found: &found}.About
@@ -32,22 +34,23 @@ func Examine(ctx context.Context, c config.Config) []exam.Finding {
 	return found
 }
 
-// Unread returns the finding for a config that could not be read.
-func Unread(err error) []exam.Finding {
+// ConfigFailure returns the finding for a config that could not be read.
+func ConfigFailure(err error) []exam.Finding {
 	var found []exam.Finding
 	exam.Report{Subject: "config", Found: &found}.Failed(err, "Correct that, and run doctor again for the other checks")
 	return found
 }
 
-type examination struct {
+// A checker holds what the checks of one run share.
+type checker struct {
 	config.Config
-	holder  holder
-	seen    map[any]bool      // credentials, which many targets may share
-	stores  map[string]string // which store each source is, for those that can tell
-	closers []func() error
+	portOwner portOwner
+	seen      map[any]bool      // credentials that have been checked; many targets may share them
+	stores    map[string]string // each source's store identity, if it has one
+	closers   []func() error
 }
 
-func (e *examination) close() {
+func (e *checker) close() {
 	for _, f := range e.closers {
 		_ = f() // connections that were only asked questions
 	}

@@ -42,10 +42,10 @@ func TestExposure(t *testing.T) {
 		"insecure: true":         "warning it: .* without both TLS and tokens",
 		"{insecure: true, tls: {cert: c, key: k, client_ca: a}}": "ok it: .* with TLS and",
 	} {
-		e := examination{Config: parse("", "%s", yaml)}
+		e := checker{Config: parse("", "%s", yaml)}
 		expect(t, only(func(s exam.Report) { e.checkExposure(s, "0.0.0.0:1") }), want)
 	}
-	e := examination{seen: map[any]bool{}}
+	e := checker{seen: map[any]bool{}}
 	expect(t, only(func(s exam.Report) { e.checkCredentials(s, "far.invalid:1", secure.Credentials{}) }), "warning it: .* unencrypted")
 	check.Equal(t, only(func(s exam.Report) { e.checkCredentials(s, "[::1]:1", secure.Credentials{}) }), nil)
 }
@@ -88,7 +88,7 @@ func TestVolumes(t *testing.T) {
 		"warning it: it is on NFS":                                {free: 1 << 40, kind: unix.NFS_SUPER_MAGIC},
 		"warning it: a sync takes 50ms":                           {free: 1 << 40, sync: 50 * time.Millisecond},
 	} {
-		expect(t, only(func(s exam.Report) { v.judge(s, 10<<30) }), want)
+		expect(t, only(func(s exam.Report) { v.report(s, 10<<30) }), want)
 	}
 }
 

@@ -20,13 +20,13 @@ import (
 )
 
 const (
-	// leastRoom is one segment.
-	leastRoom = 64 << 20
+	// minFreeBytes is the size of one segment.
+	minFreeBytes = 64 << 20
 	// slowSync is longer than a spinning disk takes.
 	slowSync = 20 * time.Millisecond
 )
 
-func (e *examination) checkData(s exam.Report) {
+func (e *checker) checkData(s exam.Report) {
 	if !e.Log.Embedded() {
 		if _, err := exam.Writable(e.Data); err != nil {
 			s.Warn(err.Error()+", so pausing or moving a target would fail", "Set `data` to a folder that this user can write")
@@ -38,20 +38,20 @@ func (e *examination) checkData(s exam.Report) {
 	}
 	state := filepath.Join(e.Data, opstate.FileName)
 	if err := unix.Access(state, unix.R_OK|unix.W_OK); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		s.Fault(fmt.Sprintf("%s cannot be opened: %v", state, err), ownRemedy(e.Data))
+		s.Fault(fmt.Sprintf("%s cannot be opened: %v", state, err), ownershipRemedy(e.Data))
 	}
 	if !e.Log.Embedded() {
 		return
 	}
-	v, err := measure(e.LogDir())
+	v, err := measureVolume(e.LogDir())
 	if err != nil {
 		s.Failed(err, "Fix the disk or the folder, or choose another `data`")
 		return
 	}
-	v.judge(s, uint64(cmp.Or(e.Log.MaxBytes, limit.DefaultLog)))
+	v.report(s, uint64(cmp.Or(e.Log.MaxBytes, limit.DefaultLog)))
 }
 
-func ownRemedy(dir string) string {
+func ownershipRemedy(dir string) string {
 	return "Run doctor as the daemon's user. If this is that user: sudo chown -R " + fmt.Sprint(os.Geteuid()) + " " + words.Arg(dir)
 }
 
@@ -70,7 +70,7 @@ var (
 	}
 )
 
-func measure(logDir string) (v volume, err error) {
+func measureVolume(logDir string) (v volume, err error) {
 	dir, err := exam.Writable(logDir)
 	if err != nil {
 		return v, err
@@ -116,16 +116,17 @@ func timeSync(dir string) (time.Duration, error) {
 	return times[len(times)/2], nil
 }
 
-func (v volume) judge(s exam.Report, maxBytes uint64) {
+func (v volume) report(s exam.Report, maxBytes uint64) {
 	growth := maxBytes - min(v.used, maxBytes)
 	room := fmt.Sprintf("%s is free, and the log may grow by %s", words.Bytes(v.free), words.Bytes(growth))
 	switch {
 	case v.free >= growth:
 		s.OK("%s", room)
-	case v.free < leastRoom:
+	case v.free < minFreeBytes:
 		s.Fault(room, "Free some space, or move `data` to a larger disk")
 	default:
-		s.Warn(room, fmt.Sprintf("A full disk stops appends until a restart. Free some space, or set log.max_bytes under %s", words.Bytes(v.free+v.used)))
+		s.Warn(room,
+			fmt.Sprintf("A full disk stops appends until a restart. Free some space, or set log.max_bytes under %s", words.Bytes(v.free+v.used)))
 	}
 	if name, ok := inMemory[v.kind]; ok {
 		s.Warn("it is on "+name+", so a reboot loses the log", "Move `data` to a disk")

@@ -14,15 +14,14 @@ import (
 	"github.com/logplayer/logplayer/internal/log/txlog"
 	"github.com/logplayer/logplayer/internal/log/writer"
 	"github.com/logplayer/logplayer/internal/source"
-	"github.com/logplayer/logplayer/span"
-	"github.com/logplayer/logplayer/wal"
 )
 
-// shortRetention is less than a target that fails on a Friday evening needs.
+// shortRetention is about a weekend. With less, a target that fails on a Friday evening may lose entries before anyone
+// fixes it.
 const shortRetention = 72 * time.Hour
 
-// reachKafka returns nil if there is no log to read.
-func (e *examination) reachKafka(ctx context.Context, s exam.Report, known *knownLog) txlog.Log {
+// openKafkaLog checks the cluster and its topics. It returns nil if there is no log to read.
+func (e *checker) openKafkaLog(ctx context.Context, s exam.Report, known *logInfo) txlog.Log {
 	if err := e.StrandedLog(); err != nil {
 		s.Warn(problem.Split(err))
 	}
@@ -37,11 +36,11 @@ func (e *examination) reachKafka(ctx context.Context, s exam.Report, known *know
 		s.Fault(fmt.Sprintf("cannot reach %v: %v", e.Log.Kafka, err), "Check the brokers' addresses, log.tls and log.sasl")
 		return nil
 	}
-	if err := kafka.Unfit(log, state); err != nil {
+	if err := kafka.CheckTopics(log, state); err != nil {
 		s.Failed(err, "")
 		return nil
 	}
-	for _, seed := range cluster.SilentSeeds(ctx) {
+	for _, seed := range cluster.UnreachableSeeds(ctx) {
 		s.Warn("no broker answers at "+seed+", so the other addresses are used", "Start that broker, or take its address out of log.url")
 	}
 	if !e.Log.PlaysOnly {
@@ -76,9 +75,10 @@ func (e *examination) reachKafka(ctx context.Context, s exam.Report, known *know
 	return cluster
 }
 
-func (e *examination) checkMissingTopic(ctx context.Context, s exam.Report, cluster *kafka.Log, name string) {
+func (e *checker) checkMissingTopic(ctx context.Context, s exam.Report, cluster *kafka.Log, name string) {
 	if e.Log.PlaysOnly {
-		s.Fault("topic "+name+" does not exist, and with log.writer set to false this daemon does not make it", "Start the log's writer, or correct log.url")
+		s.Fault("topic "+name+" does not exist, and with log.writer set to false this daemon does not make it",
+			"Start the log's writer, or correct log.url")
 		return
 	}
 	replicas, err := cluster.ReplicasFor(ctx, name)
@@ -109,12 +109,12 @@ func checkSizes(s exam.Report, log, state kafka.Topic) {
 	}
 }
 
-// checkState loads the state as the next writer would, and tells whether that works.
-func (e *examination) checkState(ctx context.Context, s exam.Report, cluster *kafka.Log, known *knownLog) bool {
+// checkState loads the state as the next writer would, and reports whether that works.
+func (e *checker) checkState(ctx context.Context, s exam.Report, cluster *kafka.Log, known *logInfo) bool {
 	notes, err := cluster.CheckState(ctx)
 	var w *writer.Writer
 	if err == nil {
-		w, err = writer.OpenTerm(ctx, "", untouchedTerm{notes})
+		w, err = writer.OpenTerm(ctx, "", readOnlyTerm{notes})
 	}
 	if err != nil {
 		s.Failed(err, "Run doctor again once Kafka serves both topics")
@@ -132,41 +132,30 @@ func (e *examination) checkState(ctx context.Context, s exam.Report, cluster *ka
 	return true
 }
 
-// An untouchedTerm has a log's notes, and drops what is written to it.
-type untouchedTerm struct{ notes map[string][]byte }
-
-func (u untouchedTerm) Note(key string) []byte                   { return u.notes[key] }
-func (u untouchedTerm) Notes() map[string][]byte                 { return u.notes }
-func (untouchedTerm) Sync(wal.Ticket) error                      { return nil }
-func (untouchedTerm) Info() wal.Info                             { return wal.Info{} }
-func (untouchedTerm) String() string                             { return "Kafka" }
-func (untouchedTerm) MaxEntry() int                              { return limit.Entry }
-func (untouchedTerm) AwaitRoom(context.Context) error            { return nil }
-func (untouchedTerm) Lost(context.Context, uint64) (bool, error) { return false, nil }
-
-func (untouchedTerm) Append([]span.Transaction, func(uint64) []wal.Note) (wal.Ticket, error) {
-	return 0, nil
-}
-
 func checkReplicas(s exam.Report, t kafka.Topic) {
 	switch needed := int(t.Number("min.insync.replicas")); {
 	case t.Config["unclean.leader.election.enable"] == "true":
-		s.Fault(fmt.Sprintf("topic %s allows unclean elections, which lose acknowledged entries", t.Name), "Set its unclean.leader.election.enable to false")
+		s.Fault(fmt.Sprintf("topic %s allows unclean elections, which lose acknowledged entries", t.Name),
+			"Set its unclean.leader.election.enable to false")
 	case t.InSync < min(needed, t.Replicas):
-		s.Fault(fmt.Sprintf("topic %s has %d of its %d replicas in sync and needs %d, so it takes no appends", t.Name, t.InSync, t.Replicas, needed), "Start its brokers")
+		s.Fault(fmt.Sprintf("topic %s has %d of its %d replicas in sync and needs %d, so it takes no appends", t.Name, t.InSync, t.Replicas, needed),
+			"Start its brokers")
 	case t.Replicas == 1:
-		s.Warn(fmt.Sprintf("topic %s has one replica, and Kafka does not sync, so a power cut loses acknowledged entries", t.Name), "Reassign it to three brokers")
+		s.Warn(fmt.Sprintf("topic %s has one replica, and Kafka does not sync, so a power cut loses acknowledged entries", t.Name),
+			"Reassign it to three brokers")
 	case needed < 2:
-		s.Fault(fmt.Sprintf("topic %s has min.insync.replicas=%d, so an entry that only one broker has may be acknowledged", t.Name, needed), "Set that to 2")
+		s.Fault(fmt.Sprintf("topic %s has min.insync.replicas=%d, so an entry that only one broker has may be acknowledged", t.Name, needed),
+			"Set that to 2")
 	case t.InSync <= needed:
-		s.Warn(fmt.Sprintf("topic %s has %d of its %d replicas in sync and needs %d, so one more failure stops appends", t.Name, t.InSync, t.Replicas, needed),
+		s.Warn(fmt.Sprintf("topic %s has %d of its %d replicas in sync and needs %d, so one more failure stops appends",
+			t.Name, t.InSync, t.Replicas, needed),
 			"Keep three replicas running, with min.insync.replicas at 2")
 	default:
 		s.OK("topic %s has %d replicas in sync, and needs %d", t.Name, t.InSync, needed)
 	}
 }
 
-func (e *examination) checkRetention(s exam.Report, log kafka.Topic) {
+func (e *checker) checkRetention(s exam.Report, log kafka.Topic) {
 	age, bytes := log.Number("retention.ms"), log.Number("retention.bytes")
 	kept := "for ever"
 	if age >= 0 && age < 1<<43 {
@@ -179,7 +168,8 @@ func (e *examination) checkRetention(s exam.Report, log kafka.Topic) {
 	case log.Config["retention.ms"] == "" || log.Config["retention.bytes"] == "":
 		s.Warn("the broker does not say how long topic "+log.Name+" keeps entries", "Check that its retention outlasts a target's outage")
 	case e.Log.Retain != 0 && e.Log.Retain.Milliseconds() != age, e.Log.MaxBytes != 0 && e.Log.MaxBytes != bytes:
-		s.Warn(text+", and the config says otherwise", "log.retain and log.max_bytes count only when the topic is made. Change its retention.ms and retention.bytes")
+		s.Warn(text+", and the config says otherwise",
+			"log.retain and log.max_bytes count only when the topic is made. Change its retention.ms and retention.bytes")
 	case age >= 0 && age < shortRetention.Milliseconds():
 		s.Warn(text, "A target that is down for longer halts. Raise its retention.ms")
 	default:

@@ -23,30 +23,31 @@ import (
 	"github.com/logplayer/logplayer/wal"
 )
 
-// A knownLog is what can be learnt of the log.
-type knownLog struct {
+// A logInfo is what doctor could find out about the log.
+type logInfo struct {
 	txlog.Log // nil if it cannot be read. Only Describe may be called
 	name      string
 	absent    bool // the daemon would make a new one
 	locked    bool
-	// sources are what it has stored of the sources. They are known only of a stopped daemon.
+	// sources is the state that the log stores for each source. An embedded log can be asked only while its daemon is
+	// stopped.
 	sources  map[string]source.Stored
 	findings []exam.Finding
 }
 
-func (e *examination) findLog(ctx context.Context) *knownLog {
-	log := &knownLog{name: cmp.Or(e.Log.Name, txlog.DefaultName), sources: map[string]source.Stored{}}
+func (e *checker) findLog(ctx context.Context) *logInfo {
+	log := &logInfo{name: cmp.Or(e.Log.Name, txlog.DefaultName), sources: map[string]source.Stored{}}
 	s := exam.Report{Subject: "log", Found: &log.findings}
 	var found txlog.Log
 	switch {
 	case e.Log.Addr != "":
-		found = e.reachLog(ctx, s)
+		found = e.openRemoteLog(ctx, s)
 	case e.Log.OnKafka():
-		found = e.reachKafka(ctx, s, log)
+		found = e.openKafkaLog(ctx, s, log)
 	default:
-		found = e.readLog(s, log)
+		found = e.openEmbeddedLog(s, log)
 	}
-	e.findHolder(ctx, log.locked)
+	e.findPortOwner(ctx, log.locked)
 	if log.locked {
 		found = e.runningLog(ctx, s)
 	}
@@ -72,7 +73,7 @@ func (e *examination) findLog(ctx context.Context) *knownLog {
 	return log
 }
 
-func (e *examination) reachLog(ctx context.Context, s exam.Report) txlog.Log {
+func (e *checker) openRemoteLog(ctx context.Context, s exam.Report) txlog.Log {
 	e.checkCredentials(s, e.Log.Addr, e.Log.Credentials)
 	conn := exam.Dial(s, e.Log.Addr, e.Log.Credentials)
 	if conn == nil {
@@ -89,18 +90,19 @@ func (e *examination) reachLog(ctx context.Context, s exam.Report) txlog.Log {
 	return remote.Over(conn)
 }
 
-// readLog opens a stopped daemon's log as that would, but with its writes dropped.
-func (e *examination) readLog(s exam.Report, log *knownLog) txlog.Log {
+// openEmbeddedLog opens a stopped daemon's log as the daemon would, but with all writes dropped.
+func (e *checker) openEmbeddedLog(s exam.Report, log *logInfo) txlog.Log {
 	folder, err := disk.Lock(e.LogDir())
 	var service *embedded.Log
 	if err == nil {
-		service, err = embedded.Open(e.Log.Name, wal.Options{Dir: e.LogDir(), Logger: exam.Quiet, Env: disk.Env{Folder: untouched{folder}}})
+		service, err = embedded.Open(e.Log.Name, wal.Options{Dir: e.LogDir(), Logger: exam.Quiet, Env: disk.Env{Folder: readOnlyFolder{folder}}})
 	}
 	if err == nil {
 		for i := 0; err == nil && i < len(e.Sources); i++ {
 			log.sources[e.Sources[i].Name], err = source.ReadStored(service.Writer, e.Sources[i])
 		}
-		err = errors.Join(err, service.Close()) // which unlocks the folder, and leaves it able to describe the log
+		// Closing unlocks the folder. Describe still works afterwards.
+		err = errors.Join(err, service.Close())
 	}
 	switch {
 	case errors.Is(err, disk.ErrLocked):
@@ -109,7 +111,7 @@ func (e *examination) readLog(s exam.Report, log *knownLog) txlog.Log {
 		log.absent = true
 		s.OK("there is none yet, so the daemon will make one named %q", log.name)
 	case errors.Is(err, fs.ErrPermission):
-		s.Failed(err, ownRemedy(e.Data))
+		s.Failed(err, ownershipRemedy(e.Data))
 	case err != nil:
 		s.Failed(err, "See what else is wrong with it: logplayer log check "+words.Arg(e.Data))
 	default:
@@ -119,15 +121,15 @@ func (e *examination) readLog(s exam.Report, log *knownLog) txlog.Log {
 }
 
 // runningLog returns the log of the daemon that holds the port, if that is the one in the folder.
-func (e *examination) runningLog(ctx context.Context, s exam.Report) txlog.Log {
+func (e *checker) runningLog(ctx context.Context, s exam.Report) txlog.Log {
 	ctx, cancel := context.WithTimeout(ctx, exam.Timeout)
 	defer cancel()
-	if e.holder.isDaemon && e.holder.log == nil {
+	if e.portOwner.isDaemon && e.portOwner.log == nil {
 		return nil // which checkRunning reports
 	}
-	if e.holder.isDaemon {
-		if d, err := e.holder.log.Describe(ctx, 0); err == nil && d.End.LogID() == storedID(e.LogDir()) {
-			return e.holder.log
+	if e.portOwner.isDaemon {
+		if d, err := e.portOwner.log.Describe(ctx, 0); err == nil && d.End.LogID() == storedID(e.LogDir()) {
+			return e.portOwner.log
 		}
 	}
 	s.Fault(fmt.Sprintf("%s is in use by a process that does not serve it on %s", e.LogDir(), e.Listen),
@@ -145,27 +147,3 @@ func storedID(dir string) uint64 {
 	head, _ := segment.ReadHead(file, file.Name())
 	return head.LogID
 }
-
-// An untouched folder can be read, and drops what is written to it.
-type untouched struct{ disk.Folder }
-
-var errWouldCreate = errors.New("there is no log")
-
-func (untouched) Create(string) (disk.File, error) { return nil, errWouldCreate }
-func (untouched) Rename(_, _ string) error         { return nil }
-func (untouched) Remove(string) error              { return nil }
-func (untouched) Sync() error                      { return nil }
-
-func (u untouched) Open(name string) (disk.File, error) {
-	file, err := u.Folder.Open(name)
-	if err != nil {
-		return nil, err
-	}
-	return untouchedFile{file}, nil
-}
-
-type untouchedFile struct{ disk.File }
-
-func (untouchedFile) WriteAt(b []byte, _ int64) (int, error) { return len(b), nil }
-func (untouchedFile) Truncate(int64) error                   { return nil }
-func (untouchedFile) Sync() error                            { return nil }

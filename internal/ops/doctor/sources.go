@@ -12,7 +12,7 @@ import (
 	"github.com/logplayer/logplayer/internal/source"
 )
 
-func (e *examination) checkSource(ctx context.Context, s exam.Report, src source.Config, log *knownLog) {
+func (e *checker) checkSource(ctx context.Context, s exam.Report, src source.Config, log *logInfo) {
 	stored := log.sources[src.Name]
 	if stored.Halt != nil {
 		s.Failed(fmt.Errorf("it is halted: %w", stored.Halt), "")
@@ -21,7 +21,8 @@ func (e *examination) checkSource(ctx context.Context, s exam.Report, src source
 		Report: s, All: e.SourceConnectors(), NewLog: log.absent, Phase: stored.Phase, Tables: stored.Tables,
 		Surveyed: func(survey connector.Survey) {
 			e.checkTables(ctx, s, src, survey)
-			e.stores[src.Name] = identify(ctx, src.Source) // only now, since its server has answered
+			// Asking only after a survey avoids a second timeout when the server is down.
+			e.stores[src.Name] = identify(ctx, src.Source)
 		},
 	})
 	if untaken := coverage.Untaken(config.Selectors(e.Targets), src.TableNames()); len(untaken) > 0 {
@@ -29,7 +30,7 @@ func (e *examination) checkSource(ctx context.Context, s exam.Report, src source
 	}
 }
 
-func (e *examination) checkTables(ctx context.Context, s exam.Report, src source.Config, survey connector.Survey) {
+func (e *checker) checkTables(ctx context.Context, s exam.Report, src source.Config, survey connector.Survey) {
 	source.AddGaps(ctx, survey, e.FindGaps)
 	for _, name := range src.TableNames() {
 		switch t := survey[name]; {
@@ -41,7 +42,8 @@ func (e *examination) checkTables(ctx context.Context, s exam.Report, src source
 	}
 }
 
-// identify returns "" for a store that does not tell which it is. Its own check reports any failure.
+// identify returns a store's identity, or "" if it has none or cannot be reached. The endpoint's own check reports any
+// failure.
 func identify(ctx context.Context, endpoint connector.Endpoint) (store string) {
 	if identifier, ok := endpoint.(connector.Identifier); ok {
 		ctx, cancel := context.WithTimeout(ctx, exam.Timeout)

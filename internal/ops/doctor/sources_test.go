@@ -255,11 +255,11 @@ func TestPostgresTargets(t *testing.T) {
 	c.Targets = parse(t.TempDir(), "targets: [{name: copy, url: %q, partition: 0/2}]", s.URL("copy")).Targets
 	examine(t, c, "fault target copy: it would halt: it was fed with other tables or another partition")
 
-	e, log := examination{Config: d.Config}, new(knownLog)
+	e, log := checker{Config: d.Config}, new(logInfo)
 	seeding := span.NewPosition(connector.SeedingID, 1, 1, 1)
 	expect(t, only(func(s exam.Report) {
-		e.judgePosition(s, c.Targets[0], seeding, log.check(t.Context(), c.Targets[0], seeding), log)
-		e.judgePosition(s, c.Targets[0], span.Position{}, txlog.ErrTrimmed, log)
+		e.reportPosition(s, c.Targets[0], seeding, log.check(t.Context(), c.Targets[0], seeding), log)
+		e.reportPosition(s, c.Targets[0], span.Position{}, txlog.ErrTrimmed, log)
 	}), "warning it: a reseed from its source is under way", "fault it: it would halt: .* → .*rebuild it from its source")
 }
 

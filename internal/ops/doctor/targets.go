@@ -18,13 +18,13 @@ import (
 	"github.com/logplayer/logplayer/span"
 )
 
-// atOnce bounds the connections that are open together.
-const atOnce = 256
+// maxConcurrentChecks bounds the number of connections that are open at once.
+const maxConcurrentChecks = 256
 
-func (e *examination) checkTargets(ctx context.Context, log *knownLog) []exam.Finding {
+func (e *checker) checkTargets(ctx context.Context, log *logInfo) []exam.Finding {
 	found := make([][]exam.Finding, len(e.Targets))
 	var group errgroup.Group
-	group.SetLimit(atOnce)
+	group.SetLimit(maxConcurrentChecks)
 	for i, t := range e.Targets {
 		s := exam.Report{Subject: "target " + t.Name, Found: &found[i]}
 		if client, ok := t.Target.(connector.Client); ok {
@@ -37,39 +37,42 @@ func (e *examination) checkTargets(ctx context.Context, log *knownLog) []exam.Fi
 	return slices.Concat(found...)
 }
 
-func (e *examination) checkTarget(ctx context.Context, s exam.Report, t config.Target, log *knownLog) {
+func (e *checker) checkTarget(ctx context.Context, s exam.Report, t config.Target, log *logInfo) {
 	var copied []string
 	for _, src := range e.Sources {
 		taken := slices.DeleteFunc(src.TableNames(), func(name string) bool { return !t.Selector.TakesTable(name) })
 		if store := e.stores[src.Name]; len(taken) > 0 && store != "" && store == identify(ctx, t.Target) {
-			s.Fault(fmt.Sprintf("%v is the database of source %s, so it would write to the tables that it is fed from", t.Target, src.Name), "Point its `url` at another database")
+			s.Fault(fmt.Sprintf("%v is the database of source %s, so it would write to the tables that it is fed from", t.Target, src.Name),
+				"Point its `url` at another database")
 			return
 		}
 		copied = append(copied, taken...)
 	}
 	t.Check(ctx, &connector.TargetExam{
-		Report: s, Name: t.Name, Log: log.name, DaemonRuns: e.holder.isDaemon || log.locked, CopiedTables: copied,
+		Report: s, Name: t.Name, Log: log.name, DaemonRuns: e.portOwner.isDaemon || log.locked, CopiedTables: copied,
 		Judge: func(pos span.Position, readAgain func() (span.Position, error)) {
 			e.checkPosition(ctx, s, t, pos, readAgain, log)
 		},
 	})
 }
 
-func (e *examination) checkPosition(ctx context.Context, s exam.Report, t config.Target, pos span.Position, lookAgain func() (span.Position, error), log *knownLog) {
-	misfit := log.check(ctx, t, pos)
-	if errors.Is(misfit, txlog.ErrTrimmed) {
+func (e *checker) checkPosition(
+	ctx context.Context, s exam.Report, t config.Target, pos span.Position, readAgain func() (span.Position, error), log *logInfo,
+) {
+	mismatch := log.check(ctx, t, pos)
+	if errors.Is(mismatch, txlog.ErrTrimmed) {
 		// A running daemon may have fed it, and trimmed the log, between the two looks.
-		if now, err := lookAgain(); err == nil && now != pos {
-			pos, misfit = now, log.check(ctx, t, now)
+		if now, err := readAgain(); err == nil && now != pos {
+			pos, mismatch = now, log.check(ctx, t, now)
 		}
 	}
-	e.judgePosition(s, t, pos, misfit, log)
+	e.reportPosition(s, t, pos, mismatch, log)
 }
 
 var errUnchecked = errors.New("the log cannot be read")
 
-// check tells why a target would halt at a position, or gives errUnchecked.
-func (l *knownLog) check(ctx context.Context, t config.Target, pos span.Position) error {
+// check returns the reason why a target would halt at a position, or errUnchecked if the log cannot be read.
+func (l *logInfo) check(ctx context.Context, t config.Target, pos span.Position) error {
 	switch {
 	case l.absent && pos.IsEmpty():
 		return nil
@@ -83,30 +86,33 @@ func (l *knownLog) check(ctx context.Context, t config.Target, pos span.Position
 			return d.Check(pos, t.Selector.Fingerprint())
 		}
 	}
-	// A log that ends just where the store is leaves only the selector to be wrong.
+	// Without the log, only the selector can be checked. A made-up log that ends at the position does just that.
 	if err := (txlog.Description{End: pos, At: pos}).Check(pos, t.Selector.Fingerprint()); err != nil {
 		return err
 	}
 	return errUnchecked
 }
 
-func (e *examination) judgePosition(s exam.Report, t config.Target, pos span.Position, misfit error, log *knownLog) {
+func (e *checker) reportPosition(s exam.Report, t config.Target, pos span.Position, mismatch error, log *logInfo) {
 	name := words.Arg(t.Name)
 	switch {
-	case misfit == nil && pos.IsEmpty():
+	case mismatch == nil && pos.IsEmpty():
 		s.OK("it has nothing of log %q yet, and will get all of it", log.name)
-	case misfit == nil:
+	case mismatch == nil:
 		s.OK("it is at index %d, which is on the log", pos.Index())
-	case errors.Is(misfit, errUnchecked):
-		s.Warn(fmt.Sprintf("it is at index %d of log %q, which was not compared with the log", pos.Index(), log.name), "Fix the fault that keeps the log from being read")
+	case errors.Is(mismatch, errUnchecked):
+		s.Warn(fmt.Sprintf("it is at index %d of log %q, which was not compared with the log", pos.Index(), log.name),
+			"Fix the fault that keeps the log from being read")
 	case pos.LogID() == connector.SeedingID && !log.absent:
-		s.Warn("a reseed from its source is under way, or was given up", "The daemon goes on with it. If `logplayer status` shows none: logplayer target reseed "+name)
-	case errors.Is(misfit, txlog.ErrTrimmed) && slices.ContainsFunc(e.Sources, func(c source.Config) bool { return c.Feeds(t.Selector) }):
-		s.Fault("it would halt: "+misfit.Error(), "Once the daemon runs, rebuild it from its source: logplayer target reseed "+name)
-	case errors.Is(misfit, txlog.ErrTrimmed):
-		s.Fault("it would halt: "+misfit.Error(), "Restore its store from a later backup, or go on without what it missed: logplayer target seek "+name+" latest")
+		s.Warn("a reseed from its source is under way, or was given up",
+			"The daemon goes on with it. If `logplayer status` shows none: logplayer target reseed "+name)
+	case errors.Is(mismatch, txlog.ErrTrimmed) && slices.ContainsFunc(e.Sources, func(c source.Config) bool { return c.Feeds(t.Selector) }):
+		s.Fault("it would halt: "+mismatch.Error(), "Once the daemon runs, rebuild it from its source: logplayer target reseed "+name)
+	case errors.Is(mismatch, txlog.ErrTrimmed):
+		s.Fault("it would halt: "+mismatch.Error(),
+			"Restore its store from a later backup, or go on without what it missed: logplayer target seek "+name+" latest")
 	default:
-		s.Failed(problem.Errorf("it would halt: %w", misfit).
+		s.Failed(problem.Errorf("it would halt: %w", mismatch).
 			Fix("Otherwise, once the daemon runs, rebuild it: logplayer target reseed %s", name), "")
 	}
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/logplayer/logplayer/internal/net/secure"
 )
 
-func (e *examination) checkTokens(s exam.Report) {
+func (e *checker) checkTokens(s exam.Report) {
 	if len(e.Tokens) == 0 {
 		s.OK("none, so whoever can connect has every right")
 		return
@@ -33,7 +33,7 @@ func (e *examination) checkTokens(s exam.Report) {
 
 // checkCredentials checks what the daemon shows to a server. Files that several share are
 // reported under the first.
-func (e *examination) checkCredentials(s exam.Report, addr string, c secure.Credentials) {
+func (e *checker) checkCredentials(s exam.Report, addr string, c secure.Credentials) {
 	files := c.TLS
 	files.ServerName = ""
 	if files.On && !e.seen[files] {
@@ -48,7 +48,7 @@ func (e *examination) checkCredentials(s exam.Report, addr string, c secure.Cred
 	}
 }
 
-// checkToken tells whether the daemon would take a token.
+// checkToken reports whether the daemon would accept a token.
 func checkToken(s exam.Report, secret secure.Secret) bool {
 	token, err := secret.Read()
 	switch {
@@ -65,7 +65,7 @@ func checkToken(s exam.Report, secret secure.Secret) bool {
 	return err == nil
 }
 
-// guessable goes by how varied the characters are, which is all that one token can show.
+// guessable estimates a token's entropy from how varied its characters are, which is all that a single token can show.
 func guessable(token string) bool {
 	counts := map[rune]float64{}
 	for _, r := range token {
@@ -78,7 +78,8 @@ func guessable(token string) bool {
 	return len(counts) < 8 || bits < 64
 }
 
-// checkPrivate allows a group, which is how a secret is often given to a service.
+// checkPrivate warns if all users can access a secret's file. Group access is allowed, since that is how a service is
+// often given a secret.
 func checkPrivate(s exam.Report, path string) {
 	if info, err := os.Stat(path); err == nil && info.Mode().Perm()&0o006 != 0 {
 		s.Warn(fmt.Sprintf("%s is open to other users (mode %o)", path, info.Mode().Perm()), "chmod o-rwx "+words.Arg(path))

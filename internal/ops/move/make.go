@@ -16,17 +16,17 @@ import (
 	"github.com/logplayer/logplayer/span"
 )
 
-// An Audit is where a move is written down.
+// An Audit stores the audit record of a move.
 type Audit interface {
 	// Begin stores a record, and gives it a number.
 	Begin(*pb.AuditRecord) error
 	Settle(number uint64, outcome pb.Outcome) error
 }
 
-// Make sends the move once. It is never sent again, since a store that was at its beginning once
-// more would then be moved twice. This player must not be feeding the target.
+// Make carries out the move. It sends the move only once, because a store that had returned to the move's start would
+// otherwise be moved twice. This daemon's player must not be feeding the target.
 func (p *Plan) Make(ctx context.Context, audit Audit) error {
-	if err := p.hold(ctx); err != nil {
+	if err := p.protectEntries(ctx); err != nil {
 		return err
 	}
 	// The record comes first, so that no move lacks one.
@@ -63,9 +63,9 @@ func (p *Plan) Make(ctx context.Context, audit Audit) error {
 	return nil
 }
 
-// hold makes sure that the log keeps what follows the move, before anything is lost by moving. The
-// hold goes back to the base, which is safe whether or not the store then moves.
-func (p *Plan) hold(ctx context.Context) error {
+// protectEntries makes sure that the log keeps the entries after the move's end, before the move loses anything. It
+// sets the hold back to the log's base, which is safe whether or not the store then moves.
+func (p *Plan) protectEntries(ctx context.Context) error {
 	if p.Target.Hold && (!p.onLog || p.to.Index() < p.from.Index()) {
 		if err := p.Log.SetHolds(ctx, []txlog.Hold{{Name: p.Target.Name, At: p.base}}); err != nil {
 			return fmt.Errorf("cannot move its hold: %w", err)

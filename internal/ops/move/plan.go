@@ -1,5 +1,5 @@
-// Package move works out and makes an operator's move of a target: the one change of a position
-// that no stretch of the log accounts for.
+// Package move plans and carries out an operator's skip, seek or reseed of a target. These are the only changes of a
+// position that do not come from delivering the log, so each is previewed first and leaves an audit record.
 package move
 
 import (
@@ -32,13 +32,13 @@ type Plan struct {
 	logName  string
 	base     span.Position
 	from, to span.Position
-	onLog    bool      // from is
+	onLog    bool      // whether from is a position on this log
 	skipped  span.Span // for a skip
 	// Effect says what the move does to the target.
 	Effect string
 }
 
-// Needed tells whether the move changes anything.
+// Needed reports whether the move changes anything.
 func (p *Plan) Needed() bool { return p.from != p.to || p.Action == pb.Action_ACTION_RESEED }
 
 // NewPlan reads the store's position, and returns the move or why there can be none.
@@ -79,7 +79,7 @@ func (p *Plan) skip(ctx context.Context) error {
 	case !p.onLog || p.from.Index() >= index:
 		return fmt.Errorf("its store has moved to index %d meanwhile", p.from.Index())
 	}
-	// The store's word is not enough: a move passes all that lies between its two ends.
+	// A move skips everything between its two ends, so check that the rejected entry is all that the store lacks.
 	for s, err := range p.Log.Read(ctx, p.from, index, []span.Selector{p.Target.Selector}) {
 		if err != nil {
 			return fmt.Errorf("cannot read the entry: %w", err)
@@ -131,19 +131,21 @@ func (p *Plan) seek(ctx context.Context, log txlog.Description) error {
 func (p *Plan) reseed(ctx context.Context, log txlog.Description) error {
 	if base := log.Base.Index(); base > 0 {
 		return problem.Errorf("the log now starts at %d, so it cannot rebuild a whole store", base+1).
-			Fix("Restore the store from a backup that has reached index %d (logplayer restore), or go on with its data as it is: logplayer target seek %s %[1]d", base, words.Arg(p.Target.Name))
+			Fix("Restore the store from a backup that has reached index %d (logplayer restore), "+
+				"or go on with its data as it is: logplayer target seek %s %[1]d", base, words.Arg(p.Target.Name))
 	}
 	if !p.Target.Hold {
 		return problem.Errorf("it has no hold, so the log could be trimmed before it is rebuilt").
 			Fix("Set hold: true and reload, or: logplayer target resume %s", words.Arg(p.Target.Name))
 	}
 	p.to = log.Base
-	p.Effect = fmt.Sprintf("loses all its data, including what other logs fed it, and is rebuilt from the log's first entry. Its store is at index %d, and the log ends at %d",
+	p.Effect = fmt.Sprintf("loses all its data, including what other logs fed it, and is rebuilt from the log's first entry. "+
+		"Its store is at index %d, and the log ends at %d",
 		p.from.Index(), log.End.Index())
 	return CanEmpty(ctx, p.Conn, p.Log)
 }
 
-// CanEmpty tells why a store cannot be reseeded.
+// CanEmpty returns the reason why a store cannot be emptied for a reseed, or nil.
 func CanEmpty(ctx context.Context, conn connector.Conn, log txlog.Log) error {
 	d, err := log.Describe(ctx, 0)
 	if err != nil {
@@ -157,8 +159,9 @@ func CanEmpty(ctx context.Context, conn connector.Conn, log txlog.Log) error {
 	return err
 }
 
-// Rehearse reads all that a reseed will need, so that damage shows before the store is emptied.
-func (p *Plan) Rehearse(ctx context.Context) error {
+// CheckReplayable reads all entries that a reseed will need, so that damage in the log is found before the store is
+// emptied.
+func (p *Plan) CheckReplayable(ctx context.Context) error {
 	if p.Action != pb.Action_ACTION_RESEED {
 		return nil
 	}

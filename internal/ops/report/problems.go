@@ -10,18 +10,18 @@ import (
 	"github.com/logplayer/logplayer/internal/base/words"
 )
 
-// The alert rules in deploy/monitoring draw the same lines.
+// The alert rules in deploy/monitoring use the same thresholds.
 const (
-	behindAfter       = time.Minute
-	sourceBehindAfter = 1 << 30 // bytes of WAL
-	certificateNotice = 14 * 24 * time.Hour
+	behindAfter        = time.Minute
+	sourceBehindAfter  = 1 << 30 // bytes of WAL
+	certificateWarning = 14 * 24 * time.Hour
 )
 
 // A Problem is something that a person should know of.
 type Problem struct {
-	// Critical means that entries do not get through, and that nobody has asked for that.
+	// Critical means that entries are not being delivered, and not because an operator asked for that.
 	Critical bool `json:"critical"`
-	// These are empty for a problem of the log or the daemon. That of a table has its source too.
+	// These are empty for a problem of the log or the daemon. A table's problem also names its source.
 	Target string `json:"target"`
 	Source string `json:"source"`
 	Table  string `json:"table"`
@@ -60,7 +60,7 @@ func (s Status) problems() []Problem {
 	return problems
 }
 
-// Critical returns the problems that are.
+// Critical returns the critical problems.
 func (s Status) Critical() []Problem {
 	return slices.DeleteFunc(slices.Clone(s.Problems), func(p Problem) bool { return !p.Critical })
 }
@@ -99,9 +99,9 @@ func (s Status) WorstFirst() []Target {
 	})
 }
 
-// How badly a target is off.
+// The severities of a target, from best to worst.
 const (
-	well = iota
+	healthy = iota
 	recovering
 	behind
 	paused
@@ -122,14 +122,17 @@ func (t Target) severity() int {
 	case t.State == "recovering":
 		return recovering
 	}
-	return well
+	return healthy
 }
 
 // Troubled reports whether the target is stopped or far behind.
 func (t Target) Troubled() bool { return t.severity() >= behind }
 
 func (t Target) problem() Problem {
-	p := Problem{Critical: t.severity() >= suspended, Target: t.Name, Summary: "target " + t.Name + " " + t.State, Cause: t.Error, Remedy: t.remedy, Advice: t.Advice}
+	p := Problem{
+		Critical: t.severity() >= suspended, Target: t.Name, Summary: "target " + t.Name + " " + t.State,
+		Cause: t.Error, Remedy: t.remedy, Advice: t.Advice,
+	}
 	// Advice for a running target need not be about lag.
 	if age := orZero(t.PendingAgeSeconds); t.severity() == behind && age >= 1 {
 		p.Summary, p.Cause = "target "+t.Name+" is behind by "+words.Seconds(age), Count(orZero(t.Pending))+" pending"
@@ -146,14 +149,15 @@ func (t Target) problem() Problem {
 }
 
 func (d Daemon) problems(now time.Time) (problems []Problem) {
-	const callOff = "To take streams again: logplayer drain --cancel"
+	const cancelDrain = "To take streams again: logplayer drain --cancel"
 	switch d.Drain {
 	case "":
 	case "drained":
-		problems = append(problems, Problem{Summary: "the daemon is drained", Cause: "it takes no appends, and may be stopped", Advice: callOff})
+		problems = append(problems, Problem{Summary: "the daemon is drained", Cause: "it takes no appends, and may be stopped", Advice: cancelDrain})
 	default:
 		problems = append(problems, Problem{
-			Summary: "the daemon is " + d.Drain, Cause: "it takes no new streams", Advice: "To wait until it may be stopped: logplayer drain. " + callOff,
+			Summary: "the daemon is " + d.Drain, Cause: "it takes no new streams",
+			Advice: "To wait until it may be stopped: logplayer drain. " + cancelDrain,
 		})
 	}
 	if d.ReloadError != "" {
@@ -162,7 +166,7 @@ func (d Daemon) problems(now time.Time) (problems []Problem) {
 			Advice: "The old config is still in use. Fix the file, then: logplayer reload",
 		})
 	}
-	if end := d.CertificateExpiry; end != nil && end.Sub(now) < certificateNotice {
+	if end := d.CertificateExpiry; end != nil && end.Sub(now) < certificateWarning {
 		p := Problem{
 			Summary: "the daemon's certificate ends in " + words.Seconds(end.Sub(now).Seconds()),
 			Advice:  "Replace the files of tls.cert and tls.key. They are read again without a restart.",

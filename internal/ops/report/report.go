@@ -117,11 +117,11 @@ type Limit struct {
 // New returns the report of a status that was taken now.
 func New(response *pb.StatusResponse, now time.Time) Status {
 	s := Status{Time: now.UTC(), Log: newLog(response.GetLog()), Daemon: newDaemon(response.GetDaemon())}
-	s.Sources = each(response.GetSources(), newSource)
-	s.Targets = each(response.GetTargets(), s.Log.newTarget)
-	s.Producers = each(response.GetProducers(), func(p *pb.ProducerStatus) Producer {
+	s.Sources = mapSlice(response.GetSources(), newSource)
+	s.Targets = mapSlice(response.GetTargets(), s.Log.newTarget)
+	s.Producers = mapSlice(response.GetProducers(), func(p *pb.ProducerStatus) Producer {
 		isSource := slices.ContainsFunc(s.Sources, func(source Source) bool { return p.GetName() == writer.SourcePrefix+source.Name })
-		return Producer{p.GetName(), p.GetNumber(), p.GetIndex(), p.GetConnected(), moment(p.GetUsedUnixNano()), isSource}
+		return Producer{p.GetName(), p.GetNumber(), p.GetIndex(), p.GetConnected(), timeOrNil(p.GetUsedUnixNano()), isSource}
 	})
 	s.Undelivered = append([]string{}, response.GetUndelivered()...)
 	s.Problems = s.problems()
@@ -135,11 +135,11 @@ func (s Status) WithFlags(flags string) Status {
 			*text = words.WithFlags(*text, flags)
 		}
 	}
-	s.Problems = each(s.Problems, func(p Problem) Problem { add(&p.Cause, &p.Remedy, &p.Advice); return p })
-	s.Targets = each(s.Targets, func(t Target) Target { add(&t.Error, &t.Advice); return t })
-	s.Sources = each(s.Sources, func(source Source) Source {
+	s.Problems = mapSlice(s.Problems, func(p Problem) Problem { add(&p.Cause, &p.Remedy, &p.Advice); return p })
+	s.Targets = mapSlice(s.Targets, func(t Target) Target { add(&t.Error, &t.Advice); return t })
+	s.Sources = mapSlice(s.Sources, func(source Source) Source {
 		add(&source.Error)
-		source.Tables = each(source.Tables, func(t Table) Table { add(&t.Error); return t })
+		source.Tables = mapSlice(source.Tables, func(t Table) Table { add(&t.Error); return t })
 		return source
 	})
 	if s.Log.Storage != nil {
@@ -158,7 +158,7 @@ func newLog(l *pb.LogStatus) Log {
 		log.Storage = &Storage{
 			Bytes: s.GetBytes(), MaxBytes: s.GetMaxBytes(), HeldBytes: s.GetHeldBytes(),
 			WrittenBytes: s.GetWrittenBytes(), BytesPerSecond: s.GetBytesPerSecond(), SecondsUntilFull: s.SecondsUntilFull,
-			Holds:     each(s.GetHolds(), func(h *pb.HoldStatus) Hold { return Hold{h.GetName(), h.GetIndex(), h.GetIsTarget()} }),
+			Holds:     mapSlice(s.GetHolds(), func(h *pb.HoldStatus) Hold { return Hold{h.GetName(), h.GetIndex(), h.GetIsTarget()} }),
 			Producers: s.GetProducers(), Advice: s.GetAdvice(),
 		}
 		// Once appends have stopped there is no rate to go by.
@@ -174,7 +174,7 @@ func (l Log) newTarget(t *pb.TargetStatus) Target {
 		Name: t.GetName(), State: t.GetState(), Error: t.GetError(), Advice: t.GetAdvice(),
 		Index: t.GetIndex(), Checked: t.Index != nil, Pending: t.Pending, PendingAgeSeconds: t.PendingAgeSeconds,
 		EntriesPerSecond: t.GetEntriesPerSecond(), SecondsToCatchUp: t.SecondsToCatchUp, SecondsUntilTrimmed: t.SecondsUntilTrimmed,
-		LastError: t.GetLastError(), remedy: t.GetRemedy(), LastErrorTime: moment(t.GetLastErrorUnixNano()),
+		LastError: t.GetLastError(), remedy: t.GetRemedy(), LastErrorTime: timeOrNil(t.GetLastErrorUnixNano()),
 		URL: t.GetUrl(), Takes: describeSelector(t.GetSelector()), Hold: t.GetHold(),
 		SentBytes: t.GetSentBytes(), Failures: t.GetFailures(),
 	}
@@ -187,8 +187,8 @@ func (l Log) newTarget(t *pb.TargetStatus) Target {
 func newDaemon(d *pb.DaemonStatus) Daemon {
 	limit := func(name string, u *pb.Usage) Limit { return Limit{name, u.GetUsed(), u.GetLimit(), u.GetReached()} }
 	return Daemon{
-		Version: d.GetVersion(), Started: moment(d.GetStartedUnixNano()), ReloadError: d.GetReloadError(),
-		CertificateExpiry: moment(d.GetCertificateExpiryUnixNano()), DeniedCalls: d.GetDeniedCalls(), Drain: d.GetDrain(),
+		Version: d.GetVersion(), Started: timeOrNil(d.GetStartedUnixNano()), ReloadError: d.GetReloadError(),
+		CertificateExpiry: timeOrNil(d.GetCertificateExpiryUnixNano()), DeniedCalls: d.GetDeniedCalls(), Drain: d.GetDrain(),
 		Limits: []Limit{limit("connections", d.GetConnections()), limit("streams", d.GetStreams()), limit("buffered_bytes", d.GetBufferedBytes())},
 	}
 }
@@ -204,15 +204,15 @@ func describeSelector(s *pb.Selector) string {
 	return fmt.Sprintf("partition %d/%d of %s", s.GetPartition(), s.GetPartitions(), tables)
 }
 
-func moment(unixNano int64) *time.Time {
+func timeOrNil(unixNano int64) *time.Time {
 	if unixNano == 0 {
 		return nil
 	}
 	return new(time.Unix(0, unixNano).UTC())
 }
 
-// each never returns nil, which JSON would show as unknown.
-func each[From, To any](from []From, convert func(From) To) []To {
+// mapSlice converts each element. It never returns nil, which JSON would show as null, meaning unknown.
+func mapSlice[From, To any](from []From, convert func(From) To) []To {
 	to := make([]To, len(from))
 	for i, f := range from {
 		to[i] = convert(f)

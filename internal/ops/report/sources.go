@@ -50,7 +50,7 @@ const (
 func newSource(s *pb.SourceStatus) Source {
 	source := Source{
 		Name: s.GetName(), State: s.GetState(), Error: s.GetError(), remedy: s.GetRemedy(), URL: s.GetUrl(), Slot: s.GetSlot(),
-		LagBytes: s.LagBytes, Tables: each(s.GetTables(), NewTable),
+		LagBytes: s.LagBytes, Tables: mapSlice(s.GetTables(), NewTable),
 	}
 	if s.GetLsn() != "" {
 		source.LSN = new(s.GetLsn())
@@ -83,8 +83,8 @@ func NewTable(t *pb.TableStatus) Table {
 	return table
 }
 
-// Progress words how far a table's copy is, and is empty unless one is under way. The page's
-// sources.js does the same.
+// Progress describes how far a table's copy has come. It is empty unless a copy is under way. The page's sources.js
+// does the same.
 func (t Table) Progress() string {
 	if t.CopiedRows == nil {
 		return ""

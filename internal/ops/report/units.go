@@ -10,7 +10,7 @@ import (
 	"github.com/logplayer/logplayer/internal/base/words"
 )
 
-// Rate words a number per second. A trickle does not round to a standstill.
+// Rate formats a number per second. A small rate is never rounded to 0, which would look like a stall.
 func Rate(perSecond float64) string {
 	if perSecond > 0 && perSecond < 10 {
 		return fmt.Sprintf("%.1f/s", max(perSecond, 0.1))
@@ -18,10 +18,10 @@ func Rate(perSecond float64) string {
 	return humanize.Commaf(math.Round(perSecond)) + "/s"
 }
 
-// Count words a number of things. An index is not one: it stays bare, to be copied.
+// Count formats a quantity with thousands separators. Do not use it for an index, which users copy into commands.
 func Count(n uint64) string { return humanize.Commaf(float64(n)) }
 
-// Usage words how much of the limit is taken.
+// Usage describes how much of the limit is in use.
 func (l Limit) Usage() string {
 	if strings.HasSuffix(l.Name, "bytes") {
 		return words.Bytes(l.Used) + " of " + words.Bytes(l.Limit)

@@ -13,7 +13,8 @@ import (
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
 
-// OtherLogs returns the logs that have a position in a store besides the given one, as far as it tells.
+// OtherLogs returns the logs other than the given one that have a position in a store. It returns none if the store
+// cannot list them.
 func OtherLogs(ctx context.Context, conn connector.Conn, log string) (logs []string, err error) {
 	if store, ok := connector.Ability[connector.LogLister](conn); ok {
 		logs, err = store.Logs(ctx)

@@ -2,7 +2,6 @@ package seed
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"golang.org/x/sync/errgroup"
@@ -17,10 +16,7 @@ import (
 // inFlight lets a store commit some spans while the next are being made.
 const inFlight = 4
 
-// ErrRejected means that the store will not take some of the data as it is.
-var ErrRejected = errors.New("its store rejected")
-
-// push delivers touching spans, and returns once the store has committed the last.
+// push delivers consecutive spans, and returns once the store has committed the last.
 func push(ctx context.Context, conn connector.Conn, log string, spans func(send func(span.Span) error) error) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
@@ -30,11 +26,11 @@ func push(ctx context.Context, conn connector.Conn, log string, spans func(send 
 	}
 	defer stream.Close()
 	ends := make(chan span.Position, inFlight)
-	settled := make(chan error, 1)
+	answerErrs := make(chan error, 1)
 	go func() {
-		err := settle(ctx, stream, ends)
+		err := awaitAnswers(ctx, stream, ends)
 		cancel(err)
-		settled <- err
+		answerErrs <- err
 	}()
 	var number uint64
 	err = spans(func(s span.Span) error {
@@ -50,8 +46,8 @@ func push(ctx context.Context, conn connector.Conn, log string, spans func(send 
 	if err != nil {
 		cancel(err)
 	}
-	if unsettled := <-settled; err == nil {
-		return unsettled
+	if answerErr := <-answerErrs; err == nil {
+		return answerErr
 	}
 	return context.Cause(ctx)
 }
@@ -84,8 +80,8 @@ func readAhead(spans func(send func(span.Span) error) error) func(func(span.Span
 	}
 }
 
-// settle waits for the answer to each span, whose ends come in order.
-func settle(ctx context.Context, stream connector.Stream, ends <-chan span.Position) error {
+// awaitAnswers waits for the store's answer to each span. It receives the spans' end positions in the order of sending.
+func awaitAnswers(ctx context.Context, stream connector.Stream, ends <-chan span.Position) error {
 	var number, answered uint64
 	var stored span.Position
 	for end := range ends {
@@ -94,7 +90,7 @@ func settle(ctx context.Context, stream connector.Stream, ends <-chan span.Posit
 			if err != nil {
 				return err
 			} else if r := answer.Rejection; r != nil {
-				return fmt.Errorf("%w some of its data: %s", ErrRejected, r.Reason)
+				return fmt.Errorf("its store rejected some of its data: %s", r.Reason)
 			} else if answer.Number > 0 {
 				answered, stored = answer.Number, answer.Position
 			}

@@ -1,5 +1,6 @@
-// Package seed rebuilds a target from a snapshot of its source, and brings one to such a snapshot.
-// Both need the player to leave the target alone meanwhile.
+// Package seed rebuilds a target from a snapshot of its source, for when the log no longer has the entries to do so. It
+// can also deliver the log up to exactly a snapshot's index, for a comparison. The player must not feed the target
+// during either.
 package seed
 
 import (
@@ -35,22 +36,24 @@ type Job struct {
 
 const (
 	followEvery = 250 * time.Millisecond
-	// firstIndex is past any log's, since a key-value store files a keyless row under its index.
+	// firstIndex is higher than any real log's index. A key-value store uses the index as the key of a keyless row, so
+	// copied rows must not collide with later entries.
 	firstIndex = 1 << 62
 	spanBytes  = 2 << 20
 	// spanTables keeps a store's transaction from needing locks on too many tables.
 	spanTables = 100
 )
 
-// Run empties the target, copies the snapshot into it, and moves it to the snapshot's index. Until
-// then its position is in no log, so no player feeds it and a crash leaves nothing that looks whole.
+// Run empties the target, copies the snapshot into it, and moves it to the snapshot's index. Until that last step the
+// target's position belongs to no log, so no player feeds it, and a crash cannot leave a store that looks complete.
 func (j Job) Run(ctx context.Context) error {
 	conn, err := j.Target.Store.Connect()
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
-	snapshot, err := j.align(ctx) // first, so that a source that is down costs no data
+	// The snapshot comes first, so that the target keeps its data if the source is down.
+	snapshot, err := j.takeSnapshot(ctx)
 	if err != nil {
 		return err
 	}
@@ -69,7 +72,8 @@ func (j Job) Run(ctx context.Context) error {
 		return err
 	}
 	fingerprint := j.Target.Selector.Fingerprint()
-	at, err := j.refill(ctx, conn, log.Name, span.Move(from, span.NewPosition(connector.SeedingID, rand.Uint64(), firstIndex, fingerprint)), snapshot)
+	seeding := span.NewPosition(connector.SeedingID, rand.Uint64(), firstIndex, fingerprint)
+	at, err := j.refill(ctx, conn, log.Name, span.Move(from, seeding), snapshot)
 	if err != nil {
 		return err
 	}
@@ -94,6 +98,7 @@ func (j Job) refill(ctx context.Context, conn connector.Conn, log string, move s
 	at := move.To()
 	fill := func(send func(span.Span) error) error { return j.fill(ctx, &at, snapshot, send) }
 	if store, ok := connector.Ability[connector.Replacer](conn); ok {
+		// Replace stores only the move's position, and not those of the spans.
 		return move.To(), store.Replace(ctx, log, move, len(others) == 0, readAhead(fill))
 	}
 	begin := conn.Empty
@@ -107,12 +112,13 @@ func (j Job) refill(ctx context.Context, conn connector.Conn, log string, move s
 	return at, err
 }
 
-// align takes the snapshot, which the source has yet to stream up to. That may take more room than
-// the log has, so the target's hold follows the log's end meanwhile.
-func (j Job) align(ctx context.Context) (*source.Snapshot, error) {
+// takeSnapshot takes the source's snapshot, and waits until the log has caught up with it. The entries up to there may
+// be more than the log can keep, so the target's hold follows the log's end meanwhile.
+func (j Job) takeSnapshot(ctx context.Context) (*source.Snapshot, error) {
 	following, stop := context.WithCancel(ctx)
 	var wg sync.WaitGroup
-	defer func() { stop(); wg.Wait() }()
+	defer wg.Wait()
+	defer stop()
 	wg.Go(func() {
 		for ok := true; ok; ok = retry.Sleep(following, followEvery, nil) == nil {
 			if log, err := j.Log.Describe(following, 0); err == nil {
@@ -123,7 +129,8 @@ func (j Job) align(ctx context.Context) (*source.Snapshot, error) {
 	return j.Source.Snapshot(ctx, j.Target.Selector, source.ForFilling)
 }
 
-// holdAt looks again once the hold is set, since a trim may have come first.
+// holdAt sets the target's hold at an index. It then describes the log again, since a trim may have come before the
+// hold.
 func (j Job) holdAt(ctx context.Context, index uint64) (txlog.Description, error) {
 	log, err := j.Log.Describe(ctx, index)
 	if err == nil && !log.At.IsEmpty() {
@@ -149,7 +156,8 @@ func (j Job) fill(ctx context.Context, at *span.Position, snapshot *source.Snaps
 	var rows, tables uint64
 	flush := func() error {
 		to := span.NewPosition(at.LogID(), at.Timeline(), at.Index()+1, at.Selector())
-		s, err := span.Decode(*at, to, wire.AppendEntry(nil, to.Index(), to.Timeline(), time.Now().UnixNano(), draft.Take(0, false).Bytes()))
+		entry := wire.AppendEntry(nil, to.Index(), to.Timeline(), time.Now().UnixNano(), draft.Take(0, false).Bytes())
+		s, err := span.Decode(*at, to, entry)
 		*at, tables = to, 0
 		if err == nil {
 			err = send(s.WithSchemas(schemas))

@@ -8,17 +8,18 @@ import (
 	"github.com/logplayer/logplayer/internal/log/txlog"
 )
 
-// maxAges bounds the cache. Only the entries at which targets stand still are asked for twice.
+// maxAges bounds the cache. It is simply cleared when full, since only the entries at which a target is stuck are
+// looked up twice.
 const maxAges = 4096
 
-// ages tells how old entries are.
-type ages struct {
+// An ageCache remembers when entries were appended, so that status does not read the log for each call.
+type ageCache struct {
 	mu    sync.Mutex
-	times map[uint64]time.Time // by the index before
+	times map[uint64]time.Time // by the index that precedes the entry
 }
 
 // after returns the age in seconds of the entry after an index, or nil if it cannot be read.
-func (a *ages) after(ctx context.Context, log txlog.Log, index uint64) *float64 {
+func (a *ageCache) after(ctx context.Context, log txlog.Log, index uint64) *float64 {
 	a.mu.Lock()
 	appended, known := a.times[index]
 	a.mu.Unlock()

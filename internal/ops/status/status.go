@@ -31,21 +31,22 @@ const (
 
 // A Monitor watches one daemon's log, targets and sources.
 type Monitor struct {
-	log     backend.Backend
-	keeper  backend.Keeper // nil unless the log is on this daemon's disk
-	control *control.Controller
-	own     func() *pb.DaemonStatus
-	trend   trend
-	ages    ages
+	log          backend.Backend
+	keeper       backend.Keeper // nil unless the log is on this daemon's disk
+	control      *control.Controller
+	daemonStatus func() *pb.DaemonStatus
+	trend        trend
+	ages         ageCache
 }
 
-// New returns a monitor. The function tells the status of the daemon's servers.
-func New(log backend.Backend, ctl *control.Controller, own func() *pb.DaemonStatus) *Monitor {
+// New returns a monitor. daemonStatus returns the status of the daemon's servers.
+func New(log backend.Backend, ctl *control.Controller, daemonStatus func() *pb.DaemonStatus) *Monitor {
 	keeper, _ := log.(backend.Keeper)
-	return &Monitor{log: log, keeper: keeper, control: ctl, own: own}
+	return &Monitor{log: log, keeper: keeper, control: ctl, daemonStatus: daemonStatus}
 }
 
-// describe returns the log's extent if it can be read, and an error unless it can take appends too.
+// describe returns the log's extent if the log can be read. It also returns an error if the log cannot be read or
+// cannot take appends.
 func (m *Monitor) describe(ctx context.Context) (txlog.Description, error) {
 	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()
@@ -53,11 +54,11 @@ func (m *Monitor) describe(ctx context.Context) (txlog.Description, error) {
 	if err != nil {
 		err = fmt.Errorf("cannot read the log: %w", err)
 	}
-	return log, cmp.Or(m.log.Failure(), err) // the first says more
+	return log, cmp.Or(m.log.Failure(), err) // the log's own failure is more specific
 }
 
-// Readiness tells why appends would fail. A log that another daemon's hold has filled stays ready, since
-// that daemon must be able to reach it.
+// Readiness returns the reason why appends would fail, or nil. A log that another daemon's hold has filled counts as
+// ready, since that daemon must still be able to reach it.
 func (m *Monitor) Readiness(ctx context.Context) error {
 	if _, err := m.describe(ctx); err != nil || m.keeper == nil || !m.keeper.Full() {
 		return err
@@ -73,12 +74,12 @@ func (m *Monitor) Readiness(ctx context.Context) error {
 	return nil
 }
 
-// Status is what the command, the page and the metrics all show.
+// Status returns the status that the command, the page and the metrics all show.
 func (m *Monitor) Status(ctx context.Context) *pb.StatusResponse {
 	now := m.sample(ctx)
 	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()
-	response := &pb.StatusResponse{Daemon: m.own(), Undelivered: m.control.Coverage().Undelivered(), Log: &pb.LogStatus{
+	response := &pb.StatusResponse{Daemon: m.daemonStatus(), Undelivered: m.control.Coverage().Undelivered(), Log: &pb.LogStatus{
 		Role: m.log.Role(), Name: now.log.Name, First: now.log.Base.Index() + 1, Last: now.log.End.Index(),
 		Error: words.Error(now.failure), EntriesPerSecond: m.trend.rate(now, endCounter),
 	}}
@@ -91,7 +92,7 @@ func (m *Monitor) Status(ctx context.Context) *pb.StatusResponse {
 	var producers []writer.ProducerInfo
 	if w := m.log.CurrentWriter(); w != nil {
 		producers = w.Producers()
-		response.Producers = latest(w, producers)
+		response.Producers = recentProducers(w, producers)
 	}
 	if m.keeper != nil {
 		response.Log.Storage = m.storage(now)
@@ -136,18 +137,18 @@ func (m *Monitor) targetStatus(ctx context.Context, now sample, t player.Status)
 		expirer.AdviseOnRetention(ctx, s, m.trend.rate(now, endCounter))
 	}
 	if t.Aside {
-		m.control.ShowReseed(s)
+		m.control.AddReseedStatus(s)
 	}
 	return s
 }
 
-// behindFor is the age from which a target that is not gaining is worth a word.
-const behindFor = 10 * time.Second
+// adviseAfterLag is how far behind a target must be before status advises on its not catching up.
+const adviseAfterLag = 10 * time.Second
 
 func (m *Monitor) advise(s *pb.TargetStatus, configured config.Target, err error) string {
 	resume := "logplayer target resume " + words.Arg(s.GetName())
 	adviser, isAdviser := configured.Target.(connector.Adviser)
-	losing := s.SecondsToCatchUp == nil && s.GetPendingAgeSeconds() > behindFor.Seconds()
+	notGaining := s.SecondsToCatchUp == nil && s.GetPendingAgeSeconds() > adviseAfterLag.Seconds()
 	switch {
 	case s.GetState() == player.Paused:
 		return "An operator paused it. To see who and why: logplayer target audit " + words.Arg(s.GetName()) + ". To go on: " + resume
@@ -157,7 +158,7 @@ func (m *Monitor) advise(s *pb.TargetStatus, configured config.Target, err error
 		return "Fix its store. It then catches up by itself"
 	case configured.Hold && !s.GetHold():
 		return "An operator let go of its hold, so the log may be trimmed past it. To give it one again: " + resume
-	case s.GetState() == player.Halted || !losing:
+	case s.GetState() == player.Halted || !notGaining:
 		return ""
 	case m.control.Setup().Limits.RecoveryRate > 0:
 		return "It is not gaining on the log. Speed up its store, or raise limits.recovery_bytes_per_second and run: logplayer reload"
@@ -165,7 +166,7 @@ func (m *Monitor) advise(s *pb.TargetStatus, configured config.Target, err error
 	return "It is not gaining on the log. Speed up its store, or split it into more shards"
 }
 
-func latest(w *writer.Writer, producers []writer.ProducerInfo) (listed []*pb.ProducerStatus) {
+func recentProducers(w *writer.Writer, producers []writer.ProducerInfo) (listed []*pb.ProducerStatus) {
 	slices.SortFunc(producers, func(a, b writer.ProducerInfo) int { return b.Used.Compare(a.Used) })
 	for _, p := range producers[:min(len(producers), maxListed)] {
 		progress, _ := w.Producer(p.Name) // opening the log has checked the records

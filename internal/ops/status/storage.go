@@ -12,13 +12,13 @@ import (
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
 
-// A hold is worth a word once it keeps heldShare of the log, or will fill it within fullWithin.
+// Status advises on a hold once it keeps heldShare of the log, or will fill the log within fullWithin.
 const (
 	heldShare  = 0.75
 	fullWithin = time.Hour
 )
 
-// storage tells how full the embedded log is, and who is filling it.
+// storage reports how full the embedded log is, and which holds keep it from being trimmed.
 func (m *Monitor) storage(now sample) *pb.Storage {
 	s := &pb.Storage{
 		Bytes: uint64(m.keeper.Info().Bytes), MaxBytes: uint64(m.keeper.MaxBytes()),
@@ -44,12 +44,12 @@ func (m *Monitor) storage(now sample) *pb.Storage {
 	}
 	oldest := s.Holds[0]
 	s.HeldBytes = uint64(m.keeper.HeldBytes(oldest.GetIndex()))
-	pace := holdCounter(oldest.GetName())
+	holdProgress := holdCounter(oldest.GetName())
 	if oldest.GetIsTarget() {
-		pace = targetCounter(oldest.GetName())
+		holdProgress = targetCounter(oldest.GetName())
 	}
 	if targets[oldest.GetName()].State != player.Live {
-		s.SecondsUntilFull = untilFull(s, m.keeper.Full(), m.trend.rate(now, pace), m.trend.rate(now, endCounter))
+		s.SecondsUntilFull = untilFull(s, m.keeper.Full(), m.trend.rate(now, holdProgress), m.trend.rate(now, endCounter))
 	}
 	if float64(s.GetHeldBytes()) > heldShare*float64(s.GetMaxBytes()) || s.SecondsUntilFull != nil && s.GetSecondsUntilFull() < fullWithin.Seconds() {
 		s.Advice = adviseOnHold(oldest)
@@ -57,22 +57,25 @@ func (m *Monitor) storage(now sample) *pb.Storage {
 	return s
 }
 
-// untilFull takes the entries that a hold lets go of to be as large as those that arrive.
-func untilFull(s *pb.Storage, refusing bool, letGo, arriving float64) *float64 {
+// untilFull estimates the seconds until the log is full, from the entries per second that the oldest hold releases and
+// that arrive. It assumes that both have the same average size.
+func untilFull(s *pb.Storage, refusing bool, released, arriving float64) *float64 {
 	room := s.GetMaxBytes() - min(s.GetHeldBytes(), s.GetMaxBytes())
 	switch {
 	case refusing:
 		return new(0.0)
-	case letGo >= arriving || s.GetBytesPerSecond() == 0:
+	case released >= arriving || s.GetBytesPerSecond() == 0:
 		return nil
 	}
-	return new(float64(room) / (s.GetBytesPerSecond() * (1 - letGo/arriving)))
+	return new(float64(room) / (s.GetBytesPerSecond() * (1 - released/arriving)))
 }
 
 func adviseOnHold(h *pb.HoldStatus) string {
 	forget := "logplayer target forget " + words.Arg(h.GetName())
 	if h.GetIsTarget() {
-		return fmt.Sprintf("Appends stop when the log is full. Get target %s going, raise log.max_bytes and restart, or give up what it lacks: %s", h.GetName(), forget)
+		return fmt.Sprintf("Appends stop when the log is full. Get target %s going, raise log.max_bytes and restart, or give up what it lacks: %s",
+			h.GetName(), forget)
 	}
-	return fmt.Sprintf("Appends stop when the log is full. %s is no target of this daemon. If nobody reads under that name any more: %s", h.GetName(), forget)
+	return fmt.Sprintf("Appends stop when the log is full. %s is no target of this daemon. If nobody reads under that name any more: %s",
+		h.GetName(), forget)
 }

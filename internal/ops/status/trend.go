@@ -73,7 +73,7 @@ func (m *Monitor) Run(ctx context.Context) {
 	}
 }
 
-// A trend is the latest samples.
+// A trend keeps the samples of the last trendSeconds, from which rates are computed.
 type trend struct {
 	mu      sync.Mutex
 	samples []sample // oldest first
@@ -92,9 +92,10 @@ func (t *trend) rate(now sample, m counter) float64 {
 	since := now
 	for i := len(t.samples) - 1; i >= 0; i-- {
 		s := t.samples[i]
-		if value, known := s.counters[m]; s.at.After(now.at) {
+		if s.at.After(now.at) {
 			continue
-		} else if !known || value > since.counters[m] {
+		}
+		if value, known := s.counters[m]; !known || value > since.counters[m] {
 			break
 		}
 		since = s

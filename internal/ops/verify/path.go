@@ -9,10 +9,10 @@ import (
 	"github.com/logplayer/logplayer/span"
 )
 
-// A stretch is entries that a store applied one after the other.
-type stretch struct{ after, to uint64 }
+// An indexRange is a run of entries that a store applied one after the other.
+type indexRange struct{ after, to uint64 }
 
-// A Start tells what a store held before the entries that can be replayed.
+// A Start says what a store held before the entries that can be replayed.
 type Start uint8
 
 // The starts. After any but Empty, a key is known only once the entries decide it.
@@ -24,13 +24,14 @@ const (
 	Moved
 )
 
-// trace follows a store back from its index through its moves, and returns what it applied, in order.
-func (c *comparison) trace(ctx context.Context, base span.Position, moves []*pb.AuditRecord) (path []stretch, err error) {
+// tracePath follows a store back from its index through operators' moves. It returns the ranges of entries that the
+// store applied, in order.
+func (c *comparison) tracePath(ctx context.Context, base span.Position, moves []*pb.AuditRecord) (path []indexRange, err error) {
 	at := c.Index
-	// reach adds the stretch after an index, and reports whether the log has all of it.
-	reach := func(after uint64) bool {
+	// addRange adds the range after  an index, and reports whether the log has all of it.
+	addRange := func(after uint64) bool {
 		c.Base = min(max(after, base.Index()), at)
-		path = slices.Insert(path, 0, stretch{c.Base, at})
+		path = slices.Insert(path, 0, indexRange{c.Base, at})
 		c.Start = Empty
 		if after < base.Index() {
 			c.Start = Trimmed
@@ -47,12 +48,12 @@ func (c *comparison) trace(ctx context.Context, base span.Position, moves []*pb.
 		c.Moves++
 		if unknown {
 			// Whether or not it happened, the store has applied what lies after both its ends.
-			if reach(min(max(from.Index(), to.Index()), at)) {
+			if addRange(min(max(from.Index(), to.Index()), at)) {
 				c.Start = Moved
 			}
 			return path, nil
 		}
-		if !reach(to.Index()) || m.GetAction() == pb.Action_ACTION_RESEED && to.Index() == 0 || from.IsEmpty() {
+		if !addRange(to.Index()) || m.GetAction() == pb.Action_ACTION_RESEED && to.Index() == 0 || from.IsEmpty() {
 			return path, nil
 		}
 		log, err := c.Log.Describe(ctx, from.Index())
@@ -65,6 +66,6 @@ func (c *comparison) trace(ctx context.Context, base span.Position, moves []*pb.
 		}
 		at = from.Index()
 	}
-	reach(0)
+	addRange(0)
 	return path, nil
 }

@@ -14,8 +14,8 @@ import (
 
 const (
 	buckets = 128
-	// shareBytes is about how much of the spill is compared at a time.
-	shareBytes = 8 << 20
+	// chunkBytes is about how much of the spill is compared at a time.
+	chunkBytes = 8 << 20
 )
 
 // A record is a key of the snapshot, if count is 0, or else a mutation of the log.
@@ -82,21 +82,21 @@ func (s *spill) add(r record) error {
 	return err
 }
 
-// shares yields one function for each share of the keys, which reads that share's records. A
-// bucket that is too large is read several times, for a part of its keys each time.
-func (s *spill) shares() iter.Seq[func(func(record)) error] {
+// chunks yields one function for each chunk of the keys, which reads that chunk's records. A bucket that is too large
+// is read several times, for a part of its keys each time.
+func (s *spill) chunks() iter.Seq[func(func(record)) error] {
 	return func(yield func(func(func(record)) error) bool) {
 		for _, b := range s.buckets {
-			passes := b.size/shareBytes + 1
+			passes := b.size/chunkBytes + 1
 			for pass := range passes {
-				share := func(take func(record)) error {
+				chunk := func(take func(record)) error {
 					return b.read(func(r record) {
 						if s.hash(r)/buckets%passes == pass {
 							take(r)
 						}
 					})
 				}
-				if !yield(share) {
+				if !yield(chunk) {
 					return
 				}
 			}

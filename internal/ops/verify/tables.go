@@ -47,7 +47,7 @@ func Tables(ctx context.Context, index uint64, origin Origin, replica connector.
 		return err
 	}
 	defer func() { err = errors.Join(err, t.spill.close()) }()
-	// The target first, since its next truncate or new column waits for its snapshot.
+	// The target is read first, since its open snapshot blocks its next truncate or new column.
 	for _, schema := range origin.Schemas() {
 		err := replica.Each(ctx, schema, func(key, value []byte) error { return t.add(inReplica, schema.Table(), key, value) })
 		if err != nil {
@@ -70,8 +70,8 @@ func Tables(ctx context.Context, index uint64, origin Origin, replica connector.
 	if err != nil {
 		return err
 	}
-	for share := range t.spill.shares() {
-		if err := errors.Join(context.Cause(ctx), t.compare(share)); err != nil {
+	for chunk := range t.spill.chunks() {
+		if err := errors.Join(context.Cause(ctx), t.compare(chunk)); err != nil {
 			return err
 		}
 	}
@@ -81,7 +81,8 @@ func Tables(ctx context.Context, index uint64, origin Origin, replica connector.
 	return t.send(nil)
 }
 
-// add files a keyless row under its start and its hash, so that equal rows meet and are counted.
+// add spills one row. A keyless row gets its first bytes and its hash as its key, so that equal rows are counted
+// together.
 func (t *tables) add(side uint64, table string, key, value []byte) error {
 	sum := sha256.Sum256(value)
 	r := record{count: side, table: table, key: key, value: sum[:16]}
@@ -98,26 +99,28 @@ func (t *tables) add(side uint64, table string, key, value []byte) error {
 }
 
 func (t *tables) send(d *pb.Difference) error {
-	return t.report(&pb.CompareWithSourceResponse{Index: t.index, Read: t.read, Equal: t.equal, Different: t.different, Difference: d, Unchecked: t.unchecked})
+	return t.report(&pb.CompareWithSourceResponse{
+		Index: t.index, Read: t.read, Equal: t.equal, Different: t.different, Difference: d, Unchecked: t.unchecked,
+	})
 }
 
-// A tally is one key on both sides.
-type tally struct {
+// keyCounts holds how often a key occurs on each side, and the hash of its value there.
+type keyCounts struct {
 	keyless bool
 	times   [2]uint64
 	hash    [2][16]byte
 }
 
-func (t *tables) compare(share func(func(record)) error) error {
-	tallies := map[name]tally{}
-	err := share(func(r record) {
+func (t *tables) compare(chunk func(func(record)) error) error {
+	counts := map[name]keyCounts{}
+	err := chunk(func(r record) {
 		n := name{r.table, string(r.key)}
-		each := tallies[n]
+		each := counts[n]
 		each.keyless, each.hash[r.count] = r.op == span.OpAdd, [16]byte(r.value)
 		each.times[r.count]++
-		tallies[n] = each
+		counts[n] = each
 	})
-	for n, each := range tallies {
+	for n, each := range counts {
 		if err != nil {
 			break
 		}
@@ -135,7 +138,7 @@ func (t *tables) compare(share func(func(record)) error) error {
 	return err
 }
 
-func (t tally) problem() string {
+func (t keyCounts) problem() string {
 	switch got, want := t.times[inReplica], t.times[inOrigin]; {
 	case got == 0:
 		return Missing

@@ -1,7 +1,8 @@
-// Package verify compares a key-value target with what its log says that it should hold.
+// Package verify compares a key-value target with what its log says that it should hold, or a target's tables with a
+// snapshot of their source.
 //
-// Both sides are spilled to temporary files by the hash of their keys, and then compared one
-// share of the keys at a time, so memory does not grow with the data.
+// Both sides are spilled to temporary files by the hash of their keys, and then compared one chunk of the keys at a
+// time, so memory does not grow with the data.
 package verify
 
 import (
@@ -63,9 +64,9 @@ type comparison struct {
 	Result
 	spill *spill
 	// Mutations are counted in the log's order. truncated is the count at each table's last truncate.
-	count     uint64
-	void      uint64 // those up to this count are left out
-	truncated map[string]uint64
+	count       uint64
+	discardUpTo uint64 // those up to this count are left out
+	truncated   map[string]uint64
 }
 
 // Run compares the target, as of its snapshot, with the log.
@@ -94,8 +95,8 @@ func Run(ctx context.Context, opts Options) (result Result, err error) {
 	if err := c.replay(ctx, positions, moves); err != nil {
 		return Result{}, err
 	}
-	for share := range c.spill.shares() {
-		if err := errors.Join(context.Cause(ctx), c.compare(share)); err != nil {
+	for chunk := range c.spill.chunks() {
+		if err := errors.Join(context.Cause(ctx), c.compare(chunk)); err != nil {
 			return Result{}, err
 		}
 	}
@@ -132,7 +133,7 @@ func (c *comparison) replay(ctx context.Context, positions map[string]*pb.Positi
 			return err
 		}
 		// If trimming overtakes the replay, what was replayed before the hole proves nothing.
-		c.void, c.truncated = c.count, map[string]uint64{}
+		c.discardUpTo, c.truncated = c.count, map[string]uint64{}
 		if pos.LogID() == log.Base.LogID() && c.Index < log.Base.Index() {
 			return problem.Errorf("its snapshot is at index %d and the log now starts at %d, so nothing can be checked", c.Index, log.Base.Index()+1).
 				Fix("If status shows it as live, try again")
@@ -140,9 +141,9 @@ func (c *comparison) replay(ctx context.Context, positions map[string]*pb.Positi
 		if err := log.Check(pos, c.Selector.Fingerprint()); err != nil {
 			return err
 		}
-		path, err := c.trace(ctx, log.Base, moves)
+		path, err := c.tracePath(ctx, log.Base, moves)
 		for i := 0; err == nil && i < len(path); i++ {
-			err = c.replayStretch(ctx, path[i])
+			err = c.replayRange(ctx, path[i])
 		}
 		if status.Code(err) != codes.OutOfRange {
 			return err
@@ -150,7 +151,7 @@ func (c *comparison) replay(ctx context.Context, positions map[string]*pb.Positi
 	}
 }
 
-func (c *comparison) replayStretch(ctx context.Context, st stretch) error {
+func (c *comparison) replayRange(ctx context.Context, st indexRange) error {
 	log, err := c.Log.Describe(ctx, st.after)
 	if err != nil || st.after == st.to {
 		return err
@@ -187,8 +188,8 @@ func (c *comparison) replaySpan(log string, s span.Span) error {
 	return nil
 }
 
-// digest keeps a short value as it is, since it may be an integer to add to. The hash that stands
-// for a long one is padded, so that it can be taken for no short one.
+// digest shortens a value for comparison. A short value stays as it is, since it may be an integer to add to. A long
+// one becomes its hash, padded to a length that no short value has.
 func digest(value []byte) []byte {
 	const short = 64
 	if len(value) <= short {
@@ -207,11 +208,11 @@ type state struct {
 	impossible       bool // the store should have rejected an add
 }
 
-func (c *comparison) compare(share func(func(record)) error) error {
+func (c *comparison) compare(chunk func(func(record)) error) error {
 	states := map[name]*state{}
-	err := share(func(r record) {
+	err := chunk(func(r record) {
 		truncated, wasTruncated := c.truncated[r.table]
-		if r.count != 0 && r.count <= max(truncated, c.void) {
+		if r.count != 0 && r.count <= max(truncated, c.discardUpTo) {
 			return
 		}
 		n := name{r.table, string(r.key)}
@@ -224,7 +225,7 @@ func (c *comparison) compare(share func(func(record)) error) error {
 		return err
 	}
 	for n, s := range states {
-		c.judge(n, s)
+		c.checkKey(n, s)
 	}
 	return nil
 }
@@ -243,7 +244,7 @@ func (s *state) take(r record) {
 	}
 }
 
-func (c *comparison) judge(n name, s *state) {
+func (c *comparison) checkKey(n name, s *state) {
 	problem := Wrong
 	switch {
 	case s.actual == nil && (s.expected != nil || !s.known): // even an add to an unknown value leaves a key

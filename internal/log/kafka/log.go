@@ -24,7 +24,7 @@ import (
 	"github.com/logplayer/logplayer/wal"
 )
 
-// A Log is a txlog.Log.
+// A Log reads a log in Kafka. It implements txlog.Log.
 type Log struct {
 	Options
 	dialer        *dialer
@@ -37,15 +37,15 @@ type Log struct {
 	attempts sync.WaitGroup
 
 	history   atomic.Pointer[history]
-	catalog   chan *catalog // holds one; to receive it is to have the turn
+	catalog   chan *catalog // holds one value, and acts as its lock
 	retention atomic.Pointer[Retention]
-	// What has been read, for the average size of an index.
+	// These totals give the average number of bytes for each index.
 	bytesRead, indexesRead atomic.Uint64
 }
 
 const maxIdle = 16
 
-// Open makes no request.
+// Open returns a log without contacting a broker.
 func Open(opts Options) (*Log, error) {
 	d, err := opts.newDialer()
 	if err != nil {
@@ -76,7 +76,7 @@ func (l *Log) Close() error {
 	return nil
 }
 
-func (l *Log) borrow() (*kgo.Client, error) {
+func (l *Log) borrowClient() (*kgo.Client, error) {
 	select {
 	case client := <-l.idle:
 		return client, nil
@@ -85,7 +85,7 @@ func (l *Log) borrow() (*kgo.Client, error) {
 	}
 }
 
-func (l *Log) giveBack(client *kgo.Client) {
+func (l *Log) returnClient(client *kgo.Client) {
 	select {
 	case l.idle <- client:
 	default:
@@ -95,24 +95,25 @@ func (l *Log) giveBack(client *kgo.Client) {
 
 var errTrimmedMeanwhile = errors.New("retention came between two requests")
 
-// away marks a failure after which a caller should try again.
-func (l *Log) away(err error) error {
+// asUnavailable gives an error the code Unavailable, so that the caller tries again. An error that already has a code,
+// or says that a position is not on the log, stays as it is.
+func (l *Log) asUnavailable(err error) error {
 	if _, coded := status.FromError(err); coded || errors.Is(err, wal.ErrNotOnLog) {
 		return err
 	}
 	return rpc.Plain(status.Errorf(codes.Unavailable, "Kafka at %s: %v", l.URL.brokers, err))
 }
 
-// Describe implements txlog.Log. The end is often the index of a transaction's marker, and so no entry's.
+// Describe implements txlog.Log. The log's end is often the index of a transaction's marker, which is not an entry.
 func (l *Log) Describe(ctx context.Context, index uint64) (txlog.Description, error) {
 	_, d, err := l.describe(ctx, index)
 	return d, err
 }
 
 func (l *Log) describe(ctx context.Context, index uint64) (v view, d txlog.Description, err error) {
-	v, err = l.look(ctx, l.URL.Topic)
+	v, err = l.currentView(ctx, l.URL.Topic)
 	if err != nil {
-		return v, d, l.away(err)
+		return v, d, l.asUnavailable(err)
 	}
 	d.LooseBase = v.start > 0
 	d.Base, err = l.position(ctx, l.shared, v, uint64(v.start))
@@ -123,26 +124,27 @@ func (l *Log) describe(ctx context.Context, index uint64) (v view, d txlog.Descr
 		d.At, err = l.position(ctx, l.shared, v, index)
 	}
 	if err == nil {
-		d.Name, _, err = l.lookUp(ctx, v, 0)
+		d.Name, _, err = l.nameAndSchemas(ctx, v, 0)
 	}
 	if err == nil && d.LooseBase && index == d.Base.Index() && d.Base.Timeline() > 0 {
 		d.MinBaseTimeline, err = l.minBaseEpoch(ctx, v)
 		d.LooseBase = d.MinBaseTimeline < d.Base.Timeline()
 	}
 	if err != nil {
-		return v, txlog.Description{}, l.away(err)
+		return v, txlog.Description{}, l.asUnavailable(err)
 	}
 	return v, d, nil
 }
 
-// SetHolds implements txlog.Log. Kafka's retention knows no holds, so it only checks them.
+// SetHolds implements txlog.Log. Kafka's retention cannot honour holds, so this only validates them.
 func (l *Log) SetHolds(ctx context.Context, holds []txlog.Hold) error {
 	for _, h := range holds {
 		if err := limit.CheckName("hold", h.Name); err != nil {
 			return status.Error(codes.InvalidArgument, err.Error())
 		}
 	}
-	if len(holds) != 1 || holds[0].At.IsEmpty() || holds[0].Release { // a player's were checked a moment ago
+	// A player sets many holds at once, at positions that it has just checked.
+	if len(holds) != 1 || holds[0].At.IsEmpty() || holds[0].Release {
 		return nil
 	}
 	_, d, err := l.describe(ctx, holds[0].At.Index())

@@ -12,16 +12,16 @@ import (
 	"github.com/logplayer/logplayer/internal/base/retry"
 )
 
-// CheckState returns the notes that the next writer would begin with, or why it would refuse them.
-// It returns none for a log that has had no writer, and may be called while there is one.
+// CheckState returns the notes that the next writer would start with, or the reason why it would refuse them. It
+// returns no notes for a log that has never had a writer. It is safe to call while a writer runs.
 func (l *Log) CheckState(ctx context.Context) (map[string][]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, commitTime)
+	ctx, cancel := context.WithTimeout(ctx, commitTimeout)
 	defer cancel()
 	for tries := 0; ; tries++ {
 		s, err := l.readState(ctx, l.shared)
 		if errors.Is(err, errNoTopic) && s.log.topic != "" {
 			if s.log.end > 0 {
-				return nil, l.errStateless()
+				return nil, l.errMissingState()
 			}
 			return nil, nil
 		}
@@ -35,9 +35,9 @@ func (l *Log) CheckState(ctx context.Context) (map[string][]byte, error) {
 	}
 }
 
-// CheckTopicRights tells whether this daemon may read a topic that exists, and write it if it has to.
+// CheckTopicRights returns an error unless this daemon may read an existing topic and, if write is set, write it.
 func (l *Log) CheckTopicRights(ctx context.Context, topic string, write bool) error {
-	return insist(ctx, func(ctx context.Context) error {
+	return retryRequest(ctx, func(ctx context.Context) error {
 		response, err := askAnyBroker(ctx, l, func(ctx context.Context) (*kmsg.MetadataResponse, error) {
 			request := kmsg.NewPtrMetadataRequest()
 			request.Topics, request.IncludeTopicAuthorizedOperations = []kmsg.MetadataRequestTopic{{Topic: &topic}}, true
@@ -66,9 +66,9 @@ func (l *Log) CheckTopicRights(ctx context.Context, topic string, write bool) er
 // ErrRightsUnknown means that a broker does not say what a user may do.
 var ErrRightsUnknown = errors.New("the broker does not say what its user may do")
 
-// CheckCoordinators tells whether this daemon could join the writers' group and commit transactions.
-// It asks in the name of a member and a producer that do not exist, which disturbs no writer. Kafka
-// looks at the user's rights before it finds that out.
+// CheckCoordinators returns an error unless this daemon could join the writers' group and commit transactions. It uses
+// a member id and a producer id that do not exist, so it cannot disturb a writer. Kafka checks the user's rights before
+// it notices that the ids are unknown.
 func (l *Log) CheckCoordinators(ctx context.Context) error {
 	id := l.URL.writerID()
 	err := l.expectRefusal(ctx, kerr.UnknownMemberID, func(ctx context.Context) (int16, error) {
@@ -99,7 +99,7 @@ func (l *Log) CheckCoordinators(ctx context.Context) error {
 }
 
 func (l *Log) expectRefusal(ctx context.Context, refusal *kerr.Error, request func(context.Context) (code int16, err error)) error {
-	return insistFor(ctx, coordinatorTime, func(ctx context.Context) error {
+	return retryRequestFor(ctx, coordinatorTimeout, func(ctx context.Context) error {
 		code, err := request(ctx)
 		if err != nil || code == refusal.Code {
 			return err

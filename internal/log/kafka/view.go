@@ -13,14 +13,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/logplayer/logplayer/internal/base/problem"
-	"github.com/logplayer/logplayer/internal/base/retry"
 )
 
-// A view is a topic's one partition under one leader. Every request names the view's epoch, and the
-// broker refuses it under any other. So what was read through a view is of one history.
+// A view describes a topic's only partition under one leader. Every request names the view's leader epoch, and the
+// broker refuses it if the epoch has changed. So all that is read through one view belongs to one history.
 //
-// This is why the log makes its own requests. franz-go's consumer follows a change of leader by
-// itself, and by default goes on past records that were lost or deleted.
+// This is why the log makes its own requests: franz-go's consumer follows a change of leader by itself, and by default
+// skips records that were lost or deleted.
 type view struct {
 	topic         string
 	id            [16]byte
@@ -34,9 +33,9 @@ func (v view) logID() uint64 {
 }
 
 const (
-	// patience is how long a call waits out a change of leader before it fails.
-	patience   = 3 * time.Second
-	retryEvery = 50 * time.Millisecond
+	// requestTimeout is how long a call waits out a change of leader before it fails.
+	requestTimeout = 3 * time.Second
+	retryEvery     = 50 * time.Millisecond
 
 	readCommitted    = 1
 	earliest, latest = -2, -1
@@ -46,38 +45,10 @@ const (
 
 var errNoTopic = problem.Errorf("it does not exist").Fix("A daemon that may be the log's writer makes it")
 
-// insist repeats a request that fails while a broker is down, a leader changes, or a broker has yet
-// to hear of a new topic.
-func insist(ctx context.Context, try func(context.Context) error) error {
-	return insistFor(ctx, patience, try)
-}
-
-func insistFor(ctx context.Context, limit time.Duration, try func(context.Context) error) (err error) {
-	limited, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	for {
-		if failure := try(limited); failure == nil || err == nil || limited.Err() == nil { // a cause says more than the deadline
-			err = failure
-		}
-		if err == nil || isLasting(err) || retry.Sleep(limited, retryEvery, nil) != nil {
-			break
-		}
-	}
-	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
-		return fmt.Errorf("no broker answers within %v", limit)
-	}
-	return err
-}
-
-// isLasting tells whether an error stays until an operator acts.
-func isLasting(err error) bool {
-	return errors.Is(err, errUnfit) || errors.Is(err, kerr.GroupAuthorizationFailed) || errors.Is(err, kerr.TransactionalIDAuthorizationFailed)
-}
-
-// look returns the present view of a topic.
-func (l *Log) look(ctx context.Context, topic string) (v view, err error) {
-	err = insist(ctx, func(ctx context.Context) (err error) {
-		v, err = l.tryLook(ctx, topic)
+// currentView returns the current view of a topic.
+func (l *Log) currentView(ctx context.Context, topic string) (v view, err error) {
+	err = retryRequest(ctx, func(ctx context.Context) (err error) {
+		v, err = l.requestView(ctx, topic)
 		return err
 	})
 	if err != nil {
@@ -86,9 +57,9 @@ func (l *Log) look(ctx context.Context, topic string) (v view, err error) {
 	return v, nil
 }
 
-var errUnfit = errors.New("a log needs exactly one")
+var errUnusableTopic = errors.New("a log needs exactly one")
 
-// describeTopics asks a broker, and not the client's cache.
+// describeTopics fetches metadata from a broker, bypassing the client's cache.
 func (l *Log) describeTopics(ctx context.Context, names ...string) (map[string]kmsg.MetadataResponseTopic, error) {
 	response, err := askAnyBroker(ctx, l, func(ctx context.Context) (*kmsg.MetadataResponse, error) {
 		request := kmsg.NewPtrMetadataRequest()
@@ -119,7 +90,7 @@ func errorOf(t kmsg.MetadataResponseTopic) error {
 	return kerr.ErrorForCode(t.ErrorCode)
 }
 
-func (l *Log) tryLook(ctx context.Context, topic string) (v view, err error) {
+func (l *Log) requestView(ctx context.Context, topic string) (v view, err error) {
 	topics, err := l.describeTopics(ctx, topic)
 	t := topics[topic]
 	if err := cmp.Or(err, errorOf(t)); err != nil {
@@ -127,9 +98,9 @@ func (l *Log) tryLook(ctx context.Context, topic string) (v view, err error) {
 	}
 	switch {
 	case len(t.Partitions) != 1:
-		return v, fmt.Errorf("it has %d partitions, and %w", len(t.Partitions), errUnfit)
+		return v, fmt.Errorf("it has %d partitions, and %w", len(t.Partitions), errUnusableTopic)
 	case t.TopicID == [16]byte{}:
-		return v, fmt.Errorf("it has no id, as before Kafka 2.8, and %w", errUnfit)
+		return v, fmt.Errorf("it has no id, as before Kafka 2.8, and %w", errUnusableTopic)
 	case t.Partitions[0].Leader < 0:
 		return v, kerr.LeaderNotAvailable
 	}
@@ -157,8 +128,8 @@ func (v view) offset(ctx context.Context, client *kgo.Client, which int64) (int6
 	return answer.Offset, kerr.ErrorForCode(answer.ErrorCode)
 }
 
-// before returns the last epoch before one, and the offset at which that ended.
-func (v view) before(ctx context.Context, client *kgo.Client, epoch int32) (earlier int32, end int64, err error) {
+// previousEpoch returns the last epoch before the given one, and the offset at which it ended.
+func (v view) previousEpoch(ctx context.Context, client *kgo.Client, epoch int32) (earlier int32, end int64, err error) {
 	request, p := kmsg.NewPtrOffsetForLeaderEpochRequest(), kmsg.NewOffsetForLeaderEpochRequestTopicPartition()
 	p.CurrentLeaderEpoch, p.LeaderEpoch, request.ReplicaID = v.epoch, epoch-1, -1
 	request.Topics = []kmsg.OffsetForLeaderEpochRequestTopic{{Topic: v.topic, Partitions: []kmsg.OffsetForLeaderEpochRequestTopicPartition{p}}}
@@ -177,11 +148,13 @@ func (v view) before(ctx context.Context, client *kgo.Client, epoch int32) (earl
 
 var decompressor = kgo.DefaultDecompressor()
 
-// fetch returns the committed records from an offset up to next. If there is nothing yet, it waits a
-// while, and next may be the same offset.
+// fetch returns the committed records from an offset, and the offset to fetch next. If there are no records yet, it
+// waits for up to fetchWait, and may then return the same offset.
 func (v view) fetch(ctx context.Context, client *kgo.Client, offset int64) (records []*kgo.Record, next int64, err error) {
 	request, p := kmsg.NewPtrFetchRequest(), kmsg.NewFetchRequestTopicPartition()
-	request.IsolationLevel, request.MinBytes, request.MaxBytes, request.MaxWaitMillis = readCommitted, 1, fetchBytes, int32(fetchWait.Milliseconds())
+	request.IsolationLevel = readCommitted
+	request.MinBytes, request.MaxBytes = 1, fetchBytes
+	request.MaxWaitMillis = int32(fetchWait.Milliseconds())
 	p.CurrentLeaderEpoch, p.FetchOffset, p.PartitionMaxBytes = v.epoch, offset, fetchBytes
 	request.Topics = []kmsg.FetchRequestTopic{{Topic: v.topic, TopicID: v.id, Partitions: []kmsg.FetchRequestTopicPartition{p}}}
 	response, err := request.RequestWith(ctx, client.Broker(int(v.leader)))
