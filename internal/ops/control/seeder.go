@@ -132,6 +132,7 @@ func (ctl *Controller) AddReseedStatus(status *pb.TargetStatus) {
 	}
 	if failure := s.failure.Load(); failure != nil {
 		status.State, status.Error = player.Suspended, "its reseed failed: "+words.Error(*failure)
+		status.Remedy = problem.Remedy(*failure)
 		status.Advice = "It starts over by itself. To stop that: logplayer target pause " + words.Arg(status.GetName())
 	}
 }

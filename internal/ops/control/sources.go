@@ -138,9 +138,11 @@ func (a action) recopy() (*pb.ActResponse, error) {
 
 func (a action) dropSource(ctx context.Context) (*pb.ActResponse, error) {
 	s, err := a.Setup().source(a.GetName())
-	if err != nil {
+	if errors.Is(err, errNoSource) {
 		return nil, problem.Errorf("%w", err).
 			Fix("For one that has left it, give a config that has it: logplayer source drop NAME --config FILE")
+	} else if err != nil {
+		return nil, err
 	}
 	response := actResponse(a.GetConfirmed(), "%s", s.DropEffect())
 	if !a.GetConfirmed() {
