@@ -5,73 +5,78 @@ import (
 	"cmp"
 	"encoding/binary"
 	"math/bits"
+	"slices"
 
-	"github.com/apache/arrow-go/v18/arrow/memory"
-	"github.com/apache/arrow-go/v18/parquet"
-	"github.com/apache/arrow-go/v18/parquet/compress"
-	"github.com/apache/arrow-go/v18/parquet/file"
-	"github.com/apache/arrow-go/v18/parquet/metadata"
-	"github.com/apache/arrow-go/v18/parquet/schema"
 	"github.com/klauspost/compress/s2"
 	"github.com/parquet-go/parquet-go/encoding/rle"
+	"github.com/parquet-go/parquet-go/encoding/thrift"
+	"github.com/parquet-go/parquet-go/format"
 
 	"github.com/logplayer/logplayer/internal/row/column"
 )
 
-// A page is encoded and compressed while it is in the processor's cache.
+// Pages are small enough to stay in the processor's cache while they are encoded and compressed.
 const (
 	pageLevels = 8 << 10
 	pageBytes  = 256 << 10
 )
 
-var codec = compress.Codecs.Snappy
+// A chunkWriter writes the pages of one column chunk. It uses dictionary encoding for as long as the
+// values repeat enough, and plain encoding from then on.
+type chunkWriter struct {
+	*leafColumn
+	out   *bytes.Buffer
+	meta  format.ColumnMetaData
+	stats *ColumnStats // nil inside an array or map
 
-// A chunk writes the pages of one leaf. They refer to a dictionary for as long as that pays, and are
-// plain from then on.
-type chunk struct {
-	*schema.Column
-	meta   *metadata.ColumnChunkMetaDataBuilder
-	pages  file.PageWriter
-	extent *Extent // nil in an array or map
-	levels int
-
-	dictionary        dictionary
-	indexing, indexed bool
-	// Pages of indexes wait here, since their dictionary must come before them.
-	waiting []*file.DataPageV1
+	dictionary    dictionary
+	useDictionary bool
+	// Dictionary-encoded pages wait here, because their dictionary must come before them in the file.
+	pending bytes.Buffer
 
 	body, packed, compressed []byte
 }
 
-func (c *chunk) begin(out *sink, meta *metadata.ColumnChunkMetaDataBuilder) (err error) {
-	c.Column, c.meta, c.extent, c.levels, c.waiting = meta.Descr(), meta, nil, 0, nil
-	if c.MaxRepetitionLevel() == 0 {
-		c.extent = &Extent{Path: c.ColumnPath(), Type: typeOf(c.Column)}
+func (c *chunkWriter) begin(out *bytes.Buffer, leaf *leafColumn) {
+	c.leafColumn, c.out = leaf, out
+	c.meta = format.ColumnMetaData{
+		Type:           leaf.physicalType(),
+		Encoding:       []format.Encoding{format.RLE},
+		PathInSchema:   leaf.path,
+		Codec:          format.Snappy,
+		DataPageOffset: int64(out.Len()),
+	}
+	c.stats = nil
+	if leaf.maxRep == 0 {
+		c.stats = &ColumnStats{Path: leaf.path, Type: leaf.columnType()}
 	}
 	c.dictionary.reset()
-	c.indexing, c.indexed = c.PhysicalType() != parquet.Types.Boolean, false
-	c.pages, err = file.NewPageWriter(out, codec, compress.DefaultCompressionLevel, meta, 0, 0, memory.DefaultAllocator, false, nil, nil)
-	return err
+	c.pending.Reset()
+	c.useDictionary = leaf.physicalType() != format.Boolean
 }
 
-// put adds one page or more.
-func (c *chunk) put(leaf column.Leaf) (err error) {
-	for err == nil && leaf.Levels() > 0 {
-		err = c.putPage(c.cut(&leaf, pageLevels))
+// put adds a leaf's values to the chunk, as one or more pages.
+func (c *chunkWriter) put(leaf column.Leaf) error {
+	for leaf.Levels() > 0 {
+		if err := c.putPage(c.cut(&leaf, pageLevels)); err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
 }
 
-// cut takes about so many levels from the front of a leaf. It ends with a row, unless that is very long.
-func (c *chunk) cut(rest *column.Leaf, levels int) column.Leaf {
+// cut removes about the given number of levels from the front of a leaf, and returns them. It cuts
+// between two rows, unless the row there is very long.
+func (c *chunkWriter) cut(rest *column.Leaf, levels int) column.Leaf {
 	levels = min(levels, rest.Levels())
 	if rest.Rep != nil {
-		levels += max(bytes.IndexByte(rest.Rep[levels:min(levels+pageLevels, len(rest.Rep))], 0), 0)
+		ahead := rest.Rep[levels:min(levels+pageLevels, len(rest.Rep))]
+		levels += max(bytes.IndexByte(ahead, 0), 0)
 	}
-	page, values := column.Leaf{Data: rest.Data}, levels
-	page.Def, page.Rep = take(&rest.Def, levels), take(&rest.Rep, levels)
+	page := column.Leaf{Data: rest.Data, Def: take(&rest.Def, levels), Rep: take(&rest.Rep, levels)}
+	values := levels
 	if page.Def != nil {
-		values = bytes.Count(page.Def, []byte{byte(c.MaxDefinitionLevel())})
+		values = bytes.Count(page.Def, []byte{c.maxDef})
 	}
 	page.U32, page.U64 = take(&rest.U32, values), take(&rest.U64, values)
 	return page
@@ -83,102 +88,140 @@ func take[T any](rest *[]T, n int) (front []T) {
 	return front
 }
 
-func (c *chunk) putPage(page column.Leaf) error {
-	c.levels += page.Levels()
-	if c.extent != nil {
-		c.extent.Values += page.Values()
-	}
-	if c.indexing {
-		if indexes, pays := c.dictionary.index(&page); pays {
+func (c *chunkWriter) putPage(page column.Leaf) error {
+	if c.useDictionary {
+		if indexes, ok := c.dictionary.encode(&page); ok {
 			return c.putIndexes(&page, indexes)
-		} else if err := c.endDictionary(); err != nil {
+		}
+		if err := c.endDictionary(); err != nil {
 			return err
 		}
 	}
-	c.extent.widen(&page)
+	c.stats.updateBounds(&page)
 	return c.putPlain(page)
 }
 
-// putPlain halves a page until its values are within pageBytes, or its second half starts no row.
-func (c *chunk) putPlain(page column.Leaf) error {
-	if rest := page; page.Levels() > 1 && page.Size() > pageBytes {
-		if half := c.cut(&rest, page.Levels()/2); rest.Levels() > 0 {
+// putPlain splits a page in half until its values fit in pageBytes, or it cannot be split between rows.
+func (c *chunkWriter) putPlain(page column.Leaf) error {
+	if page.Levels() > 1 && page.Size() > pageBytes {
+		rest := page
+		half := c.cut(&rest, page.Levels()/2)
+		if rest.Levels() > 0 {
 			return cmp.Or(c.putPlain(half), c.putPlain(rest))
 		}
 	}
 	if err := c.beginBody(&page); err != nil {
 		return err
 	}
-	c.body = appendPlain(c.body, c.PhysicalType(), &page)
-	return c.write(c.seal(page.Levels(), parquet.Encodings.Plain))
+	c.body = appendPlain(c.body, c.physicalType(), &page)
+	return c.writeDataPage(c.out, &page, format.Plain)
 }
 
-func (c *chunk) beginBody(page *column.Leaf) error {
-	c.body = c.body[:0]
-	return cmp.Or(c.addLevels(page.Rep, c.MaxRepetitionLevel()), c.addLevels(page.Def, c.MaxDefinitionLevel()))
-}
-
-func (c *chunk) addLevels(levels []uint8, highest int16) (err error) {
-	if highest > 0 {
-		c.packed, err = (&rle.Encoding{BitWidth: bits.Len(uint(highest))}).EncodeLevels(c.packed, levels)
-		c.body = append(binary.LittleEndian.AppendUint32(c.body, uint32(len(c.packed))), c.packed...)
-	}
-	return err
-}
-
-func (c *chunk) putIndexes(page *column.Leaf, indexes []int32) (err error) {
+func (c *chunkWriter) putIndexes(page *column.Leaf, indexes []int32) (err error) {
 	if err := c.beginBody(page); err != nil {
 		return err
 	}
 	width := bits.Len(uint(max(c.dictionary.Values()-1, 1)))
 	c.packed, err = (&rle.Encoding{BitWidth: width}).EncodeInt32(c.packed, indexes)
-	c.body = append(append(c.body, byte(width)), c.packed...)
-	c.waiting = append(c.waiting, c.seal(page.Levels(), parquet.Encodings.RLEDict))
-	return err
-}
-
-// seal makes a page of the body. The library's own Snappy searches harder, and would be a commit's largest cost.
-func (c *chunk) seal(levels int, encoding parquet.Encoding) *file.DataPageV1 {
-	c.compressed = s2.EncodeSnappy(c.compressed[:cap(c.compressed)], c.body)
-	data := c.compressed
-	if c.indexing {
-		data = bytes.Clone(data)
+	if err != nil {
+		return err
 	}
-	return file.NewDataPageV1(memory.NewBufferBytes(data), int32(levels), encoding, parquet.Encodings.RLE, parquet.Encodings.RLE, int32(len(c.body)))
+	c.body = append(append(c.body, byte(width)), c.packed...)
+	return c.writeDataPage(&c.pending, page, format.RLEDictionary)
 }
 
-func (c *chunk) write(page *file.DataPageV1) error {
-	defer page.Release()
-	_, err := c.pages.WriteDataPage(page)
+func (c *chunkWriter) beginBody(page *column.Leaf) error {
+	c.body = c.body[:0]
+	return cmp.Or(c.addLevels(page.Rep, c.maxRep), c.addLevels(page.Def, c.maxDef))
+}
+
+func (c *chunkWriter) addLevels(levels []uint8, highest uint8) (err error) {
+	if highest > 0 {
+		c.packed, err = (&rle.Encoding{BitWidth: bits.Len8(highest)}).EncodeLevels(c.packed, levels)
+		c.body = append(binary.LittleEndian.AppendUint32(c.body, uint32(len(c.packed))), c.packed...)
+	}
 	return err
 }
 
-func (c *chunk) endDictionary() error {
-	c.indexing, c.indexed = false, c.waiting != nil
-	if !c.indexed {
+func (c *chunkWriter) writeDataPage(to *bytes.Buffer, page *column.Leaf, encoding format.Encoding) error {
+	// parquet-go always writes a null count, so every page and chunk must have the true one.
+	nulls := int64(page.Levels() - page.Values())
+	c.meta.NumValues += int64(page.Levels())
+	c.meta.Statistics.NullCount += nulls
+	return c.writePage(to, encoding, &format.PageHeader{
+		Type: format.DataPage,
+		DataPageHeader: thrift.New(format.DataPageHeader{
+			NumValues:               int32(page.Levels()),
+			Encoding:                encoding,
+			DefinitionLevelEncoding: format.RLE,
+			RepetitionLevelEncoding: format.RLE,
+			Statistics:              format.Statistics{NullCount: nulls},
+		}),
+	})
+}
+
+// writePage compresses the body and writes it after its header. It uses the fastest Snappy encoder,
+// because one that searches harder would be the largest cost of a commit.
+func (c *chunkWriter) writePage(to *bytes.Buffer, encoding format.Encoding, header *format.PageHeader) error {
+	c.compressed = s2.EncodeSnappy(c.compressed[:cap(c.compressed)], c.body)
+	header.UncompressedPageSize = int32(len(c.body))
+	header.CompressedPageSize = int32(len(c.compressed))
+	encoded, err := thrift.Marshal(&compactProtocol, header)
+	if err != nil {
+		return err
+	}
+	to.Write(encoded)
+	to.Write(c.compressed)
+	c.meta.TotalUncompressedSize += int64(len(encoded) + len(c.body))
+	c.meta.TotalCompressedSize += int64(len(encoded) + len(c.compressed))
+	c.countPage(header.Type, encoding)
+	return nil
+}
+
+// countPage records a page's encoding in the footer. Readers learn from that whether the dictionary has
+// all of the chunk's values, in which case they can use it to skip the chunk.
+func (c *chunkWriter) countPage(pageType format.PageType, encoding format.Encoding) {
+	if !slices.Contains(c.meta.Encoding, encoding) {
+		c.meta.Encoding = append(c.meta.Encoding, encoding)
+	}
+	for i, s := range c.meta.EncodingStats {
+		if s.PageType == pageType && s.Encoding == encoding {
+			c.meta.EncodingStats[i].Count++
+			return
+		}
+	}
+	c.meta.EncodingStats = append(c.meta.EncodingStats, format.PageEncodingStats{PageType: pageType, Encoding: encoding, Count: 1})
+}
+
+// endDictionary writes the dictionary and the pages that use it, if there are any.
+func (c *chunkWriter) endDictionary() error {
+	c.useDictionary = false
+	if c.pending.Len() == 0 {
 		return nil
 	}
 	entries := &c.dictionary.Leaf
-	c.extent.widen(entries)
-	c.packed = appendPlain(c.packed[:0], c.PhysicalType(), entries)
-	page := file.NewDictionaryPage(memory.NewBufferBytes(c.packed), int32(entries.Values()), parquet.Encodings.Plain)
-	defer page.Release()
-	_, err := c.pages.WriteDictionaryPage(page)
-	for i := 0; err == nil && i < len(c.waiting); i++ {
-		err = c.write(c.waiting[i])
-	}
+	c.stats.updateBounds(entries)
+	c.body = appendPlain(c.body[:0], c.physicalType(), entries)
+	c.meta.DictionaryPageOffset = int64(c.out.Len())
+	err := c.writePage(c.out, format.Plain, &format.PageHeader{
+		Type:                 format.DictionaryPage,
+		DictionaryPageHeader: thrift.New(format.DictionaryPageHeader{NumValues: int32(entries.Values()), Encoding: format.Plain}),
+	})
+	c.meta.DataPageOffset = int64(c.out.Len())
+	c.out.Write(c.pending.Bytes())
 	return err
 }
 
-func (c *chunk) finish() error {
-	someArePlain := !c.indexing
-	if c.indexing {
+// finish returns the chunk's entry in the footer.
+func (c *chunkWriter) finish() (format.ColumnChunk, error) {
+	if c.useDictionary {
 		if err := c.endDictionary(); err != nil {
-			return err
+			return format.ColumnChunk{}, err
 		}
 	}
-	if c.extent != nil {
-		c.meta.SetStats(c.extent.statistics(c.Column, c.levels))
+	if c.stats != nil {
+		c.stats.Values = int(c.meta.NumValues - c.meta.Statistics.NullCount)
+		c.stats.setFooterBounds(&c.meta.Statistics)
 	}
-	return c.pages.Close(c.indexed, c.indexed && someArePlain)
+	return format.ColumnChunk{MetaData: c.meta}, nil
 }

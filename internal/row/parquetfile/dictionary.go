@@ -13,26 +13,26 @@ import (
 
 const (
 	maxEntries    = 1 << 15
-	maxEntryBytes = 1 << 20 // of all together
-	// Hardly any repeat among so many values means that the column has more than maxEntries.
-	sample, sampleRepeats = 1 << 10, 16
+	maxEntryBytes = 1 << 20 // for all entries together
+	// If the first values of a page hardly repeat, the column probably has more than maxEntries distinct values.
+	sampleSize, minSampleRepeats = 1 << 10, 16
 )
 
-// A dictionary numbers the distinct values of a leaf, and is itself a leaf of them.
+// A dictionary assigns an index to each distinct value of a column. Its Leaf holds the values in that order.
 type dictionary struct {
 	column.Leaf
 	keys    []key
-	table   *[2 * maxEntries]uint16 // a key's place in keys plus 1, at its hash or soon after
-	used    []uint16                // in table
+	table   *[2 * maxEntries]uint16 // a hash table with linear probing; a slot holds an index into keys plus 1
+	used    []uint16                // the slots of table that reset must clear
 	indexes []int32
 }
 
-// A key is a number, or up to 15 bytes and their count, or the hash of more.
+// A key identifies a value. It holds a number, or up to 15 bytes and their length, or the hash of a longer value.
 type key struct{ low, high uint64 }
 
 const hashed = 0xff << 56
 
-// Producers cannot know these, so they cannot choose values that collide.
+// The hash is seeded at random, so that producers cannot choose values that collide.
 var seed, salt = maphash.MakeSeed(), key{rand.Uint64(), rand.Uint64()}
 
 func (d *dictionary) reset() {
@@ -42,46 +42,51 @@ func (d *dictionary) reset() {
 	for _, at := range d.used {
 		d.table[at] = 0
 	}
-	d.keys, d.used, d.U32, d.U64, d.Data = d.keys[:0], d.used[:0], d.U32[:0], d.U64[:0], d.Data[:0]
+	d.keys, d.used = d.keys[:0], d.used[:0]
+	d.U32, d.U64, d.Data = d.U32[:0], d.U64[:0], d.Data[:0]
 }
 
-// index returns the number of each of a page's values, unless those repeat too little for a dictionary to pay.
-func (d *dictionary) index(page *column.Leaf) (indexes []int32, pays bool) {
+// encode returns the index of each of a page's values, unless they repeat too little for a dictionary to save
+// space.
+func (d *dictionary) encode(page *column.Leaf) (indexes []int32, worthwhile bool) {
 	n, before := page.Values(), len(d.keys)
 	d.indexes = slices.Grow(d.indexes[:0], n)[:n]
-	first := min(n, sample)
-	if !d.number(page, 0, first) || len(d.keys)-before > sample-sampleRepeats || !d.number(page, first, n) {
+	first := min(n, sampleSize)
+	if !d.encodeRange(page, 0, first) || len(d.keys)-before > sampleSize-minSampleRepeats {
 		return nil, false
 	}
-	// Some readers take no dictionary that is empty.
+	if !d.encodeRange(page, first, n) {
+		return nil, false
+	}
+	// Some readers reject an empty dictionary.
 	return d.indexes, len(d.keys) > 0 && len(d.keys)-before <= n*9/10
 }
 
-// number returns false once the dictionary is full.
-func (d *dictionary) number(page *column.Leaf, from, to int) bool {
+// encodeRange sets the indexes of some of a page's values. It returns false if the dictionary is full.
+func (d *dictionary) encodeRange(page *column.Leaf, from, to int) bool {
 	for i := from; i < to; i++ {
 		var k key
 		switch {
 		case page.U64 == nil:
-			i = knownNumbers(d, page.U32[:to], i)
+			i = encodeKnownNumbers(d, page.U32[:to], i)
 			k.low = uint64(page.U32[min(i, to-1)])
 		case page.Data == nil:
-			i = knownNumbers(d, page.U64[:to], i)
+			i = encodeKnownNumbers(d, page.U64[:to], i)
 			k.low = page.U64[min(i, to-1)]
 		default:
-			i = d.knownTexts(page.Data, page.U64[:to], i)
+			i = d.encodeKnownBytes(page.Data, page.U64[:to], i)
 			k = keyOf(page.Bytes(min(i, to-1)))
 		}
-		if i < to && !d.find(k, page, i) {
+		if i < to && !d.findOrAdd(k, page, i) {
 			return false
 		}
 	}
 	return true
 }
 
-// knownNumbers and knownTexts number values for as long as those are right at their hash, and
-// return where they stopped. They are quick because they call nothing.
-func knownNumbers[T uint32 | uint64](d *dictionary, values []T, i int) int {
+// encodeKnownNumbers and encodeKnownBytes set indexes for as long as each value is in the first slot that they
+// probe, and return where they stopped. They are fast because their loops make no calls.
+func encodeKnownNumbers[T uint32 | uint64](d *dictionary, values []T, i int) int {
 	table, keys, indexes := d.table, d.keys, d.indexes[:len(values)]
 	for ; i < len(values); i++ {
 		k := key{low: uint64(values[i])}
@@ -94,11 +99,11 @@ func knownNumbers[T uint32 | uint64](d *dictionary, values []T, i int) int {
 	return i
 }
 
-func (d *dictionary) knownTexts(data []byte, places []uint64, i int) int {
-	table, keys, indexes := d.table, d.keys, d.indexes[:len(places)]
-	for ; i < len(places); i++ {
-		start, n := int(places[i]>>32), uint32(places[i])
-		if i > 0 && places[i] == places[i-1] {
+func (d *dictionary) encodeKnownBytes(data []byte, refs []uint64, i int) int {
+	table, keys, indexes := d.table, d.keys, d.indexes[:len(refs)]
+	for ; i < len(refs); i++ {
+		start, n := int(refs[i]>>32), uint32(refs[i])
+		if i > 0 && refs[i] == refs[i-1] {
 			indexes[i] = indexes[i-1]
 			continue
 		} else if n > 15 || start+16 > len(data) {
@@ -114,10 +119,11 @@ func (d *dictionary) knownTexts(data []byte, places []uint64, i int) int {
 	return i
 }
 
-// find numbers any one value.
-func (d *dictionary) find(k key, page *column.Leaf, i int) bool {
+// findOrAdd is the slow path, which sets the index of any value. It returns false if the dictionary is full.
+func (d *dictionary) findOrAdd(k key, page *column.Leaf, i int) bool {
 	for at := k.hash(); d.table[at] != 0 || d.add(k, at, page, i); at++ {
-		if entry := int(d.table[at]) - 1; d.keys[entry] == k && (k.high != hashed || bytes.Equal(d.Bytes(entry), page.Bytes(i))) {
+		entry := int(d.table[at]) - 1
+		if d.keys[entry] == k && (k.high != hashed || bytes.Equal(d.Bytes(entry), page.Bytes(i))) {
 			d.indexes[i] = int32(entry)
 			return true
 		}

@@ -5,15 +5,15 @@ import (
 	"slices"
 	"unsafe"
 
-	"github.com/apache/arrow-go/v18/parquet"
+	"github.com/parquet-go/parquet-go/format"
 
 	"github.com/logplayer/logplayer/internal/row/column"
 )
 
 // appendPlain adds a leaf's values in the encoding PLAIN.
-func appendPlain(b []byte, physical parquet.Type, leaf *column.Leaf) []byte {
+func appendPlain(b []byte, physical format.Type, leaf *column.Leaf) []byte {
 	switch physical {
-	case parquet.Types.Boolean:
+	case format.Boolean:
 		for eight := range slices.Chunk(leaf.U32, 8) {
 			var bits byte
 			for i, set := range eight {
@@ -21,12 +21,12 @@ func appendPlain(b []byte, physical parquet.Type, leaf *column.Leaf) []byte {
 			}
 			b = append(b, bits)
 		}
-	case parquet.Types.ByteArray:
+	case format.ByteArray:
 		for i := range leaf.U64 {
 			value := leaf.Bytes(i)
 			b = append(binary.LittleEndian.AppendUint32(b, uint32(len(value))), value...)
 		}
-	case parquet.Types.FixedLenByteArray:
+	case format.FixedLenByteArray:
 		for i := range leaf.U64 {
 			b = append(b, leaf.Bytes(i)...)
 		}

@@ -2,75 +2,138 @@ package parquetfile
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 
-	"github.com/apache/arrow-go/v18/parquet"
-	"github.com/apache/arrow-go/v18/parquet/file"
-	"github.com/apache/arrow-go/v18/parquet/schema"
+	"github.com/parquet-go/parquet-go/encoding/thrift"
+	"github.com/parquet-go/parquet-go/format"
 
 	"github.com/logplayer/logplayer/internal/row/column"
 )
 
-// guard turns the library's panic over a damaged file into an error.
-func guard(err *error) {
+// recoverDamage turns a panic into an error, since a damaged file can put any offset or index out of range.
+// Running out of memory cannot be recovered from, so sizes and counts are checked before they are allocated.
+func recoverDamage(err *error) {
 	if cause := recover(); cause != nil {
 		*err = fmt.Errorf("the Parquet file is damaged: %v", cause)
 	}
 }
 
-// A Visitor is given a value that is not null, as a bool, int64 or string. In an array or map, item
+// A Visitor receives each value that is not null, as a bool, int64 or string. In an array or map, item
 // counts from 0 in each row.
 type Visitor func(row, item int, value any)
 
-// Scan reads any engine's file, leaf by leaf. It passes over a leaf for which it is given no visitor.
+// Scan reads a file from any engine, one leaf column after another. It skips a column if visitorFor returns nil.
 func Scan(data []byte, visitorFor func(path []string) Visitor) (err error) {
-	defer guard(&err)
-	r, err := file.NewParquetReader(bytes.NewReader(data))
+	defer recoverDamage(&err)
+	r, err := newReader(data)
 	if err != nil {
 		return err
 	}
-	groups := rowGroups(r)
-	for i, c := range r.MetaData().Schema.Columns() {
-		if visit := visitorFor(c.ColumnPath()); visit != nil {
-			if err := scanLeaf(groups, i, c, visit); err != nil {
-				return fmt.Errorf("column %s: %w", c.Path(), err)
+	for i, c := range r.leaves {
+		if visit := visitorFor(c.path); visit != nil {
+			if err := r.scanColumn(i, visit); err != nil {
+				return fmt.Errorf("column %s: %w", c.name(), err)
 			}
 		}
 	}
 	return nil
 }
 
-// Rows returns how many any engine's file has.
+// Rows returns the number of rows in a file from any engine.
 func Rows(data []byte) (_ int64, err error) {
-	defer guard(&err)
-	r, err := file.NewParquetReader(bytes.NewReader(data))
+	defer recoverDamage(&err)
+	r, err := newReader(data)
 	if err != nil {
 		return 0, err
 	}
-	return r.NumRows(), nil
+	return r.footer.NumRows, nil
 }
 
-func scanLeaf(groups []*file.RowGroupReader, i int, c *schema.Column, visit Visitor) error {
+// A reader is a file whose footer has been decoded.
+type reader struct {
+	data   []byte
+	footer format.FileMetaData
+	leaves []leafColumn
+}
+
+func newReader(data []byte) (*reader, error) {
+	end := len(data) - 4 - len(magic)
+	if end < len(magic) || !bytes.HasSuffix(data, []byte(magic)) {
+		return nil, errors.New("it is not a Parquet file, or it is cut short or encrypted")
+	}
+	start := end - int(binary.LittleEndian.Uint32(data[end:]))
+	if start < len(magic) {
+		return nil, errors.New("the Parquet file is shorter than its footer")
+	}
+	r := &reader{data: data}
+	_, err := decodeThrift(data[start:end], &r.footer)
+	if err != nil {
+		return nil, fmt.Errorf("the Parquet file's footer is damaged: %w", err)
+	}
+	r.leaves, err = leafColumns(r.footer.Schema)
+	if err != nil {
+		return nil, err
+	}
+	var rows int64
+	for _, g := range r.footer.RowGroups {
+		if len(g.Columns) != len(r.leaves) {
+			return nil, errBadSchema
+		}
+		rows += g.NumRows
+	}
+	if rows != r.footer.NumRows {
+		return nil, fmt.Errorf("the Parquet file should have %d rows, but its row groups have %d", r.footer.NumRows, rows)
+	}
+	return r, nil
+}
+
+// decodeThrift decodes a struct from the front of data, and returns the rest. The struct's strings point into data.
+func decodeThrift(data []byte, into any) (rest []byte, err error) {
+	r := boundedReader{compactProtocol.NewReaderFromBytes(data), len(data)}
+	err = thrift.NewDecoder(r).Decode(into)
+	return data[r.BytesRead():], err
+}
+
+// A boundedReader refuses a list with more items than there are bytes left, before the decoder allocates it.
+type boundedReader struct {
+	thriftReader
+	size int
+}
+
+// The alias is needed to embed the interface, which has a method named Reader.
+type thriftReader = thrift.Reader
+
+func (r boundedReader) ReadList() (thrift.List, error) {
+	list, err := r.thriftReader.ReadList()
+	if err == nil && int(list.Size) > r.size-r.BytesRead() {
+		err = errCutShort
+	}
+	return list, err
+}
+
+func (r *reader) scanColumn(i int, visit Visitor) error {
+	c := &r.leaves[i]
 	row, item := -1, 0
-	return readLeaf(groups, i, func(leaf column.Leaf) error {
+	return r.readColumn(i, func(page column.Leaf) error {
 		next := 0
-		for level := range leaf.Levels() {
+		for level := range page.Levels() {
 			item++
-			if leaf.Rep == nil || leaf.Rep[level] == 0 {
+			if page.Rep == nil || page.Rep[level] == 0 {
 				row, item = row+1, 0
 			}
 			switch {
-			case leaf.Def != nil && int16(leaf.Def[level]) < c.MaxDefinitionLevel():
+			case page.Def != nil && page.Def[level] != c.maxDef:
 				continue
-			case c.PhysicalType() == parquet.Types.Boolean:
-				visit(row, item, leaf.U32[next] != 0)
-			case leaf.Data != nil:
-				visit(row, item, string(leaf.Bytes(next)))
-			case leaf.U32 != nil:
-				visit(row, item, int64(int32(leaf.U32[next])))
+			case c.physicalType() == format.Boolean:
+				visit(row, item, page.U32[next] != 0)
+			case page.Data != nil:
+				visit(row, item, string(page.Bytes(next)))
+			case page.U32 != nil:
+				visit(row, item, int64(int32(page.U32[next])))
 			default:
-				visit(row, item, int64(leaf.U64[next]))
+				visit(row, item, int64(page.U64[next]))
 			}
 			next++
 		}
@@ -78,114 +141,13 @@ func scanLeaf(groups []*file.RowGroupReader, i int, c *schema.Column, visit Visi
 	})
 }
 
-// rowGroups returns readers that all leaves should share, since each new one goes over every column.
-func rowGroups(r *file.Reader) (groups []*file.RowGroupReader) {
-	for g := range r.NumRowGroups() {
-		groups = append(groups, r.RowGroup(g))
-	}
-	return groups
-}
-
-// readLeaf gives a leaf in parts.
-func readLeaf(groups []*file.RowGroupReader, i int, take func(column.Leaf) error) error {
-	for _, group := range groups {
-		meta, err := group.MetaData().ColumnChunk(i)
-		if err != nil {
-			return err
-		}
-		chunk, err := group.Column(i)
-		if err != nil {
-			return err
-		}
-		for left := meta.NumValues(); left > 0 && err == nil; {
-			var leaf column.Leaf
-			leaf, err = readPart(chunk, min(left, pageLevels))
-			if err == nil {
-				left, err = left-int64(leaf.Levels()), take(leaf)
-			}
-		}
-		if err := errors.Join(err, chunk.Err(), chunk.Close()); err != nil {
+// readColumn calls yield with each data page of a leaf column, in all row groups.
+func (r *reader) readColumn(i int, yield func(column.Leaf) error) error {
+	for _, g := range r.footer.RowGroups {
+		c := chunkReader{leafColumn: &r.leaves[i], meta: &g.Columns[i].MetaData}
+		if err := c.read(r.data, g.NumRows, yield); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-// readPart reads up to n levels, and at least one.
-func readPart(chunk file.ColumnChunkReader, n int64) (leaf column.Leaf, err error) {
-	p := &part{n: n}
-	if chunk.Descriptor().MaxDefinitionLevel() > 0 {
-		p.def = make([]int16, n)
-	}
-	if chunk.Descriptor().MaxRepetitionLevel() > 0 {
-		p.rep = make([]int16, n)
-	}
-	var flags []bool
-	var texts [][]byte
-	switch r := chunk.(type) {
-	case *file.BooleanColumnChunkReader:
-		flags, err = readValues[bool](r.ReadBatch, p)
-	case *file.Int32ColumnChunkReader:
-		leaf.U32, err = readValues[uint32](r.ReadBatch, p)
-	case *file.Float32ColumnChunkReader:
-		leaf.U32, err = readValues[uint32](r.ReadBatch, p)
-	case *file.Int64ColumnChunkReader:
-		leaf.U64, err = readValues[uint64](r.ReadBatch, p)
-	case *file.Float64ColumnChunkReader:
-		leaf.U64, err = readValues[uint64](r.ReadBatch, p)
-	case *file.ByteArrayColumnChunkReader:
-		texts, err = readValues[[]byte](r.ReadBatchInPage, p) // which copies nothing
-	case *file.FixedLenByteArrayColumnChunkReader:
-		texts, err = readValues[[]byte](r.ReadBatch, p)
-	default:
-		err = fmt.Errorf("it has the type %v", chunk.Type())
-	}
-	for _, set := range flags {
-		leaf.U32 = append(leaf.U32, 0)
-		if set {
-			leaf.U32[len(leaf.U32)-1] = 1
-		}
-	}
-	addTexts(&leaf, texts)
-	leaf.Def, leaf.Rep = narrow(p.def), narrow(p.rep)
-	return leaf, err
-}
-
-// addTexts copies a long entry of a dictionary only once, or a small file could fill any memory.
-func addTexts(leaf *column.Leaf, texts [][]byte) {
-	const long = 64
-	places := map[*byte]uint64{}
-	for _, text := range texts {
-		if len(text) < long {
-			leaf.AddBytes(text)
-		} else if place, known := places[&text[0]]; known && int(uint32(place)) == len(text) {
-			leaf.U64 = append(leaf.U64, place)
-		} else {
-			leaf.AddBytes(text)
-			places[&text[0]] = leaf.U64[len(leaf.U64)-1]
-		}
-	}
-}
-
-// A part is the levels that are being read.
-type part struct {
-	n        int64
-	def, rep []int16
-}
-
-func narrow(levels []int16) (narrowed []uint8) {
-	for _, level := range levels {
-		narrowed = append(narrowed, uint8(level))
-	}
-	return narrowed
-}
-
-func readValues[To, T any](read func(int64, []T, []int16, []int16) (int64, int, error), p *part) ([]To, error) {
-	values := make([]T, p.n)
-	levels, count, err := read(p.n, values, p.def, p.rep)
-	if err == nil && (levels == 0 || p.def == nil && count == 0) {
-		err = errors.New("it is cut short")
-	}
-	p.def, p.rep = p.def[:min(len(p.def), int(levels))], p.rep[:min(len(p.rep), int(levels))]
-	return cast[To](values[:count]), err
 }

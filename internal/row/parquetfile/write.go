@@ -1,107 +1,119 @@
-// Package parquetfile writes, merges and reads Parquet files in memory.
+// Package parquetfile writes, merges and reads the Parquet files of Delta tables, in memory.
 //
-// Apache Arrow's library reads them, and writes their schemas, page headers and footers. parquet-go's
-// packs levels and indexes. What goes into each page is chosen here, since Arrow's column writers
-// take two or three times as long.
+// parquet-go supplies the format's structs, Thrift and the value encodings. Its file writer is not used,
+// because it takes three to six times the CPU of the pages built here, which come straight from a batch's
+// arrays. Its file reader is not used, because it trusts the sizes in a file, so that a damaged one can
+// exhaust the daemon's memory.
 package parquetfile
 
 import (
 	"bytes"
 	"encoding/binary"
 
-	"github.com/apache/arrow-go/v18/parquet"
-	"github.com/apache/arrow-go/v18/parquet/metadata"
-	"github.com/apache/arrow-go/v18/parquet/schema"
+	"github.com/parquet-go/parquet-go/encoding/thrift"
+	"github.com/parquet-go/parquet-go/format"
 
 	"github.com/logplayer/logplayer/internal/base/version"
 	"github.com/logplayer/logplayer/internal/row/column"
 )
 
-// A File is whole, and has one row group.
+// A File is a complete Parquet file with one row group.
 type File struct {
 	Data []byte
 	Rows int
-	// Extents are those of the primitive fields that are in no array or map.
-	Extents []Extent
+	// Stats describe the primitive fields that are not inside an array or map.
+	Stats []ColumnStats
 }
 
-// A Writer keeps its memory, so a file's Data lasts until the next. The zero Writer is ready.
+// A Writer reuses its memory, so a file's Data is valid only until the next Write. The zero Writer is ready to use.
 type Writer struct {
-	out      sink
-	footer   *metadata.FileMetaDataBuilder
-	group    *metadata.RowGroupMetaDataBuilder
-	extents  []Extent
+	out      bytes.Buffer
+	schema   []format.SchemaElement
+	leaves   []leafColumn
+	chunks   []format.ColumnChunk // one for each leaf that has been written
+	stats    []ColumnStats
 	shredder column.Shredder
-	chunk    chunk
-	all      []int32 // 0, 1, 2…
+	chunk    chunkWriter
+	allRows  []int32 // 0, 1, 2…
 }
-
-type sink struct{ bytes.Buffer }
-
-func (s *sink) Tell() int64 { return int64(s.Len()) }
 
 const magic = "PAR1"
 
-// Write returns a file of some columns of a batch. It has the given rows, which must rise, or with nil all.
+var compactProtocol thrift.CompactProtocol
+
+// Write returns a file with the given columns and rows of a batch. The rows must be in ascending order,
+// and nil means all of them.
 func (w *Writer) Write(batch *column.Batch, columns []*column.Vector, rows []int32) (File, error) {
 	if rows == nil {
-		for len(w.all) < batch.Len() {
-			w.all = append(w.all, int32(len(w.all)))
+		for len(w.allRows) < batch.Len() {
+			w.allRows = append(w.allRows, int32(len(w.allRows)))
 		}
-		rows = w.all[:batch.Len()]
+		rows = w.allRows[:batch.Len()]
 	}
-	var nodes schema.FieldList
-	for _, v := range columns {
-		field := v.Field
-		field.Required = field.Required || v.Dense(rows) // which spares it the levels
-		nodes = append(nodes, nodeOf(field))
-	}
-	w.begin(nodes)
+	fields := make([]column.Field, len(columns))
 	for i, v := range columns {
-		err := w.shredder.Shred(v, nodes[i].RepetitionType() == parquet.Repetitions.Required, rows, func(leaf column.Leaf) error {
-			return w.nextLeaf(func(c *chunk) error { return c.put(leaf) })
-		})
-		if err != nil {
+		fields[i] = v.Field
+		// A column without nulls is written as required, so that it needs no definition levels.
+		fields[i].Required = v.Required || v.Dense(rows)
+	}
+	if err := w.begin(schemaOf(fields)); err != nil {
+		return File{}, err
+	}
+	writeLeaf := func(leaf column.Leaf) error {
+		return w.writeChunk(func(c *chunkWriter) error { return c.put(leaf) })
+	}
+	for i, v := range columns {
+		if err := w.shredder.Shred(v, fields[i].Required, rows, writeLeaf); err != nil {
 			return File{}, err
 		}
 	}
 	return w.finish(len(rows))
 }
 
-func (w *Writer) begin(nodes schema.FieldList) {
-	properties := parquet.NewWriterProperties(parquet.WithCompression(codec), parquet.WithCreatedBy("logplayer version "+version.String()))
-	w.footer = metadata.NewFileMetadataBuilder(schema.NewSchema(rootOf(nodes)), properties, nil)
-	w.group, w.extents = w.footer.AppendRowGroup(), nil
+func (w *Writer) begin(schema []format.SchemaElement) (err error) {
 	w.out.Reset()
 	w.out.WriteString(magic)
+	w.schema, w.chunks, w.stats = schema, w.chunks[:0], nil
+	w.leaves, err = leafColumns(schema)
+	return err
 }
 
-// nextLeaf writes the chunk of the schema's next leaf.
-func (w *Writer) nextLeaf(fill func(*chunk) error) error {
+// writeChunk writes the column chunk of the schema's next leaf, with the values that fill puts in it.
+func (w *Writer) writeChunk(fill func(*chunkWriter) error) error {
 	c := &w.chunk
-	err := c.begin(&w.out, w.group.NextColumnChunk())
-	if err == nil {
-		err = fill(c)
+	c.begin(&w.out, &w.leaves[len(w.chunks)])
+	if err := fill(c); err != nil {
+		return err
 	}
-	if err == nil {
-		err = c.finish()
-	}
-	if c.extent != nil {
-		w.extents = append(w.extents, *c.extent)
+	chunk, err := c.finish()
+	w.chunks = append(w.chunks, chunk)
+	if c.stats != nil {
+		w.stats = append(w.stats, *c.stats)
 	}
 	return err
 }
 
 func (w *Writer) finish(rows int) (File, error) {
-	w.group.SetNumRows(rows)
-	if err := w.group.Finish(0, 0); err != nil {
-		return File{}, err
+	rowGroup := format.RowGroup{Columns: w.chunks, NumRows: int64(rows), FileOffset: int64(len(magic))}
+	// Readers ignore the bounds of a column that does not declare its sort order.
+	orders := make([]format.ColumnOrder, len(w.chunks))
+	for i := range w.chunks {
+		rowGroup.TotalByteSize += w.chunks[i].MetaData.TotalUncompressedSize
+		rowGroup.TotalCompressedSize += w.chunks[i].MetaData.TotalCompressedSize
+		orders[i].Value = &format.TypeDefinedOrder{}
 	}
-	footer, err := w.footer.Finish()
+	footer, err := thrift.Marshal(&compactProtocol, &format.FileMetaData{
+		Version:      2,
+		Schema:       w.schema,
+		NumRows:      int64(rows),
+		RowGroups:    []format.RowGroup{rowGroup},
+		CreatedBy:    "logplayer version " + version.String(),
+		ColumnOrders: orders,
+	})
 	if err != nil {
 		return File{}, err
 	}
-	size, err := footer.WriteTo(&w.out, nil)
-	w.out.Write(append(binary.LittleEndian.AppendUint32(nil, uint32(size)), magic...))
-	return File{w.out.Bytes(), rows, w.extents}, err
+	w.out.Write(binary.LittleEndian.AppendUint32(footer, uint32(len(footer))))
+	w.out.WriteString(magic)
+	return File{w.out.Bytes(), rows, w.stats}, nil
 }

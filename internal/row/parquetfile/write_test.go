@@ -121,7 +121,7 @@ func TestADictionaryLastsWhileValuesRepeatAndBoundsCoverBothSides(t *testing.T) 
 			pages[s.Encoding] = pages[s.Encoding] || s.PageType.String() == "DATA_PAGE"
 		}
 		check.Equal(t, []bool{pages[parquet.Encodings.RLEDict], pages[parquet.Encodings.Plain]}, []bool{want.indexed, want.plain})
-		e, stats := f.Extents[i], check.Must(chunk.Statistics())
+		e, stats := f.Stats[i], check.Must(chunk.Statistics())
 		check.Equal(t, []any{e.Min, e.Max, e.Values}, []any{want.min, want.max, rows})
 		check.Equal(t, [][]byte{stats.EncodeMin(), stats.EncodeMax()}, [][]byte{e.bound(want.min, 0), e.bound(want.max, 0)})
 	}
@@ -185,9 +185,16 @@ func TestARepeatedLongValueIsHeldOnceWhenItIsRead(t *testing.T) {
 	merged := check.Must(Merge([][]byte{f.Data, f.Data}))
 	readBack(t, merged, slices.Concat(want, want))
 	var held column.Leaf
-	check.OK(t, readLeaf(rowGroups(check.Must(file.NewParquetReader(bytes.NewReader(merged.Data)))), 0, func(part column.Leaf) error {
+	check.OK(t, check.Must(newReader(merged.Data)).readColumn(0, func(part column.Leaf) error {
 		held.Append(&part)
 		return nil
 	}))
 	check.Equal(t, []int{len(held.Data), held.Size()}, []int{2 * size, 1000 * size})
+}
+
+func TestAnEmptyStringIsABound(t *testing.T) {
+	batch, _ := texts(3, func(row int) string { return strings.Repeat("a", row) })
+	f := check.Must(new(Writer).Write(batch, batch.Columns, nil))
+	stats := check.Must(file.NewParquetReader(bytes.NewReader(f.Data))).MetaData().RowGroups[0].Columns[0].MetaData.Statistics
+	check.Equal(t, []any{stats.IsSetMinValue(), string(stats.MinValue), string(stats.MaxValue)}, []any{true, "", "aa"})
 }

@@ -27,7 +27,7 @@ type tree = map[string]any
 // statistics returns a file's stats. A bound may be loose or missing, but is never wrong.
 func statistics(f parquetfile.File) string {
 	low, high, nulls := tree{}, tree{}, tree{}
-	for _, e := range f.Extents[:min(len(f.Extents), maxIndexed)] {
+	for _, e := range f.Stats[:min(len(f.Stats), maxIndexed)] {
 		plant(nulls, e.Path, f.Rows-e.Values)
 		if least, most := bounds(e); least != nil && most != nil {
 			plant(low, e.Path, least)
@@ -47,7 +47,7 @@ func plant(t tree, path []string, value any) {
 	t[path[len(path)-1]] = value
 }
 
-func bounds(e parquetfile.Extent) (least, most any) {
+func bounds(e parquetfile.ColumnStats) (least, most any) {
 	switch low := e.Min.(type) {
 	case int64:
 		return integerBounds(e.Kind, low, e.Max.(int64))
