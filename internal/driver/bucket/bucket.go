@@ -1,5 +1,5 @@
-// Package bucket keeps whole files under names, in a folder or in S3. It offers what a Delta table
-// needs: a write that is atomic, durable, and refused if the name is taken.
+// Package bucket stores whole files by name, in a local folder or in S3. It offers what a Delta table needs from
+// either: a write that is atomic and durable, and that fails if the name is taken.
 package bucket
 
 import (
@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// A Bucket has names with "/" between their parts. A name that is missing gives fs.ErrNotExist.
-// Its methods may be called from any goroutine, and keep no data that they are given.
+// A Bucket holds files whose names have "/" between their parts. A missing name gives fs.ErrNotExist. Its methods
+// are safe for concurrent use, and do not keep the data that they are given.
 type Bucket interface {
 	Get(ctx context.Context, name string) ([]byte, error)
 	Stat(ctx context.Context, name string) (File, error)
@@ -16,21 +16,21 @@ type Bucket interface {
 	// prefix and sort after `after`, in order. A folder that is missing has none.
 	List(ctx context.Context, folder, prefix, after string) ([]File, error)
 
-	// Create returns fs.ErrExist if the name is taken, which may be by an earlier try of this very
-	// call. Nobody ever sees part of the file. After any other error, it may be there or not.
+	// Create returns fs.ErrExist if the name is taken, possibly by an earlier attempt within the same call. No reader
+	// ever sees part of the file. After any other error, the file may or may not exist.
 	Create(ctx context.Context, name string, data []byte) error
-	// Replace is Create for a name that may be taken.
+	// Replace is like Create, but overwrites a file that exists.
 	Replace(ctx context.Context, name string, data []byte) error
-	// Delete succeeds if the name is missing too.
+	// Delete also succeeds if the name is missing.
 	Delete(ctx context.Context, name string) error
 
-	// Settle makes durable what can be seen in a folder, in case its writer died before doing so.
-	Settle(ctx context.Context, folder string) error
-	// Tidy removes what writers that died have left in a folder under no name of their caller's.
-	Tidy(ctx context.Context, folder string) error
+	// Sync makes the files that are visible in a folder durable, in case their writer died before doing so.
+	Sync(ctx context.Context, folder string) error
+	// RemoveTempFiles removes the temporary files that crashed writers have left in a folder.
+	RemoveTempFiles(ctx context.Context, folder string) error
 }
 
-// A File compares equal to itself as Stat gives it, until it is replaced.
+// A File describes a stored file. Stat returns equal values for a name until its file is replaced.
 type File struct {
 	Name     string // without its folder
 	Size     int64

@@ -85,7 +85,7 @@ func oneFile(t *testing.T, b Bucket, name string) {
 	if err := b.Create(ctx, name, []byte("second")); !errors.Is(err, fs.ErrExist) {
 		t.Fatalf("a second Create: %v", err)
 	}
-	must(t, errors.Join(b.Settle(ctx, folder), b.Tidy(ctx, folder)))
+	must(t, errors.Join(b.Sync(ctx, folder), b.RemoveTempFiles(ctx, folder)))
 	if again := wantData(t, b, name, []byte("first")); again != first {
 		t.Fatalf("%+v became %+v", first, again)
 	}

@@ -14,8 +14,8 @@ import (
 	"github.com/logplayer/logplayer/internal/storage/disk"
 )
 
-// A file is written under a name with this prefix, which Delta's readers pass over.
-const partPrefix = ".logplayer-part-"
+// A file is first written under a temporary name with this prefix, which Delta's readers ignore.
+const tempPrefix = ".logplayer-part-"
 
 // Folder is a Bucket on a file system that has hard links. It is made on the first write.
 // Its files and folders follow the umask, since other users' engines read them.
@@ -46,11 +46,11 @@ func (f Folder) List(_ context.Context, folder, prefix, after string) (files []F
 		}
 		if info, err := e.Info(); err == nil {
 			files = append(files, File{Name: e.Name(), Size: info.Size(), Modified: info.ModTime()})
-		} else if unlessMissing(err) != nil {
+		} else if ignoreMissing(err) != nil {
 			return nil, err
 		}
 	}
-	return files, unlessMissing(err)
+	return files, ignoreMissing(err)
 }
 
 func (f Folder) Create(ctx context.Context, name string, data []byte) error {
@@ -66,7 +66,7 @@ func (f Folder) put(ctx context.Context, name string, data []byte, publish func(
 	if err := disk.MakeShared(dir); err != nil {
 		return err
 	}
-	part, err := os.OpenFile(filepath.Join(dir, partPrefix+rand.Text()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	part, err := os.OpenFile(filepath.Join(dir, tempPrefix+rand.Text()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	if err != nil {
 		return err
 	}
@@ -85,14 +85,14 @@ func (f Folder) put(ctx context.Context, name string, data []byte, publish func(
 }
 
 func (f Folder) Delete(_ context.Context, name string) error {
-	return unlessMissing(os.Remove(f.path(name)))
+	return ignoreMissing(os.Remove(f.path(name)))
 }
 
-func (f Folder) Settle(_ context.Context, folder string) error { return disk.SyncDir(f.path(folder)) }
+func (f Folder) Sync(_ context.Context, folder string) error { return disk.SyncDir(f.path(folder)) }
 
-// Tidy can do no harm to a writer that is only slow: its write fails.
-func (f Folder) Tidy(ctx context.Context, folder string) error {
-	return deleteOld(ctx, f, folder, partPrefix)
+// RemoveTempFiles may delete the file of a writer that is only slow. That is safe, because its write then fails.
+func (f Folder) RemoveTempFiles(ctx context.Context, folder string) error {
+	return deleteOld(ctx, f, folder, tempPrefix)
 }
 
 // deleteOld deletes the files with a prefix that have not changed for an hour.
@@ -106,7 +106,7 @@ func deleteOld(ctx context.Context, b Bucket, folder, prefix string) error {
 	return err
 }
 
-func unlessMissing(err error) error {
+func ignoreMissing(err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}

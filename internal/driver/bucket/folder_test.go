@@ -17,14 +17,14 @@ func TestFolder(t *testing.T) {
 
 func TestTidyDeletesOnlyOldParts(t *testing.T) {
 	folder, old := Folder(t.TempDir()), time.Now().Add(-2*time.Hour)
-	for _, name := range []string{partPrefix + "new", partPrefix + "old", "old"} {
+	for _, name := range []string{tempPrefix + "new", tempPrefix + "old", "old"} {
 		must(t, folder.Create(t.Context(), "log/"+name, nil))
 		if strings.HasSuffix(name, "old") {
 			must(t, os.Chtimes(folder.path("log/"+name), old, old))
 		}
 	}
-	must(t, folder.Tidy(t.Context(), "log"))
-	wantNames(t, folder, "log", "", "", partPrefix+"new", "old")
+	must(t, folder.RemoveTempFiles(t.Context(), "log"))
+	wantNames(t, folder, "log", "", "", tempPrefix+"new", "old")
 }
 
 func TestAFolderFollowsTheUmask(t *testing.T) {

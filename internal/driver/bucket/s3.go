@@ -31,9 +31,9 @@ import (
 
 const (
 	// A request is tried only a few times, since the caller tries again too.
-	s3Tries    = 3
-	s3Patience = 20 * time.Second
-	// Delta's readers pass over a name with this prefix.
+	s3Tries       = 3
+	s3IdleTimeout = 20 * time.Second
+	// Delta's readers ignore a name with this prefix.
 	probePrefix = ".logplayer-probe-"
 )
 
@@ -42,32 +42,35 @@ type s3 struct {
 	client minio.Core
 	keys   *keys
 
-	// proving guards proven, which means that the server has refused a name that was taken.
-	proving *semaphore.Weighted
-	proven  bool
+	// checking guards checked, which is set once the server has refused to overwrite an object.
+	checking *semaphore.Weighted
+	checked  bool
 }
 
 // Open makes no network call. The connections of the Bucket close by themselves once idle.
-func (u S3URL) Open() (Bucket, error) { return u.open(s3Patience) }
+func (u S3URL) Open() (Bucket, error) { return u.open(s3IdleTimeout) }
 
-func (u S3URL) open(patience time.Duration) (Bucket, error) {
+func (u S3URL) open(timeout time.Duration) (Bucket, error) {
 	server, err := u.server()
 	if err != nil {
 		return nil, err
 	}
-	s := &s3{S3URL: u, proving: semaphore.NewWeighted(1)}
+	s := &s3{S3URL: u, checking: semaphore.NewWeighted(1)}
 	if u.role {
-		s.keys = roleKeys(newTransport(patience))
-	} else if s.keys, err = staticKeys(); err != nil {
-		return nil, err
+		s.keys = roleKeys(newTransport(timeout))
+	} else {
+		s.keys, err = staticKeys()
+		if err != nil {
+			return nil, err
+		}
 	}
 	region := cmp.Or(u.region, os.Getenv("AWS_REGION"), os.Getenv("AWS_DEFAULT_REGION"))
-	if region == "" && !s3utils.IsAmazonEndpoint(*server) { // Amazon is asked where the bucket is
+	if region == "" && !s3utils.IsAmazonEndpoint(*server) { // with Amazon, the client looks the region up
 		region = "us-east-1"
 	}
 	s.client.Client, err = minio.New(server.Host, &minio.Options{
 		Creds: credentials.New(s.keys), Secure: server.Scheme == "https", Region: region,
-		Transport: newTransport(patience), MaxRetries: s3Tries,
+		Transport: newTransport(timeout), MaxRetries: s3Tries,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("the endpoint %s: %w", server, err)
@@ -77,7 +80,7 @@ func (u S3URL) open(patience time.Duration) (Bucket, error) {
 
 func (s *s3) key(name string) string { return strings.TrimPrefix(s.prefix+"/"+name, "/") }
 
-// call makes requests about one name, with fresh keys, and explains their failure.
+// call refreshes the credentials, runs the requests for one name, and turns a failure into a helpful error.
 func (s *s3) call(ctx context.Context, op, name string, requests func(key string) error) error {
 	err := s.keys.refresh(ctx)
 	if err == nil {
@@ -104,15 +107,15 @@ func (s *s3) explain(err error) error {
 	case answer.Code == minio.NoSuchBucket:
 		return problem.Errorf("%s has no bucket %q", server, s.bucket).Fix("Create it, or correct the URL")
 	}
-	said := fmt.Sprintf("%s answers %d %q", server, answer.StatusCode, answer.Code+": "+answer.Message)
+	reply := fmt.Sprintf("%s answers %d %q", server, answer.StatusCode, answer.Code+": "+answer.Message)
 	switch {
 	case answer.StatusCode == http.StatusForbidden:
-		return problem.Errorf("access is denied: %s", said).
+		return problem.Errorf("access is denied: %s", reply).
 			Fix("Check the keys, and that they may list the bucket and get, put and delete its objects")
 	case answer.Region != "" && (answer.StatusCode == http.StatusMovedPermanently || answer.Code == minio.AuthorizationHeaderMalformed):
-		return problem.Errorf("%s", said).Fix("Set the URL's region to %q", answer.Region)
+		return problem.Errorf("%s", reply).Fix("Set the URL's region to %q", answer.Region)
 	}
-	return errors.New(said)
+	return errors.New(reply)
 }
 
 func (s *s3) Get(ctx context.Context, name string) (data []byte, err error) {
@@ -150,7 +153,7 @@ func (s *s3) Stat(ctx context.Context, name string) (file File, err error) {
 	return file, err
 }
 
-// fileOf keeps whole seconds, on which a listing and a header agree.
+// fileOf truncates the time to whole seconds, so that a listing and a HEAD request give the same File.
 func fileOf(name string, info minio.ObjectInfo) File {
 	return File{Name: name, Size: info.Size, Modified: info.LastModified.UTC().Truncate(time.Second), tag: info.ETag}
 }
@@ -172,7 +175,7 @@ func (s *s3) List(ctx context.Context, folder, prefix, after string) (files []Fi
 				files = append(files, fileOf(name, info))
 			}
 		}
-		return ctx.Err() // which ends a listing early without a word
+		return ctx.Err() // a cancelled context ends the listing without an error
 	})
 	if err != nil {
 		return nil, err
@@ -182,20 +185,20 @@ func (s *s3) List(ctx context.Context, folder, prefix, after string) (files []Fi
 }
 
 func (s *s3) Create(ctx context.Context, name string, data []byte) error {
-	if err := s.prove(ctx, path.Dir(name)); err != nil {
+	if err := s.checkConditionalWrites(ctx, path.Dir(name)); err != nil {
 		return err
 	}
 	return s.create(ctx, name, data)
 }
 
-// prove checks once that the server heeds If-None-Match. One that does not would let a commit
-// overwrite another, and tell both writers that they had won.
-func (s *s3) prove(ctx context.Context, folder string) error {
-	if s.proving.Acquire(ctx, 1) != nil {
+// checkConditionalWrites verifies once that the server honors If-None-Match. A server that does not would let one
+// commit overwrite another, and tell both writers that they had won.
+func (s *s3) checkConditionalWrites(ctx context.Context, folder string) error {
+	if s.checking.Acquire(ctx, 1) != nil {
 		return context.Cause(ctx)
 	}
-	defer s.proving.Release(1)
-	if s.proven {
+	defer s.checking.Release(1)
+	if s.checked {
 		return nil
 	}
 	probe := path.Join(folder, probePrefix+rand.Text())
@@ -203,13 +206,13 @@ func (s *s3) prove(ctx context.Context, folder string) error {
 		return err
 	}
 	err := s.create(ctx, probe, []byte("second"))
-	_ = s.Delete(ctx, probe) // Tidy tries again, and reports a failure
+	_ = s.Delete(ctx, probe) // RemoveTempFiles tries again, and reports a failure
 	if err == nil {
 		return problem.Errorf("%s overwrote an object despite If-None-Match, so it could lose commits", s.client.EndpointURL()).
 			Fix("Use a server that has conditional writes, or a newer version of this one")
 	}
-	s.proven = errors.Is(err, fs.ErrExist)
-	if s.proven {
+	s.checked = errors.Is(err, fs.ErrExist)
+	if s.checked {
 		return nil
 	}
 	return err
@@ -222,7 +225,7 @@ func (s *s3) create(ctx context.Context, name string, data []byte) error {
 	return s.call(ctx, "create", name, func(key string) error {
 		return backoff.Retry(func() error {
 			err := s.put(ctx, key, data, ifAbsent)
-			if minio.ToErrorResponse(err).StatusCode == http.StatusConflict { // with a write that may yet fail
+			if minio.ToErrorResponse(err).StatusCode == http.StatusConflict { // a concurrent write is under way, and may still fail
 				return err
 			}
 			return backoff.Permanent(err)
@@ -234,25 +237,25 @@ func (s *s3) Replace(ctx context.Context, name string, data []byte) error {
 	return s.call(ctx, "replace", name, func(key string) error { return s.put(ctx, key, data, minio.PutObjectOptions{}) })
 }
 
-// put is one request whatever the size, so a writer that dies leaves no parts. A bucket with Object
-// Lock demands a checksum beside the signed hash, and Content-MD5 is the one that every server knows.
+// put uses one request for any size, so that a writer that dies leaves no multipart upload behind. A bucket with
+// Object Lock requires a checksum as well as the signed hash, and every server knows Content-MD5.
 func (s *s3) put(ctx context.Context, key string, data []byte, options minio.PutObjectOptions) error {
 	signed, checksum := sha256.Sum256(data), md5.Sum(data)
-	options.DisableContentSha256 = true // by chunk, which not every server reads: the whole is signed
+	options.DisableContentSha256 = true // sign the whole body, since not every server accepts signed chunks
 	_, err := s.client.PutObject(ctx, s.bucket, key, bytes.NewReader(data), int64(len(data)),
 		base64.StdEncoding.EncodeToString(checksum[:]), hex.EncodeToString(signed[:]), options)
 	return err
 }
 
 func (s *s3) Delete(ctx context.Context, name string) error {
-	return unlessMissing(s.call(ctx, "delete", name, func(key string) error {
+	return ignoreMissing(s.call(ctx, "delete", name, func(key string) error {
 		return s.client.RemoveObject(ctx, s.bucket, key, minio.RemoveObjectOptions{})
 	}))
 }
 
-// Settle has nothing to do: S3 shows an object only once it is durable.
-func (s *s3) Settle(context.Context, string) error { return nil }
+// Sync has nothing to do: S3 shows an object only once it is durable.
+func (s *s3) Sync(context.Context, string) error { return nil }
 
-func (s *s3) Tidy(ctx context.Context, folder string) error {
+func (s *s3) RemoveTempFiles(ctx context.Context, folder string) error {
 	return deleteOld(ctx, s, folder, probePrefix)
 }

@@ -110,7 +110,7 @@ func TestCallsEndWithTheirContext(t *testing.T) {
 	began := time.Now()
 	everyCallFails(ctx, t, b, "the caller left") // while they wait
 	everyCallFails(ctx, t, b, "the caller left") // before they begin
-	if took := time.Since(began); took > s3Patience/2 {
+	if took := time.Since(began); took > s3IdleTimeout/2 {
 		t.Fatalf("the calls took %v", took)
 	}
 }

@@ -17,8 +17,8 @@ import (
 	"github.com/logplayer/logplayer/internal/base/problem"
 )
 
-// keys are fetched before each call, under its context. The client is only handed the latest, since
-// it would wait for a fetch of its own without regard to any context.
+// keys holds credentials that are fetched before each call, under that call's context. The S3 client only gets the
+// latest result, because a fetch of its own could not be cancelled.
 type keys struct {
 	fetch  func(context.Context) (credentials.Value, error)
 	latest atomic.Pointer[credentials.Value]
@@ -27,7 +27,7 @@ type keys struct {
 func (k *keys) refresh(ctx context.Context) error {
 	value, err := k.fetch(ctx)
 	if err != nil {
-		return errors.New(err.Error()) // a missing file of keys must not pass for a missing name
+		return errors.New(err.Error()) // not wrapped, so that a missing credentials file does not look like a missing object
 	}
 	k.latest.Store(&value)
 	return nil
@@ -40,7 +40,7 @@ func (k *keys) RetrieveWithCredContext(*credentials.CredContext) (credentials.Va
 	return k.Retrieve()
 }
 
-// staticKeys are the environment's, or else those of the shared file, which is read for each call
+// staticKeys come from the environment, or else from the shared credentials file. That file is read for each call,
 // because tools renew the keys in it.
 func staticKeys() (*keys, error) {
 	value := credentials.Value{
@@ -57,14 +57,16 @@ func staticKeys() (*keys, error) {
 		shared, err := sharedKeys()
 		if err != nil {
 			err = problem.Errorf("there are no keys for S3 (%w)", err).
-				Fix("Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or add credentials=role to the URL to use the role of this machine or container")
+				Fix("Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, " +
+					"or add credentials=role to the URL to use the role of this machine or container")
 		}
 		return shared, err
 	}}
 	return k, k.refresh(context.Background())
 }
 
-// sharedKeys takes only keys from the file. The library's reader would also run programs and sign in.
+// sharedKeys reads only keys from the shared credentials file. The library's reader would also run programs and
+// sign in.
 func sharedKeys() (credentials.Value, error) {
 	path := os.Getenv("AWS_SHARED_CREDENTIALS_FILE")
 	if path == "" {
@@ -83,7 +85,7 @@ func sharedKeys() (credentials.Value, error) {
 		return credentials.Value{}, err
 	}
 	file, err := ini.LoadSources(ini.LoadOptions{SpaceBeforeInlineComment: true}, text)
-	if err != nil { // which quotes a line, perhaps with a secret
+	if err != nil { // the error is not shown, because it quotes a line that may hold a secret
 		return credentials.Value{}, fmt.Errorf("%s has a line that is neither [PROFILE] nor NAME = VALUE", path)
 	}
 	profile := file.Section(cmp.Or(os.Getenv("AWS_PROFILE"), "default"))
@@ -97,14 +99,14 @@ func sharedKeys() (credentials.Value, error) {
 	return value, nil
 }
 
-// roleKeys are those of a web identity, or else a container, or else the instance. They are renewed
-// before they expire.
+// roleKeys come from a web identity, or else the container's role, or else the instance's. They are renewed before
+// they expire.
 func roleKeys(transport *http.Transport) *keys {
 	var source credentials.IAM
 	if os.Getenv("AWS_WEB_IDENTITY_TOKEN_FILE") != "" {
 		source.Endpoint = cmp.Or(os.Getenv("AWS_ENDPOINT_URL_STS"), os.Getenv("AWS_ENDPOINT_URL"))
 	} else {
-		transport.Proxy = nil // the others answer only this machine
+		transport.Proxy = nil // the container and instance endpoints answer only direct requests
 		if os.Getenv("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI")+os.Getenv("AWS_CONTAINER_CREDENTIALS_FULL_URI") == "" {
 			source.Endpoint = os.Getenv("AWS_EC2_METADATA_SERVICE_ENDPOINT")
 		}

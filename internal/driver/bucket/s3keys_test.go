@@ -146,7 +146,7 @@ func TestWaitingForARoleEndsWithTheContext(t *testing.T) {
 	defer cancel()
 	began := time.Now()
 	everyCallFails(ctx, t, b, "the caller left")
-	if took := time.Since(began); took > s3Patience/2 {
+	if took := time.Since(began); took > s3IdleTimeout/2 {
 		t.Fatalf("the calls took %v", took)
 	}
 }

@@ -67,7 +67,7 @@ func (u *S3URL) setParameters(query string) error {
 	for _, name := range slices.Sorted(maps.Keys(parameters)) {
 		switch value := parameters.Get(name); name {
 		case "endpoint":
-			u.endpoint, err = normalEndpoint("the endpoint", value)
+			u.endpoint, err = normalizeEndpoint("the endpoint", value)
 			if err != nil {
 				return err
 			}
@@ -92,8 +92,8 @@ func (u *S3URL) setParameters(query string) error {
 	return nil
 }
 
-// normalEndpoint returns the one spelling of a server's URL.
-func normalEndpoint(what, text string) (string, error) {
+// normalizeEndpoint returns the canonical form of a server's URL.
+func normalizeEndpoint(what, text string) (string, error) {
 	if strings.Contains(text, "@") {
 		return "", problem.Errorf("%s has a user or a password", what).Fix("Put keys in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
 	}
@@ -119,7 +119,7 @@ func (u S3URL) String() string {
 	return (&url.URL{Scheme: "s3", Host: u.bucket, Path: u.prefix, RawQuery: strings.Join(query, "&")}).String()
 }
 
-// Place is equal for URLs that plainly lead to the same objects.
+// Place identifies where the objects are. It is the same for URLs that clearly refer to the same objects.
 func (u S3URL) Place() string {
 	return "s3://" + u.host() + "/" + u.bucket + "/" + u.prefix
 }
@@ -137,7 +137,7 @@ func (u S3URL) host() string {
 func (u S3URL) server() (*url.URL, error) {
 	for _, name := range []string{"AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"} {
 		if text := os.Getenv(name); text != "" && u.endpoint == "" {
-			endpoint, err := normalEndpoint(name, text)
+			endpoint, err := normalizeEndpoint(name, text)
 			if err != nil {
 				return nil, err
 			}

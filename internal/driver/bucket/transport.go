@@ -7,10 +7,10 @@ import (
 	"time"
 )
 
-// newTransport gives up on a connection that moves no byte for as long as its patience. A limit on
-// the whole call would keep a large file from ever crossing a slow link.
-func newTransport(patience time.Duration) *http.Transport {
-	dialer := net.Dialer{Timeout: patience}
+// newTransport gives up on a connection that transfers nothing for the length of the timeout. A limit on the whole
+// call would keep a large file from ever crossing a slow link.
+func newTransport(timeout time.Duration) *http.Transport {
+	dialer := net.Dialer{Timeout: timeout}
 	return &http.Transport{
 		Proxy: http.ProxyFromEnvironment,
 		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
@@ -18,29 +18,30 @@ func newTransport(patience time.Duration) *http.Transport {
 			if err != nil {
 				return nil, err
 			}
-			return watchedConn{conn, patience}, nil
+			return idleTimeoutConn{conn, timeout}, nil
 		},
 		MaxIdleConnsPerHost: 16,
-		IdleConnTimeout:     patience / 2,
+		IdleConnTimeout:     timeout / 2,
 		DisableCompression:  true,
 	}
 }
 
-// A watchedConn moves both deadlines at once, since the read of an answer waits all through an upload.
-type watchedConn struct {
+// An idleTimeoutConn extends both deadlines on every read and write, because the read of a response is already
+// waiting while the request is uploaded.
+type idleTimeoutConn struct {
 	net.Conn
-	patience time.Duration
+	timeout time.Duration
 }
 
-func (c watchedConn) Read(p []byte) (int, error) {
-	if err := c.SetDeadline(time.Now().Add(c.patience)); err != nil {
+func (c idleTimeoutConn) Read(p []byte) (int, error) {
+	if err := c.SetDeadline(time.Now().Add(c.timeout)); err != nil {
 		return 0, err
 	}
 	return c.Conn.Read(p)
 }
 
-func (c watchedConn) Write(p []byte) (int, error) {
-	if err := c.SetDeadline(time.Now().Add(c.patience)); err != nil {
+func (c idleTimeoutConn) Write(p []byte) (int, error) {
+	if err := c.SetDeadline(time.Now().Add(c.timeout)); err != nil {
 		return 0, err
 	}
 	return c.Conn.Write(p)

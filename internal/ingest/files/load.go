@@ -1,4 +1,5 @@
-// Package files appends files of JSON Lines, and lets a named producer go on where it stopped.
+// Package files appends files of JSON Lines to a log. A named producer can resume where it stopped, so an
+// interrupted load adds no line twice.
 package files
 
 import (
@@ -29,7 +30,7 @@ type Input struct {
 	files []string
 }
 
-// NewInput checks that the files are there, so that a slip of the hand appends nothing.
+// NewInput checks that all the files exist, so that a mistyped name appends nothing.
 func NewInput(files []string) (*Input, error) {
 	if len(files) == 0 {
 		files = []string{"-"}
@@ -63,7 +64,7 @@ func (in *Input) Write(b []byte) (int, error) {
 
 // A Job appends each line of the input as one transaction.
 //
-// Under a name, each transaction's checkpoint is a hash of all transactions so far. A second run
+// For a named producer, each transaction's checkpoint is a hash of all transactions so far. A second run
 // hashes as many as the log has, and goes on only if it comes to the same value.
 type Job struct {
 	Input    *Input
@@ -80,39 +81,40 @@ type Job struct {
 	hash   hash.Hash
 
 	mu sync.Mutex
-	// places are those of the last lines queued, from before the first that is not acknowledged.
-	places []place
-	queued uint64 // the number of the last of them
+	// locations belong to the most recently queued lines, and include every line that is not yet acknowledged.
+	locations []location
+	queued    uint64 // the number of the last of them
 }
 
-type place struct {
+type location struct {
 	file string
 	line int
 }
 
-func (p place) blame(err error) error { return fmt.Errorf("%s, line %d: %w", p.file, p.line, err) }
+func (p location) wrap(err error) error { return fmt.Errorf("%s, line %d: %w", p.file, p.line, err) }
 
-// Blame adds to an error the place of the first line that the log has not acknowledged.
+// Blame adds to an error the file and number of the first line that the log has not acknowledged.
 func (j *Job) Blame(err error) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if waiting := j.waiting(); len(waiting) > 0 {
-		return waiting[0].blame(err)
+	if unacknowledged := j.unacknowledged(); len(unacknowledged) > 0 {
+		return unacknowledged[0].wrap(err)
 	}
 	return err
 }
 
-// waiting needs mu.
-func (j *Job) waiting() []place {
-	return j.places[len(j.places)-int(j.queued-min(j.Producer.Progress().Number, j.queued)):]
+// unacknowledged must be called with mu held.
+func (j *Job) unacknowledged() []location {
+	acknowledged := min(j.Producer.Progress().Number, j.queued)
+	return j.locations[len(j.locations)-int(j.queued-acknowledged):]
 }
 
-func (j *Job) remember(p place) {
+func (j *Job) remember(p location) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.places, j.queued = append(j.places, p), j.count
+	j.locations, j.queued = append(j.locations, p), j.count
 	if j.queued%1024 == 0 {
-		j.places = j.waiting()
+		j.locations = j.unacknowledged()
 	}
 }
 
@@ -129,7 +131,7 @@ func (j *Job) Run(ctx context.Context) error {
 		}
 	}
 	if j.count < j.before.Number {
-		return j.otherInput()
+		return j.inputMismatch()
 	}
 	return nil
 }
@@ -151,17 +153,17 @@ func (j *Job) file(ctx context.Context, name string) error {
 		if errors.Is(err, io.EOF) {
 			return nil
 		}
-		at := place{name, lines.Number}
+		at := location{name, lines.Number}
 		if err == nil {
 			err = j.line(ctx, line, at)
 		}
 		if err != nil {
-			return at.blame(err)
+			return at.wrap(err)
 		}
 	}
 }
 
-func (j *Job) line(ctx context.Context, line []byte, at place) error {
+func (j *Job) line(ctx context.Context, line []byte, at location) error {
 	mutations, err := j.Parser.Parse(line)
 	if err != nil {
 		return err
@@ -182,7 +184,7 @@ func (j *Job) line(ctx context.Context, line []byte, at place) error {
 		j.remember(at)
 		_, err = j.Producer.AppendWithCheckpoint(ctx, checkpoint, mutations...)
 	case j.count == j.before.Number && !bytes.Equal(checkpoint, j.before.Checkpoint):
-		err = j.otherInput()
+		err = j.inputMismatch()
 	}
 	return err
 }
@@ -197,7 +199,7 @@ func (j *Job) noteTables(mutations []span.Mutation) {
 	}
 }
 
-func (j *Job) otherInput() error {
+func (j *Job) inputMismatch() error {
 	return problem.Errorf("the input does not begin with what producer %q has already appended, which is %d lines", j.Name, j.before.Number).
 		Fix("Give it the same input and flags, or use another --producer")
 }

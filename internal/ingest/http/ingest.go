@@ -1,4 +1,5 @@
-// Package http takes records over HTTP. docs/ingest.md says what it promises.
+// Package http appends records that are posted as JSON Lines, for producers that have no gRPC client.
+// docs/ingest.md describes its guarantees.
 package http
 
 import (
@@ -34,11 +35,11 @@ import (
 const Route = "POST /v1/tables/{table}/records"
 
 const (
-	// roomBytes bounds the bodies that are being read, once they are past freeBytes. One of unknown
-	// length counts as the largest.
-	freeBytes = 64 << 10
-	roomBytes = 8 * limit.Entry
-	bodyTime  = time.Minute
+	// memoryBudget limits the total size of the bodies being read at once. A body only counts once it is past
+	// smallBodyBytes, and one of unknown length counts as the largest that is allowed.
+	smallBodyBytes = 64 << 10
+	memoryBudget   = 8 * limit.Entry
+	bodyTimeout    = time.Minute
 	// checkpointVersion starts a producer's checkpoint; the SHA-256 of the table and its records
 	// follows. The number is not that of any checkpoint of `logplayer append`.
 	checkpointVersion = 0x81
@@ -47,16 +48,16 @@ const (
 type handler struct {
 	server      *server.Server
 	undelivered func(tables ...string) []string
-	room        *semaphore.Weighted
+	budget      *semaphore.Weighted
 }
 
-// Handler appends each request as one transaction. It refuses those that a web page makes a browser send.
-// Its answer warns of what undelivered says that no target takes.
+// Handler appends each request as one transaction. It refuses cross-origin requests from browsers. Its response
+// has a warning if undelivered reports that no target takes the table.
 func Handler(log *server.Server, undelivered func(tables ...string) []string) http.Handler {
-	return new(http.CrossOriginProtection).Handler(handler{log, undelivered, semaphore.NewWeighted(roomBytes)})
+	return new(http.CrossOriginProtection).Handler(handler{log, undelivered, semaphore.NewWeighted(memoryBudget)})
 }
 
-type answer struct {
+type response struct {
 	Index   uint64 `json:"index,omitzero"`
 	Records int    `json:"records,omitzero"`
 	Retry   bool   `json:"retry,omitzero"`
@@ -64,17 +65,17 @@ type answer struct {
 	Error   string `json:"error,omitzero"`
 }
 
-// A refusal is an error with its HTTP status.
-type refusal struct {
+// A statusError is an error with its HTTP status.
+type statusError struct {
 	status int
 	error
 }
 
 func badRequest(format string, args ...any) error {
-	return refusal{http.StatusBadRequest, fmt.Errorf(format, args...)}
+	return statusError{http.StatusBadRequest, fmt.Errorf(format, args...)}
 }
 
-var errTooLarge = refusal{http.StatusRequestEntityTooLarge,
+var errTooLarge = statusError{http.StatusRequestEntityTooLarge,
 	problem.Errorf("the records are over the limit of %s for one request", limit.Size(limit.Entry)).Fix("Send them in several")}
 
 var statuses = map[codes.Code]int{
@@ -86,27 +87,29 @@ func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	a, err := h.append(w, r)
 	code := http.StatusOK
 	if err != nil {
-		a, code = answer{Error: words.Error(err)}, cmp.Or(statuses[status.Code(err)], http.StatusInternalServerError)
+		a = response{Error: words.Error(err)}
+		code = cmp.Or(statuses[status.Code(err)], http.StatusInternalServerError)
 	}
-	if refused, ok := errors.AsType[refusal](err); ok {
-		code = refused.status
+	if withStatus, ok := errors.AsType[statusError](err); ok {
+		code = withStatus.status
 	}
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(bodyTime)) // the server's has run since the headers
+	// The server's own write deadline has been running since the headers arrived.
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(bodyTimeout))
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(code)
 	text, _ := json.Marshal(a) // words.Error gives UTF-8
 	_, _ = w.Write(append(text, '\n'))
 }
 
-func (h handler) append(w http.ResponseWriter, r *http.Request) (a answer, err error) {
+func (h handler) append(w http.ResponseWriter, r *http.Request) (a response, err error) {
 	table := r.PathValue("table")
 	producer, number, err := parseQuery(r.URL.RawQuery)
 	if err != nil {
 		return a, err
 	}
 	log, err := h.server.Writer(r.Context())
-	if status.Code(err) == codes.FailedPrecondition { // which is no fault of the producer's number
-		return a, refusal{http.StatusMisdirectedRequest, err}
+	if status.Code(err) == codes.FailedPrecondition { // not a conflict over the producer's number, so it must not be a 409
+		return a, statusError{http.StatusMisdirectedRequest, err}
 	} else if err != nil {
 		return a, err
 	}
@@ -119,14 +122,14 @@ func (h handler) append(w http.ResponseWriter, r *http.Request) (a answer, err e
 	} else if size < 0 || r.Header.Get("Content-Encoding") != "" {
 		size = limit.Entry
 	}
-	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyTime)) // without it, the server's shorter one stands
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyTimeout)) // if this fails, the server's shorter deadline applies
 	body, err := bodyOf(w, r)
 	if err != nil {
 		return a, err
 	}
-	metered := &meter{body: body, ctx: r.Context(), room: h.room, size: size}
-	defer metered.release()
-	t, count, err := read(log, table, metered)
+	budgeted := &budgetedReader{body: body, ctx: r.Context(), budget: h.budget, size: size}
+	defer budgeted.release()
+	t, count, err := read(log, table, budgeted)
 	if err != nil {
 		return a, err
 	}
@@ -138,18 +141,18 @@ func (h handler) append(w http.ResponseWriter, r *http.Request) (a answer, err e
 	return a, err
 }
 
-// A meter takes room for a body once that has proved large.
-type meter struct {
+// A budgetedReader reserves a body's size from the memory budget once the body turns out to be large.
+type budgetedReader struct {
 	body       io.Reader
 	ctx        context.Context
-	room       *semaphore.Weighted
+	budget     *semaphore.Weighted
 	size, read int64
 	holding    bool
 }
 
-func (m *meter) Read(b []byte) (n int, err error) {
-	if m.read >= freeBytes && !m.holding {
-		if err := m.room.Acquire(m.ctx, m.size); err != nil {
+func (m *budgetedReader) Read(b []byte) (n int, err error) {
+	if m.read >= smallBodyBytes && !m.holding {
+		if err := m.budget.Acquire(m.ctx, m.size); err != nil {
 			return 0, err
 		}
 		m.holding = true
@@ -159,9 +162,9 @@ func (m *meter) Read(b []byte) (n int, err error) {
 	return n, err
 }
 
-func (m *meter) release() {
+func (m *budgetedReader) release() {
 	if m.holding {
-		m.room.Release(m.size)
+		m.budget.Release(m.size)
 	}
 }
 
@@ -194,7 +197,7 @@ func bodyOf(w http.ResponseWriter, r *http.Request) (body io.ReadCloser, err err
 			return nil, badRequest("the body is not gzip: %w", err)
 		}
 	default:
-		return nil, refusal{http.StatusUnsupportedMediaType, problem.Errorf("the encoding %.40q is not known", encoding).
+		return nil, statusError{http.StatusUnsupportedMediaType, problem.Errorf("the encoding %.40q is not known", encoding).
 			Fix("Use gzip or none")}
 	}
 	return http.MaxBytesReader(w, body, limit.Entry), nil
@@ -209,14 +212,18 @@ func read(log *writer.Writer, table string, body io.Reader) (t rpc.Transaction, 
 		line, err := lines.Next()
 		if errors.Is(err, io.EOF) {
 			break
-		} else if _, large := errors.AsType[*http.MaxBytesError](err); large {
+		}
+		if _, large := errors.AsType[*http.MaxBytesError](err); large {
 			return t, 0, errTooLarge
-		} else if err != nil {
+		}
+		if err != nil {
 			return t, 0, badRequest("cannot read the body: %w. Nothing was appended", err)
 		}
 		m := span.Put(table, nil, line)
-		if _, err := validator.Validate(&m); errors.Is(err, record.ErrTrailing) || errors.Is(err, io.ErrUnexpectedEOF) {
-			return t, 0, badRequest("line %d: %w. Put each record on one line of its own; curl needs --data-binary to keep those. Nothing was appended", lines.Number, err)
+		_, err = validator.Validate(&m)
+		if errors.Is(err, record.ErrTrailing) || errors.Is(err, io.ErrUnexpectedEOF) {
+			return t, 0, badRequest("line %d: %w. Put each record on one line of its own; "+
+				"curl needs --data-binary to keep those. Nothing was appended", lines.Number, err)
 		} else if err != nil {
 			return t, 0, badRequest("line %d: %w. Nothing was appended", lines.Number, err)
 		}

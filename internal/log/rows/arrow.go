@@ -14,11 +14,12 @@ import (
 	"github.com/logplayer/logplayer/internal/row/column"
 )
 
-// An encoder gathers rows in Arrow's layout, with the types and names that Spark demands.
+// An encoder collects rows in Arrow's layout, with the types and names that Spark requires.
 type encoder struct {
 	schema  *arrow.Schema
 	columns []*builder
-	// text counts the bytes of strings. A protobuf default takes no room in a batch, but does here.
+	// text counts the bytes of strings. It needs its own limit, because a protobuf default takes no memory in a batch
+	// but is repeated for every row here.
 	text int
 	// buffer has the latest chunk.
 	buffer bytes.Buffer
@@ -28,15 +29,15 @@ const maxText = column.MaxRow + 64*chunkBytes
 
 // A builder has the buffers of one field.
 type builder struct {
-	encoder    *encoder
-	kind       column.Kind
-	arrow      arrow.DataType
-	len, nulls int
-	valid      []byte
-	values     []byte
-	offsets    []int32
-	children   []*builder
-	lastOfKey  map[mapKey]int
+	encoder       *encoder
+	kind          column.Kind
+	arrow         arrow.DataType
+	len, nulls    int
+	valid         []byte
+	values        []byte
+	offsets       []int32
+	children      []*builder
+	lastItemByKey map[mapKey]int
 }
 
 var primitives = map[column.Kind]arrow.DataType{
@@ -45,8 +46,9 @@ var primitives = map[column.Kind]arrow.DataType{
 	column.Integer: arrow.PrimitiveTypes.Int32, column.Long: arrow.PrimitiveTypes.Int64,
 	column.Float: arrow.PrimitiveTypes.Float32, column.Double: arrow.PrimitiveTypes.Float64,
 	column.String: arrow.BinaryTypes.String, column.Binary: arrow.BinaryTypes.Binary,
-	column.Date:      arrow.FixedWidthTypes.Date32,
-	column.Timestamp: &arrow.TimestampType{Unit: arrow.Microsecond, TimeZone: "UTC"}, column.TimestampNTZ: &arrow.TimestampType{Unit: arrow.Microsecond},
+	column.Date:         arrow.FixedWidthTypes.Date32,
+	column.Timestamp:    &arrow.TimestampType{Unit: arrow.Microsecond, TimeZone: "UTC"},
+	column.TimestampNTZ: &arrow.TimestampType{Unit: arrow.Microsecond},
 }
 
 func newEncoder(fields []column.Field) *encoder {
@@ -68,14 +70,15 @@ func (e *encoder) buildersFor(fields []column.Field) (builders []*builder, descr
 		case column.Array:
 			b.arrow = arrow.ListOfField(inner[0])
 		case column.Map:
-			b.arrow, b.lastOfKey = arrow.MapOf(inner[0].Type, inner[1].Type), map[mapKey]int{}
+			b.arrow, b.lastItemByKey = arrow.MapOf(inner[0].Type, inner[1].Type), map[mapKey]int{}
 		}
-		builders, described = append(builders, b), append(described, arrow.Field{Name: f.Name, Type: b.arrow, Nullable: true})
+		builders = append(builders, b)
+		described = append(described, arrow.Field{Name: f.Name, Type: b.arrow, Nullable: true})
 	}
 	return builders, described
 }
 
-// add adds some rows of vectors that begin with the encoder's fields.
+// add appends a range of rows. The first vectors must match the encoder's fields.
 func (e *encoder) add(vectors []*column.Vector, from, to int) {
 	for i, b := range e.columns {
 		b.add(vectors[i], from, to)
@@ -124,7 +127,8 @@ func (b *builder) addBytes(v *column.Vector, from, to int) {
 	for slot := from; slot < to; slot++ {
 		if v.Valid(slot) && text <= maxText {
 			value := v.Bytes(slot)
-			values, text = append(values, value...), text+len(value)
+			values = append(values, value...)
+			text += len(value)
 		}
 		offsets = append(offsets, int32(len(values)))
 	}
@@ -146,7 +150,8 @@ func (b *builder) addSlot(v *column.Vector, slot, at int) {
 		}
 		b.values = append(b.values, arrow.GetBytes(number[:])...)
 	default:
-		if first, n := v.Items(slot); v.Valid(slot) && b.kind == column.Array {
+		first, n := v.Items(slot)
+		if v.Valid(slot) && b.kind == column.Array {
 			b.children[0].add(v.Children[0], first, first+n)
 		} else if v.Valid(slot) {
 			b.addPairs(v.Children[0], v.Children[1], first, first+n)
@@ -170,23 +175,23 @@ func keyAt(keys *column.Vector, item int) mapKey {
 	return mapKey{number: keys.U64[item]}
 }
 
-// addPairs keeps the last of equal keys.
+// addPairs appends a map's entries. Of entries with equal keys, it keeps the last.
 func (b *builder) addPairs(keys, values *column.Vector, from, to int) {
 	for item := from; item < to; item++ {
 		if keys.Valid(item) {
-			b.lastOfKey[keyAt(keys, item)] = item
+			b.lastItemByKey[keyAt(keys, item)] = item
 		}
 	}
 	for item := from; item < to; item++ {
-		if key := keyAt(keys, item); keys.Valid(item) && b.lastOfKey[key] == item {
-			delete(b.lastOfKey, key)
+		if key := keyAt(keys, item); keys.Valid(item) && b.lastItemByKey[key] == item {
+			delete(b.lastItemByKey, key)
 			b.children[0].add(keys, item, item+1)
 			b.children[1].add(values, item, item+1)
 		}
 	}
 }
 
-// take returns the field's data, which lasts until the next add, and empties the builder.
+// take returns the field's data, which is valid until the next add, and empties the builder.
 func (b *builder) take() arrow.ArrayData {
 	var children []arrow.ArrayData
 	for _, child := range b.children {
@@ -203,11 +208,12 @@ func (b *builder) take() arrow.ArrayData {
 		buffers = append(buffers, memory.NewBufferBytes(b.values))
 	}
 	data := array.NewData(b.arrow, b.len, buffers, children, b.nulls, 0)
-	b.len, b.nulls, b.valid, b.values, b.offsets = 0, 0, b.valid[:0], b.values[:0], b.offsets[:1]
+	b.len, b.nulls = 0, 0
+	b.valid, b.values, b.offsets = b.valid[:0], b.values[:0], b.offsets[:1]
 	return data
 }
 
-// encode returns the rows as an IPC stream, which lasts until the next, and empties the encoder.
+// encode returns the rows as an IPC stream, which is valid until the next call, and empties the encoder.
 func (e *encoder) encode() ([]byte, error) {
 	if e.text > maxText {
 		return nil, column.ErrRowTooLarge

@@ -14,10 +14,11 @@ import (
 )
 
 const (
-	// A chunk ends with the row that takes it to about chunkBytes, also within an entry.
+	// A chunk ends with the row that takes it to about chunkBytes, even in the middle of an entry.
 	chunkBytes = 1 << 20
-	// keptBatches bounds the batches, each with room for a chunk, that outlast a chunk.
-	keptBatches = 8
+	// maxKeptBatches limits how many batches are kept for the next chunk, since each may hold a chunk's worth of
+	// memory.
+	maxKeptBatches = 8
 )
 
 // A chunker turns mutations into chunks of Arrow.
@@ -36,8 +37,8 @@ type chunker struct {
 type batch struct {
 	*record.Rows
 	schema uint64
-	// unseen means that its records would leave no trace in the wanted columns.
-	unseen bool
+	// invisible means that its records have none of the wanted columns, so they would be lost without notice.
+	invisible bool
 }
 
 // A run is consecutive rows of a batch.
@@ -50,7 +51,7 @@ func newChunker(wanted []column.Field, send func(chunk []byte) error) *chunker {
 	return &chunker{wanted: wanted, encoder: newEncoder(wanted), send: send, batches: map[uint64]*batch{}}
 }
 
-func (c *chunker) add(at record.Place, e span.Entry) error {
+func (c *chunker) add(at record.Origin, e span.Entry) error {
 	for m := range e.Mutations() {
 		if err := c.addRow(&at, &e, &m); err != nil {
 			return status.Errorf(codes.FailedPrecondition, "entry %d, record %d, of table %q: %v", at.Index, m.Ordinal()+1, m.Table(), err)
@@ -65,7 +66,7 @@ func (c *chunker) add(at record.Place, e span.Entry) error {
 	return nil
 }
 
-func (c *chunker) addRow(at *record.Place, e *span.Entry, m *span.Mutation) error {
+func (c *chunker) addRow(at *record.Origin, e *span.Entry, m *span.Mutation) error {
 	if len(c.runs) == 0 || c.runs[len(c.runs)-1].schema != m.SchemaID() {
 		b, err := c.batchFor(e, m)
 		if err != nil {
@@ -74,7 +75,7 @@ func (c *chunker) addRow(at *record.Place, e *span.Entry, m *span.Mutation) erro
 		c.runs = append(c.runs, run{b, b.Len(), b.Len()})
 	}
 	r := &c.runs[len(c.runs)-1]
-	if r.unseen && record.HasRecord(m) {
+	if r.invisible && record.HasRecord(m) {
 		if r.schema == 0 {
 			return problem.Errorf("it has no schema, so only the column _value can hold it").
 				Fix("Add that to the query's schema, or read other tables")
@@ -85,7 +86,7 @@ func (c *chunker) addRow(at *record.Place, e *span.Entry, m *span.Mutation) erro
 	before := r.Size()
 	err := r.Add(at, m)
 	r.to++
-	c.size += r.Size() - before + len(at.Log) + len(m.Table()) // a batch does not repeat those, and Arrow does
+	c.size += r.Size() - before + len(at.Log) + len(m.Table()) // Arrow repeats these names for each row, unlike a batch
 	return err
 }
 
@@ -103,7 +104,8 @@ func (c *chunker) batchFor(e *span.Entry, m *span.Mutation) (b *batch, err error
 	} else if m.SchemaID() != 0 {
 		return nil, errors.New("it came without its schema")
 	}
-	// The message of this union is the right way round, and the order of the next.
+	// This union is only for its error, which must call the format's type the table's. The next one puts the
+	// wanted columns first.
 	if _, err := column.Union(format.Fields, c.wanted); err != nil {
 		return nil, problem.Errorf("%w, as the query asks", err).
 			Fix("Give a schema with the column as the table has it, or without it, or start after the entry")
@@ -112,7 +114,7 @@ func (c *chunker) batchFor(e *span.Entry, m *span.Mutation) (b *batch, err error
 	if err != nil {
 		return nil, err
 	}
-	b = &batch{schema: m.SchemaID(), unseen: unseen(format, c.wanted)}
+	b = &batch{schema: m.SchemaID(), invisible: invisible(format, c.wanted)}
 	b.Rows, err = record.NewRows(format, columns)
 	if err != nil {
 		return nil, err
@@ -122,15 +124,15 @@ func (c *chunker) batchFor(e *span.Entry, m *span.Mutation) (b *batch, err error
 	return b, nil
 }
 
-// unseen reports whether the reader wants records' columns, and none is the format's. One that asks
-// only for Metadata has chosen to see no record.
-func unseen(format record.Format, wanted []column.Field) bool {
+// invisible reports whether the reader wants some record columns, and the format has none of them. A reader that
+// asks only for Metadata has chosen not to see the records.
+func invisible(format record.Format, wanted []column.Field) bool {
 	ofRecords := func(f column.Field) bool {
 		return column.Find(record.Metadata, f.Name) < 0 && f.Name != record.Rescued.Name
 	}
-	places := column.Places(format.Fields)
+	indexes := column.Indexes(format.Fields)
 	ofFormat := func(f column.Field) bool {
-		_, found := places[f.Name]
+		_, found := indexes[f.Name]
 		return found
 	}
 	return slices.ContainsFunc(wanted, ofRecords) && !slices.ContainsFunc(wanted, ofFormat)
@@ -150,10 +152,10 @@ func (c *chunker) flush() error {
 	for _, b := range c.batches {
 		b.Reset()
 	}
-	if c.size > 4*chunkBytes { // a huge row's room is not kept
+	if c.size > 4*chunkBytes { // free the memory that a huge row needed
 		clear(c.batches)
 		c.encoder = newEncoder(c.wanted)
-	} else if len(c.batches) > keptBatches {
+	} else if len(c.batches) > maxKeptBatches {
 		clear(c.batches)
 	}
 	clear(c.runs)

@@ -48,10 +48,10 @@ func (s *Service) GetColumns(ctx context.Context, request *pb.GetColumnsRequest)
 // columnsOf returns the columns that the selector's mutations may need.
 func columnsOf(schemas []span.Schema, selector span.Selector) ([]column.Field, error) {
 	schemas = slices.DeleteFunc(schemas, func(s span.Schema) bool {
-		message, _ := s.Message() // one that is bound has the columns of one for JSON
+		message, _ := s.Message() // a schema with a protobuf message has the same columns as the table's JSON schema
 		return message != "" || !selector.TakesTable(s.Table())
 	})
-	// Schemas have no age, but most changes add a column.
+	// Schemas have no timestamps. Most changes add a column, so the number of columns approximates their order.
 	slices.SortFunc(schemas, func(a, b span.Schema) int {
 		return cmp.Or(cmp.Compare(a.Table(), b.Table()), len(a.Columns())-len(b.Columns()), cmp.Compare(a.ID(), b.ID()))
 	})
@@ -68,26 +68,27 @@ func columnsOf(schemas []span.Schema, selector span.Selector) ([]column.Field, e
 			last = []column.Field{record.Rescued}
 		}
 	}
-	mayHaveNone := func(pattern string) bool {
+	mayLackSchema := func(pattern string) bool {
 		return strings.Contains(pattern, "*") || !slices.ContainsFunc(schemas, func(s span.Schema) bool { return s.Table() == pattern })
 	}
-	if patterns := selector.Tables(); len(patterns) == 0 || slices.ContainsFunc(patterns, mayHaveNone) {
+	if patterns := selector.Tables(); len(patterns) == 0 || slices.ContainsFunc(patterns, mayLackSchema) {
 		last = append(last, record.Value)
 	}
 	return append(fields, last...), nil
 }
 
-// formatOf names a schema's columns as a new Delta table would, except that any character will do.
+// formatOf names a schema's columns as a new Delta table would, except that it allows any character.
 func formatOf(schema span.Schema) (record.Format, error) {
 	format, err := record.FormatOf(schema)
 	if err != nil {
 		return format, err
 	}
 	named, renamed := record.Naming{}.Apply(format)
-	// Nothing here remembers names, so a column that took another's could change the meaning of a query's.
-	places := column.Places(format.Fields)
+	// Renames are not stored here. If one had to avoid another column's name, a name in a running query could
+	// come to mean a different column.
+	indexes := column.Indexes(format.Fields)
 	for name := range renamed {
-		if _, taken := places[name+"_2"]; taken {
+		if _, taken := indexes[name+"_2"]; taken {
 			return format, fmt.Errorf("column %q needs the name %q, which another column has", name, name+"_2")
 		}
 	}
@@ -107,7 +108,7 @@ func parseColumns(columns []*pb.Column) (fields []column.Field, err error) {
 			return nil, fmt.Errorf("column %.255q: %w", c.GetName(), err)
 		}
 		count += countFields(t)
-		if count > 2*column.MaxFields { // which leaves room for LogPlayer's own
+		if count > 2*column.MaxFields { // twice the limit leaves room for LogPlayer's own columns
 			return nil, column.ErrTooMany
 		}
 		fields = append(fields, column.Field{Name: c.GetName(), Type: t})

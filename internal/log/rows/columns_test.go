@@ -17,7 +17,7 @@ func TestASourcesColumnWhoseNameIsTakenGetsANumber(t *testing.T) {
 		return check.Must(span.NewSchema("t", columns, nil))
 	}
 	format := check.Must(formatOf(schemaOf("_time", "Code", "code", "a b")))
-	check.Equal(t, column.Places(format.Fields), map[string]int{"_time_2": 0, "Code_2": 1, "code": 2, "a b": 3})
+	check.Equal(t, column.Indexes(format.Fields), map[string]int{"_time_2": 0, "Code_2": 1, "code": 2, "a b": 3})
 
 	_, err := formatOf(schemaOf("_time", "_time_2"))
 	check.Error(t, err, `needs the name "_time_2"`)

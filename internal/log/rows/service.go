@@ -1,5 +1,5 @@
-// Package rows offers a log as typed columns in Arrow's format. It is for readers such as
-// Spark's Python workers, which would be far too slow at decoding records themselves.
+// Package rows serves a log as typed columns in Arrow's IPC format. It is for readers such as Spark's Python
+// workers, which would be far too slow at decoding records themselves.
 package rows
 
 import (
@@ -16,8 +16,8 @@ import (
 	"github.com/logplayer/logplayer/span"
 )
 
-// pieceBytes keeps a response under what any gRPC client takes.
-const pieceBytes = 2 << 20
+// maxResponseBytes keeps a response below the default limit of every gRPC client.
+const maxResponseBytes = 2 << 20
 
 // A Catalog is a log that can list every schema that it has had.
 type Catalog interface {
@@ -35,7 +35,8 @@ func New(log txlog.Log) *Service { return &Service{log: log} }
 
 // ReadRows implements the call.
 func (s *Service) ReadRows(request *pb.ReadRowsRequest, stream pb.Rows_ReadRowsServer) error {
-	ctx, after, to := stream.Context(), rpc.ToPosition(request.GetAfter()).Under(0), rpc.ToPosition(request.GetTo()).Under(0)
+	ctx := stream.Context()
+	after, to := rpc.ToPosition(request.GetAfter()).Under(0), rpc.ToPosition(request.GetTo()).Under(0)
 	selector, err := span.NewSelector(request.GetTables(), 0, 0)
 	if err != nil {
 		return invalid(err)
@@ -47,7 +48,8 @@ func (s *Service) ReadRows(request *pb.ReadRowsRequest, stream pb.Rows_ReadRowsS
 	if to.Index() < after.Index() {
 		return invalid(fmt.Errorf("the range ends at index %d, before its start at %d", to.Index(), after.Index()))
 	}
-	// The end vouches for all before it, so no row of another history is sent.
+	// If the range's end is on this log's timeline, so is everything before it. Checking first means that no
+	// row of another history is sent.
 	name, err := s.check(ctx, after, to)
 	if err != nil {
 		return err
@@ -58,7 +60,7 @@ func (s *Service) ReadRows(request *pb.ReadRowsRequest, stream pb.Rows_ReadRowsS
 			return s.explain(ctx, err, after)
 		}
 		for e := range read.Entries() {
-			if err := c.add(record.Place{Log: name, Index: e.Index(), Micros: e.Time().UnixMicro()}, e); err != nil {
+			if err := c.add(record.Origin{Log: name, Index: e.Index(), Micros: e.Time().UnixMicro()}, e); err != nil {
 				return err
 			}
 		}
@@ -72,7 +74,7 @@ func (s *Service) ReadRows(request *pb.ReadRowsRequest, stream pb.Rows_ReadRowsS
 
 func send(stream pb.Rows_ReadRowsServer, chunk []byte) error {
 	for len(chunk) > 0 {
-		n := min(len(chunk), pieceBytes)
+		n := min(len(chunk), maxResponseBytes)
 		if err := stream.Send(&pb.ReadRowsResponse{Arrow: chunk[:n], More: n < len(chunk)}); err != nil {
 			return err
 		}
@@ -81,7 +83,7 @@ func send(stream pb.Rows_ReadRowsServer, chunk []byte) error {
 	return nil
 }
 
-// check returns the log's name, if the positions are on it.
+// check returns the log's name, or an error if any of the positions is not on the log.
 func (s *Service) check(ctx context.Context, positions ...span.Position) (name string, err error) {
 	for _, p := range positions {
 		d, err := s.log.Describe(ctx, p.Index())
@@ -107,7 +109,7 @@ func otherTimeline(p span.Position) error {
 	return status.Errorf(codes.OutOfRange, "the range's entry %d is from another timeline than the log's", p.Index())
 }
 
-// explain tells a read that trimming has overtaken from one that has failed, for any kind of log.
+// explain distinguishes a read that trimming has overtaken from one that failed, for any kind of log.
 func (s *Service) explain(ctx context.Context, cause error, at span.Position) error {
 	if _, err := s.check(ctx, at); status.Code(err) == codes.OutOfRange {
 		return err

@@ -26,32 +26,34 @@ const (
 // A Vector has a slot for each occurrence of one field. A new slot is all zeros, so a decoder
 // touches only the fields that a record has, in any order and any number of times.
 type Vector struct {
-	// By kind, one of the two holds the values. For a number that is its bits: days for a date,
-	// microseconds for a timestamp. For the other kinds, U64 has a start in its high half and a length
-	// in its low: of the items of an array or map, or of bytes in data. A decimal is 16, big-endian.
-	// So a batch holds no pointers for the garbage collector to follow.
+	// The kind decides whether U32 or U64 holds the values. A number is held as its bits, with days for a date and
+	// microseconds for a timestamp. For the other kinds, U64 holds a start in its high half and a length in its low
+	// half, which refer to the items of an array or map, or to bytes in data. A decimal is 16 big-endian bytes. This
+	// way a batch has no pointers for the garbage collector to follow.
 	U32   []uint32
 	U64   []uint64
 	State []State
-	data  []byte // its first byte is no value's
+	data  []byte // the first byte is unused, so that a U64 of 0 means "never set"
 
 	// Implicit means that an Unset slot holds a value all the same, as a proto3 scalar does.
 	Implicit bool
-	// Default stands for bytes that were never set.
+	// Default is the value of a slot whose bytes were never set.
 	Default []byte
 	// Member is the field's name in a record, which may differ from its column's. The decoder sets it.
 	Member string
 
 	Field
-	// Children are one for each of Fields. A struct's share its slots; the others' have items.
+	// Children has a vector for each of Fields. A struct's children use its slots. Those of an array or map have a
+	// slot for each item.
 	Children []*Vector
 	items    *slots
 	batch    *Batch
 }
 
-func placeOf(start, n int) uint64 { return uint64(start)<<32 | uint64(n) }
+func makeRef(start, n int) uint64 { return uint64(start)<<32 | uint64(n) }
 
-// slots are shared by vectors.
+// slots counts the rows of a batch, or the items of an array or map, for all the vectors that have a slot for
+// each.
 type slots struct {
 	batch    *Batch
 	vectors  []*Vector
@@ -59,12 +61,12 @@ type slots struct {
 	width    int // bytes for each slot
 }
 
-// A Batch is rows.
+// A Batch holds rows as one vector for each column.
 type Batch struct {
 	Columns []*Vector
 
 	byName         map[string]*Vector
-	all            []*slots // the rows first
+	all            []*slots // all[0] is for the rows
 	size, rowStart int
 }
 
@@ -98,7 +100,9 @@ func (k Kind) HasBytes() bool { return k == Decimal || k == String || k == Binar
 func (s *slots) vectorsFor(fields []Field) (vectors []*Vector) {
 	for _, f := range fields {
 		v := &Vector{Field: f, batch: s.batch, data: make([]byte, 1)}
-		s.vectors, s.width, vectors = append(s.vectors, v), s.width+1+f.Kind.Width(), append(vectors, v)
+		s.vectors = append(s.vectors, v)
+		s.width += 1 + f.Kind.Width()
+		vectors = append(vectors, v)
 		if f.Kind == Struct {
 			v.Children = s.vectorsFor(f.Fields)
 		} else if f.Kind.Nested() {
@@ -142,15 +146,16 @@ func (b *Batch) AddRow() int {
 // the item's slot in the children, or false if the row has reached MaxRow.
 func (v *Vector) AddItem(slot int) (item int, ok bool) { return v.AddItems(slot, 1) }
 
-// AddItems is AddItem for one or more, and returns the first's slot.
+// AddItems is AddItem for n items, and returns the slot of the first.
 func (v *Vector) AddItems(slot, n int) (first int, ok bool) {
-	items, place := v.items, &v.U64[slot]
-	size, count := items.batch.size+n*items.width, int(uint32(*place))
+	items, ref := v.items, &v.U64[slot]
+	size, count := items.batch.size+n*items.width, int(uint32(*ref))
 	first = items.len
 	if size-items.batch.rowStart > MaxRow {
 		return 0, false
 	}
-	items.batch.size, items.len, *place = size, first+n, placeOf(first-count, count+n)
+	items.batch.size, items.len = size, first+n
+	*ref = makeRef(first-count, count+n)
 	if items.len > items.cap {
 		items.grow()
 	}
@@ -159,7 +164,7 @@ func (v *Vector) AddItems(slot, n int) (first int, ok bool) {
 
 // SetBytes copies a value into a slot, and leaves its state alone.
 func (v *Vector) SetBytes(slot int, value []byte) {
-	v.U64[slot] = placeOf(len(v.data), len(value))
+	v.U64[slot] = makeRef(len(v.data), len(value))
 	v.data = append(v.data, value...)
 	v.batch.size += len(value)
 }
@@ -167,22 +172,22 @@ func (v *Vector) SetBytes(slot int, value []byte) {
 // ShortBytes is the longest value that SetShort takes.
 const ShortBytes = 32
 
-// SetShort is SetBytes for the first n of some bytes, and copies them all, which is quicker. It
-// does nothing and returns false if that needs more room.
+// SetShort is SetBytes for the first n bytes of value. It copies the whole array, since a copy of fixed size is
+// faster. If the vector would have to grow, it does nothing and returns false.
 func (v *Vector) SetShort(slot int, value *[ShortBytes]byte, n int) bool {
 	start := len(v.data)
 	if cap(v.data)-start < ShortBytes {
 		return false
 	}
-	room := (*[ShortBytes]byte)(v.data[start : start+ShortBytes])
-	*(*[16]byte)(room[:]) = [16]byte(value[:]) // in halves, or the compiler would call memmove
-	*(*[16]byte)(room[16:]) = [16]byte(value[16:])
-	v.data, v.U64[slot] = v.data[:start+n], placeOf(start, n)
+	buf := (*[ShortBytes]byte)(v.data[start : start+ShortBytes])
+	*(*[16]byte)(buf[:]) = [16]byte(value[:]) // in halves, or the compiler would call memmove
+	*(*[16]byte)(buf[16:]) = [16]byte(value[16:])
+	v.data, v.U64[slot] = v.data[:start+n], makeRef(start, n)
 	v.batch.size += n
 	return true
 }
 
-// Bytes returns the value in a slot. It is never nil, and lasts until the batch is reset.
+// Bytes returns the value in a slot. It is never nil, and is valid until the batch is reset.
 func (v *Vector) Bytes(slot int) []byte {
 	if v.U64[slot] == 0 && v.Default != nil {
 		return v.Default
@@ -200,19 +205,19 @@ func (s *slots) grow() {
 	size := max(2*s.cap, s.len, 16)
 	s.cap = size
 	for i, v := range s.vectors {
-		v.State = regrown(v.State, size, i*64)
+		v.State = growSkewed(v.State, size, i*64)
 		switch v.Kind.Width() {
 		case 4:
-			v.U32 = regrown(v.U32, size, i*16)
+			v.U32 = growSkewed(v.U32, size, i*16)
 		case 8:
-			v.U64 = regrown(v.U64, size, i*8)
+			v.U64 = growSkewed(v.U64, size, i*8)
 		}
 	}
 }
 
-// regrown starts a large array a little into its allocation. Otherwise one row's slots would all lie
+// growSkewed starts a large array a little into its allocation. Otherwise one row's slots would all lie
 // at one offset in their pages, and push each other out of the processor's cache.
-func regrown[T any](old []T, size, skew int) []T {
+func growSkewed[T any](old []T, size, skew int) []T {
 	skew %= size / 2
 	array := make([]T, skew+size)[skew:]
 	copy(array, old)
@@ -245,7 +250,7 @@ func (v *Vector) zero(from, to int) {
 	}
 }
 
-// Reset removes all rows, and keeps their room.
+// Reset removes all rows, and keeps their memory for reuse.
 func (b *Batch) Reset() {
 	for _, s := range b.all {
 		for _, v := range s.vectors {
@@ -257,7 +262,7 @@ func (b *Batch) Reset() {
 	b.size = 0
 }
 
-// Release removes all rows, and lets go of their room.
+// Release removes all rows, and frees their memory.
 func (b *Batch) Release() {
 	for _, s := range b.all {
 		for _, v := range s.vectors {

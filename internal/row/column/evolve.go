@@ -6,22 +6,21 @@ import (
 	"slices"
 )
 
-// Union returns the old fields with those that only the next have, at any depth, as optional ones.
-// It fails if a field has two types. What is required in the old stays so, and nothing else is.
-// Likewise only the old fields have units.
+// Union returns the old fields, plus those that only next has, at any depth. The added fields are optional and
+// have no unit, while the old ones are unchanged. It fails if a field has different types in the two.
 func Union(old, next []Field) ([]Field, error) { return union(old, next, "") }
 
 func union(old, next []Field, path string) (all []Field, err error) {
 	all = slices.Clone(old)
-	places := make(map[string]int, len(old))
+	indexes := make(map[string]int, len(old))
 	for i, f := range old {
-		places[Fold(f.Name)] = i
+		indexes[Fold(f.Name)] = i
 	}
 	for _, f := range next {
-		i, found := places[Fold(f.Name)]
+		i, found := indexes[Fold(f.Name)]
 		switch {
 		case !found:
-			places[Fold(f.Name)] = len(all)
+			indexes[Fold(f.Name)] = len(all)
 			all = append(all, Field{f.Name, f.optional()})
 		case all[i].Name != f.Name:
 			return nil, fmt.Errorf("column %q is %q in the table, and names may not differ by case alone", path+f.Name, path+all[i].Name)
@@ -55,17 +54,17 @@ func Extend(old, next []Field) ([]Field, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := sameDemands(all, next, ""); err != nil {
+	if err := checkSameRequired(all, next, ""); err != nil {
 		return nil, err
 	}
 	return all, declareUnits(all, next, "")
 }
 
-// declareUnits changes all, which Union has made, to have the units of next.
+// declareUnits copies the units of next into all, which must be a result of Union.
 func declareUnits(all, next []Field, path string) error {
-	places := Places(all)
+	indexes := Indexes(all)
 	for _, f := range next {
-		own := &all[places[f.Name]]
+		own := &all[indexes[f.Name]]
 		if own.Unit != "" && f.Unit != "" && own.Unit != f.Unit {
 			return fmt.Errorf("column %q has the unit %s in the table, which cannot become %s", path+f.Name, own.Unit, f.Unit)
 		}
@@ -77,10 +76,10 @@ func declareUnits(all, next []Field, path string) error {
 	return nil
 }
 
-func sameDemands(all, next []Field, path string) error {
-	places := Places(next)
+func checkSameRequired(all, next []Field, path string) error {
+	indexes := Indexes(next)
 	for _, f := range all {
-		i, found := places[f.Name]
+		i, found := indexes[f.Name]
 		switch {
 		case !found:
 			return fmt.Errorf("column %q is in the table, and cannot be removed", path+f.Name)
@@ -89,7 +88,7 @@ func sameDemands(all, next []Field, path string) error {
 		case !next[i].Required && f.Required:
 			return fmt.Errorf("column %q is required in the table, and cannot become optional", path+f.Name)
 		default:
-			if err := sameDemands(f.Fields, next[i].Fields, path+f.Name+"."); err != nil {
+			if err := checkSameRequired(f.Fields, next[i].Fields, path+f.Name+"."); err != nil {
 				return err
 			}
 		}

@@ -2,8 +2,8 @@ package column
 
 import "slices"
 
-// A Leaf is a primitive field as Parquet stores it: the values that are there, and levels that say
-// where nulls and items lie. Either kind of level is nil if it could only be 0.
+// A Leaf is a primitive field as Parquet stores it: the values that are not null, and the definition and
+// repetition levels that say where the nulls and items are. Either slice of levels is nil if all would be 0.
 type Leaf struct {
 	Def, Rep []uint8
 	// Values are held as in a Vector. Data is nil if they are numbers.
@@ -12,7 +12,7 @@ type Leaf struct {
 	Data []byte
 }
 
-// Values counts those that are there.
+// Values counts the values that are not null.
 func (l *Leaf) Values() int { return len(l.U32) + len(l.U64) }
 
 // Levels counts the values, the nulls and the empty arrays and maps.
@@ -24,7 +24,8 @@ func (l *Leaf) Bytes(i int) []byte {
 	return l.Data[start : start+uint64(uint32(l.U64[i]))]
 }
 
-// Size adds up the lengths of the values that are in Data. That may have others too, and equal values only once.
+// Size adds up the lengths of the leaf's values. It differs from len(Data), which may include other values, and
+// may hold equal values only once.
 func (l *Leaf) Size() (bytes int) {
 	for i := 0; l.Data != nil && i < len(l.U64); i++ {
 		bytes += int(uint32(l.U64[i]))
@@ -37,13 +38,16 @@ func (l *Leaf) AddBytes(value []byte) {
 	if l.Data == nil {
 		l.Data = []byte{}
 	}
-	l.U64, l.Data = append(l.U64, placeOf(len(l.Data), len(value))), append(l.Data, value...)
+	l.U64 = append(l.U64, makeRef(len(l.Data), len(value)))
+	l.Data = append(l.Data, value...)
 }
 
 // Append adds a copy of another leaf of the same field.
 func (l *Leaf) Append(more *Leaf) {
-	l.Def, l.Rep, l.U32 = append(l.Def, more.Def...), append(l.Rep, more.Rep...), append(l.U32, more.U32...)
-	shift := placeOf(len(l.Data), 0) // which is 0 for numbers
+	l.Def = append(l.Def, more.Def...)
+	l.Rep = append(l.Rep, more.Rep...)
+	l.U32 = append(l.U32, more.U32...)
+	shift := makeRef(len(l.Data), 0) // 0 for numbers, since they have no Data
 	for _, n := range more.U64 {
 		l.U64 = append(l.U64, n+shift)
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/logplayer/logplayer/internal/base/limit"
 )
 
-// Check tells whether every engine that reads Delta tables will take these columns.
+// Check returns an error unless every engine that reads Delta tables will accept these columns.
 func Check(fields []Field) error {
 	count := 0
 	return checkNames(fields, &count)
@@ -20,7 +20,7 @@ func checkNames(fields []Field, count *int) error {
 		if err := limit.CheckName("column", f.Name); err != nil {
 			return err
 		}
-		if i := strings.IndexFunc(f.Name, unfitInName); i >= 0 {
+		if i := strings.IndexFunc(f.Name, invalidInName); i >= 0 {
 			return fmt.Errorf("the name %q has %q, which a Delta column's may not", f.Name, []rune(f.Name[i:])[0])
 		}
 		if other, twice := seen[Fold(f.Name)]; twice {
@@ -38,7 +38,7 @@ func checkNames(fields []Field, count *int) error {
 	return nil
 }
 
-// Fold gives the same for names that any engine might take for one.
+// Fold returns the same string for names that some engine would treat as equal.
 func Fold(name string) string { return strings.ToLower(strings.ToUpper(name)) }
 
 // Sanitize replaces with an underscore each character that Delta refuses in a name.
@@ -53,16 +53,16 @@ func Sanitize(name string) string {
 
 func refusedByDelta(r rune) bool { return strings.ContainsRune(" ,;{}()\n\t=", r) }
 
-// unfitInName also tells the characters that a list of columns cannot have in a name.
-func unfitInName(r rune) bool {
+// invalidInName also covers the characters that ParseList cannot read in a name.
+func invalidInName(r rune) bool {
 	return refusedByDelta(r) || unicode.IsSpace(r) || unicode.IsControl(r) || strings.ContainsRune(punctuation, r)
 }
 
-// Places returns the place of each field, by its name.
-func Places(fields []Field) map[string]int {
-	places := make(map[string]int, len(fields))
+// Indexes maps each field's name to its index.
+func Indexes(fields []Field) map[string]int {
+	indexes := make(map[string]int, len(fields))
 	for i, f := range fields {
-		places[f.Name] = i
+		indexes[f.Name] = i
 	}
-	return places
+	return indexes
 }

@@ -42,13 +42,13 @@ func (p *parser) word() string {
 	return word
 }
 
-func (p *parser) take(mark string) (found bool) {
+func (p *parser) consume(mark string) (found bool) {
 	p.rest, found = strings.CutPrefix(strings.TrimSpace(p.rest), mark)
 	return found
 }
 
 func (p *parser) expect(mark string) error {
-	if p.take(mark) {
+	if p.consume(mark) {
 		return nil
 	}
 	return p.expected(fmt.Sprintf("%q", mark))
@@ -70,9 +70,9 @@ func (p *parser) end(err error) error {
 }
 
 func (p *parser) fields(depth int) (fields []Field, err error) {
-	for more := true; more; more = p.take(",") {
+	for more := true; more; more = p.consume(",") {
 		f := Field{Name: p.word()}
-		if f.Name == "" || !p.take(":") {
+		if f.Name == "" || !p.consume(":") {
 			p.rest = strings.TrimSpace(f.Name + " " + p.rest)
 			return nil, p.expected("NAME:TYPE")
 		}
@@ -108,9 +108,9 @@ func (p *parser) parse(depth int) (t Type, err error) {
 		return t, ErrTooDeep
 	case t.Kind == Decimal:
 		err = p.decimal(&t)
-	case t.Kind.IsTime() && p.take("("):
+	case t.Kind.IsTime() && p.consume("("):
 		t.Unit = Unit(strings.ToLower(p.word()))
-		if !t.Kind.takes(t.Unit) || !p.take(")") {
+		if !t.Kind.takes(t.Unit) || !p.consume(")") {
 			err = fmt.Errorf("a %v with a unit is %s", t.Kind, t.Kind.UnitChoices())
 		}
 	case t.Kind.Nested():

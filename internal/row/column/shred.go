@@ -8,14 +8,16 @@ import (
 	"unsafe"
 )
 
-// ErrUnfit marks rows that lack a required value.
-var ErrUnfit = errors.New("a row does not fit the table")
+// ErrMissingValue means that a row lacks a required value.
+var ErrMissingValue = errors.New("a row does not fit the table")
 
-// Dense reports whether a column is primitive, and has a value in each of some rows.
-func (v *Vector) Dense(rows []int32) bool { return !v.Kind.Nested() && v.validAcross(rows) }
+// Dense reports whether a column is primitive and has a value in each of the rows. It may return false because of
+// a null in a row between them.
+func (v *Vector) Dense(rows []int32) bool { return !v.Kind.Nested() && v.allValid(rows) }
 
-// validAcross looks at every slot from the first of some to the last.
-func (v *Vector) validAcross(slots []int32) bool {
+// allValid checks every slot from the first to the last of the given ones, including those in between, which is
+// faster than picking them out.
+func (v *Vector) allValid(slots []int32) bool {
 	if len(slots) == 0 {
 		return true
 	}
@@ -23,76 +25,83 @@ func (v *Vector) validAcross(slots []int32) bool {
 	return bytes.IndexByte(states, byte(Null)) < 0 && (v.Implicit || bytes.IndexByte(states, byte(Unset)) < 0)
 }
 
-// A Shredder makes leaves, each of which lasts until the next. The zero Shredder is ready.
+// A Shredder splits nested columns into leaves. Each leaf is valid until the next is made. The zero Shredder is
+// ready to use.
 type Shredder struct {
-	rooms []*walk // for each definition level
-	leaf  Leaf
+	buffers []*levelState // for each definition level
+	leaf    Leaf
 }
 
-// A walk is the way down to a vector, which all that lie within it share. It has a step for each
-// level that a leaf will have. A null or an empty array ends a step, and leaves it below maxDef.
-type walk struct {
+// A levelState holds the definition and repetition levels on the way down to a vector. All fields inside that
+// vector share it. It has one step for each level that a leaf will have. A null or an empty array ends a step,
+// whose definition level then stays below maxDef.
+type levelState struct {
 	def, rep       []uint8
 	maxDef, maxRep uint8
-	slots          []int32 // of the steps that have not ended, rising
+	slots          []int32 // of the steps that have not ended, in ascending order
 }
 
-// Shred gives each leaf of a column in the order of its fields, for some rows, which must rise. A
-// Dense column may be taken as required.
-func (s *Shredder) Shred(v *Vector, required bool, rows []int32, take func(Leaf) error) error {
-	return s.descend(v, required, walk{def: s.room(0, len(rows)).def, slots: rows}, take)
+// Shred calls yield with each leaf of a column, in the order of its fields. The rows must be in ascending order. A
+// Dense column may be treated as required.
+func (s *Shredder) Shred(v *Vector, required bool, rows []int32, yield func(Leaf) error) error {
+	return s.descend(v, required, levelState{def: s.buffer(0, len(rows)).def, slots: rows}, yield)
 }
 
-// room returns what has been used for a level before, with so many steps. Those of level 0 stay 0.
-func (s *Shredder) room(level uint8, steps int) *walk {
-	for int(level) >= len(s.rooms) {
-		s.rooms = append(s.rooms, new(walk))
+// buffer returns the reusable memory for a definition level, sized for a number of steps. Level 0 is never
+// written, so its levels stay 0.
+func (s *Shredder) buffer(level uint8, steps int) *levelState {
+	for int(level) >= len(s.buffers) {
+		s.buffers = append(s.buffers, new(levelState))
 	}
-	room := s.rooms[level]
-	room.def = resized(room.def, steps)
-	return room
+	buf := s.buffers[level]
+	buf.def = resized(buf.def, steps)
+	return buf
 }
 
-func resized[T any](room []T, n int) []T { return slices.Grow(room[:0], n)[:n] }
+func resized[T any](buf []T, n int) []T { return slices.Grow(buf[:0], n)[:n] }
 
-func (s *Shredder) descend(v *Vector, required bool, w walk, take func(Leaf) error) (err error) {
+func (s *Shredder) descend(v *Vector, required bool, w levelState, yield func(Leaf) error) (err error) {
 	if !required {
-		w = v.enter(w, s.room(w.maxDef+1, len(w.def)))
-	} else if !v.validAcross(w.slots) && slices.ContainsFunc(w.slots, func(slot int32) bool { return !v.Valid(int(slot)) }) {
-		return fmt.Errorf("%w: %q is required, and has no value", ErrUnfit, v.Name)
+		w = v.applyNulls(w, s.buffer(w.maxDef+1, len(w.def)))
+	} else if !v.allValid(w.slots) && slices.ContainsFunc(w.slots, func(slot int32) bool { return !v.Valid(int(slot)) }) {
+		return fmt.Errorf("%w: %q is required, and has no value", ErrMissingValue, v.Name)
 	}
 	if !v.Kind.Nested() {
-		return take(s.gather(v, w))
+		return yield(s.gather(v, w))
 	} else if v.items != nil {
-		w = v.expand(w, s.room(w.maxDef+1, 0))
+		w = v.applyRepeats(w, s.buffer(w.maxDef+1, 0))
 	}
 	for i := 0; err == nil && i < len(v.Children); i++ {
-		err = s.descend(v.Children[i], v.Children[i].Required, w, take)
+		err = s.descend(v.Children[i], v.Children[i].Required, w, yield)
 	}
 	return err
 }
 
-// enter ends the steps whose slot is null, and takes the others one level down.
-func (v *Vector) enter(w walk, room *walk) walk {
+// applyNulls ends the steps whose slot is null, and raises the definition level of the others.
+func (v *Vector) applyNulls(w levelState, buf *levelState) levelState {
 	next := w
-	next.def, next.maxDef = room.def[:len(w.def)], w.maxDef+1
-	if v.validAcross(w.slots) {
+	next.def, next.maxDef = buf.def[:len(w.def)], w.maxDef+1
+	if v.allValid(w.slots) {
 		for i, def := range w.def {
 			next.def[i] = def + count(def == w.maxDef)
 		}
 		return next
 	}
-	room.slots = resized(room.slots, len(w.slots))
-	valid, kept, seen := [...]uint8{Unset: count(v.Implicit), Set: 1, Null: 0}, 0, 0
+	buf.slots = resized(buf.slots, len(w.slots))
+	valid := [...]uint8{Unset: count(v.Implicit), Set: 1, Null: 0}
+	kept, seen := 0, 0
 	for i, def := range w.def {
 		if def == w.maxDef {
 			slot := w.slots[seen]
 			there := valid[v.State[slot]] // a branch here would often be mispredicted
-			room.slots[kept], kept, seen, def = slot, kept+int(there), seen+1, def+there
+			buf.slots[kept] = slot
+			kept += int(there)
+			def += there
+			seen++
 		}
 		next.def[i] = def
 	}
-	next.slots = room.slots[:kept]
+	next.slots = buf.slots[:kept]
 	return next
 }
 
@@ -103,14 +112,15 @@ func count(b bool) uint8 {
 	return 0
 }
 
-// expand replaces each step with one for each of its items.
-func (v *Vector) expand(w walk, room *walk) walk {
+// applyRepeats replaces each step of an array or map with one step for each of its items.
+func (v *Vector) applyRepeats(w levelState, buf *levelState) levelState {
 	most := len(w.def)
 	for _, slot := range w.slots {
 		most += int(uint32(v.U64[slot]))
 	}
-	room.def, room.rep, room.slots = resized(room.def, most), resized(room.rep, most), resized(room.slots, most)
-	defs, reps, slots, steps, kept, seen := room.def, room.rep, room.slots, 0, 0, 0
+	buf.def, buf.rep, buf.slots = resized(buf.def, most), resized(buf.rep, most), resized(buf.slots, most)
+	defs, reps, slots := buf.def, buf.rep, buf.slots
+	steps, kept, seen := 0, 0, 0
 	for i, def := range w.def {
 		start, rep := steps, uint8(0)
 		if w.rep != nil {
@@ -119,22 +129,26 @@ func (v *Vector) expand(w walk, room *walk) walk {
 		if def == w.maxDef {
 			first, n := v.Items(int(w.slots[seen]))
 			seen++
-			whole := v.Kind == Array || v.Children[0].dropRepeats(first, first+n)
+			complete := v.Kind == Array || v.Children[0].dropDuplicateKeys(first, first+n)
 			for item := first; item < first+n; item++ {
-				if whole || v.Children[0].Valid(item) {
-					slots[kept], defs[steps], reps[steps], kept, steps = int32(item), def+1, w.maxRep+1, kept+1, steps+1
+				if complete || v.Children[0].Valid(item) {
+					slots[kept] = int32(item)
+					defs[steps], reps[steps] = def+1, w.maxRep+1
+					kept++
+					steps++
 				}
 			}
 		}
 		reps[start] = rep
 		if steps == start {
-			defs[start], steps = def, steps+1
+			defs[start] = def
+			steps++
 		}
 	}
-	return walk{defs[:steps], reps[:steps], w.maxDef + 1, w.maxRep + 1, slots[:kept]}
+	return levelState{defs[:steps], reps[:steps], w.maxDef + 1, w.maxRep + 1, slots[:kept]}
 }
 
-func (s *Shredder) gather(v *Vector, w walk) (leaf Leaf) {
+func (s *Shredder) gather(v *Vector, w levelState) (leaf Leaf) {
 	leaf.Rep = w.rep
 	if w.maxDef > 0 {
 		leaf.Def = w.def
@@ -144,7 +158,7 @@ func (s *Shredder) gather(v *Vector, w walk) (leaf Leaf) {
 		return leaf
 	}
 	if v.Default != nil {
-		v.placeDefault(w.slots)
+		v.fillDefault(w.slots)
 	}
 	leaf.U64 = pick(&s.leaf.U64, v.U64, w.slots)
 	if v.Kind.HasBytes() {
@@ -153,31 +167,31 @@ func (s *Shredder) gather(v *Vector, w walk) (leaf Leaf) {
 	return leaf
 }
 
-func (v *Vector) placeDefault(slots []int32) {
-	place := placeOf(len(v.data), len(v.Default))
+func (v *Vector) fillDefault(slots []int32) {
+	ref := makeRef(len(v.data), len(v.Default))
 	v.data = append(v.data, v.Default...)
 	for _, slot := range slots {
 		if v.U64[slot] == 0 {
-			v.U64[slot] = place
+			v.U64[slot] = ref
 		}
 	}
 }
 
-func pick[T any](room *[]T, values []T, slots []int32) []T {
+func pick[T any](buf *[]T, values []T, slots []int32) []T {
 	if n := len(slots); n > 0 && int(slots[n-1]-slots[0]) == n-1 {
 		return values[slots[0]:][:n]
 	}
-	picked := resized(*room, len(slots))
+	picked := resized(*buf, len(slots))
 	for i, slot := range slots {
 		picked[i] = values[slot]
 	}
-	*room = picked
+	*buf = picked
 	return picked
 }
 
-// dropRepeats leaves the last of equal keys in one map, and makes the others null. It reports
-// whether all the keys are still there.
-func (v *Vector) dropRepeats(from, to int) (whole bool) {
+// dropDuplicateKeys keeps the last of any equal keys in one map, and makes the others null. It reports whether all
+// the keys are still there.
+func (v *Vector) dropDuplicateKeys(from, to int) (complete bool) {
 	type key struct {
 		number uint64
 		text   string
@@ -186,7 +200,7 @@ func (v *Vector) dropRepeats(from, to int) (whole bool) {
 	if to-from > 16 {
 		seen = make(map[key]bool, to-from)
 	}
-	whole = true
+	complete = true
 	for i := to - 1; i >= from; i-- {
 		gone := !v.Valid(i)
 		if seen != nil && !gone {
@@ -198,10 +212,10 @@ func (v *Vector) dropRepeats(from, to int) (whole bool) {
 			gone = v.same(i, j) && v.Valid(j)
 		}
 		if gone {
-			v.State[i], whole = Null, false
+			v.State[i], complete = Null, false
 		}
 	}
-	return whole
+	return complete
 }
 
 func (v *Vector) same(i, j int) bool {

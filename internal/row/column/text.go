@@ -20,8 +20,7 @@ const (
 	SecondsPerDay = 24 * 60 * 60
 )
 
-// SetInteger stores a whole number in a slot of a kind that is counted in them: an integer of any
-// size, days or microseconds.
+// SetInteger stores a whole number in a slot of an integer, a date (as days) or a timestamp (as microseconds).
 func (v *Vector) SetInteger(slot int, n int64) error {
 	var low, high int64 = math.MinInt64, math.MaxInt64
 	switch v.Kind {
@@ -59,7 +58,7 @@ func (t Type) OutOfRange() error {
 // SetText stores a number, date or timestamp from its text. Digits past a microsecond are dropped,
 // and a float is rounded; nothing else is.
 func (v *Vector) SetText(slot int, data []byte) error {
-	text := unsafe.String(unsafe.SliceData(data), len(data)) // no error keeps it
+	text := unsafe.String(unsafe.SliceData(data), len(data)) // safe, because no error keeps a reference to it
 	switch v.Kind {
 	case Date, Timestamp, TimestampNTZ:
 		return v.setTime(slot, text)
@@ -110,7 +109,7 @@ func (v *Vector) setFloat(slot int, text string) error {
 
 func (v *Vector) setTime(slot int, text string) error {
 	layout, example := time.RFC3339, "2026-01-31T09:30:00Z"
-	spaced := len(text) > 10 && text[10] == ' ' // as SQL has it
+	spaced := len(text) > 10 && text[10] == ' ' // SQL separates the date and time with a space
 	switch {
 	case v.Kind == Date:
 		layout, example = time.DateOnly, "2026-01-31"

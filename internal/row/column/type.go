@@ -1,7 +1,7 @@
-// Package column holds rows by column, in the types of Delta tables.
+// Package column holds rows in memory by column, with the types of Delta tables.
 //
-// A [Batch] is laid out for decoders, which meet a record's fields in any order. A [Shredder]
-// turns it into the levels that Parquet stores.
+// A [Batch] is laid out for decoders, which meet a record's fields in any order. A [Shredder] turns a batch
+// into the values and levels that Parquet stores.
 package column
 
 import (
@@ -78,7 +78,7 @@ func MapOf(key, value Type) Type {
 	return Type{Kind: Map, Fields: []Field{{"key", key}, {"value", value}}}
 }
 
-// Find returns the place of the field with a name, or -1.
+// Find returns the index of the field with a name, or -1.
 func Find(fields []Field, name string) int {
 	return slices.IndexFunc(fields, func(f Field) bool { return f.Name == name })
 }

@@ -6,8 +6,8 @@ import (
 	"strconv"
 )
 
-// A Unit says what a number counts since 1970, where a record gives one for a date or a timestamp.
-// It belongs to a registered table's column, and to no Delta table's.
+// A Unit says what a number counts since 1970, when a record gives a number for a date or a timestamp. Only a
+// registered table's columns have units. A Delta table's do not.
 type Unit string
 
 // The units. The zero Unit is that of a column which declares none.

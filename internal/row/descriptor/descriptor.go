@@ -1,4 +1,5 @@
-// Package descriptor encodes the type of a protobuf message, for producers and for the log alike.
+// Package descriptor encodes the type of a protobuf message. Producers and the log share it, so that they encode a
+// type alike.
 package descriptor
 
 import (
@@ -8,7 +9,8 @@ import (
 	"google.golang.org/protobuf/types/descriptorpb"
 )
 
-// Files returns the files that describe a message, as a FileDescriptorSet. Comments are left out, so they make no new schema.
+// Files returns the files that describe a message, as a FileDescriptorSet. Comments are left out, so that editing
+// one does not create a new schema.
 func Files(message protoreflect.MessageDescriptor) []byte {
 	var set descriptorpb.FileDescriptorSet
 	seen := map[string]bool{}
@@ -25,6 +27,6 @@ func Files(message protoreflect.MessageDescriptor) []byte {
 		set.File[len(set.File)-1].SourceCodeInfo = nil
 	}
 	add(message.ParentFile())
-	b, _ := proto.MarshalOptions{Deterministic: true, AllowPartial: true}.Marshal(&set) // proto2 strings may hold anything
+	b, _ := proto.MarshalOptions{Deterministic: true, AllowPartial: true}.Marshal(&set) // cannot fail, since proto2 strings need not be UTF-8
 	return b
 }

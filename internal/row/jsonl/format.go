@@ -26,7 +26,8 @@ func AppendEntry(b []byte, e span.Entry) []byte {
 	for m := range e.Mutations() {
 		schema, _ := e.Schema(m)
 		message, _ := schema.Message()
-		b, separator = appendMutation(append(b, separator...), m, message != ""), ","
+		b = appendMutation(append(b, separator...), m, message != "")
+		separator = ","
 	}
 	return append(b, "]}\n"...)
 }
@@ -40,7 +41,7 @@ func appendMutation(b []byte, m span.Mutation, protobuf bool) []byte {
 	switch {
 	case m.Op() == span.OpAdd:
 		b = strconv.AppendInt(append(b, `,"value":`...), m.Delta(), 10)
-	case protobuf: // which may happen to be JSON too
+	case protobuf: // always base64, even if its bytes happen to be valid JSON
 		b = appendBase64(b, "value", m.Value())
 	case m.Op() == span.OpPut || len(m.Value()) > 0:
 		b = appendValue(b, m.Value())

@@ -1,4 +1,4 @@
-// Package jsonl turns JSON Lines into mutations and back, for the command line.
+// Package jsonl converts JSON Lines to mutations and back, for the command line and for HTTP ingest.
 package jsonl
 
 import (
@@ -19,7 +19,7 @@ const maxLine = 4 * limit.Entry
 
 // Lines reads the lines that are not blank, from UTF-8 or from UTF-16 with a byte-order mark.
 type Lines struct {
-	// Number is that of the line last returned or refused, from 1.
+	// Number is the number of the last line that was returned or refused, counted from 1.
 	Number int
 
 	reader *bufio.Reader
@@ -33,7 +33,7 @@ func NewLines(r io.Reader) *Lines {
 	return &Lines{reader: bufio.NewReaderSize(text, buffer)}
 }
 
-// Next returns the next line, good until the call after, or io.EOF.
+// Next returns the next line, which is valid until the next call, or io.EOF.
 func (l *Lines) Next() ([]byte, error) {
 	for {
 		l.Number++

@@ -26,10 +26,10 @@ type Parser struct {
 	mutations []span.Mutation
 }
 
-// A value is any JSON and is kept as it is, so names may repeat in it and escapes may be odd.
+// A value may be any JSON and is stored unchanged, so it may have duplicate names and invalid escapes.
 var lenient = []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)}
 
-// Parse returns mutations that are good until the line changes or Parse is called again.
+// Parse returns mutations that are valid until the line is changed or Parse is called again.
 func (p *Parser) Parse(line []byte) ([]span.Mutation, error) {
 	if !utf8.Valid(line) {
 		return nil, problem.Errorf("the line is not UTF-8 text").Fix("Expected JSON Lines, uncompressed and saved as UTF-8")
@@ -179,7 +179,7 @@ func (p *Parser) mutation() error {
 	case f.value == nil && (op == span.OpPut || op == span.OpAdd):
 		return errors.New(`the field "value" is missing`)
 	}
-	m, err := place(span.NewMutation(op, string(f.table), f.key, f.value), f.partition)
+	m, err := withPartition(span.NewMutation(op, string(f.table), f.key, f.value), f.partition)
 	if err != nil {
 		return err
 	}
@@ -277,7 +277,7 @@ func parseOp(name []byte) (span.Op, error) {
 	return 0, problem.Errorf("unknown op %.40q", name).Fix("The ops are put, delete, add and truncate")
 }
 
-func place(m span.Mutation, partition []byte) (span.Mutation, error) {
+func withPartition(m span.Mutation, partition []byte) (span.Mutation, error) {
 	if partition == nil {
 		return m, nil
 	}

@@ -1,4 +1,5 @@
-// Package kv says what mutations mean to a key-value store. The reference shard and verify share it.
+// Package kv defines what mutations do to a key-value store. The reference shard and verify share it, so that they
+// agree.
 package kv
 
 import (
@@ -9,8 +10,8 @@ import (
 	"github.com/logplayer/logplayer/span"
 )
 
-// Key returns the key that a mutation is filed under. A record with no key gets its place in the
-// log, in a form that sorts in the log's order.
+// Key returns the key that a mutation is stored under. A put with no key gets its position in the log, in a form
+// that sorts in the log's order.
 func Key(log string, e span.Entry, m span.Mutation) []byte {
 	if m.Key() != nil || m.Op() != span.OpPut {
 		return m.Key()
@@ -18,9 +19,9 @@ func Key(log string, e span.Entry, m span.Mutation) []byte {
 	return fmt.Appendf(nil, "%s/%020d/%07d", log, e.Index(), m.Ordinal())
 }
 
-// Integer reads a value that an add may go on from.
+// Integer parses a stored value that an add is applied to.
 func Integer(value []byte) (int64, bool) {
-	if len(value) > 64 { // parsing would copy it
+	if len(value) > 64 { // too long for an integer, and parsing would copy it
 		return 0, false
 	}
 	n, err := strconv.ParseInt(string(value), 10, 64)

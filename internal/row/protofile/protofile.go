@@ -25,8 +25,8 @@ import (
 
 const maxFileBytes = 4 << 20
 
-// Columns returns those of a message. With no name, that is the one message which no other holds.
-// Imports are looked for beside the file, in the folders, and in the working directory.
+// Columns returns the columns of a message in a file. If name is empty, it picks the only top-level message that
+// no other message uses. Imports are looked up next to the file, in the folders, and in the working directory.
 func Columns(ctx context.Context, path, name string, folders []string) ([]column.Field, error) {
 	if _, err := open(path); err != nil {
 		return nil, err
@@ -39,7 +39,7 @@ func Columns(ctx context.Context, path, name string, folders []string) ([]column
 	} else if err != nil {
 		return nil, err
 	}
-	message, err := choose(files[0], name)
+	message, err := chooseMessage(files[0], name)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
@@ -59,38 +59,38 @@ func open(path string) (io.ReadCloser, error) {
 	return io.NopCloser(strings.NewReader(string(text))), err
 }
 
-func choose(file protoreflect.FileDescriptor, name string) (protoreflect.MessageDescriptor, error) {
-	all := within(file.Messages())
+func chooseMessage(file protoreflect.FileDescriptor, name string) (protoreflect.MessageDescriptor, error) {
+	all := allMessages(file.Messages())
 	var names []string
-	held := map[protoreflect.MessageDescriptor]bool{}
+	nested := map[protoreflect.MessageDescriptor]bool{}
 	for _, m := range all {
 		for i := range m.Fields().Len() {
 			if inner := m.Fields().Get(i).Message(); inner != m {
-				held[inner] = true
+				nested[inner] = true
 			}
 		}
 	}
-	fitting := slices.DeleteFunc(all, func(m protoreflect.MessageDescriptor) bool {
+	candidates := slices.DeleteFunc(all, func(m protoreflect.MessageDescriptor) bool {
 		if !m.IsMapEntry() {
 			names = append(names, string(m.FullName()))
 		}
 		if name == "" {
-			return held[m] || m.Parent() != file
+			return nested[m] || m.Parent() != file
 		}
 		return string(m.FullName()) != name && string(m.FullName()) != string(file.Package())+"."+name
 	})
 	switch {
-	case len(fitting) == 1:
-		return fitting[0], nil
+	case len(candidates) == 1:
+		return candidates[0], nil
 	case len(names) == 0:
 		return nil, errors.New("it defines no message")
 	}
 	return nil, fmt.Errorf("choose one of its messages with --message: %s", strings.Join(names, ", "))
 }
 
-func within(messages protoreflect.MessageDescriptors) (all []protoreflect.MessageDescriptor) {
+func allMessages(messages protoreflect.MessageDescriptors) (all []protoreflect.MessageDescriptor) {
 	for i := range messages.Len() {
-		all = append(append(all, messages.Get(i)), within(messages.Get(i).Messages())...)
+		all = append(append(all, messages.Get(i)), allMessages(messages.Get(i).Messages())...)
 	}
 	return all
 }

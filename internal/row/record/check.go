@@ -9,26 +9,26 @@ import (
 	"github.com/logplayer/logplayer/span"
 )
 
-// A Checker tells whether mutations fit their schemas. The zero Checker is ready, for any goroutine.
+// A Checker checks that mutations fit their schemas. The zero Checker is ready, and safe for concurrent use.
 type Checker struct {
 	large sync.Mutex // lets one record at a time grow to MaxRow
 	idle  sync.Map   // a *sync.Pool of *Trial for each schema id
 }
 
-// A Trial decodes the records of one schema into a batch that nobody reads.
+// A Trial checks the records of one schema by decoding them into a batch that nobody reads.
 type Trial struct {
 	batch   *column.Batch
 	decoder Decoder
 	pool    *sync.Pool
 	large   *sync.Mutex
-	// A record of up to modest bytes cannot take more than modestRow as columns.
-	modest int
+	// A record of up to smallBytes cannot take more than smallRow bytes as columns.
+	smallBytes int
 }
 
 // trialBytes keeps a trial's batch in the processor's cache.
 const trialBytes = 64 << 10
 
-const modestRow = 4 << 20
+const smallRow = 4 << 20
 
 // Begin returns a trial for one goroutine, which should End it.
 func (c *Checker) Begin(schema span.Schema) (*Trial, error) {
@@ -51,13 +51,14 @@ func (c *Checker) Begin(schema span.Schema) (*Trial, error) {
 		return nil, err
 	}
 	pool, _ = c.idle.LoadOrStore(schema.ID(), new(sync.Pool))
-	t.pool, t.large, t.modest = pool.(*sync.Pool), &c.large, modestRow/max(t.batch.WidestItem(), memberBytes)
+	t.pool, t.large = pool.(*sync.Pool), &c.large
+	t.smallBytes = smallRow / max(t.batch.WidestItem(), memberBytes)
 	return t, nil
 }
 
-// checkUnits refuses a message that has an integer for a time whose column declares no unit, since
-// milliseconds would pass for microseconds in January 1970. The decoder does not refuse it, because a
-// log may hold such records, and they keep their meaning.
+// checkUnits rejects a message that has an integer for a time column without a unit, since milliseconds would be
+// misread as microseconds in January 1970. The decoder itself accepts it, because a log may already hold such
+// records, and they must keep their meaning.
 func checkUnits(d Decoder) error {
 	if proto, ok := d.(*protoDecoder); ok {
 		return proto.unitMissing
@@ -65,7 +66,7 @@ func checkUnits(d Decoder) error {
 	return nil
 }
 
-// Check tells why a mutation does not fit.
+// Check returns an error if a mutation does not fit the schema.
 func (t *Trial) Check(m *span.Mutation) error {
 	switch {
 	case m.Op() == span.OpAdd:
@@ -77,11 +78,11 @@ func (t *Trial) Check(m *span.Mutation) error {
 	case t.batch.Size() > trialBytes:
 		t.batch.Reset()
 	}
-	if len(m.Value()) > t.modest {
+	if len(m.Value()) > t.smallBytes {
 		t.large.Lock()
 		defer t.large.Unlock()
 		defer func() {
-			if t.batch.Size() > modestRow {
+			if t.batch.Size() > smallRow {
 				t.batch.Release()
 			}
 		}()
@@ -89,7 +90,7 @@ func (t *Trial) Check(m *span.Mutation) error {
 	return t.decoder.Decode(m.Value(), t.batch.AddRow())
 }
 
-// End lets another use the trial. It may be called on nil.
+// End returns the trial to its pool. It may be called on nil.
 func (t *Trial) End() {
 	if t != nil && t.batch.Size() < 16*trialBytes {
 		t.batch.Reset()
@@ -97,10 +98,11 @@ func (t *Trial) End() {
 	}
 }
 
-// HasRecord reports whether a mutation's value is to be decoded. An empty put is a whole message.
+// HasRecord reports whether a mutation's value should be decoded. A put always has one, because an empty value is
+// a valid protobuf message.
 func HasRecord(m *span.Mutation) bool { return m.Op() == span.OpPut || len(m.Value()) > 0 }
 
-// CheckColumns tells whether a table may be registered with these columns.
+// CheckColumns returns an error if a table cannot be registered with these columns.
 func CheckColumns(fields []column.Field) error {
 	if len(fields) == 0 {
 		return errors.New("it has no columns")

@@ -34,20 +34,20 @@ var directOps = map[pairing]op{
 	{protoreflect.Sint64Kind, column.Long}: opZigzag64,
 }
 
-// planScalar returns opStray if the field cannot go into the column.
+// planScalar returns opUnmapped if the field cannot go into the column.
 func (d *protoDecoder) planScalar(fd protoreflect.FieldDescriptor, v *column.Vector) (op, converter) {
 	if direct, ok := directOps[pairing{fd.Kind(), v.Kind}]; ok {
 		return direct, nil
 	}
 	switch integer := integerOf(fd.Kind()); {
 	case fd.Kind() == protoreflect.EnumKind && v.Kind == column.String:
-		return opRecast, d.enumNames(fd.Enum(), v)
+		return opConvertAll, d.enumNames(fd.Enum(), v)
 	case scalarTypes[fd.Kind()].Kind == column.Decimal:
 		return d.fromUnsigned(v, fd.ContainingMessage().IsMapEntry() && fd.Number() == 1)
-	case integer != nil && counted(v.Kind):
+	case integer != nil && holdsInteger(v.Kind):
 		return opConvert, func(slot int, n uint64, _ []byte) error { return v.SetCount(slot, integer(n)) }
 	case fd.Kind() == protoreflect.FloatKind && v.Kind == column.Double:
-		return opRecast, func(slot int, n uint64, _ []byte) error {
+		return opConvertAll, func(slot int, n uint64, _ []byte) error {
 			v.U64[slot], v.State[slot] = math.Float64bits(float64(math.Float32frombits(uint32(n)))), column.Set
 			return nil
 		}
@@ -55,10 +55,10 @@ func (d *protoDecoder) planScalar(fd protoreflect.FieldDescriptor, v *column.Vec
 		v.Default = make([]byte, 16) // a field that proto3 leaves out is 0, like any other number
 		return opConvert, func(slot int, _ uint64, text []byte) error { return v.SetText(slot, text) }
 	}
-	return opStray, nil
+	return opUnmapped, nil
 }
 
-func counted(k column.Kind) bool {
+func holdsInteger(k column.Kind) bool {
 	return column.Byte <= k && k <= column.Long || k.IsTime()
 }
 
@@ -82,14 +82,17 @@ func (d *protoDecoder) fromUnsigned(v *column.Vector, isKey bool) (op, converter
 	switch {
 	case v.Kind == column.Decimal && v.Scale == 0 && v.Precision >= unsigned64.Precision:
 		v.Default = make([]byte, 16)
-		return opRecast, func(slot int, n uint64, _ []byte) error { v.SetDecimal(slot, 0, n); return nil }
+		return opConvertAll, func(slot int, n uint64, _ []byte) error {
+			v.SetDecimal(slot, 0, n)
+			return nil
+		}
 	case v.Kind == column.String && isKey:
 		v.Default = []byte("0")
-		return opRecast, func(slot int, n uint64, _ []byte) error {
+		return opConvertAll, func(slot int, n uint64, _ []byte) error {
 			d.setDigits(v, slot, strconv.AppendUint(d.buffer[:0], n, 10))
 			return nil
 		}
-	case counted(v.Kind):
+	case holdsInteger(v.Kind):
 		return opConvert, func(slot int, n uint64, _ []byte) error {
 			if n > math.MaxInt64 {
 				return v.OutOfRange()
@@ -97,7 +100,7 @@ func (d *protoDecoder) fromUnsigned(v *column.Vector, isKey bool) (op, converter
 			return v.SetCount(slot, int64(n))
 		}
 	}
-	return opStray, nil
+	return opUnmapped, nil
 }
 
 func (d *protoDecoder) setDigits(v *column.Vector, slot int, digits []byte) {
@@ -105,10 +108,10 @@ func (d *protoDecoder) setDigits(v *column.Vector, slot int, digits []byte) {
 	d.buffer = digits
 }
 
-// enumNames writes a number that has no name as its digits.
+// enumNames stores an enum's value as its name, or as its digits if it has no name.
 func (d *protoDecoder) enumNames(enum protoreflect.EnumDescriptor, v *column.Vector) converter {
 	names := map[int32][]byte{}
-	for i := enum.Values().Len() - 1; i >= 0; i-- { // the first of aliases wins, and the first of all is the default
+	for i := enum.Values().Len() - 1; i >= 0; i-- { // backward, so that the first alias wins and the first value is the default
 		value := enum.Values().Get(i)
 		v.Default = []byte(value.Name())
 		names[int32(value.Number())] = v.Default
@@ -128,8 +131,9 @@ const (
 	tagNanos   = 2<<3 | wire.Varint
 )
 
-// usualTimestamp reads one from padded bytes, if it is in range, since 1970, and written as encoders do.
-func usualTimestamp(b []byte, at, end int) (micros uint64, ok bool) {
+// canonicalTimestamp reads a Timestamp from padded bytes. It only succeeds for a time from 1970 to 9999 whose
+// fields are in the usual order.
+func canonicalTimestamp(b []byte, at, end int) (micros uint64, ok bool) {
 	var seconds, nanos uint64
 	if at < end && b[at] == byte(tagSeconds) {
 		seconds, at = varint(b, at+1)

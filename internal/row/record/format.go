@@ -17,24 +17,24 @@ import (
 	"github.com/logplayer/logplayer/span"
 )
 
-// Rescued is the column for what fits no other. It holds a JSON object as text.
+// Rescued is the column for fields and values that fit no other column. It holds a JSON object as text.
 var Rescued = fieldOf("_rescued", column.String)
 
-// A Format is what the values under one schema hold.
+// A Format describes the values of the mutations that have one schema.
 type Format struct {
 	Fields  []column.Field
 	Rescue  bool
 	Message protoreflect.MessageDescriptor // nil for JSON
-	// members has the name in a record of each field whose column has another, by the column's name.
+	// members maps a column's name to its field's name in a record, where the two differ.
 	members map[string]string
-	// postgres means that values have a source's text forms.
+	// postgres means that values are in PostgreSQL's text forms.
 	postgres bool
 	untyped  bool
 }
 
-// FormatOf reads a schema, a source's too.
+// FormatOf returns the format of a schema, whether that was registered or came from a source.
 func FormatOf(schema span.Schema) (f Format, err error) {
-	// PostgreSQL has values that Delta has not, such as an infinite date.
+	// A source's tables always rescue, because PostgreSQL has values that Delta lacks, such as an infinite date.
 	f = Format{postgres: !schema.Registered(), Rescue: schema.Rescue() || !schema.Registered()}
 	for _, c := range schema.Columns() {
 		t, err := column.ParseType(logical.Of(c))
@@ -60,16 +60,16 @@ func (f Format) Columns() []column.Field {
 	return f.Fields
 }
 
-// A Decoder fills rows of one batch, and is for one goroutine at a time.
+// A Decoder fills the rows of one batch. It is not safe for concurrent use.
 type Decoder interface {
-	// Decode fills the batch's latest row. After an error it is filled in part.
+	// Decode fills the batch's latest row. After an error, the row may be partly filled.
 	Decode(value []byte, row int) error
 }
 
 // NewDecoder returns a decoder for a batch that has the format's Columns and no other decoder. It
 // fails if a field of the message fits no column, and there is no rescue.
 func (f Format) NewDecoder(batch *column.Batch) (Decoder, error) {
-	known := known{}
+	known := formatVectors{}
 	known.add(nil, batch.Columns, f.Fields, f.members)
 	var r rescuer
 	if f.Rescue {
@@ -83,12 +83,13 @@ func (f Format) NewDecoder(batch *column.Batch) (Decoder, error) {
 	return newJSONDecoder(known, f.postgres, r), nil
 }
 
-// known has, for each nested vector and under nil for the row, the vectors within that a format has.
-// A batch may have more, and a record must fare there as it did when the log checked it.
-type known map[*column.Vector][]*column.Vector
+// formatVectors lists the vectors that a format has fields for, under their parent vector, or under nil at the top
+// level. A batch may have more vectors. Decoders ignore those, so that a record decodes just as it did when the
+// log checked it.
+type formatVectors map[*column.Vector][]*column.Vector
 
-// add also tells each vector how the format's records have its field, which a table's columns do not say.
-func (k known) add(parent *column.Vector, vectors []*column.Vector, fields []column.Field, members map[string]string) {
+// add also sets each vector's Member and Unit, which come from the format and not from the table's columns.
+func (k formatVectors) add(parent *column.Vector, vectors []*column.Vector, fields []column.Field, members map[string]string) {
 	byName := column.ByName(vectors)
 	for _, f := range fields {
 		v := byName[f.Name]

@@ -17,7 +17,7 @@ import (
 
 type jsonDecoder struct {
 	rescuer
-	known    known
+	known    formatVectors
 	root     *object
 	objects  map[*column.Vector]*object
 	postgres bool
@@ -31,19 +31,19 @@ type jsonDecoder struct {
 // An object is the fields of a record or a struct.
 type object struct {
 	vectors, required []*column.Vector
-	places            map[string]int
+	indexes           map[string]int
 }
 
-func newJSONDecoder(known known, postgres bool, r rescuer) *jsonDecoder {
+func newJSONDecoder(known formatVectors, postgres bool, r rescuer) *jsonDecoder {
 	d := &jsonDecoder{rescuer: r, known: known, postgres: postgres, objects: map[*column.Vector]*object{}}
 	d.root = d.plan(known[nil])
 	return d
 }
 
 func (d *jsonDecoder) plan(vectors []*column.Vector) *object {
-	o := &object{vectors: vectors, places: map[string]int{}}
+	o := &object{vectors: vectors, indexes: map[string]int{}}
 	for i, v := range vectors {
-		o.places[v.Member] = i
+		o.indexes[v.Member] = i
 		if v.Required {
 			o.required = append(o.required, v)
 		}
@@ -54,7 +54,7 @@ func (d *jsonDecoder) plan(vectors []*column.Vector) *object {
 	return o
 }
 
-// The decoder notices a column that is given twice, at less cost than the library.
+// The library's check for duplicate names is off, because this decoder notices a repeated column more cheaply.
 var jsonOptions = jsontext.AllowDuplicateNames(true)
 
 func (d *jsonDecoder) Decode(value []byte, row int) error {
@@ -63,8 +63,11 @@ func (d *jsonDecoder) Decode(value []byte, row int) error {
 	var err error
 	if d.tokens.PeekKind() == '{' {
 		err = d.object(d.root, row)
-	} else if value, err = d.next(); err == nil {
-		err = fmt.Errorf("a record must be a JSON object, not %s", describe(value))
+	} else {
+		value, err = d.next()
+		if err == nil {
+			err = fmt.Errorf("a record must be a JSON object, not %s", describe(value))
+		}
 	}
 	if err == nil && len(bytes.TrimSpace(d.record[d.tokens.InputOffset():])) > 0 {
 		err = ErrTrailing
@@ -80,14 +83,14 @@ func (d *jsonDecoder) Decode(value []byte, row int) error {
 // ErrTrailing means that a value has more than one record.
 var ErrTrailing = errors.New("more follows the record's end")
 
-// next returns the next value as a part of the record, which outlasts the library's buffer.
+// next returns the next value as a slice of the record, which stays valid when the library reuses its buffer.
 func (d *jsonDecoder) next() ([]byte, error) {
 	value, err := d.tokens.ReadValue()
 	end := int(d.tokens.InputOffset())
 	return d.record[end-len(value) : end : end], err
 }
 
-// unquote's result lasts until its next call.
+// unquote returns a string's text, which is valid until the next call.
 func (d *jsonDecoder) unquote(quoted []byte) []byte {
 	if bytes.IndexByte(quoted, '\\') < 0 {
 		return quoted[1 : len(quoted)-1]
@@ -110,24 +113,24 @@ func (d *jsonDecoder) each(f func() error) error {
 }
 
 func (d *jsonDecoder) object(o *object, slot int) error {
-	place := -1
+	index := -1
 	err := d.each(func() error {
 		quoted, err := d.next()
 		if err != nil {
 			return err
 		}
 		name, known := d.unquote(quoted), true
-		place++
-		if place >= len(o.vectors) || o.vectors[place].Member != string(name) { // most come in order
-			place, known = o.places[string(name)]
+		index++
+		if index >= len(o.vectors) || o.vectors[index].Member != string(name) { // members usually come in the columns' order
+			index, known = o.indexes[string(name)]
 		}
 		switch {
 		case !known:
-			return d.passOver(string(name), errUnknown)
-		case o.vectors[place].State[slot] != column.Unset:
+			return d.skipValue(string(name), errUnknown)
+		case o.vectors[index].State[slot] != column.Unset:
 			return inField(string(name), errors.New("it is there twice"))
 		}
-		return d.named(o.vectors[place], slot, func() string { return o.vectors[place].Member })
+		return d.named(o.vectors[index], slot, func() string { return o.vectors[index].Member })
 	})
 	if err != nil {
 		return err
@@ -135,8 +138,8 @@ func (d *jsonDecoder) object(o *object, slot int) error {
 	return checkRequired(o.required, slot)
 }
 
-// passOver rescues the next value, which has no place for the given reason.
-func (d *jsonDecoder) passOver(name string, reason error) error {
+// skipValue rescues the next value, which fits no column. Without a rescue column, it fails with the given reason.
+func (d *jsonDecoder) skipValue(name string, reason error) error {
 	value, err := d.next()
 	switch {
 	case err != nil:
@@ -144,7 +147,7 @@ func (d *jsonDecoder) passOver(name string, reason error) error {
 	case d.into == nil:
 		return inField(name, reason)
 	}
-	d.keep(name, value)
+	d.rescueMember(name, value)
 	return nil
 }
 
@@ -154,11 +157,12 @@ func (d *jsonDecoder) named(v *column.Vector, slot int, name func() string) erro
 		return inField(name(), err)
 	}
 	if len(d.rescued) > before {
-		d.within(name(), before)
+		d.prefixPaths(name(), before)
 	}
 	return nil
 }
 
+// value is set for a map's entry whose value is a message, because an absent value means an empty message.
 func (d *jsonDecoder) value(v *column.Vector, slot int) error {
 	if v.Kind.Nested() {
 		v.State[slot] = column.Set
@@ -176,8 +180,8 @@ func (d *jsonDecoder) value(v *column.Vector, slot int) error {
 		return err
 	}
 	err = d.scalar(v, slot, value)
-	if err != nil && d.spares(v) {
-		d.hold(value)
+	if err != nil && d.canRescue(v) {
+		d.rescueValue(value)
 		v.State[slot], err = column.Null, nil
 	}
 	return err
@@ -188,7 +192,10 @@ func (d *jsonDecoder) element(v *column.Vector, slot int) error {
 	if !ok {
 		return column.ErrRowTooLarge
 	}
-	return d.named(v.Children[0], item, func() string { _, n := v.Items(slot); return strconv.Itoa(n - 1) })
+	return d.named(v.Children[0], item, func() string {
+		_, n := v.Items(slot)
+		return strconv.Itoa(n - 1)
+	})
 }
 
 func (d *jsonDecoder) entry(v *column.Vector, slot int) error {
@@ -200,12 +207,13 @@ func (d *jsonDecoder) entry(v *column.Vector, slot int) error {
 	if err != nil {
 		return err
 	}
-	name, value := func() string { return string(d.unquote(key)) }, key
+	name := func() string { return string(d.unquote(key)) }
+	value := key
 	if bare := key[1 : len(key)-1]; v.Children[0].Kind <= column.Decimal && jsontext.Value(bare).IsValid() {
 		value = bare // JSON has no other way to write a number or boolean as a key
 	}
 	if err := d.scalar(v.Children[0], item, value); err != nil {
-		return d.passOver(name(), fmt.Errorf("its key: %w", err))
+		return d.skipValue(name(), fmt.Errorf("its key: %w", err))
 	}
 	return d.named(v.Children[1], item, name)
 }
@@ -223,7 +231,7 @@ func (d *jsonDecoder) scalar(v *column.Vector, slot int, value []byte) error {
 	case kind == '0' && v.Unit != "":
 		return v.SetCountText(slot, value)
 	case kind == '0' && v.Kind.IsTime():
-		return problem.Errorf("%w", mistyped(v, value)).Fix("For numbers, register the column as %s", v.Kind.UnitChoices())
+		return problem.Errorf("%w", typeMismatch(v, value)).Fix("For numbers, register the column as %s", v.Kind.UnitChoices())
 	case kind == '0' && v.Kind == column.String && d.postgres: // a numeric of any size
 		setBytes(v, slot, value)
 	case kind == 't' && v.Kind == column.Boolean:
@@ -231,7 +239,7 @@ func (d *jsonDecoder) scalar(v *column.Vector, slot int, value []byte) error {
 	case kind == 'f' && v.Kind == column.Boolean:
 		v.State[slot] = column.Set
 	default:
-		return mistyped(v, value)
+		return typeMismatch(v, value)
 	}
 	return nil
 }
@@ -252,12 +260,12 @@ func (d *jsonDecoder) text(v *column.Vector, slot int, quoted []byte) (err error
 		text = d.buffer
 	case column.Float, column.Double:
 		if s := string(text); s != "NaN" && s != "Infinity" && s != "-Infinity" {
-			return mistyped(v, quoted)
+			return typeMismatch(v, quoted)
 		}
 		return v.SetText(slot, text)
-	case column.Long: // as protobuf's JSON has it, since JavaScript's numbers cannot
+	case column.Long: // protobuf's JSON quotes these, because JavaScript's numbers cannot hold them
 		if !isInteger(text) {
-			return mistyped(v, quoted)
+			return typeMismatch(v, quoted)
 		}
 		return v.SetText(slot, text)
 	case column.Decimal, column.Date, column.Timestamp, column.TimestampNTZ:
@@ -266,7 +274,7 @@ func (d *jsonDecoder) text(v *column.Vector, slot int, quoted []byte) (err error
 		}
 		return v.SetText(slot, text)
 	default:
-		return mistyped(v, quoted)
+		return typeMismatch(v, quoted)
 	}
 	setBytes(v, slot, text)
 	return nil
@@ -277,7 +285,7 @@ func isInteger(text []byte) bool {
 	return len(digits) > 0 && len(bytes.TrimLeft(digits, "0123456789")) == 0
 }
 
-func mistyped(v *column.Vector, value []byte) error {
+func typeMismatch(v *column.Vector, value []byte) error {
 	return fmt.Errorf("expected %v, not %s", v.Kind, describe(value))
 }
 

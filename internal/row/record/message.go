@@ -34,15 +34,15 @@ func FindMessage(name string, descriptors []byte) (protoreflect.MessageDescripto
 
 // ColumnsOf returns the columns that hold all of a message.
 func ColumnsOf(message protoreflect.MessageDescriptor) ([]column.Field, error) {
-	return new(describer).fields(message)
+	return new(columnMapper).fields(message)
 }
 
-type describer struct {
+type columnMapper struct {
 	within []protoreflect.FullName
 	count  int
 }
 
-func (d *describer) fields(message protoreflect.MessageDescriptor) (fields []column.Field, err error) {
+func (d *columnMapper) fields(message protoreflect.MessageDescriptor) (fields []column.Field, err error) {
 	if slices.Contains(d.within, message.FullName()) {
 		return nil, problem.Errorf("message %s contains itself, which no column can", message.FullName()).
 			Fix("Send it as a string or bytes")
@@ -68,10 +68,10 @@ func (d *describer) fields(message protoreflect.MessageDescriptor) (fields []col
 	return fields, nil
 }
 
-func (d *describer) field(f protoreflect.FieldDescriptor) (column.Type, error) {
+func (d *columnMapper) field(f protoreflect.FieldDescriptor) (column.Type, error) {
 	if f.IsMap() {
 		key := scalarTypes[f.MapKey().Kind()]
-		if key.Kind == column.Decimal { // few engines take one as a key
+		if key.Kind == column.Decimal { // few engines accept a decimal as a map's key
 			key = column.Type{Kind: column.String}
 		}
 		value, err := d.value(f.MapValue())
@@ -88,15 +88,16 @@ var unsigned64 = column.Type{Kind: column.Decimal, Precision: 20}
 
 var scalarTypes = map[protoreflect.Kind]column.Type{
 	protoreflect.BoolKind: {Kind: column.Boolean}, protoreflect.EnumKind: {Kind: column.String},
-	protoreflect.Int32Kind: {Kind: column.Integer}, protoreflect.Sint32Kind: {Kind: column.Integer}, protoreflect.Sfixed32Kind: {Kind: column.Integer},
-	protoreflect.Int64Kind: {Kind: column.Long}, protoreflect.Sint64Kind: {Kind: column.Long}, protoreflect.Sfixed64Kind: {Kind: column.Long},
+	protoreflect.Int32Kind: {Kind: column.Integer}, protoreflect.Sint32Kind: {Kind: column.Integer},
+	protoreflect.Sfixed32Kind: {Kind: column.Integer},
+	protoreflect.Int64Kind:    {Kind: column.Long}, protoreflect.Sint64Kind: {Kind: column.Long}, protoreflect.Sfixed64Kind: {Kind: column.Long},
 	protoreflect.Uint32Kind: {Kind: column.Long}, protoreflect.Fixed32Kind: {Kind: column.Long},
 	protoreflect.Uint64Kind: unsigned64, protoreflect.Fixed64Kind: unsigned64,
 	protoreflect.FloatKind: {Kind: column.Float}, protoreflect.DoubleKind: {Kind: column.Double},
 	protoreflect.StringKind: {Kind: column.String}, protoreflect.BytesKind: {Kind: column.Binary},
 }
 
-func (d *describer) value(f protoreflect.FieldDescriptor) (column.Type, error) {
+func (d *columnMapper) value(f protoreflect.FieldDescriptor) (column.Type, error) {
 	switch message := f.Message(); {
 	case message == nil:
 		return scalarTypes[f.Kind()], nil
@@ -120,15 +121,18 @@ func isTimestamp(message protoreflect.MessageDescriptor) bool {
 }
 
 var jsonTypes = map[protoreflect.FullName]proto.Message{
-	"google.protobuf.Struct": new(structpb.Struct), "google.protobuf.Value": new(structpb.Value), "google.protobuf.ListValue": new(structpb.ListValue),
+	"google.protobuf.Struct":    new(structpb.Struct),
+	"google.protobuf.Value":     new(structpb.Value),
+	"google.protobuf.ListValue": new(structpb.ListValue),
 }
 
-// isJSON tells the messages that stand for any JSON.
+// isJSON reports whether a message is one of the well-known types that represent arbitrary JSON.
 func isJSON(message protoreflect.MessageDescriptor) bool { return jsonTypes[message.FullName()] != nil }
 
 // wrapped returns the one field of a wrapper such as google.protobuf.Int64Value, or nil.
 func wrapped(message protoreflect.MessageDescriptor) protoreflect.FieldDescriptor {
-	if fields := message.Fields(); message.ParentFile().Path() == "google/protobuf/wrappers.proto" && fields.Len() == 1 &&
+	fields := message.Fields()
+	if message.ParentFile().Path() == "google/protobuf/wrappers.proto" && fields.Len() == 1 &&
 		fields.Get(0).Message() == nil && !fields.Get(0).IsList() {
 		return fields.Get(0)
 	}

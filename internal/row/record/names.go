@@ -21,7 +21,7 @@ var reserved = func() map[string]bool {
 // IsReserved reports whether a name is that of one of LogPlayer's own columns, in any case.
 func IsReserved(name string) bool { return reserved[column.Fold(name)] }
 
-// checkNames tells whether columns can stand beside those that say where a row came from.
+// checkNames rejects the names that are reserved for LogPlayer's own columns.
 func checkNames(fields []column.Field) error {
 	for _, f := range fields {
 		if IsReserved(f.Name) {
@@ -47,12 +47,12 @@ type Naming struct {
 // A field keeps the column that it has. A new one gets its own name if that is free, and otherwise the
 // first free one of NAME_2, NAME_3 and so on. The result does not depend on the order of the fields.
 func (n Naming) Apply(f Format) (_ Format, renamed map[string]string) {
-	taken, ofOthers := map[string]bool{}, map[string]bool{}
+	taken, usedByRenamed := map[string]bool{}, map[string]bool{}
 	for _, c := range n.Columns {
 		taken[column.Fold(c.Name)] = true
 	}
 	for _, name := range n.Renamed {
-		taken[column.Fold(name)], ofOthers[name] = true, true
+		taken[column.Fold(name)], usedByRenamed[name] = true, true
 	}
 	take := func(name string) bool {
 		free := !taken[column.Fold(name)] && !IsReserved(name)
@@ -61,16 +61,16 @@ func (n Naming) Apply(f Format) (_ Format, renamed map[string]string) {
 	}
 
 	var added, displaced []string
-	existing := column.Places(n.Columns)
+	existing := column.Indexes(n.Columns)
 	for _, field := range f.Fields {
 		_, exists := existing[field.Name]
-		hasColumn := exists && !ofOthers[field.Name] && !IsReserved(field.Name)
+		hasColumn := exists && !usedByRenamed[field.Name] && !IsReserved(field.Name)
 		if !hasColumn && n.Renamed[field.Name] == "" {
 			added = append(added, field.Name)
 		}
 	}
 	slices.Sort(added)
-	for _, name := range slices.Backward(added) { // so lower case comes first
+	for _, name := range slices.Backward(added) { // backward, so that a lower-case name gets the first choice
 		if n.sanitized(name) != name || !take(name) {
 			displaced = append(displaced, name)
 		}
@@ -86,7 +86,8 @@ func (n Naming) Apply(f Format) (_ Format, renamed map[string]string) {
 	f.Fields, f.members = slices.Clone(f.Fields), map[string]string{}
 	for i, field := range f.Fields {
 		if name := cmp.Or(n.Renamed[field.Name], renamed[field.Name]); name != "" {
-			f.Fields[i].Name, f.members[name] = name, field.Name
+			f.Fields[i].Name = name
+			f.members[name] = field.Name
 		}
 	}
 	return f, renamed

@@ -9,10 +9,10 @@ import (
 	"github.com/logplayer/logplayer/internal/row/column"
 )
 
-// packedPiece bounds the numbers that are in memory beside their column.
-const packedPiece = 256
+// packedBatch is how many numbers of a packed field are decoded at a time before they are stored.
+const packedBatch = 256
 
-func (d *protoDecoder) packed(f *field, data []byte, slot int) (stray bool, err error) {
+func (d *protoDecoder) packed(f *field, data []byte, slot int) (unmapped bool, err error) {
 	for len(data) > 0 && err == nil {
 		numbers, size := unpack(d.numbers[:], protowire.Type(f.tag&7), data)
 		if size > len(data) {
@@ -23,41 +23,45 @@ func (d *protoDecoder) packed(f *field, data []byte, slot int) (stray bool, err 
 			err = f.storeNumbers(slot, numbers)
 			continue
 		}
-		for i, misfit := 0, false; i < len(numbers) && err == nil; i, stray = i+1, stray || misfit {
+		for i := 0; i < len(numbers) && err == nil; i++ {
+			var misfit bool
 			misfit, err = d.field(f, numbers[i], 0, 0, slot)
+			unmapped = unmapped || misfit
 		}
 	}
-	return stray, err
+	return unmapped, err
 }
 
-// unpack reads as many numbers as it has room for. Their size is past the data's if those are malformed.
-func unpack(room []uint64, kind protowire.Type, data []byte) (numbers []uint64, size int) {
+// unpack reads as many numbers as fit in buf, and returns how many bytes they took. That size is greater than
+// len(data) if they are malformed.
+func unpack(buf []uint64, kind protowire.Type, data []byte) (numbers []uint64, size int) {
 	count := 0
 	if kind != protowire.VarintType {
 		padded, width := data[:len(data)+padding], 4
 		if kind == protowire.Fixed64Type {
 			width = 8
 		}
-		for ; size < len(data) && count < len(room); count++ {
-			room[count], size = binary.LittleEndian.Uint64(padded[size:]), size+width
+		for ; size < len(data) && count < len(buf); count++ {
+			buf[count], size = binary.LittleEndian.Uint64(padded[size:]), size+width
 		}
-		return room[:count], size
+		return buf[:count], size
 	}
-	// This goes by bytes with no branch on a number's end, which would often be mispredicted.
+	// This loop does not branch on whether a byte ends a number, because that would often be mispredicted.
 	var n, shift uint64
-	for ; size < len(data) && count < len(room); size++ {
+	for ; size < len(data) && count < len(buf); size++ {
 		b := uint64(data[size])
 		if shift == 63 && b > 1 {
 			break
 		}
-		more := -(b >> 7)
-		room[count] = n | b&0x7f<<(shift&63)
-		n, shift, count = room[count]&more, (shift+7)&more, count+1+int(more)
+		more := -(b >> 7) // all ones if the number continues, and otherwise 0
+		buf[count] = n | b&0x7f<<(shift&63)
+		n, shift = buf[count]&more, (shift+7)&more
+		count += 1 + int(more)
 	}
 	if shift > 0 {
 		size = len(data) + 1
 	}
-	return room[:count], size
+	return buf[:count], size
 }
 
 func (f *field) storeNumbers(slot int, numbers []uint64) error {

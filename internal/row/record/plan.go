@@ -17,8 +17,8 @@ var errGroup = errors.New("it is a group, which is not supported")
 // A message is the plan for decoding one message type into vectors.
 type message struct {
 	descriptor protoreflect.MessageDescriptor
-	dense      []field    // by number, up to maxDense
-	shortcuts  []shortcut // beside dense
+	dense      []field     // by number, up to maxDense
+	fastFields []fastField // indexed like dense
 	sparse     map[protowire.Number]*field
 	required   []*column.Vector
 	// value is set in a map's entry whose value is a message, which is empty if it is absent.
@@ -27,23 +27,23 @@ type message struct {
 
 const maxDense = 1 << 10
 
-// A field is the plan for one field. For a repeated one, it is the plan for each item.
+// A field is the plan for decoding one field. For a repeated field, it is the plan for each item.
 type field struct {
-	tag      uint64 // 0 for a number that the message has not
-	op       op
-	explicit bool // its vector is not Implicit
-	vector   *column.Vector
-	list     *column.Vector   // if it is repeated, the array or map
-	rivals   []*column.Vector // the others of its oneof
-	message  *message         // for opMessage
-	convert  converter        // for opRecast, opConvert and opTimestamp
-	name     string
+	tag         uint64 // 0 if the message has no such field, or the field has no column
+	op          op
+	explicit    bool // its vector is not Implicit
+	vector      *column.Vector
+	list        *column.Vector   // if it is repeated, the array or map
+	oneofOthers []*column.Vector // the other members of its oneof
+	message     *message         // for opMessage
+	convert     converter        // for opConvertAll, opConvert and opTimestamp
+	name        string
 }
 
 type op uint8
 
 const (
-	opStray op = iota // the field has no column
+	opUnmapped op = iota // the field has no column
 	// These cannot fail.
 	opCopy32
 	opCopy64
@@ -53,8 +53,8 @@ const (
 	opZigzag64
 	opBool
 	opBytes
-	opRecast // a converter that takes every value
-	// These can.
+	opConvertAll // a converter that takes every value
+	// These can fail.
 	opString
 	opConvert
 	opTimestamp
@@ -82,24 +82,27 @@ func (d *protoDecoder) plan(descriptor protoreflect.MessageDescriptor, vectors [
 			err = d.planField(f, fd, v)
 		}
 		if err == nil {
-			f.explicit, cmp.Or(f.list, f.vector).Implicit, placed[fd] = fd.HasPresence(), !fd.HasPresence(), f
+			f.explicit = fd.HasPresence()
+			cmp.Or(f.list, f.vector).Implicit = !f.explicit
+			placed[fd] = f
 			continue
 		}
-		placed[fd] = (&field{name: f.name})
+		placed[fd] = &field{name: f.name}
 		if d.into == nil {
 			return nil, inField(f.name, err)
 		}
 	}
 	for fd, f := range placed {
 		for i, oneof := 0, fd.ContainingOneof(); oneof != nil && i < oneof.Fields().Len(); i++ {
-			if rival := placed[oneof.Fields().Get(i)]; rival != f && rival.vector != nil {
-				f.rivals = append(f.rivals, rival.vector)
+			if other := placed[oneof.Fields().Get(i)]; other != f && other.vector != nil {
+				f.oneofOthers = append(f.oneofOthers, other.vector)
 			}
 		}
 		m.add(fd, f)
 	}
 	for _, v := range vectors {
-		if fd := descriptor.Fields().ByName(protoreflect.Name(v.Member)); v.Required && (fd == nil || placed[fd].op == opStray) {
+		fd := descriptor.Fields().ByName(protoreflect.Name(v.Member))
+		if v.Required && (fd == nil || placed[fd].op == opUnmapped) {
 			return nil, inField(v.Member, fmt.Errorf("it is required, and message %s has no field that fits it", descriptor.FullName()))
 		} else if v.Required && !v.Implicit {
 			m.required = append(m.required, v)
@@ -110,7 +113,7 @@ func (d *protoDecoder) plan(descriptor protoreflect.MessageDescriptor, vectors [
 
 func (m *message) add(fd protoreflect.FieldDescriptor, f *field) {
 	number := fd.Number()
-	if f.op != opStray {
+	if f.op != opUnmapped {
 		f.tag = protowire.EncodeTag(number, wireOf(fd.Kind()))
 	}
 	if number >= maxDense {
@@ -121,8 +124,8 @@ func (m *message) add(fd protoreflect.FieldDescriptor, f *field) {
 		return
 	}
 	m.dense = append(m.dense, make([]field, max(int(number)+1-len(m.dense), 0))...)
-	m.shortcuts = append(m.shortcuts, make([]shortcut, len(m.dense)-len(m.shortcuts))...)
-	m.dense[number], m.shortcuts[number] = *f, f.shortcut()
+	m.fastFields = append(m.fastFields, make([]fastField, len(m.dense)-len(m.fastFields))...)
+	m.dense[number], m.fastFields[number] = *f, f.fastField()
 }
 
 func (d *protoDecoder) planField(f *field, fd protoreflect.FieldDescriptor, v *column.Vector) (err error) {
@@ -159,7 +162,7 @@ func (d *protoDecoder) planValue(f *field, fd protoreflect.FieldDescriptor, v *c
 		return errGroup
 	case md == nil:
 		f.op, f.convert = d.planScalar(fd, v)
-		if f.op != opStray && v.Kind.IsTime() && v.Unit == "" && d.unitMissing == nil {
+		if f.op != opUnmapped && v.Kind.IsTime() && v.Unit == "" && d.unitMissing == nil {
 			d.unitMissing = problem.Errorf("field %s is %v, and its column does not say what that counts", fd.FullName(), fd.Kind()).
 				Fix("Register the table again, with the column as %s", v.Kind.UnitChoices())
 		}
@@ -169,7 +172,8 @@ func (d *protoDecoder) planValue(f *field, fd protoreflect.FieldDescriptor, v *c
 		f.op, f.convert = opConvert, jsonText(md, v)
 	case wrapped(md) != nil && !v.Kind.Nested():
 		inner := &field{name: "value"}
-		f.op, f.message, err = opMessage, &message{descriptor: md}, d.planValue(inner, wrapped(md), v)
+		f.op, f.message = opMessage, &message{descriptor: md}
+		err = d.planValue(inner, wrapped(md), v)
 		f.message.add(wrapped(md), inner)
 	case md.Fields().Len() == 0 && v.Kind == column.Boolean:
 		f.op, f.message = opMessage, &message{descriptor: md}
@@ -177,7 +181,7 @@ func (d *protoDecoder) planValue(f *field, fd protoreflect.FieldDescriptor, v *c
 		f.op = opMessage
 		f.message, err = d.plan(md, d.known[v])
 	}
-	if f.op == opStray {
+	if f.op == opUnmapped {
 		return fmt.Errorf("the message has %s, and the column is %v", typeName(fd), v.Type)
 	}
 	return err

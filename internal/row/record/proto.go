@@ -16,20 +16,20 @@ import (
 
 var errNotText = errors.New("the string is not UTF-8")
 
-// A protoDecoder goes over a message's bytes once, and allocates only to rescue.
+// A protoDecoder reads a message's bytes in one pass, and allocates only when it rescues a field.
 type protoDecoder struct {
 	rescuer
-	known   known
-	root    *message
-	record  []byte // a copy, with padding
-	strays  []byte // fields that fit no column, of the messages that are being decoded
-	numbers [packedPiece]uint64
+	known          formatVectors
+	root           *message
+	record         []byte // a copy, with padding
+	unmappedFields []byte // fields that fit no column, of the messages that are being decoded
+	numbers        [packedBatch]uint64
 
 	// unitMissing names the first field that is read as days or microseconds although its column does not say so.
 	unitMissing error
 }
 
-func newProtoDecoder(descriptor protoreflect.MessageDescriptor, known known, r rescuer) (Decoder, error) {
+func newProtoDecoder(descriptor protoreflect.MessageDescriptor, known formatVectors, r rescuer) (Decoder, error) {
 	d := &protoDecoder{rescuer: r, known: known}
 	var err error
 	d.root, err = d.plan(descriptor, known[nil])
@@ -37,13 +37,13 @@ func newProtoDecoder(descriptor protoreflect.MessageDescriptor, known known, r r
 }
 
 func (d *protoDecoder) Decode(value []byte, row int) error {
-	d.record, d.strays = padded(d.record, value), d.strays[:0]
+	d.record, d.unmappedFields = padded(d.record, value), d.unmappedFields[:0]
 	return d.finish(row, d.message(d.root, 0, len(value), row))
 }
 
-// anyField decodes the field at an offset, whatever its form, and returns where it ends.
+// anyField is the slow path. It decodes a field of any kind at an offset, and returns where the field ends.
 func (d *protoDecoder) anyField(m *message, start, end, slot int) (at int, err error) {
-	b, stray := d.record, false
+	b, unmapped := d.record, false
 	tag, at := varint(b, start)
 	// The field's value is n, or else the bytes from data on.
 	n, data := binary.LittleEndian.Uint64(b[at:]), 0
@@ -65,26 +65,26 @@ func (d *protoDecoder) anyField(m *message, start, end, slot int) (at int, err e
 		return 0, wire.ErrMalformed
 	}
 	if f := m.field(protowire.Number(tag >> 3)); f != nil && f.tag == tag {
-		stray, err = d.field(f, n, data, at, slot)
+		unmapped, err = d.field(f, n, data, at, slot)
 	} else {
-		stray, err = d.unexpected(m, f, tag, b[data:at], slot)
+		unmapped, err = d.unexpectedTag(m, f, tag, b[data:at], slot)
 	}
-	if stray {
-		d.strays = append(d.strays, b[start:at]...)
+	if unmapped {
+		d.unmappedFields = append(d.unmappedFields, b[start:at]...)
 	}
 	return at, err
 }
 
-func (d *protoDecoder) conclude(m *message, strays, slot int) error {
+func (d *protoDecoder) finishMessage(m *message, unmappedFields, slot int) error {
 	if f := m.value; f != nil && f.vector.State[slot] == column.Unset {
 		if _, err := d.field(f, 0, 0, 0, slot); err != nil {
 			return err
 		}
 	}
-	if err := d.rescueFields(m.descriptor, d.strays[strays:]); err != nil {
+	if err := d.rescueFields(m.descriptor, d.unmappedFields[unmappedFields:]); err != nil {
 		return err
 	}
-	d.strays = d.strays[:strays]
+	d.unmappedFields = d.unmappedFields[:unmappedFields]
 	return checkRequired(m.required, slot)
 }
 
@@ -107,10 +107,11 @@ func (f *field) storeNumber(slot int, n uint64) {
 	}
 }
 
-// field stores one occurrence of any field, or says that it must be rescued.
-func (d *protoDecoder) field(f *field, n uint64, data, end, slot int) (stray bool, err error) {
-	f.clearRivals(slot)
-	v, into, before, ok := f.vector, slot, len(d.rescued), true
+// field stores one occurrence of a field, or reports that it is unmapped and must be rescued.
+func (d *protoDecoder) field(f *field, n uint64, data, end, slot int) (unmapped bool, err error) {
+	f.clearOneof(slot)
+	v, before := f.vector, len(d.rescued)
+	into, ok := slot, true
 	if f.list != nil {
 		into, ok = f.list.AddItem(slot)
 	}
@@ -118,7 +119,7 @@ func (d *protoDecoder) field(f *field, n uint64, data, end, slot int) (stray boo
 	case !ok:
 		err = column.ErrRowTooLarge
 	case f.op == opMessage:
-		if v != nil { // a map's entry has none
+		if v != nil { // a map's entry has no vector of its own
 			v.State[into] = column.Set
 			if v.Kind == column.Boolean && f.message.dense == nil {
 				v.U32[into] = 1
@@ -127,13 +128,13 @@ func (d *protoDecoder) field(f *field, n uint64, data, end, slot int) (stray boo
 		err = d.message(f.message, data, end, into)
 	case f.convert != nil:
 		err = f.convert(into, n, d.record[data:end])
-		if err != nil && d.spares(v) {
+		if err != nil && d.canRescue(v) {
 			v.Clear(into, column.Null)
 			return true, nil
 		}
 	case f.op < opBytes:
 		f.storeNumber(into, n)
-	case f.op == opString && !isText(d.record, data, end):
+	case f.op == opString && !validUTF8(d.record, data, end):
 		err = errNotText
 	default:
 		v.SetBytes(into, d.record[data:end])
@@ -142,28 +143,28 @@ func (d *protoDecoder) field(f *field, n uint64, data, end, slot int) (stray boo
 		v.State[slot] = column.Set
 	}
 	if err != nil || len(d.rescued) > before {
-		return false, d.locate(f, slot, before, err)
+		return false, d.addPath(f, slot, before, err)
 	}
 	return false, nil
 }
 
-func (f *field) clearRivals(slot int) {
-	for _, rival := range f.rivals {
-		if rival.State[slot] != column.Unset {
-			rival.Clear(slot, column.Unset)
+func (f *field) clearOneof(slot int) {
+	for _, other := range f.oneofOthers {
+		if other.State[slot] != column.Unset {
+			other.Clear(slot, column.Unset)
 		}
 	}
 }
 
-// locate puts a field's name on its error, and on what was rescued from it.
-func (d *protoDecoder) locate(f *field, slot, rescued int, err error) error {
+// addPath adds a field's name to the path of its error, and to the paths of the values rescued from it.
+func (d *protoDecoder) addPath(f *field, slot, rescued int, err error) error {
 	names := []string{f.name}
 	if f.list != nil {
 		_, n := f.list.Items(slot)
 		names = []string{strconv.Itoa(n - 1), f.name}
 	}
 	for _, name := range names {
-		d.within(name, rescued)
+		d.prefixPaths(name, rescued)
 		if err != nil {
 			err = inField(name, err)
 		}
@@ -171,8 +172,8 @@ func (d *protoDecoder) locate(f *field, slot, rescued int, err error) error {
 	return err
 }
 
-// unexpected deals with a tag that is not the field's own: a packed list, or a field with no column.
-func (d *protoDecoder) unexpected(m *message, f *field, tag uint64, data []byte, slot int) (stray bool, err error) {
+// unexpectedTag handles a tag that the plan does not have: either a packed list, or a field with no column.
+func (d *protoDecoder) unexpectedTag(m *message, f *field, tag uint64, data []byte, slot int) (unmapped bool, err error) {
 	switch {
 	case f != nil && f.list != nil && protowire.Type(tag&7) == protowire.BytesType:
 		return d.packed(f, data, slot)
@@ -180,8 +181,8 @@ func (d *protoDecoder) unexpected(m *message, f *field, tag uint64, data []byte,
 		return false, fmt.Errorf("it has a field number %d, which message %s has not", tag>>3, m.descriptor.FullName())
 	case d.into == nil:
 		return false, inField(f.name, problem.Errorf("it is not encoded as its type is").Fix("Is the record of another message?"))
-	case f != nil && f.op == opStray:
-		f.clearRivals(slot)
+	case f != nil && f.op == opUnmapped:
+		f.clearOneof(slot)
 	}
 	return true, nil
 }

@@ -17,11 +17,11 @@ var (
 	errMissing = errors.New("it is required, and has no value")
 )
 
-// A rescuer gathers what one record has that fits no column.
+// A rescuer collects the fields and values of one record that fit no column.
 type rescuer struct {
 	into    *column.Vector // nil if the table has no rescue column
 	rescued []member
-	size    int // of those, which may have stopped growing
+	size    int // of the members, including those dropped for being over maxRescued
 	buffer  []byte
 }
 
@@ -33,40 +33,42 @@ const (
 
 var errRescued = fmt.Errorf("its rescued fields and their paths are over the limit of %s", limit.Size(maxRescued))
 
-// A member's path is a JSON pointer, and grows as the decoder comes back up.
+// A member is one rescued value. Its path is a JSON pointer, which is built from the end as the decoder returns
+// from nested values.
 type member struct {
 	path  string
 	value []byte // JSON
 }
 
-// spares reports whether a value that does not fit a vector may be rescued.
-func (r *rescuer) spares(v *column.Vector) bool { return r.into != nil && !v.Required }
+// canRescue reports whether a value that does not fit a vector may be rescued.
+func (r *rescuer) canRescue(v *column.Vector) bool { return r.into != nil && !v.Required }
 
 var pointerEscapes = strings.NewReplacer("~", "~0", "/", "~1")
 
-// within puts what was rescued since a point under a name.
-func (r *rescuer) within(name string, since int) {
+// prefixPaths puts a name at the front of the paths of the members from index since on.
+func (r *rescuer) prefixPaths(name string, since int) {
 	step := "/" + pointerEscapes.Replace(name)
 	for i := since; i < len(r.rescued) && r.size <= maxRescued; i++ {
-		r.rescued[i].path, r.size = step+r.rescued[i].path, r.size+len(step)
+		r.rescued[i].path = step + r.rescued[i].path
+		r.size += len(step)
 	}
 }
 
-// hold rescues a value that is to be given its name by within.
-func (r *rescuer) hold(value []byte) {
+// rescueValue rescues a value with an empty path, which prefixPaths fills in later.
+func (r *rescuer) rescueValue(value []byte) {
 	r.size += memberBytes + len(value)
 	if r.size <= maxRescued {
 		r.rescued = append(r.rescued, member{value: value})
 	}
 }
 
-func (r *rescuer) keep(name string, value []byte) {
+func (r *rescuer) rescueMember(name string, value []byte) {
 	before := len(r.rescued)
-	r.hold(value)
-	r.within(name, before)
+	r.rescueValue(value)
+	r.prefixPaths(name, before)
 }
 
-// finish ends a record.
+// finish stores what was rescued from a record in its row, and resets the rescuer.
 func (r *rescuer) finish(row int, err error) error {
 	if r.size == 0 {
 		return err
@@ -81,7 +83,8 @@ func (r *rescuer) finish(row int, err error) error {
 	b, separator := r.buffer[:0], byte('{')
 	for _, m := range r.rescued {
 		b, _ = jsontext.AppendQuote(append(b, separator), m.path[1:]) // the decoders let only UTF-8 through
-		b, separator = append(append(b, ':'), m.value...), ','
+		b = append(append(b, ':'), m.value...)
+		separator = ','
 	}
 	r.buffer = b
 	setBytes(r.into, row, append(b, '}'))

@@ -33,8 +33,8 @@ var ErrKey = errors.New("its key is not UTF-8 text")
 type Rows struct {
 	*column.Batch
 	decoder Decoder
-	own     []*column.Vector // the format's
-	// Any of these may be nil.
+	own     []*column.Vector // the columns of the format's fields
+	// The metadata columns. Each is nil if the batch does not have it.
 	log, index, ordinal, time, table, op, key *column.Vector
 }
 
@@ -55,15 +55,15 @@ func NewRows(format Format, columns []column.Field) (*Rows, error) {
 	return r, err
 }
 
-// A Place is where an entry is.
-type Place struct {
+// An Origin says which log entry a row came from.
+type Origin struct {
 	Log    string
 	Index  uint64
 	Micros int64
 }
 
-// Add adds a row. After an error, the rows are of no more use.
-func (r *Rows) Add(at *Place, m *span.Mutation) error {
+// Add adds a row for a mutation. After an error, the rows must be discarded.
+func (r *Rows) Add(at *Origin, m *span.Mutation) error {
 	if m.Op() > span.OpTruncate {
 		return fmt.Errorf("%v is not known", m.Op())
 	}
@@ -95,7 +95,7 @@ func (r *Rows) Add(at *Place, m *span.Mutation) error {
 	return nil
 }
 
-// setText stores a text that is the same as the row before only once.
+// setText shares the previous row's bytes if the text is the same.
 func setText(v *column.Vector, row int, text string) {
 	switch {
 	case v == nil:
@@ -106,7 +106,7 @@ func setText(v *column.Vector, row int, text string) {
 	}
 }
 
-// A textDecoder keeps a value whole.
+// A textDecoder stores the whole value in one string column.
 type textDecoder struct{ into *column.Vector }
 
 func (d textDecoder) Decode(value []byte, row int) error {

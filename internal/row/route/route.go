@@ -1,5 +1,5 @@
-// Package route finds the selectors that take a mutation, at a cost that grows with how many do
-// and not with how many there are.
+// Package route finds the selectors that match a mutation. Its cost grows with the number of selectors that match,
+// and not with the total number, so that a log can feed many targets.
 package route
 
 import (
@@ -12,27 +12,28 @@ import (
 	"github.com/logplayer/logplayer/span"
 )
 
-// maxTables bounds the cache. Past it, a table costs one pass over the selectors again.
+// maxTables limits the cache of tables. When it is full it is cleared, and each table costs one more pass over the
+// selectors.
 const maxTables = 4096
 
 type router struct {
-	selectors []span.Selector
-	tables    map[string]*table
-	last      *table // neighbouring mutations mostly share their table
-	found     []int
-	untaken   func(table string) // may be nil
+	selectors   []span.Selector
+	tables      map[string]*table
+	last        *table // neighbouring mutations mostly share their table
+	found       []int
+	onUnmatched func(table string) // may be nil
 }
 
 // A table lists the selectors that match one table name.
 type table struct {
-	name    string
-	all     []int
-	whole   []int // those that take every partition
-	spreads []spread
+	name          string
+	all           []int
+	whole         []int // those that take every partition
+	partitionSets []partitionSet
 }
 
-// A spread lists the selectors that take one partition of n.
-type spread struct {
+// A partitionSet lists, by partition, the selectors that divide a table into n partitions.
+type partitionSet struct {
 	n          uint64
 	partitions map[uint64][]int
 }
@@ -41,14 +42,13 @@ func newRouter(selectors []span.Selector) *router {
 	return &router{selectors: selectors, tables: map[string]*table{}}
 }
 
-// route returns the places in the list of the selectors that take a mutation of e. The result is
-// good until the next call.
+// route returns the indexes of the selectors that take a mutation of e. The result is valid until the next call.
 func (r *router) route(e span.Entry, m *span.Mutation) []int {
 	if r.last == nil || r.last.name != m.Table() {
 		r.last = r.table(m.Table())
 	}
 	t := r.last
-	if len(t.spreads) == 0 {
+	if len(t.partitionSets) == 0 {
 		return t.all
 	}
 	p, all := span.Place(e, *m)
@@ -56,7 +56,7 @@ func (r *router) route(e span.Entry, m *span.Mutation) []int {
 		return t.all
 	}
 	r.found = append(r.found[:0], t.whole...)
-	for _, s := range t.spreads {
+	for _, s := range t.partitionSets {
 		r.found = append(r.found, s.partitions[p%s.n]...)
 	}
 	return r.found
@@ -70,31 +70,32 @@ func (r *router) table(name string) *table {
 		clear(r.tables)
 	}
 	t := &table{name: strings.Clone(name)} // name points into a span, which must not be kept
-	for place, selector := range r.selectors {
+	for index, selector := range r.selectors {
 		if !selector.TakesTable(name) {
 			continue
 		}
-		t.all = append(t.all, place)
+		t.all = append(t.all, index)
 		i, n := selector.Partition()
 		if n == 0 {
-			t.whole = append(t.whole, place)
+			t.whole = append(t.whole, index)
 			continue
 		}
-		at := slices.IndexFunc(t.spreads, func(s spread) bool { return s.n == uint64(n) })
+		at := slices.IndexFunc(t.partitionSets, func(s partitionSet) bool { return s.n == uint64(n) })
 		if at < 0 {
-			at, t.spreads = len(t.spreads), append(t.spreads, spread{uint64(n), map[uint64][]int{}})
+			at = len(t.partitionSets)
+			t.partitionSets = append(t.partitionSets, partitionSet{uint64(n), map[uint64][]int{}})
 		}
-		t.spreads[at].partitions[uint64(i)] = append(t.spreads[at].partitions[uint64(i)], place)
+		t.partitionSets[at].partitions[uint64(i)] = append(t.partitionSets[at].partitions[uint64(i)], index)
 	}
-	if t.all == nil && r.untaken != nil {
-		r.untaken(t.name)
+	if t.all == nil && r.onUnmatched != nil {
+		r.onUnmatched(t.name)
 	}
 	r.tables[t.name] = t
 	return t
 }
 
-// Filter returns a function that keeps, of a span of the whole log, what any of the selectors
-// takes. No selectors take everything. The function is for one goroutine.
+// Filter returns a function that reduces a span of the whole log to what any of the selectors takes. With no
+// selectors it keeps everything. The function is not safe for concurrent use.
 func Filter(selectors []span.Selector) func(span.Span) span.Span {
 	fingerprint := union(selectors)
 	if fingerprint == 0 {
@@ -116,20 +117,20 @@ func Filter(selectors []span.Selector) func(span.Span) span.Span {
 
 // union returns the fingerprint of what the selectors take together.
 func union(selectors []span.Selector) uint64 {
-	var prints []uint64
+	var fingerprints []uint64
 	for _, s := range selectors {
-		prints = append(prints, s.Fingerprint())
+		fingerprints = append(fingerprints, s.Fingerprint())
 	}
-	slices.Sort(prints)
-	prints = slices.Compact(prints)
+	slices.Sort(fingerprints)
+	fingerprints = slices.Compact(fingerprints)
 	switch {
-	case len(prints) == 0:
+	case len(fingerprints) == 0:
 		return 0
-	case len(prints) == 1 || prints[0] == 0:
-		return prints[0]
+	case len(fingerprints) == 1 || fingerprints[0] == 0:
+		return fingerprints[0]
 	}
 	var b []byte
-	for _, p := range prints {
+	for _, p := range fingerprints {
 		b = binary.BigEndian.AppendUint64(b, p)
 	}
 	return xxhash.Sum64(b)

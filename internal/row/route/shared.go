@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// A reader is served by those that are up to this many spans ahead of it.
+	// A reader gets its parts from readers that are up to this many spans ahead of it.
 	maxAhead = 16
 	// maxSharedBytes bounds the parts that wait for all readers together.
 	maxSharedBytes = 16 << 20
@@ -26,7 +26,7 @@ type Shared struct {
 
 type reader struct {
 	selector span.Selector
-	at       uint64  // the index that it will go on from
+	at       uint64  // the index after which it reads next
 	parts    []*part // made for it by others
 }
 
@@ -34,7 +34,7 @@ type reader struct {
 type part struct {
 	from, to span.Position
 	span     span.Span
-	done     chan struct{} // closed once its maker is through, which never waits
+	done     chan struct{} // closed when the reader that makes it has finished; that reader never blocks
 	made     bool
 	dropped  bool
 }
@@ -93,7 +93,8 @@ func (s *Shared) take(r *reader, whole span.Span) (own span.Span, made bool) {
 	return own, made
 }
 
-// claim returns the selectors to split a span by, the reader's first, and the others' parts to fill in.
+// claim adds an empty part for the span to each reader that is close behind r. It returns those parts, and the
+// selectors to split the span by, with r's first.
 func (s *Shared) claim(r *reader, whole span.Span) (selectors []span.Selector, parts []*part) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -106,13 +107,15 @@ func (s *Shared) claim(r *reader, whole span.Span) (selectors []span.Selector, p
 		room := s.bytes+len(selectors)*len(whole.Bytes()) <= maxSharedBytes
 		if near && room && len(other.parts) < maxAhead && !slices.ContainsFunc(other.parts, same) {
 			p := &part{from: whole.From(), to: whole.To(), done: make(chan struct{})}
-			other.parts, selectors, parts = append(other.parts, p), append(selectors, other.selector), append(parts, p)
+			other.parts = append(other.parts, p)
+			selectors = append(selectors, other.selector)
+			parts = append(parts, p)
 		}
 	}
 	return selectors, parts
 }
 
-// drop needs mu.
+// drop removes a reader's useless parts. It must be called with mu held.
 func (s *Shared) drop(r *reader, useless func(*part) bool) {
 	r.parts = slices.DeleteFunc(r.parts, func(p *part) bool {
 		p.dropped = useless(p)

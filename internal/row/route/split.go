@@ -5,34 +5,35 @@ import "github.com/logplayer/logplayer/span"
 // A Splitter sorts the mutations of spans by the selectors that take them. It is for one goroutine.
 type Splitter struct {
 	router  *router
-	shares  []share // by selector
+	outputs []output // by selector
 	touched []int
 }
 
-type share struct {
+type output struct {
 	span.Builder
 	touched bool
 }
 
 // NewSplitter returns a splitter over the selectors.
 func NewSplitter(selectors []span.Selector) *Splitter {
-	return &Splitter{router: newRouter(selectors), shares: make([]share, len(selectors))}
+	return &Splitter{router: newRouter(selectors), outputs: make([]output, len(selectors))}
 }
 
-// OnUntaken has the splitter tell of each table that none of the selectors takes, at least once.
-func (sp *Splitter) OnUntaken(tell func(table string)) { sp.router.untaken = tell }
+// OnUntaken sets a function that is called at least once for each table that no selector takes.
+func (sp *Splitter) OnUntaken(report func(table string)) { sp.router.onUnmatched = report }
 
-// Split returns the places in the list of the selectors that take some of a span. Each must be
-// given to Take before the next call.
+// Split returns the indexes of the selectors that take part of a span. Take must be called for each of them before
+// the next call.
 func (sp *Splitter) Split(s span.Span) (touched []int) {
 	sp.touched = sp.touched[:0]
 	for e := range s.Entries() {
 		for m := range e.Mutations() {
 			for _, i := range sp.router.route(e, &m) {
-				share := &sp.shares[i]
-				share.Add(e, m)
-				if !share.touched {
-					share.touched, sp.touched = true, append(sp.touched, i)
+				output := &sp.outputs[i]
+				output.Add(e, m)
+				if !output.touched {
+					output.touched = true
+					sp.touched = append(sp.touched, i)
 				}
 			}
 		}
@@ -42,6 +43,6 @@ func (sp *Splitter) Split(s span.Span) (touched []int) {
 
 // Take returns what a selector took, if anything, as a span between two positions.
 func (sp *Splitter) Take(i int, from, to span.Position) span.Span {
-	sp.shares[i].touched = false
-	return sp.shares[i].Span(from, to)
+	sp.outputs[i].touched = false
+	return sp.outputs[i].Span(from, to)
 }

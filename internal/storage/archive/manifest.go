@@ -17,7 +17,8 @@ import (
 
 const format = 1
 
-// The names in an archive. Between its first and last, they are those of a data folder.
+// The names in an archive. The manifest comes first and the checksums last. The files between them have the
+// same names as in a data folder.
 const (
 	manifestName = "manifest.json"
 	sumsName     = "SHA256SUMS"
@@ -112,7 +113,7 @@ func parseManifest(b []byte) (*Manifest, error) {
 	}
 	switch {
 	case version.Format < 1:
-		return nil, fmt.Errorf("%w: its manifest names no format", errForeign)
+		return nil, fmt.Errorf("%w: its manifest names no format", errNotBackup)
 	case version.Format != format:
 		return nil, problem.Errorf("it has backup format %d, and this release reads format %d", version.Format, format).
 			Fix("Use the release that wrote it")
@@ -128,8 +129,8 @@ func parseManifest(b []byte) (*Manifest, error) {
 	return m, nil
 }
 
-// checkFiles lets through only the names of a whole data folder, so that no other is ever used as
-// a path. A log's head comes last of all.
+// checkFiles accepts only the exact names of a complete data folder, so that no other name is ever used as a path.
+// A log's head must come last.
 func (m *Manifest) checkFiles() error {
 	var names, want []string
 	for _, f := range m.Files {

@@ -19,8 +19,8 @@ import (
 const anotherCopy = "Use another copy, or an earlier backup"
 
 var (
-	errForeign = errors.New("it is not a LogPlayer backup")
-	errCut     = problem.Errorf("it is cut short").Fix(anotherCopy)
+	errNotBackup = errors.New("it is not a LogPlayer backup")
+	errTruncated = problem.Errorf("it is cut short").Fix(anotherCopy)
 )
 
 func corrupt(format string, args ...any) error {
@@ -44,24 +44,24 @@ func Check(ctx context.Context, from io.Reader, progress Progress) (*Manifest, e
 	return r.manifest, r.finish()
 }
 
-// A reader goes through a backup once, so it can read a pipe. Nothing that it gives is known to
-// be sound until finish has returned.
+// A reader makes one pass over a backup, so it can read from a pipe. Nothing that it has read can be trusted until
+// finish has succeeded.
 type reader struct {
-	source   *source
-	archive  *tar.Reader
-	manifest *Manifest
-	summed   []summed
+	source    *source
+	archive   *tar.Reader
+	manifest  *Manifest
+	checksums []fileChecksum
 }
 
-type summed struct{ name, line string }
+type fileChecksum struct{ name, line string }
 
 // open reads as far as the manifest.
 func open(ctx context.Context, from io.Reader, progress Progress) (*reader, error) {
-	unpacked, err := unpack(bufio.NewReaderSize(from, pieceBytes))
+	decompressed, err := decompress(bufio.NewReaderSize(from, chunkBytes))
 	if err != nil {
 		return nil, err
 	}
-	r := &reader{source: &source{ctx: ctx, from: unpacked, progress: progress}}
+	r := &reader{source: &source{ctx: ctx, from: decompressed, progress: progress}}
 	r.archive = tar.NewReader(r.source)
 	header, err := r.archive.Next()
 	if err != nil {
@@ -82,31 +82,32 @@ func open(ctx context.Context, from io.Reader, progress Progress) (*reader, erro
 	return r, nil
 }
 
-// packers are told by how their files start. Only gzip is read here.
-var packers = map[string]string{"\x28\xb5\x2f\xfd": "zstd", "\xfd7zXZ\x00": "xz", "BZh": "bzip2", "\x04\x22\x4d\x18": "lz4"}
+// compressors maps the magic bytes of the formats that are not read here to their programs, for the error message.
+var compressors = map[string]string{"\x28\xb5\x2f\xfd": "zstd", "\xfd7zXZ\x00": "xz", "BZh": "bzip2", "\x04\x22\x4d\x18": "lz4"}
 
-// unpack returns the archive in a file, if it starts as a backup does.
-func unpack(file *bufio.Reader) (io.Reader, error) {
+// decompress returns the tar archive in a file that may be gzipped. It fails unless the archive starts as a backup
+// does.
+func decompress(file *bufio.Reader) (io.Reader, error) {
 	if start, _ := file.Peek(2); string(start) == "\x1f\x8b" {
 		unzipped, err := gzip.NewReader(file)
 		if err != nil {
 			return nil, explain(err)
 		}
-		file = bufio.NewReaderSize(unzipped, pieceBytes)
+		file = bufio.NewReaderSize(unzipped, chunkBytes)
 	}
 	const first = manifestName + "\x00" // a tar file starts with its first name
 	start, err := file.Peek(len(first))
-	for magic, packer := range packers {
+	for magic, compressor := range compressors {
 		if bytes.HasPrefix(start, []byte(magic)) {
-			return nil, problem.Errorf("it is packed with %s", packer).
-				Fix("Unpack it on the way in: %s -dc FILE | logplayer restore - --data DIR", packer)
+			return nil, problem.Errorf("it is packed with %s", compressor).
+				Fix("Unpack it on the way in: %s -dc FILE | logplayer restore - --data DIR", compressor)
 		}
 	}
 	switch {
 	case len(start) == 0 && errors.Is(err, io.EOF):
 		return nil, problem.Errorf("it is empty").Fix("If it came through a pipe, the command before it failed")
 	case !bytes.HasPrefix([]byte(first), start):
-		return nil, fmt.Errorf("%w, which is a tar file that starts with %s", errForeign, manifestName)
+		return nil, fmt.Errorf("%w, which is a tar file that starts with %s", errNotBackup, manifestName)
 	}
 	return file, explain(err)
 }
@@ -130,13 +131,13 @@ func (r *reader) copyContent(name string, to io.Writer) error {
 	if _, err := io.Copy(io.MultiWriter(to, sum), r.archive); err != nil {
 		return explain(err)
 	}
-	r.summed = append(r.summed, summed{name, sumLine(name, sum.Sum(nil))})
+	r.checksums = append(r.checksums, fileChecksum{name, sumLine(name, sum.Sum(nil))})
 	return nil
 }
 
 // finish compares the checksums, and reads to the end.
 func (r *reader) finish() error {
-	files, size := r.summed, 0
+	files, size := r.checksums, 0
 	for _, f := range files {
 		size += len(f.line)
 	}
@@ -149,7 +150,7 @@ func (r *reader) finish() error {
 			return corrupt("%s does not match its checksum", f.name)
 		}
 	}
-	const endMark = 1024 // which package tar does not insist on
+	const endMark = 1024 // the zero blocks that end an archive, which package tar does not require
 	before := r.source.done
 	switch header, err := r.archive.Next(); {
 	case err == nil:
@@ -157,13 +158,13 @@ func (r *reader) finish() error {
 	case !errors.Is(err, io.EOF):
 		return explain(err)
 	case r.source.done-before < endMark:
-		return errCut
+		return errTruncated
 	}
 	_, err := io.Copy(padding{}, r.source) // this also reaches gzip's own checksum
 	return explain(err)
 }
 
-// padding takes the zeros with which tapes and some programs round off an archive.
+// padding accepts only the zeros that tapes and some programs add after an archive.
 type padding struct{}
 
 func (padding) Write(b []byte) (int, error) {
@@ -178,14 +179,14 @@ func explain(err error) error {
 	_, inflating := errors.AsType[flate.CorruptInputError](err)
 	switch {
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
-		return errCut
+		return errTruncated
 	case inflating, errors.Is(err, tar.ErrHeader), errors.Is(err, gzip.ErrHeader), errors.Is(err, gzip.ErrChecksum):
 		return corrupt("%v", err)
 	}
 	return err
 }
 
-// A source counts what is read from it, and ends with its context.
+// A source reports the progress of a read, and stops it when its context ends.
 type source struct {
 	ctx         context.Context
 	from        io.Reader

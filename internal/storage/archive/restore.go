@@ -15,8 +15,8 @@ import (
 	"github.com/logplayer/logplayer/internal/storage/segment"
 )
 
-// unfinished stands in for a log's head during a restore. After a crash, it makes a daemon refuse
-// the folder instead of starting a new log there, and it tells the next restore what it may remove.
+// unfinished is written in place of a log's head during a restore. After a crash, it makes a daemon refuse the
+// folder instead of starting a new log there, and it tells the next restore that it may remove the files.
 const unfinished = "A restore into this folder has not finished. Run logplayer restore again.\n"
 
 // Restore unpacks a backup into a data folder, which it makes if need be. Files get their names
@@ -47,13 +47,15 @@ type destination struct {
 
 func (d *destination) path(name string) string { return filepath.Join(d.dir, name) }
 
-// claim locks the folder, and makes sure that all of LogPlayer's files in it are a restore's own.
+// claim locks the folder and removes what an unfinished restore left there. It fails if the folder has any other
+// LogPlayer data.
 func (d *destination) claim(forLog bool) (err error) {
 	d.data, err = d.lock(d.dir)
 	if err != nil {
 		return err
 	}
-	if info, err := os.Stat(d.path(LogFolder)); forLog || err == nil && info.IsDir() {
+	info, err := os.Stat(d.path(LogFolder))
+	if forLog || err == nil && info.IsDir() {
 		d.log, err = d.lock(d.path(LogFolder))
 		if err != nil {
 			return err
@@ -63,7 +65,7 @@ func (d *destination) claim(forLog bool) (err error) {
 	if err != nil {
 		return err
 	}
-	head, _ := os.ReadFile(d.path(headName)) // one that cannot be read counts as a log's
+	head, _ := os.ReadFile(d.path(headName)) // a head that cannot be read is assumed to belong to a real log
 	for _, name := range slices.Backward(names) {
 		if !strings.HasSuffix(name, disk.DraftSuffix) && (name == StoreName || string(head) != unfinished) {
 			return problem.Errorf("%s already has %s", d.dir, describe(name)).Fix("Restore into a new folder, or move that away first")
@@ -131,7 +133,7 @@ func (d *destination) clear() error {
 	if err != nil {
 		return err
 	}
-	return d.inOrder(names, os.Remove)
+	return d.applyDurably(names, os.Remove)
 }
 
 func (d *destination) fill(r *reader) error {
@@ -142,7 +144,7 @@ func (d *destination) fill(r *reader) error {
 	}
 	var names []string
 	for _, f := range r.manifest.Files {
-		if err := d.draft(r, f); err != nil {
+		if err := d.writeDraft(r, f); err != nil {
 			return err
 		}
 		names = append(names, f.Name)
@@ -150,10 +152,10 @@ func (d *destination) fill(r *reader) error {
 	if err := r.finish(); err != nil {
 		return err
 	}
-	return d.inOrder(names, func(path string) error { return os.Rename(path+disk.DraftSuffix, path) })
+	return d.applyDurably(names, func(path string) error { return os.Rename(path+disk.DraftSuffix, path) })
 }
 
-func (d *destination) draft(r *reader, f File) error {
+func (d *destination) writeDraft(r *reader, f File) error {
 	file, err := os.OpenFile(d.path(f.Name)+disk.DraftSuffix, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
@@ -165,8 +167,9 @@ func (d *destination) draft(r *reader, f File) error {
 	return errors.Join(err, file.Close())
 }
 
-// inOrder changes names durably, and a log's head only once the others are durable.
-func (d *destination) inOrder(names []string, change func(path string) error) error {
+// applyDurably renames or removes files, and syncs their folders. It changes a log's head only once the other
+// changes are durable.
+func (d *destination) applyDurably(names []string, change func(path string) error) error {
 	for _, name := range names {
 		if name == headName {
 			if err := d.sync(); err != nil {

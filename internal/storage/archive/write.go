@@ -13,8 +13,8 @@ import (
 	"github.com/logplayer/logplayer/internal/base/version"
 )
 
-// pieceBytes is the most that is sent, or read from a file, at once.
-const pieceBytes = 256 << 10
+// chunkBytes is the most that is sent, or read from a file, at once.
+const chunkBytes = 256 << 10
 
 // A Part is a file that goes into a backup. Copy must write exactly its size.
 type Part struct {
@@ -34,7 +34,7 @@ func Write(m Manifest, parts []Part, send func([]byte) error) error {
 	if err != nil {
 		return err
 	}
-	buffered := bufio.NewWriterSize(sender(send), pieceBytes)
+	buffered := bufio.NewWriterSize(sender(send), chunkBytes)
 	w := writer{archive: tar.NewWriter(buffered), time: m.Time}
 	for _, p := range slices.Concat([]Part{InMemory(manifestName, append(manifest, '\n'))}, parts) {
 		if err := w.add(p); err != nil {
@@ -82,7 +82,7 @@ func sumLine(name string, sum []byte) string { return fmt.Sprintf("%x  %s\n", su
 type sender func([]byte) error
 
 func (send sender) Write(b []byte) (n int, err error) {
-	for piece := range slices.Chunk(b, pieceBytes) {
+	for piece := range slices.Chunk(b, chunkBytes) {
 		if err := send(piece); err != nil {
 			return n, err
 		}

@@ -1,4 +1,5 @@
-// Package boltfile opens a bbolt file whose format carries a version.
+// Package boltfile opens bbolt files that record their format's version, so that a release upgrades older files
+// and refuses newer ones.
 package boltfile
 
 import (
@@ -21,11 +22,11 @@ var metaBucket, formatKey = []byte("meta"), []byte("format")
 type Layout struct {
 	Format  string
 	Buckets [][]byte
-	// Upgrades has, for each earlier format, what turns a file of it into one of this format.
+	// Upgrades maps each earlier format to a function that converts a file to this format.
 	Upgrades map[string]func(*bbolt.Tx) error
 }
 
-// Open opens a file or makes it, private to its owner. All that it then shows is durable.
+// Open opens or creates a file that only its owner can read. Everything in the returned database is durable.
 func (l Layout) Open(path string, opts bbolt.Options) (*bbolt.DB, error) {
 	db, err := open(path, opts)
 	if errors.Is(err, bolterrors.ErrTimeout) {
@@ -72,7 +73,7 @@ func checkSize(path string, opts bbolt.Options) error {
 	})
 }
 
-// Prepare lays out a new file, upgrades one of an earlier format, and refuses any other.
+// Prepare creates the buckets of a new file, upgrades a file of an earlier format, and refuses any other format.
 func (l Layout) Prepare(tx *bbolt.Tx) error {
 	if meta := tx.Bucket(metaBucket); meta != nil {
 		found := meta.Get(formatKey)

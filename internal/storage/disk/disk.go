@@ -1,4 +1,5 @@
-// Package disk is the log's narrow seam to the file system. Tests put a failing one in its place.
+// Package disk is the small interface through which the log uses the file system, so that tests can replace it
+// with one that fails or loses power.
 package disk
 
 import (
@@ -14,8 +15,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A Folder is one directory, held by one process. Names that are made, renamed or removed may
-// come back after a power cut unless Sync has returned since.
+// A Folder is a directory that one process has locked. A power cut may undo the creation, renaming or removal of a
+// file until Sync has returned.
 type Folder interface {
 	// Path returns the name as people should see it.
 	Path(name string) string
@@ -57,7 +58,7 @@ func Lock(path string) (Folder, error) {
 	return folder{dir}, nil
 }
 
-// Make makes a private directory and any missing parents, so that they outlast a power cut.
+// Make creates a private directory and any missing parents, and syncs them so that they survive a power cut.
 func Make(path string) error { return makeAll(path, 0o700) }
 
 // MakeShared is Make for a directory that other users may read. The umask decides who they are.
@@ -132,7 +133,7 @@ func (f folder) open(name string, flags int) (File, error) {
 
 type file struct{ *os.File }
 
-// Place gives a file its whole content at once and durably, or leaves the name as it was.
+// Place writes a whole file atomically and durably. If it fails before the rename, the old file is unchanged.
 func Place(folder Folder, name string, content []byte) error {
 	draft := name + DraftSuffix
 	f, err := folder.Create(draft)
@@ -159,8 +160,8 @@ func Write(f File, b []byte, offset int64) error {
 	return f.Sync()
 }
 
-// An Env is all that the log takes from outside, so that a simulation can replay from a seed.
-// A field left empty means the real thing.
+// An Env holds everything that the log takes from outside, so that a simulation can replay from a seed. An empty
+// field means the real implementation.
 type Env struct {
 	Folder Folder
 	Now    func() time.Time

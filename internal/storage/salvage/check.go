@@ -1,4 +1,5 @@
-// Package salvage reads a stopped log whole, and cuts a damaged one down to what is sound.
+// Package salvage checks every byte of a stopped log, and repairs a damaged one by cutting it down to its intact
+// part.
 package salvage
 
 import (
@@ -14,12 +15,12 @@ import (
 	"github.com/logplayer/logplayer/internal/storage/segment"
 )
 
-// A Report is what a check found, and what a repair would keep: the newest run of sound
-// segments, up to the first damage in the last of them.
+// A Report says what a check found, and what a repair would keep: the newest run of intact segments, up to the
+// first damage in the last of them.
 type Report struct {
-	// Damage has the first in each damaged file.
+	// Damage lists the first damaged place in each damaged file.
 	Damage []*segment.Damage
-	// Torn counts the bytes of a write that a crash left unfinished, which opening cuts by itself.
+	// Torn counts the bytes of a write that a crash left unfinished. Opening the log removes them without a repair.
 	Torn int64
 
 	// Sound means that something can be kept: the entries after Base, up to End.
@@ -37,8 +38,8 @@ type Report struct {
 	keep   segment.Head
 }
 
-// Check reads every byte of the log in a folder, and changes nothing. It tells progress how many
-// bytes it has read, of how many.
+// Check reads every byte of the log in a folder, and changes nothing. It calls progress with
+// the bytes read so far and the total.
 func Check(ctx context.Context, folder disk.Folder, progress func(done, total uint64)) (*Report, error) {
 	files, err := folder.List()
 	if err != nil {
@@ -65,8 +66,8 @@ type checker struct {
 	done, total uint64
 }
 
-// note files damage, and passes on any other error.
-func (c *checker) note(err error) error {
+// recordDamage adds damage to the report, and returns any other error.
+func (c *checker) recordDamage(err error) error {
 	if damage, ok := errors.AsType[*segment.Damage](err); ok {
 		c.Damage = append(c.Damage, damage)
 		return nil
@@ -105,7 +106,7 @@ func (c *checker) run() error {
 			return err
 		})
 		c.LosesEnd = c.LosesEnd || err != nil
-		if err := c.note(err); err != nil {
+		if err := c.recordDamage(err); err != nil {
 			return err
 		}
 	}
@@ -137,16 +138,16 @@ func (c *checker) sealed(sealed segment.Sealed) error {
 	if !c.LosesStart {
 		c.keep.First, c.Base = sealed.Number, sealed.After
 	}
-	return c.note(err)
+	return c.recordDamage(err)
 }
 
-// head returns the head, or if that is damaged, as much of one as the segments tell.
+// head reads the head file. If that is damaged, it rebuilds as much of it as it can from the segments.
 func (c *checker) head() (head segment.Head, err error) {
 	err = c.withFile(segment.HeadName, func(file *os.File) (err error) {
 		head, err = segment.ReadHead(file, file.Name())
 		return err
 	})
-	if err == nil || c.note(err) != nil {
+	if err == nil || c.recordDamage(err) != nil {
 		return head, err
 	}
 	c.Headless = true
@@ -189,7 +190,7 @@ func (c *checker) read(logID, number uint64, size int64, f func(*segment.Reader)
 	})
 }
 
-// groups reads until an error, and returns the last sound index.
+// groups reads groups until an error, and returns the last index that was intact.
 func (c *checker) groups(r *segment.Reader, last uint64) (uint64, error) {
 	for c.ctx.Err() == nil {
 		g, err := r.Next(0)

@@ -11,9 +11,8 @@ import (
 	"github.com/logplayer/logplayer/internal/storage/segment"
 )
 
-// Repair cuts the log down to what the report found sound. First it keeps, in a new folder whose
-// path it returns, each file that it will change or remove. If it is interrupted, check and
-// repair again.
+// Repair cuts the log down to the part that the report found intact. First it saves each file that it will change
+// or remove in a new folder, whose path it returns. If it is interrupted, check and repair again.
 func (r *Report) Repair() (copies string, err error) {
 	if !r.Sound {
 		return "", errors.New("no segment is sound, so there is nothing to keep")
@@ -29,7 +28,7 @@ func (r *Report) Repair() (copies string, err error) {
 	if err != nil {
 		return "", err
 	}
-	if err := r.keepCopies(copies, last, dropped); err != nil {
+	if err := r.saveCopies(copies, last, dropped); err != nil {
 		return copies, err
 	}
 
@@ -48,8 +47,8 @@ func (r *Report) Repair() (copies string, err error) {
 	return copies, disk.Place(r.folder, segment.HeadName, r.keep.Bytes())
 }
 
-// keepCopies links what will only be removed or replaced, which needs no room.
-func (r *Report) keepCopies(copies, last string, dropped []string) error {
+// saveCopies uses hard links for the files that will only be removed or replaced, which takes no disk space.
+func (r *Report) saveCopies(copies, last string, dropped []string) error {
 	for _, name := range append(dropped, segment.HeadName) {
 		if _, exists := r.files[name]; exists {
 			if err := os.Link(r.folder.Path(name), filepath.Join(copies, name)); err != nil {

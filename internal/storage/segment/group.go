@@ -9,7 +9,7 @@ import (
 // GroupHeaderSize is the size of a group with nothing in it.
 const GroupHeaderSize = 40
 
-// A Group is what one sync made durable: all of it counts, or none.
+// A Group is the entries and notes that one sync made durable. Recovery keeps all of a group or none of it.
 type Group struct {
 	// Offset is where the group starts. It is also the group's mark: a group is written only
 	// once everything before it is durable.

@@ -52,8 +52,8 @@ func (r *Reader) Summary() (Summary, error) {
 	return s, nil
 }
 
-// Next returns the next group, or io.EOF at the limit. It passes over groups whose last index is
-// under from without reading their bodies. After an error, Offset is the group that failed.
+// Next returns the next group, or io.EOF at the limit. It skips groups whose last index is below from, without
+// reading their bodies. After an error, Offset is the start of the group that failed.
 func (r *Reader) Next(from uint64) (Group, error) {
 	for r.Offset < r.Limit {
 		b, err := r.read(r.Offset, GroupHeaderSize, r.lastSize < readAhead/2)
@@ -86,18 +86,18 @@ func (r *Reader) Next(from uint64) (Group, error) {
 // Damage returns the error for damage at Offset.
 func (r *Reader) Damage(cause string) error { return &Damage{r.path, r.Offset, cause} }
 
-// A Remainder is what lies in a segment from the first place that is not a whole group.
+// A Remainder describes the rest of a segment, from the first offset that does not hold a valid group.
 type Remainder struct {
 	// Written counts its bytes up to the last that is not zero.
 	Written int64
-	// Marked means that a later group follows, which proves that the place was once durable.
+	// Marked means that a later group follows, which proves that the invalid bytes were once durable.
 	Marked bool
 	// Last is the highest index that a group header in it names.
 	Last uint64
 }
 
-// Finish decides whether the last segment may end where Next stopped with the given error. The
-// head's mark says how far it was durable at least. What a crash tore is no error.
+// Finish decides whether the last segment may end where Next stopped with the given error. The segment is known to
+// have been durable up to mark, which comes from the head. A write that a crash left unfinished is not an error.
 func (r *Reader) Finish(mark int64, stop error) (Remainder, error) {
 	if errors.Is(stop, io.EOF) {
 		if r.Offset < mark {

@@ -41,7 +41,7 @@ func (d *Damage) Error() string {
 	return fmt.Sprintf("the log is damaged: %s, offset %d: %s", d.Path, d.Offset, d.Cause)
 }
 
-// Missing returns the damage of a file that is not there.
+// Missing returns the Damage for a file that does not exist.
 func Missing(path string) error { return &Damage{Path: path, Cause: "the file is missing"} }
 
 // A Header starts each segment.
@@ -59,11 +59,11 @@ const HeaderSize = 32
 const headerMagic = "LPSEGM"
 
 // Bytes returns the header as it is stored.
-func (h Header) Bytes() []byte { return seal(headerMagic, h) }
+func (h Header) Bytes() []byte { return encodeRecord(headerMagic, h) }
 
 // ReadHeader reads the header of a segment.
 func ReadHeader(file io.ReaderAt, path string) (Header, error) {
-	return unseal[Header](file, path, headerMagic)
+	return readRecord[Header](file, path, headerMagic)
 }
 
 // HeadName is the file that holds the Head.
@@ -80,23 +80,24 @@ type Head struct {
 const headMagic = "LPHEAD"
 
 // Bytes returns the head as it is stored.
-func (h Head) Bytes() []byte { return seal(headMagic, h) }
+func (h Head) Bytes() []byte { return encodeRecord(headMagic, h) }
 
 // ReadHead reads the head file.
 func ReadHead(file io.ReaderAt, path string) (Head, error) {
-	return unseal[Head](file, path, headMagic)
+	return readRecord[Head](file, path, headMagic)
 }
 
-// seal puts a magic and the version before a record of fixed size, and a checksum after it.
-func seal(magic string, record any) []byte {
+// encodeRecord puts a magic string and the version before a fixed-size record, and a checksum after it.
+func encodeRecord(magic string, record any) []byte {
 	b := appendFixed(order.AppendUint16([]byte(magic), Version), record)
 	return order.AppendUint32(b, crc32.Checksum(b, castagnoli))
 }
 
-func unseal[T any](file io.ReaderAt, path, magic string) (record T, err error) {
+func readRecord[T any](file io.ReaderAt, path, magic string) (record T, err error) {
 	const prefix = 8
 	b := make([]byte, prefix+binary.Size(record)+4)
-	if _, err := file.ReadAt(b, 0); errors.Is(err, io.EOF) {
+	_, err = file.ReadAt(b, 0)
+	if errors.Is(err, io.EOF) {
 		return record, &Damage{path, 0, "the file is cut short"}
 	} else if err != nil {
 		return record, err
@@ -105,7 +106,8 @@ func unseal[T any](file io.ReaderAt, path, magic string) (record T, err error) {
 	if string(b[:len(magic)]) != magic {
 		return record, &Damage{path, 0, "the file does not start as LogPlayer's do"}
 	}
-	// If the checksum is right for this release's version, another version is a flipped bit.
+	// The checksum is computed as if the version were ours. If it then matches, a different version is damage
+	// and not a newer format.
 	version := order.Uint16(b[len(magic):])
 	order.PutUint16(b[len(magic):], Version)
 	switch intact := crc32.Checksum(body, castagnoli) == sum; {

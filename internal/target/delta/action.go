@@ -88,15 +88,17 @@ func encodeActions(actions []action) ([]byte, error) {
 	return lines.Bytes(), nil
 }
 
-// decodeActions passes over what it does not know, as the protocol demands.
+// decodeActions ignores actions and fields that it does not know, as the protocol requires.
 func decodeActions(commit []byte) (actions []action, err error) {
 	for decoder := jsontext.NewDecoder(bytes.NewBuffer(commit)); ; {
 		var a action
-		if err := json.UnmarshalDecode(decoder, &a); errors.Is(err, io.EOF) && actions != nil {
+		err := json.UnmarshalDecode(decoder, &a)
+		switch {
+		case errors.Is(err, io.EOF) && actions != nil:
 			return actions, nil
-		} else if errors.Is(err, io.EOF) {
+		case errors.Is(err, io.EOF):
 			return nil, errors.New("it is empty")
-		} else if err != nil {
+		case err != nil:
 			return nil, err
 		}
 		actions = append(actions, a)

@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	pointerName = "_last_checkpoint"
+	lastCheckpointName = "_last_checkpoint"
 	// checkpointColumns are the fields of an action.
 	checkpointColumns = `
 		protocol:struct<minReaderVersion:integer, minWriterVersion:integer, readerFeatures:array<string>, writerFeatures:array<string>>,
@@ -33,8 +33,8 @@ const (
 			partitionValues:map<string,string>, size:long>`
 )
 
-// A pointer is the content of _last_checkpoint.
-type pointer struct {
+// A lastCheckpoint is the content of _last_checkpoint.
+type lastCheckpoint struct {
 	Version int64 `json:"version"`
 	Size    int   `json:"size"`
 }
@@ -45,26 +45,29 @@ func isCheckpoint(name string) bool {
 	return strings.Contains(name, ".checkpoint.") && (strings.HasSuffix(name, ".parquet") || strings.HasSuffix(name, ".json"))
 }
 
-// listFromCheckpoint lists the log from the checkpoint that the pointer names, or else all of it.
+// listFromCheckpoint lists the log from the checkpoint that _last_checkpoint names. If that is unusable, it lists
+// the whole log.
 func (t *table) listFromCheckpoint(ctx context.Context) ([]bucket.File, error) {
-	data, err := t.bucket.Get(ctx, inLog(pointerName))
+	data, err := t.bucket.Get(ctx, logPath(lastCheckpointName))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	if hint := new(pointer); json.Unmarshal(data, hint) == nil {
-		if listed, err := t.bucket.List(ctx, logFolder, "", padded(hint.Version)); err != nil || latestCheckpoint(listed) != nil {
+	var hint lastCheckpoint
+	if json.Unmarshal(data, &hint) == nil {
+		listed, err := t.bucket.List(ctx, logFolder, "", paddedVersion(hint.Version))
+		if err != nil || latestCheckpoint(listed) != nil {
 			return listed, err
 		}
 	}
 	return t.bucket.List(ctx, logFolder, "", "")
 }
 
-// latestCheckpoint returns the files of the last one that has all its parts.
+// latestCheckpoint returns the files of the newest checkpoint that has all of its parts.
 func latestCheckpoint(listed []bucket.File) []bucket.File {
 	parts := map[string][]bucket.File{}
 	for _, f := range slices.Backward(listed) {
 		if match := classicName.FindStringSubmatch(f.Name); match != nil {
-			count, _ := strconv.Atoi(match[1]) // a single file has none
+			count, _ := strconv.Atoi(match[1]) // a single-file checkpoint has no count in its name
 			key := f.Name[:20] + match[1]
 			parts[key] = append(parts[key], f)
 			if len(parts[key]) >= count {
@@ -78,20 +81,20 @@ func latestCheckpoint(listed []bucket.File) []bucket.File {
 func (t *table) readCheckpoint(ctx context.Context, s *snapshot, parts []bucket.File) (err error) {
 	s.checkpointed, _ = versionOf(parts[0].Name)
 	for _, part := range parts {
-		data, err := t.bucket.Get(ctx, inLog(part.Name))
+		data, err := t.bucket.Get(ctx, logPath(part.Name))
 		if err != nil {
 			return err
 		}
 		actions, err := decodeCheckpoint(data)
 		if err != nil {
-			return fmt.Errorf("%s cannot be read: %w", inLog(part.Name), err)
+			return fmt.Errorf("%s cannot be read: %w", logPath(part.Name), err)
 		}
 		s.apply(s.checkpointed, actions)
 	}
 	// A clean-up may delete later commits before it deletes a checkpoint, so the commit is the better anchor.
-	s.anchor, err = t.bucket.Stat(ctx, inLog(commitName(s.checkpointed)))
+	s.anchor, err = t.bucket.Stat(ctx, logPath(commitName(s.checkpointed)))
 	if errors.Is(err, fs.ErrNotExist) {
-		s.anchor, err = t.bucket.Stat(ctx, inLog(parts[0].Name))
+		s.anchor, err = t.bucket.Stat(ctx, logPath(parts[0].Name))
 	}
 	return err
 }
@@ -99,14 +102,14 @@ func (t *table) readCheckpoint(ctx context.Context, s *snapshot, parts []bucket.
 func decodeCheckpoint(data []byte) (actions []action, err error) {
 	keys := map[[2]int]string{} // of the map whose values come next, by row and item
 	err = parquetfile.Scan(data, func(path []string) parquetfile.Visitor {
-		indexes, rest := locate(path)
+		indexes, rest := findActionField(path)
 		if indexes == nil {
 			return nil
 		}
 		isKey := len(rest) > 0 && rest[len(rest)-1] == "key"
 		return func(row, item int, value any) {
 			actions = append(actions, make([]action, max(row+1-len(actions), 0))...)
-			switch field := reach(&actions[row], indexes); {
+			switch field := fieldAt(&actions[row], indexes); {
 			case field.Kind() == reflect.Slice:
 				field.Set(reflect.Append(field, reflect.ValueOf(value)))
 			case field.Kind() != reflect.Map:
@@ -122,8 +125,8 @@ func decodeCheckpoint(data []byte) (actions []action, err error) {
 	return actions, err
 }
 
-// locate finds the field of an action that a leaf belongs to, and what is left of the leaf's path.
-func locate(path []string) (indexes []int, rest []string) {
+// findActionField finds the field of an action that a leaf belongs to, and what is left of the leaf's path.
+func findActionField(path []string) (indexes []int, rest []string) {
 	t := reflect.TypeFor[action]()
 	for ; t.Kind() == reflect.Struct; path = path[1:] {
 		i := slices.IndexFunc(reflect.VisibleFields(t), func(f reflect.StructField) bool {
@@ -140,7 +143,8 @@ func locate(path []string) (indexes []int, rest []string) {
 	return indexes, path
 }
 
-func reach(a *action, indexes []int) reflect.Value {
+// fieldAt returns a field that findActionField has found, and allocates the struct that holds it if necessary.
+func fieldAt(a *action, indexes []int) reflect.Value {
 	kind := reflect.ValueOf(a).Elem().Field(indexes[0])
 	if kind.IsNil() {
 		kind.Set(reflect.New(kind.Type().Elem()))
@@ -161,7 +165,7 @@ func setItem(field reflect.Value, key string, value *string) {
 
 // checkpointDue spaces checkpoints further apart as they grow, so that their cost per commit is bounded.
 func (s *snapshot) checkpointDue() bool {
-	interval, err := strconv.Atoi(s.definition.Configuration[checkpointEach])
+	interval, err := strconv.Atoi(s.definition.Configuration[checkpointInterval])
 	if err != nil {
 		interval = max(100, (len(s.files)+len(s.tombstones))/200)
 	}
@@ -208,10 +212,11 @@ func writeCheckpoint(ctx context.Context, files bucket.Bucket, version int64, ac
 	if err != nil {
 		return err
 	}
-	if err := files.Create(ctx, inLog(padded(version)+".checkpoint.parquet"), file.Data); errors.Is(err, fs.ErrExist) {
-		return nil // and its writer points to it
+	err = files.Create(ctx, logPath(paddedVersion(version)+".checkpoint.parquet"), file.Data)
+	if errors.Is(err, fs.ErrExist) {
+		return nil // whoever wrote it updates _last_checkpoint
 	} else if err != nil {
 		return err
 	}
-	return files.Replace(ctx, inLog(pointerName), mustMarshal(pointer{version, len(actions)}))
+	return files.Replace(ctx, logPath(lastCheckpointName), mustMarshal(lastCheckpoint{version, len(actions)}))
 }

@@ -87,7 +87,7 @@ func TestASourcesColumnsArriveUnderNamesThatStay(t *testing.T) {
 
 func TestAColumnThatTheTableHasKeepsItsName(t *testing.T) {
 	files := newMemory()
-	made := check.Must(newDefinition().with([]column.Field{{Name: "US Gross", Type: column.Type{Kind: column.String}}}))
+	made := check.Must(newDefinition().withColumns([]column.Field{{Name: "US Gross", Type: column.Type{Kind: column.String}}}))
 	commitAsOther(t, files, made.changesSince(nil)...)
 	check.OK(t, open(t, files).Apply(t.Context(), "main", namesAsValues(0, "US Gross", "US Net")))
 	check.Equal(t, fieldsByColumn(t, files), map[string]string{"US Gross": "US Gross", "US_Net": "US Net"})

@@ -13,11 +13,11 @@ import (
 )
 
 // Files are merged with others of about their size, so a row is written again only a few times.
-var tiers = []int64{32 << 10, 512 << 10, 4 << 20}
+var sizeTiers = []int64{32 << 10, 512 << 10, 4 << 20}
 
 const (
 	minMerged = 16
-	// These bound one merge, which has its files and their sum in memory.
+	// These limit one merge, which holds its input files and its output in memory.
 	maxMerged      = 256
 	maxMergedBytes = 64 << 20
 )
@@ -25,9 +25,9 @@ const (
 // Merges come in rounds. Another engine's OPTIMIZE fails if one of its files is merged while it runs, so
 // it needs the pause between them.
 const (
-	usualPause = 2 * time.Minute
-	// crowded files in one group end the usual pause early, since they slow every reader down.
-	crowded = 1000
+	defaultPause = 2 * time.Minute
+	// With this many files in one group, the default pause ends early, since they slow down every reader.
+	manyFiles = 1000
 )
 
 // A group is files that may be merged with each other.
@@ -37,7 +37,7 @@ type group struct {
 }
 
 func groupOf(a *add) (g group, small bool) {
-	tier := slices.IndexFunc(tiers, func(size int64) bool { return a.Size < size })
+	tier := slices.IndexFunc(sizeTiers, func(size int64) bool { return a.Size < size })
 	name, ours := parseName(a.Path)
 	if tier < 0 || !ours {
 		return g, false
@@ -45,8 +45,8 @@ func groupOf(a *add) (g group, small bool) {
 	return group{name.layout, string(mustMarshal(a.PartitionValues)), tier}, true
 }
 
-// smallFiles are those that compaction may take. They are kept in their groups, so that a commit does
-// not cost a look at each file of a table with many partitions.
+// smallFiles are the candidates for compaction. They are indexed by group, so that a commit need not look at every
+// file of a table with many partitions.
 type smallFiles struct {
 	groups map[group]map[*add]bool
 	full   map[group]bool // those with at least minMerged files
@@ -102,18 +102,18 @@ func (s smallFiles) inputs(g group) []*add {
 	return files
 }
 
-// untilMerge returns how long it is until the next merge is due. The pause counts from a time that is in
-// the table, so all its daemons pause together.
+// untilMerge returns the time until the next merge is due. The pause is measured from a time stored in the table,
+// so all daemons that write it pause together.
 func (s *snapshot) untilMerge(inRound bool) time.Duration {
 	if !s.writable() {
 		return forever
 	}
 	g, count := s.small.fullest()
-	pause := s.definition.duration(compactionEach, usualPause)
+	pause := s.definition.duration(compactionInterval, defaultPause)
 	switch {
 	case count == 0 || pause == forever:
 		return forever
-	case inRound || count >= crowded && s.definition.Configuration[compactionEach] == "":
+	case inRound || count >= manyFiles && s.definition.Configuration[compactionInterval] == "":
 		return 0
 	}
 	var since int64
@@ -126,13 +126,13 @@ func (s *snapshot) untilMerge(inRound bool) time.Duration {
 	return max(pause-time.Since(time.UnixMilli(since)).Abs(), 0)
 }
 
-// compact makes one merge if that is due, and returns how long to wait before it is called again. That
-// is 0 while a round goes on.
+// compact does one merge if one is due, and returns how long to wait before the next call. The wait is 0 while a
+// round of merges continues.
 func (s *Store) compact(ctx context.Context, inRound bool) (wait time.Duration, err error) {
-	var c *claim
+	var staged *stagedFiles
 	var inputs []*add
 	var layout string
-	err = s.inTurn(ctx, func(t *table) error {
+	err = s.withTable(ctx, func(t *table) error {
 		wait = t.untilMerge(inRound)
 		if wait > 0 {
 			return nil
@@ -143,12 +143,12 @@ func (s *Store) compact(ctx context.Context, inRound bool) (wait time.Duration, 
 		wait = t.untilMerge(inRound)
 		if wait == 0 {
 			g, _ := t.small.fullest()
-			c, inputs, layout = t.claim(compactionFence), t.small.inputs(g), g.layout
+			staged, inputs, layout = t.beginStaging(compactionFence), t.small.inputs(g), g.layout
 		}
 		return nil
 	})
 	if err == nil && wait == 0 {
-		err = s.merge(ctx, c, inputs, layout)
+		err = s.merge(ctx, staged, inputs, layout)
 	}
 	if err != nil && !errors.Is(err, errStale) {
 		return forever, err
@@ -156,10 +156,10 @@ func (s *Store) compact(ctx context.Context, inRound bool) (wait time.Duration, 
 	return wait, nil
 }
 
-func (s *Store) merge(ctx context.Context, c *claim, inputs []*add, layout string) (err error) {
+func (s *Store) merge(ctx context.Context, staged *stagedFiles, inputs []*add, layout string) (err error) {
 	contents := make([][]byte, len(inputs))
 	for i, a := range inputs {
-		contents[i], err = c.bucket.Get(ctx, a.Path)
+		contents[i], err = staged.bucket.Get(ctx, a.Path)
 		if err != nil {
 			return err
 		}
@@ -168,11 +168,11 @@ func (s *Store) merge(ctx context.Context, c *claim, inputs []*add, layout strin
 	if err != nil {
 		return fmt.Errorf("cannot merge %s with %d more: %w", inputs[0].Path, len(inputs)-1, err)
 	}
-	if err := c.write(ctx, merged, layout, inputs[0].PartitionValues, false); err != nil {
+	if err := staged.write(ctx, merged, layout, inputs[0].PartitionValues, false); err != nil {
 		return err
 	}
-	return s.redeem(ctx, c, "OPTIMIZE", func(t *table) ([]action, error) {
-		actions := []action{t.fenced(compactionFence)}
+	return s.commitStaged(ctx, staged, "OPTIMIZE", func(t *table) ([]action, error) {
+		actions := []action{t.fenceAction(compactionFence)}
 		for _, a := range inputs {
 			if t.files[a.Path] == nil {
 				return nil, errStale

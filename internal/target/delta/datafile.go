@@ -17,10 +17,11 @@ import (
 
 // A data file is named logplayer-OWNER-VERSION-LAYOUT-RANDOM.parquet.
 //
-// The owner stands for the table and a fence, and the version is the table's next when the writer
-// began. A writer commits a file only while its fence is below that version. So a file that the table
-// does not have, and whose fence has reached its version, will never be committed, however long its
-// writer has been frozen. That is how orphans are told with no clock.
+// OWNER is a hash of the table's id and the writer's fence, which is a txn action that holds the version of
+// that writer's last commit. VERSION is the table's next version when the writer began. A writer commits a
+// file only while its fence is below that version. So if a file is not in the table and its fence has reached
+// its version, it will never be committed, however long its writer has been paused. Orphaned files can
+// therefore be found without trusting a clock.
 //
 // Files with one layout have the same columns, and may be merged.
 const filePrefix = "logplayer-"
@@ -43,55 +44,60 @@ func parseName(name string) (parsed parsedName, ours bool) {
 
 func hash(text string) string { return fmt.Sprintf("%016x", xxhash.Sum64String(text)) }
 
-// ownerOf leaves out the table's id for version 0, when rival writers have each drawn their own.
-func (s *snapshot) ownerOf(fence string, version int64) string {
+// ownerID leaves out the table's id for version 0, because writers that race to create the table each pick their
+// own id.
+func (s *snapshot) ownerID(fence string, version int64) string {
 	if version == 0 {
 		return hash(fence)
 	}
 	return hash(s.definition.ID + fence)
 }
 
-// A claim is the files that one try at a commit has written.
-type claim struct {
+// stagedFiles are the data files that one attempt at a commit has written.
+type stagedFiles struct {
 	bucket       bucket.Bucket
 	fence, owner string
 	version      int64
 	base         *definition // as the writer found it; nil if there was no table
 
-	adding sync.Mutex
+	addsMu sync.Mutex
 	adds   []*add
 }
 
-func (t *table) claim(fence string) *claim {
-	return &claim{bucket: t.bucket, fence: fence, owner: t.ownerOf(fence, t.version+1), version: t.version + 1, base: t.definition}
+func (t *table) beginStaging(fence string) *stagedFiles {
+	return &stagedFiles{bucket: t.bucket, fence: fence, owner: t.ownerID(fence, t.version+1), version: t.version + 1, base: t.definition}
 }
 
-// holds tells whether the files may still be committed.
-func (c *claim) holds(s *snapshot) bool {
-	return s.number(c.fence, -1) < c.version && s.definition == c.base
+// canCommit reports whether the files may still be committed.
+func (staged *stagedFiles) canCommit(s *snapshot) bool {
+	return s.txnVersion(staged.fence, -1) < staged.version && s.definition == staged.base
 }
 
-func (c *claim) write(ctx context.Context, f parquetfile.File, layout string, values partition, dataChange bool) error {
+func (staged *stagedFiles) write(ctx context.Context, f parquetfile.File, layout string, values partition, dataChange bool) error {
 	a := &add{
-		Path:            fmt.Sprintf("%s%s-%d-%s-%s.parquet", filePrefix, c.owner, c.version, layout, rand.Text()),
-		PartitionValues: values, Size: int64(len(f.Data)), ModificationTime: time.Now().UnixMilli(), DataChange: dataChange, Stats: statistics(f),
+		Path:             fmt.Sprintf("%s%s-%d-%s-%s.parquet", filePrefix, staged.owner, staged.version, layout, rand.Text()),
+		PartitionValues:  values,
+		Size:             int64(len(f.Data)),
+		ModificationTime: time.Now().UnixMilli(),
+		DataChange:       dataChange,
+		Stats:            statistics(f),
 	}
-	c.adding.Lock()
-	c.adds = append(c.adds, a)
-	c.adding.Unlock()
-	return c.bucket.Create(ctx, a.Path, f.Data)
+	staged.addsMu.Lock()
+	staged.adds = append(staged.adds, a)
+	staged.addsMu.Unlock()
+	return staged.bucket.Create(ctx, a.Path, f.Data)
 }
 
-func (c *claim) actions() (actions []action) {
-	for _, a := range c.adds {
+func (staged *stagedFiles) actions() (actions []action) {
+	for _, a := range staged.adds {
 		actions = append(actions, action{Add: a})
 	}
 	return actions
 }
 
-// withdraw deletes files that are in no commit, and for which none is under way.
-func (c *claim) withdraw(ctx context.Context) {
-	for _, a := range c.adds {
-		_ = c.bucket.Delete(ctx, a.Path) // a sweep will get what this does not
+// discard deletes the files. The caller must know that no commit has them, and that none under way does.
+func (staged *stagedFiles) discard(ctx context.Context) {
+	for _, a := range staged.adds {
+		_ = staged.bucket.Delete(ctx, a.Path) // deleteOrphans removes any that are left
 	}
 }

@@ -17,17 +17,17 @@ import (
 	"github.com/logplayer/logplayer/internal/row/record"
 )
 
-// A table's properties.
+// The names of table properties.
 const (
-	madeHere        = "logplayer.format"
-	fileRetention   = "delta.deletedFileRetentionDuration"
-	logRetention    = "delta.logRetentionDuration"
-	logCleanup      = "delta.enableExpiredLogCleanup"
-	txnRetention    = "delta.setTransactionRetentionDuration"
-	checkpointEach  = "delta.checkpointInterval"
-	appendOnly      = "delta.appendOnly"
-	protectedBefore = "delta.requireCheckpointProtectionBeforeVersion"
-	compactionEach  = "logplayer.compactionInterval"
+	formatProperty     = "logplayer.format"
+	fileRetention      = "delta.deletedFileRetentionDuration"
+	logRetention       = "delta.logRetentionDuration"
+	logCleanup         = "delta.enableExpiredLogCleanup"
+	txnRetention       = "delta.setTransactionRetentionDuration"
+	checkpointInterval = "delta.checkpointInterval"
+	appendOnly         = "delta.appendOnly"
+	protectedBefore    = "delta.requireCheckpointProtectionBeforeVersion"
+	compactionInterval = "logplayer.compactionInterval"
 )
 
 const (
@@ -43,8 +43,15 @@ var (
 	legacyFeatures = []string{"appendOnly", "invariants"}
 	implemented    = slices.Concat(legacyFeatures, []string{ntzFeature, protectionFeature, "vacuumProtocolCheck"})
 	// droppable are the other features that Delta's DROP FEATURE takes.
-	droppable      = []string{"checkConstraints", "columnMapping", "deletionVectors", "inCommitTimestamp", "typeWidening", "typeWidening-preview", "v2Checkpoint"}
-	writerVersions = map[int64]string{3: "CHECK constraints", 4: "a change data feed or generated columns", 5: "column mapping", 6: "identity columns"}
+	droppable = []string{
+		"checkConstraints", "columnMapping", "deletionVectors", "inCommitTimestamp", "typeWidening", "typeWidening-preview", "v2Checkpoint",
+	}
+	writerVersions = map[int64]string{
+		3: "CHECK constraints",
+		4: "a change data feed or generated columns",
+		5: "column mapping",
+		6: "identity columns",
+	}
 
 	errUnimplemented = errors.New("which LogPlayer does not implement")
 )
@@ -54,15 +61,15 @@ type definition struct {
 	*protocol
 	*metadata
 	columns []column.Field
-	// unfit says why LogPlayer may not write the table.
-	unfit error
+	// unwritable says why LogPlayer may not write the table.
+	unwritable error
 }
 
 func define(p *protocol, m *metadata) *definition {
 	d := &definition{protocol: p, metadata: m}
-	d.unfit = d.check()
-	if d.unfit != nil {
-		d.unfit = fmt.Errorf("the table %w", d.unfit)
+	d.unwritable = d.check()
+	if d.unwritable != nil {
+		d.unwritable = fmt.Errorf("the table %w", d.unwritable)
 	}
 	return d
 }
@@ -71,7 +78,8 @@ func (d *definition) check() error {
 	if d.protocol == nil || d.metadata == nil {
 		return errors.New("has no protocol or no metadata in its log")
 	}
-	features := slices.DeleteFunc(slices.Concat(d.ReaderFeatures, d.WriterFeatures), func(f string) bool { return slices.Contains(implemented, f) })
+	features := slices.Concat(d.ReaderFeatures, d.WriterFeatures)
+	features = slices.DeleteFunc(features, func(f string) bool { return slices.Contains(implemented, f) })
 	slices.Sort(features)
 	features = slices.Compact(features)
 	switch writer := d.MinWriterVersion; {
@@ -92,7 +100,9 @@ func (d *definition) check() error {
 	t, err := parseType(jsontext.Value(d.SchemaString), nil)
 	d.columns = t.Fields
 	for _, f := range d.columns {
-		if k := f.Kind; slices.Contains(d.PartitionColumns, f.Name) && (k.Nested() || k == column.Float || k == column.Double || k == column.Binary) {
+		k := f.Kind
+		unsupported := k.Nested() || k == column.Float || k == column.Double || k == column.Binary
+		if unsupported && slices.Contains(d.PartitionColumns, f.Name) {
 			return fmt.Errorf("is partitioned by the %v column %q, %w", k, f.Name, errUnimplemented)
 		}
 	}
@@ -113,30 +123,30 @@ func remedyForFeatures(features []string) string {
 func newDefinition() *definition {
 	m := &metadata{
 		ID: uuid.NewString(), CreatedTime: time.Now().UnixMilli(),
-		Configuration: map[string]string{madeHere: "1", fileRetention: "interval 1 days", logRetention: "interval 1 days"},
+		Configuration: map[string]string{formatProperty: "1", fileRetention: "interval 1 days", logRetention: "interval 1 days"},
 	}
 	m.Format.Provider = "parquet"
-	return (&definition{protocol: &protocol{MinReaderVersion: 1, MinWriterVersion: 2}, metadata: m}).bare()
+	return (&definition{protocol: &protocol{MinReaderVersion: 1, MinWriterVersion: 2}, metadata: m}).withoutDataColumns()
 }
 
-// bare returns the definition with only the columns that say where a row came from.
-func (d *definition) bare() *definition {
+// withoutDataColumns returns the definition with only the columns that say where a row came from.
+func (d *definition) withoutDataColumns() *definition {
 	m := *d.metadata
 	m.SchemaString = string(encodeType(column.StructOf(record.Metadata...), nil))
 	return define(d.protocol, &m)
 }
 
-func (d *definition) ours() bool { return d.Configuration[madeHere] != "" }
+func (d *definition) createdByUs() bool { return d.Configuration[formatProperty] != "" }
 
-// with returns a definition that has the columns too, which is d if that has them.
-func (d *definition) with(more []column.Field) (*definition, error) {
+// withColumns returns a definition that also has the given columns. It returns d if that has them already.
+func (d *definition) withColumns(more []column.Field) (*definition, error) {
 	columns, err := column.Union(d.columns, more)
 	if err != nil || column.Format(columns) == column.Format(d.columns) {
 		return d, err
 	}
 	p, m := d.protocol, *d.metadata
 	if column.StructOf(columns...).Has(column.TimestampNTZ) && !slices.Contains(p.ReaderFeatures, ntzFeature) {
-		if !d.ours() {
+		if !d.createdByUs() {
 			return nil, problem.Errorf("it has a timestamp_ntz, and the table lacks the feature %s", ntzFeature).
 				Fix("Add that, if all its readers know it")
 		}
@@ -148,7 +158,7 @@ func (d *definition) with(more []column.Field) (*definition, error) {
 	}
 	m.SchemaString = string(encodeType(column.StructOf(columns...), jsontext.Value(m.SchemaString)))
 	next := define(p, &m)
-	return next, next.unfit
+	return next, next.unwritable
 }
 
 // changesSince returns the actions that turn an old definition, which may be nil, into d.
@@ -163,14 +173,16 @@ func (d *definition) changesSince(old *definition) (actions []action) {
 }
 
 var units = map[string]time.Duration{
-	"microsecond": time.Microsecond, "millisecond": time.Millisecond, "second": time.Second, "minute": time.Minute, "hour": time.Hour, "day": day, "week": 7 * day,
+	"microsecond": time.Microsecond, "millisecond": time.Millisecond, "second": time.Second,
+	"minute": time.Minute, "hour": time.Hour, "day": day, "week": 7 * day,
 }
 
-// duration reads a property such as "interval 7 days". One that it cannot read is for ever.
-func (d *definition) duration(property string, usual time.Duration) (sum time.Duration) {
+// duration parses a property such as "interval 7 days". A value that cannot be parsed counts as forever, so that
+// nothing is deleted too early.
+func (d *definition) duration(property string, fallback time.Duration) (sum time.Duration) {
 	words := strings.Fields(strings.TrimPrefix(strings.ToLower(d.Configuration[property]), "interval"))
 	if len(words) == 0 {
-		return usual
+		return fallback
 	}
 	for pair := range slices.Chunk(words, 2) {
 		n, err := strconv.ParseUint(pair[0], 10, 32)

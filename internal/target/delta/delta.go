@@ -23,15 +23,16 @@ import (
 
 // A Store is a shard.Store and a shard.Emptier.
 type Store struct {
-	// turn holds the table. To receive it is to have the turn.
-	turn      chan *table
-	spare     atomic.Pointer[[]*filer] // from the last span
-	mismatch  atomic.Pointer[mismatch] // why the last span was rejected, if it was for that
-	committed notify.Bell
+	// table works as a lock that can be waited for with a context: whoever receives the table may use it,
+	// and must send it back.
+	table        chan *table
+	spare        atomic.Pointer[[]*fileWriter]  // the last span's writers, whose memory is reused
+	lastMismatch atomic.Pointer[schemaMismatch] // set if the last span was rejected for its columns
+	committed    notify.Bell
 
-	life context.Context
-	stop context.CancelCauseFunc
-	work sync.WaitGroup
+	lifetime   context.Context
+	stop       context.CancelCauseFunc
+	background sync.WaitGroup
 }
 
 var (
@@ -39,29 +40,29 @@ var (
 	errStale  = errors.New("the table has changed under the files")
 )
 
-// Open returns a store for the table in a bucket. It reads nothing yet, and makes the table with
-// the first commit if there is none.
+// Open returns a store for the table in a bucket. It reads nothing yet. If there is no table, the first commit
+// creates it.
 func Open(files bucket.Bucket, logger *slog.Logger) *Store {
-	s := &Store{turn: make(chan *table, 1), committed: notify.NewBell()}
-	s.turn <- &table{bucket: files}
-	s.life, s.stop = context.WithCancelCause(context.Background())
-	s.work.Go(func() { s.keepUp(files, logger) })
+	s := &Store{table: make(chan *table, 1), committed: notify.NewBell()}
+	s.table <- &table{bucket: files}
+	s.lifetime, s.stop = context.WithCancelCause(context.Background())
+	s.background.Go(func() { s.maintain(files, logger) })
 	return s
 }
 
 // Close ends the background work, and waits for a commit that is under way.
 func (s *Store) Close() error {
 	s.stop(errClosed)
-	s.turn <- <-s.turn
-	s.work.Wait()
+	s.table <- <-s.table
+	s.background.Wait()
 	return nil
 }
 
-func (s *Store) take(ctx context.Context) (*table, error) {
+func (s *Store) acquire(ctx context.Context) (*table, error) {
 	select {
-	case t := <-s.turn:
-		if err := context.Cause(s.life); err != nil {
-			s.turn <- t
+	case t := <-s.table:
+		if err := context.Cause(s.lifetime); err != nil {
+			s.table <- t
 			return nil, err
 		}
 		return t, nil
@@ -70,30 +71,30 @@ func (s *Store) take(ctx context.Context) (*table, error) {
 	}
 }
 
-func (s *Store) inTurn(ctx context.Context, f func(*table) error) error {
-	t, err := s.take(ctx)
+func (s *Store) withTable(ctx context.Context, f func(*table) error) error {
+	t, err := s.acquire(ctx)
 	if err != nil {
 		return err
 	}
-	defer func() { s.turn <- t }()
+	defer func() { s.table <- t }()
 	return f(t)
 }
 
-// Position implements shard.Store. The reading goes on if ctx ends, so that a table which takes
-// longer to open than a probe waits is open for a later one.
+// Position implements shard.Store. The read continues after ctx ends, so that a table which takes longer to open
+// than one probe waits is ready for a later probe.
 func (s *Store) Position(ctx context.Context, log string) (span.Position, error) {
-	t, err := s.take(ctx)
+	t, err := s.acquire(ctx)
 	if err != nil {
 		return span.Position{}, err
 	}
 	var pos span.Position
 	done := make(chan error, 1)
-	go func() { // Close waits for the turn
-		err := t.refresh(s.life)
+	go func() { // Close waits for this goroutine, because it holds the table
+		err := t.refresh(s.lifetime)
 		if err == nil {
 			pos = t.position(log)
 		}
-		s.turn <- t
+		s.table <- t
 		done <- err
 	}()
 	select {
@@ -107,62 +108,65 @@ func (s *Store) Position(ctx context.Context, log string) (span.Position, error)
 // Apply implements shard.Store.
 func (s *Store) Apply(ctx context.Context, log string, sp span.Span) (err error) {
 	for err = errStale; errors.Is(err, errStale); {
-		err = s.try(ctx, log, sp)
+		err = s.tryApply(ctx, log, sp)
 	}
 	return err
 }
 
-func (s *Store) try(ctx context.Context, log string, sp span.Span) error {
-	var d draft
-	err := s.inTurn(ctx, func(t *table) error {
+func (s *Store) tryApply(ctx context.Context, log string, sp span.Span) error {
+	var pending pendingCommit
+	err := s.withTable(ctx, func(t *table) error {
 		if err := t.refresh(ctx); err != nil {
 			return err
 		}
-		d.claim, d.definition = t.claim(fencePrefix+log), t.definition
-		return t.expect(log, sp.From())
+		pending.stagedFiles, pending.definition = t.beginStaging(fencePrefix+log), t.definition
+		return t.checkPosition(log, sp.From())
 	})
 	if err != nil {
 		return err
 	}
-	if d.definition == nil {
-		d.definition = newDefinition()
+	if pending.definition == nil {
+		pending.definition = newDefinition()
 	}
-	filers, err := d.file(ctx, log, sp, *cmp.Or(s.spare.Swap(nil), new([]*filer)))
-	cause, _ := errors.AsType[*mismatch](err)
-	s.mismatch.Store(cause)
+	spare := cmp.Or(s.spare.Swap(nil), new([]*fileWriter))
+	writers, err := pending.writeFiles(ctx, log, sp, *spare)
+	cause, _ := errors.AsType[*schemaMismatch](err)
+	s.lastMismatch.Store(cause)
 	if err != nil {
-		d.withdraw(ctx)
+		pending.discard(ctx)
 		return err
 	}
-	s.spare.Store(&filers)
-	return s.redeem(ctx, d.claim, "STREAMING UPDATE", func(t *table) ([]action, error) {
-		return slices.Concat(d.definition.changesSince(d.base), t.moved(log, sp.To())), t.expect(log, sp.From())
+	s.spare.Store(&writers)
+	return s.commitStaged(ctx, pending.stagedFiles, "STREAMING UPDATE", func(t *table) ([]action, error) {
+		return slices.Concat(pending.definition.changesSince(pending.base), t.positionActions(log, sp.To())), t.checkPosition(log, sp.From())
 	})
 }
 
-func (s *snapshot) expect(log string, from span.Position) error {
+func (s *snapshot) checkPosition(log string, from span.Position) error {
 	if s.position(log) != from {
 		return shard.ErrMoved
 	}
 	return nil
 }
 
-// redeem commits a claim's files together with the actions that build returns.
-func (s *Store) redeem(ctx context.Context, c *claim, operation string, build func(*table) ([]action, error)) error {
+// commitStaged commits staged files together with the actions that build returns. It deletes the files if they can
+// no longer be committed.
+func (s *Store) commitStaged(ctx context.Context, staged *stagedFiles, operation string, build func(*table) ([]action, error)) error {
 	lost := false
-	err := s.inTurn(ctx, func(t *table) error {
+	err := s.withTable(ctx, func(t *table) error {
 		return t.commit(ctx, operation, func() ([]action, error) {
 			actions, err := build(t)
-			if err == nil && !c.holds(t.snapshot) {
+			if err == nil && !staged.canCommit(t.snapshot) {
 				err = errStale
 			}
-			// The version that we seemed to lose may have been our own, with its reply lost.
-			lost = err != nil && !slices.ContainsFunc(c.adds, func(a *add) bool { return t.files[a.Path] != nil || t.tombstones[a.Path] != nil })
-			return append(actions, c.actions()...), err
+			// The commit that seemed to win the race may have been our own, if its reply was lost. Then the files must stay.
+			inTable := func(a *add) bool { return t.files[a.Path] != nil || t.tombstones[a.Path] != nil }
+			lost = err != nil && !slices.ContainsFunc(staged.adds, inTable)
+			return append(actions, staged.actions()...), err
 		})
 	})
 	if lost {
-		c.withdraw(ctx)
+		staged.discard(ctx)
 	} else if err == nil {
 		s.committed.Ring()
 	}

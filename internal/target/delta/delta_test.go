@@ -80,8 +80,8 @@ func TestACrashAroundAnyWriteLosesNothingAndLeavesNoOrphan(t *testing.T) {
 			files := newMemory()
 			var steps atomic.Int64
 			made := newDefinition()
-			made.Configuration[checkpointEach] = "7"
-			made.Configuration[compactionEach] = "interval 0 seconds"
+			made.Configuration[checkpointInterval] = "7"
+			made.Configuration[compactionInterval] = "interval 0 seconds"
 			commitAsOther(t, files, made.changesSince(nil)...)
 			s := open(t, hooked{files, func(_ string, create func() error) error {
 				if steps.Add(1) >= at || create() != nil || steps.Add(1) >= at {
@@ -95,7 +95,7 @@ func TestACrashAroundAnyWriteLosesNothingAndLeavesNoOrphan(t *testing.T) {
 			check.OK(t, s.Close())
 			crashed, s = steps.Load() >= at, open(t, files)
 			count(t, s, check.Must(s.Position(t.Context(), "main")).Index(), 2*entries)
-			time.Sleep(day + 2*sweepEvery)
+			time.Sleep(day + 2*cleanupInterval)
 			counted(t, files, 2*entries)
 			check.Equal(t, len(dataFiles(files)), len(latest(files).files))
 		})
@@ -214,7 +214,7 @@ func TestTablesThatItMayNotWrite(t *testing.T) {
 func TestALogWithAHoleIsNotWritten(t *testing.T) {
 	files := newMemory()
 	count(t, open(t, files), 0, 3)
-	check.OK(t, files.Delete(t.Context(), inLog(commitName(1))))
+	check.OK(t, files.Delete(t.Context(), logPath(commitName(1))))
 	_, err := open(t, files).Position(t.Context(), "main")
 	check.Error(t, err, "neither version 1 nor a later checkpoint")
 }
@@ -229,10 +229,10 @@ func TestAReseedsRowsComeBeforeTheLog(t *testing.T) {
 
 func TestStringBounds(t *testing.T) {
 	long := strings.Repeat("a", prefixRunes-1)
-	check.Equal(t, above(long+"z"), any(long+"z"))
-	check.Equal(t, above(long+"zz"), any(long+"{"))
-	check.Equal(t, above(long+"\uD7FFx"), any(long[1:]+"b"))
-	check.Equal(t, above(strings.Repeat("\U0010FFFF", 40)), nil)
+	check.Equal(t, upperBound(long+"z"), any(long+"z"))
+	check.Equal(t, upperBound(long+"zz"), any(long+"{"))
+	check.Equal(t, upperBound(long+"\uD7FFx"), any(long[1:]+"b"))
+	check.Equal(t, upperBound(strings.Repeat("\U0010FFFF", 40)), nil)
 	check.Equal(t, prefix(long+"éé"), long+"é")
 }
 

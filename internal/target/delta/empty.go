@@ -15,24 +15,24 @@ import (
 
 const (
 	logColumn = "_log"
-	// anyLog stands for every log, since none has an empty name.
+	// anyLog matches every log. No real log has an empty name.
 	anyLog = ""
 )
 
 // Empty implements shard.Emptier. It refuses a table with rows that LogPlayer did not write.
 func (s *Store) Empty(ctx context.Context, log string, move span.Span) error {
-	return s.inTurn(ctx, func(t *table) error {
+	return s.withTable(ctx, func(t *table) error {
 		return t.commit(ctx, "TRUNCATE", func() ([]action, error) {
-			if err := t.expect(log, move.From()); err != nil {
+			if err := t.checkPosition(log, move.From()); err != nil {
 				return nil, err
 			}
 			if err := t.checkRemovable(ctx); err != nil {
 				return nil, err
 			}
-			actions := append(t.emptiedDefinition().changesSince(t.definition), t.moved(log, move.To())...)
+			actions := append(t.emptiedDefinition().changesSince(t.definition), t.positionActions(log, move.To())...)
 			for _, other := range t.logs() {
 				if other != log {
-					actions = append(actions, t.moved(other, span.Position{})...)
+					actions = append(actions, t.positionActions(other, span.Position{})...)
 				}
 			}
 			for _, a := range t.files {
@@ -45,30 +45,32 @@ func (s *Store) Empty(ctx context.Context, log string, move span.Span) error {
 
 // reseedDropsColumns reports whether the table loses its columns with its rows, so that they may come back
 // with other types.
-func (d *definition) reseedDropsColumns() bool { return d.ours() && len(d.PartitionColumns) == 0 }
+func (d *definition) reseedDropsColumns() bool {
+	return d.createdByUs() && len(d.PartitionColumns) == 0
+}
 
-// emptiedDefinition returns the one that the table has after Empty.
+// emptiedDefinition returns the definition that the table has after Empty.
 func (s *snapshot) emptiedDefinition() *definition {
 	switch {
 	case s.definition == nil:
 		return newDefinition()
 	case s.definition.reseedDropsColumns():
-		return s.definition.bare()
+		return s.definition.withoutDataColumns()
 	}
 	return s.definition
 }
 
-// CheckReseed tells why a log's reseed would remove rows that it cannot bring back. It changes nothing.
-// The schemas are those of the source's tables that are to fill the table, if they are known yet.
+// CheckReseed returns an error if reseeding a log would remove rows that it cannot bring back. It changes nothing.
+// The schemas are those of the source's tables that will refill the table, if they are known yet.
 func (s *Store) CheckReseed(ctx context.Context, log string, schemas ...span.Schema) error {
-	return s.inTurn(ctx, func(t *table) error {
+	return s.withTable(ctx, func(t *table) error {
 		if err := t.refresh(ctx); err != nil {
 			return err
 		}
 		if err := t.checkRemovable(ctx); err != nil {
 			return err
 		}
-		if m := s.mismatch.Load(); m != nil && m.table == t.definition && !m.table.reseedDropsColumns() {
+		if m := s.lastMismatch.Load(); m != nil && m.table == t.definition && !m.table.reseedDropsColumns() {
 			return problem.Errorf("the Delta table would keep its columns, and take no rows afterwards: %w", m).Fix("%s", changeColumns)
 		}
 		if err := t.emptiedDefinition().checkRefill(schemas); err != nil {
@@ -78,7 +80,7 @@ func (s *Store) CheckReseed(ctx context.Context, log string, schemas ...span.Sch
 	})
 }
 
-// checkRefill tells why an emptied table would reject rows of the schemas.
+// checkRefill returns an error if the emptied table would reject rows with these schemas.
 func (d *definition) checkRefill(schemas []span.Schema) error {
 	remedy := changeColumns
 	if d.reseedDropsColumns() {
@@ -98,7 +100,7 @@ func (d *definition) checkRefill(schemas []span.Schema) error {
 	return nil
 }
 
-// checkRemovable tells why LogPlayer may not remove all of the table's files.
+// checkRemovable returns an error if LogPlayer must not remove all of the table's files.
 func (t *table) checkRemovable(ctx context.Context) error {
 	if t.definition != nil && t.definition.Configuration[appendOnly] == "true" {
 		return problem.Errorf("the table has the property %s, so it cannot be emptied", appendOnly).Fix("Unset it. %s", orNewTable)
@@ -122,13 +124,13 @@ func (t *table) checkRemovable(ctx context.Context) error {
 
 // checkNoOtherLog refuses a table with another log's rows, which that log may no longer have.
 func (t *table) checkNoOtherLog(ctx context.Context, log string) error {
-	others := slices.DeleteFunc(t.logs(), func(other string) bool { return other == log || t.stored(other).IsEmpty() })
+	others := slices.DeleteFunc(t.logs(), func(other string) bool { return other == log || t.storedPosition(other).IsEmpty() })
 	if len(others) == 0 {
 		return nil
 	}
 	slices.Sort(others)
 	for path, a := range t.files {
-		if name, ours := parseName(path); ours && name.owner == t.ownerOf(fencePrefix+log, name.version) {
+		if name, ours := parseName(path); ours && name.owner == t.ownerID(fencePrefix+log, name.version) {
 			continue
 		}
 		own, err := t.allRowsAreFrom(ctx, a, log)
@@ -143,8 +145,8 @@ func (t *table) checkNoOtherLog(ctx context.Context, log string) error {
 	return nil
 }
 
-// allRowsAreFrom reports whether each row of a file has the log in its column _log. It reads the file only if the
-// statistics do not tell.
+// allRowsAreFrom reports whether every row of a file names the log in its _log column. It reads the file only if
+// the statistics cannot answer that.
 func (t *table) allRowsAreFrom(ctx context.Context, a *add, log string) (bool, error) {
 	if column.Find(t.definition.columns, logColumn) < 0 {
 		return false, nil
@@ -154,7 +156,7 @@ func (t *table) allRowsAreFrom(ctx context.Context, a *add, log string) (bool, e
 	if nulls := stats.Nulls.Log; nulls != nil && (*nulls > 0 || log == anyLog || exact) {
 		return *nulls == 0, nil
 	}
-	data, err := t.bucket.Get(ctx, decoded(a.Path))
+	data, err := t.bucket.Get(ctx, unescapePath(a.Path))
 	if err != nil {
 		return false, fmt.Errorf("cannot tell who wrote the table's rows: %w", err)
 	}

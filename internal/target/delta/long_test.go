@@ -29,7 +29,7 @@ func TestTenThousandCommits(t *testing.T) {
 			count(t, s, index, index+1)
 			synctest.Wait()
 		}
-		time.Sleep(usualPause)
+		time.Sleep(defaultPause)
 		before, _ := files.counts()
 		reopened := open(t, files)
 		check.Equal(t, check.Must(reopened.Position(t.Context(), "main")), spantest.At(10_000))
@@ -39,7 +39,7 @@ func TestTenThousandCommits(t *testing.T) {
 			t.Fatalf("opening it twice read %d files, and it has %d", gets-before, live)
 		}
 
-		time.Sleep(day + 2*sweepEvery)
+		time.Sleep(day + 2*cleanupInterval)
 		if _, left := files.counts(); left > 200 {
 			t.Fatalf("%d files are left past the retention", left)
 		}

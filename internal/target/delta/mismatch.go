@@ -7,18 +7,18 @@ const (
 	changeColumns = "Change the Delta table's columns with the engine that made it, and the target goes on by itself. " + orNewTable
 )
 
-// A mismatch means that the Delta table's columns cannot hold those of a record's table. Skipping the
+// A schemaMismatch means that the Delta table's columns cannot hold those of a record's table. Skipping the
 // entry would not help, since every later one has the same columns.
-type mismatch struct {
+type schemaMismatch struct {
 	error
 	table      *definition
 	fromSource bool
 }
 
-func (m *mismatch) Unwrap() error { return m.error }
+func (m *schemaMismatch) Unwrap() error { return m.error }
 
 // Remedy is shown by the player in place of its advice to skip the entry.
-func (m *mismatch) Remedy(target string) string {
+func (m *schemaMismatch) Remedy(target string) string {
 	const ownTarget = "If the column is another table's, give " + ownTargets
 	switch {
 	case !m.table.reseedDropsColumns():

@@ -9,13 +9,14 @@ import (
 	"github.com/logplayer/logplayer/internal/row/record"
 )
 
-// A column that could not have its field's name has a property: this prefix and the column's name, with
-// the field's name as the value. Properties outlast a reseed, so the field gets the same column again.
+// When a column cannot have its field's name, a table property records that. Its key is this prefix and the
+// column's name, and its value is the field's name. Properties survive a reseed, so the field gets the same column
+// again.
 const renamedPrefix = "logplayer.column."
 
-// name returns the format with its fields named after their columns, and a definition that remembers
-// those names, which is d if none is new.
-func (d *definition) name(format record.Format) (record.Format, *definition, error) {
+// nameColumns returns the format with its fields named after their columns, and a definition that records those
+// names. That definition is d if no name is new.
+func (d *definition) nameColumns(format record.Format) (record.Format, *definition, error) {
 	naming := record.Naming{Columns: d.columns, Renamed: map[string]string{}, Sanitize: column.Sanitize}
 	for property, field := range d.Configuration {
 		if name, found := strings.CutPrefix(property, renamedPrefix); found {
@@ -38,13 +39,13 @@ func (d *definition) name(format record.Format) (record.Format, *definition, err
 	return named, define(d.protocol, &m), nil
 }
 
-// checkCase refuses to add id_2 beside another engine's column ID that no field fills. That column was
-// surely meant for the field, and its readers would get nulls.
+// checkCase refuses to add a column id_2 next to another engine's column ID that no field fills. That column was
+// almost certainly meant for the field id, and its readers would get nulls.
 func (d *definition) checkCase(named record.Format, renamed map[string]string) error {
-	if d.ours() {
+	if d.createdByUs() {
 		return nil
 	}
-	unfilled, filled := map[string]string{}, column.Places(named.Fields)
+	unfilled, filled := map[string]string{}, column.Indexes(named.Fields)
 	for _, c := range d.columns {
 		if _, found := filled[c.Name]; !found && !record.IsReserved(c.Name) {
 			unfilled[column.Fold(c.Name)] = c.Name

@@ -16,9 +16,9 @@ import (
 	"github.com/logplayer/logplayer/span"
 )
 
-// restoredID stands for the log in the position of a table that a RESTORE has taken rows from.
-// The timeline is then the version that did so, and the index the last that is left, or 0 if that is unknown.
-// The timeline is 0 if the table's log has been cleaned up, and a RESTORE cannot be ruled out.
+// restoredID replaces the log id in the position of a table from which a RESTORE has removed rows. The position's
+// timeline is then the version of the RESTORE, or 0 if the table's log has been cleaned up and a RESTORE is only
+// suspected. Its index is that of the last entry left in the table, or 0 if that is unknown.
 const restoredID = 0x0dd0dd0dd0dd0dd0
 
 // ExplainMark implements connector.Marker.
@@ -28,18 +28,21 @@ func (*Store) ExplainMark(pos span.Position, log, target string) error {
 	}
 	cause := problem.Errorf("version %d of its table is a RESTORE, which took out rows that it had been given", pos.Timeline())
 	if pos.Timeline() == 0 {
-		cause = problem.Errorf("other engines have changed its table's rows and cleaned up those commits, so a RESTORE may have taken out rows that it had been given")
+		cause = problem.Errorf("other engines have changed its table's rows and cleaned up those commits, " +
+			"so a RESTORE may have taken out rows that it had been given")
 	}
 	if pos.Index() > 0 {
-		return cause.Fix("To get them again: logplayer target seek %s %d. To go on without them, seek to the last index that you do not want", words.Arg(target), pos.Index())
+		return cause.Fix("To get them again: logplayer target seek %s %d. "+
+			"To go on without them, seek to the last index that you do not want", words.Arg(target), pos.Index())
 	}
 	return cause.Fix("To get them again: logplayer target seek %s INDEX, with max(_index) of the rows whose _log is %q. "+
-		"If the table has no such column, take the txn logplayer/v1/index/%[2]s of the version that was restored. Take 0 only if this log has no row left", words.Arg(target), log)
+		"If the table has no such column, take the txn logplayer/v1/index/%[2]s of the version that was restored. "+
+		"Take 0 only if this log has no row left", words.Arg(target), log)
 }
 
-// A restore is a commit that has put the table's files back as they were. It leaves txn actions
-// alone, and only its commitInfo tells of it, which checkpoints leave out. So every commit of ours
-// writes down what the restores before it mean, and opening looks at all commits since our last.
+// A restore is a commit that has put the table's files back to an earlier version. It does not roll back txn
+// actions, and only its commitInfo identifies it, which checkpoints leave out. So each of our commits records the
+// effect of the restores before it, and opening a table reads all commits since our last one.
 type restore struct {
 	at, to  int64             // to is -1 if the commit does not say
 	indexes map[string]uint64 // by log, as of that version, where known
@@ -49,7 +52,7 @@ type restore struct {
 
 // position returns the stored position, unless a restore has undone some of what that covers.
 func (s *snapshot) position(log string) span.Position {
-	stored, written, version := s.stored(log), s.number(fencePrefix+log, -1), s.version
+	stored, written, version := s.storedPosition(log), s.txnVersion(fencePrefix+log, -1), s.version
 	for _, r := range slices.Backward(s.restores) {
 		switch {
 		case stored.IsEmpty() || r.at <= written:
@@ -66,12 +69,12 @@ func (s *snapshot) position(log string) span.Position {
 	return stored
 }
 
-// undone returns the logs whose stored position is untrue.
-func (s *snapshot) undone() []string {
+// restoredLogs returns the logs whose stored position a restore has made wrong.
+func (s *snapshot) restoredLogs() []string {
 	if len(s.restores) == 0 {
 		return nil
 	}
-	return slices.DeleteFunc(s.logs(), func(log string) bool { return s.position(log) == s.stored(log) })
+	return slices.DeleteFunc(s.logs(), func(log string) bool { return s.position(log) == s.storedPosition(log) })
 }
 
 func restoreIn(version int64, actions []action) (r restore, found bool) {
@@ -82,8 +85,8 @@ func restoreIn(version int64, actions []action) (r restore, found bool) {
 				Version jsontext.Value `json:"version"`
 			} `json:"operationParameters"`
 		}
-		_ = json.Unmarshal(a.CommitInfo, &info)
-		if info.Operation == "RESTORE" { // any JSON may be there
+		_ = json.Unmarshal(a.CommitInfo, &info) // a commitInfo may be any JSON
+		if info.Operation == "RESTORE" {
 			to, err := strconv.ParseInt(strings.Trim(string(info.Parameters.Version), `"`), 10, 64)
 			if err != nil {
 				to = -1
@@ -94,7 +97,7 @@ func restoreIn(version int64, actions []action) (r restore, found bool) {
 	return r, false
 }
 
-// maxLookBack bounds the commits that are read only to give the operator an index.
+// maxLookBack limits how many commits are read just to tell the operator which index to seek to.
 const maxLookBack = 2000
 
 // noteRestore adds a commit to the snapshot's restores, if it is one.
@@ -105,7 +108,8 @@ func (t *table) noteRestore(ctx context.Context, s *snapshot, version int64, act
 	}
 	for v := r.to; v >= max(r.to-maxLookBack, 0) && len(r.indexes) < len(s.logs()); v-- {
 		earlier, err := t.readCommit(ctx, v)
-		if _, restored := restoreIn(v, earlier); restored || errors.Is(err, fs.ErrNotExist) {
+		_, restored := restoreIn(v, earlier)
+		if restored || errors.Is(err, fs.ErrNotExist) {
 			break
 		} else if err != nil {
 			return err
@@ -123,7 +127,7 @@ func (t *table) noteRestore(ctx context.Context, s *snapshot, version int64, act
 	return nil
 }
 
-// lastOwnCommit returns the version of the last that any log has made, or -1.
+// lastOwnCommit returns the version of LogPlayer's last commit for any log, or -1.
 func (s *snapshot) lastOwnCommit() int64 {
 	last := int64(-1)
 	for app, txn := range s.txns {
@@ -134,14 +138,14 @@ func (s *snapshot) lastOwnCommit() int64 {
 	return last
 }
 
-// dropSettledDoubt forgets a suspected restore if a daemon has committed since. That daemon has stored
-// any halts, and may have seen the commits that are gone.
-func (s *snapshot) dropSettledDoubt() {
+// dropOutdatedSuspicions forgets a suspected restore if a daemon has committed since. That daemon may have seen
+// the commits that are now gone, and has stored any halt that they called for.
+func (s *snapshot) dropOutdatedSuspicions() {
 	last := s.lastOwnCommit()
 	s.restores = slices.DeleteFunc(s.restores, func(r restore) bool { return r.suspected && r.at < last })
 }
 
-// findRestores reads the commits that a checkpoint hides, back to our last.
+// findRestores looks for restores in the commits between our last one and the checkpoint.
 func (t *table) findRestores(ctx context.Context, s *snapshot) error {
 	last := s.lastOwnCommit()
 	defer func() { slices.Reverse(s.restores) }()

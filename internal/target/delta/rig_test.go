@@ -85,8 +85,8 @@ func (m *memory) Delete(_ context.Context, name string) error {
 	return nil
 }
 
-func (*memory) Settle(context.Context, string) error { return nil }
-func (*memory) Tidy(context.Context, string) error   { return nil }
+func (*memory) Sync(context.Context, string) error            { return nil }
+func (*memory) RemoveTempFiles(context.Context, string) error { return nil }
 
 // A hooked bucket lets a test step in around each Create.
 type hooked struct {
@@ -159,5 +159,5 @@ func dataFiles(files bucket.Bucket) []bucket.File {
 // commitAsOther writes a commit as another engine would.
 func commitAsOther(t *testing.T, files bucket.Bucket, actions ...action) {
 	t.Helper()
-	check.OK(t, files.Create(t.Context(), inLog(commitName(latest(files).version+1)), check.Must(encodeActions(actions))))
+	check.OK(t, files.Create(t.Context(), logPath(commitName(latest(files).version+1)), check.Must(encodeActions(actions))))
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/logplayer/logplayer/internal/row/column"
 )
 
-// A node is a nested type in a schemaString. A primitive one is a JSON string.
+// A node is a nested type in a schemaString. A primitive type is just a JSON string.
 type node struct {
 	Type              string         `json:"type"`
 	Fields            []nodeField    `json:"fields,omitzero"`
@@ -74,7 +74,7 @@ func parseStruct(fields []nodeField) (column.Type, error) {
 	return t, nil
 }
 
-// encodeType writes a type that has grown from an old one, and keeps what else that says of its fields.
+// encodeType encodes a type that extends an old one, and keeps the metadata of the old type's fields.
 func encodeType(t column.Type, old jsontext.Value) jsontext.Value {
 	var was node
 	_ = json.Unmarshal(old, &was) // a new type has no old one
@@ -100,7 +100,7 @@ func encodeType(t column.Type, old jsontext.Value) jsontext.Value {
 	return mustMarshal(n)
 }
 
-// mustMarshal is for values that are made of UTF-8 and finite numbers.
+// mustMarshal is for values that cannot fail to encode, because they hold only UTF-8 text and finite numbers.
 func mustMarshal(v any) []byte {
 	text, err := json.Marshal(v, json.Deterministic(true))
 	if err != nil {

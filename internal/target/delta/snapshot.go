@@ -10,17 +10,17 @@ import (
 // A snapshot is a table as of one version.
 type snapshot struct {
 	version    int64       // -1 if there is no table
-	definition *definition // nil then
+	definition *definition // nil if there is no table
 	txns       map[string]*txn
 	files      map[string]*add // by decoded path, as are the tombstones
 	tombstones map[string]*remove
 	small      smallFiles
-	rows       int64     // in the files, as far as their statistics tell
+	rows       int64     // the total of the files' statistics
 	restores   []restore // oldest first
 
 	checkpointed int64 // the latest version that is known to have a checkpoint
-	// anchor is the last file of the log that went into the snapshot. If that is gone or another,
-	// so is the table, or else the snapshot is too old to build on.
+	// anchor is the last log file that was applied to the snapshot. If it is missing or has changed, then either the
+	// table was replaced, or the snapshot is too old to catch up from.
 	anchor bucket.File
 }
 
@@ -28,7 +28,7 @@ func newSnapshot() *snapshot {
 	return &snapshot{version: -1, txns: map[string]*txn{}, files: map[string]*add{}, tombstones: map[string]*remove{}, small: newSmallFiles()}
 }
 
-// apply takes in one commit, or one part of a checkpoint.
+// apply updates the snapshot with one commit, or one part of a checkpoint.
 func (s *snapshot) apply(version int64, actions []action) {
 	var was definition
 	if s.definition != nil {
@@ -44,17 +44,17 @@ func (s *snapshot) apply(version int64, actions []action) {
 		case a.Txn != nil:
 			s.txns[a.Txn.AppID] = a.Txn
 		case a.Add != nil:
-			path := decoded(a.Add.Path)
+			path := unescapePath(a.Add.Path)
 			delete(s.tombstones, path)
 			s.drop(path)
 			s.files[path] = a.Add
 			s.rows += a.Add.rows()
 			s.small.add(a.Add)
 		case a.Remove != nil:
-			if a.Remove.DeletionTimestamp == 0 { // it is optional, and would mean long ago
+			if a.Remove.DeletionTimestamp == 0 { // the field is optional, and 0 would make the tombstone expire at once
 				a.Remove.DeletionTimestamp = time.Now().UnixMilli()
 			}
-			path := decoded(a.Remove.Path)
+			path := unescapePath(a.Remove.Path)
 			s.drop(path)
 			s.tombstones[path] = a.Remove
 		}
@@ -74,8 +74,8 @@ func (s *snapshot) drop(path string) {
 	}
 }
 
-// decoded undoes a path's escapes, in which engines differ.
-func decoded(path string) string {
+// unescapePath makes paths comparable, since engines differ in which characters they escape.
+func unescapePath(path string) string {
 	if plain, err := url.PathUnescape(path); err == nil {
 		return plain
 	}
@@ -93,4 +93,4 @@ func (s *snapshot) expireTombstones() {
 }
 
 // writable reports whether there is a table, and LogPlayer knows how to write it.
-func (s *snapshot) writable() bool { return s.definition != nil && s.definition.unfit == nil }
+func (s *snapshot) writable() bool { return s.definition != nil && s.definition.unwritable == nil }

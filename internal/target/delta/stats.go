@@ -14,11 +14,11 @@ import (
 )
 
 const (
-	// maxIndexed bounds the fields that have statistics, since each commit and checkpoint has them all.
+	// maxIndexed limits how many fields have statistics, since every add action and checkpoint repeats them.
 	maxIndexed = 100
 	// prefixRunes is how much of a string a bound keeps.
 	prefixRunes = 32
-	// Some engines read a decimal's bounds through a float.
+	// Some engines read a decimal's bounds as floats, which are exact up to this many digits.
 	exactDigits = 15
 )
 
@@ -28,16 +28,16 @@ type tree = map[string]any
 func statistics(f parquetfile.File) string {
 	low, high, nulls := tree{}, tree{}, tree{}
 	for _, e := range f.Stats[:min(len(f.Stats), maxIndexed)] {
-		plant(nulls, e.Path, f.Rows-e.Values)
+		setPath(nulls, e.Path, f.Rows-e.Values)
 		if least, most := bounds(e); least != nil && most != nil {
-			plant(low, e.Path, least)
-			plant(high, e.Path, most)
+			setPath(low, e.Path, least)
+			setPath(high, e.Path, most)
 		}
 	}
 	return string(mustMarshal(tree{"numRecords": f.Rows, "minValues": low, "maxValues": high, "nullCount": nulls}))
 }
 
-func plant(t tree, path []string, value any) {
+func setPath(t tree, path []string, value any) {
 	for _, name := range path[:len(path)-1] {
 		if t[name] == nil {
 			t[name] = tree{}
@@ -58,7 +58,7 @@ func bounds(e parquetfile.ColumnStats) (least, most any) {
 	case []byte:
 		switch e.Kind {
 		case column.String:
-			return prefix(string(low)), above(string(e.Max.([]byte)))
+			return prefix(string(low)), upperBound(string(e.Max.([]byte)))
 		case column.Decimal:
 			return decimalBound(low, e.Scale), decimalBound(e.Max.([]byte), e.Scale)
 		}
@@ -68,7 +68,7 @@ func bounds(e parquetfile.ColumnStats) (least, most any) {
 
 func finite(f float64) bool { return !math.IsNaN(f) && !math.IsInf(f, 0) }
 
-// signedZero is for engines that sort -0 before 0.
+// signedZero writes a zero as -0 in a lower bound, because some engines sort -0 before 0.
 func signedZero(f, sign float64) any {
 	if f == 0 && sign < 0 {
 		return jsontext.Value("-0.0")
@@ -115,8 +115,8 @@ func prefix(s string) string {
 	return s
 }
 
-// above returns a short string that is not below s, or nil.
-func above(s string) any {
+// upperBound returns a short string that sorts at or after s, or nil if there is none.
+func upperBound(s string) any {
 	runes := []rune(prefix(s))
 	if len(string(runes)) == len(s) {
 		return s
@@ -129,12 +129,13 @@ func above(s string) any {
 	return nil
 }
 
-// rows returns how many a file has, or 0 if its statistics do not say or there is no file.
+// rows returns the number of rows in a file, or 0 if a is nil or its statistics do not say.
 func (a *add) rows() int64 {
 	var stats struct {
 		Rows int64 `json:"numRecords"`
 	}
-	if a == nil || json.Unmarshal([]byte(a.Stats), &stats, jsontext.AllowDuplicateNames(true)) != nil { // which is quicker
+	// Skipping the check for duplicate names makes this faster.
+	if a == nil || json.Unmarshal([]byte(a.Stats), &stats, jsontext.AllowDuplicateNames(true)) != nil {
 		return 0
 	}
 	return stats.Rows
@@ -151,7 +152,7 @@ type ofLog[T any] struct {
 	Log T `json:"_log"`
 }
 
-// logStatsOf returns none if they cannot be read, since they are optional.
+// logStatsOf returns empty statistics if they cannot be read, since they are optional.
 func logStatsOf(a *add) (stats logStats) {
 	if json.Unmarshal([]byte(a.Stats), &stats) != nil {
 		return logStats{}

@@ -18,9 +18,9 @@ import (
 
 const logFolder = "_delta_log"
 
-func padded(version int64) string     { return fmt.Sprintf("%020d", version) }
-func commitName(version int64) string { return padded(version) + ".json" }
-func inLog(name string) string        { return path.Join(logFolder, name) }
+func paddedVersion(version int64) string { return fmt.Sprintf("%020d", version) }
+func commitName(version int64) string    { return paddedVersion(version) + ".json" }
+func logPath(name string) string         { return path.Join(logFolder, name) }
 
 // versionOf returns the version that a file of the log belongs to.
 func versionOf(name string) (int64, bool) {
@@ -28,30 +28,33 @@ func versionOf(name string) (int64, bool) {
 	return v, err == nil && len(name) > 20 && name[20] == '.'
 }
 
-// A table follows and extends a Delta log. It is for one goroutine at a time.
+// A table reads and appends to a Delta log. It is not safe for concurrent use.
 type table struct {
 	bucket bucket.Bucket
 	*snapshot
-	unsettled bool // the snapshot has commits that are not known to be durable
+	unsynced bool // the snapshot has commits that are not known to be durable
 }
 
 func (t *table) readCommit(ctx context.Context, version int64) ([]action, error) {
-	data, err := t.bucket.Get(ctx, inLog(commitName(version)))
+	data, err := t.bucket.Get(ctx, logPath(commitName(version)))
 	if err != nil {
 		return nil, err
 	}
 	actions, err := decodeActions(data)
 	if err != nil {
-		return nil, fmt.Errorf("%s is damaged: %w", inLog(commitName(version)), err)
+		return nil, fmt.Errorf("%s is damaged: %w", logPath(commitName(version)), err)
 	}
 	return actions, nil
 }
 
-// refresh brings the snapshot up to the table's latest version, and tells whether we may write it.
+// refresh brings the snapshot up to the table's latest version. It returns an error if we must not write the
+// table.
 func (t *table) refresh(ctx context.Context) error {
-	if current, err := t.current(ctx); err != nil {
+	usable, err := t.canCatchUp(ctx)
+	if err != nil {
 		return err
-	} else if !current {
+	}
+	if !usable {
 		if err := t.load(ctx); err != nil {
 			return err
 		}
@@ -59,31 +62,31 @@ func (t *table) refresh(ctx context.Context) error {
 	if err := t.catchUp(ctx, t.snapshot); err != nil {
 		return err
 	}
-	if t.unsettled {
-		if err := t.bucket.Settle(ctx, logFolder); err != nil {
+	if t.unsynced {
+		if err := t.bucket.Sync(ctx, logFolder); err != nil {
 			return err
 		}
-		t.unsettled = false
+		t.unsynced = false
 	}
 	if app, found := t.laterFormat(); found {
 		return problem.Halt(problem.Errorf("a later release of LogPlayer has written the table's %q", app).Fix("Upgrade this one"))
-	} else if t.definition != nil && t.definition.unfit != nil {
-		return problem.Halt(t.definition.unfit)
+	} else if t.definition != nil && t.definition.unwritable != nil {
+		return problem.Halt(t.definition.unwritable)
 	}
 	return nil
 }
 
-// current tells whether later commits are all that the snapshot lacks.
-func (t *table) current(ctx context.Context) (bool, error) {
+// canCatchUp reports whether applying later commits is enough to bring the snapshot up to date.
+func (t *table) canCatchUp(ctx context.Context) (bool, error) {
 	if t.snapshot == nil || t.anchor.Name == "" {
 		return false, nil
 	}
-	if t.definition.unfit != nil { // we may have misread its files, so any news means starting over
-		if _, err := t.bucket.Stat(ctx, inLog(commitName(t.version+1))); !errors.Is(err, fs.ErrNotExist) {
+	if t.definition.unwritable != nil { // we may have misread its files, so any new commit means loading it again
+		if _, err := t.bucket.Stat(ctx, logPath(commitName(t.version+1))); !errors.Is(err, fs.ErrNotExist) {
 			return false, err
 		}
 	}
-	now, err := t.bucket.Stat(ctx, inLog(t.anchor.Name))
+	now, err := t.bucket.Stat(ctx, logPath(t.anchor.Name))
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
 	}
@@ -97,7 +100,7 @@ func (t *table) catchUp(ctx context.Context, s *snapshot) (err error) {
 		case errors.Is(err, fs.ErrNotExist) && s.version == before:
 			return nil
 		case errors.Is(err, fs.ErrNotExist):
-			s.anchor, err = t.bucket.Stat(ctx, inLog(commitName(s.version)))
+			s.anchor, err = t.bucket.Stat(ctx, logPath(commitName(s.version)))
 			return err
 		case err == nil:
 			err = t.noteRestore(ctx, s, s.version+1, actions)
@@ -106,7 +109,7 @@ func (t *table) catchUp(ctx context.Context, s *snapshot) (err error) {
 			return err
 		}
 		s.apply(s.version+1, actions)
-		t.unsettled = true
+		t.unsynced = true
 	}
 }
 
@@ -128,19 +131,19 @@ func (t *table) load(ctx context.Context) error {
 	if err := t.catchUp(ctx, s); err != nil {
 		return err
 	}
-	s.dropSettledDoubt()
+	s.dropOutdatedSuspicions()
 	for _, f := range listed {
 		if v, ok := versionOf(f.Name); ok && v > s.version && (f.Name == commitName(v) || isCheckpoint(f.Name)) {
-			return problem.Halt(problem.Errorf("the table's log has %s, but neither version %d nor a later checkpoint in the classic form", f.Name, s.version+1).
-				Fix("If it has the feature v2Checkpoint, drop that; otherwise restore the missing files"))
+			gap := problem.Errorf("the table's log has %s, but neither version %d nor a later checkpoint in the classic form", f.Name, s.version+1)
+			return problem.Halt(gap.Fix("If it has the feature v2Checkpoint, drop that; otherwise restore the missing files"))
 		}
 	}
 	t.snapshot = s
 	return nil
 }
 
-// commit writes the next version, with the actions that build returns for the latest. If another
-// writer is quicker, it asks again.
+// commit writes the next version, with the actions that build returns for the latest snapshot. If another writer
+// takes that version first, it calls build again.
 func (t *table) commit(ctx context.Context, operation string, build func() ([]action, error)) error {
 	for {
 		if err := t.refresh(ctx); err != nil {
@@ -150,32 +153,33 @@ func (t *table) commit(ctx context.Context, operation string, build func() ([]ac
 		if err != nil {
 			return err
 		}
-		actions = slices.Concat([]action{commitInfo(operation, actions)}, actions, t.haltsBeside(actions), t.witnesses(actions))
+		actions = slices.Concat([]action{commitInfo(operation, actions)}, actions, t.haltActions(actions), t.evidence(actions))
 		data, err := encodeActions(actions)
 		if err != nil {
 			return err
 		}
-		name := inLog(commitName(t.version + 1))
+		name := logPath(commitName(t.version + 1))
 		if err := t.bucket.Create(ctx, name, data); errors.Is(err, fs.ErrExist) {
 			continue
 		} else if err != nil {
 			return err
 		}
-		if err := t.stillFollows(ctx); err != nil {
+		if err := t.checkAnchor(ctx); err != nil {
 			t.anchor = bucket.File{}
 			return err
 		}
 		t.apply(t.version+1, actions)
 		t.restores = nil
-		t.anchor, _ = t.bucket.Stat(ctx, name) // without one, the next refresh starts over
+		t.anchor, _ = t.bucket.Stat(ctx, name) // if this fails, the next refresh loads the table again
 		return nil
 	}
 }
 
-// stillFollows makes sure that the version just written was free because it is the next, and not
-// because its writer was frozen until the log had been cleaned up, oldest first, past it.
-func (t *table) stillFollows(ctx context.Context) error {
-	now, err := t.bucket.Stat(ctx, inLog(cmp.Or(t.anchor.Name, pointerName)))
+// checkAnchor verifies that the version just written was free because it was the next one. It would also be free
+// if this writer had been paused until a cleanup deleted that version. Cleanups delete the oldest files first, so
+// in that case the anchor is gone too.
+func (t *table) checkAnchor(ctx context.Context) error {
+	now, err := t.bucket.Stat(ctx, logPath(cmp.Or(t.anchor.Name, lastCheckpointName)))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	} else if now != t.anchor {
@@ -184,11 +188,12 @@ func (t *table) stillFollows(ctx context.Context) error {
 	return nil
 }
 
-// haltsBeside stores the halt of each log that a restore has undone, unless the actions move it.
-func (t *table) haltsBeside(actions []action) (halts []action) {
-	for _, log := range t.undone() {
+// haltActions returns the actions that store a halt for each log that a restore has affected, unless the given
+// actions already set that log's position.
+func (t *table) haltActions(actions []action) (halts []action) {
+	for _, log := range t.restoredLogs() {
 		if !slices.ContainsFunc(actions, func(a action) bool { return a.Txn != nil && a.Txn.AppID == fencePrefix+log }) {
-			halts = append(halts, t.moved(log, t.position(log))...)
+			halts = append(halts, t.positionActions(log, t.position(log))...)
 		}
 	}
 	return halts
@@ -196,7 +201,10 @@ func (t *table) haltsBeside(actions []action) (halts []action) {
 
 func commitInfo(operation string, actions []action) action {
 	return action{CommitInfo: mustMarshal(map[string]any{
-		"timestamp": time.Now().UnixMilli(), "operation": operation, "operationParameters": struct{}{}, "engineInfo": "LogPlayer/" + version.String(),
-		"isBlindAppend": !slices.ContainsFunc(actions, func(a action) bool { return a.Remove != nil }),
+		"timestamp":           time.Now().UnixMilli(),
+		"operation":           operation,
+		"operationParameters": struct{}{},
+		"engineInfo":          "LogPlayer/" + version.String(),
+		"isBlindAppend":       !slices.ContainsFunc(actions, func(a action) bool { return a.Remove != nil }),
 	})}
 }

@@ -17,7 +17,7 @@ import (
 
 const (
 	defaultInterval = 400 * time.Millisecond
-	// maxInterval is well within the time for which the player lets a store owe an answer.
+	// maxInterval is well below the time that the player waits for a store to answer.
 	maxInterval = 20 * time.Second
 )
 
@@ -114,9 +114,11 @@ func (t *target) Check(ctx context.Context, e *connector.TargetExam) {
 	pos, err := read()
 	if err != nil {
 		e.Failed(err, "")
-	} else if mark := store.ExplainMark(pos, e.Log, e.Name); mark != nil {
-		e.Failed(fmt.Errorf("it would halt: %w", mark), "")
-	} else {
-		e.Judge(pos, read)
+		return
 	}
+	if mark := store.ExplainMark(pos, e.Log, e.Name); mark != nil {
+		e.Failed(fmt.Errorf("it would halt: %w", mark), "")
+		return
+	}
+	e.Judge(pos, read)
 }

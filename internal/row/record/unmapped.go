@@ -20,8 +20,8 @@ import (
 	"github.com/logplayer/logplayer/internal/row/column"
 )
 
-// rescueFields keeps whole fields of a message: by name and in protobuf's JSON where that can say
-// all of one, and otherwise by number and as the base64 of its bytes.
+// rescueFields rescues whole fields of a message. A field is kept under its name as protobuf's JSON if that loses
+// nothing, and otherwise under its number as base64.
 func (d *protoDecoder) rescueFields(descriptor protoreflect.MessageDescriptor, fields []byte) error {
 	if len(fields) == 0 {
 		return nil
@@ -32,13 +32,14 @@ func (d *protoDecoder) rescueFields(descriptor protoreflect.MessageDescriptor, f
 		if size < 0 {
 			return wire.ErrMalformed
 		}
-		byNumber[number], fields = append(byNumber[number], fields[:size]...), fields[size:]
+		byNumber[number] = append(byNumber[number], fields[:size]...)
+		fields = fields[size:]
 	}
 	for _, number := range slices.Sorted(maps.Keys(byNumber)) {
 		if name, value := asJSON(descriptor, number, byNumber[number]); value != nil {
-			d.keep(name, value)
+			d.rescueMember(name, value)
 		} else {
-			d.keep(strconv.Itoa(int(number)), strconv.AppendQuote(nil, base64.StdEncoding.EncodeToString(byNumber[number])))
+			d.rescueMember(strconv.Itoa(int(number)), strconv.AppendQuote(nil, base64.StdEncoding.EncodeToString(byNumber[number])))
 		}
 	}
 	return nil
@@ -48,10 +49,18 @@ func (d *protoDecoder) rescueFields(descriptor protoreflect.MessageDescriptor, f
 const maxAsJSON = 64 << 10
 
 func asJSON(descriptor protoreflect.MessageDescriptor, number protowire.Number, field []byte) (name string, value jsontext.Value) {
-	defer func() { _ = recover() }() // the library panics on some malformed map entries, and on a counterfeit Duration and its kin
-	fd, whole, known := descriptor.Fields().ByNumber(number), dynamicpb.NewMessage(descriptor), dynamicpb.NewMessage(descriptor)
-	if fd == nil || len(field) > maxAsJSON || (proto.UnmarshalOptions{AllowPartial: true}).Unmarshal(field, whole) != nil ||
-		(proto.UnmarshalOptions{AllowPartial: true, DiscardUnknown: true}).Unmarshal(field, known) != nil || proto.Size(whole) != proto.Size(known) {
+	// The library panics on some malformed map entries, and on a message that has the name of a well-known
+	// type such as Duration but other fields.
+	defer func() { _ = recover() }()
+	fd := descriptor.Fields().ByNumber(number)
+	if fd == nil || len(field) > maxAsJSON {
+		return "", nil
+	}
+	// JSON would drop unknown fields. There are none if discarding them does not change the size.
+	whole, known := dynamicpb.NewMessage(descriptor), dynamicpb.NewMessage(descriptor)
+	wholeErr := proto.UnmarshalOptions{AllowPartial: true}.Unmarshal(field, whole)
+	knownErr := proto.UnmarshalOptions{AllowPartial: true, DiscardUnknown: true}.Unmarshal(field, known)
+	if wholeErr != nil || knownErr != nil || proto.Size(whole) != proto.Size(known) {
 		return "", nil
 	}
 	var members map[string]jsontext.Value

@@ -16,28 +16,29 @@ import (
 )
 
 const (
-	sweepEvery = time.Hour
-	// restAfterFailure keeps a fault that lasts from flooding the daemon's log.
-	restAfterFailure = time.Minute
+	cleanupInterval = time.Hour
+	// pauseAfterFailure keeps a lasting fault from flooding the daemon's log.
+	pauseAfterFailure = time.Minute
 )
 
-// keepUp does the table's upkeep after commits, until the store is closed. Delivery depends on
-// none of it.
-func (s *Store) keepUp(files bucket.Bucket, logger *slog.Logger) {
-	ctx := s.life
-	var swept time.Time
-	wait := sweepEvery
-	for err := s.committed.Wait(ctx); err == nil; err = retry.Sleep(ctx, min(wait, sweepEvery), s.committed) {
+// maintain compacts, checkpoints and cleans up the table after commits, until the store is closed. Delivery does
+// not depend on any of it.
+func (s *Store) maintain(files bucket.Bucket, logger *slog.Logger) {
+	ctx := s.lifetime
+	var cleanedUp time.Time
+	wait := cleanupInterval
+	for err := s.committed.Wait(ctx); err == nil; err = retry.Sleep(ctx, min(wait, cleanupInterval), s.committed) {
 		var failure error
 		wait, failure = s.compact(ctx, wait == 0)
 		failure = errors.Join(failure, s.checkpoint(ctx, files))
-		if time.Since(swept) >= sweepEvery {
-			s.spare.Store(nil) // a flood may have grown them
-			swept, failure = time.Now(), errors.Join(failure, s.sweep(ctx, files), s.trimLog(ctx, files))
+		if time.Since(cleanedUp) >= cleanupInterval {
+			s.spare.Store(nil) // a burst of writes may have made their buffers large
+			cleanedUp = time.Now()
+			failure = errors.Join(failure, s.deleteOrphans(ctx, files), s.trimLog(ctx, files))
 		}
 		if failure != nil && ctx.Err() == nil {
 			logger.Warn("the upkeep of a Delta table failed, and will be tried again", "error", failure)
-			_ = retry.Sleep(ctx, restAfterFailure, nil) // the loop's own wait tells if the store is closed
+			_ = retry.Sleep(ctx, pauseAfterFailure, nil) // the loop's own wait notices if the store is closed
 		}
 	}
 }
@@ -46,7 +47,7 @@ func (s *Store) checkpoint(ctx context.Context, files bucket.Bucket) error {
 	var of *snapshot
 	var version int64
 	var actions []action
-	err := s.inTurn(ctx, func(t *table) error {
+	err := s.withTable(ctx, func(t *table) error {
 		if t.writable() && t.checkpointDue() {
 			of, version, actions = t.snapshot, t.version, t.state()
 		}
@@ -58,16 +59,20 @@ func (s *Store) checkpoint(ctx context.Context, files bucket.Bucket) error {
 	if err := writeCheckpoint(ctx, files, version, actions); err != nil {
 		return err
 	}
-	return s.inTurn(ctx, func(*table) error { of.checkpointed = version; return nil })
+	return s.withTable(ctx, func(*table) error {
+		of.checkpointed = version
+		return nil
+	})
 }
 
-// sweep deletes our data files that no version within the table's retention has, and none will.
-func (s *Store) sweep(ctx context.Context, files bucket.Bucket) error {
+// deleteOrphans deletes our data files that are in no version within the table's retention, and can never be
+// committed.
+func (s *Store) deleteOrphans(ctx context.Context, files bucket.Bucket) error {
 	listed, err := files.List(ctx, "", filePrefix, "")
 	if err != nil {
 		return err
 	}
-	err = s.inTurn(ctx, func(t *table) error {
+	err = s.withTable(ctx, func(t *table) error {
 		if err := t.refresh(ctx); err != nil || !t.writable() {
 			listed = nil
 			return err
@@ -78,12 +83,12 @@ func (s *Store) sweep(ctx context.Context, files bucket.Bucket) error {
 	for i := 0; err == nil && i < len(listed); i++ {
 		err = files.Delete(ctx, listed[i].Name)
 	}
-	return errors.Join(err, files.Tidy(ctx, ""), files.Tidy(ctx, logFolder))
+	return errors.Join(err, files.RemoveTempFiles(ctx, ""), files.RemoveTempFiles(ctx, logFolder))
 }
 
 func (s *snapshot) orphans(listed []bucket.File) []bucket.File {
 	s.expireTombstones()
-	needed := map[string]bool{} // another engine may have written a path of ours in full
+	needed := map[string]bool{} // by base name, since another engine may have rewritten our paths as absolute ones
 	for p := range s.files {
 		needed[path.Base(p)] = true
 	}
@@ -93,7 +98,7 @@ func (s *snapshot) orphans(listed []bucket.File) []bucket.File {
 	fences := map[string]int64{}
 	for app, t := range s.txns {
 		if isFence(app) {
-			fences[s.ownerOf(app, 0)], fences[s.ownerOf(app, 1)] = t.Version, t.Version
+			fences[s.ownerID(app, 0)], fences[s.ownerID(app, 1)] = t.Version, t.Version
 		}
 	}
 	return slices.DeleteFunc(listed, func(f bucket.File) bool {
@@ -106,8 +111,8 @@ func (s *snapshot) orphans(listed []bucket.File) []bucket.File {
 // trimLog deletes the log's files before the latest checkpoint that is older than the table's retention.
 func (s *Store) trimLog(ctx context.Context, files bucket.Bucket) error {
 	var d *definition
-	err := s.inTurn(ctx, func(t *table) error {
-		if t.writable() && t.definition.Configuration[logCleanup] != "false" && len(t.undone()) == 0 {
+	err := s.withTable(ctx, func(t *table) error {
+		if t.writable() && t.definition.Configuration[logCleanup] != "false" && len(t.restoredLogs()) == 0 {
 			d = t.definition
 		}
 		return nil
@@ -120,14 +125,14 @@ func (s *Store) trimLog(ctx context.Context, files bucket.Bucket) error {
 		return err
 	}
 	for _, f := range d.expired(listed) {
-		if err := files.Delete(ctx, inLog(f.Name)); err != nil {
+		if err := files.Delete(ctx, logPath(f.Name)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// expired returns the files of the log that may go, in the order in which they must.
+// expired returns the log files that may be deleted, in the order in which they must be.
 func (d *definition) expired(listed []bucket.File) []bucket.File {
 	retention := d.duration(logRetention, 30*day)
 	old := slices.DeleteFunc(listed, func(f bucket.File) bool { return time.Since(f.Modified) <= retention })
@@ -135,8 +140,8 @@ func (d *definition) expired(listed []bucket.File) []bucket.File {
 	if parts == nil {
 		return nil
 	}
-	// The history from before a feature was dropped goes all at once or not at all, and its commits go
-	// before its checkpoints. Apart from that the oldest go first, so that what is left has no hole.
+	// The history from before a feature was dropped must be deleted completely or not at all, and its commits
+	// before its checkpoints. Otherwise the oldest files come first, so that the remaining log has no gap.
 	kept, _ := versionOf(parts[0].Name)
 	protected := d.protectedVersions()
 	if kept < protected {

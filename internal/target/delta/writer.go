@@ -21,17 +21,18 @@ import (
 )
 
 const (
-	// batchBytes bounds the columns that one filer has in memory.
+	// batchBytes limits the rows that one fileWriter holds in memory.
 	batchBytes = 48 << 20
-	// A span gets a filer for each so many bytes, up to one for each core. Less would make files small.
-	shareBytes = 12 << 20
+	// A span gets one fileWriter for this many bytes, up to one for each core. More writers would make the files
+	// small.
+	bytesPerWriter = 12 << 20
 )
 
-// A kind of mutation goes into files of its own.
+// A kind groups the mutations that can share a data file.
 type kind struct {
 	schema uint64
-	// change is set in another engine's table for a mutation that would be misread without the
-	// metadata columns. Only then does such a table get them.
+	// change is set, in a table that another engine created, for a mutation that would be misread without the metadata
+	// columns. Such a table only gets those columns when it needs them.
 	change bool
 }
 
@@ -39,43 +40,43 @@ type kind struct {
 type batch struct {
 	*record.Rows
 	layout     string
-	definition *definition // which it was laid out for
+	definition *definition // the one that its columns were chosen for
 }
 
-// A draft is the commit that a span is becoming.
-type draft struct {
-	*claim
+// A pendingCommit collects the data files and new columns of one span.
+type pendingCommit struct {
+	*stagedFiles
 	mu         sync.Mutex
 	definition *definition // with the columns that the span has needed so far
 }
 
-// A filer turns a run of entries into data files. It keeps its memory for the next span.
-type filer struct {
-	*draft
+// A fileWriter turns a range of entries into data files. It keeps its memory for the next span.
+type fileWriter struct {
+	*pendingCommit
 	open, spare map[kind]*batch
 	parquet     parquetfile.Writer
 }
 
-// file writes the span's data files, and returns the filers that it has used.
-func (d *draft) file(ctx context.Context, log string, s span.Span, filers []*filer) ([]*filer, error) {
+// writeFiles writes the span's data files in parallel. It returns the writers, for the next span to reuse.
+func (d *pendingCommit) writeFiles(ctx context.Context, log string, s span.Span, writers []*fileWriter) ([]*fileWriter, error) {
 	entries := 0
 	for range s.Entries() {
 		entries++
 	}
-	n := max(min(s.Size()/shareBytes, runtime.GOMAXPROCS(0), entries), 1)
-	for len(filers) < n {
-		filers = append(filers, new(filer))
+	n := max(min(s.Size()/bytesPerWriter, runtime.GOMAXPROCS(0), entries), 1)
+	for len(writers) < n {
+		writers = append(writers, new(fileWriter))
 	}
-	ours := d.definition.ours()
+	ours := d.definition.createdByUs()
 	var group errgroup.Group
-	for i, f := range filers[:n] {
-		f.draft, f.spare, f.open = d, f.open, map[kind]*batch{}
-		group.Go(func() error { return f.file(ctx, log, s, entries*i/n, entries*(i+1)/n, ours) })
+	for i, f := range writers[:n] {
+		f.pendingCommit, f.spare, f.open = d, f.open, map[kind]*batch{}
+		group.Go(func() error { return f.writeEntries(ctx, log, s, entries*i/n, entries*(i+1)/n, ours) })
 	}
-	return filers, group.Wait()
+	return writers, group.Wait()
 }
 
-func (f *filer) file(ctx context.Context, log string, s span.Span, from, to int, ours bool) error {
+func (f *fileWriter) writeEntries(ctx context.Context, log string, s span.Span, from, to int, ours bool) error {
 	// A reseed's rows come before the log's first entry, and go into a table that is empty.
 	seeding, place := s.To().LogID() == connector.SeedingID, -1
 	var b *batch
@@ -85,7 +86,7 @@ func (f *filer) file(ctx context.Context, log string, s span.Span, from, to int,
 		if place < from || place >= to {
 			continue
 		}
-		at := record.Place{Log: log, Index: e.Index(), Micros: e.Time().UnixMicro()}
+		at := record.Origin{Log: log, Index: e.Index(), Micros: e.Time().UnixMicro()}
 		if seeding {
 			at.Index = 0
 		}
@@ -94,7 +95,8 @@ func (f *filer) file(ctx context.Context, log string, s span.Span, from, to int,
 				continue
 			}
 			var err error
-			if k := (kind{m.SchemaID(), !ours && (m.Op() != span.OpPut || m.Key() != nil)}); b == nil || k != last {
+			k := kind{schema: m.SchemaID(), change: !ours && (m.Op() != span.OpPut || m.Key() != nil)}
+			if b == nil || k != last {
 				last = k
 				b, err = f.batchFor(k, e, m)
 			}
@@ -114,7 +116,7 @@ func (f *filer) file(ctx context.Context, log string, s span.Span, from, to int,
 	return f.finish(ctx)
 }
 
-func (f *filer) finish(ctx context.Context) error {
+func (f *fileWriter) finish(ctx context.Context) error {
 	for _, b := range f.open {
 		if err := f.flush(ctx, b); err != nil {
 			return err
@@ -123,7 +125,7 @@ func (f *filer) finish(ctx context.Context) error {
 	return nil
 }
 
-func (f *filer) batchFor(k kind, e span.Entry, m span.Mutation) (b *batch, err error) {
+func (f *fileWriter) batchFor(k kind, e span.Entry, m span.Mutation) (b *batch, err error) {
 	b = f.open[k]
 	if b != nil {
 		return b, nil
@@ -141,15 +143,15 @@ func (f *filer) batchFor(k kind, e span.Entry, m span.Mutation) (b *batch, err e
 	return b, nil
 }
 
-// newBatch needs mu.
-func (f *filer) newBatch(k kind, e span.Entry, m span.Mutation) (*batch, error) {
+// newBatch must be called with mu held.
+func (f *fileWriter) newBatch(k kind, e span.Entry, m span.Mutation) (*batch, error) {
 	format, err := f.formatOf(e, m)
 	if err != nil {
 		return nil, err
 	}
 	schema, known := e.Schema(m)
 	fromSource := known && !schema.Registered()
-	withMetadata := k.change || f.definition.ours() || fromSource
+	withMetadata := k.change || f.definition.createdByUs() || fromSource
 	var b *batch
 	if known {
 		b, err = f.definition.newNamedBatch(format, withMetadata)
@@ -157,36 +159,38 @@ func (f *filer) newBatch(k kind, e span.Entry, m span.Mutation) (*batch, error) 
 		b, err = f.definition.newBatch(format, withMetadata)
 	}
 	if err != nil {
-		return nil, &mismatch{err, cmp.Or(f.base, f.definition), fromSource}
+		return nil, &schemaMismatch{err, cmp.Or(f.base, f.definition), fromSource}
 	}
 	f.definition = b.definition
 	return b, nil
 }
 
-// newNamedBatch is newBatch for a schema's format, whose fields may need columns of other names.
+// newNamedBatch is newBatch for a schema's format, whose fields may have to go to columns with other names.
 func (d *definition) newNamedBatch(format record.Format, withMetadata bool) (*batch, error) {
-	format, named, err := d.name(format)
+	format, named, err := d.nameColumns(format)
 	if err != nil {
 		return nil, err
 	}
 	return named.newBatch(format, withMetadata)
 }
 
-// newBatch lays a batch out for the definition that d becomes with the format's columns.
+// newBatch returns a batch for a format. The batch's definition is d with any columns added that the format needs.
 func (d *definition) newBatch(format record.Format, withMetadata bool) (_ *batch, err error) {
 	needed := format.Columns()
 	if withMetadata {
 		needed = slices.Concat(record.Metadata, needed)
 	}
-	d, err = d.with(needed)
+	d, err = d.withColumns(needed)
 	if err != nil {
 		return nil, err
 	}
 	var columns []column.Field
-	places := column.Places(needed)
+	indexes := column.Indexes(needed)
 	for _, c := range d.columns {
-		_, isNeeded := places[c.Name]
-		if own := column.Find(record.Metadata, c.Name); isNeeded || own >= 0 && record.Metadata[own].Kind == c.Kind {
+		_, isNeeded := indexes[c.Name]
+		i := column.Find(record.Metadata, c.Name)
+		isMetadata := i >= 0 && record.Metadata[i].Kind == c.Kind
+		if isNeeded || isMetadata {
 			columns = append(columns, c)
 		} else if c.Required {
 			return nil, fmt.Errorf("the Delta table requires a column %q, which the record's table has not", c.Name)
@@ -196,31 +200,31 @@ func (d *definition) newBatch(format record.Format, withMetadata bool) (_ *batch
 	return &batch{Rows: rows, layout: hash(column.Format(columns)), definition: d}, err
 }
 
-func (f *filer) formatOf(e span.Entry, m span.Mutation) (record.Format, error) {
+func (f *fileWriter) formatOf(e span.Entry, m span.Mutation) (record.Format, error) {
 	schema, known := e.Schema(m)
 	switch {
 	case known:
 		return record.FormatOf(schema)
 	case m.SchemaID() != 0:
 		return record.Format{}, errors.New("it came without its schema")
-	case f.definition.ours():
+	case f.definition.createdByUs():
 		return record.Untyped, nil
 	}
-	// Another engine has said what the columns are.
+	// Another engine created the table, so a value without a schema is read as JSON with the table's columns.
 	own := func(c column.Field) bool { return record.IsReserved(c.Name) }
 	rescue := slices.ContainsFunc(f.definition.columns, func(c column.Field) bool { return c.Name == record.Rescued.Name })
 	return record.Format{Fields: slices.DeleteFunc(slices.Clone(f.definition.columns), own), Rescue: rescue}, nil
 }
 
 // flush writes a file for each partition that the batch has rows in, and empties it.
-func (f *filer) flush(ctx context.Context, b *batch) error {
+func (f *fileWriter) flush(ctx context.Context, b *batch) error {
 	defer b.Reset()
 	by := b.definition.PartitionColumns
 	stored := slices.DeleteFunc(slices.Clone(b.Columns), func(v *column.Vector) bool { return slices.Contains(by, v.Name) })
 	if len(stored) == 0 {
 		return shard.Reject(errors.New("it has only the columns that the Delta table is partitioned by"))
 	}
-	parts, err := split(b.Batch, by)
+	parts, err := splitByPartition(b.Batch, by)
 	for i := 0; err == nil && i < len(parts); i++ {
 		var file parquetfile.File
 		file, err = f.parquet.Write(b.Batch, stored, parts[i].rows)
@@ -228,7 +232,7 @@ func (f *filer) flush(ctx context.Context, b *batch) error {
 			err = f.write(ctx, file, b.layout, parts[i].values, true)
 		}
 	}
-	if errors.Is(err, column.ErrUnfit) {
+	if errors.Is(err, column.ErrMissingValue) {
 		return shard.Reject(err)
 	}
 	return err
@@ -239,11 +243,14 @@ type part struct {
 	rows   []int32 // nil for all
 }
 
-func split(b *column.Batch, by []string) (parts []*part, err error) {
+// splitByPartition groups a batch's rows by their values in the partition columns.
+func splitByPartition(b *column.Batch, by []string) (parts []*part, err error) {
 	if len(by) == 0 && b.Len() > 0 {
 		return []*part{{}}, nil
 	}
-	vectors, texts, byKey := make([]*column.Vector, len(by)), make([]string, len(by)), map[string]*part{}
+	vectors := make([]*column.Vector, len(by))
+	texts := make([]string, len(by))
+	byKey := map[string]*part{}
 	for i, name := range by {
 		vectors[i] = b.Column(name)
 	}
@@ -256,7 +263,7 @@ func split(b *column.Batch, by []string) (parts []*part, err error) {
 				texts[i] = v.Text(row)
 			}
 			if texts[i] == "" && v != nil && v.Required {
-				return nil, fmt.Errorf("%w: %q is required, and has no value", column.ErrUnfit, v.Name)
+				return nil, fmt.Errorf("%w: %q is required, and has no value", column.ErrMissingValue, v.Name)
 			}
 			key = strconv.AppendQuote(key, texts[i])
 		}
@@ -269,7 +276,8 @@ func split(b *column.Batch, by []string) (parts []*part, err error) {
 					p.values[name] = new(texts[i])
 				}
 			}
-			byKey[string(key)], parts = p, append(parts, p)
+			byKey[string(key)] = p
+			parts = append(parts, p)
 		}
 		p.rows = append(p.rows, int32(row))
 	}

@@ -7,18 +7,19 @@ import (
 	"github.com/logplayer/logplayer/internal/row/column"
 )
 
-// A shortcut is the plan for a field of the commonest forms, small enough for many to stay in the cache.
-type shortcut struct {
+// A fastField is the plan for a field of one of the most common kinds. It is small, so that many fit in the
+// processor's cache.
+type fastField struct {
 	vector   *column.Vector
-	tag      uint32 // 0 if the field has no shortcut
-	form     form
+	tag      uint32 // 0 if the field has no fast path
+	kind     fastKind
 	explicit bool
 }
 
-type form uint8
+type fastKind uint8
 
 const (
-	noForm form = iota
+	notFast fastKind = iota
 	fixed64
 	fixed32
 	varint64
@@ -28,43 +29,46 @@ const (
 	nested // a struct, or an item that is one, or a map's entry
 )
 
-var forms = map[[2]uint8]form{
+var fastKinds = map[[2]uint8]fastKind{
 	{uint8(protowire.Fixed64Type), uint8(opCopy64)}: fixed64, {uint8(protowire.VarintType), uint8(opCopy64)}: varint64,
 	{uint8(protowire.Fixed32Type), uint8(opCopy32)}: fixed32, {uint8(protowire.VarintType), uint8(opCopy32)}: varint32,
 	{uint8(protowire.BytesType), uint8(opString)}: text, {uint8(protowire.BytesType), uint8(opTimestamp)}: timestamp,
 }
 
-func (f *field) shortcut() shortcut {
-	switch form := forms[[2]uint8{uint8(f.tag & 7), uint8(f.op)}]; {
-	case f.rivals != nil:
+func (f *field) fastField() fastField {
+	kind := fastKinds[[2]uint8{uint8(f.tag & 7), uint8(f.op)}]
+	switch {
+	case f.oneofOthers != nil:
 	case f.op == opMessage && (f.vector == nil || f.vector.Kind == column.Struct):
-		return shortcut{f.vector, uint32(f.tag), nested, false}
-	case form != noForm && f.list == nil:
-		return shortcut{f.vector, uint32(f.tag), form, f.explicit}
+		return fastField{f.vector, uint32(f.tag), nested, false}
+	case kind != notFast && f.list == nil:
+		return fastField{f.vector, uint32(f.tag), kind, f.explicit}
 	}
-	return shortcut{}
+	return fastField{}
 }
 
-// message decodes the fields between two offsets. Most of a record's time goes here.
+// message decodes the fields between two offsets. Most of the decoding time is spent here, so common fields are
+// handled inline and the others fall back to anyField.
 func (d *protoDecoder) message(m *message, at, end, slot int) error {
-	b, shortcuts := d.record, m.shortcuts
-	strays := len(d.strays)
+	b, fastFields := d.record, m.fastFields
+	unmappedFields := len(d.unmappedFields)
 	for at < end {
 		w := window(b, at)
-		if tag, size, n := shortTag(w); int(tag>>3) < len(shortcuts) && shortcuts[tag>>3].tag == tag {
-			s, next := &shortcuts[tag>>3], at
-			switch v := s.vector; s.form {
+		tag, size, n := shortTag(w)
+		if int(tag>>3) < len(fastFields) && fastFields[tag>>3].tag == tag {
+			s, next := &fastFields[tag>>3], at
+			switch v := s.vector; s.kind {
 			case fixed64:
 				v.U64[slot], next = n, at+size+8
 			case fixed32:
 				v.U32[slot], next = uint32(n), at+size+4
 			case varint64:
-				if n&continued != continued {
-					v.U64[slot], next = squeeze(n), at+size+varintSize(n)
+				if n&continuationBits != continuationBits {
+					v.U64[slot], next = decodeVarint(n), at+size+varintSize(n)
 				}
 			case varint32:
-				if n&continued != continued {
-					v.U32[slot], next = uint32(squeeze(n)), at+size+varintSize(n)
+				if n&continuationBits != continuationBits {
+					v.U32[slot], next = uint32(decodeVarint(n)), at+size+varintSize(n)
 				}
 			case text:
 				short, length := (*[shortBytes]byte)(w[size&3+1:]), int(n&0xff)
@@ -72,13 +76,16 @@ func (d *protoDecoder) message(m *message, at, end, slot int) error {
 					next = at + size + 1 + length
 				}
 			case timestamp:
-				if data, length := at+size+1, int(n&0xff); length < 0x80 && data+length <= end && v.U64[slot] == 0 {
-					if micros, ok := usualTimestamp(b, data, data+length); ok {
-						v.U64[slot], v.State[slot], next = micros, column.Set, data+length
+				data, length := at+size+1, int(n&0xff)
+				if length < 0x80 && data+length <= end && v.U64[slot] == 0 {
+					if micros, ok := canonicalTimestamp(b, data, data+length); ok {
+						v.U64[slot], v.State[slot] = micros, column.Set
+						next = data + length
 					}
 				}
 			case nested:
-				if data, length := at+size+1, int(n&0xff); length < 0x80 && data+length <= end {
+				data, length := at+size+1, int(n&0xff)
+				if length < 0x80 && data+length <= end {
 					if err := d.nested(&m.dense[tag>>3], data, data+length, slot); err != nil {
 						return err
 					}
@@ -101,14 +108,15 @@ func (d *protoDecoder) message(m *message, at, end, slot int) error {
 	}
 	if at > end {
 		return wire.ErrMalformed
-	} else if len(d.strays) == strays && m.required == nil && m.value == nil {
+	} else if len(d.unmappedFields) == unmappedFields && m.required == nil && m.value == nil {
 		return nil
 	}
-	return d.conclude(m, strays, slot)
+	return d.finishMessage(m, unmappedFields, slot)
 }
 
 func (d *protoDecoder) nested(f *field, at, end, slot int) (err error) {
-	into, before, ok := slot, len(d.rescued), true
+	before := len(d.rescued)
+	into, ok := slot, true
 	if f.list != nil {
 		into, ok = f.list.AddItem(slot)
 	}
@@ -119,7 +127,7 @@ func (d *protoDecoder) nested(f *field, at, end, slot int) (err error) {
 	}
 	err = d.message(f.message, at, end, into)
 	if err != nil || len(d.rescued) > before {
-		return d.locate(f, slot, before, err)
+		return d.addPath(f, slot, before, err)
 	}
 	return nil
 }

@@ -44,7 +44,7 @@ func TestAnOptimizeOfTenSecondsWinsAtOnceOrOnItsNextTry(t *testing.T) {
 		}
 		check.Equal(t, outcomes, "...........x...........x..")
 
-		time.Sleep(usualPause) // the last round needs no commit to start it
+		time.Sleep(defaultPause) // the last round needs no commit to start it
 		check.Equal(t, len(latest(files).files) < minMerged, true)
 		counted(t, files, index)
 	})
@@ -55,11 +55,11 @@ func TestCompactionCanBeSwitchedOff(t *testing.T) {
 		files := newMemory()
 		s := open(t, files)
 		count(t, s, 0, 2*minMerged)
-		setProperty(t, files, compactionEach, "off")
+		setProperty(t, files, compactionInterval, "off")
 		time.Sleep(day)
 		check.Equal(t, len(latest(files).files), 2*minMerged)
 
-		setProperty(t, files, compactionEach, "interval 0 seconds")
+		setProperty(t, files, compactionInterval, "interval 0 seconds")
 		count(t, s, 2*minMerged, 2*minMerged+1)
 		synctest.Wait()
 		check.Equal(t, len(latest(files).files), 1)
@@ -84,7 +84,7 @@ func cleanLog(t *testing.T, files *memory) {
 	now := latest(files)
 	check.OK(t, writeCheckpoint(t.Context(), files, now.version, now.state()))
 	for version := range now.version {
-		check.OK(t, files.Delete(t.Context(), inLog(commitName(version))))
+		check.OK(t, files.Delete(t.Context(), logPath(commitName(version))))
 	}
 }
 
@@ -131,9 +131,9 @@ func TestATableWithNoWitnessesHaltsOnlyIfItsLastFileIsGone(t *testing.T) {
 	check.OK(t, first.Close())
 	for version := range int64(3) {
 		actions := slices.DeleteFunc(check.Must(latest(files).readCommit(t.Context(), version)), func(a action) bool {
-			return a.Txn != nil && (a.Txn.AppID == rowsWitness || a.Txn.AppID == fileWitness)
+			return a.Txn != nil && (a.Txn.AppID == rowCountApp || a.Txn.AppID == lastFileApp)
 		})
-		check.OK(t, files.Replace(t.Context(), inLog(commitName(version)), check.Must(encodeActions(actions))))
+		check.OK(t, files.Replace(t.Context(), logPath(commitName(version)), check.Must(encodeActions(actions))))
 	}
 	cleanLog(t, files)
 	check.Equal(t, latest(files).position("main"), spantest.At(3))
@@ -150,18 +150,18 @@ func TestATableIsWrittenAgainOnceAFeatureIsDropped(t *testing.T) {
 	commitAsOther(t, files, action{Protocol: &protocol{3, 7, []string{"deletionVectors"}, []string{"deletionVectors"}}})
 	check.Error(t, s.Apply(t.Context(), "main", counting(1, 2)), "DROP FEATURE")
 	dropped := action{Protocol: &protocol{1, 7, nil, []string{"appendOnly", "invariants", "checkpointProtection"}}}
-	check.OK(t, files.Create(t.Context(), inLog(commitName(2)), check.Must(encodeActions([]action{dropped}))))
+	check.OK(t, files.Create(t.Context(), logPath(commitName(2)), check.Must(encodeActions([]action{dropped}))))
 	count(t, s, 1, 2)
 	counted(t, files, 2)
 }
 
 func TestAFeatureThatCannotBeDroppedIsNotAdvisedToBe(t *testing.T) {
 	d := define(&protocol{3, 7, []string{"deletionVectors"}, []string{"deletionVectors", "generatedColumns"}}, newDefinition().metadata)
-	check.Error(t, d.unfit, "does not implement. Use another table")
+	check.Error(t, d.unwritable, "does not implement. Use another table")
 }
 
 func TestProtectedHistoryGoesAllAtOnceAndCommitsFirst(t *testing.T) {
-	checkpoint := func(version int64) string { return padded(version) + ".checkpoint.parquet" }
+	checkpoint := func(version int64) string { return paddedVersion(version) + ".checkpoint.parquet" }
 	names := []string{commitName(0), checkpoint(1), commitName(1), checkpoint(2), commitName(2), commitName(3), checkpoint(4), commitName(4)}
 	for before, want := range map[string][]string{
 		"3":    {commitName(0), commitName(1), commitName(2), checkpoint(1), checkpoint(2), commitName(3)},
