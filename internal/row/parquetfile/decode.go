@@ -28,7 +28,7 @@ func (c *chunkReader) decodeValues(leaf *column.Leaf, e format.Encoding, data []
 	switch {
 	case count == 0:
 		return nil
-	case e == format.RLEDictionary || e == format.PlainDictionary:
+	case e == format.RLEDictionary || e == format.PlainDictionary: //nolint:staticcheck // Spark still writes the older name
 		return c.decodeIndexes(leaf, data, count)
 	case c.physicalType() == format.Boolean && (e == format.Plain || e == format.RLE):
 		leaf.U32, err = decodeBooleans(e, data, count)
