@@ -141,14 +141,14 @@ func (c *Client) persistOn(ctx context.Context, needs func() need, call func(at 
 			return context.DeadlineExceeded // the daemon saw ctx's deadline pass first
 		case status.Code(err) != codes.Unavailable || !c.reached.Load():
 			return rpc.Unreachable("daemon", c.addr, err)
-		case rpc.IsCrowded(err) && time.Since(hadRoom) > c.opts.ReconnectFor:
+		case rpc.IsAtLimit(err) && time.Since(hadRoom) > c.opts.ReconnectFor:
 			return rpc.Unreachable("daemon", c.addr, err)
 		case away.IsZero():
 			away = time.Now()
 		case time.Since(away) > c.opts.ReconnectFor:
 			return fmt.Errorf("the daemon at %s has been away for %v: %w", c.addr, c.opts.ReconnectFor, err)
 		}
-		if !rpc.IsCrowded(err) {
+		if !rpc.IsAtLimit(err) {
 			hadRoom = time.Now()
 		}
 		if err := retry.Sleep(ctx, backoff.Next(), nil); err != nil {

@@ -60,10 +60,10 @@ func (l *Log) create(files map[string]int64) (map[string]int64, error) {
 		return nil, l.missing(segment.HeadName)
 	}
 	head := segment.Head{LogID: header.LogID, First: 1, Last: 1}
-	if err := disk.Place(l.folder, name, content); err != nil {
+	if err := disk.WriteAtomic(l.folder, name, content); err != nil {
 		return nil, err
 	}
-	if err := disk.Place(l.folder, segment.HeadName, head.Bytes()); err != nil {
+	if err := disk.WriteAtomic(l.folder, segment.HeadName, head.Bytes()); err != nil {
 		return nil, err
 	}
 	return l.folder.List()

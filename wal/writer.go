@@ -61,7 +61,7 @@ func (l *Log) roll() error {
 	l.mu.Unlock()
 
 	name, content := segment.Name(header.Number), segment.Start(header, summary)
-	if err := disk.Place(l.folder, name, content); err != nil {
+	if err := disk.WriteAtomic(l.folder, name, content); err != nil {
 		return err
 	}
 	file, err := l.folder.Open(name)

@@ -27,9 +27,9 @@ type TargetExam struct {
 	DaemonRuns bool
 	// CopiedTables are the sources' tables that the target takes.
 	CopiedTables []string
-	// Judge compares the store's position with the log, and reports on it. It may call readAgain, since a daemon
+	// CheckPosition compares the store's position with the log, and reports on it. It may call readAgain, since a daemon
 	// that runs may have moved both meanwhile.
-	Judge func(pos span.Position, readAgain func() (span.Position, error))
+	CheckPosition func(pos span.Position, readAgain func() (span.Position, error))
 }
 
 // An Adviser is a target that knows what an operator should do while it fails with an error.

@@ -71,11 +71,11 @@ func (s *State) track(r *pb.AuditRecord) {
 // Note numbers and stores a record.
 func (s *State) Note(record *pb.AuditRecord) error { return s.Record(record, 0, 0) }
 
-// Record is Note, and in the same transaction sets and clears flags in the standing of its name.
-func (s *State) Record(record *pb.AuditRecord, set, unset Standing) error {
+// Record is Note, and in the same transaction sets and clears flags of its name.
+func (s *State) Record(record *pb.AuditRecord, set, unset Flags) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	standing := s.standings[record.GetName()]&^unset | set
+	flags := s.flags[record.GetName()]&^unset | set
 	err := s.update(func(tx *bbolt.Tx) (err error) {
 		record.Number, err = tx.Bucket(auditBucket).NextSequence()
 		if err != nil {
@@ -88,10 +88,10 @@ func (s *State) Record(record *pb.AuditRecord, set, unset Standing) error {
 			err = put(tx.Bucket(skippedBucket), record.GetNumber(), record.GetSkipped())
 		}
 		return errors.Join(err, put(tx.Bucket(auditBucket), record.GetNumber(), stored),
-			tx.Bucket(standingBucket).Put([]byte(record.GetName()), []byte{byte(standing)}))
+			tx.Bucket(flagsBucket).Put([]byte(record.GetName()), []byte{byte(flags)}))
 	})
 	if err == nil {
-		s.standings[record.GetName()] = standing
+		s.flags[record.GetName()] = flags
 		s.track(record)
 	}
 	return err
@@ -111,7 +111,7 @@ func (s *State) Seeded(number uint64) error {
 	return s.settle(number, pb.Outcome_OUTCOME_DONE, Seeding)
 }
 
-func (s *State) settle(number uint64, outcome pb.Outcome, unset Standing) error {
+func (s *State) settle(number uint64, outcome pb.Outcome, unset Flags) error {
 	var record *pb.AuditRecord
 	err := s.update(func(tx *bbolt.Tx) (err error) {
 		record, err = get(tx, number)
@@ -120,10 +120,10 @@ func (s *State) settle(number uint64, outcome pb.Outcome, unset Standing) error 
 		}
 		record.Outcome = outcome
 		return errors.Join(put(tx.Bucket(auditBucket), number, record),
-			tx.Bucket(standingBucket).Put([]byte(record.GetName()), []byte{byte(s.standings[record.GetName()] &^ unset)}))
+			tx.Bucket(flagsBucket).Put([]byte(record.GetName()), []byte{byte(s.flags[record.GetName()] &^ unset)}))
 	})
 	if err == nil {
-		s.standings[record.GetName()] &^= unset
+		s.flags[record.GetName()] &^= unset
 		s.track(record)
 	}
 	return err

@@ -23,19 +23,19 @@ import (
 const FileName = archive.StateName
 
 var (
-	standingBucket = []byte("standing")
-	auditBucket    = []byte("audit")
-	skippedBucket  = []byte("skipped")
+	flagsBucket   = []byte("standing")
+	auditBucket   = []byte("audit")
+	skippedBucket = []byte("skipped")
 
-	layout = boltfile.Layout{Format: "1", Buckets: [][]byte{standingBucket, auditBucket, skippedBucket}}
+	layout = boltfile.Layout{Format: "1", Buckets: [][]byte{flagsBucket, auditBucket, skippedBucket}}
 )
 
-// A Standing is what operators have decided for one target, over what the config says.
-type Standing uint8
+// Flags are what operators have decided for one target, over what the config says.
+type Flags uint8
 
-// The flags of a Standing.
+// The flags.
 const (
-	Paused Standing = 1 << iota
+	Paused Flags = 1 << iota
 	// Forgotten means that the target has no hold.
 	Forgotten
 	// Seeding means that it is to be rebuilt from its source.
@@ -46,15 +46,15 @@ const (
 type State struct {
 	dir string
 
-	mu        sync.Mutex
-	db        *bbolt.DB // nil while there is no file
-	standings map[string]Standing
-	moves     map[string][]move
+	mu    sync.Mutex
+	db    *bbolt.DB // nil while there is no file
+	flags map[string]Flags
+	moves map[string][]move
 }
 
 // Open reads the state in a data folder, if there is any.
 func Open(dir string) (*State, error) {
-	s := &State{dir: dir, standings: map[string]Standing{}, moves: map[string][]move{}}
+	s := &State{dir: dir, flags: map[string]Flags{}, moves: map[string][]move{}}
 	if _, err := os.Stat(filepath.Join(dir, FileName)); errors.Is(err, fs.ErrNotExist) {
 		return s, nil
 	}
@@ -78,11 +78,11 @@ func (s *State) open() error {
 }
 
 func (s *State) load(tx *bbolt.Tx) error {
-	err := tx.Bucket(standingBucket).ForEach(func(name, flags []byte) error {
-		if len(flags) != 1 {
-			return fmt.Errorf("the standing of %q is malformed", name)
+	err := tx.Bucket(flagsBucket).ForEach(func(name, stored []byte) error {
+		if len(stored) != 1 {
+			return fmt.Errorf("the flags of %q are malformed", name)
 		}
-		s.standings[string(name)] = Standing(flags[0])
+		s.flags[string(name)] = Flags(stored[0])
 		return nil
 	})
 	return errors.Join(err, s.loadMoves(tx))
@@ -112,11 +112,11 @@ func (s *State) view(read func(*bbolt.Tx) error) error {
 	return db.View(read)
 }
 
-// Standing returns the standing of a name.
-func (s *State) Standing(name string) Standing {
+// Flags returns the flags of a name.
+func (s *State) Flags(name string) Flags {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.standings[name]
+	return s.flags[name]
 }
 
 // Copy hands one consistent copy of the file to a function, unless there is no file.

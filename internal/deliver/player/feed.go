@@ -24,11 +24,11 @@ type feed struct {
 	id          int    // the fetcher's
 	stopMonitor func() // ends the monitor and waits for it; under the player's feedsMu
 
-	mu                  sync.Mutex
-	hold, paused, aside bool
-	monitor             *health.Monitor // nil while the feed is stopped
-	retired             bool            // it will not start again
-	queue               *targetqueue.Queue
+	mu                      sync.Mutex
+	hold, paused, reseeding bool
+	monitor                 *health.Monitor // nil while the feed is stopped
+	retired                 bool            // it will not start again
+	queue                   *targetqueue.Queue
 	// The sender and recovery are woken separately, so that a live span wakes only the sender.
 	sendable, recoverable notify.Bell
 	moved                 notify.Cond // for wait
@@ -62,14 +62,14 @@ func newFeed(r *run, m member) *feed {
 func (f *feed) target() Target {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return Target{Name: f.name, Store: f.store, Selector: f.selector, Hold: f.hold, Paused: f.paused, Aside: f.aside}
+	return Target{Name: f.name, Store: f.store, Selector: f.selector, Hold: f.hold, Paused: f.paused, Reseeding: f.reseeding}
 }
 
 // configure applies a target's settings, and reports whether the feed had to be restarted for them.
 func (f *feed) configure(t Target) (started bool) {
 	f.mu.Lock()
 	f.hold = t.Hold
-	started = f.monitor == nil && !f.aside || f.paused != t.Paused || f.aside != t.Aside
+	started = f.monitor == nil && !f.reseeding || f.paused != t.Paused || f.reseeding != t.Reseeding
 	f.mu.Unlock()
 	if started {
 		f.stop()
@@ -79,8 +79,8 @@ func (f *feed) configure(t Target) (started bool) {
 }
 
 func (f *feed) start(t Target) {
-	f.change(func(*targetqueue.Queue) { f.paused, f.aside = t.Paused, t.Aside })
-	if t.Aside {
+	f.change(func(*targetqueue.Queue) { f.paused, f.reseeding = t.Paused, t.Reseeding })
+	if t.Reseeding {
 		f.forgetPosition()
 		f.reported(health.Report{Try: 1})
 		return

@@ -31,8 +31,8 @@ type Target struct {
 	Hold bool
 	// Paused means that it is probed, and sent nothing.
 	Paused bool
-	// Aside means that a reseed is filling it, so the player does not even connect.
-	Aside bool
+	// Reseeding means that a reseed is filling it, so the player does not even connect.
+	Reseeding bool
 }
 
 // Options configure a Player.

@@ -136,7 +136,7 @@ func (f *feed) state() string {
 	switch queue := f.queue.Status(); {
 	case f.paused:
 		return Paused
-	case f.aside:
+	case f.reseeding:
 		return Recovering
 	case problem.IsHalt(f.report.Err):
 		return Halted

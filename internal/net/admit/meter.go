@@ -27,7 +27,7 @@ func (m *Meter) release() { m.used.Add(-1) }
 
 func (m *Meter) refuse(what string) error {
 	m.reached.Add(1)
-	return rpc.Crowded(m.limit, what)
+	return rpc.AtLimit(m.limit, what)
 }
 
 // Usage returns the meter's reading.

@@ -51,17 +51,17 @@ func (p plain) Error() string {
 	return text
 }
 
-const crowdedPrefix = "it is at its limit of "
+const atLimitPrefix = "it is at its limit of "
 
-// Crowded returns the error of a daemon that has as many connections or streams as it may.
-func Crowded(limit int64, what string) error {
-	return status.Errorf(codes.Unavailable, "%s%d %s. Use fewer, or raise limits.%[3]s", crowdedPrefix, limit, what)
+// AtLimit returns the error of a daemon that has as many connections or streams as it may.
+func AtLimit(limit int64, what string) error {
+	return status.Errorf(codes.Unavailable, "%s%d %s. Use fewer, or raise limits.%[3]s", atLimitPrefix, limit, what)
 }
 
-// IsCrowded reports whether an error came from Crowded.
-func IsCrowded(err error) bool {
+// IsAtLimit reports whether an error came from AtLimit.
+func IsAtLimit(err error) bool {
 	s := status.Convert(err)
-	return s.Code() == codes.Unavailable && strings.HasPrefix(s.Message(), crowdedPrefix)
+	return s.Code() == codes.Unavailable && strings.HasPrefix(s.Message(), atLimitPrefix)
 }
 
 const standbyPrefix = "it is not the log's writer now: "

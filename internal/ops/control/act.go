@@ -72,7 +72,7 @@ func actResponse(done bool, format string, args ...any) *pb.ActResponse {
 	return &pb.ActResponse{Description: fmt.Sprintf(format, args...), Done: done}
 }
 
-func (a action) operatorFlags() opstate.Standing { return a.operator.Standing(a.GetName()) }
+func (a action) operatorFlags() opstate.Flags { return a.operator.Flags(a.GetName()) }
 
 // targetStatus returns the status of the request's target, or the zero Status if there is no such target.
 func (a action) targetStatus() player.Status {
@@ -86,7 +86,7 @@ func (a action) targetStatus() player.Status {
 }
 
 // record fills in an audit record from the request, and stores it together with the change of the target's flags.
-func (a action) record(r *pb.AuditRecord, set, unset opstate.Standing) error {
+func (a action) record(r *pb.AuditRecord, set, unset opstate.Flags) error {
 	r.Action, r.Name, r.Reason, r.Caller, r.Tables = a.GetAction(), a.GetName(), a.GetReason(), a.caller, a.GetTables()
 	err := a.operator.Record(r, set, unset)
 	if err == nil {
@@ -97,7 +97,7 @@ func (a action) record(r *pb.AuditRecord, set, unset opstate.Standing) error {
 }
 
 // changeFlags sets and clears a target's flags with an audit record, and applies them to the player.
-func (a action) changeFlags(ctx context.Context, set, unset opstate.Standing) error {
+func (a action) changeFlags(ctx context.Context, set, unset opstate.Flags) error {
 	if err := a.record(&pb.AuditRecord{Outcome: pb.Outcome_OUTCOME_DONE}, set, unset); err != nil {
 		return err
 	}
@@ -140,7 +140,7 @@ func (a action) forget(ctx context.Context) (*pb.ActResponse, error) {
 	name, consequence := a.GetName(), "Whoever used it loses the entries that it has not read"
 	t, err := a.player.Target(name)
 	isTarget := err == nil
-	if t.Aside && !t.Paused {
+	if t.Reseeding && !t.Paused {
 		return nil, problem.Errorf("its reseed needs the hold").Fix("To stop that first: logplayer target pause %s", words.Arg(name))
 	}
 	if isTarget {
@@ -167,7 +167,7 @@ func (a action) forget(ctx context.Context) (*pb.ActResponse, error) {
 	case isTarget:
 		return response, a.changeFlags(ctx, opstate.Forgotten, 0)
 	}
-	return response, a.audited(^opstate.Standing(0), func() error { return a.log.SetHolds(ctx, []txlog.Hold{{Name: name, Release: true}}) })
+	return response, a.audited(^opstate.Flags(0), func() error { return a.log.SetHolds(ctx, []txlog.Hold{{Name: name, Release: true}}) })
 }
 
 func (a action) forgetProducer() (*pb.ActResponse, error) {
@@ -197,7 +197,7 @@ func (a action) forgetProducer() (*pb.ActResponse, error) {
 
 // audited makes a change to the log. It stores the audit record first, so that no change lacks one, and the outcome
 // afterwards.
-func (a action) audited(unset opstate.Standing, do func() error) error {
+func (a action) audited(unset opstate.Flags, do func() error) error {
 	var record pb.AuditRecord
 	if err := a.record(&record, 0, unset); err != nil {
 		return err

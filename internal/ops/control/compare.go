@@ -70,7 +70,7 @@ func (ctl *Controller) findComparable(name string) (*source.Runner, connector.Vi
 		return nil, nil, errors.New("its kind of store cannot be compared with a source")
 	case s == nil:
 		return nil, nil, errors.New("it is compared with a source, and takes the tables of no source of this daemon")
-	case t.Paused || t.Aside:
+	case t.Paused || t.Reseeding:
 		return nil, nil, errors.New("it is paused or being reseeded, so it cannot be brought to its source's snapshot")
 	}
 	return s, viewer, nil

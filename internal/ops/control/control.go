@@ -165,12 +165,12 @@ func (ctl *Controller) updatePlayer(ctx context.Context, s *Setup) error {
 	var targets []player.Target
 	seeders := map[string]*seeder{}
 	for _, t := range s.Targets {
-		flags := ctl.operator.Standing(t.Name)
+		flags := ctl.operator.Flags(t.Name)
 		played := player.Target{
 			Name: t.Name, Store: s.targets[t.Name].store, Selector: t.Selector,
-			Paused: flags&opstate.Paused != 0, Aside: flags&opstate.Seeding != 0,
+			Paused: flags&opstate.Paused != 0, Reseeding: flags&opstate.Seeding != 0,
 		}
-		reseeding := played.Aside && !played.Paused
+		reseeding := played.Reseeding && !played.Paused
 		played.Hold = reseeding || t.Hold && flags&opstate.Forgotten == 0
 		targets = append(targets, played)
 		if reseeding {

@@ -61,7 +61,7 @@ func (a action) tryMove(ctx context.Context, t player.Target) (*move.Plan, error
 	}
 	ctx, cancel := context.WithTimeout(ctx, actTimeout)
 	defer cancel()
-	if t.Aside { // this takes the place of a reseed from the source
+	if t.Reseeding { // this takes the place of a reseed from the source
 		if err := a.changeFlags(ctx, 0, opstate.Seeding); err != nil {
 			return nil, err
 		}

@@ -50,7 +50,7 @@ func (e *checker) checkTarget(ctx context.Context, s exam.Report, t config.Targe
 	}
 	t.Check(ctx, &connector.TargetExam{
 		Report: s, Name: t.Name, Log: log.name, DaemonRuns: e.portOwner.isDaemon || log.locked, CopiedTables: copied,
-		Judge: func(pos span.Position, readAgain func() (span.Position, error)) {
+		CheckPosition: func(pos span.Position, readAgain func() (span.Position, error)) {
 			e.checkPosition(ctx, s, t, pos, readAgain, log)
 		},
 	})

@@ -136,7 +136,7 @@ func (m *Monitor) targetStatus(ctx context.Context, now sample, t player.Status)
 		s.Hold = false
 		expirer.AdviseOnRetention(ctx, s, m.trend.rate(now, endCounter))
 	}
-	if t.Aside {
+	if t.Reseeding {
 		m.control.AddReseedStatus(s)
 	}
 	return s

@@ -138,7 +138,7 @@ func (d *destination) clear() error {
 
 func (d *destination) fill(r *reader) error {
 	if r.manifest.Log != nil {
-		if err := disk.Place(d.log, segment.HeadName, []byte(unfinished)); err != nil {
+		if err := disk.WriteAtomic(d.log, segment.HeadName, []byte(unfinished)); err != nil {
 			return err
 		}
 	}

@@ -133,8 +133,8 @@ func (f folder) open(name string, flags int) (File, error) {
 
 type file struct{ *os.File }
 
-// Place writes a whole file atomically and durably. If it fails before the rename, the old file is unchanged.
-func Place(folder Folder, name string, content []byte) error {
+// WriteAtomic writes a whole file atomically and durably. If it fails before the rename, the old file is unchanged.
+func WriteAtomic(folder Folder, name string, content []byte) error {
 	draft := name + DraftSuffix
 	f, err := folder.Create(draft)
 	if err != nil {

@@ -44,7 +44,7 @@ func (r *Report) Repair() (copies string, err error) {
 	if err := errors.Join(file.Truncate(r.keep.Durable), file.Sync(), file.Close(), r.folder.Sync()); err != nil {
 		return copies, err
 	}
-	return copies, disk.Place(r.folder, segment.HeadName, r.keep.Bytes())
+	return copies, disk.WriteAtomic(r.folder, segment.HeadName, r.keep.Bytes())
 }
 
 // saveCopies uses hard links for the files that will only be removed or replaced, which takes no disk space.

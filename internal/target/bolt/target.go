@@ -44,6 +44,6 @@ func (t target) Check(_ context.Context, e *connector.TargetExam) {
 	case err != nil:
 		e.Failed(err, "Give the file to the daemon's user, or restore the store from a backup into a new folder: logplayer restore")
 	default:
-		e.Judge(pos, read)
+		e.CheckPosition(pos, read)
 	}
 }

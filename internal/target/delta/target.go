@@ -120,5 +120,5 @@ func (t *target) Check(ctx context.Context, e *connector.TargetExam) {
 		e.Failed(fmt.Errorf("it would halt: %w", mark), "")
 		return
 	}
-	e.Judge(pos, read)
+	e.CheckPosition(pos, read)
 }

@@ -59,7 +59,7 @@ func (t *target) Check(ctx context.Context, e *connector.TargetExam) {
 		return
 	}
 	e.OK("the shard at %s answers", t.addr)
-	e.Judge(pos, func() (span.Position, error) { return position(ctx, shard, e.Log) })
+	e.CheckPosition(pos, func() (span.Position, error) { return position(ctx, shard, e.Log) })
 }
 
 func position(ctx context.Context, shard pb.ShardClient, log string) (span.Position, error) {

@@ -47,7 +47,7 @@ func (t target) Check(ctx context.Context, e *connector.TargetExam) {
 		return
 	}
 	e.OK("%v answers, and its user may write there", t.url)
-	e.Judge(pos, read)
+	e.CheckPosition(pos, read)
 	if e.DaemonRuns { // it may be filling the tables now, and tells of a halt itself
 		return
 	}

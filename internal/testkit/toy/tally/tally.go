@@ -47,7 +47,7 @@ func (t *target) Check(ctx context.Context, e *connector.TargetExam) {
 		e.Failed(err, t.Advise(err))
 		return
 	}
-	e.Judge(pos, read)
+	e.CheckPosition(pos, read)
 }
 
 // A store has one file for each log. It trusts that no other process writes the folder.
@@ -111,5 +111,5 @@ func (s store) write(log string, t Tally) error {
 		return err
 	}
 	defer folder.Close()
-	return disk.Place(folder, fileOf(log), content)
+	return disk.WriteAtomic(folder, fileOf(log), content)
 }
