@@ -49,7 +49,7 @@ linters:
           files: ["**/internal/base/**", "!$test"]
           deny: [{pkg: github.com/logplayer/logplayer/internal/storage, desc: imports point down}]
         connectors:
-          files: ["**/internal/**", "!**/internal/{connector/all,tool,testkit}/**", "!$test"]
+          files: ["**/internal/**", "!**/internal/{connector/all,tool,testkit}/**", "!**/bench/**", "!$test"]
           deny:
             - {pkg: github.com/logplayer/logplayer/internal/source/, desc: only connector/all names a connector}
             - {pkg: github.com/logplayer/logplayer/internal/target/, desc: only connector/all names a connector}
@@ -61,6 +61,12 @@ linters:
           deny:
             - {pkg: github.com/logplayer/logplayer/internal/driver/, desc: delivery knows no kind of store}
             - {pkg: github.com/logplayer/logplayer/internal/row/, desc: payloads stay bytes}
+        sdk:
+          files: ["**/{span,wal,fetcher,targetqueue,health,recovery,client,shard,stage}/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/logplayer/logplayer/internal/driver/, desc: the core and the SDKs know no kind of store}
+            - {pkg: github.com/logplayer/logplayer/internal/source, desc: the core and the SDKs know no kind of store}
+            - {pkg: github.com/logplayer/logplayer/internal/target, desc: the core and the SDKs know no kind of store}
         clients:
           files: ["**/{client,fetcher}/*.go", "!$test"]
           deny: [{pkg: github.com/logplayer/logplayer/internal/log/, desc: a client reaches the log through its protocol alone}]

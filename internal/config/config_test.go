@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/logplayer/logplayer/internal/base/problem"
 	"github.com/logplayer/logplayer/internal/config"
 	"github.com/logplayer/logplayer/internal/connector"
 	"github.com/logplayer/logplayer/internal/connector/all"
@@ -90,7 +91,7 @@ func TestErrorsNameTheirLine(t *testing.T) {
 		one + "  - {name: b}":                          `line 4: target "b" has no url`,
 		one + "  - {url: 'bolt://b'}":                  "line 4: the target has no name",
 		one + "  - {name: b, url: '127.0.0.1:77'}":     "line 4: url: \"127.0.0.1:77\" is not a target URL",
-		one + "  - {name: b, url: 'redis://b'}":        `"redis://b" is not a target URL: expected bolt://DIR, delta://DIR, `,
+		one + "  - {name: b, url: 'nosuch://b'}":       `"nosuch://b" is not a target URL: expected `,
 		"tls: {cert: a.crt}":                           "line 1: tls: a server needs both cert and key",
 		"tokens: [{name: a, env: A}]":                  `line 1: token "a" has no rights`,
 		"tokens: [{name: a, env: A, rights: [write]}]": `"write" is not a right: expected append or read or admin`,
@@ -178,4 +179,10 @@ func TestOnlyAPasswordIsEncoded(t *testing.T) {
 	t.Setenv("DATA", "/var/my data")
 	c := check.Must(parse("targets: [{name: a, url: 'bolt://${DATA}/kv@1'}]"))
 	check.Equal(t, c.Targets[0].String(), "bolt:///var/my data/kv@1")
+}
+
+func TestAnErrorWithALineKeepsItsRemedyApart(t *testing.T) {
+	_, err := parse("targets: [{name: a, url: 'bolt://a', tables: []}]")
+	cause, remedy := problem.Split(err)
+	check.Equal(t, []string{cause, remedy}, []string{"line 1: tables: the list is empty", "For every table, leave the key out"})
 }

@@ -35,10 +35,17 @@ func TestBadSourcesAreRefused(t *testing.T) {
 		shop + "    tables: [a]\ntargets: [{name: t, url: 'postgres://me@mydb,db/shop'}]":              "is the database of source",
 		shop + "    tables: [a]\ntargets: [{name: t, url: 'bolt://kv', tables: [a]}]":                  "Write public.a in the target's `tables`",
 		shop + "    tables: [order_lines]\ntargets: [{name: t, url: 'bolt://kv', tables: ['order*']}]": "Write public.order_lines in",
-		"sources: [{name: shop, url: 'host=db', tables: [a]}]":                                         "is not a source URL: expected postgres://USER@HOST/DATABASE",
+		"sources: [{name: shop, url: 'host=db', tables: [a]}]":                                         "postgres://USER@HOST/DATABASE",
 		"sources: [{name: shop, url: 'bolt://a', tables: [a]}]":                                        "is not a source URL",
 	} {
 		_, err := parse(text)
 		check.Error(t, err, want)
 	}
+}
+
+func TestAPasswordIsEncodedWhenTheSchemeIsAVariableToo(t *testing.T) {
+	t.Setenv("BASE", "postgres://app@db")
+	t.Setenv("PASSWORD", "a+b%41")
+	c := check.Must(parse(`sources: [{name: shop, url: "${BASE}/shop?password=${PASSWORD}", tables: [a]}]`))
+	check.Equal(t, check.Must(c.Sources[0].Source.(*postgres.Source).URL.Config(nil)).Password, "a+b%41")
 }

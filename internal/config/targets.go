@@ -52,6 +52,9 @@ func (c *Config) parseTarget(n *yaml.Node, f keys.Folder, connectors connector.T
 	if err == nil {
 		err = keys.Mapping(n, known)
 	}
+	if validator, ok := t.Target.(connector.Validator); ok && err == nil {
+		err = validator.Validate()
+	}
 	if err == nil {
 		t.Selector, err = span.NewSelector(tables, i, of)
 	}

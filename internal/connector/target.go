@@ -13,6 +13,7 @@ import (
 type Target interface {
 	Endpoint
 	// Open opens a store that lies inside the daemon, or prepares to reach one outside. It does not wait for a server.
+	// When a reload changes a key, the new store is opened before the old one is closed.
 	Open(logger *slog.Logger) (Store, error)
 	// Check looks for what would keep the target from being fed, and changes nothing. It may run beside other checks.
 	Check(ctx context.Context, e *TargetExam)
@@ -30,6 +31,12 @@ type TargetExam struct {
 	// CheckPosition compares the store's position with the log, and reports on it. It may call readAgain, since a daemon
 	// that runs may have moved both meanwhile.
 	CheckPosition func(pos span.Position, readAgain func() (span.Position, error))
+}
+
+// A Validator is a target whose keys depend on each other, or that has a required one.
+type Validator interface {
+	// Validate is called once the config has filled in the keys.
+	Validate() error
 }
 
 // An Adviser is a target that knows what an operator should do while it fails with an error.

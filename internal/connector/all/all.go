@@ -1,4 +1,4 @@
-// Package all lists the connectors. It alone imports them, and the commands hand its table to the rest.
+// Package all lists the connectors. No layer imports one, and the commands hand this table to the rest.
 package all
 
 import (

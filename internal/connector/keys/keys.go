@@ -11,6 +11,7 @@ import (
 	"io"
 	"maps"
 	"math"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -35,6 +36,8 @@ type lineError struct {
 }
 
 func (e lineError) Error() string { return fmt.Sprintf("line %d: %v", e.line, e.err) }
+
+func (e lineError) Unwrap() error { return e.err }
 
 // at gives an error the node's line and a label, unless it has a line already.
 func at(n *yaml.Node, label string, err error) error {
@@ -153,7 +156,7 @@ func URL(hasLogin func(url string) bool, parse func(string) error) Parser {
 		if strings.HasPrefix(n.Value, "~/") || strings.Contains(n.Value, "://~/") {
 			return fmt.Errorf("%q would be taken as it is spelled: write out what ~ stands for, or use ${HOME}", rpc.Redact(n.Value))
 		}
-		value, secrets, err := expand(n.Value, hasLogin(n.Value))
+		value, secrets, err := expand(n.Value, hasLogin(os.ExpandEnv(n.Value))) // the scheme may come from a variable too
 		if err != nil {
 			return err
 		}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/logplayer/logplayer/internal/base/problem"
 	"github.com/logplayer/logplayer/internal/connector"
 	"github.com/logplayer/logplayer/span"
 )
@@ -42,6 +43,10 @@ func rejectionOf(index uint64, err error) *connector.Rejection {
 	rejection := &connector.Rejection{Index: index, Reason: err.Error()}
 	if cause, ok := errors.AsType[fixable](err); ok {
 		rejection.Remedy = cause.Remedy(connector.TargetName)
+	} else if own, ok := errors.AsType[Rejected](err); ok {
+		if cause, isProblem := own.Err.(*problem.Problem); isProblem { //nolint:errorlint // one that is wrapped is about a part of the entry
+			rejection.Reason, rejection.Remedy = problem.Split(cause)
+		}
 	}
 	return rejection
 }

@@ -153,8 +153,8 @@ func CanEmpty(ctx context.Context, conn connector.Conn, log txlog.Log) error {
 	}
 	can, err := conn.CanEmpty(ctx, d.Name)
 	if err == nil && !can {
-		return problem.Errorf("its shard offers no way to empty it").
-			Fix("Stop the shard, and start it with an empty store: it then catches up by itself")
+		return problem.Errorf("its store offers no way to empty it").
+			Fix("Stop what runs the store, and start that again with an empty one: it then catches up by itself")
 	}
 	return err
 }

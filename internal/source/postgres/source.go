@@ -71,7 +71,7 @@ func (s *Source) parseTable(n *yaml.Node) error {
 	case t.Name == pg.Name{}:
 		return errors.New("the table has no name")
 	case s.listed[t.Name]:
-		return fmt.Errorf("the table %v is listed twice", t.Name)
+		return problem.Errorf("the table %v is listed twice", t.Name).Fix("Remove one of the two")
 	}
 	inLog := connector.SourceTable{Name: t.Name.String(), Placement: t.Placement}
 	if short, inPublic := strings.CutPrefix(inLog.Name, "public."); inPublic {

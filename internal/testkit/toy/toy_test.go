@@ -67,6 +67,7 @@ func TestTheConfigKnowsTheirKeys(t *testing.T) {
 	r := newRig(t)
 	for yaml, want := range map[string]string{
 		r.yaml("max: none"):                      `line 3: max: "none" is not a whole number`,
+		r.yaml("max: 1"):                         "line 3: a max of 1",
 		r.yaml("table: a"):                       `unknown key "table". The keys here are hold, max, name,`,
 		"targets: [{name: a, url: 'spool://a'}]": "or tally://DIR",
 		"sources: [{name: a, url: 'tally://a'}]": "or spool://DIR",
@@ -98,6 +99,7 @@ func TestRowsArriveOnceThroughAReloadAndARestart(t *testing.T) {
 
 	check.OK(t, spool.Write(r.in, 2, `{"id":3}`))
 	check.Error(t, r.wait(admin), "pass its max of 2")
+	check.Equal(t, check.Must(admin.Status(t.Context(), &pb.StatusRequest{})).GetTargets()[0].GetRemedy(), "Raise `max`")
 	d.Config.Targets = check.Must(r.parse(r.yaml("max: 9"))).Targets
 	check.Equal(t, check.Must(admin.Reload(t.Context(), &pb.ReloadRequest{})).GetChanged(), []string{"count"})
 	check.OK(t, r.wait(admin))

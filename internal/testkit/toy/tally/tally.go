@@ -7,7 +7,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io/fs"
 	"log/slog"
 	"math"
@@ -15,6 +14,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/logplayer/logplayer/internal/base/problem"
 	"github.com/logplayer/logplayer/internal/connector"
 	"github.com/logplayer/logplayer/internal/connector/keys"
 	"github.com/logplayer/logplayer/internal/deliver/local"
@@ -37,6 +37,13 @@ type target struct {
 func (t *target) String() string      { return "tally://" + t.dir }
 func (t *target) Places() []string    { return []string{t.String()} }
 func (t *target) Advise(error) string { return "Make the folder " + t.dir }
+
+func (t *target) Validate() error {
+	if t.max == 1 {
+		return errors.New("a max of 1 leaves nothing to count")
+	}
+	return nil
+}
 
 func (t *target) Open(*slog.Logger) (connector.Store, error) { return local.Store(store{t}), nil }
 
@@ -96,7 +103,7 @@ func (s store) Apply(_ context.Context, log string, sp span.Span) error {
 		}
 	}
 	if t.Puts > s.max {
-		return shard.Reject(fmt.Errorf("the count would pass its max of %d", s.max))
+		return shard.Reject(problem.Errorf("the count would pass its max of %d", s.max).Fix("Raise `max`"))
 	}
 	return s.write(log, t)
 }
