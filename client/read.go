@@ -23,6 +23,9 @@ type ReadOptions struct {
 	Follow bool
 	// Selector leaves out the mutations that it does not take, and the entries that have no others.
 	Selector span.Selector
+	// Extended asks for the entries as they are, with alters and partial puts. Without it, every copy of a source's
+	// table is a truncate and puts, and a partial put is an error.
+	Extended bool
 }
 
 var errStopped = errors.New("the caller has stopped reading")
@@ -48,7 +51,7 @@ func (c *Client) Read(ctx context.Context, opts ReadOptions) iter.Seq2[span.Entr
 }
 
 func read(ctx context.Context, log pb.LogClient, at *span.Position, to uint64, opts ReadOptions, yield func(span.Entry, error) bool) error {
-	for s, err := range rpc.ReadSpans(ctx, log, *at, follow, []span.Selector{opts.Selector}) {
+	for s, err := range rpc.ReadSpans(ctx, log, *at, follow, []span.Selector{opts.Selector}, opts.Extended) {
 		if err != nil {
 			return err
 		}

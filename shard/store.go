@@ -9,6 +9,7 @@ import (
 
 	"github.com/logplayer/logplayer/internal/connector"
 	"github.com/logplayer/logplayer/internal/deliver/apply"
+	"github.com/logplayer/logplayer/internal/row/kv"
 	"github.com/logplayer/logplayer/span"
 )
 
@@ -70,4 +71,20 @@ type Emptier interface {
 	// Empty is Apply for a span with no entries, and in the same transaction it removes all data
 	// and the positions of all other logs. It may be called while another log is being applied.
 	Empty(ctx context.Context, log string, move span.Span) error
+}
+
+// An Able store takes more than the four basic ops. It then follows a source's migrations with nobody's help, and
+// its tables need no REPLICA IDENTITY FULL for their large values. MergeRow and AlterRow do the work on rows.
+type Able interface {
+	// Abilities must always return the same.
+	Abilities() span.Abilities
+}
+
+// MergeRow returns a stored row with the value of a partial put laid over it.
+func MergeRow(stored, partial []byte) ([]byte, error) { return kv.Merge(stored, partial) }
+
+// AlterRow returns a function that turns a stored row into one of the schema that a span.ChangeTable gives its
+// table. The function is nil if rows stay as they are. Keys always do.
+func AlterRow(a span.Alteration, after span.Schema) (func(row []byte) ([]byte, error), error) {
+	return kv.Alter(a, after)
 }

@@ -11,15 +11,17 @@ import (
 const (
 	tagPart     = 5<<3 | wire.Varint
 	tagLastPart = 6<<3 | wire.Varint
-	// partBytes is the most that those two take.
-	partBytes = 8
+	tagExtended = 7<<3 | wire.Varint
+	// partBytes is the most that those three take.
+	partBytes = 10
 )
 
 // A Draft is a transaction that is written a few mutations at a time. The zero Draft is empty.
 type Draft struct {
-	encoded []byte
-	count   uint32
-	schemas []uint64
+	encoded  []byte
+	count    uint32
+	schemas  []uint64
+	extended bool
 }
 
 // SizeWith returns the size that the draft would have with more mutations, as a part.
@@ -47,6 +49,7 @@ func (d *Draft) Add(mutations ...Mutation) error {
 	for i := range mutations {
 		d.encoded, d.schemas = mutations[i].appendTo(d.encoded, d.count), noteSchema(d.schemas, mutations[i].schema)
 		d.count++
+		d.extended = d.extended || mutations[i].isExtended()
 	}
 	return nil
 }
@@ -60,6 +63,9 @@ func (d *Draft) Take(part uint32, last bool) Transaction {
 		if last {
 			marks = wire.AppendVarint(marks, tagLastPart, 1)
 		}
+	}
+	if d.extended {
+		marks = wire.AppendVarint(marks, tagExtended, 1)
 	}
 	t := Transaction{bytes.Join([][]byte{marks, d.encoded}, nil), slices.Clone(d.schemas)}
 	*d = (Draft{encoded: d.encoded[:0], schemas: d.schemas[:0]})

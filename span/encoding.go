@@ -17,6 +17,10 @@ const (
 	tagOrdinal   = 7<<3 | wire.Varint
 	tagSchema    = 8<<3 | wire.Fixed64
 	tagReplaced  = 9<<3 | wire.Varint
+	tagCopy      = 10<<3 | wire.Varint
+	tagCopied    = 11<<3 | wire.Varint
+	tagPartial   = 12<<3 | wire.Varint
+	tagPiece     = 13<<3 | wire.Bytes
 )
 
 // decodeUsual fills a zero m from a mutation that has short fields, once each and in the order in
@@ -48,8 +52,11 @@ func (m *Mutation) decodeUsual(b []byte) bool {
 	if tag == tagOrdinal {
 		m.ordinal, end = uint32(v), at
 	}
-	if end+9 == len(b) && wire.Tag(b[end]) == tagSchema {
-		m.schema, end = binary.LittleEndian.Uint64(b[end+1:]), len(b)
+	if end+9 <= len(b) && wire.Tag(b[end]) == tagSchema {
+		m.schema, end = binary.LittleEndian.Uint64(b[end+1:]), end+9
+	}
+	if end+4 == len(b) && wire.Tag(b[end]) == tagCopy && b[end+1] < 0x80 && wire.Tag(b[end+2]) == tagCopied && b[end+3] == 1 {
+		m.copy, m.copied, end = Copy(b[end+1]), true, len(b)
 	}
 	return end == len(b)
 }
@@ -89,6 +96,17 @@ func (m *Mutation) decode(outer *wire.Reader, strict bool) (usual bool, err erro
 			m.schema = r.Uint
 		case tagReplaced:
 			m.replaced = r.Uint != 0
+		case tagCopy:
+			m.copy = Copy(min(r.Uint, 255))
+		case tagCopied:
+			m.copied = r.Uint != 0
+		case tagPartial:
+			m.partial = r.Uint != 0
+		case tagPiece:
+			m.isPiece = true
+			if err := m.piece.decode(r.Bytes()); err != nil {
+				return false, err
+			}
 		default:
 			if strict {
 				return false, r.Unknown()
@@ -122,6 +140,18 @@ func (m *Mutation) size(ordinal uint32) int {
 	if m.replaced {
 		size += wire.SizeVarint(1)
 	}
+	if m.copy != NoCopy {
+		size += wire.SizeVarint(uint64(m.copy))
+	}
+	if m.copied {
+		size += wire.SizeVarint(1)
+	}
+	if m.partial {
+		size += wire.SizeVarint(1)
+	}
+	if m.isPiece {
+		size += wire.SizeBytes(len(m.piece.encode()))
+	}
 	return size
 }
 
@@ -152,6 +182,18 @@ func (m *Mutation) appendTo(b []byte, ordinal uint32) []byte {
 	}
 	if m.replaced {
 		b = wire.AppendVarint(b, tagReplaced, 1)
+	}
+	if m.copy != NoCopy {
+		b = wire.AppendVarint(b, tagCopy, uint64(m.copy))
+	}
+	if m.copied {
+		b = wire.AppendVarint(b, tagCopied, 1)
+	}
+	if m.partial {
+		b = wire.AppendVarint(b, tagPartial, 1)
+	}
+	if m.isPiece {
+		b = wire.AppendBytes(b, tagPiece, m.piece.encode())
 	}
 	return b
 }

@@ -34,10 +34,21 @@ func (e Entry) Part() (number int, last bool) {
 	return number, last
 }
 
+// Extended reports whether the whole entry has more than the four basic ops: an alter, a mutation during a copy,
+// a partial put or a piece.
+func (e Entry) Extended() bool {
+	for r := wire.Read(e.mutations); r.Next() && r.Tag != wire.Mutation; {
+		if r.Tag == tagExtended {
+			return r.Uint != 0
+		}
+	}
+	return false
+}
+
 // marks returns the fields that the log writes before the mutations.
 func (e *Entry) marks() []byte {
 	size := 0
-	if len(e.mutations) > 0 && wire.Tag(e.mutations[0]) == tagPart {
+	if len(e.mutations) > 0 && (wire.Tag(e.mutations[0]) == tagPart || wire.Tag(e.mutations[0]) == tagExtended) {
 		for r := wire.Read(e.mutations); r.Next() && r.Tag != wire.Mutation; {
 			size += len(r.Field())
 		}

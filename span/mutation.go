@@ -18,11 +18,13 @@ const (
 	OpDelete
 	OpAdd
 	OpTruncate
+	// OpAlter changes the table itself. Only a store that migrates is sent one. See Alteration.
+	OpAlter
 )
 
-var opNames = [...]string{"put", "delete", "add", "truncate"}
+var opNames = [...]string{"put", "delete", "add", "truncate", "alter"}
 
-// String returns "put", "delete", "add" or "truncate".
+// String returns "put", "delete", "add", "truncate" or "alter".
 func (op Op) String() string {
 	if int(op) < len(opNames) {
 		return opNames[op]
@@ -41,16 +43,20 @@ const (
 // A Mutation is one change to one table. The slices that it takes and returns are shared, not
 // copied, and must not be changed.
 type Mutation struct {
-	table     string
-	key       []byte // nil means no key
-	value     []byte
-	encoded   []byte // the whole field, if the mutation was read from an entry
-	partition uint64 // meaningful when placement is byNumber
-	schema    uint64 // 0 for none
-	ordinal   uint32
-	op        Op
-	placement placement
-	replaced  bool
+	table           string
+	key             []byte // nil means no key
+	value           []byte
+	encoded         []byte // the whole field, if the mutation was read from an entry
+	partition       uint64 // meaningful when placement is byNumber
+	schema          uint64 // 0 for none
+	ordinal         uint32
+	op              Op
+	placement       placement
+	replaced        bool
+	copy            Copy
+	copied, partial bool
+	isPiece         bool
+	piece           Piece
 }
 
 // NewMutation returns a mutation of any op. A nil key means no key.
@@ -134,6 +140,14 @@ func (m Mutation) AllPartitions() bool { return m.placement == everywhere }
 // Ordinal returns the mutation's place in its whole entry, from 0, whatever the selector.
 func (m Mutation) Ordinal() int { return int(m.ordinal) }
 
+// checkBasic is check for a producer, which may use only the four basic ops.
+func (m *Mutation) checkBasic() error {
+	if m.isExtended() {
+		return errors.New("only a source may append an alter, a part of a copy, a partial put or a piece")
+	}
+	return m.check()
+}
+
 // check reports whether the log may take the mutation.
 func (m *Mutation) check() error {
 	switch {
@@ -147,6 +161,8 @@ func (m *Mutation) check() error {
 		return fmt.Errorf("the key has %d bytes, over the limit of %s", len(m.key), limit.Size(limit.Key))
 	case m.replaced && m.op != OpDelete:
 		return errors.New("only a delete can be marked as replaced")
+	case m.partial && m.op != OpPut:
+		return errors.New("only a put can be partial")
 	}
 	switch m.op {
 	case OpPut:
@@ -164,6 +180,10 @@ func (m *Mutation) check() error {
 	case OpTruncate:
 		if m.key != nil || len(m.value) > 0 || m.placement == byNumber {
 			return errors.New("a truncate takes no key, value or partition number")
+		}
+	case OpAlter:
+		if m.key != nil || m.schema == 0 || m.placement != everywhere {
+			return errors.New("an alter has a schema and no key, and is in all partitions")
 		}
 	default:
 		return fmt.Errorf("%v is not known", m.op)

@@ -26,6 +26,8 @@ type Column struct {
 	// is in PostgresModifier, as in pg_attribute.atttypmod: -1 for none.
 	PostgresType     string
 	PostgresModifier int32
+	// Required means that a source's column is never null.
+	Required bool
 	// Type is set instead for a registered table. It is in Delta's names, such as "long" or
 	// "array<string>", and ends in " not null" if a value is required.
 	Type string
@@ -62,6 +64,7 @@ const (
 	tagColumnDeltaType = 4<<3 | wire.Bytes
 	tagColumnID        = 5<<3 | wire.Varint
 	tagColumnLogical   = 6<<3 | wire.Bytes
+	tagColumnRequired  = 7<<3 | wire.Varint
 )
 
 // NewSchema returns the schema of a table. The key names columns, and may be empty.
@@ -132,6 +135,9 @@ func (c Column) encode() []byte {
 	if c.LogicalType != "" {
 		b = wire.AppendBytes(b, tagColumnLogical, c.LogicalType)
 	}
+	if c.Required {
+		b = wire.AppendVarint(b, tagColumnRequired, 1)
+	}
 	return b
 }
 
@@ -151,6 +157,8 @@ func (c *Column) decode(b []byte) error {
 			c.ID = uint32(r.Uint)
 		case tagColumnLogical:
 			c.LogicalType = text(r.Bytes())
+		case tagColumnRequired:
+			c.Required = r.Uint != 0
 		}
 	}
 	return r.Err()

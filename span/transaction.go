@@ -22,7 +22,7 @@ func NewTransaction(mutations ...Mutation) (Transaction, error) {
 	var schemas []uint64
 	for i := range mutations {
 		m := &mutations[i] // a copy of each would cost as much as encoding it
-		if err := m.check(); err != nil {
+		if err := m.checkBasic(); err != nil {
 			return Transaction{}, inMutation(i, err)
 		}
 		size, schemas = size+wire.SizeBytes(m.size(uint32(i))), noteSchema(schemas, m.schema)
@@ -53,7 +53,7 @@ func DecodeTransaction(b []byte) (Transaction, error) {
 		var m Mutation
 		usual, err := m.decode(&r, true)
 		if err == nil {
-			err = m.check()
+			err = m.checkBasic()
 		}
 		if err != nil {
 			return Transaction{}, inMutation(i, err)

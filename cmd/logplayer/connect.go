@@ -140,10 +140,10 @@ func getStatus(ctx context.Context, conn *grpc.ClientConn, daemon *address) (*pb
 }
 
 // snapshotTarget streams the snapshot of a target through its daemon.
-func snapshotTarget(ctx context.Context, conn *grpc.ClientConn, name string, take func(*pb.SnapshotResponse) error) error {
+func snapshotTarget(ctx context.Context, conn *grpc.ClientConn, name string, take func(*pb.SnapshotTargetResponse) error) error {
 	call, err := pb.NewAdminClient(conn).SnapshotTarget(ctx, &pb.SnapshotTargetRequest{Target: name})
 	if err != nil {
 		return err
 	}
-	return rpc.Each(call, func(r *pb.SnapshotTargetResponse) error { return take(r.GetPart()) })
+	return rpc.Each(call, take)
 }

@@ -29,7 +29,8 @@ func dumpCommand() *cobra.Command {
 		defer d.bar.clear()
 		if cmd.Flag("target").Changed {
 			return daemon.withConn(func(conn *grpc.ClientConn) error {
-				return rpc.Unreachable("daemon", daemon.hostPort, snapshotTarget(cmd.Context(), conn, name, d.print))
+				err := snapshotTarget(cmd.Context(), conn, name, func(r *pb.SnapshotTargetResponse) error { return d.print(r.GetPart()) })
+				return rpc.Unreachable("daemon", daemon.hostPort, err)
 			})
 		}
 		return shard.withShard(func(conn connector.Conn) error { return conn.Snapshot(cmd.Context(), d.print) })

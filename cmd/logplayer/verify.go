@@ -204,7 +204,9 @@ func (v verifier) compareWithLog(ctx context.Context, conn *grpc.ClientConn, t *
 	result, err := verify.Run(ctx, verify.Options{
 		Log:      remote.Over(conn),
 		Selector: selector,
-		Snapshot: func(take func(*pb.SnapshotResponse) error) error { return snapshotTarget(ctx, conn, t.GetName(), take) },
+		Snapshot: func(take func(*pb.SnapshotTargetResponse) error) error {
+			return snapshotTarget(ctx, conn, t.GetName(), take)
+		},
 		Audit: func() (records []*pb.AuditRecord, err error) {
 			err = eachRecord(ctx, conn, &pb.AuditRequest{Name: t.GetName(), WithoutEntries: true}, func(r *pb.AuditRecord) error {
 				records = append(records, r)
@@ -238,6 +240,10 @@ func (v verifier) compareWithLog(ctx context.Context, conn *grpc.ClientConn, t *
 	case verify.Moved:
 		found.unchecked = []string{fmt.Sprintf("%s whose value depends on what it held at index %d, which the log cannot tell after such a move, "+
 			"nor whether a key from before it is missing", keys, result.Base)}
+	default:
+		if result.Unchecked > 0 {
+			found.unchecked = []string{keys + " whose row came from another key, since there are too many of those to follow"}
+		}
 	}
 	return found, nil
 }

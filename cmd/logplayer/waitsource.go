@@ -44,7 +44,7 @@ func (w *waiter) showCopies(ctx context.Context, conn *grpc.ClientConn) {
 		status, _ := getStatus(ctx, conn, w.daemon) // the wait itself reports an unreachable daemon
 		for _, s := range status.GetSources() {
 			for _, t := range s.GetTables() {
-				if t.GetState() != source.Copying {
+				if t.GetState() != source.Copying && t.GetCopiedRows() == 0 {
 					continue
 				}
 				if label := "copying " + t.GetName(); label != bar.label {
@@ -52,6 +52,7 @@ func (w *waiter) showCopies(ctx context.Context, conn *grpc.ClientConn) {
 					bar = newProgress(label)
 				}
 				bar.set(min(t.GetCopiedRows(), cmp.Or(t.GetEstimatedRows(), t.GetCopiedRows())), t.GetEstimatedRows())
+				break
 			}
 		}
 	}

@@ -19,7 +19,11 @@ var sourceName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,52}$`)
 // parseSource reads the name and the URL first, since the connector says which other keys there may be.
 func (c *Config) parseSource(n *yaml.Node, f keys.Folder, connectors connector.Table) error {
 	var s source.Config
-	known := keys.Map{"name": keys.Ignore, "url": keys.Ignore}
+	known := keys.Map{
+		"name": keys.Ignore, "url": keys.Ignore,
+		"copy_workers":          keys.Count(&s.CopyWorkers),
+		"copy_bytes_per_second": keys.Size(&s.CopyBytesPerSecond, 64<<10, "20MiB"),
+	}
 	if err := keys.Peek(n, "name", keys.Word(&s.Name)); err != nil {
 		return err
 	}
@@ -49,6 +53,10 @@ func (c *Config) addSource(s source.Config) error {
 		if other.Name == s.Name {
 			return fmt.Errorf("two sources are named %q", s.Name)
 		}
+		if shared := sharedPattern(s, other); shared != "" {
+			return problem.Errorf("sources %q and %q may both take %s, and a table has one name in the log", other.Name, s.Name, shared).
+				Fix("Give them `tables` that do not overlap")
+		}
 		for _, t := range other.Tables() {
 			listed[t.Name] = true
 		}
@@ -63,6 +71,17 @@ func (c *Config) addSource(s source.Config) error {
 	}
 	c.Sources = append(c.Sources, s)
 	return nil
+}
+
+// sharedPattern returns a name or pattern of one source that the other's patterns may match, or "".
+func sharedPattern(a, b source.Config) string {
+	for _, pair := range [][2]source.Config{{a, b}, {b, a}} {
+		own := slices.Concat(pair[0].TableNames(), pair[0].Patterns())
+		if i := slices.IndexFunc(own, pair[1].MayMatch); i >= 0 {
+			return own[i]
+		}
+	}
+	return ""
 }
 
 // SourceConnectors returns the sources as their connectors have read them.

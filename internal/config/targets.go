@@ -2,12 +2,10 @@ package config
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"maps"
 	"strconv"
 	"strings"
-	"time"
 
 	"go.yaml.in/yaml/v3"
 
@@ -24,6 +22,8 @@ type Target struct {
 	connector.Target
 	Selector span.Selector
 	Hold     bool
+	// Repairs is `repair: auto`.
+	Repairs bool
 }
 
 // parseTarget reads the URL first, since its connector says which other keys there may be.
@@ -34,6 +34,7 @@ func (c *Config) parseTarget(n *yaml.Node, f keys.Folder, connectors connector.T
 	known := keys.Map{
 		"name":      keys.Word(&t.Name),
 		"url":       keys.Ignore,
+		"repair":    keys.Text(t.parseRepair),
 		"hold":      keys.Boolean(&t.Hold),
 		"partition": keys.Text(func(s string) (err error) { i, of, err = parsePartition(s); return err }),
 		"tables": func(n *yaml.Node) error {
@@ -47,6 +48,7 @@ func (c *Config) parseTarget(n *yaml.Node, f keys.Folder, connectors connector.T
 		var own keys.Map
 		t.Target, own, err = connectors.Target(url, f)
 		maps.Copy(known, own)
+		_, t.Repairs = t.Target.(connector.ChangeLog)
 		return err
 	}))
 	if err == nil {
@@ -62,6 +64,14 @@ func (c *Config) parseTarget(n *yaml.Node, f keys.Folder, connectors connector.T
 		return err
 	}
 	return c.addTarget(t)
+}
+
+func (t *Target) parseRepair(s string) error {
+	if s != "auto" && s != "manual" {
+		return fmt.Errorf("%q is neither auto nor manual", s)
+	}
+	t.Repairs = s == "auto"
+	return nil
 }
 
 func parsePartition(s string) (i, n uint32, err error) {
@@ -106,28 +116,4 @@ func Selectors(targets []Target) (selectors []span.Selector) {
 		selectors = append(selectors, t.Selector)
 	}
 	return selectors
-}
-
-// FindGaps is a source.FindGaps for the config's targets.
-func (c *Config) FindGaps(ctx context.Context, unsent map[string]connector.Unsent) map[string]error {
-	const patience = 3 * time.Second
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	gaps := map[string]error{}
-	for _, t := range c.Targets {
-		taken := maps.Clone(unsent)
-		maps.DeleteFunc(taken, func(table string, _ connector.Unsent) bool {
-			return gaps[table] != nil || !t.Selector.TakesTable(table)
-		})
-		if deriver, ok := t.Target.(connector.Deriver); ok && len(taken) > 0 {
-			maps.Copy(gaps, deriver.Underived(ctx, t.Name, taken))
-			continue
-		}
-		for table, u := range taken { // it has the children, under their own names
-			if len(u.Columns) > 0 {
-				gaps[table] = connector.LackedColumns(t.Name, u.Columns, u.Remedy)
-			}
-		}
-	}
-	return gaps
 }

@@ -12,30 +12,37 @@ import (
 )
 
 // A Feed is the way from one call of Source.Follow into the log.
+//
+// The source's stream, its surveys and the runner's copies all append, and take turns to do so. The stream has the
+// turn from Begin to End, and a survey has it within Between.
 type Feed interface {
 	Appender
-	StateStore
+	Tables
 	Progress
 }
 
 // An Appender turns a source's transactions into entries. It batches them, cuts one that is too large into parts, and
-// stores the checkpoint with each batch. It is for one goroutine at a time.
+// stores the checkpoint with each batch. It is for the one goroutine that reads the stream.
 type Appender interface {
+	// Phase returns the source's phase.
+	Phase() Phase
+	// StartAfresh forgets the checkpoint, has every table copied, and calls create to make the source's objects in
+	// its database. That returns the offset to follow from. Call it first, unless the phase is Following.
+	StartAfresh(ctx context.Context, create func() (Offset, error)) error
 	// Checkpoint returns where the log stands, with all that has been appended.
 	Checkpoint() Checkpoint
 	// ReadDetail decodes the source's own part of the checkpoint as it was stored when Follow was called, and returns
 	// the format that it was stored in, or 0 if there is none.
 	ReadDetail(into any) (format int, err error)
-	// SetDetail gives the source's own part of later checkpoints. It must encode as a JSON object, and not change afterwards.
+	// SetDetail gives the source's own part of later checkpoints. It must encode as a JSON object, and not change
+	// afterwards. Call it before Connected, or within a transaction.
 	SetDetail(detail any)
-	// AddSchemas lets later mutations name the schemas. It may fail with ErrNoRoomForSchemas.
-	AddSchemas(schemas ...span.Schema) error
 
-	// Begin starts the transaction that commits at an offset. It returns how many of its changes the log has from an
-	// earlier try, which the source must pass over.
-	Begin(commit Offset) (known uint64)
-	// Add adds the mutations of one change, before which so many came in the transaction. They stay in one entry.
-	// If no entry can hold them, it fails with ErrUnfit, and the transaction may go on.
+	// Begin starts the transaction that commits at an offset. Its id is what a Visibility knows it by. Begin returns how
+	// many of its changes the log has from an earlier try, which the source must pass over.
+	Begin(commit Offset, id uint64) (known uint64)
+	// Add adds the mutations of one change to one table, before which so many changes came in the transaction. They stay
+	// in one entry. If no entry can hold them and a target takes no pieces, it fails with ErrUnfit, and the transaction may go on.
 	Add(ctx context.Context, before uint64, mutations []span.Mutation) error
 	// End ends the transaction, after which the log has all that commits before an offset.
 	End(ctx context.Context, next Offset) error
@@ -43,14 +50,9 @@ type Appender interface {
 	Advance(ctx context.Context, next Offset) error
 	// Flush appends what has been batched. Call it before waiting for the database. It waits for room as long as it takes.
 	Flush(ctx context.Context) error
-
-	// Copy appends a table as a truncate and its rows, and then stores its state with the detail. The log must have
-	// exactly the transactions that commit before the snapshot's offset. Rows that the log cannot hold are left out,
-	// and the table is then marked as diverged.
-	Copy(ctx context.Context, snapshot Offset, table TableReader, detail TableDetail) error
 }
 
-// The errors of an Appender that concern one table, and not the whole source.
+// The errors of a Feed that concern one table, and not the whole source.
 var (
 	ErrUnfit            = errors.New("the log cannot take it")
 	ErrNoRoomForSchemas = fmt.Errorf("the log's schemas have reached their limit of %s", limit.Size(limit.Schemas))
@@ -80,54 +82,6 @@ const (
 	Dropped Phase = "dropped"
 )
 
-// A TableState is what the log keeps of a table whose copy it has. A table with none is still to be copied.
-type TableState struct {
-	Placement Placement
-	// Diverged is why targets may differ from the table. Its changes still flow, as far as they can.
-	Diverged string
-	Detail   TableDetail
-}
-
-// A TableDetail is a source's own part of a table's state. It must encode as a JSON object, and not change once stored.
-type TableDetail interface {
-	// KeyColumns is for status.
-	KeyColumns() []string
-}
-
-// A StateStore holds a source's phase and its tables' states. Each change is durable when its call returns. Unless a
-// method says otherwise, any goroutine may call it.
-type StateStore interface {
-	Phase() Phase
-	// StartAfresh forgets the checkpoint and every table, and calls create to make the source's objects in its database.
-	// That returns the offset to follow from. Call it, as the Appender's goroutine, unless the phase is Following.
-	StartAfresh(ctx context.Context, create func() (Offset, error)) error
-	// TableStates returns a map that the caller may keep.
-	TableStates() map[string]TableState
-	// Diverge marks a table whose copy is in the log, unless it has a cause already.
-	Diverge(table, cause string) error
-	// Survey has a source look at its catalog, to find what it cannot learn from its stream. It calls look with the
-	// tables' states, and stores and shows what that finds. Calls must not overlap. A source that has surveyed once must
-	// do so again whenever SurveyWanted asks.
-	Survey(ctx context.Context, look func(map[string]TableState) (Survey, error)) error
-	SurveyWanted() <-chan struct{}
-}
-
-// A Survey is what a source has found of each of its tables, by name.
-type Survey map[string]TableSurvey
-
-// A TableSurvey is one table as its database's catalog has it now.
-type TableSurvey struct {
-	// State is the stored state brought up to date. It is nil for a table that is still to be copied, or must be again.
-	State *TableState
-	// Problem keeps a table with no state from being copied. For one with a state it is a warning.
-	Problem error
-	// Gone means that the table which was copied is dropped, or has another name.
-	Gone bool
-	// Missing is why targets lack some of what the table shows, whatever they do.
-	Missing error
-	Unsent  *Unsent
-}
-
 // Progress is what a source and those who wait for it tell each other. Any goroutine may call it.
 type Progress interface {
 	// Durable returns the offset before which the log durably has everything. The database may forget that much, and no more.
@@ -135,8 +89,10 @@ type Progress interface {
 	Durable() (durable, wanted Offset)
 	// Hurry rings when wanted has risen.
 	Hurry() notify.Bell
-	// Connected says that the source has found nothing that keeps it from going on.
+	// Connected says that the source has found nothing that keeps it from going on. Copies wait for that.
 	Connected()
+	// Await returns once the source is connected, and its stream has ended or advanced past an offset.
+	Await(ctx context.Context, offset Offset) error
 	// SetHead tells where the database's history ends now, for the lag.
 	SetHead(Offset)
 	// SetDelay says why tables that are still to be copied have to wait, or with "" that they do not.

@@ -33,3 +33,7 @@ func (ForeignRows) Remedy(target string) string {
 	return "To keep them, move them out of that table, or give the target another store. " +
 		"To replace them with the source's rows: logplayer target reseed " + target
 }
+
+// NoRowToMerge is why a store rejects a partial put of a row that it lacks.
+const NoRowToMerge = "an update leaves out a large value that did not change, and the row that has it is not here. " +
+	"If rows move between shards, give the source's table REPLICA IDENTITY FULL. Then reseed the target"

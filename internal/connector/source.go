@@ -2,6 +2,7 @@ package connector
 
 import (
 	"context"
+	"errors"
 	"strings"
 
 	"github.com/cespare/xxhash/v2"
@@ -24,17 +25,25 @@ type Source interface {
 	Endpoint
 	// Validate is called once the config has filled in the keys. It is given the sources that the config lists before this one.
 	Validate(earlier []Source) error
-	// Tables returns the tables to follow.
+	// Tables returns the tables that the config names.
 	Tables() []SourceTable
 	// NewTableDetail returns a pointer into which a stored TableState.Detail can be decoded.
 	NewTableDetail() TableDetail
-	// Follow copies each table that the feed has no state for, and appends changes until something fails or ctx ends.
+	// Follow appends changes, keeps the tables' states up to date and runs the copies, until something fails or ctx ends.
 	// It never returns nil, and has stopped using the feed when it returns. The runner calls it again after a backoff.
 	Follow(ctx context.Context, feed Feed) error
 	// Fence returns an offset before which lies all that has committed by now. The runner retries any error but a halt.
 	Fence(ctx context.Context) (Offset, error)
 	// Check looks for what would keep the source from being followed, and changes nothing.
 	Check(ctx context.Context, e *SourceExam)
+}
+
+// A Matcher is a source that also follows whatever tables match its patterns.
+type Matcher interface {
+	// Patterns are as in a span.Selector. They may match more than the source takes.
+	Patterns() []string
+	// Matches reports whether it takes a table with a name in the log.
+	Matches(table string) bool
 }
 
 // A SourceTable is one that a source follows.
@@ -60,6 +69,8 @@ func PartitionOf(text []byte) uint64 { return xxhash.Sum64(text) }
 type Unsent struct {
 	// Columns are generated ones, and Children are the tables that inherit from it.
 	Columns, Children []string
+	// Portable are those columns that any database of the source's kind can compute.
+	Portable []string
 	// Remedy is for a target that cannot compute those columns.
 	Remedy string
 }
@@ -91,6 +102,8 @@ type SourceExam struct {
 	// Phase and Tables are what the log has stored of the source. They are zero unless its daemon is stopped.
 	Phase  Phase
 	Tables map[string]TableState
+	// NeedsWholeRows is as in Tables.
+	NeedsWholeRows func(table string, p Placement) string
 	// Surveyed takes what a survey would find now, and reports the tables that are diverged or incomplete.
 	Surveyed func(Survey)
 }
@@ -118,9 +131,12 @@ type Dropper interface {
 // A Snapshotter is a source from which a target can be rebuilt, and with which one can be compared.
 type Snapshotter interface {
 	// Snapshot takes one of some tables, with the states that the log has of them, while Follow goes on. With
-	// withUnsent, rows also have the columns that the stream lacks.
+	// withUnsent, rows also have the columns that the stream lacks. It may fail with ErrAltered.
 	Snapshot(ctx context.Context, tables map[string]TableState, withUnsent bool) (Snapshot, error)
 }
+
+// ErrAltered means that a table no longer fits its state.
+var ErrAltered = errors.New("it has been altered")
 
 // A Snapshot has tables as they were with exactly the transactions that commit before an offset.
 type Snapshot interface {

@@ -73,6 +73,19 @@ func Ability[T any](of any) (T, bool) {
 	return ability, ok
 }
 
+// An Able is a store, or a connection whose position has been read, that takes more than the four basic ops.
+type Able interface {
+	Abilities() span.Abilities
+}
+
+// AbilitiesOf returns those of a Store or a Conn.
+func AbilitiesOf(of any) span.Abilities {
+	if able, ok := Ability[Able](of); ok {
+		return able.Abilities()
+	}
+	return span.Abilities{}
+}
+
 // A Pacer is a store whose commits are expensive. They begin at least an interval apart, and the player sends it
 // few progress markers.
 type Pacer interface {
@@ -94,6 +107,12 @@ type ReseedChecker interface {
 type Replacer interface {
 	// Replace empties the store if it is told to, makes the move, and applies the spans that fill gives it.
 	Replace(ctx context.Context, log string, move span.Span, empty bool, fill func(apply func(span.Span) error) error) error
+}
+
+// A CopyPreparer is a store that can do the slow part of a copy's end beforehand, while its other tables go on.
+type CopyPreparer interface {
+	// PrepareCopy is called once the store has been delivered the copy's rows. It changes nothing that readers see.
+	PrepareCopy(ctx context.Context, log string, schema span.Schema) error
 }
 
 // A Marker is a store that may put a mark of its own in place of a position, when it has found that the

@@ -39,6 +39,17 @@ type Validator interface {
 	Validate() error
 }
 
+// A Capable is a target whose store may be Able. A source asks it which replica identity is enough, and whether
+// it needs a copy after a migration.
+type Capable interface {
+	Abilities(ctx context.Context) (span.Abilities, error)
+}
+
+// A ChangeLog is a target that keeps every change, so a copy takes nothing from it. It has `repair: auto` by default.
+type ChangeLog interface {
+	KeepsChanges()
+}
+
 // An Adviser is a target that knows what an operator should do while it fails with an error.
 type Adviser interface {
 	Advise(err error) string

@@ -1,9 +1,11 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 
 	"github.com/logplayer/logplayer/internal/base/limit"
@@ -31,27 +33,61 @@ const (
 	entryBytes = 64
 )
 
-// A batcher turns one try's transactions into entries, as a connector.Appender. Only keepSyncing may run beside its methods.
+// A batcher turns one try's transactions, and whatever else is appended between them, into entries.
 type batcher struct {
 	*Runner
-	producer *writer.Stream
-	maxEntry int
-	// at is as of the entry that is cut next, or else the last.
-	at           checkpoint
+	producer     *writer.Stream
+	maxEntry     int
 	storedFormat int
 
-	// These are of the transaction that is being read: what has yet to be cut, where it commits, and its parts so far.
-	draft  span.Draft
-	commit connector.Offset
-	parts  uint32
+	// turn holds a value while somebody may append. It guards the fields from here to latest.
+	turn chan struct{}
+	// broken is a failure after which the tables' states may be ahead of the draft, so that nothing more may be appended.
+	broken error
+	// at is as of the entry that is cut next, or else the last. Only the stream changes it.
+	at checkpoint
+	// These are of the entry that is being made: what has yet to be cut, the tables whose states have changed with that,
+	// where it commits, and its parts so far. One that is no transaction of the source has no parts.
+	draft     span.Draft
+	edited    map[string]bool
+	commit    connector.Offset
+	parts     uint32
+	isBetween bool
 
-	batch     rpc.Batch
-	batchSize int
-	commits   []connector.Offset // of the batch's entries
-	cutAt     checkpoint         // as of its last entry
+	batch      rpc.Batch
+	batchSize  int
+	batchState map[string][]byte
+	commits    []connector.Offset // of the batch's entries
+	cutAt      checkpoint         // as of its last entry
 
 	latest   atomic.Pointer[receipt]
 	appended notify.Bell
+	// inTransaction belongs to the stream, and means that it has the turn.
+	inTransaction bool
+	stream        streamPlace
+}
+
+// A streamPlace is how far the stream has come, including transactions that made no entry.
+type streamPlace struct {
+	mu        sync.Mutex
+	changed   notify.Cond
+	connected bool
+	offset    connector.Offset
+}
+
+func (p *streamPlace) advance(offset connector.Offset, connected bool) connector.Offset {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.offset, p.connected = max(p.offset, offset), p.connected || connected
+	p.changed.Broadcast()
+	return p.offset
+}
+
+func (b *batcher) Await(ctx context.Context, offset connector.Offset) error {
+	p := &b.stream
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.changed.Wait(ctx, &p.mu, func() bool { return p.connected && p.offset >= offset })
 }
 
 type receipt struct {
@@ -64,7 +100,14 @@ func openBatcher(r *Runner) (*batcher, error) {
 	if err != nil {
 		return nil, err
 	}
-	at, err := r.resume(producer.Progress)
+	var at checkpoint
+	err = r.store.load()
+	if err == nil && r.store.tablesInState {
+		err = r.store.write(func(*edit) {})
+	}
+	if err == nil {
+		at, err = r.resume(producer.Progress)
+	}
 	if err != nil {
 		producer.Close()
 		return nil, err
@@ -72,6 +115,7 @@ func openBatcher(r *Runner) (*batcher, error) {
 	return &batcher{
 		Runner: r, producer: producer, maxEntry: r.log.MaxEntry(), at: at, storedFormat: at.Format,
 		batch: rpc.Batch{First: producer.Number + 1}, appended: notify.NewBell(),
+		turn: make(chan struct{}, 1), edited: map[string]bool{}, batchState: map[string][]byte{},
 	}, nil
 }
 
@@ -101,9 +145,10 @@ func (b *batcher) ReadDetail(into any) (format int, err error) {
 	return b.storedFormat, decode("checkpoint", b.producer.Checkpoint, into)
 }
 
-func (b *batcher) Begin(commit connector.Offset) (known uint64) {
-	b.draft.Take(0, false)
-	b.commit, b.parts = commit, 0
+// begin takes the turn for a transaction of the stream.
+func (b *batcher) begin(commit connector.Offset) (known uint64) {
+	b.turn <- struct{}{} // whoever has it lets go once its context ends
+	b.inTransaction, b.commit, b.parts = true, commit, 0
 	if b.at.Commit == commit {
 		b.parts, known = b.at.Parts, b.at.Changes
 	}
@@ -114,11 +159,13 @@ func tooLarge(size, maxEntry int) error {
 	return fmt.Errorf("%w: it has %s, and an entry of this log holds %s", connector.ErrUnfit, limit.Size(size), limit.Size(maxEntry))
 }
 
-// Add stores no progress for a part that ends before the first change. So a copy, which counts none, is never resumed.
-func (b *batcher) Add(ctx context.Context, before uint64, mutations []span.Mutation) error {
+// add stores no progress for a part that ends before the first change. It needs the turn.
+func (b *batcher) add(ctx context.Context, before uint64, mutations ...span.Mutation) error {
 	size := b.draft.SizeWith(mutations...)
-	if b.draft.Len() > 0 && (size > b.maxEntry || b.parts > 0 && size > partBytes) {
-		b.parts++
+	if b.draft.Len() > 0 && (size > b.maxEntry || (b.parts > 0 || b.isBetween) && size > partBytes) {
+		if !b.isBetween {
+			b.parts++
+		}
 		if before > 0 {
 			b.at.Commit, b.at.Changes, b.at.Parts = b.commit, before, b.parts
 		}
@@ -136,41 +183,104 @@ func (b *batcher) Add(ctx context.Context, before uint64, mutations []span.Mutat
 	return nil
 }
 
+// withdraw takes a table's changes out of the entry that is being made. It needs the turn.
+func (b *batcher) withdraw(table string) {
+	for m := range b.draft.Take(0, false).Mutations() {
+		if m.Table() != table || m.Op() == span.OpAlter {
+			_ = b.draft.Add(m) // it has fitted once
+		}
+	}
+}
+
 // End makes no entry for a transaction that has nothing for the log.
-func (b *batcher) End(ctx context.Context, next connector.Offset) error {
-	if b.draft.Len() == 0 && b.parts == 0 {
-		return nil
+func (b *batcher) End(ctx context.Context, next connector.Offset) (err error) {
+	b.stream.advance(next, false)
+	if b.draft.Len() > 0 || b.parts > 0 || len(b.edited) > 0 {
+		if b.parts > 0 {
+			b.parts++
+		}
+		b.at.Checkpoint = connector.Checkpoint{Offset: next}
+		err = b.cut(ctx, true)
 	}
-	if b.parts > 0 {
-		b.parts++
-	}
-	b.at.Checkpoint = connector.Checkpoint{Offset: next}
-	return b.cut(ctx, true)
+	b.inTransaction = false
+	return b.release(err)
 }
 
 func (b *batcher) Advance(ctx context.Context, next connector.Offset) error {
-	b.Begin(next - 1)
-	b.parts, b.at.Offset = 0, next
-	return errors.Join(b.cut(ctx, true), b.Flush(ctx))
+	b.turn <- struct{}{}
+	b.stream.advance(next, false)
+	b.commit, b.parts, b.at.Offset = next-1, 0, next
+	return b.release(cmp.Or(b.cut(ctx, true), b.flush(ctx)))
 }
 
-// cut moves the draft into the batch, as one entry.
-func (b *batcher) cut(ctx context.Context, last bool) error {
+func (b *batcher) Flush(ctx context.Context) error {
+	if b.inTransaction {
+		return b.flush(ctx)
+	}
+	b.turn <- struct{}{}
+	return b.release(b.flush(ctx))
+}
+
+func (b *batcher) Between(ctx context.Context, f func() error) error {
+	select {
+	case b.turn <- struct{}{}:
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	b.isBetween, b.commit, b.parts = true, max(b.stream.advance(0, false), b.at.Offset)-1, 0
+	err := f()
+	if err == nil && (b.draft.Len() > 0 || len(b.edited) > 0) {
+		err = b.cut(ctx, true)
+	}
+	if err == nil {
+		err = b.flush(ctx)
+	}
+	b.isBetween = false
+	return b.release(err)
+}
+
+// release gives up the turn, whose work has ended with the error.
+func (b *batcher) release(err error) error {
+	b.broken = cmp.Or(b.broken, err)
+	err = b.broken
+	<-b.turn
+	return err
+}
+
+// cut moves the draft into the batch, as one entry with the states that have changed. It needs the turn.
+func (b *batcher) cut(ctx context.Context, last bool) (err error) {
+	if b.broken != nil {
+		return b.broken
+	}
 	t, full := rpc.Transaction{Transaction: b.draft.Take(b.parts, last)}, min(batchBytes, b.maxEntry)
 	if b.batchSize > 0 && b.batchSize+t.Size() > full {
-		if err := b.Flush(ctx); err != nil {
+		if err := b.flush(ctx); err != nil {
 			return err
 		}
 	}
+	for name := range b.edited {
+		b.batchState[name], err = b.store.encodeTable(name)
+		if err != nil {
+			return err
+		}
+		b.batchSize += len(b.batchState[name])
+		delete(b.edited, name)
+	}
 	b.batch.Transactions, b.commits, b.cutAt = append(b.batch.Transactions, t), append(b.commits, b.commit), b.at
+	// A transaction that made no entry must not come again after this one, since a table's state may have changed meanwhile.
+	b.cutAt.Offset = max(b.cutAt.Offset, b.stream.advance(0, false))
 	b.batchSize += t.Size() + entryBytes
 	if b.batchSize >= full {
-		return b.Flush(ctx)
+		return b.flush(ctx)
 	}
 	return nil
 }
 
-func (b *batcher) Flush(ctx context.Context) (err error) {
+// flush needs the turn.
+func (b *batcher) flush(ctx context.Context) (err error) {
+	if b.broken != nil {
+		return b.broken
+	}
 	n := len(b.batch.Transactions)
 	if n == 0 {
 		return nil
@@ -180,13 +290,13 @@ func (b *batcher) Flush(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	r, err := b.producer.AppendWhenRoom(ctx, b.batch)
+	r, err := b.producer.AppendWithState(ctx, b.batch, b.batchState)
 	if errors.Is(err, wal.ErrFull) {
 		defer b.update(func(s *status) { s.failure = nil })
 	}
 	for errors.Is(err, wal.ErrFull) {
 		b.update(func(s *status) { s.failure = err })
-		r, err = b.producer.AppendWhenRoom(ctx, b.batch)
+		r, err = b.producer.AppendWithState(ctx, b.batch, b.batchState)
 	}
 	if err != nil {
 		return err
@@ -195,6 +305,9 @@ func (b *batcher) Flush(ctx context.Context) (err error) {
 	b.latest.Store(&receipt{r, b.cutAt.Offset})
 	b.appended.Ring()
 	clear(b.batch.Transactions)
+	if len(b.batchState) > 0 {
+		b.batchState = map[string][]byte{}
+	}
 	b.batch, b.commits, b.batchSize = rpc.Batch{First: r.Number + 1, Transactions: b.batch.Transactions[:0]}, b.commits[:0], 0
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/logplayer/logplayer/internal/base/problem"
 	"github.com/logplayer/logplayer/internal/connector"
@@ -19,8 +20,14 @@ func (r *Runner) MustStartOver() bool {
 
 // TableNamesOf returns the names that tables have in the log, as a user has typed them. None means all.
 func (r *Runner) TableNamesOf(typed []string) (names []string, err error) {
+	var known []string
+	r.mu.Lock()
+	for _, t := range r.tables() {
+		known = append(known, t.Name)
+	}
+	r.mu.Unlock()
 	if len(typed) == 0 {
-		return r.TableNames(), nil
+		return known, nil
 	}
 	for _, name := range typed {
 		if namer, ok := r.Source.(connector.Namer); ok {
@@ -29,7 +36,7 @@ func (r *Runner) TableNamesOf(typed []string) (names []string, err error) {
 				return nil, err
 			}
 		}
-		if _, listed := r.placements[name]; !listed {
+		if !slices.Contains(known, name) {
 			return nil, problem.Errorf("source %s has no table %s", r.Name, name).Fix("To list them: logplayer status")
 		}
 		names = append(names, name)
@@ -41,7 +48,11 @@ func (r *Runner) TableNamesOf(typed []string) (names []string, err error) {
 func (r *Runner) Recopy(tables []string) error {
 	return r.whileStopped(func(e *edit) {
 		for _, name := range tables {
-			e.drop(name)
+			t, exists := r.store.table(name)
+			if exists {
+				t.Asked, t.Copy = true, nil
+				e.tables[name] = t
+			}
 		}
 	})
 }

@@ -10,7 +10,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"slices"
 	"sync"
 	"time"
 
@@ -22,42 +21,16 @@ import (
 	"github.com/logplayer/logplayer/internal/base/words"
 	"github.com/logplayer/logplayer/internal/connector"
 	"github.com/logplayer/logplayer/internal/log/writer"
-	"github.com/logplayer/logplayer/span"
 )
-
-// Config is one item of `sources`.
-type Config struct {
-	Name string
-	connector.Source
-}
-
-// TableNames returns the names that the tables have in the log.
-func (c Config) TableNames() (names []string) {
-	for _, t := range c.Tables() {
-		names = append(names, t.Name)
-	}
-	return names
-}
-
-// Feeds reports whether a selector takes any of the source's tables.
-func (c Config) Feeds(selector span.Selector) bool {
-	return slices.ContainsFunc(c.Tables(), func(t connector.SourceTable) bool { return selector.TakesTable(t.Name) })
-}
-
-// FindGaps is given what a source does not send, by table. It returns a problem for each table that a target takes
-// without making up for that.
-type FindGaps func(ctx context.Context, unsent map[string]connector.Unsent) map[string]error
 
 // A Runner keeps one source going.
 type Runner struct {
 	Config
-	tables     []connector.SourceTable
-	placements map[string]connector.Placement
-	log        *writer.Writer
-	findGaps   FindGaps
-	logger     *slog.Logger
-	store      *stateStore
-	progress   progress
+	log      *writer.Writer
+	targets  Targets
+	logger   *slog.Logger
+	store    *stateStore
+	progress progress
 	// wake cuts short the wait for the next try or survey. hurry has the source tell how far it has come.
 	wake, hurry notify.Bell
 	stop        func()
@@ -68,16 +41,12 @@ type Runner struct {
 }
 
 // Open reads what the log has stored of a source. The runner is stopped.
-func Open(c Config, log *writer.Writer, findGaps FindGaps, logger *slog.Logger) (*Runner, error) {
+func Open(c Config, log *writer.Writer, targets Targets, logger *slog.Logger) (*Runner, error) {
 	r := &Runner{
-		Config: c, tables: c.Tables(), placements: map[string]connector.Placement{}, log: log, findGaps: findGaps,
+		Config: c, log: log, targets: targets, store: &stateStore{log: log, source: c},
 		logger: logger.With("source", c.Name), wake: notify.NewBell(), hurry: notify.NewBell(), stop: func() {},
+		status: status{failure: errConnecting, copying: map[string]*copyProgress{}, copyFailures: map[string]copyFailure{}},
 	}
-	for _, t := range r.tables {
-		r.placements[t.Name] = t.Placement
-	}
-	r.store = &stateStore{log: log, source: c, changed: r.logTables}
-	r.status.failure = errConnecting
 	stored, err := log.Producer(writer.SourcePrefix + c.Name)
 	if err == nil {
 		err = r.store.load()
@@ -133,8 +102,12 @@ func (r *Runner) try(ctx context.Context, worked func()) error {
 	}
 	group, following := errgroup.WithContext(ctx)
 	group.Go(func() error { return b.keepSyncing(following) })
-	group.Go(func() error { return cmp.Or(r.Follow(following, feed{b}), errors.New("it has stopped for no reason")) })
+	group.Go(func() error {
+		return cmp.Or(r.Follow(following, newFeed(b)), errors.New("it has stopped for no reason"))
+	})
 	err = group.Wait()
+	r.update(func(s *status) { clear(s.copying) })
+	_ = r.store.reload() // a log that fails here fails the next try too
 	broken, isBreak := errors.AsType[connector.Break](err)
 	if !isBreak || ctx.Err() != nil {
 		return err
@@ -148,7 +121,7 @@ func (r *Runner) try(ctx context.Context, worked func()) error {
 }
 
 func (r *Runner) failed(err error) {
-	r.update(func(s *status) { s.failure, s.failedTry, s.head, s.copying = err, s.tries, 0, nil })
+	r.update(func(s *status) { s.failure, s.failedTry, s.head = err, s.tries, 0 })
 }
 
 func (c Config) mustStartOver(cause error) error {

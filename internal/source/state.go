@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"reflect"
+	"math"
 	"sync"
 
 	"github.com/logplayer/logplayer/internal/base/problem"
@@ -31,19 +31,11 @@ type storedHalt struct {
 	Cause string `json:"cause"`
 }
 
-// A storedTable is the runner's own members of a table's state. Those of its detail lie beside them.
-type storedTable struct {
-	Placement connector.Placement `json:"placement"`
-	Diverged  string              `json:"diverged,omitempty"`
-}
-
-// A stateStore holds a source's state and its tables' states, and shows only what is durable. Each table is stored
-// by itself, so that a change costs the same however many tables there are.
+// A stateStore holds a source's state and its tables' states. While the source runs, the tables' are as of the entry that
+// is being made. Each table is stored by itself, so that a change costs the same however many tables there are.
 type stateStore struct {
 	log    *writer.Writer
 	source Config
-	// changed is told after each write of the tables that it has changed, and of what they were before.
-	changed func(old, next map[string]*connector.TableState)
 
 	writing sync.Mutex
 	// tablesInState means that the log has the tables inside the state, as format 1 did. It needs writing.
@@ -51,7 +43,8 @@ type stateStore struct {
 
 	mu      sync.RWMutex
 	current state
-	tables  map[string]connector.TableState
+	tables  map[string]tableState
+	pending map[string]bool // the tables that await the end of a copy
 }
 
 func (s *stateStore) load() error {
@@ -69,19 +62,22 @@ func (s *stateStore) load() error {
 	for name, encoded := range stored.Tables {
 		parts[name] = encoded
 	}
-	tables := map[string]connector.TableState{}
+	tables, pending := map[string]tableState{}, map[string]bool{}
 	for name, encoded := range parts {
-		own, detail := storedTable{}, s.source.NewTableDetail()
-		if err := errors.Join(json.Unmarshal(encoded, &own), json.Unmarshal(encoded, detail)); err != nil {
+		t := tableState{detail: s.source.NewTableDetail()}
+		if err := errors.Join(json.Unmarshal(encoded, &t), json.Unmarshal(encoded, t.detail)); err != nil {
 			return fmt.Errorf("source %s: its stored state of table %s is malformed: %w", s.source.Name, name, err)
 		}
-		tables[name] = connector.TableState{Placement: own.Placement, Diverged: own.Diverged, Detail: detail}
+		tables[name] = t
+		if t.isPending() {
+			pending[name] = true
+		}
 	}
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.current, s.tables, s.tablesInState = stored.state, tables, stored.Format < stateFormat
+	s.current, s.tables, s.pending, s.tablesInState = stored.state, tables, pending, stored.Tables != nil
 	return nil
 }
 
@@ -117,113 +113,123 @@ func (s *stateStore) state() state {
 	return s.current
 }
 
-func (s *stateStore) table(name string) (t connector.TableState, copied bool) {
+func (s *stateStore) table(name string) (t tableState, exists bool) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	t, copied = s.tables[name]
-	return t, copied
+	t, exists = s.tables[name]
+	return t, exists
 }
 
-func (s *stateStore) allTables() map[string]connector.TableState {
+func (s *stateStore) allTables() map[string]tableState {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return maps.Clone(s.tables)
 }
 
-// An edit is one change of a stateStore.
+// sourceView returns the tables' states as a connector sees them.
+func (s *stateStore) sourceView() map[string]connector.TableState {
+	states := map[string]connector.TableState{}
+	for name, t := range s.allTables() {
+		states[name] = t.sourceView()
+	}
+	return states
+}
+
+// anyPending reports whether a table that passes a test awaits the end of a copy.
+func (s *stateStore) anyPending(test func(name string, t tableState) bool) bool {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	for name := range s.pending {
+		if test(name, s.tables[name]) {
+			return true
+		}
+	}
+	return false
+}
+
+// set changes a table's state in memory, or with nil removes it.
+func (s *stateStore) set(name string, t *tableState) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.pending, name)
+	if t == nil {
+		delete(s.tables, name)
+		return
+	}
+	s.tables[name] = *t
+	if t.isPending() {
+		s.pending[name] = true
+	}
+}
+
+// encodeTable returns nil for a table that has no state.
+func (s *stateStore) encodeTable(name string) ([]byte, error) {
+	t, exists := s.table(name)
+	if !exists {
+		return nil, nil
+	}
+	return joinObjects(t, t.detail)
+}
+
+// An edit is a change of a stateStore that belongs to no entry.
 type edit struct {
 	state
 	store  *stateStore
-	tables map[string]*connector.TableState // nil for one that goes
+	tables map[string]tableState
 }
 
-func (e *edit) put(name string, t connector.TableState) { e.tables[name] = &t }
-func (e *edit) drop(name string)                        { e.tables[name] = nil }
-
-// restart enters a phase with no tables and no halt.
+// restart enters a phase with no halt, after which every table must be copied. What targets have of each is remembered.
 func (e *edit) restart(next connector.Phase) {
 	e.Phase, e.Halt = next, storedHalt{}
-	for name := range e.store.allTables() {
-		e.drop(name)
+	for name, t := range e.store.allTables() {
+		t.invalidate("its source has started over")
+		t.Asked, t.Replaced = true, true
+		e.tables[name] = t
 	}
 }
 
-// follow replaces the states that a survey began with. The stream may have marked some tables meanwhile, and those marks stay.
-func (e *edit) follow(before map[string]connector.TableState, survey connector.Survey) {
-	for name, was := range before {
-		latest, _ := e.store.table(name)
-		switch next := survey[name].State; {
-		case next == nil:
-			e.drop(name)
-		case latest.Diverged == "" && !reflect.DeepEqual(was, *next):
-			e.put(name, *next)
-		}
-	}
-}
-
-// write stores a change, all or none. No other write comes between the function's reads and that.
-func (s *stateStore) write(change func(*edit)) error {
+// write stores a change, all or none. The tables' states in memory must be those that the log has.
+func (s *stateStore) write(change func(*edit)) (err error) {
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	e := &edit{state: s.state(), store: s, tables: map[string]*connector.TableState{}}
+	e := &edit{state: s.state(), store: s, tables: map[string]tableState{}}
 	if s.tablesInState {
-		for name, t := range s.allTables() {
-			e.put(name, t)
-		}
+		e.tables = s.allTables()
 	}
 	change(e)
 	e.Format = stateFormat
 	if e.state == s.state() && len(e.tables) == 0 {
 		return nil
 	}
-	if err := s.commit(e); err != nil {
-		return err
-	}
-	s.tablesInState = false
-	s.changed(s.show(e), e.tables)
-	return nil
-}
-
-func (s *stateStore) commit(e *edit) (err error) {
 	parts := map[string][]byte{}
 	parts[""], err = json.Marshal(e.state)
 	for name, t := range e.tables {
-		parts[name] = nil
-		if t != nil && err == nil {
-			parts[name], err = joinObjects(storedTable{t.Placement, t.Diverged}, t.Detail)
+		if err == nil {
+			parts[name], err = joinObjects(t, t.detail)
 		}
+	}
+	if err == nil {
+		err = s.log.SetSourceState(s.source.Name, parts)
 	}
 	if err != nil {
 		return err
 	}
-	return s.log.SetSourceState(s.source.Name, parts)
-}
-
-// show makes an edit visible, and returns the tables' states that it replaced.
-func (s *stateStore) show(e *edit) (old map[string]*connector.TableState) {
+	s.tablesInState = false
+	for name, t := range e.tables {
+		s.set(name, &t)
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.current, old = e.state, map[string]*connector.TableState{}
-	for name, t := range e.tables {
-		if was, existed := s.tables[name]; existed {
-			old[name] = &was
-		}
-		if t == nil {
-			delete(s.tables, name)
-		} else {
-			s.tables[name] = *t
-		}
-	}
-	return old
+	s.current = e.state
+	return nil
 }
 
-func (s *stateStore) diverge(name, cause string) error {
-	return s.write(func(e *edit) {
-		if t, copied := s.table(name); copied && t.Diverged == "" {
-			t.Diverged = cause
-			e.put(name, t)
-		}
-	})
+// reload makes durable what a try has appended, and forgets what it has not.
+func (s *stateStore) reload() error {
+	if err := s.log.Commit(); err != nil {
+		return err
+	}
+	return s.load()
 }
 
 // Stored is what a log has kept of a source.
@@ -232,11 +238,47 @@ type Stored struct {
 	Tables map[string]connector.TableState
 	// Halt is what would keep it from running, or nil.
 	Halt error
+
+	source Config
+	tables map[string]tableState
 }
 
 // ReadStored changes nothing.
 func ReadStored(log *writer.Writer, c Config) (Stored, error) {
 	s := stateStore{log: log, source: c}
 	err := s.load()
-	return Stored{s.state().Phase, s.allTables(), c.storedHalt(s.state())}, err
+	return Stored{s.state().Phase, s.sourceView(), c.storedHalt(s.state()), c, s.allTables()}, err
+}
+
+// pendingTable is table for one that awaits the end of a copy. It is called for each change, so it is quick for any other.
+func (s *stateStore) pendingTable(name string) (t tableState, isPending bool) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if !s.pending[name] {
+		return t, false
+	}
+	return s.tables[name], true
+}
+
+func (s *stateStore) isEmpty() bool {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return len(s.tables) == 0
+}
+
+// Divergence returns why some takers of a table would differ from it once the daemon has caught up, or nil. It is given
+// what the source would then find to have changed its rows.
+func (s Stored) Divergence(table, changedRows string, takers []Taker) error {
+	t, exists := s.tables[table]
+	if changedRows != "" {
+		t.Missed = missed{Cause: changedRows, Index: math.MaxUint64}
+	}
+	switch behind, _ := t.Missed.by(takers); {
+	case !exists || t.Asked:
+	case behind != nil:
+		return s.source.missedBy(table, t.Missed.Cause, behind)
+	case t.Diverged != "" && t.Schema != 0 && t.Stale == "": // any other is about to be copied
+		return s.source.Divergence(table, t.Diverged)
+	}
+	return nil
 }

@@ -1,9 +1,13 @@
 package source
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
+	"slices"
+	"time"
 
 	"github.com/logplayer/logplayer/internal/base/problem"
 	"github.com/logplayer/logplayer/internal/base/words"
@@ -19,9 +23,11 @@ const (
 	Halted    = "halted"
 	Dropped   = "dropped"
 
-	Waiting  = "waiting"
-	Refused  = "refused"
-	Diverged = "diverged"
+	Waiting = "waiting"
+	Refused = "refused"
+	// Repairing is being copied again by itself, while targets keep its last right state.
+	Repairing = "repairing"
+	Diverged  = "diverged"
 	// Incomplete means that targets lack rows or a column that the database does not send.
 	Incomplete = "incomplete"
 	// Stopped is a table that would be live if its source were running.
@@ -32,18 +38,45 @@ const (
 type status struct {
 	failure          error
 	tries, failedTry uint64
-	// surveysEnded is the number of the last survey that has ended.
+	// surveys means that the source does. surveysEnded is the number of the last that has ended.
+	surveys                    bool
 	surveysBegun, surveysEnded uint64
-	survey                     connector.Survey // the last
-	lastPending                int              // the table that was last found still to be copied
-	head                       connector.Offset // 0 while the database cannot be asked
-	delay                      string           // why copies wait
-	copying                    *copyProgress
+	survey, lastEnded          connector.Survey    // the first may be newer
+	unsettled                  bool                // a table of the survey is
+	missedBy                   map[string][]string // the targets that lack a table's migration
+	head                       connector.Offset    // 0 while the database cannot be asked
+	delay                      string              // why copies wait
+	copying                    map[string]*copyProgress
+	copyFailures               map[string]copyFailure
 	closed                     bool
 	logged                     string // the state last written to the daemon's log
 }
 
-func isRefused(t connector.TableSurvey) bool { return t.State == nil && t.Problem != nil }
+// A copyFailure is why the latest try at a table's copy has failed.
+type copyFailure struct {
+	err  error
+	wait time.Duration // before the next
+}
+
+// copyFailed returns how long to wait before the next try. It is short at first, since a migration is the usual cause.
+func (r *Runner) copyFailed(table string, err error) (wait time.Duration) {
+	r.update(func(s *status) {
+		wait = min(max(2*s.copyFailures[table].wait, 50*time.Millisecond), 5*time.Second)
+		if wait > time.Second && s.copyFailures[table].wait <= time.Second {
+			r.logger.Warn("a copy keeps failing", "table", table, "error", err)
+		}
+		s.copyFailures[table] = copyFailure{err, wait}
+	})
+	return wait
+}
+
+// obstacle returns what keeps a table's copy from ending until somebody acts, or nil.
+func (s *status) obstacle(table string) error {
+	if failure := s.copyFailures[table].err; errors.Is(failure, connector.ErrUnfit) {
+		return problem.Errorf("its copy stopped at a row: %w", failure).Fix("Correct that row. The copy then goes on by itself")
+	}
+	return s.survey[table].Problem
+}
 
 // update changes the status, and logs the source's state if that is news.
 func (r *Runner) update(change func(*status)) {
@@ -79,38 +112,34 @@ func (r *Runner) state() string {
 	return Live
 }
 
-// anyPending reports whether a table is still to be copied. It goes on from where it last found one,
-// so that asking after each table of a long copy does not walk them all. It needs mu.
+// anyPending reports whether a table will change without anybody's help before it is live. It needs mu.
 func (r *Runner) anyPending() bool {
-	for n := range r.tables {
-		i := (r.status.lastPending + n) % len(r.tables)
-		t := r.tables[i]
-		stored, copied := r.store.table(t.Name)
-		if (!copied || stored.Placement != t.Placement) && !isRefused(r.status.survey[t.Name]) {
-			r.status.lastPending = i
-			return true
-		}
-	}
-	return false
+	s := &r.status
+	return s.unsettled || s.surveys && s.survey == nil && r.store.isEmpty() ||
+		r.store.anyPending(func(name string, _ tableState) bool { return s.obstacle(name) == nil })
 }
 
-// logTables logs the tables that a change of the stored state has copied or marked.
-func (r *Runner) logTables(old, next map[string]*connector.TableState) {
-	for name, t := range next {
-		switch was := old[name]; {
-		case t == nil:
-		case t.Diverged != "" && (was == nil || was.Diverged == ""):
-			r.logger.Warn("table diverged", "table", name, "cause", t.Diverged)
-		case was == nil:
-			r.logger.Info("table live", "table", name)
-		}
+// logTable logs a change of a table's state, if it is news.
+func (r *Runner) logTable(name string, was tableState, t *tableState) {
+	switch {
+	case t == nil:
+	case t.Diverged != "" && was.Diverged == "":
+		r.logger.Warn("table diverged", "table", name, "cause", t.Diverged)
+	case t.Stale != "" && was.Stale == "" && !t.Asked:
+		r.logger.Info("table repairing", "table", name, "cause", t.Stale)
+	case was.isPending() && !t.isPending():
+		r.logger.Info("table live", "table", name)
 	}
-	r.update(func(*status) {})
+	r.update(func(s *status) {
+		if t == nil || t.Copy == nil || was.Copy != nil && t.Copy.Rows > was.Copy.Rows {
+			delete(s.copyFailures, name)
+		}
+	})
 }
 
 func (r *Runner) logSurvey(old, next connector.Survey) {
 	for name, t := range next {
-		if isRefused(t) && !isRefused(old[name]) {
+		if stored, exists := r.store.table(name); t.Problem != nil && old[name].Problem == nil && (!exists || stored.isPending()) {
 			r.logger.Warn("table refused", "table", name, "error", t.Problem)
 		}
 		if t.Missing != nil && old[name].Missing == nil {
@@ -133,7 +162,7 @@ func (r *Runner) Status() *pb.SourceStatus {
 	if durable > 0 && r.status.head > 0 {
 		shown.LagBytes = new(uint64(max(r.status.head, durable) - durable))
 	}
-	for _, t := range r.tables {
+	for _, t := range r.tables() {
 		shown.Tables = append(shown.Tables, r.tableStatus(t))
 	}
 	if describer, ok := r.Source.(connector.Describer); ok {
@@ -142,44 +171,101 @@ func (r *Runner) Status() *pb.SourceStatus {
 	return shown
 }
 
-// Divergence returns the cause of a table's mark with its remedy. A copy cannot bring back a table that is gone.
-func (c Config) Divergence(table, cause string, gone bool) error {
-	recopy := fmt.Sprintf("logplayer source recopy %s %s", words.Arg(c.Name), words.Arg(table))
-	if gone {
-		return problem.Errorf("%s", cause).Fix("Take it out of the source's `tables`, or list it under its new name, and run: logplayer reload. "+
-			"Only if another table has taken its place, copy that instead: %s", recopy)
+// tables returns those that the config names, in its order, and then those that its patterns have found. It needs mu.
+func (r *Runner) tables() []connector.SourceTable {
+	found := map[string]connector.Placement{}
+	for name, t := range r.status.survey {
+		found[name] = t.Placement
 	}
-	return problem.Errorf("%s", cause).Fix("Fix that or make the same change in the targets, and then: %s", recopy)
+	if r.status.survey == nil {
+		for name, t := range r.store.allTables() {
+			if r.Matches(name) {
+				found[name] = t.Placement
+			}
+		}
+	}
+	tables := slices.Clone(r.Tables())
+	for _, t := range tables {
+		delete(found, t.Name)
+	}
+	for _, name := range slices.Sorted(maps.Keys(found)) {
+		tables = append(tables, connector.SourceTable{Name: name, Placement: found[name]})
+	}
+	return tables
+}
+
+// Divergence returns the cause of a table's mark with its remedy.
+func (c Config) Divergence(table, cause string) error {
+	return problem.Errorf("%s", cause).Fix("Fix that, and then: logplayer source recopy %s %s", words.Arg(c.Name), words.Arg(table))
+}
+
+func (c Config) missedBy(table, cause string, targets []string) error {
+	return problem.Errorf("%s, which the store of %s cannot apply", cause, words.List(targets)).
+		Fix("Give such a target `repair: auto`, or reseed it, or have it emptied and filled now: logplayer source recopy %s %s", words.Arg(c.Name), words.Arg(table))
 }
 
 // tableStatus needs mu.
 func (r *Runner) tableStatus(t connector.SourceTable) *pb.TableStatus {
-	s := &r.status
-	stored, copied := r.store.table(t.Name)
-	found := s.survey[t.Name]
-	shown, trouble := &pb.TableStatus{Name: t.Name, State: Live, ShardBy: t.Column, InAllPartitions: t.Everywhere}, found.Problem
-	if copied {
-		shown.Key = stored.Detail.KeyColumns()
+	shown := &pb.TableStatus{Name: t.Name, ShardBy: t.Column, InAllPartitions: t.Everywhere}
+	stored, exists := r.store.table(t.Name)
+	if exists {
+		shown.Key = stored.detail.KeyColumns()
 	}
-	switch {
-	case stored.Diverged != "":
-		shown.State, trouble = Diverged, r.Divergence(t.Name, stored.Diverged, found.Gone)
-	case copied && found.Missing != nil:
-		shown.State, trouble = Incomplete, found.Missing
-	case copied && s.failure != nil:
-		shown.State = Stopped
-	case copied:
-	case isRefused(found):
-		shown.State = Refused
-	case s.copying != nil && s.copying.table == t.Name:
-		shown.State, shown.CopiedRows, shown.EstimatedRows = Copying, s.copying.rows.Load(), s.copying.estimate
-	case s.delay != "":
-		shown.State, trouble = Waiting, errors.New(s.delay)
-	default:
-		shown.State = Waiting
+	var trouble error
+	if !exists || stored.isPending() {
+		shown.State, trouble = r.pendingState(t.Name, stored, exists)
+	} else {
+		shown.State, trouble = r.copiedState(t.Name, stored)
+	}
+	if p := r.status.copying[t.Name]; p != nil && p.waiting.Load() == nil {
+		shown.CopiedRows, shown.EstimatedRows = p.rows.Load(), p.estimate.Load()
+		shown.RowsPerSecond = float64(shown.GetCopiedRows()-p.rowsBefore) / time.Since(p.began).Seconds()
 	}
 	shown.Error, shown.Remedy = words.Error(trouble), problem.Remedy(trouble)
 	return shown
+}
+
+func (r *Runner) pendingState(name string, t tableState, exists bool) (state string, trouble error) {
+	s := &r.status
+	if obstacle := s.obstacle(name); obstacle != nil && (!exists || t.Shown == 0 && t.Schema != 0) {
+		return Refused, obstacle
+	} else if obstacle != nil {
+		return Diverged, fmt.Errorf("%s, and it cannot be copied again: %w", cmp.Or(t.Stale, "a copy is wanted"), obstacle)
+	}
+	state = Waiting
+	switch p := s.copying[name]; {
+	case p != nil && p.waiting.Load() != nil:
+		trouble = errors.New(*p.waiting.Load())
+	case s.copyFailures[name].wait > time.Second:
+		trouble = fmt.Errorf("its copy failed, and is tried again: %w", s.copyFailures[name].err)
+	case p != nil:
+		state = Copying
+	case s.delay != "":
+		trouble = errors.New(s.delay)
+	}
+	if exists && !t.Asked && len(t.Partitions) > 0 {
+		return Repairing, cmp.Or(trouble, errors.New(t.Partitions[0].Cause))
+	}
+	if exists && !t.Asked {
+		return Repairing, cmp.Or(trouble, errors.New(cmp.Or(t.Stale, t.Missed.Cause)))
+	}
+	return state, trouble
+}
+
+func (r *Runner) copiedState(name string, t tableState) (state string, trouble error) {
+	s := &r.status
+	switch found := s.survey[name]; {
+	case t.Diverged != "":
+		return Diverged, r.Divergence(name, t.Diverged)
+	case s.missedBy[name] != nil && t.Missed.Cause != "":
+		return Diverged, r.missedBy(name, t.Missed.Cause, s.missedBy[name])
+	case found.Missing != nil:
+		return Incomplete, found.Missing
+	case s.failure != nil:
+		return Stopped, found.Problem
+	default:
+		return Live, found.Problem
+	}
 }
 
 // IsBroken reports whether a table will not be right in its targets until somebody acts.

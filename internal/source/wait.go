@@ -13,35 +13,43 @@ import (
 	"github.com/logplayer/logplayer/internal/connector"
 )
 
-// Wait returns once every table is copied, and the log has all that has committed by now. It fails
+// Wait returns once every table is copied and repaired, and the log has all that has committed by now. It fails
 // if the source is tried afresh and halts, or if a table is refused, diverged or incomplete.
 func (r *Runner) Wait(ctx context.Context) error {
+	broken, err := r.settle(ctx)
+	return cmp.Or(err, broken)
+}
+
+// settle is Wait, and returns a broken table apart from other errors.
+func (r *Runner) settle(ctx context.Context) (broken, err error) {
 	for {
 		if err := r.catchUp(ctx); err != nil {
-			return err
+			return nil, err
 		}
 		// A migration may send no rows, so only a survey that begins now has seen all that came before.
 		var begun uint64
 		r.update(func(s *status) { begun = s.surveysBegun })
 		r.wake.Ring()
 		var pending bool
-		var broken error
 		err := r.await(ctx, func(s *status) bool {
-			if begun > 0 && s.surveysEnded <= begun {
+			if s.surveys && s.surveysEnded <= begun {
 				return false
 			}
-			pending, broken = r.anyPending(), r.brokenTable()
+			pending, broken = r.anyPending() || s.failure != nil, r.brokenTable()
 			return true
 		})
-		if err != nil || !pending {
-			return cmp.Or(err, broken)
+		if err != nil {
+			return nil, err
+		}
+		if !pending { // the states may be ahead of what is durable, which a fence of their own makes up for
+			return broken, r.catchUp(ctx)
 		}
 	}
 }
 
 // brokenTable returns the problem of the first table that targets do not have as it is. It needs mu.
 func (r *Runner) brokenTable() error {
-	for _, t := range r.tables {
+	for _, t := range r.tables() {
 		if shown := r.tableStatus(t); IsBroken(shown) {
 			return Broken(r.Name, shown)
 		}
@@ -52,6 +60,7 @@ func (r *Runner) brokenTable() error {
 // catchUp returns once no table is still to be copied, and the log has all that has committed by now.
 func (r *Runner) catchUp(ctx context.Context) error {
 	settled := func(s *status) bool { return s.failure == nil && !r.anyPending() }
+	r.wake.Ring()
 	for backoff := (retry.Backoff{}); ; {
 		if err := r.await(ctx, settled); err != nil {
 			return err

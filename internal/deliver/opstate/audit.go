@@ -5,12 +5,14 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"time"
 
 	"go.etcd.io/bbolt"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/logplayer/logplayer/internal/connector"
 	"github.com/logplayer/logplayer/internal/net/rpc"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 	"github.com/logplayer/logplayer/span"
@@ -22,6 +24,8 @@ type move struct {
 	// floor is a position that the store cannot be before unless it was restored.
 	floor  span.Position
 	undone bool
+	// seeded means that it has ended a reseed from a source.
+	seeded bool
 }
 
 func key(number uint64) []byte { return binary.BigEndian.AppendUint64(nil, number) }
@@ -57,12 +61,13 @@ func (s *State) loadMoves(tx *bbolt.Tx) error {
 func (s *State) track(r *pb.AuditRecord) {
 	moves := slices.DeleteFunc(s.moves[r.GetName()], func(m move) bool { return m.number == r.GetNumber() })
 	from, to := rpc.ToPosition(r.GetFrom()), rpc.ToPosition(r.GetTo())
+	isSeeded := from.LogID() == connector.SeedingID && r.GetOutcome() == pb.Outcome_OUTCOME_DONE
 	switch {
 	case r.GetTo() == nil:
 	case r.GetOutcome() == pb.Outcome_OUTCOME_UNSPECIFIED && from.Index() < to.Index():
 		moves = append(moves, move{number: r.GetNumber(), floor: from})
 	case r.GetOutcome() != pb.Outcome_OUTCOME_REFUSED:
-		moves = append(moves, move{r.GetNumber(), to, r.GetOutcome() == pb.Outcome_OUTCOME_UNDONE})
+		moves = append(moves, move{r.GetNumber(), to, r.GetOutcome() == pb.Outcome_OUTCOME_UNDONE, isSeeded})
 	}
 	slices.SortFunc(moves, func(a, b move) int { return cmp.Compare(a.number, b.number) })
 	s.moves[r.GetName()] = moves
@@ -152,6 +157,18 @@ func (s *State) Found(name string, pos span.Position) error {
 	return nil
 }
 
+// ReseededAt returns the index at which a target was last rebuilt from its source, or 0.
+func (s *State) ReseededAt(name string) uint64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, m := range slices.Backward(s.moves[name]) {
+		if m.seeded {
+			return m.floor.Index()
+		}
+	}
+	return 0
+}
+
 // Each calls f for the records of a name, or of all if it is empty, oldest first.
 func (s *State) Each(name string, withEntries bool, f func(*pb.AuditRecord) error) error {
 	for number := uint64(1); ; number++ {
@@ -177,4 +194,26 @@ func (s *State) Each(name string, withEntries bool, f func(*pb.AuditRecord) erro
 			}
 		}
 	}
+}
+
+// ReadReseeds is ReseededAt for every target, in the data folder of a daemon that is not running. It changes nothing, and
+// finds none if the file cannot be read, which doctor's own check of it reports.
+func ReadReseeds(dir string) map[string]uint64 {
+	at := map[string]uint64{}
+	db, err := bbolt.Open(filepath.Join(dir, FileName), 0, &bbolt.Options{ReadOnly: true, Timeout: 100 * time.Millisecond})
+	if err != nil {
+		return at
+	}
+	defer db.Close()
+	s := &State{moves: map[string][]move{}}
+	_ = db.View(func(tx *bbolt.Tx) error {
+		if tx.Bucket(auditBucket) == nil {
+			return nil
+		}
+		return s.loadMoves(tx)
+	})
+	for name := range s.moves {
+		at[name] = s.ReseededAt(name)
+	}
+	return at
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/logplayer/logplayer/internal/base/words"
 	"github.com/logplayer/logplayer/internal/connector"
 	"github.com/logplayer/logplayer/internal/deliver/pace"
+	"github.com/logplayer/logplayer/internal/log/adapt"
 	"github.com/logplayer/logplayer/span"
 	"github.com/logplayer/logplayer/targetqueue"
 )
@@ -51,7 +52,7 @@ func (f *feed) connect(ctx context.Context) (health.Connection, error) {
 		if c.wasPaused {
 			q.Suspend()
 		}
-		c.adapt()
+		c.resizeWindow()
 		f.checked, f.current = true, true
 	})
 	return c, nil
@@ -123,6 +124,7 @@ func (c connection) recover(ctx context.Context) error {
 }
 
 func (c connection) send(ctx context.Context, stream connector.Stream) error {
+	receiver := adapt.Receiver{Abilities: connector.AbilitiesOf(c.conn), Repairs: c.target().Repairs}
 	for {
 		var number uint64
 		var s span.Span
@@ -138,10 +140,33 @@ func (c connection) send(ctx context.Context, stream connector.Stream) error {
 		if err != nil {
 			return err
 		}
+		s, stop := receiver.Span(s)
+		if stop != nil {
+			return c.sendLast(ctx, stream, number, s, stop)
+		}
 		if err := stream.Send(ctx, number, s); err != nil {
 			return err
 		}
 	}
+}
+
+// sendLast delivers what comes before an entry that the store cannot take, and then halts at that.
+func (c connection) sendLast(ctx context.Context, stream connector.Stream, number uint64, s span.Span, stop *adapt.Obstacle) error {
+	if s.From() != s.To() {
+		if err := stream.Send(ctx, number, s); err != nil {
+			return err
+		}
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := c.moved.Wait(ctx, &c.mu, func() bool { return c.queue.Status().Stored.Index() >= s.To().Index() }); err != nil {
+		return err
+	}
+	remedy := "Rebuild it from the source"
+	if stop.Prevention != "" {
+		remedy = stop.Prevention + ", and then"
+	}
+	return rejected(c.name, &connector.Rejection{Index: stop.Index, Reason: stop.Cause, Remedy: remedy + ": logplayer target reseed " + connector.TargetName})
 }
 
 func (c connection) receive(ctx context.Context, stream connector.Stream, progressed func()) error {
@@ -189,12 +214,12 @@ func (c connection) acceptPosition(ctx context.Context, number uint64, pos span.
 	}
 	defer c.changed()
 	c.window.Answered(number, time.Now())
-	c.adapt()
+	c.resizeWindow()
 	return c.queue.Answer(number, pos)
 }
 
-// adapt gives the queue the window's present size. It needs mu.
-func (c connection) adapt() {
+// resizeWindow gives the queue the window's present size. It needs mu.
+func (c connection) resizeWindow() {
 	bytes := c.window.Bytes()
 	if isPaced(c.store) { // its answers take as long as its interval, whatever the window
 		bytes = pace.MaxWindow

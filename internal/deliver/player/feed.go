@@ -26,6 +26,7 @@ type feed struct {
 
 	mu                      sync.Mutex
 	hold, paused, reseeding bool
+	repairs                 bool
 	monitor                 *health.Monitor // nil while the feed is stopped
 	retired                 bool            // it will not start again
 	queue                   *targetqueue.Queue
@@ -62,14 +63,14 @@ func newFeed(r *run, m member) *feed {
 func (f *feed) target() Target {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return Target{Name: f.name, Store: f.store, Selector: f.selector, Hold: f.hold, Paused: f.paused, Reseeding: f.reseeding}
+	return Target{Name: f.name, Store: f.store, Selector: f.selector, Hold: f.hold, Repairs: f.repairs, Paused: f.paused, Reseeding: f.reseeding}
 }
 
 // configure applies a target's settings, and reports whether the feed had to be restarted for them.
 func (f *feed) configure(t Target) (started bool) {
 	f.mu.Lock()
 	f.hold = t.Hold
-	started = f.monitor == nil && !f.reseeding || f.paused != t.Paused || f.reseeding != t.Reseeding
+	started = f.monitor == nil && !f.reseeding || f.paused != t.Paused || f.repairs != t.Repairs || f.reseeding != t.Reseeding
 	f.mu.Unlock()
 	if started {
 		f.stop()
@@ -79,7 +80,7 @@ func (f *feed) configure(t Target) (started bool) {
 }
 
 func (f *feed) start(t Target) {
-	f.change(func(*targetqueue.Queue) { f.paused, f.reseeding = t.Paused, t.Reseeding })
+	f.change(func(*targetqueue.Queue) { f.paused, f.reseeding, f.repairs = t.Paused, t.Reseeding, t.Repairs })
 	if t.Reseeding {
 		f.forgetPosition()
 		f.reported(health.Report{Try: 1})

@@ -29,6 +29,8 @@ type Target struct {
 	Selector span.Selector
 	// Hold means that the log keeps what the target lacks, even if appends must wait.
 	Hold bool
+	// Repairs is as in adapt.Receiver.
+	Repairs bool
 	// Paused means that it is probed, and sent nothing.
 	Paused bool
 	// Reseeding means that a reseed is filling it, so the player does not even connect.

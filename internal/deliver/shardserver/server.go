@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/logplayer/logplayer/internal/base/limit"
+	"github.com/logplayer/logplayer/internal/connector"
 	"github.com/logplayer/logplayer/internal/deliver/apply"
 	"github.com/logplayer/logplayer/internal/net/rpc"
 	"github.com/logplayer/logplayer/internal/net/secure"
@@ -82,6 +83,13 @@ func (s *server) GetPosition(ctx context.Context, request *pb.GetPositionRequest
 	}
 	if _, ok := s.store.(apply.Emptier); ok {
 		response.Features = append(response.Features, pb.Feature_FEATURE_EMPTY)
+	}
+	abilities := connector.AbilitiesOf(s.store)
+	if abilities.Merges {
+		response.Features = append(response.Features, pb.Feature_FEATURE_MERGE)
+	}
+	if abilities.Migrates {
+		response.Features = append(response.Features, pb.Feature_FEATURE_MIGRATE)
 	}
 	if _, ok := s.store.(backupSender); ok {
 		response.Features = append(response.Features, pb.Feature_FEATURE_BACK_UP)

@@ -15,6 +15,13 @@ const MaxName = 63
 // SourceMark is the comment on a source's publication, by which a target knows not to write its tables.
 const SourceMark = "LogPlayer follows these tables"
 
+// A target keeps the rows of an unfinished copy in a table whose name starts with CopyPrefix, and moves a table that
+// its source has dropped to DroppedSchema.
+const (
+	CopyPrefix    = "logplayer_copy_"
+	DroppedSchema = "logplayer_dropped"
+)
+
 // A Name is a table as the catalog spells it.
 type Name struct{ Schema, Table string }
 

@@ -13,8 +13,8 @@ import (
 	"github.com/logplayer/logplayer/internal/base/limit"
 )
 
-// MaxMessage bounds what is read from a server at once: an old and a new row, with room to spare.
-const MaxMessage = 48 << 20
+// MaxMessage bounds what is read from a server at once: an old and a new row of 64 MiB, as hex digits.
+const MaxMessage = 260 << 20
 
 // XLogDataHead is the size of what comes before a message of pgoutput in a CopyData message.
 const XLogDataHead = 25

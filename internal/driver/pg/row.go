@@ -1,6 +1,7 @@
 package pg
 
 import (
+	"bytes"
 	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -61,6 +62,16 @@ func (e *Encoder) KeyColumns() []int { return e.key }
 // AppendRow appends the value of a put, or of a delete from a table with no key.
 func (e *Encoder) AppendRow(b []byte, row Row) []byte { return e.appendObject(b, row, e.all) }
 
+// AppendWithout appends the value of a partial put.
+func (e *Encoder) AppendWithout(b []byte, row Row, omitted []int) []byte {
+	return e.appendObject(b, row, slices.DeleteFunc(slices.Clone(e.all), func(i int) bool { return slices.Contains(omitted, i) }))
+}
+
+// AppendColumns appends an object with some of a row's columns.
+func (e *Encoder) AppendColumns(b []byte, row Row, places []int) []byte {
+	return e.appendObject(b, row, places)
+}
+
 // AppendKeyColumns appends the value of a delete from a table with a key.
 func (e *Encoder) AppendKeyColumns(b []byte, row Row) []byte { return e.appendObject(b, row, e.key) }
 
@@ -74,6 +85,21 @@ func (e *Encoder) AppendKey(b []byte, row Row) []byte {
 		b, separator = e.columns[i].appendValue(append(b, separator), row[i]), ','
 	}
 	return append(b, ']')
+}
+
+// ParseKey returns the text forms of the columns of a key that AppendKey has written.
+func (e *Encoder) ParseKey(key []byte) (values Row, err error) {
+	if len(e.key) == 1 {
+		return Row{key}, nil
+	}
+	d := jsontext.NewDecoder(bytes.NewReader(key))
+	_, err = d.ReadToken()
+	for err == nil && len(values) < len(e.key) {
+		var token jsontext.Token
+		token, err = d.ReadToken()
+		values = append(values, []byte(token.String()))
+	}
+	return values, err
 }
 
 func (e *Encoder) appendObject(b []byte, row Row, places []int) []byte {

@@ -13,7 +13,7 @@ import (
 )
 
 // ErrRowTooLarge is the flaw of a row over MaxMessage.
-var ErrRowTooLarge = fmt.Errorf("it is far over the limit of %s for an entry", limit.Size(limit.Entry))
+var ErrRowTooLarge = fmt.Errorf("its text is over the limit of %s for a change", limit.Size(MaxMessage))
 
 const selectBuffer = 64 << 10
 

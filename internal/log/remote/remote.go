@@ -38,7 +38,7 @@ func (r log) Describe(ctx context.Context, index uint64) (txlog.Description, err
 }
 
 func (r log) Read(ctx context.Context, after span.Position, to uint64, selectors []span.Selector) iter.Seq2[span.Span, error] {
-	return rpc.ReadSpans(ctx, r.client, after, to, selectors)
+	return rpc.ReadSpans(ctx, r.client, after, to, selectors, true)
 }
 
 func (r log) SetHolds(ctx context.Context, holds []txlog.Hold) error {

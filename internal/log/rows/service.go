@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/logplayer/logplayer/internal/log/adapt"
 	"github.com/logplayer/logplayer/internal/log/txlog"
 	"github.com/logplayer/logplayer/internal/net/rpc"
 	"github.com/logplayer/logplayer/internal/row/record"
@@ -58,6 +59,10 @@ func (s *Service) ReadRows(request *pb.ReadRowsRequest, stream pb.Rows_ReadRowsS
 	for read, err := range s.log.Read(ctx, after, to.Index(), []span.Selector{selector}) {
 		if err != nil {
 			return s.explain(ctx, err, after)
+		}
+		read, stop := adapt.Reader.Span(read)
+		if stop != nil {
+			return stop.ForReader()
 		}
 		for e := range read.Entries() {
 			if err := c.add(record.Origin{Log: name, Index: e.Index(), Micros: e.Time().UnixMicro()}, e); err != nil {

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/logplayer/logplayer/internal/base/problem"
+	"github.com/logplayer/logplayer/internal/log/adapt"
 	"github.com/logplayer/logplayer/internal/log/backend"
 	"github.com/logplayer/logplayer/internal/log/txlog"
 	"github.com/logplayer/logplayer/internal/log/writer"
@@ -75,8 +76,15 @@ func (s *Server) Read(request *pb.ReadRequest, stream pb.Log_ReadServer) error {
 		to = request.GetTo()
 	}
 	for read, err := range s.log.Read(ctx, rpc.ToPosition(request.GetAfter()), to, selectors) {
-		if err == nil {
+		var stop *adapt.Obstacle
+		if !request.GetExtended() {
+			read, stop = adapt.Reader.Span(read)
+		}
+		if err == nil && read.From() != read.To() {
 			err = rpc.SendRead(stream, read)
+		}
+		if err == nil && stop != nil {
+			err = stop.ForReader()
 		}
 		if err != nil {
 			return writer.ToStatus(err)

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/logplayer/logplayer/internal/base/limit"
@@ -150,9 +151,11 @@ func superseded(name string, bySelf bool) error {
 
 // Append queues transactions that must go on from the producer's latest number. If the log is
 // full and nothing can be trimmed, it appends none of them and returns wal.ErrFull.
-func (st *Stream) Append(batch rpc.Batch) (receipt Receipt, err error) {
+func (st *Stream) Append(batch rpc.Batch) (Receipt, error) { return st.appendWith(batch, nil) }
+
+func (st *Stream) appendWith(batch rpc.Batch, notes []wal.Note) (receipt Receipt, err error) {
 	err = st.writer.space.WithRoom(batch, func() error {
-		receipt, err = st.append(batch)
+		receipt, err = st.append(batch, notes)
 		return err
 	})
 	return receipt, err
@@ -161,7 +164,7 @@ func (st *Stream) Append(batch rpc.Batch) (receipt Receipt, err error) {
 // EntryOverhead is at least what the log adds to a transaction.
 const EntryOverhead = 64
 
-func (st *Stream) append(batch rpc.Batch) (Receipt, error) {
+func (st *Stream) append(batch rpc.Batch, notes []wal.Note) (Receipt, error) {
 	w := st.writer
 	transactions := make([]span.Transaction, len(batch.Transactions))
 	var checkpoint []byte
@@ -181,11 +184,11 @@ func (st *Stream) append(batch rpc.Batch) (Receipt, error) {
 	if batch.First != p.Number+1 {
 		return Receipt{}, rpc.Invalid(fmt.Errorf("producer %q sent transaction %d where %d comes next", st.Name, batch.First, p.Number+1))
 	}
-	return w.advance(st.Name, p, p.producerState, transactions, checkpoint)
+	return w.advance(st.Name, p, p.producerState, transactions, checkpoint, notes...)
 }
 
 // advance appends a producer's next transactions, and its state after them. It needs mu.
-func (w *Writer) advance(name string, p *producer, next producerState, transactions []span.Transaction, checkpoint []byte) (Receipt, error) {
+func (w *Writer) advance(name string, p *producer, next producerState, transactions []span.Transaction, checkpoint []byte, notes ...wal.Note) (Receipt, error) {
 	if w.intake == sealed {
 		return Receipt{}, errDraining
 	}
@@ -203,7 +206,7 @@ func (w *Writer) advance(name string, p *producer, next producerState, transacti
 	}
 	ticket, err := w.append(transactions, func(last uint64) []wal.Note {
 		next.Index = last
-		return []wal.Note{next.note(name)}
+		return append(slices.Clip(notes), next.note(name))
 	})
 	if err != nil {
 		w.producerBytes -= growth

@@ -60,7 +60,10 @@ func (w *Writer) SourceState(name string) map[string][]byte {
 // SetSourceState changes parts of a source's state at once, and removes those that are nil. It returns
 // once they, and all that was appended before them, are durable. It works when the log is full too.
 func (w *Writer) SetSourceState(name string, changes map[string][]byte) error {
-	var notes []wal.Note
+	return w.Commit(stateNotes(name, changes)...)
+}
+
+func stateNotes(name string, changes map[string][]byte) (notes []wal.Note) {
 	for table, value := range changes {
 		key := statePrefix + name
 		if table != "" {
@@ -68,16 +71,22 @@ func (w *Writer) SetSourceState(name string, changes map[string][]byte) error {
 		}
 		notes = append(notes, wal.Note{Key: key, Value: value})
 	}
-	return w.Commit(notes...)
+	return notes
 }
 
 // MaxEntry returns the size of the largest transaction that the log takes with a checkpoint.
 func (w *Writer) MaxEntry() int { return w.maxEntry }
 
 // AppendWhenRoom is Append, but waits at a full log as a remote producer does.
-func (st *Stream) AppendWhenRoom(ctx context.Context, batch rpc.Batch) (receipt Receipt, err error) {
+func (st *Stream) AppendWhenRoom(ctx context.Context, batch rpc.Batch) (Receipt, error) {
+	return st.AppendWithState(ctx, batch, nil)
+}
+
+// AppendWithState is AppendWhenRoom for a source, whose state changes in the same atomic write.
+func (st *Stream) AppendWithState(ctx context.Context, batch rpc.Batch, changes map[string][]byte) (receipt Receipt, err error) {
+	notes := stateNotes(strings.TrimPrefix(st.Name, SourcePrefix), changes)
 	err = st.writer.space.UntilRoom(ctx, func() error {
-		receipt, err = st.Append(batch)
+		receipt, err = st.appendWith(batch, notes)
 		return err
 	})
 	return receipt, err

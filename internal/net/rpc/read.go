@@ -14,8 +14,8 @@ import (
 
 // ReadSpans yields consecutive spans of a daemon's log, from a position to an index. With math.MaxUint64 it follows the
 // log.
-func ReadSpans(ctx context.Context, log pb.LogClient, after span.Position, to uint64, selectors []span.Selector) iter.Seq2[span.Span, error] {
-	request := &pb.ReadRequest{After: FromPosition(after)}
+func ReadSpans(ctx context.Context, log pb.LogClient, after span.Position, to uint64, selectors []span.Selector, extended bool) iter.Seq2[span.Span, error] {
+	request := &pb.ReadRequest{After: FromPosition(after), Extended: extended}
 	if to != math.MaxUint64 {
 		request.To = &to
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/logplayer/logplayer/internal/base/problem"
 	"github.com/logplayer/logplayer/internal/base/words"
+	"github.com/logplayer/logplayer/internal/connector"
 	"github.com/logplayer/logplayer/internal/deliver/player"
 	"github.com/logplayer/logplayer/internal/net/rpc"
 	"github.com/logplayer/logplayer/internal/net/secure"
@@ -77,9 +78,7 @@ func (a *Admin) SnapshotTarget(request *pb.SnapshotTargetRequest, call pb.Admin_
 	conn, err := t.Store.Connect()
 	if err == nil {
 		defer conn.Close()
-		err = conn.Snapshot(call.Context(), func(part *pb.SnapshotResponse) error {
-			return call.Send(&pb.SnapshotTargetResponse{Part: part})
-		})
+		err = a.sendSnapshot(call, t, conn)
 	}
 	code := codes.FailedPrecondition
 	if status.Code(err) == codes.Unimplemented {
@@ -89,6 +88,20 @@ func (a *Admin) SnapshotTarget(request *pb.SnapshotTargetRequest, call pb.Admin_
 		return status.Errorf(code, "cannot read target %s: %v", t.Name, rpc.Plain(err))
 	}
 	return nil
+}
+
+func (a *Admin) sendSnapshot(call pb.Admin_SnapshotTargetServer, t player.Target, conn connector.Conn) error {
+	log, err := a.log.Describe(call.Context(), 0)
+	if err == nil {
+		_, err = conn.Position(call.Context(), log.Name) // with which a shard tells its features
+	}
+	if err != nil {
+		return err
+	}
+	abilities := connector.AbilitiesOf(conn)
+	return conn.Snapshot(call.Context(), func(part *pb.SnapshotResponse) error {
+		return call.Send(&pb.SnapshotTargetResponse{Part: part, Merges: abilities.Merges, Migrates: abilities.Migrates, Repairs: t.Repairs})
+	})
 }
 
 func (a *Admin) Act(ctx context.Context, request *pb.ActRequest) (*pb.ActResponse, error) {

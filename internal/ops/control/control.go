@@ -101,7 +101,7 @@ func (ctl *Controller) Apply(ctx context.Context, c config.Config) (*pb.ReloadRe
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx) // whoever asked has given up
 	}
-	old, next := ctl.Setup(), &Setup{Config: c, writer: ctl.log.CurrentWriter()}
+	old, next := ctl.Setup(), &Setup{Config: c, takers: config.NewTakers(c.Targets), writer: ctl.log.CurrentWriter()}
 	if err := cmp.Or(next.checkTables(), ctl.openSources(old, next)); err != nil {
 		return nil, err
 	}
@@ -167,7 +167,7 @@ func (ctl *Controller) updatePlayer(ctx context.Context, s *Setup) error {
 	for _, t := range s.Targets {
 		flags := ctl.operator.Flags(t.Name)
 		played := player.Target{
-			Name: t.Name, Store: s.targets[t.Name].store, Selector: t.Selector,
+			Name: t.Name, Store: s.targets[t.Name].store, Selector: t.Selector, Repairs: t.Repairs,
 			Paused: flags&opstate.Paused != 0, Reseeding: flags&opstate.Seeding != 0,
 		}
 		reseeding := played.Reseeding && !played.Paused

@@ -23,6 +23,7 @@ type Setup struct {
 
 	targets map[string]openTarget // by name
 	writer  *writer.Writer
+	takers  *config.Takers
 }
 
 type openTarget struct {
@@ -103,7 +104,7 @@ func (s *Setup) changesFrom(old *Setup) *pb.ReloadResponse {
 	for _, t := range s.Targets {
 		if was, existed := old.targets[t.Name]; !existed {
 			changes.Added = append(changes.Added, t.Name)
-		} else if was.store != s.targets[t.Name].store || was.Hold != t.Hold || was.Selector.Fingerprint() != t.Selector.Fingerprint() {
+		} else if was.store != s.targets[t.Name].store || was.Hold != t.Hold || was.Repairs != t.Repairs || was.Selector.Fingerprint() != t.Selector.Fingerprint() {
 			changes.Changed = append(changes.Changed, t.Name)
 		}
 	}

@@ -11,7 +11,6 @@ import (
 	"github.com/logplayer/logplayer/internal/base/problem"
 	"github.com/logplayer/logplayer/internal/base/retry"
 	"github.com/logplayer/logplayer/internal/base/words"
-	"github.com/logplayer/logplayer/internal/connector"
 	"github.com/logplayer/logplayer/internal/source"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 	"github.com/logplayer/logplayer/span"
@@ -27,7 +26,7 @@ func (ctl *Controller) openSources(old, next *Setup) error {
 		s, _ := old.source(c.Name) // nil for a new one
 		if s == nil || old.writer != next.writer || !reflect.DeepEqual(s.Config, c) {
 			var err error
-			s, err = source.Open(c, next.writer, ctl.findGaps, ctl.logger)
+			s, err = source.Open(c, next.writer, sourceTargets{ctl}, ctl.logger)
 			if err != nil {
 				return err
 			}
@@ -35,10 +34,6 @@ func (ctl *Controller) openSources(old, next *Setup) error {
 		next.Runners = append(next.Runners, s)
 	}
 	return nil
-}
-
-func (ctl *Controller) findGaps(ctx context.Context, unsent map[string]connector.Unsent) map[string]error {
-	return ctl.Setup().FindGaps(ctx, unsent)
 }
 
 // switchSources stops the old setup's sources and starts the next one's. A source that is in both keeps running.
@@ -126,7 +121,7 @@ func (a action) recopy() (*pb.ActResponse, error) {
 		return nil, err
 	}
 	if !s.MustStartOver() {
-		return actResponse(true, "source %s copies %s again. Targets show a large table in part until its copy is through", s.Name, words.List(tables)),
+		return actResponse(true, "source %s copies %s again. A store that does not migrate shows a large table in part until its copy is through", s.Name, words.List(tables)),
 			a.audited(0, func() error { return s.Recopy(tables) })
 	}
 	response := actResponse(a.GetConfirmed(), "%s", s.StartOverEffect())

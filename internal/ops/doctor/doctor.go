@@ -13,7 +13,7 @@ import (
 
 // Examine runs every check.
 func Examine(ctx context.Context, c config.Config) []exam.Finding {
-	e := &checker{Config: c, seen: map[any]bool{}, stores: map[string]string{}}
+	e := &checker{Config: c, seen: map[any]bool{}, stores: map[string]string{}, sourceTables: map[string][]string{}}
 	defer e.close()
 	var found []exam.Finding
 	about := exam.Report{Found: &found}.About
@@ -44,10 +44,11 @@ func ConfigFailure(err error) []exam.Finding {
 // A checker holds what the checks of one run share.
 type checker struct {
 	config.Config
-	portOwner portOwner
-	seen      map[any]bool      // credentials that have been checked; many targets may share them
-	stores    map[string]string // each source's store identity, if it has one
-	closers   []func() error
+	portOwner    portOwner
+	seen         map[any]bool        // credentials that have been checked; many targets may share them
+	sourceTables map[string][]string // the names in the log of each source's
+	stores       map[string]string   // each source's store identity, if it has one
+	closers      []func() error
 }
 
 func (e *checker) close() {

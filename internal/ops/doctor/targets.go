@@ -40,7 +40,7 @@ func (e *checker) checkTargets(ctx context.Context, log *logInfo) []exam.Finding
 func (e *checker) checkTarget(ctx context.Context, s exam.Report, t config.Target, log *logInfo) {
 	var copied []string
 	for _, src := range e.Sources {
-		taken := slices.DeleteFunc(src.TableNames(), func(name string) bool { return !t.Selector.TakesTable(name) })
+		taken := slices.DeleteFunc(slices.Clone(e.sourceTables[src.Name]), func(name string) bool { return !t.Selector.TakesTable(name) })
 		if store := e.stores[src.Name]; len(taken) > 0 && store != "" && store == identify(ctx, t.Target) {
 			s.Fault(fmt.Sprintf("%v is the database of source %s, so it would write to the tables that it is fed from", t.Target, src.Name),
 				"Point its `url` at another database")

@@ -12,13 +12,13 @@ var (
 	sourceLSN       = gauge("source_lsn_bytes", "Place in PostgreSQL's WAL before which the log has every transaction.", "source")
 	sourceLag       = gauge("source_lag_bytes", "WAL that the server has written since the source's LSN.", "source")
 	sourceTables    = gauge("source_tables", "Tables of the source that are in the state.", "source", "state")
-	sourceCopied    = gauge("source_copied_rows", "Rows so far of the table that is being copied, or 0.", "source")
-	sourceEstimated = gauge("source_estimated_rows", "The planner's estimate for the table that is being copied, or 0.", "source")
+	sourceCopied    = gauge("source_copied_rows", "Rows so far of the tables that are being copied, or 0.", "source")
+	sourceEstimated = gauge("source_estimated_rows", "The planner's estimate for the tables that are being copied, or 0.", "source")
 )
 
 var (
 	sourceStates = []string{"live", "copying", "suspended", "halted", "dropped"}
-	tableStates  = []string{"live", "waiting", "copying", "refused", "diverged", "incomplete", "stopped"}
+	tableStates  = []string{"live", "waiting", "copying", "repairing", "refused", "diverged", "incomplete", "stopped"}
 )
 
 func (s *samples) addSource(source *pb.SourceStatus) {

@@ -25,11 +25,12 @@ type Source struct {
 
 // Table is a pb.TableStatus.
 type Table struct {
-	Name          string  `json:"name"`
-	State         string  `json:"state"`
-	Error         string  `json:"error"`
-	CopiedRows    *uint64 `json:"copied_rows"`
-	EstimatedRows *uint64 `json:"estimated_rows"`
+	Name          string   `json:"name"`
+	State         string   `json:"state"`
+	Error         string   `json:"error"`
+	CopiedRows    *uint64  `json:"copied_rows"`
+	EstimatedRows *uint64  `json:"estimated_rows"`
+	RowsPerSecond *float64 `json:"rows_per_second"`
 	// PlacedBy is empty while that depends on a key that is not known.
 	PlacedBy        string   `json:"placed_by"`
 	ShardBy         string   `json:"shard_by"`
@@ -71,11 +72,14 @@ func NewTable(t *pb.TableStatus) Table {
 		table.PlacedBy = InAllPartitions
 	case len(table.Key) > 0:
 		table.PlacedBy = ByKey
-	case slices.Contains([]string{"live", "stopped", "diverged", "incomplete"}, table.State):
+	case slices.Contains([]string{"live", "stopped", "diverged", "incomplete", "repairing"}, table.State):
 		table.PlacedBy = InPartitionZero
 	}
-	if table.State == "copying" {
+	if table.State == "copying" || table.State == "repairing" && t.GetCopiedRows() > 0 {
 		table.CopiedRows = new(t.GetCopiedRows())
+	}
+	if t.GetRowsPerSecond() > 0 {
+		table.RowsPerSecond = new(t.GetRowsPerSecond())
 	}
 	if t.GetEstimatedRows() > 0 {
 		table.EstimatedRows = new(t.GetEstimatedRows())
@@ -90,10 +94,17 @@ func (t Table) Progress() string {
 		return ""
 	}
 	copied, estimate := *t.CopiedRows, orZero(t.EstimatedRows)
-	if copied >= estimate { // there is none, or it has proved too low
-		return Count(copied) + " rows so far"
+	text := Count(copied) + " rows so far"
+	if copied < estimate { // there may be none, or it may have proved too low
+		text = fmt.Sprintf("%s of about %s rows (%d%%)", Count(copied), Count(estimate), 100*copied/estimate)
 	}
-	return fmt.Sprintf("%s of about %s rows (%d%%)", Count(copied), Count(estimate), 100*copied/estimate)
+	if rate := t.RowsPerSecond; rate != nil {
+		text += ", " + Count(uint64(*rate)) + " a second"
+		if copied < estimate {
+			text += ", " + words.Seconds(float64(estimate-copied) / *rate) + " left"
+		}
+	}
+	return text
 }
 
 // WorstFirst returns the tables with the troubled ones first, and then those still to be copied.
@@ -102,7 +113,7 @@ func (s Source) WorstFirst() []Table {
 }
 
 func (t Table) rank() int {
-	return slices.Index([]string{"copying", "waiting", "stopped", "live"}, t.State)
+	return slices.Index([]string{"repairing", "copying", "waiting", "stopped", "live"}, t.State)
 }
 
 // broken means diverged, incomplete, refused, or in a state that this version does not know.
@@ -119,7 +130,7 @@ func (s Source) problems() (problems []Problem) {
 		problems = append(problems, own)
 	case orZero(s.LagBytes) >= sourceBehindAfter:
 		own.Summary = "source " + s.Name + " is behind by " + words.Bytes(*s.LagBytes) + " of WAL"
-		own.Advice = "The server keeps that much for its slot. A source falls behind during a copy, in a large transaction, and while the log is full"
+		own.Advice = "The server keeps that much for its slot. A source falls behind in a large transaction, and while the log is full"
 		problems = append(problems, own)
 	}
 	return append(problems, s.tableProblems()...)
@@ -138,6 +149,8 @@ func (s Source) tableProblems() (problems []Problem) {
 		case t.State == "refused":
 			p.Advice = "It is checked again every few seconds, and copied once it is fit"
 		case t.broken():
+		case t.State == "repairing":
+			p.Advice = "It is being copied again by itself. Targets keep its last right state until that is through"
 		case t.Error == "", t.State == "waiting" && waiting[t.Error] == 0:
 			continue
 		case t.State == "waiting":

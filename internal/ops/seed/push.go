@@ -9,6 +9,7 @@ import (
 	"github.com/logplayer/logplayer/internal/base/problem"
 	"github.com/logplayer/logplayer/internal/connector"
 	"github.com/logplayer/logplayer/internal/deliver/player"
+	"github.com/logplayer/logplayer/internal/log/adapt"
 	"github.com/logplayer/logplayer/internal/log/txlog"
 	"github.com/logplayer/logplayer/span"
 )
@@ -127,6 +128,10 @@ func CatchUp(ctx context.Context, t player.Target, log txlog.Log, index uint64) 
 				return fmt.Errorf("its position does not fit the log: the next span is %v", verdict)
 			}
 			at = rest.To()
+			rest, stop := adapt.Receiver{Abilities: connector.AbilitiesOf(conn), Repairs: t.Repairs}.Span(rest)
+			if stop != nil {
+				return stop
+			}
 			if send(rest) != nil {
 				break // push returns the cause
 			}

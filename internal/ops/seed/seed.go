@@ -53,7 +53,7 @@ func (j Job) Run(ctx context.Context) error {
 	}
 	defer conn.Close()
 	// The snapshot comes first, so that the target keeps its data if the source is down.
-	snapshot, err := j.takeSnapshot(ctx)
+	snapshot, err := j.takeSnapshot(ctx, connector.AbilitiesOf(conn))
 	if err != nil {
 		return err
 	}
@@ -114,7 +114,7 @@ func (j Job) refill(ctx context.Context, conn connector.Conn, log string, move s
 
 // takeSnapshot takes the source's snapshot, and waits until the log has caught up with it. The entries up to there may
 // be more than the log can keep, so the target's hold follows the log's end meanwhile.
-func (j Job) takeSnapshot(ctx context.Context) (*source.Snapshot, error) {
+func (j Job) takeSnapshot(ctx context.Context, abilities span.Abilities) (*source.Snapshot, error) {
 	following, stop := context.WithCancel(ctx)
 	var wg sync.WaitGroup
 	defer wg.Wait()
@@ -126,6 +126,9 @@ func (j Job) takeSnapshot(ctx context.Context) (*source.Snapshot, error) {
 			}
 		}
 	})
+	if abilities.MirrorsPostgres {
+		return j.Source.Snapshot(ctx, j.Target.Selector, source.ForMirroring)
+	}
 	return j.Source.Snapshot(ctx, j.Target.Selector, source.ForFilling)
 }
 
@@ -174,9 +177,9 @@ func (j Job) fill(ctx context.Context, at *span.Position, snapshot *source.Snaps
 				return err
 			}
 		}
-		if m.Op() == span.OpPut {
+		if piece, isPiece := m.Piece(); m.Op() == span.OpPut && (!isPiece || piece.Last) {
 			rows++
-		} else {
+		} else if m.Op() == span.OpTruncate {
 			tables++
 		}
 		return draft.Add(m)

@@ -20,12 +20,25 @@ const (
 
 // A record is a key of the snapshot, if count is 0, or else a mutation of the log.
 type record struct {
-	count      uint64
-	delta      int64
-	op         span.Op
+	count uint64
+	delta int64
+	op    span.Op
+	kind  recordKind
+	// version is the number of the tableVersion that a mutation went to. Only the snapshot's records have a table.
+	version    uint32
 	table      string
 	key, value []byte
 }
+
+// A recordKind says how a mutation's value is to be taken.
+type recordKind uint8
+
+const (
+	digested recordKind = iota
+	wholeRow            // a source's, which a later mutation may build on
+	partialRow
+	movedRow // a partial row that builds on the row of the delete before it
+)
 
 // A spill keeps records on disk. Those of one key come back together, in the order of adding.
 type spill struct {
@@ -63,16 +76,16 @@ func (s *spill) close() (err error) {
 }
 
 func (s *spill) hash(r record) uint64 {
-	return maphash.String(s.seed, r.table)*31 + maphash.Bytes(s.seed, r.key)
+	return maphash.Bytes(s.seed, r.key) // a table may be renamed
 }
 
-const headSize = 8 + 8 + 1 + 3*4
+const headSize = 8 + 8 + 2 + 4*4
 
 var order = binary.LittleEndian
 
 func (s *spill) add(r record) error {
-	b := append(order.AppendUint64(order.AppendUint64(s.buffer[:0], r.count), uint64(r.delta)), byte(r.op))
-	for _, size := range [...]int{len(r.table), len(r.key), len(r.value)} {
+	b := append(order.AppendUint64(order.AppendUint64(s.buffer[:0], r.count), uint64(r.delta)), byte(r.op), byte(r.kind))
+	for _, size := range [...]int{len(r.table), len(r.key), len(r.value), int(r.version)} {
 		b = order.AppendUint32(b, uint32(size))
 	}
 	s.buffer = append(append(append(b, r.table...), r.key...), r.value...)
@@ -118,13 +131,14 @@ func (b bucket) read(take func(record)) error {
 		} else if err != nil {
 			return err
 		}
-		table, key, value := order.Uint32(head[17:]), order.Uint32(head[21:]), order.Uint32(head[25:])
+		table, key, value := order.Uint32(head[18:]), order.Uint32(head[22:]), order.Uint32(head[26:])
 		body = append(body[:0], make([]byte, table+key+value)...)
 		if _, err := io.ReadFull(reader, body); err != nil {
 			return err
 		}
 		take(record{
 			count: order.Uint64(head[0:]), delta: int64(order.Uint64(head[8:])), op: span.Op(head[16]),
+			kind: recordKind(head[17]), version: order.Uint32(head[30:]),
 			table: string(body[:table]), key: body[table : table+key], value: body[table+key:],
 		})
 	}

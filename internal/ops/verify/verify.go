@@ -6,23 +6,21 @@
 package verify
 
 import (
-	"bytes"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/logplayer/logplayer/internal/base/problem"
+	"github.com/logplayer/logplayer/internal/log/adapt"
 	"github.com/logplayer/logplayer/internal/log/txlog"
 	"github.com/logplayer/logplayer/internal/net/rpc"
-	"github.com/logplayer/logplayer/internal/row/kv"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 	"github.com/logplayer/logplayer/span"
 )
@@ -32,7 +30,7 @@ type Options struct {
 	Log      txlog.Log
 	Selector span.Selector
 	// Snapshot streams the target's state.
-	Snapshot func(take func(*pb.SnapshotResponse) error) error
+	Snapshot func(take func(*pb.SnapshotTargetResponse) error) error
 	// Audit returns the target's audit records, oldest first.
 	Audit func() ([]*pb.AuditRecord, error)
 	// Differs is called for each key that is wrong.
@@ -62,16 +60,14 @@ const (
 type comparison struct {
 	Options
 	Result
-	spill *spill
-	// Mutations are counted in the log's order. truncated is the count at each table's last truncate.
-	count       uint64
-	discardUpTo uint64 // those up to this count are left out
-	truncated   map[string]uint64
+	spill    *spill
+	receiver adapt.Receiver
+	replayed
 }
 
 // Run compares the target, as of its snapshot, with the log.
 func Run(ctx context.Context, opts Options) (result Result, err error) {
-	c := &comparison{Options: opts, truncated: map[string]uint64{}}
+	c := &comparison{Options: opts}
 	c.spill, err = newSpill()
 	if err != nil {
 		return Result{}, err
@@ -95,17 +91,17 @@ func Run(ctx context.Context, opts Options) (result Result, err error) {
 	if err := c.replay(ctx, positions, moves); err != nil {
 		return Result{}, err
 	}
-	for chunk := range c.spill.chunks() {
-		if err := errors.Join(context.Cause(ctx), c.compare(chunk)); err != nil {
-			return Result{}, err
-		}
+	if err := c.compareAll(ctx); err != nil {
+		return Result{}, err
 	}
 	return c.Result, nil
 }
 
 func (c *comparison) takeSnapshot() (map[string]*pb.Position, error) {
 	positions := map[string]*pb.Position{}
-	return positions, c.Snapshot(func(part *pb.SnapshotResponse) error {
+	return positions, c.Snapshot(func(response *pb.SnapshotTargetResponse) error {
+		part := response.GetPart()
+		c.receiver = adapt.Receiver{Abilities: span.Abilities{Merges: response.GetMerges(), Migrates: response.GetMigrates()}, Repairs: response.GetRepairs()}
 		maps.Copy(positions, part.GetPositions())
 		for _, r := range part.GetRecords() {
 			if err := c.spill.add(record{table: r.GetTable(), key: r.GetKey(), value: digest(r.GetValue())}); err != nil {
@@ -133,7 +129,7 @@ func (c *comparison) replay(ctx context.Context, positions map[string]*pb.Positi
 			return err
 		}
 		// If trimming overtakes the replay, what was replayed before the hole proves nothing.
-		c.discardUpTo, c.truncated = c.count, map[string]uint64{}
+		c.forgetReplay()
 		if pos.LogID() == log.Base.LogID() && c.Index < log.Base.Index() {
 			return problem.Errorf("its snapshot is at index %d and the log now starts at %d, so nothing can be checked", c.Index, log.Base.Index()+1).
 				Fix("If status shows it as live, try again")
@@ -171,23 +167,6 @@ func (c *comparison) replayRange(ctx context.Context, st indexRange) error {
 	return nil
 }
 
-func (c *comparison) replaySpan(log string, s span.Span) error {
-	for e := range s.Entries() {
-		for m := range e.Mutations() {
-			c.count++
-			if m.Op() == span.OpTruncate {
-				c.truncated[strings.Clone(m.Table())] = c.count
-				continue
-			}
-			r := record{count: c.count, op: m.Op(), delta: m.Delta(), table: m.Table(), key: kv.Key(log, e, m), value: digest(m.Value())}
-			if err := c.spill.add(r); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
 // digest shortens a value for comparison. A short value stays as it is, since it may be an integer to add to. A long
 // one becomes its hash, padded to a length that no short value has.
 func digest(value []byte) []byte {
@@ -197,70 +176,4 @@ func digest(value []byte) []byte {
 	}
 	sum := sha256.Sum256(value)
 	return append(make([]byte, short+1-len(sum), short+1), sum[:]...)
-}
-
-type name struct{ table, key string }
-
-// A state is one key on both sides. A nil value means that the key is absent.
-type state struct {
-	actual, expected []byte
-	known            bool // expected does not depend on trimmed entries
-	impossible       bool // the store should have rejected an add
-}
-
-func (c *comparison) compare(chunk func(func(record)) error) error {
-	states := map[name]*state{}
-	err := chunk(func(r record) {
-		truncated, wasTruncated := c.truncated[r.table]
-		if r.count != 0 && r.count <= max(truncated, c.discardUpTo) {
-			return
-		}
-		n := name{r.table, string(r.key)}
-		if states[n] == nil {
-			states[n] = &state{known: c.Start == Empty || wasTruncated}
-		}
-		states[n].take(r)
-	})
-	if err != nil {
-		return err
-	}
-	for n, s := range states {
-		c.checkKey(n, s)
-	}
-	return nil
-}
-
-func (s *state) take(r record) {
-	switch {
-	case r.count == 0:
-		s.actual = append([]byte{}, r.value...)
-	case r.op == span.OpPut:
-		s.expected, s.known = append([]byte{}, r.value...), true
-	case r.op == span.OpDelete:
-		s.expected, s.known = nil, true
-	case s.known:
-		sum, err := kv.Add(s.expected, r.delta)
-		s.expected, s.impossible = sum, s.impossible || err != nil
-	}
-}
-
-func (c *comparison) checkKey(n name, s *state) {
-	problem := Wrong
-	switch {
-	case s.actual == nil && (s.expected != nil || !s.known): // even an add to an unknown value leaves a key
-		problem = Missing
-	case !s.known:
-		c.Unchecked++
-		return
-	case s.impossible:
-	case s.actual == nil:
-		return
-	case s.expected == nil:
-		problem = Extra
-	case bytes.Equal(s.actual, s.expected):
-		c.Equal++
-		return
-	}
-	c.Different++
-	c.Differs(n.table, []byte(n.key), problem)
 }

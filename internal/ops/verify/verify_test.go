@@ -55,7 +55,9 @@ func runMoved(t *testing.T, log txlog.Log, positions map[string]*pb.Position, mo
 	var found []string
 	result, err := verify.Run(t.Context(), verify.Options{
 		Log: log, Progress: func(_, _ uint64) {}, Audit: func() ([]*pb.AuditRecord, error) { return moves, nil },
-		Snapshot: func(take func(*pb.SnapshotResponse) error) error { return take(part) },
+		Snapshot: func(take func(*pb.SnapshotTargetResponse) error) error {
+			return take(&pb.SnapshotTargetResponse{Part: part})
+		},
 		Differs: func(table string, key []byte, problem string) {
 			found = append(found, fmt.Sprintf("%s %s %s", table, key, problem))
 		},
@@ -121,8 +123,8 @@ func TestKeysAreNotAllInMemoryAtOnce(t *testing.T) {
 	calls := 0
 	result, err := verify.Run(t.Context(), verify.Options{
 		Log: log, Progress: func(_, _ uint64) {}, Audit: func() ([]*pb.AuditRecord, error) { return nil, nil },
-		Snapshot: func(take func(*pb.SnapshotResponse) error) error {
-			return take(&pb.SnapshotResponse{Positions: at(entries)})
+		Snapshot: func(take func(*pb.SnapshotTargetResponse) error) error {
+			return take(&pb.SnapshotTargetResponse{Part: &pb.SnapshotResponse{Positions: at(entries)}})
 		},
 		Differs: func(string, []byte, string) {
 			calls++

@@ -16,9 +16,8 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/logplayer/logplayer/internal/base/problem"
+	"github.com/logplayer/logplayer/internal/connector"
 	"github.com/logplayer/logplayer/internal/driver/pg"
-	"github.com/logplayer/logplayer/internal/row/logical"
-	"github.com/logplayer/logplayer/span"
 )
 
 // An LSN is a place in PostgreSQL's WAL.
@@ -29,37 +28,35 @@ const (
 	queryTimeout  = 30 * time.Second
 )
 
-// A catalog is a connection for queries. It is a replication connection like all of a source's,
+// A catalog is a connection for queries. Unless it is a copy's, it is a replication connection,
 // since even a smart shutdown does not wait for one of those.
 type catalog struct {
 	version int
 
-	mu    sync.Mutex
-	conn  *pgx.Conn
-	types map[columnType]span.Column
-}
-
-type columnType struct {
-	oid      uint32
-	modifier int32
+	mu   sync.Mutex
+	conn *pgx.Conn
 }
 
 // sessionSettings make names in the catalog's answers, and in values, come with their schemas. The
 // catalog's queries are quick to run and would be slow to compile.
 var sessionSettings = pg.Settings{"search_path": "pg_catalog", "jit": "off"}
 
-func connect(ctx context.Context, url pg.URL) (*catalog, error) {
+func connect(ctx context.Context, url pg.URL) (*catalog, error) { return connectAs(ctx, url, true) }
+
+func connectAs(ctx context.Context, url pg.URL, replication bool) (*catalog, error) {
 	config, err := url.Config(sessionSettings)
 	if err != nil {
 		return nil, err
 	}
 	config.DefaultQueryExecMode = pgx.QueryExecModeSimpleProtocol // the only one that such a connection takes
-	config.RuntimeParams["replication"] = "database"
+	if replication {
+		config.RuntimeParams["replication"] = "database"
+	}
 	conn, err := pgx.ConnectConfig(ctx, config)
 	if err != nil {
 		return nil, err
 	}
-	c := &catalog{conn: conn, types: map[columnType]span.Column{}}
+	c := &catalog{conn: conn}
 	major, _, _ := strings.Cut(conn.PgConn().ParameterStatus("server_version"), ".")
 	c.version, _ = strconv.Atoi(major[:len(major)-len(strings.TrimLeft(major, "0123456789"))])
 	if c.version < oldestVersion {
@@ -119,66 +116,37 @@ func (c *catalog) lsn(ctx context.Context, expression string) (lsn LSN, err erro
 	return lsn, err
 }
 
-//go:embed shapes.sql
-var shapesSQL string
-
-// A lookup finds a table by its oid if it has one, and else by its name.
-type lookup struct {
-	OID    uint32 `json:"oid"`
-	Schema string `json:"schema"`
-	Table  string `json:"table"`
+// fence writes to the WAL, since only a commit of its own is sure to come after the asynchronous
+// commits before it, and to be flushed. It must not be called within a transaction.
+func (c *catalog) fence(ctx context.Context) (connector.Offset, error) {
+	lsn, err := c.lsn(ctx, fmt.Sprintf("(SELECT pg_logical_emit_message(true, '%s', '') FROM set_config('synchronous_commit', 'local', true))", fencePrefix))
+	if pg.Code(err) == insufficientPrivilege {
+		err = problem.Halt(problem.Errorf("%w", pg.Plain(err)).Fix("Grant its user EXECUTE on the function pg_logical_emit_message(boolean, text, text)"))
+	}
+	return connector.Offset(lsn), pg.Plain(err)
 }
 
-// describeTables returns what the catalog has for each lookup, which is nil for a table that is not there.
-func (c *catalog) describeTables(ctx context.Context, publication string, lookups []lookup) (found []*catalogTable, err error) {
-	const tablesPerQuery = 200 // so that the time limit and the answer's size do not depend on their number
-	money, err := c.money(ctx)
+// A visibility is PostgreSQL's snapshot, with the 32 bits of each transaction's id that the stream gives.
+type visibility struct {
+	next    uint32
+	running []uint32
+}
+
+func (c *catalog) visibility(ctx context.Context) (visibility, error) {
+	var ids []uint64
+	err := c.queryJSON(ctx, &ids, `SELECT to_json(ARRAY[pg_snapshot_xmax(s)::text::numeric] || ARRAY(SELECT pg_snapshot_xip(s)::text::numeric))
+		FROM pg_current_snapshot() s`)
 	if err != nil {
-		return nil, err
+		return visibility{}, err
 	}
-	for some := range slices.Chunk(lookups, tablesPerQuery) {
-		var answer []*catalogTable
-		list, err := json.Marshal(some)
-		if err == nil {
-			err = c.queryJSON(ctx, &answer, shapesSQL, string(list), publication)
-		}
-		if err != nil {
-			return nil, err
-		}
-		found = append(found, answer...)
+	v := visibility{next: uint32(ids[0])}
+	for _, id := range ids[1:] {
+		v.running = append(v.running, uint32(id))
 	}
-	for _, f := range found {
-		if f != nil {
-			f.money = money
-		}
-	}
-	return found, nil
+	return v, nil
 }
 
-// column describes a column, whose number may be 0 for unknown. A domain counts as its base type, which a target is likelier to have.
-// Money gets the scale, if there is one.
-func (c *catalog) column(ctx context.Context, name string, number int, t columnType, moneyScale *int) (span.Column, error) {
-	c.mu.Lock()
-	column, known := c.types[t]
-	c.mu.Unlock()
-	if !known {
-		column = span.Column{PostgresType: "text", PostgresModifier: -1} // for a type that has been dropped since
-		err := c.queryJSON(ctx, &column, `WITH RECURSIVE chain(oid, modifier) AS (
-				SELECT $1::oid, $2::int UNION ALL SELECT typbasetype, typtypmod FROM chain JOIN pg_type USING (oid) WHERE typtype = 'd')
-			SELECT json_build_object('PostgresType', format_type(oid, NULL), 'PostgresModifier', modifier,
-				'LogicalType', CASE typtype WHEN 'e' THEN $3::text END)
-			FROM chain JOIN pg_type USING (oid) WHERE typtype <> 'd'`, int64(t.oid), t.modifier, logical.Enum)
-		if err != nil {
-			return column, err
-		}
-		c.mu.Lock()
-		c.types[t] = column
-		c.mu.Unlock()
-	}
-	column.Name, column.ID = name, uint32(number)
-	if moneyScale != nil && pg.IsMoney(column.PostgresType) {
-		column.PostgresModifier = int32(*moneyScale)
-	}
-	column.LogicalType = logical.Of(column)
-	return column, nil
+// sees compares ids as PostgreSQL does, since they wrap around.
+func (v visibility) sees(id uint64) bool {
+	return int32(uint32(id)-v.next) < 0 && !slices.Contains(v.running, uint32(id))
 }

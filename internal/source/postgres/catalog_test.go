@@ -4,8 +4,6 @@ package postgres_test
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -15,68 +13,7 @@ import (
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
 
-const (
-	plain       = "CREATE TABLE # (id int PRIMARY KEY, v int); INSERT INTO # VALUES (1, 1);"
-	partitioned = "CREATE TABLE # (id int PRIMARY KEY, v int) PARTITION BY LIST (id); CREATE TABLE #_1 PARTITION OF # FOR VALUES IN (1); INSERT INTO # VALUES (1, 1);"
-)
-
-func TestMigrationsThatSendNoRowsAreNoticed(t *testing.T) {
-	cases := map[string]struct{ schema, migration, cause string }{
-		"default":   {plain, "ALTER TABLE # ADD w int DEFAULT 5", `column "w" was added with a default`},
-		"volatile":  {plain, "ALTER TABLE # ADD w float DEFAULT random(); ALTER TABLE # ALTER w DROP DEFAULT", "added with a default"},
-		"type":      {plain, "ALTER TABLE # ALTER v TYPE bigint", `the type of column "v"`},
-		"using":     {plain, "ALTER TABLE # ALTER v TYPE int USING v + 1", "the table rewritten"},
-		"column":    {plain, "ALTER TABLE # RENAME v TO w", `"v" was renamed to "w"`},
-		"keycolumn": {plain, "ALTER TABLE # RENAME id TO w", "renamed"},
-		"table":     {plain, "ALTER TABLE # RENAME TO #_new", "renamed to public.t_table_new"},
-		"again":     {plain, "ALTER TABLE # DROP v; ALTER TABLE # ADD v int", "dropped and added again"},
-		"remade":    {plain, "DROP TABLE #; " + plain, "it was dropped"},
-		"key":       {plain, "ALTER TABLE # DROP CONSTRAINT #_pkey, ADD PRIMARY KEY (v)", "its key was changed"},
-		"nokey":     {plain, "ALTER TABLE # DROP CONSTRAINT #_pkey", "lost its replica identity"},
-		"outandin":  {plain, "ALTER PUBLICATION logplayer_shop DROP TABLE #; ALTER PUBLICATION logplayer_shop ADD TABLE #", "out of the publication"},
-		"label":     {"CREATE TYPE #_e AS ENUM ('a'); CREATE TABLE # (id #_e PRIMARY KEY);", "ALTER TYPE #_e RENAME VALUE 'a' TO 'b'", "a label"},
-		"attach":    {partitioned + "CREATE TABLE #_2 (LIKE # INCLUDING ALL);", "ALTER TABLE # ATTACH PARTITION #_2 FOR VALUES IN (2)", "was attached"},
-		"detach":    {partitioned, "ALTER TABLE # DETACH PARTITION #_1", "detached"},
-		"reattach":  {partitioned, "ALTER TABLE # DETACH PARTITION #_1; UPDATE #_1 SET v = 2; ALTER TABLE # ATTACH PARTITION #_1 FOR VALUES IN (1)", "was attached"},
-		"unseen":    {plain, "ALTER TABLE # ADD w int; UPDATE # SET w = 1; ALTER TABLE # DROP w; ALTER TABLE # ADD w int", "came and went unseen"},
-		"latefull": {partitioned + "ALTER TABLE # REPLICA IDENTITY FULL; ALTER TABLE #_1 REPLICA IDENTITY FULL;",
-			"CREATE TABLE #_2 PARTITION OF # FOR VALUES IN (2); INSERT INTO # VALUES (2, 0); UPDATE # SET v = 3; ALTER TABLE #_2 REPLICA IDENTITY FULL", "was left out"},
-		"parts": {partitioned, "ALTER TABLE # ADD w int DEFAULT 5", "added with a default"},
-
-		"add":       {plain, "ALTER TABLE # ADD w int; ALTER TABLE # ALTER w SET DEFAULT 5", ""},
-		"passing":   {plain, "ALTER TABLE # ADD w int; ALTER TABLE # DROP w", ""},
-		"drop":      {plain, "ALTER TABLE # DROP v", ""},
-		"truncate":  {plain, "TRUNCATE #", ""},
-		"index":     {plain, "CREATE INDEX ON # (v); ALTER TABLE # ALTER v SET NOT NULL, REPLICA IDENTITY FULL", ""},
-		"newlabel":  {"CREATE TYPE #_e AS ENUM ('a'); CREATE TABLE # (id #_e PRIMARY KEY);", "ALTER TYPE #_e ADD VALUE 'b'", ""},
-		"partition": {partitioned, "CREATE TABLE #_2 PARTITION OF # FOR VALUES IN (2)", ""},
-	}
-	var schema, migrations, tables []string
-	for _, name := range slices.Sorted(maps.Keys(cases)) {
-		table := "t_" + name
-		schema, tables = append(schema, strings.ReplaceAll(cases[name].schema, "#", table)), append(tables, table)
-		migrations = append(migrations, strings.ReplaceAll(cases[name].migration, "#", table))
-	}
-	r := newRig(t, strings.Join(schema, ""))
-	r.follow("tables: [" + strings.Join(tables, ", ") + "]")
-	r.sql(strings.Join(migrations, ";"))
-	r.table("public.t_default", "diverged")
-	r.restart() // the marks are durable
-	for name, c := range cases {
-		if c.cause == "" {
-			check.Equal(t, r.table("public.t_"+name, "live"), "")
-		} else {
-			check.Contains(t, r.table("public.t_"+name, "diverged"), c.cause, "logplayer source recopy shop public.t_"+name)
-		}
-	}
-	check.Error(t, r.wait(true), "table public.t_again of source shop is diverged")
-	r.sql("UPDATE t_nokey SET v = 2") // which PostgreSQL would refuse if the table were still published
-
-	r.act(pb.Action_ACTION_RECOPY, "shop", "t_default", "t_using", "t_remade", "t_attach")
-	r.delivered()
-	r.sameNow("t_default", "t_using", "t_remade", "t_attach")
-	check.Equal(t, r.table("public.t_default", "live"), "")
-}
+const plain = "CREATE TABLE # (id int PRIMARY KEY, v int); INSERT INTO # VALUES (1, 1);"
 
 func TestTableThatIsNotFitIsNotPublishedUntilItsStatementIsRun(t *testing.T) {
 	r := newRig(t, `CREATE TABLE fine (id int PRIMARY KEY);

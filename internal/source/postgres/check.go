@@ -22,7 +22,7 @@ func (s *Source) Check(ctx context.Context, e *connector.SourceExam) {
 		e.Failed(pg.Explain(s.URL, err), "")
 		return
 	}
-	obstacles, survey, err := s.findObstacles(ctx, conn, server, e.Tables)
+	obstacles, survey, err := s.findObstacles(ctx, conn, server, e.Tables, e.NeedsWholeRows)
 	conn.close()
 	if err != nil {
 		e.Failed(pg.Explain(s.URL, pg.Plain(err)), "")
@@ -38,7 +38,7 @@ func (s *Source) Check(ctx context.Context, e *connector.SourceExam) {
 		e.Failed(obstacle, "Correct that table in the source's `tables`")
 	}
 	if len(obstacles) == 0 {
-		e.OK("its user can publish and copy its %s", words.Count(len(s.tables), "table"))
+		e.OK("its user can publish and copy its %s", words.Count(len(survey), "table"))
 	}
 	e.Surveyed(survey)
 	if sharing[0].Source == s { // the rest is about the server

@@ -1,8 +1,12 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -13,8 +17,8 @@ import (
 	"github.com/logplayer/logplayer/internal/driver/pg"
 )
 
-// mostSenders is how many connections a source has at most: for its catalog, its stream, the snapshot
-// of a copy, and that of a reseed or verify. Each takes one of max_wal_senders.
+// mostSenders is how many of max_wal_senders a source takes at most: for its catalog, its stream, a wait, and the
+// snapshot of a reseed or verify.
 const mostSenders = 4
 
 // serverFacts are what a source would find on its server.
@@ -104,10 +108,12 @@ func connectOrdinarily(ctx context.Context, url pg.URL, timeout time.Duration) (
 type publicationFacts struct{ Exists, HasOptions, Owned, AllTables, MayCreate bool }
 
 // findObstacles returns what keeps the source from its publication or from a table, and what a survey would find.
-func (s *Source) findObstacles(ctx context.Context, conn *catalog, e *serverFacts, states map[string]connector.TableState) (obstacles []error, survey connector.Survey, err error) {
+func (s *Source) findObstacles(ctx context.Context, conn *catalog, e *serverFacts, states map[string]connector.TableState,
+	needsWholeRows func(string, connector.Placement) string,
+) (obstacles []error, survey connector.Survey, err error) {
 	var p publicationFacts
 	err = conn.queryJSON(ctx, &p, `SELECT json_build_object('Exists', p.oid IS NOT NULL, 'Owned', pg_has_role(pubowner, 'USAGE'), 'AllTables', puballtables,
-			'HasOptions', pubinsert AND pubupdate AND pubdelete AND pubtruncate AND pubviaroot AND coalesce(to_jsonb(p) ->> 'pubgencols', 's') = 's',
+			'HasOptions', pubinsert AND pubupdate AND pubdelete AND pubtruncate AND coalesce(to_jsonb(p) ->> 'pubgencols', 's') = 's',
 			'MayCreate', has_database_privilege(current_database(), 'CREATE'))
 		FROM (SELECT) one LEFT JOIN pg_publication p ON pubname = $1`, s.Slot)
 	if err != nil {
@@ -128,31 +134,44 @@ func (s *Source) findObstacles(ctx context.Context, conn *catalog, e *serverFact
 	if !p.Exists { // the source must then start over anyway
 		states = nil
 	}
-	lookups := s.lookups(states)
-	found, err := conn.describeTables(ctx, s.Slot, lookups)
+	found, err := s.find(ctx, conn, newTableCache(s.Slot))
 	if err != nil {
 		return nil, nil, err
 	}
-	survey = s.compare(states, lookups, found)
-	for i, t := range s.tables {
-		if state := survey[s.inLog[i].Name].State; state != nil && state.Diverged != "" {
-			continue
-		}
-		for _, err := range []error{found[i].unfit(t.Placement), found[i].unpublishable(p, s.Slot, e.User)} {
+	survey = s.assess(found, states, needsWholeRows)
+	for _, name := range slices.Sorted(maps.Keys(found)) {
+		now, result := found[name], survey[name]
+		for _, err := range []error{result.Problem, now.unpublishable(p, s.Slot, e.User)} {
 			if err != nil {
-				obstacles = append(obstacles, fmt.Errorf("table %v: %w", t.Name, err))
+				obstacles = append(obstacles, fmt.Errorf("table %s: %w", name, err))
 			}
+		}
+		if stored, exists := states[name]; exists && now.catalogTable != nil {
+			result.ChangedRows = stateOf(name, stored, now.catalogTable).changedRows(now.catalogTable)
+			survey[name] = result
 		}
 	}
 	return obstacles, survey, nil
 }
 
+// changedRows returns what a store that does not migrate would miss of all that has happened to a table, or "".
+func (t tableState) changedRows(now *catalogTable) string {
+	if now.OID != t.Shape.OID {
+		return "another table has taken its name"
+	}
+	if why := t.unproved(now); why != "" {
+		return why
+	}
+	s, _ := t.stepTo(t.name, now.shape(), now) // a schema that the log cannot take shows once the daemon runs
+	return cmp.Or(s.ChangesRows, t.Shape.compareLeaves(now).cause())
+}
+
 // unpublishable returns why the user could not add a table to the publication.
 func (f *catalogTable) unpublishable(p publicationFacts, publication, user string) error {
-	if f == nil || f.Membership != 0 || f.Kind != "r" && f.Kind != "p" || f.IsPartition {
+	if f == nil || f.isPublished() || f.Kind != "r" && f.Kind != "p" || f.IsPartition {
 		return nil
 	}
-	add := fmt.Sprintf("ALTER PUBLICATION %s ADD TABLE ONLY %s;", pg.Quote(publication), f.name().SQL())
+	add := fmt.Sprintf("ALTER PUBLICATION %s ADD TABLE ONLY %s;", pg.Quote(publication), strings.Join(f.unpublished(), ", ONLY "))
 	own := fmt.Sprintf("GRANT %s TO %s;", f.Owner, user)
 	if f.Owner == "" { // only a superuser can give a table away and keep the use of it
 		own = fmt.Sprintf("ALTER TABLE %s OWNER TO %s;", f.name().SQL(), user)

@@ -24,22 +24,17 @@ type mapper struct {
 	putBuffer, deleteBuffer []byte
 }
 
-func newMapper(table string, columns []span.Column, key []string, p connector.Placement) (*mapper, error) {
-	schema, err := span.NewSchema(table, columns, key)
-	if err != nil {
-		return nil, err
-	}
+// newMapper is given a schema that has the placement's column.
+func newMapper(schema span.Schema, p connector.Placement) *mapper {
+	columns := schema.Columns()
 	shard := slices.IndexFunc(columns, func(c span.Column) bool { return c.Name == p.Column })
-	if shard < 0 && p.Column != "" {
-		return nil, fmt.Errorf("the row has no column %q to shard by", p.Column)
-	}
 	m := &mapper{schema: schema, encoder: pg.NewEncoder(schema), columns: columns, shard: shard, everywhere: p.Everywhere}
 	for i, c := range columns {
 		if pg.HasAmounts(c) {
 			m.amounts = append(m.amounts, i)
 		}
 	}
-	return m, nil
+	return m
 }
 
 // convertMoney replaces the server's text of money in a row with its amounts.
@@ -71,8 +66,26 @@ func (m *mapper) identify(row pg.Row) string {
 func (m *mapper) width() int  { return len(m.columns) }
 func (m *mapper) keyed() bool { return len(m.encoder.KeyColumns()) > 0 }
 
+// key returns nil for a table that has none.
+func (m *mapper) key(row pg.Row) []byte {
+	if !m.keyed() {
+		return nil
+	}
+	return m.encoder.AppendKey(nil, row)
+}
+
 func (m *mapper) put(row pg.Row) span.Mutation {
 	return m.mutation(span.OpPut, row, &m.putBuffer, m.encoder.AppendRow)
+}
+
+// partialPut leaves out the columns whose large values were not sent.
+func (m *mapper) partialPut(row pg.Row, omitted []int) span.Mutation {
+	return m.mutation(span.OpPut, row, &m.putBuffer, func(b []byte, row pg.Row) []byte { return m.encoder.AppendWithout(b, row, omitted) }).AsPartial()
+}
+
+// places reports whether a column is needed to find a row or its partition.
+func (m *mapper) places(column int) bool {
+	return column == m.shard || slices.Contains(m.encoder.KeyColumns(), column)
 }
 
 func (m *mapper) delete(row pg.Row) span.Mutation {
@@ -80,10 +93,6 @@ func (m *mapper) delete(row pg.Row) span.Mutation {
 		return m.mutation(span.OpDelete, row, &m.deleteBuffer, m.encoder.AppendKeyColumns)
 	}
 	return m.mutation(span.OpDelete, row, &m.deleteBuffer, m.encoder.AppendRow)
-}
-
-func (m *mapper) truncate() span.Mutation {
-	return span.Truncate(m.schema.Table()).WithSchema(m.schema.ID())
 }
 
 // keptBuffer is the largest buffer that a table keeps between rows.

@@ -1,11 +1,11 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
 	"github.com/logplayer/logplayer/internal/base/problem"
-	"github.com/logplayer/logplayer/internal/connector"
 	"github.com/logplayer/logplayer/internal/driver/pg"
 )
 
@@ -16,10 +16,10 @@ const (
 	dataException         = "22"
 )
 
-// publicationOptions send a partition's changes as its parent's. From version 18 they send generated
+// publicationOptions send a partition's changes under its own name, since only then are its truncates sent. From version 18 they send generated
 // columns too, since without those PostgreSQL refuses updates under REPLICA IDENTITY FULL.
 func (c *catalog) publicationOptions() string {
-	options := "publish = 'insert, update, delete, truncate', publish_via_partition_root = true"
+	options := "publish = 'insert, update, delete, truncate', publish_via_partition_root = false"
 	if c.version >= 18 {
 		options += ", publish_generated_columns = stored"
 	}
@@ -30,7 +30,7 @@ func (c *catalog) publicationOptions() string {
 // administrator can make it for a user who may not.
 func (s *session) createPublication(ctx context.Context) error {
 	var hasOptions *bool
-	err := s.catalog.queryJSON(ctx, &hasOptions, `SELECT to_json(pubinsert AND pubupdate AND pubdelete AND pubtruncate AND pubviaroot
+	err := s.catalog.queryJSON(ctx, &hasOptions, `SELECT to_json(pubinsert AND pubupdate AND pubdelete AND pubtruncate
 		AND coalesce(to_jsonb(p) ->> 'pubgencols', 's') = 's') FROM pg_publication p WHERE pubname = $1`, s.Slot)
 	if err != nil || hasOptions != nil && *hasOptions {
 		return err
@@ -55,7 +55,8 @@ func (s *session) checkUnclaimed(ctx context.Context) error {
 		FROM pg_publication_tables JOIN pg_publication p USING (pubname)
 		WHERE pubname = $1 AND obj_description(p.oid, 'pg_publication') IS DISTINCT FROM $2`, s.Slot, pg.SourceMark)
 	for _, m := range members {
-		if name := (pg.Name{Schema: m.Schema, Table: m.Table}); !s.listed[name] {
+		name := pg.Name{Schema: m.Schema, Table: m.Table}
+		if _, selected := s.selects(name); !selected {
 			return problem.Halt(problem.Errorf("the publication %s exists, with the table %v that this source does not list", s.Slot, name).
 				Fix("Give the source another `slot`"))
 		}
@@ -63,10 +64,13 @@ func (s *session) checkUnclaimed(ctx context.Context) error {
 	return err
 }
 
-// alter adds a table to the publication, or drops one. It does not queue for long behind a lock,
-// since the table's writers would queue behind it.
-func (s *session) alter(ctx context.Context, verb string, table pg.Name) error {
-	statement := fmt.Sprintf("ALTER PUBLICATION %s %s TABLE ONLY %s", pg.Quote(s.Slot), verb, table.SQL())
+// alter adds a table to the publication, or drops one.
+func (s *session) alter(ctx context.Context, verb, table string) error {
+	return s.execBriefly(ctx, fmt.Sprintf("ALTER PUBLICATION %s %s TABLE ONLY %s", pg.Quote(s.Slot), verb, table))
+}
+
+// execBriefly does not queue for long behind a lock, since the table's writers would queue behind it.
+func (s *session) execBriefly(ctx context.Context, statement string) error {
 	err := s.catalog.exec(ctx, "SET LOCAL lock_timeout = '1s'; "+statement)
 	if pg.Code(err) == insufficientPrivilege {
 		return problem.Errorf("%w", pg.Plain(err)).Fix("Have its owner run: %s;", statement)
@@ -74,90 +78,67 @@ func (s *session) alter(ctx context.Context, verb string, table pg.Name) error {
 	return pg.Plain(err)
 }
 
-// survey compares the catalog with the config and the stored states. It marks tables that have diverged,
-// keeps the publication to those that are safe to publish, and returns the ones to copy.
-func (s *session) survey(ctx context.Context) (toCopy []table, err error) {
-	published := map[uint32]bool{}
-	err = s.feed.Survey(ctx, func(states map[string]connector.TableState) (connector.Survey, error) {
-		lookups := s.lookups(states)
-		found, err := s.catalog.describeTables(ctx, s.Slot, lookups)
-		if err != nil {
-			return nil, err
-		}
-		survey := s.compare(states, lookups, found)
-		for i, t := range s.tables {
-			now, result := found[i], survey[s.inLog[i].Name]
-			if result.State != nil {
-				if now != nil && !now.breaksWrites() {
-					published[now.OID], result.Problem = true, now.lacksIdentity(t.Placement)
-				}
-			} else {
-				result.Problem = now.unfit(t.Placement)
-				if result.Problem == nil {
-					published[now.OID] = true // even if it cannot be added here, since its owner may do that
-					result.Problem = s.publish(ctx, now)
-				}
-				if result.Problem == nil {
-					toCopy = append(toCopy, t)
-				}
-			}
-			survey[s.inLog[i].Name] = result
-		}
-		return survey, nil
-	})
-	if err != nil {
-		return nil, err
+// publishByLeaf changes a publication that was made to send a partition's changes as its table's. If the source's user
+// may not, any change to a partition that sends no rows costs a copy of the whole table.
+func (s *session) publishByLeaf(ctx context.Context) error {
+	var may bool
+	err := s.catalog.queryJSON(ctx, &may, "SELECT to_json(pubviaroot AND pg_has_role(pubowner, 'USAGE')) FROM pg_publication WHERE pubname = $1", s.Slot)
+	if err != nil || !may {
+		return err
 	}
-	return toCopy, s.unpublishOthers(ctx, published)
+	return s.catalog.exec(ctx, fmt.Sprintf("ALTER PUBLICATION %s SET (publish_via_partition_root = false)", pg.Quote(s.Slot)))
 }
 
-// compare is the part of a survey that changes nothing in the database.
-func (s *Source) compare(states map[string]connector.TableState, lookups []lookup, found []*catalogTable) connector.Survey {
-	survey := connector.Survey{}
-	for i, t := range s.tables {
-		var result connector.TableSurvey
-		name, now := s.inLog[i].Name, found[i]
-		if lookups[i].OID != 0 {
-			result.State, result.Gone = stateOf(states[name]).follow(t.Name, now).stored(), now == nil || now.name() != t.Name
-		}
-		if now != nil {
-			result.Missing, result.Unsent = now.unlistedChildren(s.listed), now.unsent()
-		}
-		survey[name] = result
+// unpublished returns, as SQL, what the publication lacks of a table.
+func (f *catalogTable) unpublished() (names []string) {
+	if !f.needsPublishingSingly() && f.Membership == 0 {
+		return []string{f.name().SQL()}
 	}
-	return survey
+	for _, l := range f.Leaves {
+		if f.needsPublishingSingly() && l.Membership == 0 {
+			names = append(names, l.Name)
+		}
+	}
+	return names
 }
 
-// lookups finds a table by its oid if its copy in the log still counts, and otherwise by its name.
-func (s *Source) lookups(states map[string]connector.TableState) (lookups []lookup) {
-	for i, t := range s.tables {
-		l := lookup{Schema: t.Name.Schema, Table: t.Name.Table}
-		if state, ok := states[s.inLog[i].Name]; ok && state.Placement == t.Placement {
-			l.OID = stateOf(state).Shape.OID
-		}
-		lookups = append(lookups, l)
+func (f *catalogTable) isPublished() bool { return f.Publication != 0 && f.unpublished() == nil }
+
+// members returns the oids that the publication should list for a table.
+func (f *catalogTable) members() (oids []uint32) {
+	if !f.needsPublishingSingly() || f.Membership != 0 && !f.isPublished() {
+		oids = append(oids, f.OID)
 	}
-	return lookups
+	for i := 0; f.needsPublishingSingly() && i < len(f.Leaves); i++ {
+		oids = append(oids, f.Leaves[i].OID)
+	}
+	return oids
 }
 
 // publish adds a table whole, even if it is in the publication with a filter or some of its columns.
 func (s *session) publish(ctx context.Context, f *catalogTable) error {
 	const duplicateObject = "42710"
-	if f.Membership != 0 {
-		return nil
-	}
-	table := f.name()
-	if err := s.createPublication(ctx); err != nil {
-		return err
-	}
-	err := s.alter(ctx, "ADD", table)
-	if pg.Code(err) == duplicateObject {
-		err = s.alter(ctx, "DROP", table)
-		if err == nil {
-			err = s.alter(ctx, "ADD", table)
+	err := s.createPublication(ctx)
+	for _, table := range f.unpublished() {
+		if err != nil {
+			break
+		}
+		err = s.alter(ctx, "ADD", table)
+		if pg.Code(err) == duplicateObject {
+			err = cmp.Or(s.alter(ctx, "DROP", table), s.alter(ctx, "ADD", table))
 		}
 	}
 	return err
+}
+
+// passOnIdentity gives the partitions of a table with REPLICA IDENTITY FULL the same, which PostgreSQL does not.
+func (s *session) passOnIdentity(ctx context.Context, f *catalogTable) (changed bool, err error) {
+	for _, l := range f.Leaves {
+		if f.Identity == identityFull && l.Identity != identityFull && l.Logged && !f.HasVirtual && err == nil {
+			changed, err = true, s.execBriefly(ctx, "ALTER TABLE "+l.Name+" REPLICA IDENTITY FULL")
+		}
+	}
+	return changed, err
 }
 
 // unpublishOthers logs a failure and goes on: the stream passes over tables that have no state.
@@ -171,7 +152,7 @@ func (s *session) unpublishOthers(ctx context.Context, published map[uint32]bool
 			continue
 		}
 		name := pg.Name{Schema: m.Schema, Table: m.Table}
-		if err := s.alter(ctx, "DROP", name); err != nil && ctx.Err() == nil && !s.unpublishFailed[m.OID] {
+		if err := s.alter(ctx, "DROP", name.SQL()); err != nil && ctx.Err() == nil && !s.unpublishFailed[m.OID] {
 			s.unpublishFailed[m.OID] = true
 			s.feed.Logger().Warn("cannot take a table out of the publication", "table", name.String(), "error", err)
 		}

@@ -23,7 +23,7 @@ import (
 	"github.com/logplayer/logplayer/span"
 )
 
-const patience = 2 * time.Minute
+const patience = 20 * time.Second
 
 // A rig is a daemon whose source "shop" is a server's database postgres, and whose target "copy" is
 // that server's database copy.

@@ -1,23 +1,36 @@
 package postgres
 
 import (
-	"fmt"
+	"cmp"
 	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
 
 	"github.com/logplayer/logplayer/internal/driver/pg"
+	"github.com/logplayer/logplayer/internal/row/logical"
+	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
+	"github.com/logplayer/logplayer/span"
 )
 
 // A shape is as much of a table's catalog as it takes to notice a migration that sends no rows.
 type shape struct {
 	OID uint32 `json:"oid"`
 	// Membership is the oid of its row in the publication. Another means that it has been out of it.
-	Membership uint32      `json:"membership"`
-	Key        []string    `json:"key"`
-	Columns    []attribute `json:"columns"`
+	Membership uint32   `json:"membership"`
+	Key        []string `json:"key"`
+	// KeyIndex is the oid of the index that enforces the key.
+	KeyIndex uint32      `json:"key_index,omitempty"`
+	Columns  []attribute `json:"columns"`
+	// HasTypes is false in a shape from before its columns had NotNull and Native, and its key an index.
+	HasTypes bool `json:"has_types,omitempty"`
 	// Width is the highest number that a column has had.
 	Width int `json:"width"`
 	// Leaves are the table itself, or its partitions.
 	Leaves []leaf `json:"leaves"`
+	// ByLeaf means that the stream has a partition's changes and truncates under that one's own name.
+	ByLeaf bool `json:"by_leaf,omitempty"`
+	structure
 }
 
 type attribute struct {
@@ -28,7 +41,9 @@ type attribute struct {
 	// Version changes with any ALTER of the column.
 	Version string `json:"version"`
 	// Labels are those of an enum, each after its oid.
-	Labels []string `json:"labels,omitempty"`
+	Labels  []string   `json:"labels,omitempty"`
+	NotNull bool       `json:"not_null,omitempty"`
+	Native  nativeType `json:"native"`
 }
 
 type leaf struct {
@@ -37,111 +52,107 @@ type leaf struct {
 	File uint32 `json:"file"`
 	// Attached names the transactions that tied a partition into the table.
 	Attached string `json:"attached,omitempty"`
+	// Toast is the oid of the table for its large values, if it has one. Of those three, only a rewrite changes it.
+	Toast uint32 `json:"toast,omitempty"`
+	// Membership is set for a partition that is published by itself.
+	Membership uint32 `json:"membership,omitempty"`
 }
 
-// unseen stands for a column that came and went between two surveys.
-const unseen = ""
-
-// follow returns the state as of the present catalog, which is nil if the table is gone.
-func (p tableState) follow(name pg.Name, now *catalogTable) tableState {
-	if p.Diverged == "" {
-		p.Diverged = p.migration(name, now)
+// upgraded fills in what the shapes of earlier releases lack. What they could not notice is taken to be as it is now.
+func (s shape) upgraded(now *catalogTable) shape {
+	if s.HasTypes || now == nil {
+		return s
 	}
-	if p.Diverged != "" {
-		return p
-	}
-	present := map[string]bool{}
-	for _, c := range now.Columns {
-		present[c.Name] = true
-	}
-	for _, old := range p.Shape.Columns {
-		if !present[old.Name] {
-			p.Retired = append(slices.Clip(p.Retired), old.Name)
+	s.HasTypes, s.KeyIndex, s.Columns = true, now.shape().KeyIndex, slices.Clone(s.Columns)
+	for i := range s.Columns {
+		old := &s.Columns[i]
+		old.Native = nativeType{Base: "text"} // for one that has been dropped or retyped since
+		if c, ok := now.column(old.Number); ok && (c.Type == old.Type || isWidening(*old, c.attribute)) {
+			old.NotNull = c.NotNull
+			old.Native, _ = now.types.native(c.Type)
 		}
 	}
-	if now.LastDropped > p.Shape.Width {
-		p.Retired = append(slices.Clip(p.Retired), unseen)
-	}
-	p.Shape = now.shape()
-	return p
+	return s
 }
 
-// migration returns a change since the stored shape that the stream does not show, or "".
-func (p tableState) migration(name pg.Name, now *catalogTable) string {
-	switch {
-	case now == nil:
-		return "it was dropped"
-	case now.name() != name:
-		return "it was renamed to " + now.name().String()
-	case now.breaksWrites():
-		return "it lost its replica identity, so it is taken out of the publication to keep its updates working"
-	case now.Membership != p.Shape.Membership:
-		return "it was taken out of the publication, or the publication was changed"
-	case now.sendsPartialOldRows(p.Placement):
-		return "a partition lacks REPLICA IDENTITY FULL, so its old rows arrive in part"
+func (s shape) leaf(oid uint32) (leaf, bool) {
+	i, ok := slices.BinarySearchFunc(s.Leaves, oid, func(l leaf, oid uint32) int { return cmp.Compare(l.OID, oid) })
+	if !ok {
+		return leaf{}, false
 	}
-	if err := now.wrongMoney(p.MoneyScale); err != nil {
-		return err.Error()
-	}
-	rewritten, why := p.partitions(now)
-	if why == "" {
-		why = p.columns(now, rewritten)
-	}
-	if why == "" && !slices.Equal(now.Key, p.Shape.Key) {
-		why = "its key was changed"
-	}
-	if why == "" && p.Placement.Column != "" && !now.has(p.Placement.Column) {
-		why = "the column that it is sharded by was dropped"
-	}
-	return why
+	return s.Leaves[i], true
 }
 
-func (p tableState) partitions(now *catalogTable) (rewritten bool, why string) {
-	files := map[uint32]leaf{}
-	for _, l := range p.Shape.Leaves {
-		files[l.OID] = l
+func (s shape) column(number int) (attribute, bool) {
+	i, ok := slices.BinarySearchFunc(s.Columns, number, func(a attribute, number int) int { return a.Number - number })
+	if !ok {
+		return attribute{}, false
 	}
-	for _, l := range now.Leaves {
-		was, known := files[l.OID]
-		if !known && !l.CreatedAsPartition || known && was.Attached != l.Attached {
-			return false, fmt.Sprintf("the partition %s was attached with the rows that it had", l.Name)
-		} else if !l.Logged {
-			return false, l.Name + " is unlogged or foreign"
+	return s.Columns[i], true
+}
+
+func (f *catalogTable) column(number int) (catalogColumn, bool) {
+	i, ok := slices.BinarySearchFunc(f.Columns, number, func(c catalogColumn, number int) int { return c.Number - number })
+	if !ok {
+		return catalogColumn{}, false
+	}
+	return f.Columns[i], true
+}
+
+// numbersOf returns the numbers of some columns, with 0 for one that it lacks.
+func (s shape) numbersOf(names ...string) (numbers []int) {
+	for _, name := range names {
+		number := 0
+		if i := slices.IndexFunc(s.Columns, func(a attribute) bool { return a.Name == name }); i >= 0 {
+			number = s.Columns[i].Number
 		}
-		rewritten = rewritten || known && was.File != l.File
-		delete(files, l.OID)
+		numbers = append(numbers, number)
 	}
-	if len(files) > 0 {
-		return false, "a partition was detached or dropped with its rows"
-	}
-	return rewritten, ""
+	return numbers
 }
 
-func (p tableState) columns(now *catalogTable, rewritten bool) string {
-	for _, c := range now.Columns {
-		i, known := slices.BinarySearchFunc(p.Shape.Columns, c.Number, func(a attribute, number int) int { return a.Number - number })
-		if !known {
-			if c.Filled || rewritten {
-				return fmt.Sprintf("column %q was added with a default", c.Name)
+// splitLabel returns the oid and the name of one of an attribute's labels.
+func splitLabel(label string) (oid, name string) {
+	oid, name, _ = strings.Cut(label, " ")
+	return oid, name
+}
+
+// schemaOf returns the schema of a table with some columns. Money gets the scale, if there is one.
+func schemaOf(table string, columns []attribute, key []string, moneyScale *int) (span.Schema, error) {
+	described := &pb.Schema{Table: table, Key: key}
+	for _, a := range columns {
+		described.Columns = append(described.Columns, a.describe(moneyScale))
+		for _, need := range a.Native.Needs {
+			isListed := func(t *pb.PostgresType) bool { return t.GetSchema() == need.Schema && t.GetName() == need.Name }
+			if slices.ContainsFunc(described.GetPostgresTypes(), isListed) {
+				continue
 			}
-			if slices.Contains(p.Retired, c.Name) || slices.ContainsFunc(p.Shape.Columns, func(a attribute) bool { return a.Name == c.Name }) {
-				return fmt.Sprintf("column %q was dropped and added again", c.Name)
+			t := &pb.PostgresType{Schema: need.Schema, Name: need.Name, IsEnum: need.IsEnum, Base: need.Base, BaseModifier: need.Modifier, Extension: need.Extension}
+			for i := 0; need.IsEnum && i < len(a.Labels); i++ {
+				_, name := splitLabel(a.Labels[i])
+				t.Labels = append(t.Labels, name)
 			}
-			if now.LastDropped > p.Shape.Width || slices.Contains(p.Retired, unseen) {
-				return fmt.Sprintf("column %q may have the name of one that came and went unseen, whose values targets still have", c.Name)
-			}
-			continue
-		}
-		switch old := p.Shape.Columns[i]; {
-		case old.Name != c.Name:
-			return fmt.Sprintf("column %q was renamed to %q", old.Name, c.Name)
-		case old.Type != c.Type || old.Modifier != c.Modifier:
-			return fmt.Sprintf("the type of column %q was changed", c.Name)
-		case old.Version != c.Version && rewritten:
-			return fmt.Sprintf("column %q was altered, and the table rewritten", c.Name)
-		case !slices.Equal(old.Labels, c.Labels) && slices.ContainsFunc(old.Labels, func(label string) bool { return !slices.Contains(c.Labels, label) }):
-			return fmt.Sprintf("a label of the enum in column %q was renamed", c.Name)
+			described.PostgresTypes = append(described.PostgresTypes, t)
 		}
 	}
-	return ""
+	encoded, err := proto.MarshalOptions{Deterministic: true}.Marshal(described)
+	if err != nil {
+		return span.Schema{}, err
+	}
+	return span.DecodeSchema(encoded)
+}
+
+func (a attribute) describe(moneyScale *int) *pb.Column {
+	c := &pb.Column{
+		Name: a.Name, Id: uint32(a.Number), Required: a.NotNull,
+		PostgresType: a.Native.Base, PostgresModifier: *cmp.Or(a.Native.Modifier, &a.Modifier), PostgresDomain: a.Native.Domain,
+	}
+	if moneyScale != nil && pg.IsMoney(c.GetPostgresType()) {
+		c.PostgresModifier = int32(*moneyScale)
+	}
+	c.LogicalType = logical.FromPostgres(c.GetPostgresType(), c.GetPostgresModifier())
+	if a.Native.Enum != 0 && !a.Native.IsArray {
+		c.LogicalType = logical.Enum
+	}
+	return c
 }

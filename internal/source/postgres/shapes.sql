@@ -2,19 +2,36 @@
 -- It reads only catalogs and takes no lock on a table, so no migration holds it up.
 SELECT coalesce(json_agg((
   WITH RECURSIVE tree AS (
-    SELECT c.oid, true AS created_as_partition, '' AS attached
+    SELECT c.oid, true AS created_as_partition, '' AS attached, 0::oid AS parent, 0 AS depth
     UNION ALL
-    -- A partition that was attached by the transaction that made it has brought no rows along.
-    SELECT i.inhrelid, tree.created_as_partition AND i.xmin = t.xmin, tree.attached || '/' || i.xmin::text
+    -- A table that was made as a partition has brought no rows along. ATTACH gives each of its columns a new version.
+    SELECT i.inhrelid, tree.created_as_partition AND i.xmin = t.xmin AND EXISTS (
+      SELECT FROM pg_attribute a WHERE a.attrelid = child.oid AND a.attnum > 0 AND NOT a.attisdropped AND a.xmin = t.xmin AND a.cmin = t.cmin
+    ), tree.attached || '/' || i.xmin::text, tree.oid, depth + 1
     FROM tree
     JOIN pg_inherits i ON i.inhparent = tree.oid AND c.relkind = 'p'
     JOIN pg_class child ON child.oid = i.inhrelid
     JOIN pg_type t ON t.oid = child.reltype
+  ), publication AS (
+    SELECT * FROM pg_publication WHERE pubname = $2 AND pubinsert AND pubupdate AND pubdelete AND pubtruncate
+  ), members AS (
+    SELECT r.prrelid, r.oid::bigint AS id FROM tree JOIN pg_publication_rel r ON r.prrelid = tree.oid JOIN publication p ON p.oid = r.prpubid
+    WHERE to_jsonb(r) ->> 'prqual' IS NULL AND to_jsonb(r) ->> 'prattrs' IS NULL
+  ), partition_keys AS (
+    -- A part is 0 unless it is a plain column, in its own order and collation.
+    SELECT partrelid, json_build_object('strategy', partstrat, 'columns', (
+      SELECT json_agg(coalesce(root.attnum, 0) ORDER BY k.place)
+      FROM unnest(partattrs::int2[], partclass::oid[], partcollation::oid[]) WITH ORDINALITY k(number, class, sorting, place)
+      LEFT JOIN pg_attribute a ON a.attrelid = partrelid AND a.attnum = k.number AND a.attcollation = k.sorting
+        AND k.sorting IN (0, 100) AND (SELECT opcdefault FROM pg_opclass WHERE oid = k.class)
+      LEFT JOIN pg_attribute root ON root.attrelid = c.oid AND root.attname = a.attname)) AS key
+    FROM tree JOIN pg_partitioned_table ON partrelid = tree.oid
   ), leaves AS (
     SELECT l.*, created_as_partition, attached FROM tree JOIN pg_class l USING (oid) WHERE l.relkind <> 'p'
   )
   SELECT json_build_object(
     'oid', c.oid::bigint, 'schema', n.nspname, 'table', c.relname,
+    'signature', {signature},
     'kind', c.relkind, 'is_partition', c.relispartition, 'identity', c.relreplident,
     'readable', has_table_privilege(c.oid, 'SELECT') AND has_schema_privilege(n.oid, 'USAGE'),
     'owned', pg_has_role(c.relowner, 'USAGE'),
@@ -24,20 +41,33 @@ SELECT coalesce(json_agg((
       SELECT json_agg(json_build_object('schema', s.nspname, 'table', child.relname) ORDER BY s.nspname, child.relname)
       FROM pg_inherits JOIN pg_class child ON child.oid = inhrelid JOIN pg_namespace s ON s.oid = child.relnamespace
       WHERE inhparent = c.oid AND c.relkind = 'r' AND child.relpersistence <> 't'),
+    'parents', (
+      SELECT json_agg(json_build_object('schema', s.nspname, 'table', parent.relname) ORDER BY inhseqno)
+      FROM pg_inherits JOIN pg_class parent ON parent.oid = inhparent JOIN pg_namespace s ON s.oid = parent.relnamespace
+      WHERE inhrelid = c.oid AND parent.relkind = 'r'),
+    'partition_key', (SELECT key FROM partition_keys WHERE partrelid = c.oid),
+    'partitions', (
+      SELECT json_agg(json_build_object('oid', tree.oid::bigint, 'parent', nullif(parent, c.oid)::bigint, 'schema', s.nspname, 'table', p.relname,
+        'bound', pg_get_expr(p.relpartbound, 0), 'key', key) ORDER BY depth, tree.oid)
+      FROM tree JOIN pg_class p USING (oid) JOIN pg_namespace s ON s.oid = p.relnamespace LEFT JOIN partition_keys ON partrelid = tree.oid WHERE depth > 0),
     'unsent', (
-      SELECT json_agg(json_build_object('name', attname, 'type', atttypid::bigint, 'modifier', atttypmod) ORDER BY attnum)
-      FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped
+      SELECT json_agg(json_build_object('number', attnum, 'name', attname, 'type', atttypid::bigint, 'modifier', atttypmod,
+        'definition', d.oid::bigint, 'is_virtual', attgenerated = 'v',
+        -- PostgreSQL 14 has the column depend on what its expression uses. Nothing depends on what is built in.
+        'is_portable', NOT EXISTS (
+          SELECT FROM pg_depend WHERE (classid, objid, objsubid) IN (('pg_attrdef'::regclass, d.oid, 0), ('pg_class'::regclass, attrelid, attnum))
+            AND refclassid NOT IN ('pg_class'::regclass, 'pg_type'::regclass) AND refobjid >= 16384)) ORDER BY attnum)
+      FROM pg_attribute JOIN pg_attrdef d ON adrelid = attrelid AND adnum = attnum WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped
         AND (attgenerated = 'v' OR attgenerated = 's' AND current_setting('server_version_num')::int < 180000)),
     'has_policy', row_security_active(c.oid),
     'rows', (SELECT coalesce(sum(greatest(reltuples, 0)::bigint), 0) FROM leaves),
     'width', c.relnatts, 'last_dropped', (SELECT max(attnum) FROM pg_attribute WHERE attrelid = c.oid AND attisdropped),
     'has_virtual', EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND attgenerated = 'v' AND NOT attisdropped),
-    'membership', (
-      SELECT r.oid::bigint FROM pg_publication_rel r JOIN pg_publication p ON p.oid = r.prpubid
-      WHERE p.pubname = $2 AND r.prrelid = c.oid AND p.pubinsert AND p.pubupdate AND p.pubdelete AND p.pubtruncate AND p.pubviaroot
-        AND to_jsonb(r) ->> 'prqual' IS NULL AND to_jsonb(r) ->> 'prattrs' IS NULL),
-    'key', (
-      SELECT json_agg(a.attname ORDER BY k.place)
+    'membership', (SELECT id FROM members WHERE prrelid = c.oid),
+    'publication', (SELECT oid::bigint FROM publication), 'by_leaf', (SELECT NOT pubviaroot FROM publication),
+    'key_parts', (
+      SELECT json_agg(json_build_object('name', a.attname, 'index', i.indexrelid::bigint, 'operators', (
+        SELECT opcnamespace::regnamespace::text FROM pg_opclass WHERE oid = i.indclass[k.place - 1])) ORDER BY k.place)
       FROM pg_index i, unnest(i.indkey::int2[]) WITH ORDINALITY k(number, place), pg_attribute a
       WHERE i.indrelid = c.oid AND i.indimmediate AND i.indisvalid AND k.place <= i.indnkeyatts
         AND CASE c.relreplident WHEN 'i' THEN i.indisreplident ELSE i.indisprimary END
@@ -46,10 +76,11 @@ SELECT coalesce(json_agg((
       SELECT json_agg(json_build_object(
         'number', a.attnum, 'name', a.attname, 'type', a.atttypid::bigint, 'modifier', a.atttypmod,
         'version', a.xmin::text, 'toastable', a.attstorage <> 'p',
-        'filled', a.attname IN (SELECT b.attname FROM leaves JOIN pg_attribute b ON b.attrelid = leaves.oid WHERE b.atthasmissing),
-        'labels', (
-          SELECT json_agg(e.oid || ' ' || e.enumlabel ORDER BY e.oid) FROM pg_type t, pg_enum e
-          WHERE t.oid = a.atttypid AND e.enumtypid IN (t.oid, t.typelem, t.typbasetype))
+        'not_null', a.attnotnull,
+        -- A partition that was made after the column has none.
+        'missing', (
+          SELECT json_agg(DISTINCT array_to_string(b.attmissingval, '')) FROM leaves JOIN pg_attribute b ON b.attrelid = leaves.oid
+          WHERE b.attname = a.attname AND b.atthasmissing)
       ) ORDER BY a.attnum)
       FROM pg_attribute a
       WHERE a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
@@ -57,15 +88,16 @@ SELECT coalesce(json_agg((
     'leaves', (
       SELECT json_agg(json_build_object(
         'oid', oid::bigint, 'file', relfilenode::bigint, 'name', oid::regclass::text, 'identity', relreplident,
-        'logged', relkind = 'r' AND relpersistence = 'p', 'has_toast', reltoastrelid <> 0, 'created_as_partition', created_as_partition, 'attached', attached,
+        'logged', relkind = 'r' AND relpersistence = 'p', 'toast', reltoastrelid::bigint,
+        'membership', (SELECT id FROM members WHERE prrelid = leaves.oid),
+        -- TRUNCATE numbers the files of a table and its indexes in a row. A rewrite makes a row type in between.
+        'was_truncated', EXISTS (
+          SELECT FROM pg_index JOIN pg_class i ON i.oid = indexrelid WHERE indrelid = leaves.oid AND i.relfilenode::bigint = leaves.relfilenode::bigint + 1
+          UNION ALL SELECT FROM pg_class toast WHERE toast.oid = leaves.reltoastrelid AND toast.relfilenode::bigint = leaves.relfilenode::bigint + 1),
+        'created_as_partition', created_as_partition, 'attached', attached,
         'has_identity', EXISTS (
           SELECT FROM pg_index WHERE indrelid = leaves.oid AND indimmediate AND indisvalid
             AND CASE relreplident WHEN 'i' THEN indisreplident WHEN 'd' THEN indisprimary END)
       ) ORDER BY oid) FROM leaves))
   WHERE c.oid IS NOT NULL
 ) ORDER BY wanted.place), '[]')
-FROM json_array_elements($1::json) WITH ORDINALITY wanted(item, place)
-LEFT JOIN pg_class c ON c.oid = coalesce(nullif((item ->> 'oid')::oid, 0), (
-  SELECT named.oid FROM pg_class named JOIN pg_namespace s ON s.oid = named.relnamespace
-  WHERE s.nspname = (item ->> 'schema')::name AND named.relname = (item ->> 'table')::name))
-LEFT JOIN pg_namespace n ON n.oid = c.relnamespace

@@ -149,7 +149,6 @@ func (s *session) create(ctx context.Context, system pglogrepl.IdentifySystemRes
 		if s.catalog.version >= 17 {
 			options = "(SNAPSHOT 'nothing', FAILOVER true)"
 		}
-		s.feed.Connected()
 		s.feed.SetDelay(openTransactions)
 		lsn, err := s.catalog.createSlot(ctx, s.Slot, pglogrepl.CreateReplicationSlotOptions{SnapshotAction: options})
 		s.setHistory(checkpointDetail{system.SystemID, system.Timeline, transactionMark{LSN: lsn - 1}})

@@ -1,16 +1,17 @@
-// Package postgres is the PostgreSQL source. It reads one logical replication slot through pgoutput, copies tables
-// from snapshots that are aligned with that stream, and compares the catalog with what it last saw to notice the
-// migrations that send no rows.
+// Package postgres is the PostgreSQL source. It reads one logical replication slot through pgoutput, and installs nothing
+// in the database but a publication.
+//
+// The stream does not say what a migration has done, so the source compares the catalog with each table's stored shape:
+// when the stream describes the table again, and every few seconds. What the catalog proves becomes an alter. After
+// anything else, the runner copies the table again.
 package postgres
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
-
-	"go.yaml.in/yaml/v3"
 
 	"github.com/logplayer/logplayer/internal/base/problem"
 	"github.com/logplayer/logplayer/internal/connector"
@@ -22,10 +23,10 @@ import (
 // Connector reads postgres://USER@HOST/DATABASE as a source.
 func Connector(name, url string, _ keys.Folder) (connector.Source, keys.Map, error) {
 	parsed, err := pg.ParseURL(url)
-	s := &Source{URL: parsed, name: name, Slot: "logplayer_" + strings.ReplaceAll(strings.ToLower(name), "-", "_"), listed: map[pg.Name]bool{}}
+	s := &Source{URL: parsed, name: name, Slot: "logplayer_" + strings.ReplaceAll(strings.ToLower(name), "-", "_"), placements: map[pg.Name]connector.Placement{}}
 	return s, keys.Map{
 		"slot":   keys.Word(&s.Slot),
-		"tables": keys.List(s.parseTable),
+		"tables": s.parseTables,
 		"outbox": keys.List(keys.Text(func(pattern string) error { s.Outbox = append(s.Outbox, pattern); return nil })),
 	}, err
 }
@@ -38,47 +39,12 @@ type Source struct {
 	// Outbox has patterns for the prefixes of the messages to take.
 	Outbox []string
 
-	name   string
-	tables []table
-	inLog  []connector.SourceTable // the same tables
-	listed map[pg.Name]bool
-}
-
-// A table is one to follow, with what places its rows.
-type table struct {
-	Name pg.Name
-	connector.Placement
-}
-
-func (s *Source) parseTable(n *yaml.Node) error {
-	var t table
-	name := keys.Text(func(text string) (err error) { t.Name, err = pg.ParseName(text); return err })
-	parse := name
-	if n.Kind == yaml.MappingNode {
-		parse = func(n *yaml.Node) error {
-			return keys.Mapping(n, keys.Map{"name": name, "shard_by": keys.Text(func(text string) error {
-				t.Everywhere = text == "all"
-				if !t.Everywhere {
-					t.Column = pg.Unquote(text)
-				}
-				return nil
-			})})
-		}
-	}
-	switch err := parse(n); {
-	case err != nil:
-		return err
-	case t.Name == pg.Name{}:
-		return errors.New("the table has no name")
-	case s.listed[t.Name]:
-		return problem.Errorf("the table %v is listed twice", t.Name).Fix("Remove one of the two")
-	}
-	inLog := connector.SourceTable{Name: t.Name.String(), Placement: t.Placement}
-	if short, inPublic := strings.CutPrefix(inLog.Name, "public."); inPublic {
-		inLog.ShortName = short
-	}
-	s.tables, s.inLog, s.listed[t.Name] = append(s.tables, t), append(s.inLog, inLog), true
-	return nil
+	name       string
+	named      []connector.SourceTable
+	placements map[pg.Name]connector.Placement // of those
+	// A table that is not named is taken if the last rule that matches it says so.
+	rules     []rule
+	hasTables bool // the config has that key
 }
 
 var slotName = regexp.MustCompile(`^[a-z0-9_]{1,63}$`)
@@ -87,13 +53,18 @@ func (s *Source) Validate(earlier []connector.Source) error {
 	switch {
 	case !slotName.MatchString(s.Slot):
 		return fmt.Errorf("PostgreSQL takes as a slot up to 63 small letters, digits and _, not %q", s.Slot)
-	case len(s.tables)+len(s.Outbox) == 0:
-		return fmt.Errorf("source %q has neither tables nor an outbox", s.name)
+	case s.hasTables && len(s.named)+len(s.rules)+len(s.Outbox) == 0:
+		return problem.Errorf("source %q has an empty list of tables", s.name).Fix("For every table, leave the key out")
 	}
-	for _, t := range s.tables {
-		if t.Name.Schema == "logplayer" || t.Name.Schema == outboxSchema && len(s.Outbox) > 0 {
-			return fmt.Errorf("the schema of %v is one whose name LogPlayer uses itself", t.Name)
+	for name := range s.placements {
+		if s.isReserved(name) {
+			return fmt.Errorf("the schema or name of %v is one that LogPlayer uses itself", name)
 		}
+	}
+	// With nothing but exclusions, or nothing at all, it starts from every table.
+	includes := slices.ContainsFunc(s.rules, func(r rule) bool { return !r.excludes })
+	if len(s.named) == 0 && !includes && (len(s.rules) > 0 || len(s.Outbox) == 0) {
+		s.rules = slices.Insert(s.rules, 0, newRule(everyTable, false, connector.Placement{}))
 	}
 	for _, other := range ofThisKind(earlier) {
 		if other.Slot == s.Slot {
@@ -115,7 +86,7 @@ func ofThisKind(sources []connector.Source) (own []*Source) {
 func (s *Source) String() string                               { return s.URL.String() }
 func (s *Source) Places() []string                             { return s.URL.Places() }
 func (s *Source) Identify(ctx context.Context) (string, error) { return pg.Identify(ctx, s.URL) }
-func (s *Source) Tables() []connector.SourceTable              { return s.inLog }
+func (s *Source) Tables() []connector.SourceTable              { return s.named }
 func (s *Source) NewTableDetail() connector.TableDetail        { return new(tableDetail) }
 func (s *Source) Objects() string                              { return "the slot and the publication " + s.Slot }
 
@@ -134,22 +105,13 @@ func (s *Source) Describe(status *pb.SourceStatus, durable connector.Offset) {
 // fencePrefix is that of the empty message which marks a moment in the WAL.
 const fencePrefix = "logplayer.fence"
 
-// Fence writes to the WAL, since only a commit of its own is sure to come after the asynchronous
-// commits before it, and to be flushed.
 func (s *Source) Fence(ctx context.Context) (connector.Offset, error) {
 	c, err := connect(ctx, s.URL)
-	var lsn LSN
-	if err == nil {
-		defer c.close()
-		err = c.exec(ctx, "SET synchronous_commit = local")
+	if err != nil {
+		return 0, pg.Plain(err)
 	}
-	if err == nil {
-		lsn, err = c.lsn(ctx, fmt.Sprintf("pg_logical_emit_message(true, '%s', '')", fencePrefix))
-	}
-	if pg.Code(err) == insufficientPrivilege {
-		err = problem.Halt(err)
-	}
-	return connector.Offset(lsn), pg.Plain(err)
+	defer c.close()
+	return c.fence(ctx)
 }
 
 func (s *Source) Drop(ctx context.Context) error {

@@ -1,6 +1,10 @@
 package postgres
 
-import "github.com/logplayer/logplayer/internal/connector"
+import (
+	"github.com/logplayer/logplayer/internal/connector"
+	"github.com/logplayer/logplayer/internal/driver/pg"
+	"github.com/logplayer/logplayer/span"
+)
 
 // A checkpointDetail ties the checkpoint's LSN to one history of one server.
 type checkpointDetail struct {
@@ -15,34 +19,32 @@ type tableDetail struct {
 	Shape shape `json:"shape"`
 	// MoneyScale is how many decimals its amounts of money have. Without it they are the C locale's text.
 	MoneyScale *int `json:"money_scale,omitempty"`
-	// Retired are the columns dropped since the copy. Targets still have their values.
+	// Retired are the columns dropped since the copy. Stores that do not migrate still have their values.
 	Retired []string `json:"retired,omitempty"`
+	// Parent is as in foundTable.
+	Parent string `json:"parent,omitempty"`
 }
 
 func (d *tableDetail) KeyColumns() []string { return d.Shape.Key }
 
-// A tableState is a connector.TableState with its detail at hand.
+// A tableState is a connector.TableState with its name and detail at hand.
 type tableState struct {
-	Placement connector.Placement
-	Diverged  string
+	connector.TableState
 	tableDetail
+	name pg.Name
 }
 
-func stateOf(stored connector.TableState) tableState {
-	return tableState{stored.Placement, stored.Diverged, *stored.Detail.(*tableDetail)}
+// stateOf is given the table as it is now, or nil, to fill in a detail from an earlier release.
+func stateOf(name string, stored connector.TableState, now *catalogTable) tableState {
+	t := tableState{TableState: stored, tableDetail: *stored.Detail.(*tableDetail)}
+	t.name, _ = pg.ParseName(name) // the source has named it
+	t.Shape = t.Shape.upgraded(now)
+	return t
 }
 
-func (p tableState) stored() *connector.TableState {
-	return &connector.TableState{Placement: p.Placement, Diverged: p.Diverged, Detail: &p.tableDetail}
+func (t tableState) schema() (span.Schema, error) {
+	return schemaOf(t.name.String(), t.Shape.Columns, t.Shape.Key, t.MoneyScale)
 }
 
-// columnNumbers supplies what the stream's descriptions lack. A name keeps its number unless the table diverges.
-func (p tableState) columnNumbers() map[string]int {
-	numbers := map[string]int{}
-	if p.Diverged == "" {
-		for _, c := range p.Shape.Columns {
-			numbers[c.Name] = c.Number
-		}
-	}
-	return numbers
-}
+// isFollowed reports whether the stream's changes have the table's shape, or will once that is migrated.
+func (t tableState) isFollowed() bool { return t.Stale == "" || !t.NeedsCopy }

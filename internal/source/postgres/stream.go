@@ -1,11 +1,11 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"math"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -33,7 +33,6 @@ const (
 type stream struct {
 	*session
 	replication *replication
-	until       atomic.Uint64 // the stream ends before the first transaction that commits from here on
 
 	// overlap is nil once the server has shown that it has the log's history. Until then nothing is
 	// confirmed, since the slot's place is the evidence.
@@ -47,12 +46,19 @@ type stream struct {
 	current        transactionMark
 	changes, known uint64
 	mutations      []span.Mutation // of one change; kept, so that a change allocates nothing
-	changeDecoder
+	transaction    uint64          // its id
+	isVisible      bool            // the catalog shows it, or has been waited for long enough
+	described      *relation       // that of the last message, if it was a description
+	old, new       tuple
+	outbox         *span.Selector // of prefixes; nil takes none
 }
 
 func (s *session) openStream(ctx context.Context) (*stream, error) {
-	st := &stream{session: s, seen: s.appendedTo(), storedAt: time.Now(), changeDecoder: newChangeDecoder(s.feed.TableStates(), s.Outbox)}
-	st.until.Store(math.MaxUint64)
+	st := &stream{session: s, seen: s.appendedTo(), storedAt: time.Now()}
+	if len(s.Outbox) > 0 {
+		selector, _ := span.NewSelector(s.Outbox, 0, 0) // the config has checked the patterns
+		st.outbox = &selector
+	}
 	err := whileInUse(ctx, func() (err error) {
 		st.replication, err = startReplication(ctx, s.URL, s.Slot)
 		return err
@@ -87,38 +93,22 @@ func (st *stream) otherHistory(at LSN) error {
 		"so targets may have rows that it lacks, and lack rows that it has", at)
 }
 
-// stopAt may be called from any goroutine. The checkpoint will be at the LSN, unless it is past it.
-func (st *stream) stopAt(lsn LSN) {
-	st.until.Store(uint64(lsn))
-	st.feed.Hurry().Ring()
-}
-
-var errReached = errors.New("the stream has reached its end")
-
-// run returns nil once the stream has stopped where it was told to.
+// run follows the stream until something fails.
 func (st *stream) run(ctx context.Context) error {
 	defer st.replication.terminate()
 	group, running := errgroup.WithContext(ctx)
 	defer context.AfterFunc(running, func() { _ = st.replication.conn.SetReadDeadline(time.Now()) })()
 	group.Go(func() error { return st.keepConfirming(running) })
 	group.Go(func() error { return st.read(running) })
-	switch err := group.Wait(); {
-	case ctx.Err() != nil:
-		return context.Cause(ctx)
-	case !errors.Is(err, errReached):
-		return err
-	}
-	if until := LSN(st.until.Load()); until > st.appendedTo() {
-		return st.advance(ctx, until)
-	}
-	return st.feed.Flush(ctx)
+	err := group.Wait()
+	return cmp.Or(context.Cause(ctx), err)
 }
 
 // keepConfirming tells the server what is durable, and nothing more.
 func (st *stream) keepConfirming(ctx context.Context) error {
 	for due := time.Now(); ; {
 		durable, wanted := st.durable()
-		urgent := wanted > durable || st.until.Load() != math.MaxUint64
+		urgent := wanted > durable
 		if !st.trusted.Load() {
 			durable, urgent = 0, true
 		}
@@ -188,15 +178,10 @@ func (st *stream) sentUpTo(ctx context.Context, lsn LSN, urgent bool) error {
 		if err := st.leaveOverlap(); err != nil {
 			return err
 		}
-	case st.until.Load() == 0:
-		return errReached
 	default:
 		return nil
 	}
 	st.seen = max(st.seen, lsn)
-	if uint64(st.seen) >= st.until.Load() {
-		return errReached
-	}
 	stored := st.appendedTo()
 	if st.seen == stored {
 		st.storedAt = time.Now()
@@ -217,7 +202,7 @@ func (st *stream) handleMessage(ctx context.Context, m []byte, whole bool) error
 		if err := begin.Decode(m[1:]); err != nil {
 			return err
 		}
-		return st.begin(transactionMark{begin.FinalLSN, xxhash.Sum64(m)})
+		return st.begin(transactionMark{begin.FinalLSN, xxhash.Sum64(m)}, begin.Xid)
 	case pglogrepl.MessageTypeCommit:
 		var commit pglogrepl.CommitMessage
 		if err := commit.Decode(m[1:]); err != nil {
@@ -225,10 +210,11 @@ func (st *stream) handleMessage(ctx context.Context, m []byte, whole bool) error
 		}
 		return st.end(ctx, commit.TransactionEndLSN)
 	case pglogrepl.MessageTypeRelation:
-		return st.describe(ctx, m[1:])
+		return st.describe(m[1:])
 	case pglogrepl.MessageTypeType, pglogrepl.MessageTypeOrigin:
 		return nil
 	}
+	st.described = nil
 	if st.open {
 		return st.handleChange(ctx, m, whole)
 	}
@@ -237,7 +223,7 @@ func (st *stream) handleMessage(ctx context.Context, m []byte, whole bool) error
 		return errMalformed
 	}
 	lsn := LSN(binary.BigEndian.Uint64(m[2:]))
-	if err := st.begin(transactionMark{lsn - 1, xxhash.Sum64(m)}); err != nil {
+	if err := st.begin(transactionMark{lsn - 1, xxhash.Sum64(m)}, 0); err != nil {
 		return err
 	}
 	if err := st.handleChange(ctx, m, whole); err != nil {
@@ -246,7 +232,7 @@ func (st *stream) handleMessage(ctx context.Context, m []byte, whole bool) error
 	return st.end(ctx, lsn)
 }
 
-func (st *stream) begin(sent transactionMark) error {
+func (st *stream) begin(sent transactionMark, id uint32) error {
 	if o := st.overlap; o != nil {
 		resumed := sent.LSN == LSN(st.feed.Checkpoint().Commit) // the log has some of its parts
 		if resumed && !o.agrees(sent) {
@@ -258,10 +244,9 @@ func (st *stream) begin(sent transactionMark) error {
 			}
 		}
 	}
-	if uint64(sent.LSN) >= st.until.Load() {
-		return errReached
-	}
-	st.open, st.current, st.changes, st.known = true, sent, 0, st.feed.Begin(connector.Offset(sent.LSN))
+	st.open, st.current, st.changes = true, sent, 0
+	st.transaction, st.isVisible = uint64(id), false
+	st.known = st.feed.Begin(connector.Offset(sent.LSN), st.transaction)
 	return nil
 }
 
@@ -285,9 +270,9 @@ func (st *stream) handleChange(ctx context.Context, m []byte, whole bool) (err e
 }
 
 // add appends the mutations of the present change.
-func (st *stream) add(ctx context.Context, mutations ...span.Mutation) error {
+func (st *stream) add(ctx context.Context, partition uint32, mutations ...span.Mutation) error {
 	st.mutations = append(st.mutations[:0], mutations...)
-	return st.feed.Add(ctx, st.changes, st.mutations)
+	return st.feed.AddToPartition(ctx, st.changes, partition, st.mutations)
 }
 
 func (st *stream) end(ctx context.Context, lsn LSN) error {

@@ -29,29 +29,68 @@ type catalogTable struct {
 	Width         int
 	LastDropped   int `json:"last_dropped"`
 	Membership    uint32
-	Key           []string
-	Columns       []struct {
-		attribute
-		Toastable bool
-		// Filled means that it was added with a default, which rows that were there now show.
-		Filled bool
-	}
-	// Unsent are the generated columns that PostgreSQL leaves out of the stream.
-	Unsent []attribute
-	// Children inherit from the table. Their rows show in it, and are sent under their own names.
-	Children []pg.Name
-	money    moneyFacts
-	Leaves   []struct {
-		leaf
-		Name, Identity     string
-		Logged             bool
-		HasToast           bool `json:"has_toast"`
-		HasIdentity        bool `json:"has_identity"`
-		CreatedAsPartition bool `json:"created_as_partition"`
-	}
+	Signature     string
+	KeyParts      []keyPart `json:"key_parts"`
+	Columns       []catalogColumn
+	structure
+	// Publication is the oid of the source's, if that has the right options.
+	Publication uint32
+	ByLeaf      bool `json:"by_leaf"`
+	Leaves      []catalogLeaf
+	types       types
+	moneyScale  *int // nil if it cannot be told, or has not been asked for
+}
+
+type catalogLeaf struct {
+	leaf
+	Name, Identity     string
+	Logged             bool
+	HasIdentity        bool `json:"has_identity"`
+	CreatedAsPartition bool `json:"created_as_partition"`
+	// WasTruncated means that its file was made by a TRUNCATE. It may be false although it was.
+	WasTruncated bool `json:"was_truncated"`
+}
+
+// A keyPart is a column of the key, with the oid of the key's index and the schema of that one's operators.
+type keyPart struct {
+	Name, Operators string
+	Index           uint32
+}
+
+type catalogColumn struct {
+	attribute
+	Toastable bool
+	// Missing has the value that rows which were there show in a column that was added with a default. Partitions
+	// may disagree.
+	Missing []string
 }
 
 const identityFull = "f"
+
+func (f *catalogTable) key() (names []string) {
+	for _, part := range f.KeyParts {
+		names = append(names, part.Name)
+	}
+	return names
+}
+
+// children and allAttributes may be called on nil.
+func (f *catalogTable) children() []pg.Name {
+	if f == nil {
+		return nil
+	}
+	return f.Children
+}
+
+func (f *catalogTable) allAttributes() (all []*attribute) {
+	for i := 0; f != nil && i < len(f.Columns); i++ {
+		all = append(all, &f.Columns[i].attribute)
+	}
+	for i := 0; f != nil && i < len(f.Unsent); i++ {
+		all = append(all, &f.Unsent[i].attribute)
+	}
+	return all
+}
 
 func (f *catalogTable) name() pg.Name { return pg.Name{Schema: f.Schema, Table: f.Table} }
 
@@ -77,7 +116,7 @@ func (f *catalogTable) unfit(p connector.Placement) error {
 		return f.unreadable()
 	case p.Column != "" && !f.has(p.Column):
 		return fmt.Errorf("it has no column %q to shard by, or that is a generated one", p.Column)
-	case slices.ContainsFunc(f.Key, func(column string) bool { return !f.has(column) }):
+	case slices.ContainsFunc(f.key(), func(column string) bool { return !f.has(column) }):
 		return problem.Errorf("its key has a generated column, which this PostgreSQL does not send").Fix("Leave the table out")
 	}
 	for _, l := range f.Leaves {
@@ -85,7 +124,7 @@ func (f *catalogTable) unfit(p connector.Placement) error {
 			return problem.Errorf("%s is unlogged or foreign, so it writes no WAL", l.Name).Fix("Run: ALTER TABLE %s SET LOGGED", l.Name)
 		}
 	}
-	return cmp.Or(f.lacksIdentity(p), f.wrongMoney(f.money.scale))
+	return cmp.Or(f.lacksIdentity(p), f.wrongMoney(f.moneyScale))
 }
 
 // unreadable returns why the source's user cannot read every row.
@@ -101,10 +140,10 @@ func (f *catalogTable) unreadable() error {
 }
 
 // unlistedChildren tells which tables have rows of this one that the source does not follow.
-func (f *catalogTable) unlistedChildren(listed map[pg.Name]bool) error {
+func (f *catalogTable) unlistedChildren(found map[string]foundTable) error {
 	var missing []string
 	for _, child := range f.Children {
-		if !listed[child] {
+		if found[child.String()].catalogTable == nil {
 			missing = append(missing, child.String())
 		}
 	}
@@ -112,7 +151,7 @@ func (f *catalogTable) unlistedChildren(listed map[pg.Name]bool) error {
 		return nil
 	}
 	return problem.Errorf("it also shows the rows of %s, which the source does not follow", words.List(missing)).
-		Fix("Add each to the source's `tables`, and run: logplayer reload")
+		Fix("Stop leaving those out in the source's `tables`, and run: logplayer reload")
 }
 
 // unsent returns what the table shows that PostgreSQL does not send, or nil.
@@ -123,6 +162,9 @@ func (f *catalogTable) unsent() *connector.Unsent {
 	u := &connector.Unsent{Remedy: "Leave the table out of that target, or make the column STORED on PostgreSQL 18 or later"}
 	for _, c := range f.Unsent {
 		u.Columns = append(u.Columns, c.Name)
+		if c.IsPortable {
+			u.Portable = append(u.Portable, c.Name)
+		}
 	}
 	for _, child := range f.Children {
 		u.Children = append(u.Children, child.String())
@@ -131,8 +173,26 @@ func (f *catalogTable) unsent() *connector.Unsent {
 }
 
 // lacksIdentity returns why PostgreSQL would not send enough of an old row.
-func (f *catalogTable) lacksIdentity(p connector.Placement) error {
-	why := f.needsFull(p)
+func (f *catalogTable) lacksIdentity(p connector.Placement) error { return f.lacksFull(f.needsFull(p)) }
+
+// lacksWholeRows returns why an update would leave out a large value that a target needs. It asks needs only if one can.
+func (f *catalogTable) lacksWholeRows(needs func() string) error {
+	hasToast := false
+	for _, l := range f.Leaves {
+		hasToast = hasToast || l.Toast != 0 && l.Identity != identityFull
+	}
+	i := slices.IndexFunc(f.Columns, func(c catalogColumn) bool { return c.Toastable && !slices.Contains(f.key(), c.Name) })
+	if !hasToast || i < 0 {
+		return nil
+	}
+	if why := needs(); why != "" {
+		return f.lacksFull(fmt.Sprintf("column %q can hold a large value, which an update that leaves it alone would not send, and %s", f.Columns[i].Name, why))
+	}
+	return nil
+}
+
+// lacksFull returns a reason for REPLICA IDENTITY FULL, which may be "", as a problem with the statements to run.
+func (f *catalogTable) lacksFull(why string) error {
 	if f.HasVirtual && (why != "" || f.anyFull()) {
 		return problem.Errorf("it has a virtual generated column, so with REPLICA IDENTITY FULL, PostgreSQL would refuse its updates once it is published").
 			Fix("Make the column STORED")
@@ -156,24 +216,17 @@ func (f *catalogTable) lacksIdentity(p connector.Placement) error {
 // needsFull returns the reason, if there is one.
 func (f *catalogTable) needsFull(p connector.Placement) string {
 	switch {
-	case f.Key == nil:
+	case f.KeyParts == nil:
 		return "it has no primary key that can be a replica identity"
 	case f.Identity == "n" || f.breaksWrites():
 		return "it has no replica identity"
-	case p.Column != "" && !slices.Contains(f.Key, p.Column):
+	case p.Column != "" && !slices.Contains(f.key(), p.Column):
 		return fmt.Sprintf("it is sharded by %q, which is not in its key", p.Column)
 	}
-	hasToast := false
 	for _, l := range f.Leaves {
 		// PostgreSQL labels an old row by the parent's identity, and fills it by the partition's.
 		if l.Identity != f.Identity && l.Identity != identityFull {
 			return "its partitions have another replica identity than it has"
-		}
-		hasToast = hasToast || l.HasToast
-	}
-	for _, c := range f.Columns {
-		if hasToast && c.Toastable && !slices.Contains(f.Key, c.Name) {
-			return fmt.Sprintf("column %q can hold a large value, which an update that leaves it alone would not send", c.Name)
 		}
 	}
 	return ""
@@ -191,7 +244,7 @@ func (f *catalogTable) anyFull() bool {
 // breaksWrites reports whether PostgreSQL refuses updates and deletes while the table is published.
 func (f *catalogTable) breaksWrites() bool {
 	for _, l := range f.Leaves {
-		if l.Identity != identityFull && !l.HasIdentity {
+		if l.Identity != identityFull && !l.HasIdentity && f.follows(l) {
 			return true
 		}
 	}
@@ -200,16 +253,62 @@ func (f *catalogTable) breaksWrites() bool {
 
 // sendsPartialOldRows reports whether the stream would label old rows as whole although a partition sends only their keys.
 func (f *catalogTable) sendsPartialOldRows(p connector.Placement) bool {
-	return f.Identity == identityFull && f.lacksIdentity(p) != nil
+	return !f.ByLeaf && f.Identity == identityFull && f.lacksIdentity(p) != nil
+}
+
+// needsPublishingSingly reports whether each partition must be published by itself. A new partition of a table with no
+// key has no replica identity, so PostgreSQL would refuse its updates if it were published through the table.
+func (f *catalogTable) needsPublishingSingly() bool { return f.Kind == "p" && f.KeyParts == nil }
+
+func (f *catalogTable) isPublishedSingly() bool {
+	return f.needsPublishingSingly() && f.Membership == 0
+}
+
+// follows reports whether the stream has a leaf's changes, if it has the table's.
+func (f *catalogTable) follows(l catalogLeaf) bool {
+	return !f.isPublishedSingly() || l.Membership != 0
+}
+
+// membership changes whenever the table has been out of the publication, and is 0 while it is.
+func (f *catalogTable) membership() uint32 {
+	if f.isPublishedSingly() {
+		return f.Publication
+	}
+	return f.Membership
 }
 
 func (f *catalogTable) shape() shape {
-	s := shape{OID: f.OID, Membership: f.Membership, Key: f.Key, Width: f.Width}
+	s := shape{OID: f.OID, Membership: f.membership(), Key: f.key(), Width: f.Width, HasTypes: true, ByLeaf: f.ByLeaf && f.Kind == "p", structure: f.structure}
+	if f.KeyParts != nil {
+		s.KeyIndex = f.KeyParts[0].Index
+	}
 	for _, c := range f.Columns {
 		s.Columns = append(s.Columns, c.attribute)
 	}
 	for _, l := range f.Leaves {
-		s.Leaves = append(s.Leaves, l.leaf)
+		if !f.isPublishedSingly() {
+			l.Membership = 0
+		}
+		if f.follows(l) {
+			s.Leaves = append(s.Leaves, l.leaf)
+		}
 	}
+	s.Partitions = withLeaves(s.Partitions, s.Leaves)
 	return s
+}
+
+// only names the table's own rows, and not those of tables that inherit from it.
+func (f *catalogTable) only() string {
+	if f.Kind == "p" {
+		return f.name().SQL()
+	}
+	return "ONLY " + f.name().SQL()
+}
+
+func (f *catalogTable) leafOIDs() []int64 {
+	oids := []int64{}
+	for _, l := range f.Leaves {
+		oids = append(oids, int64(l.OID))
+	}
+	return oids
 }

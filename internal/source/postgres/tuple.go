@@ -2,16 +2,17 @@ package postgres
 
 import (
 	"encoding/binary"
+	"slices"
 
 	"github.com/logplayer/logplayer/internal/driver/pg"
 )
 
 // A tuple is a row of pgoutput, read in place: pglogrepl would allocate for each column.
 type tuple struct {
-	present   bool
-	marker    byte // N for a new row, O for a whole old one, K for an old key
-	row       pg.Row
-	unchanged []int // columns whose large value was not sent
+	present    bool
+	marker     byte // N for a new row, O for a whole old one, K for an old key
+	row, spare pg.Row
+	unchanged  []int // columns whose large value was not sent
 }
 
 // read reads a tuple that starts with either marker. If there is none, or it is malformed, it
@@ -39,4 +40,19 @@ func (t *tuple) read(b []byte, marker, orMarker byte) (rest []byte) {
 	}
 	t.present = true
 	return rest
+}
+
+// reorder moves each column to its place in a list, unless that is nil.
+func (t *tuple) reorder(places []int) {
+	if places == nil || !t.present {
+		return
+	}
+	t.spare = append(t.spare[:0], t.row...)
+	for i, place := range places {
+		t.row[place] = t.spare[i]
+	}
+	for i, column := range t.unchanged {
+		t.unchanged[i] = places[column]
+	}
+	slices.Sort(t.unchanged)
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"go.etcd.io/bbolt"
 
@@ -22,86 +23,177 @@ type write struct {
 	delta      int64
 	order      int
 	op         span.Op
+	partial    bool
 }
 
-// applySpan writes each table's keys in sorted order. bbolt splits pages only when it commits, so inserting in any
-// other order would take quadratic time.
+// A place is a table, or its copy.
+type place struct {
+	table  string
+	inCopy bool
+}
+
+// An application is one span on its way into one transaction. It writes each table in key order. bbolt splits pages only
+// when it commits, so keys in any other order would take time that grows with the square of their number.
+type application struct {
+	tx       *bbolt.Tx
+	log      string
+	isReseed bool
+	waiting  map[place][]write
+}
+
 func applySpan(tx *bbolt.Tx, log string, s span.Span) error {
-	waiting := map[string][]write{}
+	a := &application{tx: tx, log: log, isReseed: connector.IsReseed(s), waiting: map[place][]write{}}
 	for e := range s.Entries() {
+		var previous span.Mutation
 		for m := range e.Mutations() {
-			table, key := m.Table(), kv.Key(log, e, m)
-			switch {
-			case m.Op() == span.OpTruncate:
-				// Flushed first, so that whether an add is rejected does not depend on the grouping.
-				if err := flush(tx, log, table, waiting[table]); err != nil {
-					return err
-				}
-				delete(waiting, table)
-				// The nodes of a pool share their tables, which have no schema, so a truncate of one is meant for all.
-				if m.SchemaID() != 0 && !connector.IsReseed(s) {
-					if err := checkSoleWriter(tx, table, log); err != nil {
-						return err
-					}
-				}
-				if err := truncate(tx, table); err != nil {
-					return err
-				}
-			case m.Op() > span.OpTruncate:
-				return shard.Reject(fmt.Errorf("this shard does not know %v", m.Op()))
-			case key == nil:
-				return shard.Reject(fmt.Errorf("the %v in table %q has no key, which a key-value store needs", m.Op(), table))
-			default:
-				writes := waiting[table]
-				waiting[table] = append(writes, write{key, m.Value(), m.Delta(), len(writes), m.Op()})
+			if err := a.apply(e, previous, m); err != nil {
+				return err
 			}
+			previous = m
 		}
 	}
-	for _, table := range slices.Sorted(maps.Keys(waiting)) {
-		if err := flush(tx, log, table, waiting[table]); err != nil {
+	return a.flushAll()
+}
+
+func (a *application) apply(e span.Entry, previous, m span.Mutation) error {
+	p, key := place{m.Table(), m.Copy() != span.NoCopy}, kv.Key(a.log, e, m)
+	switch {
+	case m.Op() == span.OpAlter:
+		return cmp.Or(a.flushTable(m.Table()), a.alter(e, m))
+	case m.Op() == span.OpTruncate:
+		// Flushed first, so that whether an add is rejected does not depend on the grouping.
+		if err := a.flush(p); err != nil {
+			return err
+		}
+		return a.truncate(p, m.SchemaID() != 0)
+	case m.Op() > span.OpTruncate:
+		return shard.Reject(fmt.Errorf("this shard does not know %v", m.Op()))
+	case key == nil:
+		return shard.Reject(fmt.Errorf("the %v in table %q has no key, which a key-value store needs", m.Op(), p.table))
+	case m.Partial() && previous.Replaced() && previous.Ordinal()+1 == m.Ordinal():
+		return a.move(p, previous.Key(), m)
+	}
+	a.waiting[p] = append(a.waiting[p], write{key, m.Value(), m.Delta(), len(a.waiting[p]), m.Op(), m.Partial()})
+	return nil
+}
+
+// move applies a partial put to the row of another key, whose delete is the last write that waits.
+func (a *application) move(p place, from []byte, m span.Mutation) error {
+	writes := a.waiting[p]
+	a.waiting[p] = writes[:len(writes)-1]
+	if err := a.flush(p); err != nil {
+		return err
+	}
+	bucket, err := a.bucket(p)
+	if err != nil {
+		return err
+	}
+	row, err := merge(p, bucket.Get(storedKey(from)), m.Value())
+	if row == nil {
+		return err
+	}
+	return errors.Join(bucket.Delete(storedKey(from)), bucket.Put(storedKey(m.Key()), row))
+}
+
+// merge returns nil for a row that a copy has not come to yet.
+func merge(p place, stored, partial []byte) (row []byte, err error) {
+	switch {
+	case stored != nil:
+		row, err = kv.Merge(stored, partial)
+	case !p.inCopy:
+		err = errors.New(connector.NoRowToMerge)
+	}
+	if err != nil {
+		return nil, shard.Reject(fmt.Errorf("table %q: %w", p.table, err))
+	}
+	return row, nil
+}
+
+func (a *application) truncate(p place, hasSchema bool) error {
+	if copies := a.copies(); p.inCopy && copies != nil && copies.Bucket([]byte(p.table)) != nil {
+		return a.beginCopy(p.table)
+	}
+	// The nodes of a pool share their tables, which have no schema, so a truncate of one is meant for all.
+	if hasSchema && !a.isReseed {
+		if err := checkSoleWriter(a.tx, p.table, a.log); err != nil {
+			return err
+		}
+	}
+	return a.dropTable(p.table)
+}
+
+func (a *application) dropTable(table string) error {
+	return errors.Join(deleteBucket(a.tx.Bucket(tablesBucket), []byte(table)), forgetWriters(a.tx, table))
+}
+
+// deleteBucket takes a parent that may be nil, and a name that may not be there.
+func deleteBucket(parent *bbolt.Bucket, name []byte) error {
+	if parent == nil || parent.Bucket(name) == nil {
+		return nil
+	}
+	return parent.DeleteBucket(name)
+}
+
+// bucket returns the one to write. A copy whose beginning was skipped has none, and goes to the table itself.
+func (a *application) bucket(p place) (*bbolt.Bucket, error) {
+	if copies := a.copies(); p.inCopy && copies != nil && copies.Bucket([]byte(p.table)) != nil {
+		return copies.Bucket([]byte(p.table)), nil
+	}
+	bucket, err := a.tx.Bucket(tablesBucket).CreateBucketIfNotExists([]byte(p.table))
+	return bucket, errors.Join(err, recordWriter(a.tx, p.table, a.log))
+}
+
+func (a *application) flushTable(table string) error {
+	return cmp.Or(a.flush(place{table, false}), a.flush(place{table, true}))
+}
+
+func (a *application) flushAll() error {
+	for _, p := range slices.SortedFunc(maps.Keys(a.waiting), func(p, q place) int { return strings.Compare(p.table, q.table) }) {
+		if err := a.flushTable(p.table); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func truncate(tx *bbolt.Tx, table string) error {
-	tables := tx.Bucket(tablesBucket)
-	if tables.Bucket([]byte(table)) == nil {
-		return nil
-	}
-	return errors.Join(tables.DeleteBucket([]byte(table)), forgetWriters(tx, table))
-}
-
-func flush(tx *bbolt.Tx, log, table string, writes []write) error {
+func (a *application) flush(p place) error {
+	writes := a.waiting[p]
+	delete(a.waiting, p)
 	if len(writes) == 0 {
 		return nil
 	}
-	bucket, err := tx.Bucket(tablesBucket).CreateBucketIfNotExists([]byte(table))
-	if err := errors.Join(err, recordWriter(tx, table, log)); err != nil {
+	bucket, err := a.bucket(p)
+	if err != nil {
 		return err
 	}
 	slices.SortFunc(writes, func(a, b write) int { return cmp.Or(bytes.Compare(a.key, b.key), a.order-b.order) })
 	key := []byte(keyPrefix)
 	for _, w := range writes {
 		key = append(key[:len(keyPrefix)], w.key...) // bbolt copies keys
-		switch w.op {
-		case span.OpDelete:
+		switch {
+		case w.op == span.OpDelete:
 			err = bucket.Delete(key)
-		case span.OpAdd:
+		case w.op == span.OpAdd:
 			sum, cause := kv.Add(bucket.Get(key), w.delta)
 			if cause != nil {
-				return shard.Reject(fmt.Errorf("cannot add %d to key %.80q of table %q: %w", w.delta, w.key, table, cause))
+				return shard.Reject(fmt.Errorf("cannot add %d to key %.80q of table %q: %w", w.delta, w.key, p.table, cause))
 			}
 			err = bucket.Put(key, sum)
-		default:
-			if w.value == nil {
-				w.value = []byte{} // until the commit, bbolt would show nil as a missing key
+		case w.partial:
+			row, cause := merge(p, bucket.Get(key), w.value)
+			if cause != nil {
+				return cause
 			}
+			if row != nil {
+				err = bucket.Put(key, row)
+			}
+		case w.value == nil:
+			err = bucket.Put(key, []byte{}) // until the commit, bbolt would show nil as a missing key
+		default:
 			err = bucket.Put(key, w.value)
 		}
 		if err != nil {
-			return fmt.Errorf("table %q: %w", table, err)
+			return fmt.Errorf("table %q: %w", p.table, err)
 		}
 	}
 	return nil

@@ -30,6 +30,8 @@ var (
 	positionsBucket = []byte("positions")
 	tablesBucket    = []byte("tables")
 	writersBucket   = []byte("writers")
+	// copiesBucket is made when it is first needed. It has a bucket for each log, with the tables that are being copied.
+	copiesBucket = []byte("copies")
 
 	layout = boltfile.Layout{
 		Format: "2", Buckets: [][]byte{positionsBucket, tablesBucket, writersBucket},
@@ -95,9 +97,15 @@ func (s *Store) Apply(_ context.Context, log string, sp span.Span) error {
 	return s.commit(log, sp, func(tx *bbolt.Tx) error { return applySpan(tx, log, sp) })
 }
 
+// Abilities implements shard.Able.
+func (*Store) Abilities() span.Abilities { return span.Abilities{Merges: true, Migrates: true} }
+
 // Empty implements shard.Emptier.
 func (s *Store) Empty(_ context.Context, log string, move span.Span) error {
 	return s.commit(log, move, func(tx *bbolt.Tx) error {
+		if err := deleteBucket(tx.Cursor().Bucket(), copiesBucket); err != nil {
+			return err
+		}
 		for _, name := range layout.Buckets {
 			if err := tx.DeleteBucket(name); err != nil {
 				return err

@@ -23,6 +23,8 @@ type target struct{ dir string }
 func (t target) String() string   { return "bolt://" + t.dir }
 func (t target) Places() []string { return []string{t.String()} }
 
+func (target) Abilities(context.Context) (span.Abilities, error) { return new(Store).Abilities(), nil }
+
 func (t target) Open(*slog.Logger) (connector.Store, error) {
 	store, err := Open(t.dir)
 	if err != nil {

@@ -122,3 +122,5 @@ func (t *target) Check(ctx context.Context, e *connector.TargetExam) {
 	}
 	e.CheckPosition(pos, read)
 }
+
+func (*target) KeepsChanges() {}

@@ -1,10 +1,12 @@
 package grpc
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
 	"slices"
+	"sync/atomic"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -31,18 +33,33 @@ func (r *remote) Connect() (connector.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return remoteConn{conn, pb.NewShardClient(conn)}, nil
+	return remoteConn{conn, pb.NewShardClient(conn), new(atomic.Pointer[span.Abilities])}, nil
 }
 
 func (*remote) Close() error { return nil }
 
 type remoteConn struct {
 	io.Closer
-	client pb.ShardClient
+	client    pb.ShardClient
+	abilities *atomic.Pointer[span.Abilities] // as of the latest position that was read
+}
+
+func (c remoteConn) Abilities() span.Abilities {
+	return *cmp.Or(c.abilities.Load(), new(span.Abilities))
+}
+
+func abilitiesOf(response *pb.GetPositionResponse) span.Abilities {
+	return span.Abilities{
+		Merges:   slices.Contains(response.GetFeatures(), pb.Feature_FEATURE_MERGE),
+		Migrates: slices.Contains(response.GetFeatures(), pb.Feature_FEATURE_MIGRATE),
+	}
 }
 
 func (c remoteConn) Position(ctx context.Context, log string) (span.Position, error) {
 	response, err := c.client.GetPosition(ctx, &pb.GetPositionRequest{LogName: log})
+	if err == nil {
+		c.abilities.Store(new(abilitiesOf(response)))
+	}
 	return rpc.ToPosition(response.GetPosition()), rpc.Plain(err)
 }
 

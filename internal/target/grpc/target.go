@@ -10,6 +10,7 @@ import (
 	"github.com/logplayer/logplayer/internal/connector"
 	"github.com/logplayer/logplayer/internal/connector/exam"
 	"github.com/logplayer/logplayer/internal/connector/keys"
+	"github.com/logplayer/logplayer/internal/log/txlog"
 	"github.com/logplayer/logplayer/internal/net/rpc"
 	"github.com/logplayer/logplayer/internal/net/secure"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
@@ -34,6 +35,20 @@ func (t *target) Credentials() (string, secure.Credentials) { return t.addr, t.c
 func (t *target) Open(logger *slog.Logger) (connector.Store, error) {
 	options, err := t.credentials.DialOptions(logger)
 	return Store(t.addr, options...), err
+}
+
+func (t *target) Abilities(ctx context.Context) (span.Abilities, error) {
+	store, err := t.Open(exam.Quiet)
+	if err != nil {
+		return span.Abilities{}, err
+	}
+	conn, err := store.Connect()
+	if err != nil {
+		return span.Abilities{}, err
+	}
+	defer conn.Close()
+	_, err = conn.Position(ctx, txlog.DefaultName)
+	return connector.AbilitiesOf(conn), err
 }
 
 func (t *target) Advise(err error) string {

@@ -82,11 +82,15 @@ func (t *table) decode(a *arena, value []byte, want []int) (pg.Row, error) {
 var errNotRow = errors.New("its value is not a JSON object")
 
 func (t *table) decodeAny(a *arena, value []byte, want []int, row pg.Row) error {
+	return t.decodeSome(a, value, want, row, make([]bool, len(row)))
+}
+
+// decodeSome marks the columns that it has found, of which the wanted ones must be.
+func (t *table) decodeSome(a *arena, value []byte, want []int, row pg.Row, found []bool) error {
 	d := jsontext.NewDecoder(bytes.NewBuffer(value)) // which it reads in place
 	if token, err := d.ReadToken(); err != nil || token.Kind() != '{' {
 		return errNotRow
 	}
-	found := make([]bool, len(row))
 	for d.PeekKind() != '}' {
 		token, err := d.ReadToken()
 		if err != nil {

@@ -38,6 +38,8 @@ SELECT json_build_object(
             'Equals', (SELECT min(format('OPERATOR(%s.=)', oprnamespace::regnamespace)) FROM pg_operator
                 WHERE oprname = '=' AND oprleft = type AND oprright = type AND oprnamespace = typnamespace),
             'Nondeterministic', EXISTS (SELECT FROM pg_collation c WHERE c.oid = attcollation AND NOT collisdeterministic),
+            'NotNull', attnotnull,
+            'Inherited', attinhcount > 0,
             'Generated', attgenerated <> '',
             'Identity', attidentity = 'a'))
         FROM typed JOIN pg_type t ON t.oid = type JOIN pg_attribute a USING (attnum)
@@ -45,6 +47,7 @@ SELECT json_build_object(
     'Indexes', (
         SELECT json_agg(json_build_object(
             'Name', CASE WHEN indrelid = $1::regclass AND indisvalid THEN c.relname END,
+            'Primary', CASE WHEN indrelid = $1::regclass AND indisprimary THEN quote_ident(c.relname) END,
             'Enforced', (indisunique OR indisexclusion) AND indimmediate,
             'Computed', indexprs IS NOT NULL OR indpred IS NOT NULL,
             'Searchable', indrelid = $1::regclass AND indisvalid AND NOT indisexclusion

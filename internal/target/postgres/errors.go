@@ -15,6 +15,7 @@ import (
 const (
 	codeUnsupported = "0A000"
 	codeDuplicate   = "23505"
+	codeExclusion   = "23P01"
 	codeDeadlock    = "40P01"
 	codeNoPrivilege = "42501"
 	codeNoTable     = "42P01"
@@ -42,6 +43,14 @@ func tableError(table pg.Name, err error) error {
 		return named
 	}
 	return shard.Reject(named)
+}
+
+// aboutTable is tableError for an error that may be a rejection already, or one that the writer acts on.
+func aboutTable(table pg.Name, err error) error {
+	if _, needsLabels := errors.AsType[*missingLabels](err); needsLabels || isRejection(err) {
+		return err
+	}
+	return tableError(table, err)
 }
 
 func reject(table pg.Name, format string, args ...any) error {

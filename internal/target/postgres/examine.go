@@ -33,11 +33,10 @@ const (
 		UNION ALL
 		SELECT privilege || ' ON SCHEMA logplayer' FROM pg_namespace n, unnest('{USAGE,CREATE}'::text[]) privilege
 		WHERE nspname = 'logplayer' AND NOT has_schema_privilege(n.oid, privilege)
-			AND (privilege = 'USAGE' OR NOT EXISTS (SELECT FROM pg_class WHERE relnamespace = n.oid AND relname = 'format'))
 		UNION ALL
 		SELECT 'SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA logplayer'
 		FROM pg_class c, unnest('{SELECT,INSERT,UPDATE,DELETE}'::text[]) privilege
-		WHERE relnamespace = to_regnamespace('logplayer') AND relname IN ('format', 'positions', 'tables')
+		WHERE relnamespace = to_regnamespace('logplayer') AND relname IN ('format', 'positions', 'tables', 'pieces')
 			AND (relname <> 'format' OR privilege = 'SELECT') AND NOT has_table_privilege(c.oid, privilege)`
 
 	missingForWritten = `

@@ -22,11 +22,12 @@ const (
 )
 
 //go:embed layout.sql
-var layout string
+var layoutSQL string
 
 // fromFormat1 gives the tables that are there to the log that feeds the database. If there are several,
 // each table is left to the first that writes it.
-const fromFormat1 = `ALTER TABLE logplayer.tables ADD writers text[], ADD relation regclass;
+const fromFormat1 = `ALTER TABLE logplayer.tables ADD writers text[], ADD relation regclass, ADD schema bytea, ADD structure bytea;
+	CREATE TABLE logplayer.pieces (log text, op text, place bigint, bytes bytea NOT NULL, PRIMARY KEY (log, op, place));
 	UPDATE logplayer.tables SET writers = (SELECT array_agg(log) FROM logplayer.positions HAVING count(*) = 1),
 		relation = (SELECT c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname = schema_name AND relname = table_name);
 	UPDATE logplayer.format SET version = 2;`
@@ -81,7 +82,7 @@ func ensureOwnSchema(ctx context.Context, conn *pgconn.PgConn) error {
 	if err := createSchema(ctx, conn, ownSchema); err != nil {
 		return err
 	}
-	return run(ctx, conn, layout+"COMMIT")
+	return run(ctx, conn, layoutSQL+"COMMIT")
 }
 
 // createSchema looks first, since even CREATE SCHEMA IF NOT EXISTS takes a privilege.
@@ -116,6 +117,7 @@ const (
 
 // advance compares and sets the position.
 func (t *transaction) advance(s span.Span) {
+	t.from = s.From()
 	if s.From().IsEmpty() {
 		t.queue(nil, addPosition, texts(t.log))
 	}

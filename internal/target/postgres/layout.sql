@@ -6,7 +6,8 @@ CREATE TABLE logplayer.positions (log text PRIMARY KEY, position bytea NOT NULL)
 
 -- Every table that has been written, what the log calls it, and whether its mutations have a schema.
 -- Its writers are the logs whose rows it may have, with '' for rows that were there before any. They are
--- those of one relation, and not of another that has since been given its name.
+-- those of one relation, and not of another that has since been given its name. Its schema and its structure are the
+-- source's that it last had, as a Schema and a PostgresTable.
 CREATE TABLE logplayer.tables (
     schema_name text,
     table_name  text,
@@ -14,8 +15,13 @@ CREATE TABLE logplayer.tables (
     has_schema  boolean NOT NULL,
     writers     text[],
     relation    regclass,
+    schema      bytea,
+    structure   bytea,
     PRIMARY KEY (schema_name, table_name)
 );
+
+-- The first pieces of a value that no entry could hold, until its last one comes.
+CREATE TABLE logplayer.pieces (log text, op text, place bigint, bytes bytea NOT NULL, PRIMARY KEY (log, op, place));
 
 -- Ends the transaction from within a statement, so that a COMMIT may be sent without waiting.
 CREATE FUNCTION logplayer.fail(code text, message text) RETURNS void LANGUAGE plpgsql AS $$

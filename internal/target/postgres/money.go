@@ -25,15 +25,15 @@ func amountsAsNumbers(columns []span.Column) []span.Column {
 	return columns
 }
 
-func (t *transaction) findMoneyScale(tab *table, columns []span.Column) (err error) {
+func (t *transaction) findMoneyScale(columns []span.Column) (int, error) {
 	if !slices.ContainsFunc(columns, pg.HasAmounts) {
-		return nil
+		return 0, nil
 	}
-	tab.moneyScale, err = pg.MoneyScale(t.ctx, t.conn)
+	scale, err := pg.MoneyScale(t.ctx, t.conn)
 	if errors.Is(err, pg.ErrNoMoneyScale) {
-		tab.moneyScale, err = unknownScale, nil
+		return unknownScale, nil
 	}
-	return err
+	return scale, err
 }
 
 // findMoneyColumns finds the columns to convert. Once converted, their values are of the column's own type.
@@ -46,7 +46,7 @@ func (t *table) findMoneyColumns(d description, columns []span.Column, types []s
 			if t.moneyScale == unknownScale {
 				return reject(t.name, "column %q is money, and %w", c.Name, pg.ErrNoMoneyScale)
 			}
-			t.money, types[i] = append(t.money, i), sourceType{a.Full, a.Base}
+			t.money, types[i] = append(t.money, i), sourceType{a.Full, a.Base, a.Declared}
 		}
 	}
 	return nil

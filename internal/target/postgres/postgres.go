@@ -7,6 +7,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync/atomic"
@@ -21,6 +22,8 @@ import (
 // A Store is a shard.Store and a shard.Emptier.
 type Store struct {
 	url pg.URL
+	// KeepDropped keeps the columns that the source drops. Set it before the first use.
+	KeepDropped bool
 	// Each holds one value, nil while it is not connected. Whoever has received it may use it.
 	reader chan *pgconn.PgConn
 	writer chan *writer
@@ -101,10 +104,42 @@ func (s *Store) Apply(ctx context.Context, log string, sp span.Span) error {
 	if hasTooManyTables(sp) {
 		return apply.ErrTooMuch
 	}
-	return s.write(ctx, log, func(t *transaction) error {
-		t.advance(sp)
-		return t.apply(sp)
-	})
+	const maxEnums = 1600 // each try gives one its labels
+	var err error
+	for range maxEnums {
+		err = s.write(ctx, log, func(t *transaction) error {
+			t.advance(sp)
+			return t.apply(sp)
+		})
+		labels, needsLabels := errors.AsType[*labelsAt](err)
+		if !needsLabels {
+			break
+		}
+		if hasSeveralEntries(sp) { // an earlier one may rename a label, or make the enum
+			return apply.ErrTooMuch
+		}
+		if err := s.addLabels(ctx, log, labels); err != nil {
+			return err
+		}
+	}
+	return err
+}
+
+func hasSeveralEntries(sp span.Span) bool {
+	entries := 0
+	for range sp.Entries() {
+		entries++
+	}
+	return entries > 1
+}
+
+func (s *Store) addLabels(ctx context.Context, log string, labels *labelsAt) error {
+	return s.write(ctx, log, func(t *transaction) error { return t.addLabels(labels.missingLabels, labels.at) })
+}
+
+// Abilities implements shard.Able.
+func (*Store) Abilities() span.Abilities {
+	return span.Abilities{Merges: true, Migrates: true, MirrorsPostgres: true}
 }
 
 // Empty implements shard.Emptier.
@@ -116,7 +151,7 @@ func (s *Store) Empty(ctx context.Context, log string, move span.Span) error {
 // the move, having emptied the database if it is told to, and applies the spans that fill gives it.
 func (s *Store) Replace(ctx context.Context, log string, move span.Span, empty bool, fill func(apply func(span.Span) error) error) error {
 	s.reconnect.Store(true) // a writer that remembers tables would call fill again after a rejection
-	return s.write(ctx, log, func(t *transaction) error {
+	err := s.write(ctx, log, func(t *transaction) error {
 		t.queue(nil, "SET LOCAL "+idleTimeoutParameter+" = '1h'", nil) // the source sets the pace
 		if !empty {
 			t.advance(move)
@@ -131,6 +166,10 @@ func (s *Store) Replace(ctx context.Context, log string, move span.Span, empty b
 			return t.send()
 		})
 	})
+	if labels, needsLabels := errors.AsType[*labelsAt](err); needsLabels { // the reseed's next try then has them
+		return cmp.Or(s.addLabels(ctx, log, labels), err)
+	}
+	return err
 }
 
 // write runs a transaction in its turn.
@@ -145,7 +184,7 @@ func (s *Store) write(ctx context.Context, log string, effects func(*transaction
 	}
 	if s.reconnect.Swap(false) || w == nil {
 		w.close()
-		w, err = newWriter(ctx, s.url)
+		w, err = newWriter(ctx, s.url, s.KeepDropped)
 		if err != nil {
 			return pg.Plain(err)
 		}

@@ -15,6 +15,8 @@ import (
 type tableID struct {
 	name   string
 	schema uint64
+	// inCopy is for the mutations that come during a copy.
+	inCopy bool
 }
 
 // A table says how the rows of one schema are written to one table of the database.
@@ -28,8 +30,10 @@ type table struct {
 	lastWriter   string    // the log that was last added to its writers
 	lastWriterAt time.Time
 	moneyScale   int
-	// wantsRowIndex means that it has no key, and was opened for a delete.
-	wantsRowIndex bool
+	// forLookup is as for openTable.
+	forLookup bool
+	// isCopy means that it is the table which holds a copy's rows. One whose beginning was skipped has none.
+	isCopy bool
 
 	columns  []column // those of the schema. The lists below have places in it
 	all      []int
@@ -46,9 +50,10 @@ type table struct {
 	triggered     bool // each mutation must come after all earlier ones of any table
 	deferrable    bool
 	constrained   bool // it may refuse a value that its column's type takes
-	hasOwnColumns bool // it has columns that the schema lacks
+	hasOwnColumns bool // it has columns that the schema lacks, and that are not generated
 
 	statements
+	merges map[string]statement // by which columns a partial put has
 	// copyPause is how many batches go without trying COPY, and copyBackoff the length of the last pause.
 	copyPause, copyBackoff int
 }
@@ -71,7 +76,7 @@ func (t *table) plan(d description, columns []span.Column, types []sourceType, k
 		}
 	}
 	t.hashed = t.findRowIndex(d)
-	t.hasOwnColumns = len(d.Columns) > len(columns)
+	t.hasOwnColumns = d.storedColumns() > len(t.written)
 	for _, name := range key {
 		t.key = append(t.key, t.place(name))
 	}
@@ -90,9 +95,19 @@ func (t *table) plan(d description, columns []span.Column, types []sourceType, k
 	oneByOne := t.triggered || len(t.written) == 0 ||
 		len(key) > 0 && (!t.unique || !t.exact || len(t.identities()) > 0)
 	t.ordered = t.ordered || oneByOne
-	t.constrained = d.Checked || len(t.enforced) > 0 || t.hasOwnColumns || t.any(t.all, func(c *column) bool { return c.Declared != c.Full })
+	t.constrained = d.Checked || len(t.enforced) > 0 || len(d.Columns) > len(columns) || t.any(t.all, func(c *column) bool { return c.Declared != c.Full })
 	t.compose(d, leadingKey, oneByOne)
 	return nil
+}
+
+// storedColumns counts those that are not generated.
+func (d *description) storedColumns() (n int) {
+	for _, a := range d.Columns {
+		if !a.Generated {
+			n++
+		}
+	}
+	return n
 }
 
 // columnsOf pairs the columns of a schema with the table's.

@@ -16,6 +16,7 @@ import (
 type transaction struct {
 	pipeline
 	log       string
+	from      span.Position
 	reseeding bool
 	batches   map[*table]*batch
 	latest    *batch   // that of the last mutation
@@ -53,6 +54,11 @@ func (t *transaction) end(err error) error {
 // release lets go of the span, and of buffers that a rare large row has grown.
 func (t *transaction) release() {
 	t.rows.reset()
+	for table := range t.batches {
+		if table.id.inCopy && !table.isCopy { // another player may begin a copy at any time
+			delete(t.tables, table.id)
+		}
+	}
 	if cap(t.scratch) > 2*maxHeld {
 		t.scratch = nil
 	}
@@ -94,10 +100,21 @@ func (t *transaction) applyEntry(e span.Entry) (err error) {
 	var b *batch
 	var replaced span.Mutation // a delete that waits for its put, which may be in another partition
 	for m := range e.Mutations() {
+		if piece, isPiece := m.Piece(); isPiece {
+			var isWhole bool
+			m, isWhole, err = t.assemble(m, piece)
+			if err != nil {
+				return err
+			}
+			if !isWhole {
+				continue
+			}
+		}
 		if replaced.Replaced() {
 			deleted := replaced
 			replaced = span.Mutation{}
-			if m.Op() == span.OpPut && m.Ordinal() == deleted.Ordinal()+1 && m.Table() == deleted.Table() && m.SchemaID() == deleted.SchemaID() {
+			isItsPut := m.Op() == span.OpPut && m.Ordinal() == deleted.Ordinal()+1 && m.Table() == deleted.Table() && m.SchemaID() == deleted.SchemaID()
+			if isItsPut && (m.Partial() || b.needsRealUpdates()) {
 				if err := t.afterMutation(b, t.update(b, e, deleted, m)); err != nil {
 					return err
 				}
@@ -107,11 +124,17 @@ func (t *transaction) applyEntry(e span.Entry) (err error) {
 				return err
 			}
 		}
+		if m.Op() == span.OpAlter {
+			if err := t.applyAlter(e, m); err != nil {
+				return err
+			}
+			continue
+		}
 		b, err = t.batchFor(e, m)
 		if err != nil {
 			return err
 		}
-		if m.Replaced() && b.needsRealUpdates() {
+		if m.Replaced() {
 			replaced = m
 		} else if err := t.afterMutation(b, t.mutate(b, e, m)); err != nil {
 			return err
@@ -133,8 +156,10 @@ func (t *transaction) afterMutation(b *batch, err error) error {
 
 // batchFor returns the batch that a mutation goes to, after flushing what it must not overtake.
 func (t *transaction) batchFor(e span.Entry, m span.Mutation) (*batch, error) {
-	id, deleting := tableID{m.Table(), m.SchemaID()}, m.Op() == span.OpDelete
-	isReady := func(tab *table) bool { return !deleting || len(tab.key) > 0 || tab.wantsRowIndex }
+	id := tableID{m.Table(), m.SchemaID(), m.Copy() != span.NoCopy}
+	// The rows of a copy itself are all new, and so is any put with no key.
+	looksUp := m.Op() == span.OpDelete || m.Key() != nil && !m.Copied()
+	isReady := func(tab *table) bool { return !looksUp || len(tab.key) > 0 || tab.forLookup }
 	if b := t.latest; b != nil && b.id == id && isReady(b.table) {
 		return b, nil
 	}
@@ -147,7 +172,7 @@ func (t *transaction) batchFor(e span.Entry, m span.Mutation) (*batch, error) {
 		}
 		t.flushAll()
 		var err error
-		table, err = t.openTable(id, schema, deleting)
+		table, err = t.openTable(id, schema, looksUp)
 		if err != nil {
 			return nil, err
 		}
@@ -158,7 +183,9 @@ func (t *transaction) batchFor(e span.Entry, m span.Mutation) (*batch, error) {
 	if b == nil {
 		b = &batch{table: table}
 		t.batches[table] = b
-		t.addWriter(table)
+		if !table.isCopy {
+			t.addWriter(table)
+		}
 		if known {
 			t.cached = append(t.cached, table)
 		}
@@ -181,25 +208,34 @@ func (t *transaction) rowFor(b *batch, e span.Entry, m span.Mutation) (pg.Row, e
 	if err != nil {
 		return nil, reject(b.name, "the %v cannot be applied: %w", m.Op(), err)
 	}
-	if b.deferrable && t.deferring == nil {
-		t.deferring = b.table
+	t.deferTriggers(b.table)
+	return row, nil
+}
+
+func (t *transaction) deferTriggers(tab *table) {
+	if tab.deferrable && t.deferring == nil {
+		t.deferring = tab
 		t.queue(nil, "SET CONSTRAINTS ALL DEFERRED", nil)
 	}
-	return row, nil
 }
 
 func (t *transaction) mutate(b *batch, e span.Entry, m span.Mutation) error {
 	if m.Op() == span.OpTruncate {
 		t.flush(b) // a row that would be rejected is so even if it does not last
 		t.fireDeferred()
-		if err := t.claim(b.table); err != nil {
-			return err
+		if !b.isCopy {
+			if err := t.claim(b.table); err != nil {
+				return err
+			}
 		}
 		t.queue(b.table, b.truncate, nil)
 		return nil
 	}
 	if m.Op() > span.OpTruncate {
 		return shard.Reject(fmt.Errorf("the PostgreSQL target does not know %v", m.Op()))
+	}
+	if m.Partial() {
+		return t.merge(b, nil, m)
 	}
 	row, err := t.rowFor(b, e, m)
 	if err != nil {

@@ -55,6 +55,9 @@ func (t *transaction) update(b *batch, e span.Entry, deleted, put span.Mutation)
 	if err != nil {
 		return err
 	}
+	if put.Partial() {
+		return t.merge(b, old, put)
+	}
 	next, err := t.rowFor(b, e, put)
 	if err != nil {
 		return err

@@ -13,11 +13,12 @@ import (
 
 // A writer is the connection that writes, and what it remembers between transactions.
 type writer struct {
-	conn     *pgconn.PgConn
-	prepared map[string]string // names, by SQL
-	tables   map[tableID]*table
-	rows     arena
-	scratch  []byte
+	conn        *pgconn.PgConn
+	prepared    map[string]string // names, by SQL
+	tables      map[tableID]*table
+	rows        arena
+	scratch     []byte
+	keepDropped bool
 }
 
 // maxPrepared bounds the server's memory for statements. Past it, the writer starts anew.
@@ -31,7 +32,7 @@ const writerSettings = `
 	SET plan_cache_mode = force_generic_plan; SET jit = off;
 	SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off`
 
-func newWriter(ctx context.Context, url pg.URL) (*writer, error) {
+func newWriter(ctx context.Context, url pg.URL, keepDropped bool) (*writer, error) {
 	conn, err := connect(ctx, url)
 	if err != nil {
 		return nil, err
@@ -47,7 +48,7 @@ func newWriter(ctx context.Context, url pg.URL) (*writer, error) {
 		closeConn(conn)
 		return nil, err
 	}
-	return &writer{conn: conn, prepared: map[string]string{}, tables: map[tableID]*table{}}, nil
+	return &writer{conn: conn, keepDropped: keepDropped, prepared: map[string]string{}, tables: map[tableID]*table{}}, nil
 }
 
 func (w *writer) close() {
@@ -58,7 +59,7 @@ func (w *writer) close() {
 
 // usable reports whether the writer may go on after a commit that returned the error.
 func (w *writer) usable(err error) bool {
-	return (err == nil || errors.Is(err, shard.ErrMoved) || isRejection(err)) &&
+	return (err == nil || errors.Is(err, shard.ErrMoved) || isRejection(err) || errors.As(err, new(*labelsAt))) &&
 		!w.conn.IsClosed() && w.conn.TxStatus() == 'I' && len(w.prepared) <= maxPrepared
 }
 
@@ -77,6 +78,10 @@ func (w *writer) commit(ctx context.Context, log string, effects func(*transacti
 		}
 		if err := run(ctx, w.conn, "ROLLBACK"); err != nil {
 			return pg.Plain(err)
+		}
+		if labels, ok := errors.AsType[*missingLabels](err); ok {
+			clear(w.tables)
+			return &labelsAt{labels, t.from}
 		}
 		switch {
 		case pg.Code(err) == codeMoved:

@@ -42,8 +42,12 @@ func (f *faultyFeed) Durable() (durable, wanted connector.Offset) {
 }
 
 func (f *faultyFeed) Add(ctx context.Context, before uint64, mutations []span.Mutation) error {
+	return f.AddToPartition(ctx, before, 0, mutations)
+}
+
+func (f *faultyFeed) AddToPartition(ctx context.Context, before uint64, partition uint32, mutations []span.Mutation) error {
 	if f.faults.failAfterChanges.Add(-1) == 0 {
 		return errors.Join(f.Flush(ctx), errors.New("the suite has failed this change"))
 	}
-	return f.Feed.Add(ctx, before, mutations)
+	return f.Feed.AddToPartition(ctx, before, partition, mutations)
 }

@@ -11,7 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/logplayer/logplayer/internal/connector"
+	"github.com/logplayer/logplayer/internal/config"
 	"github.com/logplayer/logplayer/internal/log/txlog"
 	"github.com/logplayer/logplayer/internal/log/writer"
 	"github.com/logplayer/logplayer/internal/net/rpc"
@@ -67,8 +67,7 @@ func (r *rig) open() {
 	r.beforeChange.Store(nil)
 	r.log = check.Must(wal.Open(wal.Options{MaxBytes: 64 << 20, Retain: time.Hour, Logger: quiet, Env: disk.Env{Folder: r.disk.Folder()}}))
 	w := check.Must(writer.Open(writer.Options{Storage: r.log, Space: neverFull{}, MaxEntry: maxEntry, MaxProducerBytes: writer.MaxProducerBytes}))
-	noGaps := func(context.Context, map[string]connector.Unsent) map[string]error { return nil }
-	r.runner = check.Must(source.Open(source.Config{Name: "suite", Source: faultySource{r.db.Source(), &r.faults}}, w, noGaps, quiet))
+	r.runner = check.Must(source.Open(source.Config{Name: "suite", Source: faultySource{r.db.Source(), &r.faults}}, w, config.NewTakers(nil), quiet))
 }
 
 func (r *rig) start() {
@@ -104,6 +103,7 @@ func (r *rig) commit(rows int) (ids []int) {
 func (r *rig) entries() (entries [][]int) {
 	cursor := r.log.Read(span.Position{})
 	defer cursor.Close()
+	streamed := map[int]bool{}
 	for {
 		s, err := cursor.Next(txlog.Follow)
 		if errors.Is(err, io.EOF) {
@@ -112,13 +112,22 @@ func (r *rig) entries() (entries [][]int) {
 		for e := range check.Must(s, err).Entries() {
 			var ids []int
 			for m := range e.Mutations() {
+				if m.Op() == span.OpAlter {
+					continue
+				}
 				if m.Op() == span.OpTruncate {
 					entries, ids = nil, nil
+					clear(streamed)
 					continue
 				}
 				var row struct{ ID int }
 				check.Must(0, json.Unmarshal(m.Value(), &row))
-				ids = append(ids, row.ID)
+				if m.Copy() != span.NoCopy && !m.Copied() {
+					streamed[row.ID] = true
+				}
+				if !m.Copied() || !streamed[row.ID] { // a copy may read a row that the stream has brought meanwhile
+					ids = append(ids, row.ID)
+				}
 			}
 			if len(ids) > 0 {
 				entries = append(entries, ids)

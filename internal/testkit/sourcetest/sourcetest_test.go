@@ -77,8 +77,8 @@ func (f resumesFromDatabase) Checkpoint() connector.Checkpoint {
 // ignoresParts sends the whole of a transaction again, although the log has a part of it.
 type ignoresParts struct{ connector.Feed }
 
-func (f ignoresParts) Begin(commit connector.Offset) uint64 {
-	f.Feed.Begin(commit)
+func (f ignoresParts) Begin(commit connector.Offset, id uint64) uint64 {
+	f.Feed.Begin(commit, id)
 	return 0
 }
 

@@ -487,7 +487,8 @@ type TableStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// As in the log.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// live; waiting (for its copy); copying; refused (not published, and checked again every few
+	// live; waiting (for its copy); copying; repairing (a migration has changed its rows, so it is copied again, and
+	// targets keep its last right state meanwhile); refused (not published, and checked again every few
 	// seconds); diverged (targets may differ from it until it is copied again); incomplete (targets
 	// lack rows or a column that PostgreSQL does not send); stopped (its source is not running).
 	// More may be added.
@@ -503,7 +504,9 @@ type TableStatus struct {
 	InAllPartitions bool     `protobuf:"varint,7,opt,name=in_all_partitions,json=inAllPartitions,proto3" json:"in_all_partitions,omitempty"`
 	Key             []string `protobuf:"bytes,8,rep,name=key,proto3" json:"key,omitempty"`
 	// The end of `error` that says what to do, if it has one.
-	Remedy        string `protobuf:"bytes,9,opt,name=remedy,proto3" json:"remedy,omitempty"`
+	Remedy string `protobuf:"bytes,9,opt,name=remedy,proto3" json:"remedy,omitempty"`
+	// While it is copied.
+	RowsPerSecond float64 `protobuf:"fixed64,10,opt,name=rows_per_second,json=rowsPerSecond,proto3" json:"rows_per_second,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -599,6 +602,13 @@ func (x *TableStatus) GetRemedy() string {
 		return x.Remedy
 	}
 	return ""
+}
+
+func (x *TableStatus) GetRowsPerSecond() float64 {
+	if x != nil {
+		return x.RowsPerSecond
+	}
+	return 0
 }
 
 type DaemonStatus struct {
@@ -1592,8 +1602,12 @@ func (x *SnapshotTargetRequest) GetTarget() string {
 }
 
 type SnapshotTargetResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Part          *SnapshotResponse      `protobuf:"bytes,1,opt,name=part,proto3" json:"part,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Part  *SnapshotResponse      `protobuf:"bytes,1,opt,name=part,proto3" json:"part,omitempty"`
+	// These decide what the target has been sent of a source's migrations: its features, and whether it has `repair: auto`.
+	Merges        bool `protobuf:"varint,2,opt,name=merges,proto3" json:"merges,omitempty"`
+	Migrates      bool `protobuf:"varint,3,opt,name=migrates,proto3" json:"migrates,omitempty"`
+	Repairs       bool `protobuf:"varint,4,opt,name=repairs,proto3" json:"repairs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1633,6 +1647,27 @@ func (x *SnapshotTargetResponse) GetPart() *SnapshotResponse {
 		return x.Part
 	}
 	return nil
+}
+
+func (x *SnapshotTargetResponse) GetMerges() bool {
+	if x != nil {
+		return x.Merges
+	}
+	return false
+}
+
+func (x *SnapshotTargetResponse) GetMigrates() bool {
+	if x != nil {
+		return x.Migrates
+	}
+	return false
+}
+
+func (x *SnapshotTargetResponse) GetRepairs() bool {
+	if x != nil {
+		return x.Repairs
+	}
+	return false
 }
 
 type ActRequest struct {
@@ -2444,7 +2479,7 @@ const file_logplayer_v1_admin_proto_rawDesc = "" +
 	"\x06tables\x18\b \x03(\v2\x19.logplayer.v1.TableStatusR\x06tables\x12\x16\n" +
 	"\x06remedy\x18\t \x01(\tR\x06remedyB\f\n" +
 	"\n" +
-	"_lag_bytes\"\x86\x02\n" +
+	"_lag_bytes\"\xae\x02\n" +
 	"\vTableStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x14\n" +
@@ -2455,7 +2490,9 @@ const file_logplayer_v1_admin_proto_rawDesc = "" +
 	"\bshard_by\x18\x06 \x01(\tR\ashardBy\x12*\n" +
 	"\x11in_all_partitions\x18\a \x01(\bR\x0finAllPartitions\x12\x10\n" +
 	"\x03key\x18\b \x03(\tR\x03key\x12\x16\n" +
-	"\x06remedy\x18\t \x01(\tR\x06remedy\"\x93\x03\n" +
+	"\x06remedy\x18\t \x01(\tR\x06remedy\x12&\n" +
+	"\x0frows_per_second\x18\n" +
+	" \x01(\x01R\rrowsPerSecond\"\x93\x03\n" +
 	"\fDaemonStatus\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12*\n" +
 	"\x11started_unix_nano\x18\x02 \x01(\x10R\x0fstartedUnixNano\x12!\n" +
@@ -2545,9 +2582,12 @@ const file_logplayer_v1_admin_proto_rawDesc = "" +
 	"\fWaitResponse\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\"/\n" +
 	"\x15SnapshotTargetRequest\x12\x16\n" +
-	"\x06target\x18\x01 \x01(\tR\x06target\"L\n" +
+	"\x06target\x18\x01 \x01(\tR\x06target\"\x9a\x01\n" +
 	"\x16SnapshotTargetResponse\x122\n" +
-	"\x04part\x18\x01 \x01(\v2\x1e.logplayer.v1.SnapshotResponseR\x04part\"\xdc\x01\n" +
+	"\x04part\x18\x01 \x01(\v2\x1e.logplayer.v1.SnapshotResponseR\x04part\x12\x16\n" +
+	"\x06merges\x18\x02 \x01(\bR\x06merges\x12\x1a\n" +
+	"\bmigrates\x18\x03 \x01(\bR\bmigrates\x12\x18\n" +
+	"\arepairs\x18\x04 \x01(\bR\arepairs\"\xdc\x01\n" +
 	"\n" +
 	"ActRequest\x12,\n" +
 	"\x06action\x18\x01 \x01(\x0e2\x14.logplayer.v1.ActionR\x06action\x12\x12\n" +

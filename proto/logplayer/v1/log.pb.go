@@ -680,7 +680,10 @@ type ReadRequest struct {
 	// The last index to read, at most the log's end. When absent, the stream follows the log.
 	To *uint64 `protobuf:"varint,2,opt,name=to,proto3,oneof" json:"to,omitempty"`
 	// A mutation is sent if any selector takes it. None means the whole log.
-	Selectors     []*Selector `protobuf:"bytes,3,rep,name=selectors,proto3" json:"selectors,omitempty"`
+	Selectors []*Selector `protobuf:"bytes,3,rep,name=selectors,proto3" json:"selectors,omitempty"`
+	// Asks for the entries as they are. Without it they have only the four basic ops: every copy is a truncate
+	// and puts, and a partial put ends the stream with FAILED_PRECONDITION.
+	Extended      bool `protobuf:"varint,4,opt,name=extended,proto3" json:"extended,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -734,6 +737,13 @@ func (x *ReadRequest) GetSelectors() []*Selector {
 		return x.Selectors
 	}
 	return nil
+}
+
+func (x *ReadRequest) GetExtended() bool {
+	if x != nil {
+		return x.Extended
+	}
+	return false
 }
 
 type ReadResponse struct {
@@ -1629,11 +1639,12 @@ const file_logplayer_v1_log_proto_rawDesc = "" +
 	"\x04move\x18\x06 \x01(\bR\x04move\"?\n" +
 	"\x0fAcknowledgement\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x14\n" +
-	"\x05index\x18\x02 \x01(\x04R\x05index\"\x8d\x01\n" +
+	"\x05index\x18\x02 \x01(\x04R\x05index\"\xa9\x01\n" +
 	"\vReadRequest\x12,\n" +
 	"\x05after\x18\x01 \x01(\v2\x16.logplayer.v1.PositionR\x05after\x12\x13\n" +
 	"\x02to\x18\x02 \x01(\x04H\x00R\x02to\x88\x01\x01\x124\n" +
-	"\tselectors\x18\x03 \x03(\v2\x16.logplayer.v1.SelectorR\tselectorsB\x05\n" +
+	"\tselectors\x18\x03 \x03(\v2\x16.logplayer.v1.SelectorR\tselectors\x12\x1a\n" +
+	"\bextended\x18\x04 \x01(\bR\bextendedB\x05\n" +
 	"\x03_to\"6\n" +
 	"\fReadResponse\x12&\n" +
 	"\x04span\x18\x01 \x01(\v2\x12.logplayer.v1.SpanR\x04span\"'\n" +

@@ -30,6 +30,10 @@ const (
 	Feature_FEATURE_GET         Feature = 2
 	Feature_FEATURE_EMPTY       Feature = 3
 	Feature_FEATURE_BACK_UP     Feature = 4
+	// It takes a put that is `partial`.
+	Feature_FEATURE_MERGE Feature = 5
+	// It takes OP_ALTER, and keeps the mutations of a copy apart until that ends.
+	Feature_FEATURE_MIGRATE Feature = 6
 )
 
 // Enum value maps for Feature.
@@ -40,6 +44,8 @@ var (
 		2: "FEATURE_GET",
 		3: "FEATURE_EMPTY",
 		4: "FEATURE_BACK_UP",
+		5: "FEATURE_MERGE",
+		6: "FEATURE_MIGRATE",
 	}
 	Feature_value = map[string]int32{
 		"FEATURE_UNSPECIFIED": 0,
@@ -47,6 +53,8 @@ var (
 		"FEATURE_GET":         2,
 		"FEATURE_EMPTY":       3,
 		"FEATURE_BACK_UP":     4,
+		"FEATURE_MERGE":       5,
+		"FEATURE_MIGRATE":     6,
 	}
 )
 
@@ -893,13 +901,15 @@ const file_logplayer_v1_shard_proto_rawDesc = "" +
 	"\arefused\x18\x01 \x01(\bR\arefused\"\x0f\n" +
 	"\rBackUpRequest\"$\n" +
 	"\x0eBackUpResponse\x12\x12\n" +
-	"\x04data\x18\x01 \x01(\fR\x04data*q\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data*\x99\x01\n" +
 	"\aFeature\x12\x17\n" +
 	"\x13FEATURE_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10FEATURE_SNAPSHOT\x10\x01\x12\x0f\n" +
 	"\vFEATURE_GET\x10\x02\x12\x11\n" +
 	"\rFEATURE_EMPTY\x10\x03\x12\x13\n" +
-	"\x0fFEATURE_BACK_UP\x10\x042\xb9\x03\n" +
+	"\x0fFEATURE_BACK_UP\x10\x04\x12\x11\n" +
+	"\rFEATURE_MERGE\x10\x05\x12\x13\n" +
+	"\x0fFEATURE_MIGRATE\x10\x062\xb9\x03\n" +
 	"\x05Shard\x12R\n" +
 	"\vGetPosition\x12 .logplayer.v1.GetPositionRequest\x1a!.logplayer.v1.GetPositionResponse\x12J\n" +
 	"\aDeliver\x12\x1c.logplayer.v1.DeliverRequest\x1a\x1d.logplayer.v1.DeliverResponse(\x010\x01\x12K\n" +

@@ -35,6 +35,9 @@ const (
 	Op_OP_ADD Op = 2
 	// Empties the table. It has no key or value and is in every partition.
 	Op_OP_TRUNCATE Op = 3
+	// Changes the table itself. Its value is an Alteration, its schema is the table's from here on, and it
+	// is in every partition. Only a shard with FEATURE_MIGRATE, or a reader that asks, is sent one.
+	Op_OP_ALTER Op = 4
 )
 
 // Enum value maps for Op.
@@ -44,12 +47,14 @@ var (
 		1: "OP_DELETE",
 		2: "OP_ADD",
 		3: "OP_TRUNCATE",
+		4: "OP_ALTER",
 	}
 	Op_value = map[string]int32{
 		"OP_PUT":      0,
 		"OP_DELETE":   1,
 		"OP_ADD":      2,
 		"OP_TRUNCATE": 3,
+		"OP_ALTER":    4,
 	}
 )
 
@@ -80,6 +85,134 @@ func (Op) EnumDescriptor() ([]byte, []int) {
 	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{0}
 }
 
+// Why a source copies a table, which decides who is sent the copy.
+type Copy int32
+
+const (
+	Copy_COPY_NONE Copy = 0
+	// The table is new, or an operator has asked. Every store gets it.
+	Copy_COPY_ASKED Copy = 1
+	// A migration changed rows without sending them. A store gets it if it migrates, or has `repair: auto`.
+	Copy_COPY_REPAIR Copy = 2
+	// It stands in for an OP_ALTER. A store gets it if it does not migrate, and has `repair: auto`.
+	Copy_COPY_FALLBACK Copy = 3
+	// It is of one of the table's partitions. Only a PostgreSQL target gets it.
+	Copy_COPY_PARTITION Copy = 4
+)
+
+// Enum value maps for Copy.
+var (
+	Copy_name = map[int32]string{
+		0: "COPY_NONE",
+		1: "COPY_ASKED",
+		2: "COPY_REPAIR",
+		3: "COPY_FALLBACK",
+		4: "COPY_PARTITION",
+	}
+	Copy_value = map[string]int32{
+		"COPY_NONE":      0,
+		"COPY_ASKED":     1,
+		"COPY_REPAIR":    2,
+		"COPY_FALLBACK":  3,
+		"COPY_PARTITION": 4,
+	}
+)
+
+func (x Copy) Enum() *Copy {
+	p := new(Copy)
+	*p = x
+	return p
+}
+
+func (x Copy) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Copy) Descriptor() protoreflect.EnumDescriptor {
+	return file_logplayer_v1_span_proto_enumTypes[1].Descriptor()
+}
+
+func (Copy) Type() protoreflect.EnumType {
+	return &file_logplayer_v1_span_proto_enumTypes[1]
+}
+
+func (x Copy) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Copy.Descriptor instead.
+func (Copy) EnumDescriptor() ([]byte, []int) {
+	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{1}
+}
+
+type Alteration_Kind int32
+
+const (
+	// The table has the mutation's name and schema from now on. Columns are the same if their ids are.
+	Alteration_KIND_CHANGE Alteration_Kind = 0
+	// A copy begins. Any unfinished one of the table is thrown away.
+	Alteration_KIND_BEGIN_COPY Alteration_Kind = 1
+	// The copy's rows replace the table's, and the table has the mutation's schema from now on.
+	Alteration_KIND_END_COPY Alteration_Kind = 2
+	// The copy is thrown away.
+	Alteration_KIND_CANCEL_COPY Alteration_Kind = 3
+	// The source no longer has the table. Any copy of it is thrown away.
+	Alteration_KIND_DROP Alteration_Kind = 4
+	// The `partitions` lose their rows.
+	Alteration_KIND_EMPTY_PARTITIONS Alteration_Kind = 5
+	// The `partitions` leave the table, with their rows.
+	Alteration_KIND_REMOVE_PARTITIONS Alteration_Kind = 6
+)
+
+// Enum value maps for Alteration_Kind.
+var (
+	Alteration_Kind_name = map[int32]string{
+		0: "KIND_CHANGE",
+		1: "KIND_BEGIN_COPY",
+		2: "KIND_END_COPY",
+		3: "KIND_CANCEL_COPY",
+		4: "KIND_DROP",
+		5: "KIND_EMPTY_PARTITIONS",
+		6: "KIND_REMOVE_PARTITIONS",
+	}
+	Alteration_Kind_value = map[string]int32{
+		"KIND_CHANGE":            0,
+		"KIND_BEGIN_COPY":        1,
+		"KIND_END_COPY":          2,
+		"KIND_CANCEL_COPY":       3,
+		"KIND_DROP":              4,
+		"KIND_EMPTY_PARTITIONS":  5,
+		"KIND_REMOVE_PARTITIONS": 6,
+	}
+)
+
+func (x Alteration_Kind) Enum() *Alteration_Kind {
+	p := new(Alteration_Kind)
+	*p = x
+	return p
+}
+
+func (x Alteration_Kind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Alteration_Kind) Descriptor() protoreflect.EnumDescriptor {
+	return file_logplayer_v1_span_proto_enumTypes[2].Descriptor()
+}
+
+func (Alteration_Kind) Type() protoreflect.EnumType {
+	return &file_logplayer_v1_span_proto_enumTypes[2]
+}
+
+func (x Alteration_Kind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Alteration_Kind.Descriptor instead.
+func (Alteration_Kind) EnumDescriptor() ([]byte, []int) {
+	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{2, 0}
+}
+
 // One change to one table.
 type Mutation struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -103,7 +236,19 @@ type Mutation struct {
 	SchemaId uint64 `protobuf:"fixed64,8,opt,name=schema_id,json=schemaId,proto3" json:"schema_id,omitempty"`
 	// Set on a delete that is the first half of an update: the next mutation of the whole entry is the
 	// put of the same row. A store may apply the two as they are.
-	Replaced      bool `protobuf:"varint,9,opt,name=replaced,proto3" json:"replaced,omitempty"`
+	Replaced bool `protobuf:"varint,9,opt,name=replaced,proto3" json:"replaced,omitempty"`
+	// Set on each mutation of a table between the beginning and the end of its copy. A store that
+	// migrates applies those to the new rows, and goes on showing the old ones.
+	Copy Copy `protobuf:"varint,10,opt,name=copy,proto3,enum=logplayer.v1.Copy" json:"copy,omitempty"`
+	// The mutation is of that copy itself, and not a change.
+	Copied bool `protobuf:"varint,11,opt,name=copied,proto3" json:"copied,omitempty"`
+	// A put whose value lacks large columns that did not change. It is merged into the stored row, or into
+	// the row that it replaces. During a copy that row may be missing, and the put then does nothing.
+	// Only a shard with FEATURE_MERGE, or a reader that asks, is sent one.
+	Partial bool `protobuf:"varint,12,opt,name=partial,proto3" json:"partial,omitempty"`
+	// A put or delete that no entry can hold comes in pieces, over the parts of a transaction. Each piece is such a
+	// mutation with some of the value. Only a PostgreSQL target, or a reader that asks, is sent one.
+	Piece         *Piece `protobuf:"bytes,13,opt,name=piece,proto3" json:"piece,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -212,6 +357,34 @@ func (x *Mutation) GetReplaced() bool {
 	return false
 }
 
+func (x *Mutation) GetCopy() Copy {
+	if x != nil {
+		return x.Copy
+	}
+	return Copy_COPY_NONE
+}
+
+func (x *Mutation) GetCopied() bool {
+	if x != nil {
+		return x.Copied
+	}
+	return false
+}
+
+func (x *Mutation) GetPartial() bool {
+	if x != nil {
+		return x.Partial
+	}
+	return false
+}
+
+func (x *Mutation) GetPiece() *Piece {
+	if x != nil {
+		return x.Piece
+	}
+	return nil
+}
+
 type isMutation_Placement interface {
 	isMutation_Placement()
 }
@@ -228,6 +401,460 @@ func (*Mutation_Partition) isMutation_Placement() {}
 
 func (*Mutation_AllPartitions) isMutation_Placement() {}
 
+type Piece struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Where its bytes begin in the value. A piece at 0 replaces any earlier ones of the same op.
+	Offset uint64 `protobuf:"varint,1,opt,name=offset,proto3" json:"offset,omitempty"`
+	// The mutation is complete, and takes effect here.
+	Last bool `protobuf:"varint,2,opt,name=last,proto3" json:"last,omitempty"`
+	// The source has marked the table as diverged for those that take no pieces, so they may go on without it.
+	Optional      bool `protobuf:"varint,3,opt,name=optional,proto3" json:"optional,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Piece) Reset() {
+	*x = Piece{}
+	mi := &file_logplayer_v1_span_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Piece) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Piece) ProtoMessage() {}
+
+func (x *Piece) ProtoReflect() protoreflect.Message {
+	mi := &file_logplayer_v1_span_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Piece.ProtoReflect.Descriptor instead.
+func (*Piece) Descriptor() ([]byte, []int) {
+	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Piece) GetOffset() uint64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+func (x *Piece) GetLast() bool {
+	if x != nil {
+		return x.Last
+	}
+	return false
+}
+
+func (x *Piece) GetOptional() bool {
+	if x != nil {
+		return x.Optional
+	}
+	return false
+}
+
+// The value of an OP_ALTER.
+type Alteration struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Kind  Alteration_Kind        `protobuf:"varint,1,opt,name=kind,proto3,enum=logplayer.v1.Alteration_Kind" json:"kind,omitempty"`
+	// The table's schema up to here. Absent if it is new.
+	Before *Schema `protobuf:"bytes,2,opt,name=before,proto3" json:"before,omitempty"`
+	// A JSON object with the value that old rows have in each added column.
+	Defaults []byte `protobuf:"bytes,3,opt,name=defaults,proto3" json:"defaults,omitempty"`
+	// In order. A column is named as it is from now on.
+	Relabels []*Relabel `protobuf:"bytes,4,rep,name=relabels,proto3" json:"relabels,omitempty"`
+	// The source's table is another one of the same name, so columns are the same if their names are.
+	Replaced bool `protobuf:"varint,5,opt,name=replaced,proto3" json:"replaced,omitempty"`
+	// What PostgreSQL's table has besides its schema.
+	Postgres *PostgresTable `protobuf:"bytes,6,opt,name=postgres,proto3" json:"postgres,omitempty"`
+	// The ids of some of its partitions. A copy that has one is of that alone. Only a PostgreSQL target, or a reader
+	// that asks, is sent such an alter.
+	Partitions    []uint32 `protobuf:"varint,7,rep,packed,name=partitions,proto3" json:"partitions,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Alteration) Reset() {
+	*x = Alteration{}
+	mi := &file_logplayer_v1_span_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Alteration) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Alteration) ProtoMessage() {}
+
+func (x *Alteration) ProtoReflect() protoreflect.Message {
+	mi := &file_logplayer_v1_span_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Alteration.ProtoReflect.Descriptor instead.
+func (*Alteration) Descriptor() ([]byte, []int) {
+	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Alteration) GetKind() Alteration_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return Alteration_KIND_CHANGE
+}
+
+func (x *Alteration) GetBefore() *Schema {
+	if x != nil {
+		return x.Before
+	}
+	return nil
+}
+
+func (x *Alteration) GetDefaults() []byte {
+	if x != nil {
+		return x.Defaults
+	}
+	return nil
+}
+
+func (x *Alteration) GetRelabels() []*Relabel {
+	if x != nil {
+		return x.Relabels
+	}
+	return nil
+}
+
+func (x *Alteration) GetReplaced() bool {
+	if x != nil {
+		return x.Replaced
+	}
+	return false
+}
+
+func (x *Alteration) GetPostgres() *PostgresTable {
+	if x != nil {
+		return x.Postgres
+	}
+	return nil
+}
+
+func (x *Alteration) GetPartitions() []uint32 {
+	if x != nil {
+		return x.Partitions
+	}
+	return nil
+}
+
+// Its SQL is as PostgreSQL prints it, with every name qualified that is not in pg_catalog.
+type PostgresTable struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As after PARTITION BY, or empty.
+	PartitionKey string `protobuf:"bytes,1,opt,name=partition_key,json=partitionKey,proto3" json:"partition_key,omitempty"`
+	// Each comes after its parent.
+	Partitions []*PostgresPartition `protobuf:"bytes,2,rep,name=partitions,proto3" json:"partitions,omitempty"`
+	// The generated columns that the schema lacks, since PostgreSQL does not send them.
+	Generated []*PostgresGenerated `protobuf:"bytes,3,rep,name=generated,proto3" json:"generated,omitempty"`
+	// The tables that it inherits from, and those that inherit from it, by their names in the log.
+	Parents       []string `protobuf:"bytes,4,rep,name=parents,proto3" json:"parents,omitempty"`
+	Children      []string `protobuf:"bytes,5,rep,name=children,proto3" json:"children,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PostgresTable) Reset() {
+	*x = PostgresTable{}
+	mi := &file_logplayer_v1_span_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PostgresTable) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PostgresTable) ProtoMessage() {}
+
+func (x *PostgresTable) ProtoReflect() protoreflect.Message {
+	mi := &file_logplayer_v1_span_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PostgresTable.ProtoReflect.Descriptor instead.
+func (*PostgresTable) Descriptor() ([]byte, []int) {
+	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *PostgresTable) GetPartitionKey() string {
+	if x != nil {
+		return x.PartitionKey
+	}
+	return ""
+}
+
+func (x *PostgresTable) GetPartitions() []*PostgresPartition {
+	if x != nil {
+		return x.Partitions
+	}
+	return nil
+}
+
+func (x *PostgresTable) GetGenerated() []*PostgresGenerated {
+	if x != nil {
+		return x.Generated
+	}
+	return nil
+}
+
+func (x *PostgresTable) GetParents() []string {
+	if x != nil {
+		return x.Parents
+	}
+	return nil
+}
+
+func (x *PostgresTable) GetChildren() []string {
+	if x != nil {
+		return x.Children
+	}
+	return nil
+}
+
+type PostgresPartition struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    uint32                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	// 0 for the table itself.
+	Parent uint32 `protobuf:"varint,2,opt,name=parent,proto3" json:"parent,omitempty"`
+	// As a table's in the log.
+	Name string `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
+	// FOR VALUES …, or DEFAULT.
+	Bound string `protobuf:"bytes,4,opt,name=bound,proto3" json:"bound,omitempty"`
+	// Set if it has partitions of its own.
+	PartitionKey  string `protobuf:"bytes,5,opt,name=partition_key,json=partitionKey,proto3" json:"partition_key,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PostgresPartition) Reset() {
+	*x = PostgresPartition{}
+	mi := &file_logplayer_v1_span_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PostgresPartition) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PostgresPartition) ProtoMessage() {}
+
+func (x *PostgresPartition) ProtoReflect() protoreflect.Message {
+	mi := &file_logplayer_v1_span_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PostgresPartition.ProtoReflect.Descriptor instead.
+func (*PostgresPartition) Descriptor() ([]byte, []int) {
+	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *PostgresPartition) GetId() uint32 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *PostgresPartition) GetParent() uint32 {
+	if x != nil {
+		return x.Parent
+	}
+	return 0
+}
+
+func (x *PostgresPartition) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *PostgresPartition) GetBound() string {
+	if x != nil {
+		return x.Bound
+	}
+	return ""
+}
+
+func (x *PostgresPartition) GetPartitionKey() string {
+	if x != nil {
+		return x.PartitionKey
+	}
+	return ""
+}
+
+type PostgresGenerated struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Column     *Column                `protobuf:"bytes,1,opt,name=column,proto3" json:"column,omitempty"`
+	Expression string                 `protobuf:"bytes,2,opt,name=expression,proto3" json:"expression,omitempty"`
+	IsVirtual  bool                   `protobuf:"varint,3,opt,name=is_virtual,json=isVirtual,proto3" json:"is_virtual,omitempty"`
+	// It changes with the expression, and not when a column is renamed.
+	Version       uint32 `protobuf:"varint,4,opt,name=version,proto3" json:"version,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PostgresGenerated) Reset() {
+	*x = PostgresGenerated{}
+	mi := &file_logplayer_v1_span_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PostgresGenerated) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PostgresGenerated) ProtoMessage() {}
+
+func (x *PostgresGenerated) ProtoReflect() protoreflect.Message {
+	mi := &file_logplayer_v1_span_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PostgresGenerated.ProtoReflect.Descriptor instead.
+func (*PostgresGenerated) Descriptor() ([]byte, []int) {
+	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *PostgresGenerated) GetColumn() *Column {
+	if x != nil {
+		return x.Column
+	}
+	return nil
+}
+
+func (x *PostgresGenerated) GetExpression() string {
+	if x != nil {
+		return x.Expression
+	}
+	return ""
+}
+
+func (x *PostgresGenerated) GetIsVirtual() bool {
+	if x != nil {
+		return x.IsVirtual
+	}
+	return false
+}
+
+func (x *PostgresGenerated) GetVersion() uint32 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+// A label of an enum that has been renamed, in a column of that enum.
+type Relabel struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Column        string                 `protobuf:"bytes,1,opt,name=column,proto3" json:"column,omitempty"`
+	From          string                 `protobuf:"bytes,2,opt,name=from,proto3" json:"from,omitempty"`
+	To            string                 `protobuf:"bytes,3,opt,name=to,proto3" json:"to,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Relabel) Reset() {
+	*x = Relabel{}
+	mi := &file_logplayer_v1_span_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Relabel) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Relabel) ProtoMessage() {}
+
+func (x *Relabel) ProtoReflect() protoreflect.Message {
+	mi := &file_logplayer_v1_span_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Relabel.ProtoReflect.Descriptor instead.
+func (*Relabel) Descriptor() ([]byte, []int) {
+	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Relabel) GetColumn() string {
+	if x != nil {
+		return x.Column
+	}
+	return ""
+}
+
+func (x *Relabel) GetFrom() string {
+	if x != nil {
+		return x.From
+	}
+	return ""
+}
+
+func (x *Relabel) GetTo() string {
+	if x != nil {
+		return x.To
+	}
+	return ""
+}
+
 // What a table's values hold. Unless `message` is set, that is a JSON object with a member for each
 // column, or for a source's delete with a key, for each column of the key.
 type Schema struct {
@@ -239,14 +866,16 @@ type Schema struct {
 	// A value may have fields that fit no column. They belong in the column `_rescued`.
 	Rescue bool `protobuf:"varint,4,opt,name=rescue,proto3" json:"rescue,omitempty"`
 	// The values are protobuf messages of this type, whose fields go to the columns of their names.
-	Message       *MessageType `protobuf:"bytes,5,opt,name=message,proto3" json:"message,omitempty"`
+	Message *MessageType `protobuf:"bytes,5,opt,name=message,proto3" json:"message,omitempty"`
+	// The PostgreSQL types that its columns need and that are not built in, each after those that it needs.
+	PostgresTypes []*PostgresType `protobuf:"bytes,6,rep,name=postgres_types,json=postgresTypes,proto3" json:"postgres_types,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Schema) Reset() {
 	*x = Schema{}
-	mi := &file_logplayer_v1_span_proto_msgTypes[1]
+	mi := &file_logplayer_v1_span_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -258,7 +887,7 @@ func (x *Schema) String() string {
 func (*Schema) ProtoMessage() {}
 
 func (x *Schema) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_span_proto_msgTypes[1]
+	mi := &file_logplayer_v1_span_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -271,7 +900,7 @@ func (x *Schema) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Schema.ProtoReflect.Descriptor instead.
 func (*Schema) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{1}
+	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Schema) GetTable() string {
@@ -309,6 +938,108 @@ func (x *Schema) GetMessage() *MessageType {
 	return nil
 }
 
+func (x *Schema) GetPostgresTypes() []*PostgresType {
+	if x != nil {
+		return x.PostgresTypes
+	}
+	return nil
+}
+
+// An enum, a domain, or a type of an extension.
+type PostgresType struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Schema string                 `protobuf:"bytes,1,opt,name=schema,proto3" json:"schema,omitempty"`
+	Name   string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	IsEnum bool                   `protobuf:"varint,3,opt,name=is_enum,json=isEnum,proto3" json:"is_enum,omitempty"`
+	// In their order.
+	Labels []string `protobuf:"bytes,4,rep,name=labels,proto3" json:"labels,omitempty"`
+	// A domain's base type, as in Column.
+	Base          string `protobuf:"bytes,5,opt,name=base,proto3" json:"base,omitempty"`
+	BaseModifier  int32  `protobuf:"varint,6,opt,name=base_modifier,json=baseModifier,proto3" json:"base_modifier,omitempty"`
+	Extension     string `protobuf:"bytes,7,opt,name=extension,proto3" json:"extension,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PostgresType) Reset() {
+	*x = PostgresType{}
+	mi := &file_logplayer_v1_span_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PostgresType) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PostgresType) ProtoMessage() {}
+
+func (x *PostgresType) ProtoReflect() protoreflect.Message {
+	mi := &file_logplayer_v1_span_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PostgresType.ProtoReflect.Descriptor instead.
+func (*PostgresType) Descriptor() ([]byte, []int) {
+	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *PostgresType) GetSchema() string {
+	if x != nil {
+		return x.Schema
+	}
+	return ""
+}
+
+func (x *PostgresType) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *PostgresType) GetIsEnum() bool {
+	if x != nil {
+		return x.IsEnum
+	}
+	return false
+}
+
+func (x *PostgresType) GetLabels() []string {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
+func (x *PostgresType) GetBase() string {
+	if x != nil {
+		return x.Base
+	}
+	return ""
+}
+
+func (x *PostgresType) GetBaseModifier() int32 {
+	if x != nil {
+		return x.BaseModifier
+	}
+	return 0
+}
+
+func (x *PostgresType) GetExtension() string {
+	if x != nil {
+		return x.Extension
+	}
+	return ""
+}
+
 // A source's column has a logical type and perhaps a PostgreSQL type. A registered table's has `type`.
 type Column struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -324,14 +1055,18 @@ type Column struct {
 	Id uint32 `protobuf:"varint,5,opt,name=id,proto3" json:"id,omitempty"`
 	// What a source's values mean, whatever its database: one of Delta's names, or `json`, `uuid`, `time`,
 	// `interval`, `enum`, or a `decimal` of any size. A schema that has none has a PostgreSQL type.
-	LogicalType   string `protobuf:"bytes,6,opt,name=logical_type,json=logicalType,proto3" json:"logical_type,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	LogicalType string `protobuf:"bytes,6,opt,name=logical_type,json=logicalType,proto3" json:"logical_type,omitempty"`
+	// Set for a source's column that is never null.
+	Required bool `protobuf:"varint,7,opt,name=required,proto3" json:"required,omitempty"`
+	// Set if the column is declared with a domain. `postgres_type` is then the type under that.
+	PostgresDomain string `protobuf:"bytes,8,opt,name=postgres_domain,json=postgresDomain,proto3" json:"postgres_domain,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Column) Reset() {
 	*x = Column{}
-	mi := &file_logplayer_v1_span_proto_msgTypes[2]
+	mi := &file_logplayer_v1_span_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -343,7 +1078,7 @@ func (x *Column) String() string {
 func (*Column) ProtoMessage() {}
 
 func (x *Column) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_span_proto_msgTypes[2]
+	mi := &file_logplayer_v1_span_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -356,7 +1091,7 @@ func (x *Column) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Column.ProtoReflect.Descriptor instead.
 func (*Column) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{2}
+	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Column) GetName() string {
@@ -401,6 +1136,20 @@ func (x *Column) GetLogicalType() string {
 	return ""
 }
 
+func (x *Column) GetRequired() bool {
+	if x != nil {
+		return x.Required
+	}
+	return false
+}
+
+func (x *Column) GetPostgresDomain() string {
+	if x != nil {
+		return x.PostgresDomain
+	}
+	return ""
+}
+
 type MessageType struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The full name, such as `shop.Order`.
@@ -414,7 +1163,7 @@ type MessageType struct {
 
 func (x *MessageType) Reset() {
 	*x = MessageType{}
-	mi := &file_logplayer_v1_span_proto_msgTypes[3]
+	mi := &file_logplayer_v1_span_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -426,7 +1175,7 @@ func (x *MessageType) String() string {
 func (*MessageType) ProtoMessage() {}
 
 func (x *MessageType) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_span_proto_msgTypes[3]
+	mi := &file_logplayer_v1_span_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -439,7 +1188,7 @@ func (x *MessageType) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MessageType.ProtoReflect.Descriptor instead.
 func (*MessageType) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{3}
+	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *MessageType) GetName() string {
@@ -464,15 +1213,17 @@ type Entry struct {
 	TimeUnixNano int64                  `protobuf:"fixed64,3,opt,name=time_unix_nano,json=timeUnixNano,proto3" json:"time_unix_nano,omitempty"`
 	Mutations    []*Mutation            `protobuf:"bytes,4,rep,name=mutations,proto3" json:"mutations,omitempty"`
 	// Set, from 1, if a source has cut a transaction that is too large for one entry.
-	Part          uint32 `protobuf:"varint,5,opt,name=part,proto3" json:"part,omitempty"`
-	LastPart      bool   `protobuf:"varint,6,opt,name=last_part,json=lastPart,proto3" json:"last_part,omitempty"`
+	Part     uint32 `protobuf:"varint,5,opt,name=part,proto3" json:"part,omitempty"`
+	LastPart bool   `protobuf:"varint,6,opt,name=last_part,json=lastPart,proto3" json:"last_part,omitempty"`
+	// Set if the whole entry has an OP_ALTER, a mutation during a copy, a partial put or a piece.
+	Extended      bool `protobuf:"varint,7,opt,name=extended,proto3" json:"extended,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Entry) Reset() {
 	*x = Entry{}
-	mi := &file_logplayer_v1_span_proto_msgTypes[4]
+	mi := &file_logplayer_v1_span_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -484,7 +1235,7 @@ func (x *Entry) String() string {
 func (*Entry) ProtoMessage() {}
 
 func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_span_proto_msgTypes[4]
+	mi := &file_logplayer_v1_span_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -497,7 +1248,7 @@ func (x *Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry.ProtoReflect.Descriptor instead.
 func (*Entry) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{4}
+	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Entry) GetIndex() uint64 {
@@ -542,6 +1293,13 @@ func (x *Entry) GetLastPart() bool {
 	return false
 }
 
+func (x *Entry) GetExtended() bool {
+	if x != nil {
+		return x.Extended
+	}
+	return false
+}
+
 // A point in one log's history, as seen through one selector.
 // All zeros is the empty position: index 0 of any log.
 type Position struct {
@@ -557,7 +1315,7 @@ type Position struct {
 
 func (x *Position) Reset() {
 	*x = Position{}
-	mi := &file_logplayer_v1_span_proto_msgTypes[5]
+	mi := &file_logplayer_v1_span_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -569,7 +1327,7 @@ func (x *Position) String() string {
 func (*Position) ProtoMessage() {}
 
 func (x *Position) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_span_proto_msgTypes[5]
+	mi := &file_logplayer_v1_span_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -582,7 +1340,7 @@ func (x *Position) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Position.ProtoReflect.Descriptor instead.
 func (*Position) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{5}
+	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Position) GetLogId() uint64 {
@@ -627,7 +1385,7 @@ type Span struct {
 
 func (x *Span) Reset() {
 	*x = Span{}
-	mi := &file_logplayer_v1_span_proto_msgTypes[6]
+	mi := &file_logplayer_v1_span_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -639,7 +1397,7 @@ func (x *Span) String() string {
 func (*Span) ProtoMessage() {}
 
 func (x *Span) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_span_proto_msgTypes[6]
+	mi := &file_logplayer_v1_span_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -652,7 +1410,7 @@ func (x *Span) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Span.ProtoReflect.Descriptor instead.
 func (*Span) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{6}
+	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Span) GetFrom() *Position {
@@ -697,7 +1455,7 @@ type Selector struct {
 
 func (x *Selector) Reset() {
 	*x = Selector{}
-	mi := &file_logplayer_v1_span_proto_msgTypes[7]
+	mi := &file_logplayer_v1_span_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -709,7 +1467,7 @@ func (x *Selector) String() string {
 func (*Selector) ProtoMessage() {}
 
 func (x *Selector) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_span_proto_msgTypes[7]
+	mi := &file_logplayer_v1_span_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -722,7 +1480,7 @@ func (x *Selector) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Selector.ProtoReflect.Descriptor instead.
 func (*Selector) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{7}
+	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Selector) GetTables() []string {
@@ -750,7 +1508,7 @@ var File_logplayer_v1_span_proto protoreflect.FileDescriptor
 
 const file_logplayer_v1_span_proto_rawDesc = "" +
 	"\n" +
-	"\x17logplayer/v1/span.proto\x12\flogplayer.v1\"\xa0\x02\n" +
+	"\x17logplayer/v1/span.proto\x12\flogplayer.v1\"\xa5\x03\n" +
 	"\bMutation\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12 \n" +
 	"\x02op\x18\x02 \x01(\x0e2\x10.logplayer.v1.OpR\x02op\x12\x15\n" +
@@ -760,32 +1518,98 @@ const file_logplayer_v1_span_proto_rawDesc = "" +
 	"\x0eall_partitions\x18\x06 \x01(\bH\x00R\rallPartitions\x12\x18\n" +
 	"\aordinal\x18\a \x01(\rR\aordinal\x12\x1b\n" +
 	"\tschema_id\x18\b \x01(\x06R\bschemaId\x12\x1a\n" +
-	"\breplaced\x18\t \x01(\bR\breplacedB\v\n" +
+	"\breplaced\x18\t \x01(\bR\breplaced\x12&\n" +
+	"\x04copy\x18\n" +
+	" \x01(\x0e2\x12.logplayer.v1.CopyR\x04copy\x12\x16\n" +
+	"\x06copied\x18\v \x01(\bR\x06copied\x12\x18\n" +
+	"\apartial\x18\f \x01(\bR\apartial\x12)\n" +
+	"\x05piece\x18\r \x01(\v2\x13.logplayer.v1.PieceR\x05pieceB\v\n" +
 	"\tplacementB\x06\n" +
-	"\x04_key\"\xad\x01\n" +
+	"\x04_key\"O\n" +
+	"\x05Piece\x12\x16\n" +
+	"\x06offset\x18\x01 \x01(\x04R\x06offset\x12\x12\n" +
+	"\x04last\x18\x02 \x01(\bR\x04last\x12\x1a\n" +
+	"\boptional\x18\x03 \x01(\bR\boptional\"\xcf\x03\n" +
+	"\n" +
+	"Alteration\x121\n" +
+	"\x04kind\x18\x01 \x01(\x0e2\x1d.logplayer.v1.Alteration.KindR\x04kind\x12,\n" +
+	"\x06before\x18\x02 \x01(\v2\x14.logplayer.v1.SchemaR\x06before\x12\x1a\n" +
+	"\bdefaults\x18\x03 \x01(\fR\bdefaults\x121\n" +
+	"\brelabels\x18\x04 \x03(\v2\x15.logplayer.v1.RelabelR\brelabels\x12\x1a\n" +
+	"\breplaced\x18\x05 \x01(\bR\breplaced\x127\n" +
+	"\bpostgres\x18\x06 \x01(\v2\x1b.logplayer.v1.PostgresTableR\bpostgres\x12\x1e\n" +
+	"\n" +
+	"partitions\x18\a \x03(\rR\n" +
+	"partitions\"\x9b\x01\n" +
+	"\x04Kind\x12\x0f\n" +
+	"\vKIND_CHANGE\x10\x00\x12\x13\n" +
+	"\x0fKIND_BEGIN_COPY\x10\x01\x12\x11\n" +
+	"\rKIND_END_COPY\x10\x02\x12\x14\n" +
+	"\x10KIND_CANCEL_COPY\x10\x03\x12\r\n" +
+	"\tKIND_DROP\x10\x04\x12\x19\n" +
+	"\x15KIND_EMPTY_PARTITIONS\x10\x05\x12\x1a\n" +
+	"\x16KIND_REMOVE_PARTITIONS\x10\x06\"\xea\x01\n" +
+	"\rPostgresTable\x12#\n" +
+	"\rpartition_key\x18\x01 \x01(\tR\fpartitionKey\x12?\n" +
+	"\n" +
+	"partitions\x18\x02 \x03(\v2\x1f.logplayer.v1.PostgresPartitionR\n" +
+	"partitions\x12=\n" +
+	"\tgenerated\x18\x03 \x03(\v2\x1f.logplayer.v1.PostgresGeneratedR\tgenerated\x12\x18\n" +
+	"\aparents\x18\x04 \x03(\tR\aparents\x12\x1a\n" +
+	"\bchildren\x18\x05 \x03(\tR\bchildren\"\x8a\x01\n" +
+	"\x11PostgresPartition\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\rR\x02id\x12\x16\n" +
+	"\x06parent\x18\x02 \x01(\rR\x06parent\x12\x12\n" +
+	"\x04name\x18\x03 \x01(\tR\x04name\x12\x14\n" +
+	"\x05bound\x18\x04 \x01(\tR\x05bound\x12#\n" +
+	"\rpartition_key\x18\x05 \x01(\tR\fpartitionKey\"\x9a\x01\n" +
+	"\x11PostgresGenerated\x12,\n" +
+	"\x06column\x18\x01 \x01(\v2\x14.logplayer.v1.ColumnR\x06column\x12\x1e\n" +
+	"\n" +
+	"expression\x18\x02 \x01(\tR\n" +
+	"expression\x12\x1d\n" +
+	"\n" +
+	"is_virtual\x18\x03 \x01(\bR\tisVirtual\x12\x18\n" +
+	"\aversion\x18\x04 \x01(\rR\aversion\"E\n" +
+	"\aRelabel\x12\x16\n" +
+	"\x06column\x18\x01 \x01(\tR\x06column\x12\x12\n" +
+	"\x04from\x18\x02 \x01(\tR\x04from\x12\x0e\n" +
+	"\x02to\x18\x03 \x01(\tR\x02to\"\xf0\x01\n" +
 	"\x06Schema\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12.\n" +
 	"\acolumns\x18\x02 \x03(\v2\x14.logplayer.v1.ColumnR\acolumns\x12\x10\n" +
 	"\x03key\x18\x03 \x03(\tR\x03key\x12\x16\n" +
 	"\x06rescue\x18\x04 \x01(\bR\x06rescue\x123\n" +
-	"\amessage\x18\x05 \x01(\v2\x19.logplayer.v1.MessageTypeR\amessage\"\xb5\x01\n" +
+	"\amessage\x18\x05 \x01(\v2\x19.logplayer.v1.MessageTypeR\amessage\x12A\n" +
+	"\x0epostgres_types\x18\x06 \x03(\v2\x1a.logplayer.v1.PostgresTypeR\rpostgresTypes\"\xc2\x01\n" +
+	"\fPostgresType\x12\x16\n" +
+	"\x06schema\x18\x01 \x01(\tR\x06schema\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x17\n" +
+	"\ais_enum\x18\x03 \x01(\bR\x06isEnum\x12\x16\n" +
+	"\x06labels\x18\x04 \x03(\tR\x06labels\x12\x12\n" +
+	"\x04base\x18\x05 \x01(\tR\x04base\x12#\n" +
+	"\rbase_modifier\x18\x06 \x01(\x05R\fbaseModifier\x12\x1c\n" +
+	"\textension\x18\a \x01(\tR\textension\"\xfa\x01\n" +
 	"\x06Column\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12#\n" +
 	"\rpostgres_type\x18\x02 \x01(\tR\fpostgresType\x12+\n" +
 	"\x11postgres_modifier\x18\x03 \x01(\x05R\x10postgresModifier\x12\x12\n" +
 	"\x04type\x18\x04 \x01(\tR\x04type\x12\x0e\n" +
 	"\x02id\x18\x05 \x01(\rR\x02id\x12!\n" +
-	"\flogical_type\x18\x06 \x01(\tR\vlogicalType\"C\n" +
+	"\flogical_type\x18\x06 \x01(\tR\vlogicalType\x12\x1a\n" +
+	"\brequired\x18\a \x01(\bR\brequired\x12'\n" +
+	"\x0fpostgres_domain\x18\b \x01(\tR\x0epostgresDomain\"C\n" +
 	"\vMessageType\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
-	"\vdescriptors\x18\x02 \x01(\fR\vdescriptors\"\xc6\x01\n" +
+	"\vdescriptors\x18\x02 \x01(\fR\vdescriptors\"\xe2\x01\n" +
 	"\x05Entry\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\x12\x1a\n" +
 	"\btimeline\x18\x02 \x01(\x06R\btimeline\x12$\n" +
 	"\x0etime_unix_nano\x18\x03 \x01(\x10R\ftimeUnixNano\x124\n" +
 	"\tmutations\x18\x04 \x03(\v2\x16.logplayer.v1.MutationR\tmutations\x12\x12\n" +
 	"\x04part\x18\x05 \x01(\rR\x04part\x12\x1b\n" +
-	"\tlast_part\x18\x06 \x01(\bR\blastPart\"o\n" +
+	"\tlast_part\x18\x06 \x01(\bR\blastPart\x12\x1a\n" +
+	"\bextended\x18\a \x01(\bR\bextended\"o\n" +
 	"\bPosition\x12\x15\n" +
 	"\x06log_id\x18\x01 \x01(\x06R\x05logId\x12\x1a\n" +
 	"\btimeline\x18\x02 \x01(\x06R\btimeline\x12\x14\n" +
@@ -804,14 +1628,22 @@ const file_logplayer_v1_span_proto_rawDesc = "" +
 	"\tpartition\x18\x02 \x01(\rR\tpartition\x12\x1e\n" +
 	"\n" +
 	"partitions\x18\x03 \x01(\rR\n" +
-	"partitions*<\n" +
+	"partitions*J\n" +
 	"\x02Op\x12\n" +
 	"\n" +
 	"\x06OP_PUT\x10\x00\x12\r\n" +
 	"\tOP_DELETE\x10\x01\x12\n" +
 	"\n" +
 	"\x06OP_ADD\x10\x02\x12\x0f\n" +
-	"\vOP_TRUNCATE\x10\x03B?Z=github.com/logplayer/logplayer/proto/logplayer/v1;logplayerv1b\x06proto3"
+	"\vOP_TRUNCATE\x10\x03\x12\f\n" +
+	"\bOP_ALTER\x10\x04*]\n" +
+	"\x04Copy\x12\r\n" +
+	"\tCOPY_NONE\x10\x00\x12\x0e\n" +
+	"\n" +
+	"COPY_ASKED\x10\x01\x12\x0f\n" +
+	"\vCOPY_REPAIR\x10\x02\x12\x11\n" +
+	"\rCOPY_FALLBACK\x10\x03\x12\x12\n" +
+	"\x0eCOPY_PARTITION\x10\x04B?Z=github.com/logplayer/logplayer/proto/logplayer/v1;logplayerv1b\x06proto3"
 
 var (
 	file_logplayer_v1_span_proto_rawDescOnce sync.Once
@@ -825,35 +1657,54 @@ func file_logplayer_v1_span_proto_rawDescGZIP() []byte {
 	return file_logplayer_v1_span_proto_rawDescData
 }
 
-var file_logplayer_v1_span_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_logplayer_v1_span_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_logplayer_v1_span_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_logplayer_v1_span_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_logplayer_v1_span_proto_goTypes = []any{
-	(Op)(0),             // 0: logplayer.v1.Op
-	(*Mutation)(nil),    // 1: logplayer.v1.Mutation
-	(*Schema)(nil),      // 2: logplayer.v1.Schema
-	(*Column)(nil),      // 3: logplayer.v1.Column
-	(*MessageType)(nil), // 4: logplayer.v1.MessageType
-	(*Entry)(nil),       // 5: logplayer.v1.Entry
-	(*Position)(nil),    // 6: logplayer.v1.Position
-	(*Span)(nil),        // 7: logplayer.v1.Span
-	(*Selector)(nil),    // 8: logplayer.v1.Selector
-	nil,                 // 9: logplayer.v1.Span.SchemasEntry
+	(Op)(0),                   // 0: logplayer.v1.Op
+	(Copy)(0),                 // 1: logplayer.v1.Copy
+	(Alteration_Kind)(0),      // 2: logplayer.v1.Alteration.Kind
+	(*Mutation)(nil),          // 3: logplayer.v1.Mutation
+	(*Piece)(nil),             // 4: logplayer.v1.Piece
+	(*Alteration)(nil),        // 5: logplayer.v1.Alteration
+	(*PostgresTable)(nil),     // 6: logplayer.v1.PostgresTable
+	(*PostgresPartition)(nil), // 7: logplayer.v1.PostgresPartition
+	(*PostgresGenerated)(nil), // 8: logplayer.v1.PostgresGenerated
+	(*Relabel)(nil),           // 9: logplayer.v1.Relabel
+	(*Schema)(nil),            // 10: logplayer.v1.Schema
+	(*PostgresType)(nil),      // 11: logplayer.v1.PostgresType
+	(*Column)(nil),            // 12: logplayer.v1.Column
+	(*MessageType)(nil),       // 13: logplayer.v1.MessageType
+	(*Entry)(nil),             // 14: logplayer.v1.Entry
+	(*Position)(nil),          // 15: logplayer.v1.Position
+	(*Span)(nil),              // 16: logplayer.v1.Span
+	(*Selector)(nil),          // 17: logplayer.v1.Selector
+	nil,                       // 18: logplayer.v1.Span.SchemasEntry
 }
 var file_logplayer_v1_span_proto_depIdxs = []int32{
-	0, // 0: logplayer.v1.Mutation.op:type_name -> logplayer.v1.Op
-	3, // 1: logplayer.v1.Schema.columns:type_name -> logplayer.v1.Column
-	4, // 2: logplayer.v1.Schema.message:type_name -> logplayer.v1.MessageType
-	1, // 3: logplayer.v1.Entry.mutations:type_name -> logplayer.v1.Mutation
-	6, // 4: logplayer.v1.Span.from:type_name -> logplayer.v1.Position
-	6, // 5: logplayer.v1.Span.to:type_name -> logplayer.v1.Position
-	5, // 6: logplayer.v1.Span.entries:type_name -> logplayer.v1.Entry
-	9, // 7: logplayer.v1.Span.schemas:type_name -> logplayer.v1.Span.SchemasEntry
-	2, // 8: logplayer.v1.Span.SchemasEntry.value:type_name -> logplayer.v1.Schema
-	9, // [9:9] is the sub-list for method output_type
-	9, // [9:9] is the sub-list for method input_type
-	9, // [9:9] is the sub-list for extension type_name
-	9, // [9:9] is the sub-list for extension extendee
-	0, // [0:9] is the sub-list for field type_name
+	0,  // 0: logplayer.v1.Mutation.op:type_name -> logplayer.v1.Op
+	1,  // 1: logplayer.v1.Mutation.copy:type_name -> logplayer.v1.Copy
+	4,  // 2: logplayer.v1.Mutation.piece:type_name -> logplayer.v1.Piece
+	2,  // 3: logplayer.v1.Alteration.kind:type_name -> logplayer.v1.Alteration.Kind
+	10, // 4: logplayer.v1.Alteration.before:type_name -> logplayer.v1.Schema
+	9,  // 5: logplayer.v1.Alteration.relabels:type_name -> logplayer.v1.Relabel
+	6,  // 6: logplayer.v1.Alteration.postgres:type_name -> logplayer.v1.PostgresTable
+	7,  // 7: logplayer.v1.PostgresTable.partitions:type_name -> logplayer.v1.PostgresPartition
+	8,  // 8: logplayer.v1.PostgresTable.generated:type_name -> logplayer.v1.PostgresGenerated
+	12, // 9: logplayer.v1.PostgresGenerated.column:type_name -> logplayer.v1.Column
+	12, // 10: logplayer.v1.Schema.columns:type_name -> logplayer.v1.Column
+	13, // 11: logplayer.v1.Schema.message:type_name -> logplayer.v1.MessageType
+	11, // 12: logplayer.v1.Schema.postgres_types:type_name -> logplayer.v1.PostgresType
+	3,  // 13: logplayer.v1.Entry.mutations:type_name -> logplayer.v1.Mutation
+	15, // 14: logplayer.v1.Span.from:type_name -> logplayer.v1.Position
+	15, // 15: logplayer.v1.Span.to:type_name -> logplayer.v1.Position
+	14, // 16: logplayer.v1.Span.entries:type_name -> logplayer.v1.Entry
+	18, // 17: logplayer.v1.Span.schemas:type_name -> logplayer.v1.Span.SchemasEntry
+	10, // 18: logplayer.v1.Span.SchemasEntry.value:type_name -> logplayer.v1.Schema
+	19, // [19:19] is the sub-list for method output_type
+	19, // [19:19] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_logplayer_v1_span_proto_init() }
@@ -870,8 +1721,8 @@ func file_logplayer_v1_span_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_logplayer_v1_span_proto_rawDesc), len(file_logplayer_v1_span_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   9,
+			NumEnums:      3,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -12,6 +12,8 @@ import (
 	"os"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/logplayer/logplayer/internal/base/limit"
 	"github.com/logplayer/logplayer/internal/base/problem"
 	"github.com/logplayer/logplayer/internal/base/retry"
@@ -54,6 +56,20 @@ func (s *source) Follow(ctx context.Context, feed connector.Feed) error {
 		return err
 	}
 	next, err := s.resume(ctx, feed, schema)
+	if err != nil {
+		return err
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return feed.RunCopies(ctx, noRows{}) })
+	group.Go(func() error { return s.stream(ctx, feed, schema, next) })
+	return group.Wait()
+}
+
+func (s *source) stream(ctx context.Context, feed connector.Feed, schema span.Schema, next connector.Offset) (err error) {
+	// A spool holds only changes, so none may be read before the table's empty copy is through.
+	for t, _ := feed.Table(s.table); t.Stale != "" && err == nil; t, _ = feed.Table(s.table) {
+		err = retry.Sleep(ctx, time.Millisecond, nil)
+	}
 	for err == nil {
 		next, err = s.appendFiles(ctx, feed, schema, next)
 		if err == nil {
@@ -80,19 +96,29 @@ func (s *source) resume(ctx context.Context, feed connector.Feed, schema span.Sc
 	if next < first {
 		return 0, connector.Break{Cause: fmt.Errorf("the log lacks file %d, which is gone", next), Lasting: true}
 	}
-	feed.Connected()
-	if _, copied := feed.TableStates()[s.table]; copied {
-		return next, nil
+	if t, exists := feed.Table(s.table); !exists || t.NeedsCopy {
+		err = feed.Between(ctx, func() error {
+			feed.Copy(connector.Definition{Schema: schema, Detail: new(detail)}, connector.Placement{}, false)
+			return feed.AddSchemas(schema)
+		})
 	}
-	return next, feed.Copy(ctx, next, noRows{schema}, new(detail))
+	feed.Connected()
+	return next, err
 }
 
-// noRows is the copy of the table, since a spool holds only changes.
-type noRows struct{ schema span.Schema }
+// noRows is the copy of the table.
+type noRows struct{}
 
-func (t noRows) Schema() span.Schema                                 { return t.schema }
-func (noRows) Estimate() uint64                                      { return 0 }
-func (noRows) Each(context.Context, func(connector.Row) error) error { return nil }
+func (c noRows) OpenCopy(context.Context, string, connector.TableState, func(string)) (connector.TableCopy, error) {
+	return c, nil
+}
+func (noRows) Fence(context.Context) (connector.Offset, error)    { return 0, nil }
+func (noRows) Estimate() uint64                                   { return 0 }
+func (noRows) KeyAt(context.Context, []byte, int) ([]byte, error) { return nil, nil }
+
+func (noRows) Read(context.Context, connector.KeyRange, func(connector.Row) error) (connector.Visibility, error) {
+	return func(uint64) bool { return false }, nil
+}
 
 // appendFiles appends the files from next on, and returns the first that is not there yet.
 func (s *source) appendFiles(ctx context.Context, feed connector.Feed, schema span.Schema, next connector.Offset) (connector.Offset, error) {
@@ -112,7 +138,7 @@ func (s *source) appendFiles(ctx context.Context, feed connector.Feed, schema sp
 
 func appendFile(ctx context.Context, feed connector.Feed, schema span.Schema, commit connector.Offset, content []byte) error {
 	rows := bytes.Split(content, []byte("\n"))
-	for i := feed.Begin(commit); i < uint64(len(rows)); i++ {
+	for i := feed.Begin(commit, 0); i < uint64(len(rows)); i++ {
 		var row struct{ ID json.Number }
 		if err := json.Unmarshal(rows[i], &row); err != nil {
 			return problem.Halt(problem.Errorf("line %d of file %d: %w", i+1, commit, err).Fix("Correct that line"))

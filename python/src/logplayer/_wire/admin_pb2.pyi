@@ -100,7 +100,7 @@ class SourceStatus(_message.Message):
     def __init__(self, name: _Optional[str] = ..., state: _Optional[str] = ..., error: _Optional[str] = ..., url: _Optional[str] = ..., slot: _Optional[str] = ..., lsn: _Optional[str] = ..., lag_bytes: _Optional[int] = ..., tables: _Optional[_Iterable[_Union[TableStatus, _Mapping]]] = ..., remedy: _Optional[str] = ...) -> None: ...
 
 class TableStatus(_message.Message):
-    __slots__ = ("name", "state", "error", "copied_rows", "estimated_rows", "shard_by", "in_all_partitions", "key", "remedy")
+    __slots__ = ("name", "state", "error", "copied_rows", "estimated_rows", "shard_by", "in_all_partitions", "key", "remedy", "rows_per_second")
     NAME_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
@@ -110,6 +110,7 @@ class TableStatus(_message.Message):
     IN_ALL_PARTITIONS_FIELD_NUMBER: _ClassVar[int]
     KEY_FIELD_NUMBER: _ClassVar[int]
     REMEDY_FIELD_NUMBER: _ClassVar[int]
+    ROWS_PER_SECOND_FIELD_NUMBER: _ClassVar[int]
     name: str
     state: str
     error: str
@@ -119,7 +120,8 @@ class TableStatus(_message.Message):
     in_all_partitions: bool
     key: _containers.RepeatedScalarFieldContainer[str]
     remedy: str
-    def __init__(self, name: _Optional[str] = ..., state: _Optional[str] = ..., error: _Optional[str] = ..., copied_rows: _Optional[int] = ..., estimated_rows: _Optional[int] = ..., shard_by: _Optional[str] = ..., in_all_partitions: _Optional[bool] = ..., key: _Optional[_Iterable[str]] = ..., remedy: _Optional[str] = ...) -> None: ...
+    rows_per_second: float
+    def __init__(self, name: _Optional[str] = ..., state: _Optional[str] = ..., error: _Optional[str] = ..., copied_rows: _Optional[int] = ..., estimated_rows: _Optional[int] = ..., shard_by: _Optional[str] = ..., in_all_partitions: _Optional[bool] = ..., key: _Optional[_Iterable[str]] = ..., remedy: _Optional[str] = ..., rows_per_second: _Optional[float] = ...) -> None: ...
 
 class DaemonStatus(_message.Message):
     __slots__ = ("version", "started_unix_nano", "reload_error", "certificate_expiry_unix_nano", "connections", "streams", "buffered_bytes", "denied_calls", "drain")
@@ -298,10 +300,16 @@ class SnapshotTargetRequest(_message.Message):
     def __init__(self, target: _Optional[str] = ...) -> None: ...
 
 class SnapshotTargetResponse(_message.Message):
-    __slots__ = ("part",)
+    __slots__ = ("part", "merges", "migrates", "repairs")
     PART_FIELD_NUMBER: _ClassVar[int]
+    MERGES_FIELD_NUMBER: _ClassVar[int]
+    MIGRATES_FIELD_NUMBER: _ClassVar[int]
+    REPAIRS_FIELD_NUMBER: _ClassVar[int]
     part: _shard_pb2.SnapshotResponse
-    def __init__(self, part: _Optional[_Union[_shard_pb2.SnapshotResponse, _Mapping]] = ...) -> None: ...
+    merges: bool
+    migrates: bool
+    repairs: bool
+    def __init__(self, part: _Optional[_Union[_shard_pb2.SnapshotResponse, _Mapping]] = ..., merges: _Optional[bool] = ..., migrates: _Optional[bool] = ..., repairs: _Optional[bool] = ...) -> None: ...
 
 class ActRequest(_message.Message):
     __slots__ = ("action", "name", "index", "reason", "confirmed", "tables", "from_log")

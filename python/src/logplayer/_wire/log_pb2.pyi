@@ -98,14 +98,16 @@ class Acknowledgement(_message.Message):
     def __init__(self, number: _Optional[int] = ..., index: _Optional[int] = ...) -> None: ...
 
 class ReadRequest(_message.Message):
-    __slots__ = ("after", "to", "selectors")
+    __slots__ = ("after", "to", "selectors", "extended")
     AFTER_FIELD_NUMBER: _ClassVar[int]
     TO_FIELD_NUMBER: _ClassVar[int]
     SELECTORS_FIELD_NUMBER: _ClassVar[int]
+    EXTENDED_FIELD_NUMBER: _ClassVar[int]
     after: _span_pb2.Position
     to: int
     selectors: _containers.RepeatedCompositeFieldContainer[_span_pb2.Selector]
-    def __init__(self, after: _Optional[_Union[_span_pb2.Position, _Mapping]] = ..., to: _Optional[int] = ..., selectors: _Optional[_Iterable[_Union[_span_pb2.Selector, _Mapping]]] = ...) -> None: ...
+    extended: bool
+    def __init__(self, after: _Optional[_Union[_span_pb2.Position, _Mapping]] = ..., to: _Optional[int] = ..., selectors: _Optional[_Iterable[_Union[_span_pb2.Selector, _Mapping]]] = ..., extended: _Optional[bool] = ...) -> None: ...
 
 class ReadResponse(_message.Message):
     __slots__ = ("span",)

@@ -17,11 +17,15 @@ class Feature(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     FEATURE_GET: _ClassVar[Feature]
     FEATURE_EMPTY: _ClassVar[Feature]
     FEATURE_BACK_UP: _ClassVar[Feature]
+    FEATURE_MERGE: _ClassVar[Feature]
+    FEATURE_MIGRATE: _ClassVar[Feature]
 FEATURE_UNSPECIFIED: Feature
 FEATURE_SNAPSHOT: Feature
 FEATURE_GET: Feature
 FEATURE_EMPTY: Feature
 FEATURE_BACK_UP: Feature
+FEATURE_MERGE: Feature
+FEATURE_MIGRATE: Feature
 
 class GetPositionRequest(_message.Message):
     __slots__ = ("log_name",)

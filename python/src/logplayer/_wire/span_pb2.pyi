@@ -15,13 +15,28 @@ class Op(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     OP_DELETE: _ClassVar[Op]
     OP_ADD: _ClassVar[Op]
     OP_TRUNCATE: _ClassVar[Op]
+    OP_ALTER: _ClassVar[Op]
+
+class Copy(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    COPY_NONE: _ClassVar[Copy]
+    COPY_ASKED: _ClassVar[Copy]
+    COPY_REPAIR: _ClassVar[Copy]
+    COPY_FALLBACK: _ClassVar[Copy]
+    COPY_PARTITION: _ClassVar[Copy]
 OP_PUT: Op
 OP_DELETE: Op
 OP_ADD: Op
 OP_TRUNCATE: Op
+OP_ALTER: Op
+COPY_NONE: Copy
+COPY_ASKED: Copy
+COPY_REPAIR: Copy
+COPY_FALLBACK: Copy
+COPY_PARTITION: Copy
 
 class Mutation(_message.Message):
-    __slots__ = ("table", "op", "key", "value", "partition", "all_partitions", "ordinal", "schema_id", "replaced")
+    __slots__ = ("table", "op", "key", "value", "partition", "all_partitions", "ordinal", "schema_id", "replaced", "copy", "copied", "partial", "piece")
     TABLE_FIELD_NUMBER: _ClassVar[int]
     OP_FIELD_NUMBER: _ClassVar[int]
     KEY_FIELD_NUMBER: _ClassVar[int]
@@ -31,6 +46,10 @@ class Mutation(_message.Message):
     ORDINAL_FIELD_NUMBER: _ClassVar[int]
     SCHEMA_ID_FIELD_NUMBER: _ClassVar[int]
     REPLACED_FIELD_NUMBER: _ClassVar[int]
+    COPY_FIELD_NUMBER: _ClassVar[int]
+    COPIED_FIELD_NUMBER: _ClassVar[int]
+    PARTIAL_FIELD_NUMBER: _ClassVar[int]
+    PIECE_FIELD_NUMBER: _ClassVar[int]
     table: str
     op: Op
     key: bytes
@@ -40,37 +59,158 @@ class Mutation(_message.Message):
     ordinal: int
     schema_id: int
     replaced: bool
-    def __init__(self, table: _Optional[str] = ..., op: _Optional[_Union[Op, str]] = ..., key: _Optional[bytes] = ..., value: _Optional[bytes] = ..., partition: _Optional[int] = ..., all_partitions: _Optional[bool] = ..., ordinal: _Optional[int] = ..., schema_id: _Optional[int] = ..., replaced: _Optional[bool] = ...) -> None: ...
+    copy: Copy
+    copied: bool
+    partial: bool
+    piece: Piece
+    def __init__(self, table: _Optional[str] = ..., op: _Optional[_Union[Op, str]] = ..., key: _Optional[bytes] = ..., value: _Optional[bytes] = ..., partition: _Optional[int] = ..., all_partitions: _Optional[bool] = ..., ordinal: _Optional[int] = ..., schema_id: _Optional[int] = ..., replaced: _Optional[bool] = ..., copy: _Optional[_Union[Copy, str]] = ..., copied: _Optional[bool] = ..., partial: _Optional[bool] = ..., piece: _Optional[_Union[Piece, _Mapping]] = ...) -> None: ...
+
+class Piece(_message.Message):
+    __slots__ = ("offset", "last", "optional")
+    OFFSET_FIELD_NUMBER: _ClassVar[int]
+    LAST_FIELD_NUMBER: _ClassVar[int]
+    OPTIONAL_FIELD_NUMBER: _ClassVar[int]
+    offset: int
+    last: bool
+    optional: bool
+    def __init__(self, offset: _Optional[int] = ..., last: _Optional[bool] = ..., optional: _Optional[bool] = ...) -> None: ...
+
+class Alteration(_message.Message):
+    __slots__ = ("kind", "before", "defaults", "relabels", "replaced", "postgres", "partitions")
+    class Kind(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        KIND_CHANGE: _ClassVar[Alteration.Kind]
+        KIND_BEGIN_COPY: _ClassVar[Alteration.Kind]
+        KIND_END_COPY: _ClassVar[Alteration.Kind]
+        KIND_CANCEL_COPY: _ClassVar[Alteration.Kind]
+        KIND_DROP: _ClassVar[Alteration.Kind]
+        KIND_EMPTY_PARTITIONS: _ClassVar[Alteration.Kind]
+        KIND_REMOVE_PARTITIONS: _ClassVar[Alteration.Kind]
+    KIND_CHANGE: Alteration.Kind
+    KIND_BEGIN_COPY: Alteration.Kind
+    KIND_END_COPY: Alteration.Kind
+    KIND_CANCEL_COPY: Alteration.Kind
+    KIND_DROP: Alteration.Kind
+    KIND_EMPTY_PARTITIONS: Alteration.Kind
+    KIND_REMOVE_PARTITIONS: Alteration.Kind
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    BEFORE_FIELD_NUMBER: _ClassVar[int]
+    DEFAULTS_FIELD_NUMBER: _ClassVar[int]
+    RELABELS_FIELD_NUMBER: _ClassVar[int]
+    REPLACED_FIELD_NUMBER: _ClassVar[int]
+    POSTGRES_FIELD_NUMBER: _ClassVar[int]
+    PARTITIONS_FIELD_NUMBER: _ClassVar[int]
+    kind: Alteration.Kind
+    before: Schema
+    defaults: bytes
+    relabels: _containers.RepeatedCompositeFieldContainer[Relabel]
+    replaced: bool
+    postgres: PostgresTable
+    partitions: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, kind: _Optional[_Union[Alteration.Kind, str]] = ..., before: _Optional[_Union[Schema, _Mapping]] = ..., defaults: _Optional[bytes] = ..., relabels: _Optional[_Iterable[_Union[Relabel, _Mapping]]] = ..., replaced: _Optional[bool] = ..., postgres: _Optional[_Union[PostgresTable, _Mapping]] = ..., partitions: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class PostgresTable(_message.Message):
+    __slots__ = ("partition_key", "partitions", "generated", "parents", "children")
+    PARTITION_KEY_FIELD_NUMBER: _ClassVar[int]
+    PARTITIONS_FIELD_NUMBER: _ClassVar[int]
+    GENERATED_FIELD_NUMBER: _ClassVar[int]
+    PARENTS_FIELD_NUMBER: _ClassVar[int]
+    CHILDREN_FIELD_NUMBER: _ClassVar[int]
+    partition_key: str
+    partitions: _containers.RepeatedCompositeFieldContainer[PostgresPartition]
+    generated: _containers.RepeatedCompositeFieldContainer[PostgresGenerated]
+    parents: _containers.RepeatedScalarFieldContainer[str]
+    children: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, partition_key: _Optional[str] = ..., partitions: _Optional[_Iterable[_Union[PostgresPartition, _Mapping]]] = ..., generated: _Optional[_Iterable[_Union[PostgresGenerated, _Mapping]]] = ..., parents: _Optional[_Iterable[str]] = ..., children: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class PostgresPartition(_message.Message):
+    __slots__ = ("id", "parent", "name", "bound", "partition_key")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    PARENT_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    BOUND_FIELD_NUMBER: _ClassVar[int]
+    PARTITION_KEY_FIELD_NUMBER: _ClassVar[int]
+    id: int
+    parent: int
+    name: str
+    bound: str
+    partition_key: str
+    def __init__(self, id: _Optional[int] = ..., parent: _Optional[int] = ..., name: _Optional[str] = ..., bound: _Optional[str] = ..., partition_key: _Optional[str] = ...) -> None: ...
+
+class PostgresGenerated(_message.Message):
+    __slots__ = ("column", "expression", "is_virtual", "version")
+    COLUMN_FIELD_NUMBER: _ClassVar[int]
+    EXPRESSION_FIELD_NUMBER: _ClassVar[int]
+    IS_VIRTUAL_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    column: Column
+    expression: str
+    is_virtual: bool
+    version: int
+    def __init__(self, column: _Optional[_Union[Column, _Mapping]] = ..., expression: _Optional[str] = ..., is_virtual: _Optional[bool] = ..., version: _Optional[int] = ...) -> None: ...
+
+class Relabel(_message.Message):
+    __slots__ = ("column", "to")
+    COLUMN_FIELD_NUMBER: _ClassVar[int]
+    FROM_FIELD_NUMBER: _ClassVar[int]
+    TO_FIELD_NUMBER: _ClassVar[int]
+    column: str
+    to: str
+    def __init__(self, column: _Optional[str] = ..., to: _Optional[str] = ..., **kwargs) -> None: ...
 
 class Schema(_message.Message):
-    __slots__ = ("table", "columns", "key", "rescue", "message")
+    __slots__ = ("table", "columns", "key", "rescue", "message", "postgres_types")
     TABLE_FIELD_NUMBER: _ClassVar[int]
     COLUMNS_FIELD_NUMBER: _ClassVar[int]
     KEY_FIELD_NUMBER: _ClassVar[int]
     RESCUE_FIELD_NUMBER: _ClassVar[int]
     MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    POSTGRES_TYPES_FIELD_NUMBER: _ClassVar[int]
     table: str
     columns: _containers.RepeatedCompositeFieldContainer[Column]
     key: _containers.RepeatedScalarFieldContainer[str]
     rescue: bool
     message: MessageType
-    def __init__(self, table: _Optional[str] = ..., columns: _Optional[_Iterable[_Union[Column, _Mapping]]] = ..., key: _Optional[_Iterable[str]] = ..., rescue: _Optional[bool] = ..., message: _Optional[_Union[MessageType, _Mapping]] = ...) -> None: ...
+    postgres_types: _containers.RepeatedCompositeFieldContainer[PostgresType]
+    def __init__(self, table: _Optional[str] = ..., columns: _Optional[_Iterable[_Union[Column, _Mapping]]] = ..., key: _Optional[_Iterable[str]] = ..., rescue: _Optional[bool] = ..., message: _Optional[_Union[MessageType, _Mapping]] = ..., postgres_types: _Optional[_Iterable[_Union[PostgresType, _Mapping]]] = ...) -> None: ...
+
+class PostgresType(_message.Message):
+    __slots__ = ("schema", "name", "is_enum", "labels", "base", "base_modifier", "extension")
+    SCHEMA_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    IS_ENUM_FIELD_NUMBER: _ClassVar[int]
+    LABELS_FIELD_NUMBER: _ClassVar[int]
+    BASE_FIELD_NUMBER: _ClassVar[int]
+    BASE_MODIFIER_FIELD_NUMBER: _ClassVar[int]
+    EXTENSION_FIELD_NUMBER: _ClassVar[int]
+    schema: str
+    name: str
+    is_enum: bool
+    labels: _containers.RepeatedScalarFieldContainer[str]
+    base: str
+    base_modifier: int
+    extension: str
+    def __init__(self, schema: _Optional[str] = ..., name: _Optional[str] = ..., is_enum: _Optional[bool] = ..., labels: _Optional[_Iterable[str]] = ..., base: _Optional[str] = ..., base_modifier: _Optional[int] = ..., extension: _Optional[str] = ...) -> None: ...
 
 class Column(_message.Message):
-    __slots__ = ("name", "postgres_type", "postgres_modifier", "type", "id", "logical_type")
+    __slots__ = ("name", "postgres_type", "postgres_modifier", "type", "id", "logical_type", "required", "postgres_domain")
     NAME_FIELD_NUMBER: _ClassVar[int]
     POSTGRES_TYPE_FIELD_NUMBER: _ClassVar[int]
     POSTGRES_MODIFIER_FIELD_NUMBER: _ClassVar[int]
     TYPE_FIELD_NUMBER: _ClassVar[int]
     ID_FIELD_NUMBER: _ClassVar[int]
     LOGICAL_TYPE_FIELD_NUMBER: _ClassVar[int]
+    REQUIRED_FIELD_NUMBER: _ClassVar[int]
+    POSTGRES_DOMAIN_FIELD_NUMBER: _ClassVar[int]
     name: str
     postgres_type: str
     postgres_modifier: int
     type: str
     id: int
     logical_type: str
-    def __init__(self, name: _Optional[str] = ..., postgres_type: _Optional[str] = ..., postgres_modifier: _Optional[int] = ..., type: _Optional[str] = ..., id: _Optional[int] = ..., logical_type: _Optional[str] = ...) -> None: ...
+    required: bool
+    postgres_domain: str
+    def __init__(self, name: _Optional[str] = ..., postgres_type: _Optional[str] = ..., postgres_modifier: _Optional[int] = ..., type: _Optional[str] = ..., id: _Optional[int] = ..., logical_type: _Optional[str] = ..., required: _Optional[bool] = ..., postgres_domain: _Optional[str] = ...) -> None: ...
 
 class MessageType(_message.Message):
     __slots__ = ("name", "descriptors")
@@ -81,20 +221,22 @@ class MessageType(_message.Message):
     def __init__(self, name: _Optional[str] = ..., descriptors: _Optional[bytes] = ...) -> None: ...
 
 class Entry(_message.Message):
-    __slots__ = ("index", "timeline", "time_unix_nano", "mutations", "part", "last_part")
+    __slots__ = ("index", "timeline", "time_unix_nano", "mutations", "part", "last_part", "extended")
     INDEX_FIELD_NUMBER: _ClassVar[int]
     TIMELINE_FIELD_NUMBER: _ClassVar[int]
     TIME_UNIX_NANO_FIELD_NUMBER: _ClassVar[int]
     MUTATIONS_FIELD_NUMBER: _ClassVar[int]
     PART_FIELD_NUMBER: _ClassVar[int]
     LAST_PART_FIELD_NUMBER: _ClassVar[int]
+    EXTENDED_FIELD_NUMBER: _ClassVar[int]
     index: int
     timeline: int
     time_unix_nano: int
     mutations: _containers.RepeatedCompositeFieldContainer[Mutation]
     part: int
     last_part: bool
-    def __init__(self, index: _Optional[int] = ..., timeline: _Optional[int] = ..., time_unix_nano: _Optional[int] = ..., mutations: _Optional[_Iterable[_Union[Mutation, _Mapping]]] = ..., part: _Optional[int] = ..., last_part: _Optional[bool] = ...) -> None: ...
+    extended: bool
+    def __init__(self, index: _Optional[int] = ..., timeline: _Optional[int] = ..., time_unix_nano: _Optional[int] = ..., mutations: _Optional[_Iterable[_Union[Mutation, _Mapping]]] = ..., part: _Optional[int] = ..., last_part: _Optional[bool] = ..., extended: _Optional[bool] = ...) -> None: ...
 
 class Position(_message.Message):
     __slots__ = ("log_id", "timeline", "index", "selector")

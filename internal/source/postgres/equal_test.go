@@ -1,0 +1,131 @@
+//go:build postgres
+
+package postgres_test
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/logplayer/logplayer/internal/config"
+	"github.com/logplayer/logplayer/internal/log/remote"
+	"github.com/logplayer/logplayer/internal/net/rpc"
+	"github.com/logplayer/logplayer/internal/ops/verify"
+	"github.com/logplayer/logplayer/internal/testkit/check"
+	"github.com/logplayer/logplayer/internal/testkit/pgtest"
+	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
+	"github.com/logplayer/logplayer/span"
+)
+
+// describeAll has a line for each table of the schema public, with all that a target should have of it. The columns
+// are sorted, since a target cannot put a new one among its others.
+const describeAll = `SELECT concat_ws(' ', relname, pg_get_partkeydef(c.oid), pg_get_expr(relpartbound, c.oid),
+		(SELECT string_agg(inhparent::regclass::text, ',') FROM pg_inherits WHERE inhrelid = c.oid),
+		(SELECT pg_get_constraintdef(oid) FROM pg_constraint WHERE conrelid = c.oid AND contype = 'p'), columns,
+		(xpath('//digest/text()', query_to_xml(format('SELECT count(*) || '' rows '' || coalesce(md5(string_agg(r, '' '' ORDER BY r)), '''') AS digest
+			FROM (SELECT ROW(%s)::text r FROM %I) rows', names, relname), false, true, '')))[1])
+	FROM pg_class c, LATERAL (
+		SELECT string_agg(quote_ident(attname), ', ' ORDER BY attname) names,
+			string_agg(concat_ws(' ', attname, format_type(atttypid, atttypmod), CASE WHEN attnotnull THEN 'not null' END), ', ' ORDER BY attname) columns
+		FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped) described
+	WHERE relnamespace = 'public'::regnamespace AND relkind IN ('r', 'p') ORDER BY relname`
+
+// sameDatabase waits, and then compares all tables of the source and the target: their rows, types, keys and partitions.
+func (r *rig) sameDatabase() {
+	r.Helper()
+	check.OK(r, r.wait(false))
+	got, want := strings.Split(r.copySQL(describeAll), "\n"), strings.Split(r.sql(describeAll), "\n")
+	if extra, missing := without(got, want), without(want, got); extra+missing != "" {
+		r.Fatalf("only the target has:\n%s\nonly the source has:\n%s", extra, missing)
+	}
+}
+
+func without(lines, others []string) string {
+	return strings.Join(slices.DeleteFunc(slices.Clone(lines), func(line string) bool { return slices.Contains(others, line) }), "\n")
+}
+
+func (r *rig) snapshotOf(target string, take func(*pb.SnapshotTargetResponse) error) error {
+	return rpc.Each(check.Must(r.admin.SnapshotTarget(r.Context(), &pb.SnapshotTargetRequest{Target: target})), take)
+}
+
+// sameInShard has the source's own server read a key-value target's rows, and compare them with its tables.
+func (r *rig) sameInShard(target string) {
+	r.Helper()
+	rows := map[string][]string{}
+	check.OK(r, r.snapshotOf(target, func(response *pb.SnapshotTargetResponse) error {
+		for _, record := range response.GetPart().GetRecords() {
+			rows[record.GetTable()] = append(rows[record.GetTable()], string(record.GetValue()))
+		}
+		return nil
+	}))
+	conn := r.session()
+	for _, t := range r.source().GetTables() {
+		name, only := t.GetName(), "ONLY "
+		if !r.selectorOf(target).TakesTable(name) {
+			continue
+		}
+		if pgtest.On(r, conn, "SELECT relkind FROM pg_class WHERE oid = '"+name+"'::regclass") == "p" {
+			only = ""
+		}
+		stored := fmt.Sprintf("SELECT to_jsonb(jsonb_populate_record(NULL::%s, j)) || (j - ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = '%[1]s'::regclass)) "+
+			"FROM jsonb_array_elements($json$[%s]$json$) j", name, strings.Join(rows[name], ","))
+		own := "SELECT to_jsonb(whole.*) FROM " + only + name + " whole"
+		if differing := pgtest.On(r, conn, fmt.Sprintf("SELECT left(d::text, 300) FROM ((%s EXCEPT ALL %s) UNION ALL (%[2]s EXCEPT ALL %[1]s)) d LIMIT 4", stored, own)); differing != "" {
+			r.Fatalf("%s differs in target %s:\n%s", name, target, differing)
+		}
+		delete(rows, name)
+	}
+	check.Equal(r, slices.Collect(maps.Keys(rows)), nil)
+}
+
+// verifyWithLog runs what `logplayer verify` does for a key-value target.
+func (r *rig) verifyWithLog(target string) (result verify.Result, differences []string) {
+	r.Helper()
+	conn := check.Must(rpc.Dial(r.Config.Listen))
+	defer conn.Close()
+	result, err := verify.Run(r.Context(), verify.Options{
+		Log: remote.Over(conn), Progress: func(_, _ uint64) {}, Audit: func() ([]*pb.AuditRecord, error) { return nil, nil },
+		Selector: r.selectorOf(target),
+		Snapshot: func(take func(*pb.SnapshotTargetResponse) error) error { return r.snapshotOf(target, take) },
+		Differs: func(table string, key []byte, problem string) {
+			differences = append(differences, fmt.Sprintf("%s %s %s", table, key, problem))
+		},
+	})
+	check.OK(r, err)
+	return result, differences
+}
+
+// mutations calls f for each one in the log since the last call, as it is there.
+func (r *rig) mutations(f func(span.Entry, span.Mutation)) {
+	r.Helper()
+	check.OK(r, r.wait(true))
+	conn := check.Must(rpc.Dial(r.Config.Listen))
+	defer conn.Close()
+	log := remote.Over(conn)
+	d := check.Must(log.Describe(r.Context(), r.read))
+	for s, err := range log.Read(r.Context(), d.At, d.End.Index(), nil) {
+		for e := range check.Must(s, err).Entries() {
+			for m := range e.Mutations() {
+				f(e, m)
+			}
+		}
+	}
+	r.read = d.End.Index()
+}
+
+// copies returns the widest kind of copy of each table that has begun since the last call.
+func (r *rig) copies() map[string]span.Copy {
+	r.Helper()
+	kinds := map[string]span.Copy{}
+	r.mutations(func(_ span.Entry, m span.Mutation) {
+		if old := kinds[m.Table()]; m.Copied() && (old == span.NoCopy || m.Copy() < old) {
+			kinds[strings.Clone(m.Table())] = m.Copy()
+		}
+	})
+	return kinds
+}
+
+func (r *rig) selectorOf(target string) span.Selector {
+	return r.Config.Targets[slices.IndexFunc(r.Config.Targets, func(t config.Target) bool { return t.Name == target })].Selector
+}

@@ -1,0 +1,194 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/logplayer/logplayer/internal/base/problem"
+	"github.com/logplayer/logplayer/internal/connector"
+	"github.com/logplayer/logplayer/internal/connector/keys"
+	"github.com/logplayer/logplayer/internal/driver/pg"
+	"github.com/logplayer/logplayer/span"
+)
+
+const everyTable = "*.*"
+
+// A rule takes the tables that match a pattern, or leaves them out.
+type rule struct {
+	pattern   string
+	selector  span.Selector
+	excludes  bool
+	placement connector.Placement
+}
+
+func newRule(pattern string, excludes bool, p connector.Placement) rule {
+	selector, _ := span.NewSelector([]string{pattern}, 0, 0) // which refuses only an empty pattern
+	return rule{pattern, selector, excludes, p}
+}
+
+func (s *Source) parseTables(n *yaml.Node) error {
+	s.hasTables = true
+	return keys.List(s.parseTable)(n)
+}
+
+func (s *Source) parseTable(n *yaml.Node) error {
+	var text string
+	var p connector.Placement
+	if strings.HasPrefix(n.Tag, "!") && !strings.HasPrefix(n.Tag, "!!") {
+		return problem.Errorf("YAML takes %s for a tag", n.Tag).Fix(`Put it in quotes: "%s"`, n.Tag)
+	}
+	var err error
+	if n.Kind == yaml.MappingNode {
+		err = keys.Mapping(n, keys.Map{"name": keys.Word(&text), "shard_by": keys.Text(func(column string) error {
+			p.Everywhere = column == "all"
+			if !p.Everywhere {
+				p.Column = pg.Unquote(column)
+			}
+			return nil
+		})})
+	} else {
+		err = keys.Word(&text)(n)
+	}
+	if err != nil {
+		return err
+	}
+	if text == "" {
+		return errors.New("the table has no name")
+	}
+	return s.addTable(text, p)
+}
+
+var quotedPart = regexp.MustCompile(`"(?:[^"]|"")*"`)
+
+func (s *Source) addTable(text string, p connector.Placement) error {
+	text, excludes := strings.CutPrefix(text, "!")
+	if text == "*" {
+		text = everyTable
+	}
+	name, err := pg.ParseName(text)
+	_, isListed := s.placements[name]
+	switch {
+	case err != nil:
+		return err
+	case excludes && p != connector.Placement{}:
+		return errors.New("a table that is left out has no shard_by")
+	case excludes || strings.Contains(quotedPart.ReplaceAllString(text, ""), "*"):
+		s.rules = append(s.rules, newRule(name.String(), excludes, p))
+		return nil
+	case isListed:
+		return problem.Errorf("the table %v is listed twice", name).Fix("Remove one of the two")
+	}
+	t := connector.SourceTable{Name: name.String(), Placement: p}
+	if short, inPublic := strings.CutPrefix(t.Name, "public."); inPublic {
+		t.ShortName = short
+	}
+	s.named, s.placements[name] = append(s.named, t), p
+	return nil
+}
+
+// isReserved reports whether a name is one that a LogPlayer target or the outbox uses.
+func (s *Source) isReserved(name pg.Name) bool {
+	return name.Schema == "logplayer" || name.Schema == pg.DroppedSchema || strings.HasPrefix(name.Table, pg.CopyPrefix) ||
+		name.Schema == outboxSchema && len(s.Outbox) > 0
+}
+
+func (s *Source) lastRule(name pg.Name) (r rule, ok bool) {
+	for _, r := range slices.Backward(s.rules) {
+		if r.selector.TakesTable(name.String()) {
+			return r, true
+		}
+	}
+	return r, false
+}
+
+// selects reports whether the config takes a table, and how its rows are placed.
+func (s *Source) selects(name pg.Name) (connector.Placement, bool) {
+	if p, isNamed := s.placements[name]; isNamed {
+		return p, true
+	}
+	r, ok := s.lastRule(name)
+	return r.placement, ok && !r.excludes && !s.isReserved(name)
+}
+
+func (s *Source) Patterns() (patterns []string) {
+	for _, r := range s.rules {
+		if !r.excludes {
+			patterns = append(patterns, r.pattern)
+		}
+	}
+	return patterns
+}
+
+func (s *Source) Matches(table string) bool {
+	name, err := pg.ParseName(table)
+	_, isNamed := s.placements[name]
+	_, selected := s.selects(name)
+	return err == nil && name.String() == table && selected && !isNamed
+}
+
+// A foundTable is one that the source is to follow. Its catalogTable is nil if the config names one that is not there.
+type foundTable struct {
+	*catalogTable
+	placement connector.Placement
+	// parent is set for a table that is followed only because it inherits from that one.
+	parent string
+	// isBusy means that a migration holds a lock which the survey needs, so the table is left to the next one.
+	isBusy bool
+}
+
+// A table that belongs to an extension is that one's to fill.
+const candidatesSQL = `SELECT json_agg(json_build_object('schema', nspname, 'table', relname))
+	FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+	WHERE relkind IN ('r', 'p') AND NOT relispartition AND relpersistence <> 't' AND nspname !~ '^(pg_|information_schema$)'
+		AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e')`
+
+// find returns the tables to follow, by their names in the log.
+func (s *Source) find(ctx context.Context, conn *catalog, cache *tableCache) (map[string]foundTable, error) {
+	var candidates []pg.Name
+	if s.Patterns() != nil {
+		if err := conn.queryJSON(ctx, &candidates, candidatesSQL); err != nil {
+			return nil, err
+		}
+	}
+	found := map[string]foundTable{}
+	var next []lookup
+	want := func(name pg.Name, t foundTable) {
+		if _, isWanted := found[name.String()]; !isWanted {
+			found[name.String()], next = t, append(next, lookup{Schema: name.Schema, Table: name.Table})
+		}
+	}
+	for _, name := range slices.AppendSeq(candidates, maps.Keys(s.placements)) {
+		if p, ok := s.selects(name); ok {
+			want(name, foundTable{placement: p})
+		}
+	}
+	for len(next) > 0 {
+		lookups := next
+		next = nil
+		described, err := conn.describeTables(ctx, cache, lookups)
+		if err != nil {
+			return nil, err
+		}
+		for i, now := range described {
+			name := pg.Name{Schema: lookups[i].Schema, Table: lookups[i].Table}
+			t := found[name.String()]
+			t.catalogTable = now
+			found[name.String()] = t
+			if _, isNamed := s.placements[name]; now == nil && !isNamed { // it has just gone
+				delete(found, name.String())
+			}
+			for _, child := range now.children() {
+				if r, _ := s.lastRule(child); !r.excludes {
+					want(child, foundTable{placement: t.placement, parent: name.String()})
+				}
+			}
+		}
+	}
+	return found, conn.addMoney(ctx, found)
+}

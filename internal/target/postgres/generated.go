@@ -1,0 +1,79 @@
+package postgres
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/logplayer/logplayer/internal/driver/pg"
+	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
+	"github.com/logplayer/logplayer/span"
+)
+
+// PostgreSQL does not send a virtual generated column, nor before version 18 a stored one, so the target computes them.
+// One whose expression fails here is left out, and status then says so.
+
+// generatedDefinition returns a column as in CREATE TABLE. Before version 18 a virtual one is stored.
+func (t *transaction) generatedDefinition(g *pb.PostgresGenerated) (string, error) {
+	c := g.GetColumn()
+	types, err := t.sourceTypes([]span.Column{{PostgresType: c.GetPostgresType(), PostgresModifier: c.GetPostgresModifier()}}, []*pb.Column{c})
+	if err != nil {
+		return "", err
+	}
+	var version int
+	_, _ = fmt.Sscanf(t.conn.ParameterStatus("server_version"), "%d", &version) // it starts with a number
+	storage := "STORED"
+	if g.GetIsVirtual() && version >= 18 {
+		storage = "VIRTUAL"
+	}
+	return fmt.Sprintf("%s %s GENERATED ALWAYS AS (%s) %s", pg.Quote(c.GetName()), types[0].declared, g.GetExpression(), storage), nil
+}
+
+// try runs one statement that has SQL of the source's in it, and reports false if this database refuses that.
+func (t *transaction) try(statement string) (ok bool, err error) {
+	err = t.attempt(func() error {
+		_, err := query(t.ctx, t.conn, statement) // which takes no second statement
+		return err
+	}, func(code string) bool { return !isTransient(code) && code != codeNoPrivilege })
+	if errors.Is(err, errUndone) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// dropGenerated drops the generated columns that the source no longer has as they were, and renames the others.
+func (r *reshaping) dropGenerated() error {
+	var s script
+	for _, old := range r.recorded.structure.GetGenerated() {
+		a, _ := r.d.attribute(old.GetColumn().GetName())
+		i := slices.IndexFunc(r.structure.GetGenerated(), func(g *pb.PostgresGenerated) bool { return g.GetVersion() == old.GetVersion() })
+		switch {
+		case !a.Generated || a.Inherited:
+		case i >= 0 && r.structure.GetGenerated()[i].GetColumn().GetName() != a.Name:
+			s.add(r.alterColumn(a, "RENAME COLUMN %s TO %s", pg.Quote(r.structure.GetGenerated()[i].GetColumn().GetName())))
+		case i >= 0:
+		case slices.ContainsFunc(r.schema.Columns(), func(c span.Column) bool { return c.Name == a.Name && c.ID == old.GetColumn().GetId() }):
+			s.add(r.alterColumn(a, "ALTER COLUMN %s DROP EXPRESSION"))
+		default:
+			s.add(r.alterColumn(a, "DROP COLUMN %s"))
+		}
+	}
+	return r.run(s)
+}
+
+func (r *reshaping) addGenerated() (err error) {
+	for _, g := range r.structure.GetGenerated() {
+		if _, isHere := r.d.attribute(g.GetColumn().GetName()); !isHere && err == nil {
+			err = r.addGeneratedTo(r.tab.name, g)
+		}
+	}
+	return err
+}
+
+func (t *transaction) addGeneratedTo(name pg.Name, g *pb.PostgresGenerated) error {
+	definition, err := t.generatedDefinition(g)
+	if err == nil {
+		_, err = t.try("ALTER TABLE " + name.SQL() + " ADD COLUMN " + definition)
+	}
+	return err
+}

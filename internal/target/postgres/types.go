@@ -1,0 +1,173 @@
+package postgres
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/logplayer/logplayer/internal/driver/pg"
+	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
+	"github.com/logplayer/logplayer/span"
+)
+
+// makeTypes gives the database the source's enums, domains and extensions. A column whose type may not be made is
+// text, or has its domain's base type. A domain gets no constraints, since the source has checked its values.
+func (t *transaction) makeTypes(types []*pb.PostgresType) error {
+	for _, typ := range types {
+		name := pg.Name{Schema: typ.GetSchema(), Table: typ.GetName()}
+		kind, err := queryValue(t.ctx, t.conn, `SELECT typtype FROM pg_type JOIN pg_namespace n ON n.oid = typnamespace
+			WHERE nspname = $1 AND typname = $2`, name.Schema, name.Table)
+		switch {
+		case err != nil:
+		case kind == "":
+			err = t.attempt(func() error { return t.createType(name, typ) }, func(code string) bool { return !isTransient(code) })
+		case kind == "e" && typ.GetIsEnum():
+			err = t.checkLabels(name, typ)
+		}
+		if err != nil && !errors.Is(err, errUndone) {
+			return err
+		}
+	}
+	return nil
+}
+
+var errUndone = errors.New("the statements have failed, and were undone")
+
+// attempt runs statements, and undoes them if they fail with a SQLSTATE that it may.
+func (t *transaction) attempt(statements func() error, may func(code string) bool) error {
+	if err := run(t.ctx, t.conn, "SAVEPOINT attempt"); err != nil {
+		return err
+	}
+	err := statements()
+	if code := pg.Code(err); code != "" && may(code) {
+		return cmp.Or(run(t.ctx, t.conn, "ROLLBACK TO attempt; RELEASE attempt"), errUndone)
+	}
+	if err != nil {
+		return err
+	}
+	return run(t.ctx, t.conn, "RELEASE attempt")
+}
+
+// isTransient leaves out the class of files that are missing, as those of an extension may be.
+func isTransient(code string) bool {
+	return code[:2] != "58" && slices.Contains(transientClasses, code[:2])
+}
+
+func (t *transaction) createType(name pg.Name, typ *pb.PostgresType) error {
+	if err := cmp.Or(run(t.ctx, t.conn, lockCreation), createSchema(t.ctx, t.conn, name.Schema)); err != nil {
+		return err
+	}
+	if extension := typ.GetExtension(); extension != "" {
+		return run(t.ctx, t.conn, "CREATE EXTENSION IF NOT EXISTS "+pg.Quote(extension)+" SCHEMA "+pg.Quote(name.Schema)+" CASCADE")
+	}
+	if typ.GetIsEnum() {
+		return run(t.ctx, t.conn, "CREATE TYPE "+name.SQL()+" AS ENUM ("+join(typ.GetLabels(), ", ", pg.Literal)+")")
+	}
+	base, err := t.sourceTypes([]span.Column{{PostgresType: typ.GetBase(), PostgresModifier: typ.GetBaseModifier()}}, nil)
+	if err != nil {
+		return err
+	}
+	return run(t.ctx, t.conn, "CREATE DOMAIN "+name.SQL()+" AS "+base[0].full)
+}
+
+// missingLabels ends a transaction that needs more labels in an enum, since it could not use one that it has added itself.
+type missingLabels struct {
+	name pg.Name
+	typ  *pb.PostgresType
+	// oids has those of the labels that the enum had, by the names that the transaction had given them.
+	oids map[string]string
+}
+
+func (m *missingLabels) Error() string { return fmt.Sprintf("the enum %v needed more labels", m.name) }
+
+// labelsOf returns the oid of each label of an enum.
+func (t *transaction) labelsOf(name pg.Name) (map[string]string, error) {
+	rows, err := query(t.ctx, t.conn, "SELECT enumlabel, oid FROM pg_enum WHERE enumtypid = to_regtype($1)", name.SQL())
+	oids := map[string]string{}
+	for _, row := range rows {
+		oids[string(row[0])] = string(row[1])
+	}
+	return oids, err
+}
+
+func (t *transaction) checkLabels(name pg.Name, typ *pb.PostgresType) error {
+	oids, err := t.labelsOf(name)
+	if err == nil && slices.ContainsFunc(typ.GetLabels(), func(label string) bool { return oids[label] == "" }) {
+		return &missingLabels{name, typ, oids}
+	}
+	return err
+}
+
+// addLabels is a transaction of its own. It checks the position, or a slow player could bring back a label that has
+// since been renamed.
+func (t *transaction) addLabels(m *missingLabels, at span.Position) error {
+	t.advance(span.Move(at, at))
+	if err := t.send(); err != nil {
+		return err
+	}
+	present, err := t.labelsOf(m.name)
+	if err != nil {
+		return tableError(m.name, err)
+	}
+	if len(present) == 0 && len(m.oids) > 0 { // the transaction that was undone had made it
+		return tableError(m.name, t.createType(m.name, m.typ))
+	}
+	names := map[string]string{} // by oid
+	for name, oid := range present {
+		names[oid] = name
+	}
+	labels, place := m.typ.GetLabels(), ""
+	if first := slices.IndexFunc(labels, func(label string) bool { return m.oids[label] != "" }); first >= 0 {
+		place = " BEFORE " + pg.Literal(names[m.oids[labels[first]]])
+	}
+	for _, label := range labels {
+		if oid := m.oids[label]; oid != "" {
+			label = names[oid]
+		} else if err := run(t.ctx, t.conn, "ALTER TYPE "+m.name.SQL()+" ADD VALUE IF NOT EXISTS "+pg.Literal(label)+place); err != nil {
+			return tableError(m.name, err)
+		}
+		place = " AFTER " + pg.Literal(label)
+	}
+	return nil
+}
+
+// renameLabels renames each in its enum, unless that has been done for another table.
+func (r *reshaping) renameLabels() error {
+	for _, label := range r.Relabels {
+		typ, err := queryValue(r.ctx, r.conn, `WITH RECURSIVE under(oid) AS (
+				SELECT atttypid FROM pg_attribute WHERE attrelid = $1::regclass AND attname = $2
+				UNION ALL SELECT typbasetype FROM under JOIN pg_type USING (oid) WHERE typtype = 'd')
+			SELECT enumtypid::regtype FROM under JOIN pg_enum ON enumtypid = under.oid
+			GROUP BY 1 HAVING bool_or(enumlabel = $3) AND NOT bool_or(enumlabel = $4)`, r.tab.name.SQL(), label.Column, label.From, label.To)
+		if typ != "" {
+			err = run(r.ctx, r.conn, fmt.Sprintf("ALTER TYPE %s RENAME VALUE %s TO %s", typ, pg.Literal(label.From), pg.Literal(label.To)))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// relabelRows is for a column that is text here, or whose enum has both labels.
+func (r *reshaping) relabelRows() error {
+	for _, label := range r.Relabels {
+		isDone, err := queryValue(r.ctx, r.conn, `SELECT true FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
+			WHERE attrelid = $1::regclass AND attname = $2 AND typtype = 'e' AND NOT EXISTS (SELECT FROM pg_enum WHERE enumtypid = t.oid AND enumlabel = $3)`,
+			r.tab.name.SQL(), label.Column, label.From)
+		if err == nil && isDone == "" {
+			err = run(r.ctx, r.conn, fmt.Sprintf("UPDATE %s SET %s = %s WHERE %[2]s::text = %[4]s", r.tab.only(), pg.Quote(label.Column), pg.Literal(label.To), pg.Literal(label.From)))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// labelsAt is missingLabels with the position at which its transaction began.
+type labelsAt struct {
+	*missingLabels
+	at span.Position
+}
