@@ -50,10 +50,18 @@ var models = map[string]struct {
 		"skip", "skip not allowed", "late move", "hold set for a move", "delivered after a reseed",
 		"trimmed past a seek that was unknown", "trimmed past a reseed that was unknown",
 	}},
-	"TwoMoves":  {"MovesModel", []string{"move from off the log", "moves land out of order", "late move", "halt on another timeline"}},
-	"Committer": {"Committer", []string{"comparison failed", "foreign span", "span cut"}},
-	"Producers": {"Producers", producerWitnesses},
-	"Resends":   {"Producers", []string{"resend", "lost acknowledgement made up", "refused for lost transactions"}},
+	"TwoMoves":   {"MovesModel", []string{"move from off the log", "moves land out of order", "late move", "halt on another timeline"}},
+	"Committer":  {"Committer", []string{"comparison failed", "foreign span", "span cut"}},
+	"Producers":  {"Producers", producerWitnesses},
+	"Resends":    {"Producers", []string{"resend", "lost acknowledgement made up", "refused for lost transactions"}},
+	"CopyOneRow": {"Copy", []string{"chunk waits for the stream", "row left out", "row overlaid", "truncate under a chunk", "merge after the end"}},
+	"CopyAnyChange": {"Copy", []string{
+		"visible out of order", "snapshots out of order", "restart waits", "row left out", "row overlaid", "row upserted",
+		"row read again", "truncate under a chunk",
+	}},
+	"CopyMoves":    {"Copy", []string{"short chunk", "row read again", "key kept to read again", "second move", "restart waits"}},
+	"CopyPruning":  {"Copy", []string{"snapshots out of order", "pruned between ranges", "row left out", "row overlaid"}},
+	"CopyFallback": {"Copy", []string{"started over", "merge between copies", "key kept to read again"}},
 }
 
 // A model may come to rest, which TLC would call a deadlock.
@@ -91,6 +99,25 @@ func TestOmittedRules(t *testing.T) {
 		{"compare-and-set", "Committer", "INVARIANTS ExactlyOnce"},
 		{"token check", "Producers", "INVARIANTS NoFalseAcknowledgement"},
 		{"sync before acknowledgement", "Producers", "INVARIANTS NoFalseAcknowledgement"},
+		{"fence", "CopyOneRow", "INVARIANTS EqualsSource"},
+		{"wait at a start", "CopyOneRow", "INVARIANTS EqualsSource"},
+		{"wait at a restart", "CopyOneRow", "INVARIANTS EqualsSource"},
+		{"stream wins", "CopyOneRow", "INVARIANTS SimpleEqualsSource"},
+		{"overlay", "CopyOneRow", "INVARIANTS EqualsSource"},
+		{"merging overlays", "CopyOneRow", "INVARIANTS EqualsSource"},
+		{"restart at a truncate", "CopyOneRow", "INVARIANTS EqualsSource"},
+		{"stopped worker", "CopyOneRow", "INVARIANTS EqualsSource"},
+		{"pruning late", "CopyPruning", "INVARIANTS EqualsSource"},
+		{"old key of a move", "CopyFallback", "INVARIANTS EqualsSource"},
+		{"reading again", "CopyMoves", "INVARIANTS NoMissingRow"},
+		{"following a second move", "CopyMoves", "INVARIANTS EqualsSource"},
+		{"keeping a moved key", "CopyFallback", "INVARIANTS EqualsSource"},
+		{"progress with its rows", "CopyOneRow", "INVARIANTS NoDuplicateKey"},
+		{"keys with their move", "CopyFallback", "INVARIANTS EqualsSource"},
+		{"marking between copies", "CopyFallback", "INVARIANTS NoMissingRow"},
+		{"staging", "CopyOneRow", "INVARIANTS OldRowsUntilEnd"},
+		{"index at a change", "CopyOneRow", "INVARIANTS NoDuplicateKey"},
+		{"truncate at the beginning", "CopyOneRow", "INVARIANTS SimpleEqualsSource"},
 	} {
 		t.Run(c.rule, func(t *testing.T) {
 			t.Parallel()
