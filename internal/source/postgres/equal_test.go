@@ -18,31 +18,11 @@ import (
 	"github.com/logplayer/logplayer/span"
 )
 
-// describeAll has a line for each table of the schema public, with all that a target should have of it. The columns
-// are sorted, since a target cannot put a new one among its others.
-const describeAll = `SELECT concat_ws(' ', relname, pg_get_partkeydef(c.oid), pg_get_expr(relpartbound, c.oid),
-		(SELECT string_agg(inhparent::regclass::text, ',') FROM pg_inherits WHERE inhrelid = c.oid),
-		(SELECT pg_get_constraintdef(oid) FROM pg_constraint WHERE conrelid = c.oid AND contype = 'p'), columns,
-		(xpath('//digest/text()', query_to_xml(format('SELECT count(*) || '' rows '' || coalesce(md5(string_agg(r, '' '' ORDER BY r)), '''') AS digest
-			FROM (SELECT ROW(%s)::text r FROM %I) rows', names, relname), false, true, '')))[1])
-	FROM pg_class c, LATERAL (
-		SELECT string_agg(quote_ident(attname), ', ' ORDER BY attname) names,
-			string_agg(concat_ws(' ', attname, format_type(atttypid, atttypmod), CASE WHEN attnotnull THEN 'not null' END), ', ' ORDER BY attname) columns
-		FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped) described
-	WHERE relnamespace = 'public'::regnamespace AND relkind IN ('r', 'p') ORDER BY relname`
-
 // sameDatabase waits, and then compares all tables of the source and the target: their rows, types, keys and partitions.
 func (r *rig) sameDatabase() {
 	r.Helper()
 	check.OK(r, r.wait(false))
-	got, want := strings.Split(r.copySQL(describeAll), "\n"), strings.Split(r.sql(describeAll), "\n")
-	if extra, missing := without(got, want), without(want, got); extra+missing != "" {
-		r.Fatalf("only the target has:\n%s\nonly the source has:\n%s", extra, missing)
-	}
-}
-
-func without(lines, others []string) string {
-	return strings.Join(slices.DeleteFunc(slices.Clone(lines), func(line string) bool { return slices.Contains(others, line) }), "\n")
+	pgtest.SameTables(r, r.server.URL("copy"), r.server.URL("postgres"))
 }
 
 func (r *rig) snapshotOf(target string, take func(*pb.SnapshotTargetResponse) error) error {

@@ -152,12 +152,12 @@ func TestMigrationsNeedNobodyAndCopyNoMoreThanTheyMust(t *testing.T) {
 		r.sql("CREATE DATABASE late")
 		r.reload(r.config("") + fmt.Sprintf("  - {name: late, url: %q}", r.server.URL("late")))
 		check.OK(t, r.wait(false))
-		check.Equal(t, pgtest.SQL(t, r.server.URL("late"), describeAll), r.sql(describeAll))
+		pgtest.SameTables(t, r.server.URL("late"), r.server.URL("postgres"))
 		r.copySQL("DROP SCHEMA public CASCADE")
 		r.act(pb.Action_ACTION_RESEED, "copy")
 		r.act(pb.Action_ACTION_RESEED, "late")
 		r.sameDatabase()
-		check.Equal(t, pgtest.SQL(t, r.server.URL("late"), describeAll), r.sql(describeAll))
+		pgtest.SameTables(t, r.server.URL("late"), r.server.URL("postgres"))
 	})
 }
 
