@@ -183,10 +183,8 @@ var zeros = strings.Repeat("0", MaxPrecision)
 
 // FormatDecimal writes a decimal, which is big-endian in two's complement.
 func FormatDecimal(value []byte, scale int) string {
-	n := new(big.Int).SetBytes(value)
-	if value[0] >= 0x80 {
-		n.Sub(n, new(big.Int).Lsh(big.NewInt(1), uint(8*len(value))))
-	}
+	n := new(big.Int)
+	setSigned(n, value)
 	return new(big.Rat).SetFrac(n, new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(scale)), nil)).FloatString(scale)
 }
 

@@ -26,12 +26,16 @@ type chunkReader struct {
 	levelsLeft int64
 }
 
-func (c *chunkReader) read(file []byte, wantRows int64, yield func(column.Leaf) error) error {
-	start := c.meta.DataPageOffset
-	if offset := c.meta.DictionaryPageOffset; offset > 0 && offset < start {
-		start = offset
+// start returns where in its file the chunk begins.
+func (c *chunkReader) start() int64 {
+	if offset := c.meta.DictionaryPageOffset; offset > 0 && offset < c.meta.DataPageOffset {
+		return offset
 	}
-	rest := file[start:]
+	return c.meta.DataPageOffset
+}
+
+func (c *chunkReader) read(file []byte, wantRows int64, yield func(column.Leaf) error) error {
+	rest := file[c.start():]
 	var rows int64
 	for c.levelsLeft = c.meta.NumValues; c.levelsLeft > 0; {
 		var header format.PageHeader

@@ -1,4 +1,4 @@
-// Package parquetfile writes, merges and reads the Parquet files of Delta tables, in memory.
+// Package parquetfile writes, merges, alters and reads the Parquet files of Delta tables, in memory.
 //
 // parquet-go supplies the format's structs, Thrift and the value encodings. Its file writer is not used,
 // because it takes three to six times the CPU of the pages built here, which come straight from a batch's
@@ -102,7 +102,7 @@ func (w *Writer) finish(rows int) (File, error) {
 		rowGroup.TotalCompressedSize += w.chunks[i].MetaData.TotalCompressedSize
 		orders[i].Value = &format.TypeDefinedOrder{}
 	}
-	footer, err := thrift.Marshal(&compactProtocol, &format.FileMetaData{
+	data, err := w.writeFooter(&format.FileMetaData{
 		Version:      2,
 		Schema:       w.schema,
 		NumRows:      int64(rows),
@@ -110,10 +110,16 @@ func (w *Writer) finish(rows int) (File, error) {
 		CreatedBy:    "logplayer version " + version.String(),
 		ColumnOrders: orders,
 	})
+	return File{data, rows, w.stats}, err
+}
+
+// writeFooter ends the file and returns it.
+func (w *Writer) writeFooter(metadata *format.FileMetaData) ([]byte, error) {
+	footer, err := thrift.Marshal(&compactProtocol, metadata)
 	if err != nil {
-		return File{}, err
+		return nil, err
 	}
 	w.out.Write(binary.LittleEndian.AppendUint32(footer, uint32(len(footer))))
 	w.out.WriteString(magic)
-	return File{w.out.Bytes(), rows, w.stats}, nil
+	return w.out.Bytes(), nil
 }
