@@ -5,7 +5,6 @@ package e2e
 import (
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -19,22 +18,24 @@ import (
 func TestADeltaTableTakesAnyNamesAndKeepsItsRowsWhenTypesClash(t *testing.T) {
 	database, folder := pgtest.Start(t, "fsync = off").URL("postgres"), t.TempDir()
 	pgtest.SQL(t, database, `CREATE TABLE a (id int PRIMARY KEY, _time text, code text, "Code" text);
-		CREATE TABLE b (id text PRIMARY KEY);
-		ALTER TABLE a REPLICA IDENTITY FULL; ALTER TABLE b REPLICA IDENTITY FULL;
+		ALTER TABLE a REPLICA IDENTITY FULL;
 		INSERT INTO a VALUES (1, 'noon', 'lower', 'upper')`)
 	config := filepath.Join(folder, "logplayer.yaml")
 	check.OK(t, os.WriteFile(config, fmt.Appendf(nil, `
-sources: [{name: shop, url: %q, tables: [a, b]}]
+sources: [{name: shop, url: %q}]
 targets: [{name: lake, url: "delta://lake"}]`, database), 0o600))
 	c := cluster{&proc.Cluster{Daemon: proc.New(binary, "serve", "--config", config)}, t, folder}
 	check.OK(t, c.Daemon.Start(t.Context()))
 	t.Cleanup(c.Daemon.Kill)
 
+	// Tables are copied side by side, so the second comes only once the first has its columns.
+	c.run("wait", "--source", "shop", "--timeout", "1m")
+	pgtest.SQL(t, database, "CREATE TABLE b (id text PRIMARY KEY); ALTER TABLE b REPLICA IDENTITY FULL")
+
 	hasTheRow := func() {
 		t.Helper()
 		const query = `SELECT concat_ws(' ', _time_2, code, "Code_2") FROM lake WHERE _op = 'put'`
-		output, _ := exec.Command("../.tools/venv/bin/python", "-c", queryDelta, folder, "lake", query).CombinedOutput()
-		check.Equal(t, strings.TrimSpace(string(output)), "noon lower upper")
+		check.Equal(t, runPython(t, queryDelta, folder, "lake", query), "noon lower upper")
 	}
 	check.Eventually(t, time.Minute, "the halt", func() bool {
 		output, _ := c.command("status").CombinedOutput()

@@ -38,7 +38,7 @@ type group struct {
 
 func groupOf(a *add) (g group, small bool) {
 	tier := slices.IndexFunc(sizeTiers, func(size int64) bool { return a.Size < size })
-	name, ours := parseName(a.Path)
+	name, ours := parseOwnName(a.Path)
 	if tier < 0 || !ours {
 		return g, false
 	}

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -28,6 +29,9 @@ const filePrefix = "logplayer-"
 
 var fileName = regexp.MustCompile(`^` + filePrefix + `([0-9a-f]{16})-(\d+)-([0-9a-f]{16})-\w+\.parquet$`)
 
+// foreignLayout is that of another engine's file after a rewrite. It may still have anybody's rows, in any form.
+const foreignLayout = "0000000000000000"
+
 type parsedName struct {
 	owner, layout string
 	version       int64
@@ -40,6 +44,12 @@ func parseName(name string) (parsed parsedName, ours bool) {
 	}
 	version, err := strconv.ParseInt(match[2], 10, 64)
 	return parsedName{match[1], match[3], version}, err == nil
+}
+
+// parseOwnName is parseName for the files whose rows LogPlayer has encoded.
+func parseOwnName(name string) (parsed parsedName, ours bool) {
+	parsed, ours = parseName(name)
+	return parsed, ours && parsed.layout != foreignLayout
 }
 
 func hash(text string) string { return fmt.Sprintf("%016x", xxhash.Sum64String(text)) }
@@ -74,18 +84,23 @@ func (staged *stagedFiles) canCommit(s *snapshot) bool {
 }
 
 func (staged *stagedFiles) write(ctx context.Context, f parquetfile.File, layout string, values partition, dataChange bool) error {
-	a := &add{
-		Path:             fmt.Sprintf("%s%s-%d-%s-%s.parquet", filePrefix, staged.owner, staged.version, layout, rand.Text()),
-		PartitionValues:  values,
-		Size:             int64(len(f.Data)),
-		ModificationTime: time.Now().UnixMilli(),
-		DataChange:       dataChange,
-		Stats:            statistics(f),
-	}
+	return staged.create(ctx, &add{PartitionValues: values, DataChange: dataChange, Stats: statistics(f)}, layout, f.Data)
+}
+
+// create stores a file, and fills in the path, size and time of its action.
+func (staged *stagedFiles) create(ctx context.Context, a *add, layout string, data []byte) error {
+	a.Path = fmt.Sprintf("%s%s-%d-%s-%s.parquet", filePrefix, staged.owner, staged.version, layout, rand.Text())
+	a.Size, a.ModificationTime = int64(len(data)), time.Now().UnixMilli()
 	staged.addsMu.Lock()
 	staged.adds = append(staged.adds, a)
 	staged.addsMu.Unlock()
-	return staged.bucket.Create(ctx, a.Path, f.Data)
+	return staged.bucket.Create(ctx, a.Path, data)
+}
+
+// withdraw deletes one file that no commit has been tried with. No other may be written meanwhile.
+func (staged *stagedFiles) withdraw(ctx context.Context, a *add) {
+	staged.adds = slices.DeleteFunc(staged.adds, func(other *add) bool { return other == a })
+	_ = staged.bucket.Delete(ctx, a.Path) // deleteOrphans removes it if it is left
 }
 
 func (staged *stagedFiles) actions() (actions []action) {

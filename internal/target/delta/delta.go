@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -28,6 +29,7 @@ type Store struct {
 	table        chan *table
 	spare        atomic.Pointer[[]*fileWriter]  // the last span's writers, whose memory is reused
 	lastMismatch atomic.Pointer[schemaMismatch] // set if the last span was rejected for its columns
+	unfinished   atomic.Pointer[rewrite]        // that of the last try, if it failed
 	committed    notify.Bell
 
 	lifetime   context.Context
@@ -106,20 +108,32 @@ func (s *Store) Position(ctx context.Context, log string) (span.Position, error)
 }
 
 // Apply implements shard.Store.
-func (s *Store) Apply(ctx context.Context, log string, sp span.Span) (err error) {
-	for err = errStale; errors.Is(err, errStale); {
-		err = s.tryApply(ctx, log, sp)
+func (s *Store) Apply(ctx context.Context, log string, sp span.Span) error {
+	for mayRetype := false; ; {
+		err := s.tryApply(ctx, log, sp, mayRetype)
+		if !mayRetype && isRetypable(err) {
+			mayRetype = true
+		} else if !errors.Is(err, errStale) {
+			return err
+		}
 	}
-	return err
 }
 
-func (s *Store) tryApply(ctx context.Context, log string, sp span.Span) error {
+func (s *Store) tryApply(ctx context.Context, log string, sp span.Span, mayRetype bool) (err error) {
 	var pending pendingCommit
-	err := s.withTable(ctx, func(t *table) error {
+	defer func() {
+		if err != nil && pending.rewrite != nil {
+			s.unfinished.Store(pending.rewrite)
+		}
+	}()
+	err = s.withTable(ctx, func(t *table) error {
 		if err := t.refresh(ctx); err != nil {
 			return err
 		}
 		pending.stagedFiles, pending.definition = t.beginStaging(fencePrefix+log), t.definition
+		if mayRetype {
+			pending.rewrite = t.beginRewrite(fencePrefix+log, s.unfinished.Swap(nil))
+		}
 		return t.checkPosition(log, sp.From())
 	})
 	if err != nil {
@@ -138,7 +152,16 @@ func (s *Store) tryApply(ctx context.Context, log string, sp span.Span) error {
 	}
 	s.spare.Store(&writers)
 	return s.commitStaged(ctx, pending.stagedFiles, "STREAMING UPDATE", func(t *table) ([]action, error) {
-		return slices.Concat(pending.definition.changesSince(pending.base), t.positionActions(log, sp.To())), t.checkPosition(log, sp.From())
+		actions := slices.Concat(pending.definition.changesSince(pending.base), t.positionActions(log, sp.To()))
+		err := t.checkPosition(log, sp.From())
+		if err != nil || pending.rewrite == nil || !pending.canCommit(t.snapshot) {
+			return actions, err
+		}
+		replacements, err := pending.rewrite.actions(ctx, slices.Collect(maps.Values(t.files)))
+		if _, refused := errors.AsType[refusal](err); refused { // for a file that has just come; the next try rejects the span
+			err = errStale
+		}
+		return append(actions, replacements...), err
 	})
 }
 

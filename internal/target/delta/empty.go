@@ -14,7 +14,8 @@ import (
 )
 
 const (
-	logColumn = "_log"
+	logColumn   = "_log"
+	tableColumn = "_table"
 	// anyLog matches every log. No real log has an empty name.
 	anyLog = ""
 )
@@ -106,7 +107,7 @@ func (t *table) checkRemovable(ctx context.Context) error {
 		return problem.Errorf("the table has the property %s, so it cannot be emptied", appendOnly).Fix("Unset it. %s", orNewTable)
 	}
 	for path, a := range t.files {
-		if fileName.MatchString(path) {
+		if _, ours := parseOwnName(path); ours {
 			continue
 		}
 		// Another engine's file may hold only our rows, as after its OPTIMIZE.
@@ -130,7 +131,7 @@ func (t *table) checkNoOtherLog(ctx context.Context, log string) error {
 	}
 	slices.Sort(others)
 	for path, a := range t.files {
-		if name, ours := parseName(path); ours && name.owner == t.ownerID(fencePrefix+log, name.version) {
+		if name, ours := parseOwnName(path); ours && name.owner == t.ownerID(fencePrefix+log, name.version) {
 			continue
 		}
 		own, err := t.allRowsAreFrom(ctx, a, log)

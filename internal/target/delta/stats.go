@@ -37,6 +37,34 @@ func statistics(f parquetfile.File) string {
 	return string(mustMarshal(tree{"numRecords": f.Rows, "minValues": low, "maxValues": high, "nullCount": nulls}))
 }
 
+// alteredStatistics returns a file's stats after some changes, or none if they cannot be read.
+func alteredStatistics(text string, changes []parquetfile.Change) string {
+	var stats struct {
+		Rows  *int64                    `json:"numRecords,omitzero"`
+		Min   map[string]jsontext.Value `json:"minValues"`
+		Max   map[string]jsontext.Value `json:"maxValues"`
+		Nulls map[string]jsontext.Value `json:"nullCount"`
+	}
+	if json.Unmarshal([]byte(text), &stats) != nil {
+		return ""
+	}
+	for _, c := range changes {
+		switch {
+		case !c.Widens():
+			for _, byName := range []map[string]jsontext.Value{stats.Min, stats.Max, stats.Nulls} {
+				if value, found := byName[c.From.Name]; found {
+					byName[c.To.Name] = value
+					delete(byName, c.From.Name)
+				}
+			}
+		case c.To.Kind > column.Long && c.To.Kind != c.From.Kind: // its bounds might be read as other values
+			delete(stats.Min, c.From.Name)
+			delete(stats.Max, c.From.Name)
+		}
+	}
+	return string(mustMarshal(stats))
+}
+
 func setPath(t tree, path []string, value any) {
 	for _, name := range path[:len(path)-1] {
 		if t[name] == nil {

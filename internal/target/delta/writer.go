@@ -48,6 +48,7 @@ type pendingCommit struct {
 	*stagedFiles
 	mu         sync.Mutex
 	definition *definition // with the columns that the span has needed so far
+	rewrite    *rewrite    // nil unless columns may get other types
 }
 
 // A fileWriter turns a range of entries into data files. It keeps its memory for the next span.
@@ -64,6 +65,9 @@ func (d *pendingCommit) writeFiles(ctx context.Context, log string, s span.Span,
 		entries++
 	}
 	n := max(min(s.Size()/bytesPerWriter, runtime.GOMAXPROCS(0), entries), 1)
+	if d.rewrite != nil { // a retyping comes between two mutations, so they must be written in order
+		n = 1
+	}
 	for len(writers) < n {
 		writers = append(writers, new(fileWriter))
 	}
@@ -99,6 +103,17 @@ func (f *fileWriter) writeEntries(ctx context.Context, log string, s span.Span, 
 			if b == nil || k != last {
 				last = k
 				b, err = f.batchFor(k, e, m)
+			}
+			if err != nil && f.rewrite != nil && isRetypable(err) {
+				failure := f.retype(ctx, log, e, m)
+				switch _, refused := errors.AsType[refusal](failure); {
+				case refused:
+					err = fmt.Errorf("%w: %w", err, failure)
+				case failure != nil:
+					return failure
+				default:
+					b, err = f.batchFor(k, e, m)
+				}
 			}
 			if err == nil {
 				err = b.Add(&at, &m)
