@@ -45,6 +45,10 @@ type Options[S shard.Store] struct {
 	// not checked.
 	Bad span.Mutation
 
+	// Rows reads the rows that readers of a table see, as JSON objects by their keys. It is used only for a store that
+	// is shard.Able, and is then required unless that is a shard.Snapshotter or a shard.Getter.
+	Rows func(ctx context.Context, store S, table string) (map[string][]byte, error)
+
 	// Shared says that the storage may be open twice at once, as a database server may. Two stores
 	// are then raced against each other.
 	Shared bool
@@ -77,6 +81,7 @@ func Check[S shard.Store](ctx context.Context, opts Options[S]) (err error) {
 		{"two logs", t.twoLogs},
 		{"two stores racing", t.race},
 		{"a snapshot", t.snapshot},
+		{"what it is able to take", t.abilities},
 		{"large entries", t.large},
 		{"emptying", t.emptying},
 	} {

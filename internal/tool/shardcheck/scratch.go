@@ -10,12 +10,12 @@ import (
 	"github.com/logplayer/logplayer/internal/net/rpc"
 	"github.com/logplayer/logplayer/internal/testkit/scratchlog"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
+	"github.com/logplayer/logplayer/span"
 )
 
 // checkScratch refuses a shard that has any data other than that of earlier runs, and chooses how to read records back.
 // It writes nothing.
 func (c *checker) checkScratch(ctx context.Context) error {
-	var features []pb.Feature
 	for _, log := range []string{txlog.DefaultName, c.log} {
 		response, err := c.client.GetPosition(ctx, &pb.GetPositionRequest{LogName: log})
 		if err != nil {
@@ -24,14 +24,15 @@ func (c *checker) checkScratch(ctx context.Context) error {
 		if !rpc.ToPosition(response.GetPosition()).IsEmpty() {
 			return c.notScratch("a position in log %q", log)
 		}
-		features = response.GetFeatures()
+		c.features = response.GetFeatures()
 	}
-	hasSnapshot := slices.Contains(features, pb.Feature_FEATURE_SNAPSHOT)
+	c.script = c.ledger.Script(span.Abilities{Merges: c.offers(pb.Feature_FEATURE_MERGE), Migrates: c.offers(pb.Feature_FEATURE_MIGRATE)})
+	hasSnapshot := c.offers(pb.Feature_FEATURE_SNAPSHOT)
 	switch {
 	case c.PositionsOnly:
 	case hasSnapshot:
 		c.read = c.readSnapshot
-	case slices.Contains(features, pb.Feature_FEATURE_GET):
+	case c.offers(pb.Feature_FEATURE_GET):
 		c.read = c.readEach
 	}
 	if !hasSnapshot {
@@ -44,13 +45,15 @@ func (c *checker) checkScratch(ctx context.Context) error {
 			}
 		}
 		for _, r := range part.GetRecords() {
-			if r.GetTable() != scratchlog.Table {
+			if !scratchlog.IsTable(r.GetTable()) {
 				return c.notScratch("records in table %q", r.GetTable())
 			}
 		}
 		return nil
 	})
 }
+
+func (c *checker) offers(f pb.Feature) bool { return slices.Contains(c.features, f) }
 
 func (c *checker) notScratch(what, name string) error {
 	return fmt.Errorf("the shard at %s already has %s. The checks write made-up records and cannot remove them, "+

@@ -41,6 +41,9 @@ type checker struct {
 	at     span.Position
 	ledger *scratchlog.Ledger
 
+	features []pb.Feature
+	script   scratchlog.Script // for the abilities among the features
+
 	read        reader // nil if the shard's records are not read
 	valuesKnown bool   // the shard has shown that it stores a value as it is
 }
@@ -90,6 +93,9 @@ func (c *checker) checks() []check {
 	}
 	if c.Restart != nil {
 		checks = append(checks, check{"a kill after an answer", c.killAtRest}, check{"a kill during deliveries", c.killUnderLoad})
+	}
+	for _, stage := range c.script.Stages {
+		checks = append(checks, check{stage.Name, func(ctx context.Context, _ *player) error { return c.runStage(ctx, stage) }})
 	}
 	// Last, because every later snapshot would carry the large record.
 	return append(checks, check{"large entries", c.large})

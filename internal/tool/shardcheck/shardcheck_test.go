@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/logplayer/logplayer/internal/target/bolt"
+	"github.com/logplayer/logplayer/internal/testkit/check"
 	"github.com/logplayer/logplayer/internal/testkit/flawed"
 	"github.com/logplayer/logplayer/internal/testkit/scratchlog"
 	"github.com/logplayer/logplayer/internal/tool/shardcheck"
@@ -73,6 +74,27 @@ func TestPassesSoundShards(t *testing.T) {
 			}
 		})
 	}
+}
+
+// An eager shard says that it migrates, and writes a copy straight into its table.
+type eager struct{ *bolt.Store }
+
+func (e eager) Apply(ctx context.Context, log string, s span.Span) error {
+	return e.Store.Apply(ctx, log, flawed.WithoutCopies(s))
+}
+
+func TestChecksTheAbilitiesThatAShardDeclares(t *testing.T) {
+	opts := start(t, reference(t, func(s *bolt.Store) shard.Store { return s }))
+	var passed []string
+	opts.Passed = func(check string) { passed = append(passed, check) }
+	for range 2 { // the second run shows that the first leaves nothing in its way
+		passed = nil
+		if _, err := shardcheck.Run(t.Context(), opts); err != nil {
+			t.Fatal(err)
+		}
+		check.Contains(t, strings.Join(passed, ", "), "partial puts, alters, copies, a drop")
+	}
+	wantFailure(t, start(t, reference(t, func(s *bolt.Store) shard.Store { return eager{s} })), "check of copies", "until its end")
 }
 
 func TestCatchesEachFlaw(t *testing.T) {
