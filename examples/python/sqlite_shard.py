@@ -71,21 +71,21 @@ def advance(db: sqlite3.Connection, log: str, span: Span) -> None:
     db.execute("REPLACE INTO positions VALUES (?, ?)", [log, bytes(span.end)])
 
 
-def value_in(db: sqlite3.Connection, table: str, key: bytes) -> bytes | None:
-    row = db.execute("SELECT value FROM records WHERE tbl = ? AND key = ?", [table, key]).fetchone()
+def value_in(db: sqlite3.Connection, table: str, key: bytes, place: str = "records") -> bytes | None:
+    row = db.execute(f"SELECT value FROM {place} WHERE tbl = ? AND key = ?", [table, key]).fetchone()
     return row[0] if row else None
 
 
-def write(db: sqlite3.Connection, m: Mutation) -> None:
+def write(db: sqlite3.Connection, m: Mutation, place: str = "records") -> None:
     if m.op is Op.TRUNCATE:
-        db.execute("DELETE FROM records WHERE tbl = ?", [m.table])
+        db.execute(f"DELETE FROM {place} WHERE tbl = ?", [m.table])
     elif m.key is None:
         raise Reject(f"a delete in table {m.table!r} has no key, which a key-value store needs")
     elif m.op is Op.DELETE:
-        db.execute("DELETE FROM records WHERE tbl = ? AND key = ?", [m.table, m.key])
+        db.execute(f"DELETE FROM {place} WHERE tbl = ? AND key = ?", [m.table, m.key])
     else:
-        value = total(value_in(db, m.table, m.key), m) if m.op is Op.ADD else m.value
-        db.execute("REPLACE INTO records VALUES (?, ?, ?)", [m.table, m.key, value])
+        value = total(value_in(db, m.table, m.key, place), m) if m.op is Op.ADD else m.value
+        db.execute(f"REPLACE INTO {place} VALUES (?, ?, ?)", [m.table, m.key, value])
 
 
 def total(stored: bytes | None, m: Mutation) -> bytes:

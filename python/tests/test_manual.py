@@ -9,7 +9,9 @@ from rig import ROOT, free_address, python
 
 
 def test_the_manual(start_daemon, end_later, generated, tmp_path, monkeypatch):
-    *snippets, shard = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/python.md").read_text())
+    snippets = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/python.md").read_text())
+    [shard] = [snippet for snippet in snippets if "\nserve(" in snippet]
+    snippets.remove(shard)
     addr = free_address()
     assert shard.count("127.0.0.1:7700") == 1
     end_later(python("-c", shard.replace("127.0.0.1:7700", addr), cwd=tmp_path))

@@ -1,5 +1,6 @@
 """Append to a LogPlayer log and read from it, exactly once. For stores, see logplayer.shard."""
 
+from ._alteration import Alteration, AlterKind, Relabel
 from ._client import Client
 from ._entry import Entry, Position
 from ._errors import (
@@ -14,7 +15,7 @@ from ._errors import (
     OutOfRangeError,
     UnavailableError,
 )
-from ._mutation import Mutation, Op, add, delete, put, truncate
+from ._mutation import Copy, Mutation, Op, Piece, add, delete, put, truncate
 from ._outbox import Progress
 from ._producer import Producer
 from ._schema import Column, Schema
@@ -22,10 +23,13 @@ from ._security import TLS
 
 __all__ = [
     "TLS",
+    "AlterKind",
+    "Alteration",
     "Client",
     "ClosedError",
     "Column",
     "ConflictError",
+    "Copy",
     "DeadlineError",
     "DeniedError",
     "Entry",
@@ -36,9 +40,11 @@ __all__ = [
     "NotFoundError",
     "Op",
     "OutOfRangeError",
+    "Piece",
     "Position",
     "Producer",
     "Progress",
+    "Relabel",
     "Schema",
     "UnavailableError",
     "add",

@@ -92,6 +92,7 @@ class Client:
         follow: bool = False,
         tables: str | Iterable[str] = (),
         partition: tuple[int, int] | None = None,
+        extended: bool = False,
     ) -> Generator[Entry, None, None]:
         """Yields entries in order. It never passes over one: if the log is trimmed past the reader, or
         comes back with another history, it raises OutOfRangeError.
@@ -99,6 +100,9 @@ class Client:
         It starts at the index first, or after a stored Entry.position, or else at the oldest entry. It
         stops after the index last, and unless it is to follow, at the log's present end. Patterns for
         tables, and a partition (i, n), leave out other mutations, and entries that have no others.
+
+        With extended, entries come as the log has them, with alters, partial puts and pieces. Without it, every
+        copy of a source's table is a truncate and puts, and a partial put raises ConflictError.
         """
         if first is not None and after is not None:
             raise InvalidError("a read takes first or after, and not both")
@@ -106,7 +110,7 @@ class Client:
             raise InvalidError(f"after must be a Position, not {type(after).__name__}. For an index, use first")
         check_unsigned("first", first or 0)
         check_unsigned("last", last or 0)
-        return _reader.read(self._connection, first, after, last, follow, _reader.selector(tables, partition))
+        return _reader.read(self._connection, first, after, last, follow, _reader.selector(tables, partition), extended)
 
     def wait(self, index: int | None = None, targets: str | Iterable[str] = (), *, timeout: float | None = None) -> int:
         """Returns the index once the targets have committed it. The defaults are the log's present end

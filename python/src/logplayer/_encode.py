@@ -51,6 +51,8 @@ def mutation_head(mutation: Mutation, schema_id: int) -> bytes:
     fields = _common_fields(mutation.table, op, schema_id)
     if not isinstance(value, bytes) or not (key is None or isinstance(key, bytes)):
         raise InvalidError("its key and value must be bytes")
+    if op is Op.ALTER or mutation.partial or mutation.piece:
+        raise InvalidError("only a source may append an alter, a partial put or a piece")
     if op:
         _check_op(mutation)
     if key is not None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
 
 from ._errors import Error, InvalidError
-from ._mutation import Mutation, Op, Partition
+from ._mutation import Copy, Mutation, Op, Partition, Piece
 from ._schema import Schema, decode_schema
 from ._wire import span_pb2
 
@@ -13,6 +13,7 @@ _STORED = struct.Struct(">B4Q")  # as Go's Position.Bytes
 _FORMAT = 1
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 _OPS = {op.value: op for op in Op}
+_COPIES = {copy.value: copy for copy in Copy}
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +51,8 @@ class Entry:
     part: int = 0
     """From 1, if a source has cut a transaction that is too large for one entry."""
     last_part: bool = False
+    extended: bool = False
+    """The whole entry has an alter, a mutation during a copy, a partial put or a piece."""
 
     @property
     def index(self) -> int:
@@ -92,6 +95,7 @@ def position_after(entry: span_pb2.Entry, span_end: Position) -> Position:
 
 def decode_entry(entry: span_pb2.Entry, span_end: Position, schemas: dict[int, Schema]) -> Entry:
     mutations = []
+    extended = entry.extended
     for m in entry.mutations:
         op = _OPS.get(m.op)
         if op is None:
@@ -100,5 +104,17 @@ def decode_entry(entry: span_pb2.Entry, span_end: Position, schemas: dict[int, S
         partition: Partition = None
         if m.WhichOneof("placement"):
             partition = m.partition if m.HasField("partition") else "all" if m.all_partitions else None
-        mutations.append(Mutation(op, m.table, key, m.value, partition, m.ordinal, schemas.get(m.schema_id)))
-    return Entry(position_after(entry, span_end), entry.time_unix_nano, mutations, entry.part, entry.last_part)
+        mutation = Mutation(op, m.table, key, m.value, partition, m.ordinal, schemas.get(m.schema_id), m.replaced)
+        if extended:
+            _extend(mutation, m, entry.index)
+        mutations.append(mutation)
+    position = position_after(entry, span_end)
+    return Entry(position, entry.time_unix_nano, mutations, entry.part, entry.last_part, extended)
+
+
+def _extend(mutation: Mutation, m: span_pb2.Mutation, index: int) -> None:
+    if m.copy not in _COPIES:
+        raise UnknownOpError(f"entry {index} has copy {m.copy}, which is not known. Upgrade the Python package")
+    mutation.copy, mutation.copied, mutation.partial = _COPIES[m.copy], m.copied, m.partial
+    if m.HasField("piece"):
+        mutation.piece = Piece(m.piece.offset, m.piece.last, m.piece.optional)

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from google.protobuf.message import DecodeError, EncodeError, Message
 
+from ._alteration import Alteration, decode_alteration
 from ._errors import InvalidError
 from ._json import encode_record
 from ._schema import Schema, message_class, schema_of
@@ -22,6 +23,34 @@ class Op(enum.IntEnum):
     DELETE = 1
     ADD = 2
     TRUNCATE = 3
+    ALTER = 4
+    """Changes the table itself. Only a shard that migrates, or a reader of extended entries, is sent one."""
+
+
+class Copy(enum.IntEnum):
+    """Why a source copies a table. Only NONE is false."""
+
+    NONE = 0
+    ASKED = 1
+    """The table is new, or an operator has asked."""
+    REPAIR = 2
+    """A migration changed rows without sending them."""
+    FALLBACK = 3
+    """It stands in for an alter, for stores that do not migrate."""
+    PARTITION = 4
+    """It is of one partition, for PostgreSQL targets."""
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Places some of a value that no entry can hold. Only a reader of extended entries is sent one."""
+
+    offset: int = 0
+    """Where its bytes begin in the value. A piece at 0 replaces any earlier ones of the same op."""
+    last: bool = False
+    """The mutation is complete, and takes effect here."""
+    optional: bool = False
+    """The table is marked as diverged for those that take no pieces."""
 
 
 @dataclass(slots=True)
@@ -39,6 +68,23 @@ class Mutation:
     ordinal: int = 0
     """The mutation's place in its whole entry, from 0. The log sets it."""
     schema: Schema | None = None
+    replaced: bool = False
+    """A delete is the first half of an update: the mutation with the next ordinal is the put of the same row."""
+    copy: Copy = Copy.NONE
+    """Set between the beginning and the end of a copy of the table. A shard that migrates then applies the
+    mutation to the copy's rows, and goes on showing the old ones."""
+    copied: bool = False
+    """The mutation is of that copy itself, and not a change."""
+    partial: bool = False
+    """A put lacks large columns that did not change. It is merged into the stored row, or into the row that it
+    replaces. During a copy that row may be missing, and the put then does nothing."""
+    piece: Piece | None = None
+
+    def alteration(self) -> Alteration:
+        """Decodes the value of an alter, whose schema is the table's from then on."""
+        if self.op is not Op.ALTER:
+            raise InvalidError(f"a {self.op.name.lower()} has no alteration")
+        return decode_alteration(self.table, self.value)
 
     def record(self) -> Any:
         """Decodes the value: as a protobuf message if its schema says so, and otherwise as JSON."""

@@ -39,6 +39,7 @@ def read(
     last: int | None,
     follow: bool,
     selected: span_pb2.Selector,
+    extended: bool,
 ) -> Generator[Entry, None, None]:
     """Settles where the read starts and ends now, and not at the first entry."""
     log = describe(connection, max(first or 0, 1) - 1)
@@ -49,7 +50,7 @@ def read(
         start = decode_position(log.at if log.HasField("at") else log.end)
     else:
         start = decode_position(log.base)
-    request = log_pb2.ReadRequest(after=encode_position(start), selectors=[selected])
+    request = log_pb2.ReadRequest(after=encode_position(start), selectors=[selected], extended=extended)
     if not follow or (last is not None and last <= log.end.index):
         # Even a read of nothing is sent, for the log to check its position.
         request.to = max(log.end.index if last is None else min(last, log.end.index), start.index)

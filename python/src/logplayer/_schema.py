@@ -25,6 +25,8 @@ class Column:
     """Stays with a source's column through renames. 0 is unknown."""
     logical_type: str = ""
     """One of Delta's names, or `json`, `uuid`, `time`, `interval`, `enum`, or a `decimal` of any size."""
+    required: bool = False
+    """A source's column is never null."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,8 @@ class Schema:
 
 def decode_schema(schema: span_pb2.Schema) -> Schema:
     columns = tuple(
-        Column(c.name, c.type, c.postgres_type, c.postgres_modifier, c.id, c.logical_type) for c in schema.columns
+        Column(c.name, c.type, c.postgres_type, c.postgres_modifier, c.id, c.logical_type, c.required)
+        for c in schema.columns
     )
     message = schema.message
     return Schema(schema.table, columns, tuple(schema.key), schema.rescue, message.name, message.descriptors)

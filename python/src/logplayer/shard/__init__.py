@@ -4,7 +4,8 @@ Subclass Shard and call serve. It drops what is sent twice, refuses what would l
 groups, and finds the entry behind a rejection.
 """
 
-from ._contract import Moved, Reject, Shard, Span
+from ._contract import Abilities, Moved, Reject, Shard, Span
+from ._rows import alter_row, merge_row
 from ._serve import serve
 
-__all__ = ["Moved", "Reject", "Shard", "Span", "serve"]
+__all__ = ["Abilities", "Moved", "Reject", "Shard", "Span", "alter_row", "merge_row", "serve"]

@@ -17,6 +17,17 @@ class Span:
     entries: list[Entry] = field(default_factory=list)
 
 
+@dataclass(frozen=True, kw_only=True)
+class Abilities:
+    """What a store takes beyond the four basic ops. It is never sent anything else."""
+
+    merges: bool = False
+    """It takes a put that is partial."""
+    migrates: bool = False
+    """It takes Op.ALTER, and keeps the mutations of a copy apart until that ends. Any other store is sent a copy
+    as a truncate and puts."""
+
+
 class Moved(Exception):
     """Raise it if the stored position is not where the span starts."""
 
@@ -59,6 +70,11 @@ class Shard(abc.ABC):
         For bad data it changes nothing and raises Reject. Any other exception is transient, and may leave
         the outcome unknown: the position is read again.
         """
+
+    def abilities(self) -> Abilities:
+        """Override it to follow a source's migrations with nobody's help, and to need no REPLICA IDENTITY FULL
+        for large values. merge_row and alter_row do the work on rows. It is called once."""
+        return Abilities()
 
     def snapshot(self) -> AbstractContextManager[tuple[Mapping[str, Position], Iterable[tuple[str, bytes, bytes]]]]:
         """For `logplayer dump` and `verify`: opens one consistent state, as the position of every log and

@@ -34,12 +34,18 @@ class Service:
         self._shard = shard
         self._lanes = Lanes()
         self._offered = [name for name in _FEATURES if getattr(type(shard), name) is not getattr(Shard, name)]
+        self._features = [_FEATURES[name] for name in self._offered]
+        abilities = shard.abilities()
+        if abilities.merges:
+            self._features.append(shard_pb2.FEATURE_MERGE)
+        if abilities.migrates:
+            self._features.append(shard_pb2.FEATURE_MIGRATE)
 
     def get_position(
         self, request: shard_pb2.GetPositionRequest, call: grpc.ServicerContext
     ) -> shard_pb2.GetPositionResponse:
         position = encode_position(self._shard.position(_log_name(request.log_name)))
-        return shard_pb2.GetPositionResponse(position=position, features=[_FEATURES[name] for name in self._offered])
+        return shard_pb2.GetPositionResponse(position=position, features=self._features)
 
     def deliver(self, requests: Iterator[bytes], call: grpc.ServicerContext) -> Iterator[shard_pb2.DeliverResponse]:
         """Commits in this thread while another takes in what will be the next group."""
