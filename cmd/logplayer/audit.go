@@ -90,7 +90,7 @@ func printRecord(r *pb.AuditRecord) error {
 	}
 	// The entry is spliced in as text, since a JSON encoder would reformat its values.
 	for e := range skipped.Entries() {
-		b = jsonl.AppendEntry(append(b[:len(b)-1], `,"skipped":`...), e)
+		b = jsonl.AppendExtendedEntry(append(b[:len(b)-1], `,"skipped":`...), e)
 		b[len(b)-1] = '}'
 	}
 	_, err = os.Stdout.Write(append(b, '\n'))

@@ -9,6 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/logplayer/logplayer/client"
 	"github.com/logplayer/logplayer/internal/log/remote"
@@ -29,6 +31,7 @@ func readCommand() *cobra.Command {
 	cmd.Flags().Uint64Var(&opts.From, "from", 0, "the first `INDEX` (default: the oldest in the log)")
 	cmd.Flags().Uint64Var(&opts.To, "to", 0, "the last `INDEX` (default: the newest)")
 	cmd.Flags().BoolVarP(&opts.Follow, "follow", "f", false, "wait for new entries")
+	cmd.Flags().BoolVar(&opts.Extended, "extended", false, "show a source's alters, copies, partial puts and pieces as the log has them")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if cmd.Flag("to").Changed && opts.To < max(opts.From, 1) {
 			return usagef("--to %d comes before the first index to read, %d", opts.To, max(opts.From, 1))
@@ -57,17 +60,24 @@ func read(ctx context.Context, c *client.Client, opts client.ReadOptions, end ui
 		end = min(end, opts.To)
 	}
 	out := bufio.NewWriterSize(os.Stdout, 64<<10)
+	appendEntry := jsonl.AppendEntry
+	if opts.Extended {
+		appendEntry = jsonl.AppendExtendedEntry
+	}
 	var line []byte
 	for e, err := range c.Read(ctx, opts) {
 		if err != nil && opts.Follow && ctx.Err() != nil {
 			break // a signal is how following ends
 		}
 		if err == nil {
-			line = jsonl.AppendEntry(line[:0], e)
+			line = appendEntry(line[:0], e)
 			_, err = out.Write(line)
 		}
 		if err == nil && opts.Follow && e.Index() >= end {
 			err = out.Flush()
+		}
+		if status.Code(err) == codes.FailedPrecondition && !opts.Extended {
+			err = fmt.Errorf("%w, with --extended", err)
 		}
 		if err != nil {
 			return errors.Join(err, out.Flush())

@@ -15,6 +15,7 @@ import (
 	"github.com/logplayer/logplayer/internal/log/remote"
 	"github.com/logplayer/logplayer/internal/log/txlog"
 	"github.com/logplayer/logplayer/internal/net/rpc"
+	"github.com/logplayer/logplayer/internal/row/describe"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 	"github.com/logplayer/logplayer/span"
 )
@@ -31,10 +32,13 @@ type trace struct {
 }
 
 type tracedMutation struct {
-	Table     string  `json:"table"`
-	Op        string  `json:"op"`
-	Key       *string `json:"key,omitempty"`
-	KeyBase64 []byte  `json:"key_base64,omitempty"` // instead, if the key is not UTF-8
+	Table string `json:"table"`
+	Op    string `json:"op"`
+	// Detail says what it is beyond its op, and Changes what an alter does to its table.
+	Detail    string   `json:"detail,omitempty"`
+	Changes   []string `json:"changes,omitempty"`
+	Key       *string  `json:"key,omitempty"`
+	KeyBase64 []byte   `json:"key_base64,omitempty"` // instead, if the key is not UTF-8
 	// Partitions is "all", or i/n for each n by which targets share the table.
 	Partitions []string `json:"partitions"`
 	Targets    []string `json:"targets"`
@@ -166,7 +170,12 @@ func readMoves(ctx context.Context, conn *grpc.ClientConn, log txlog.Log, index 
 
 // addMutation routes a mutation among the selectors, which are those of t.Targets.
 func (t *trace) addMutation(e span.Entry, m span.Mutation, selectors []span.Selector, sourced bool) {
-	traced := tracedMutation{Table: m.Table(), Op: m.Op().String(), Partitions: []string{}, Targets: []string{}}
+	traced := tracedMutation{Table: m.Table(), Op: m.Op().String(), Detail: describe.Detail(m), Partitions: []string{}, Targets: []string{}}
+	if m.Op() == span.OpAlter {
+		alteration, _ := m.Alteration() // Detail tells of one that is unreadable
+		after, _ := e.Schema(m)
+		traced.Changes = describe.Changes(alteration, after)
+	}
 	if key := m.Key(); !utf8.Valid(key) {
 		traced.KeyBase64 = key
 	} else if key != nil {

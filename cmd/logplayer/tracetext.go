@@ -34,7 +34,15 @@ func (t trace) text(all bool, s screen) string {
 func (t trace) mutationsText(all bool) string {
 	shown, rest := atMost(t.Mutations, maxMutations, all)
 	var rows [][]string
+	var changes string
 	for _, m := range shown {
+		op := m.Op
+		if m.Detail != "" {
+			op += " (" + m.Detail + ")"
+		}
+		if len(m.Changes) > 0 {
+			changes += printable(m.Table+": "+strings.Join(m.Changes, "; ")) + "\n"
+		}
 		name, key := m.Table, none
 		if m.Key != nil {
 			key = strconv.Quote(*m.Key)
@@ -49,12 +57,13 @@ func (t trace) mutationsText(all bool) string {
 		if len(more) > 0 {
 			goesTo += fmt.Sprintf(" and %d more", len(more))
 		}
-		rows = append(rows, []string{name, key, m.Op, cmp.Or(strings.Join(m.Partitions, ", "), none), goesTo})
+		rows = append(rows, []string{name, key, op, cmp.Or(strings.Join(m.Partitions, ", "), none), goesTo})
 	}
 	text := table("TABLE KEY OP PARTITION TARGETS", rows)
 	if len(rest) > 0 {
 		text += fmt.Sprintf("and %d more: logplayer trace %d --all\n", len(rest), t.Index)
 	}
+	text += changes
 	untaken := 0
 	for _, m := range t.Mutations {
 		if len(m.Targets) == 0 {

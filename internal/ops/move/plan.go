@@ -12,6 +12,7 @@ import (
 	"github.com/logplayer/logplayer/internal/connector"
 	"github.com/logplayer/logplayer/internal/deliver/player"
 	"github.com/logplayer/logplayer/internal/log/txlog"
+	"github.com/logplayer/logplayer/internal/row/describe"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 	"github.com/logplayer/logplayer/span"
 )
@@ -91,13 +92,19 @@ func (p *Plan) skip(ctx context.Context) error {
 		}
 		p.skipped, p.to = s, s.To()
 	}
-	count := 0
+	count, notable := 0, ""
 	for e := range p.skipped.Entries() {
-		for range e.Mutations() {
+		for m := range e.Mutations() {
 			count++
+			if detail := describe.Detail(m); detail != "" && (notable == "" || m.Op() == span.OpAlter) {
+				notable = fmt.Sprintf("%v (%s) of %s", m.Op(), detail, m.Table())
+			}
 		}
 	}
 	p.Effect = fmt.Sprintf("goes on without its %s in entry %d, which the audit record keeps", words.Count(count, "mutation"), index)
+	if notable != "" {
+		p.Effect += ". They include the " + notable + ", so the target may differ from the source until it is reseeded"
+	}
 	return nil
 }
 

@@ -14,7 +14,9 @@ import (
 )
 
 // AppendEntry appends a line of `logplayer read`. Its mutations are in the form that Parser reads.
-func AppendEntry(b []byte, e span.Entry) []byte {
+func AppendEntry(b []byte, e span.Entry) []byte { return appendEntry(b, e, false) }
+
+func appendEntry(b []byte, e span.Entry, extended bool) []byte {
 	b = strconv.AppendUint(append(b, `{"index":`...), e.Index(), 10)
 	b = e.Time().UTC().AppendFormat(append(b, `,"time":"`...), time.RFC3339Nano)
 	b = append(b, '"')
@@ -25,26 +27,33 @@ func AppendEntry(b []byte, e span.Entry) []byte {
 	separator := ""
 	for m := range e.Mutations() {
 		schema, _ := e.Schema(m)
-		message, _ := schema.Message()
-		b = appendMutation(append(b, separator...), m, message != "")
-		separator = ","
+		b = appendMembers(append(b, separator...), m, schema)
+		if extended {
+			b = appendMarks(b, m)
+		}
+		b, separator = append(b, '}'), ","
 	}
 	return append(b, "]}\n"...)
 }
 
-func appendMutation(b []byte, m span.Mutation, protobuf bool) []byte {
+// appendMembers leaves the mutation's object open.
+func appendMembers(b []byte, m span.Mutation, schema span.Schema) []byte {
 	b = appendString(append(b, `{"table":`...), m.Table())
 	b = appendString(append(b, `,"op":`...), m.Op().String())
 	if m.Key() != nil {
 		b = appendKey(b, m.Key())
 	}
+	message, _ := schema.Message()
+	_, isPiece := m.Piece()
 	switch {
+	case m.Op() == span.OpAlter:
+		b = appendAlteration(b, m, schema)
 	case m.Op() == span.OpAdd:
 		b = strconv.AppendInt(append(b, `,"value":`...), m.Delta(), 10)
-	case protobuf: // always base64, even if its bytes happen to be valid JSON
+	case message != "" || isPiece: // always base64, even if its bytes happen to be valid JSON
 		b = appendBase64(b, "value", m.Value())
 	case m.Op() == span.OpPut || len(m.Value()) > 0:
-		b = appendValue(b, m.Value())
+		b = appendJSON(b, "value", m.Value())
 	}
 	if p, ok := m.Partition(); ok {
 		b = strconv.AppendUint(append(b, `,"partition":`...), p, 10)
@@ -54,13 +63,13 @@ func appendMutation(b []byte, m span.Mutation, protobuf bool) []byte {
 	if id := m.SchemaID(); id != 0 {
 		b = fmt.Appendf(b, `,"schema":"%016x"`, id)
 	}
-	return append(b, '}')
+	return b
 }
 
 // AppendRecord appends a line of `logplayer dump`, which Parser reads as a put.
 func AppendRecord(b []byte, table string, key, value []byte) []byte {
 	b = appendString(append(b, `{"table":`...), table)
-	return append(appendValue(appendKey(b, key), value), "}\n"...)
+	return append(appendJSON(appendKey(b, key), "value", value), "}\n"...)
 }
 
 func appendString[T string | []byte](b []byte, text T) []byte {
@@ -75,17 +84,18 @@ func appendKey(b, key []byte) []byte {
 	return appendString(append(b, `,"key":`...), key)
 }
 
-// appendValue keeps JSON byte for byte, except that a line break between its tokens becomes a space.
-func appendValue(b, value []byte) []byte {
+// appendJSON keeps JSON byte for byte, except that a line break between its tokens becomes a space.
+func appendJSON(b []byte, name string, value []byte) []byte {
 	if !utf8.Valid(value) || !jsontext.Value(value).IsValid(lenient...) {
-		return appendBase64(b, "value", value)
+		return appendBase64(b, name, value)
 	}
 	for _, lineBreak := range []string{"\n", "\r"} {
 		if bytes.Contains(value, []byte(lineBreak)) {
 			value = bytes.ReplaceAll(value, []byte(lineBreak), []byte(" "))
 		}
 	}
-	return append(append(b, `,"value":`...), value...)
+	b = append(append(append(b, `,"`...), name...), `":`...)
+	return append(b, value...)
 }
 
 func appendBase64(b []byte, name string, data []byte) []byte {
