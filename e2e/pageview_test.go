@@ -136,6 +136,18 @@ func TestPageShowsStoppedAndIncompleteTables(t *testing.T) {
 	check.Equal(t, colour("stopped"), b.style("#tables th", "State", "color")) // grey, as the headings are
 }
 
+func TestPageShowsARepairWithItsRateAndTimeLeft(t *testing.T) {
+	b := pageOf(t, &pb.StatusResponse{Sources: []*pb.SourceStatus{{Name: "shop", State: "copying", Tables: []*pb.TableStatus{
+		{Name: "users", State: "copying", CopiedRows: 70, EstimatedRows: 10, RowsPerSecond: 7.9},
+		{Name: "orders", State: "repairing", Error: "its key was changed", CopiedRows: 1500, EstimatedRows: 6000, RowsPerSecond: 50},
+		{Name: "visits", State: "diverged"},
+	}}}})
+	b.sees("#tables", "1,500 of about 6,000 rows (25%), 50 a second, 1m30s left", "70 rows so far, 7 a second")
+	b.sees("#problems", "Table orders repairing", "its key was changed")
+	check.Equal(t, b.texts("#tables td:first-child"), []string{"visits", "orders", "users"})
+	check.Equal(t, b.texts("#tables .pill.warning"), []string{"repairing"})
+}
+
 func TestPageMarksWholeCommands(t *testing.T) {
 	const addr = " --addr 127.0.0.1:7700"
 	cases := []struct {

@@ -22,7 +22,7 @@ func sourcesText(sources []report.Source, s screen) string {
 		rows = append(rows, []string{source.Name, source.State, lsn, orUnknown(source.LagBytes, words.Bytes), cmp.Or(states, none)})
 		for _, t := range source.Tables {
 			if progress := t.Progress(); progress != "" {
-				copies += s.paragraph(fmt.Sprintf("copying %s: %s", t.Name, progress))
+				copies += s.paragraph(fmt.Sprintf("%s %s: %s", t.Activity(), t.Name, progress))
 			}
 		}
 	}

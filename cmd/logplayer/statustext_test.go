@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -106,6 +107,14 @@ public.orders  shop    copying  customer
 public.users   shop    live     key (a, b)
 public.events  shop    live     partition 0
 `)
+}
+
+func TestARepairShowsItsRateAndTimeLeft(t *testing.T) {
+	status := reportOf(t, `log {name: "main"} sources {name: "shop" state: "copying"
+		tables {name: "a" state: "repairing" error: "its key was changed" copied_rows: 1500 estimated_rows: 6000 rows_per_second: 50}}`)
+	check.Contains(t, statusText(status, false, screen{}), "table a repairing: its key was changed", "1 repairing",
+		"repairing a: 1,500 of about 6,000 rows (25%), 50 a second, 1m30s left")
+	check.Equal(t, slices.ContainsFunc(status.Problems, func(p report.Problem) bool { return p.Critical }), false)
 }
 
 func TestAThousandTablesFitAScreen(t *testing.T) {

@@ -172,6 +172,15 @@ groups:
           description: "For the table and the command that fixes it: logplayer status"
           runbook_url: docs/runbook.md#a-table-has-diverged
 
+      - alert: LogPlayerTableRepairing
+        expr: logplayer_source_tables{state="repairing"} > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: Targets show an old state of a table of source {{ $labels.source }}
+          description: "For the table and how far its copy is: logplayer status"
+          runbook_url: docs/runbook.md#a-table-has-diverged
+
       - alert: LogPlayerTableRefused
         expr: logplayer_source_tables{state="refused"} > 0
         for: 5m

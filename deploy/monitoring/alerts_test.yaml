@@ -277,6 +277,22 @@ tests:
               description: "For the table and the command that fixes it: logplayer status"
               runbook_url: docs/runbook.md#a-table-has-diverged
 
+  - name: "LogPlayerTableRepairing: only a repair that lasts"
+    interval: 1m
+    input_series:
+      - {series: 'logplayer_source_tables{job="logplayer", instance="a", source="shop", state="repairing"}', values: 1x30 0 1x70}
+    alert_rule_test:
+      - {eval_time: 30m, alertname: LogPlayerTableDiverged, exp_alerts: []}
+      - {eval_time: 70m, alertname: LogPlayerTableRepairing, exp_alerts: []}
+      - eval_time: 95m
+        alertname: LogPlayerTableRepairing
+        exp_alerts:
+          - exp_labels: {job: logplayer, instance: a, severity: warning, source: shop, state: repairing}
+            exp_annotations:
+              summary: Targets show an old state of a table of source shop
+              description: "For the table and how far its copy is: logplayer status"
+              runbook_url: docs/runbook.md#a-table-has-diverged
+
   - name: "LogPlayerTableRefused: one that is soon fixed passes"
     interval: 1m
     input_series:

@@ -72,7 +72,7 @@ func TestWhatIsNotKnownDoesNotLookGood(t *testing.T) {
 	check.Contains(t, text(`log {first: 1} targets {}`), `"first":null,"last":null`, `"lag":null`, `"storage":null`, `"producers":[]`)
 	check.Contains(t, text(`log {name: "main" first: 1 last: 9} targets {}`),
 		`"index":0,"lag":9`, `"checked":false,"pending":null,"pending_age_seconds":null`, `"sources":[]`)
-	check.Contains(t, text(`sources {tables {state: "waiting"}}`), `"lsn":null,"lag_bytes":null`, `"copied_rows":null,"estimated_rows":null,"placed_by":""`)
+	check.Contains(t, text(`sources {tables {state: "waiting"}}`), `"lsn":null,"lag_bytes":null`, `"copied_rows":null,"estimated_rows":null,"rows_per_second":null,"placed_by":""`)
 }
 
 func TestUnits(t *testing.T) {

@@ -75,7 +75,7 @@ func NewTable(t *pb.TableStatus) Table {
 	case slices.Contains([]string{"live", "stopped", "diverged", "incomplete", "repairing"}, table.State):
 		table.PlacedBy = InPartitionZero
 	}
-	if table.State == "copying" || table.State == "repairing" && t.GetCopiedRows() > 0 {
+	if table.State == "copying" || t.GetCopiedRows() > 0 { // a table in any state may be copied for some of its targets
 		table.CopiedRows = new(t.GetCopiedRows())
 	}
 	if t.GetRowsPerSecond() > 0 {
@@ -105,6 +105,14 @@ func (t Table) Progress() string {
 		}
 	}
 	return text
+}
+
+// Activity names what a table's copy is for.
+func (t Table) Activity() string {
+	if t.State == "repairing" {
+		return t.State
+	}
+	return "copying"
 }
 
 // WorstFirst returns the tables with the troubled ones first, and then those still to be copied.

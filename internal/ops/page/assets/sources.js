@@ -2,13 +2,13 @@
 
 import { withCommands } from "./commands.js";
 import { el, show } from "./dom.js";
-import { bytes, count } from "./format.js";
+import { bytes, count, seconds } from "./format.js";
 import { matches, pill, table } from "./views.js";
 
 const mostTables = 50;
 
 // rank puts a table that is diverged, incomplete, refused or in an unknown state first.
-const rank = (t) => ["copying", "waiting", "stopped", "live"].indexOf(t.state);
+const rank = (t) => ["repairing", "copying", "waiting", "stopped", "live"].indexOf(t.state);
 
 function tally(tables) {
   const counts = new Map();
@@ -17,10 +17,12 @@ function tally(tables) {
 }
 
 // progress has the wording of Table.Progress, in internal/ops/report.
-function progress({ copied_rows: copied, estimated_rows: estimate }) {
+function progress({ copied_rows: copied, estimated_rows: estimate, rows_per_second: rate }) {
   if (copied === null) return null;
-  if (copied >= (estimate ?? 0)) return `${count(copied)} rows so far`;
-  return [`${count(copied)} of about ${count(estimate)} rows (${Math.floor((100 * copied) / estimate)}%)`,
+  const speed = rate ? `, ${count(Math.floor(rate))} a second` : "";
+  if (copied >= (estimate ?? 0)) return `${count(copied)} rows so far${speed}`;
+  const left = rate ? `, ${seconds((estimate - copied) / rate)} left` : "";
+  return [`${count(copied)} of about ${count(estimate)} rows (${Math.floor((100 * copied) / estimate)}%)${speed}${left}`,
     el("progress", { max: estimate, value: copied, "aria-label": "Rows copied" })];
 }
 

@@ -71,7 +71,7 @@ export function table(heads, rows) {
 // Any other state is critical: halted, suspended, diverged, incomplete, refused, or one that is not known.
 const tones = new Map([
   ["live", "live"], ["recovering", "recovering"], ["copying", "recovering"], ["waiting", "recovering"],
-  ["paused", "warning"], ["dropped", "warning"], ["stopped", "idle"],
+  ["repairing", "warning"], ["paused", "warning"], ["dropped", "warning"], ["stopped", "idle"],
 ]);
 
 export const pill = (state) => el("span", { class: `pill ${tones.get(state) ?? "critical"}` }, state);
