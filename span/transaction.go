@@ -21,7 +21,7 @@ func NewTransaction(mutations ...Mutation) (Transaction, error) {
 	size := 0
 	var schemas []uint64
 	for i := range mutations {
-		m := &mutations[i] // a copy of each would cost as much as encoding it
+		m := unmarked(&mutations[i])
 		if err := m.checkBasic(); err != nil {
 			return Transaction{}, inMutation(i, err)
 		}
@@ -32,9 +32,20 @@ func NewTransaction(mutations ...Mutation) (Transaction, error) {
 	}
 	b := make([]byte, 0, size)
 	for i := range mutations {
-		b = mutations[i].appendTo(b, uint32(i))
+		b = unmarked(&mutations[i]).appendTo(b, uint32(i))
 	}
 	return Transaction{b, schemas}, nil
+}
+
+// unmarked lets a reader append what it has read of a source's copy, as plain mutations. It copies no other, since that
+// would cost as much as encoding it.
+func unmarked(m *Mutation) *Mutation {
+	if m.copy == NoCopy {
+		return m
+	}
+	plain := m.InCopy(NoCopy)
+	plain.copied = false
+	return &plain
 }
 
 // DecodeTransaction checks the `mutations` fields of a protobuf Transaction. It keeps b, unless

@@ -41,7 +41,9 @@ func (s shape) compareLeaves(now *catalogTable) (c leafChanges) {
 			c.removed = append(c.removed, l.OID)
 		}
 	}
-	if !s.ByLeaf || !s.hasPortablePartitions() || !now.hasPortablePartitions() {
+	// When rows come to belong in a default partition, PostgreSQL does not describe that one's own partitions again.
+	hasNestedDefault := slices.ContainsFunc(s.Partitions, func(p partition) bool { return p.Bound == "DEFAULT" && p.Key != nil })
+	if !s.ByLeaf || !s.hasPortablePartitions() || !now.hasPortablePartitions() || c.removed != nil && hasNestedDefault {
 		c.unproved = c.cause()
 	}
 	return c
@@ -82,10 +84,11 @@ func (c leafChanges) cause() string {
 }
 
 // withPartitions returns the shape with some partitions as the catalog has them, because the stream has come to a change
-// of those. If one is new, those that have gone go here too, since it may have taken their place.
+// of those. Those that have gone go here too, since their rows may now belong in another: in a new one, or in the
+// default one, which PostgreSQL then describes again.
 func (s shape) withPartitions(now *catalogTable, oids []uint32) shape {
 	next, changes := now.shape(), s.compareLeaves(now)
-	leaves := slices.Clone(s.Leaves)
+	leaves := slices.DeleteFunc(slices.Clone(s.Leaves), func(l leaf) bool { return slices.Contains(changes.removed, l.OID) })
 	for _, oid := range oids {
 		l, isFollowed := next.leaf(oid)
 		was, isKnown := s.leaf(oid)
@@ -97,7 +100,6 @@ func (s shape) withPartitions(now *catalogTable, oids []uint32) shape {
 			l.File = l.OID
 		}
 		if !isKnown || was.Attached != l.Attached {
-			leaves = slices.DeleteFunc(leaves, func(old leaf) bool { return slices.Contains(changes.removed, old.OID) })
 			s.Partitions = next.Partitions
 		}
 		leaves = append(slices.DeleteFunc(leaves, func(old leaf) bool { return old.OID == oid }), l)

@@ -60,6 +60,7 @@ var migrations = map[string]struct {
 	"truncate_parts":  {parted, "TRUNCATE #; INSERT INTO # VALUES (1, 0, 'again')", noCopy},
 	"detach":          {parted, "ALTER TABLE # DETACH PARTITION #_1\nUPDATE #_1 SET a = 0", noCopy},
 	"drop_part":       {parted, "DROP TABLE #_1\nCREATE TABLE #_1 PARTITION OF # FOR VALUES FROM (0) TO (5); INSERT INTO # VALUES (1, 0, 'again')", noCopy},
+	"into_default":    {parted + "CREATE TABLE #_3 PARTITION OF # DEFAULT;", "INSERT INTO # VALUES (500, 0, ''); DROP TABLE #_1; INSERT INTO # VALUES (1, 0, 'default')", noCopy},
 	"new_part":        {parted, "CREATE TABLE #_3 PARTITION OF # DEFAULT; UPDATE # SET id = 500 WHERE id = 1\nCREATE TABLE #_4 PARTITION OF # FOR VALUES FROM (100) TO (200)", noCopy},
 	"part_column":     {parted, "ALTER TABLE # ADD c int DEFAULT 5\nUPDATE # SET c = 6 WHERE id IN (1, 11)\nALTER TABLE # RENAME id TO z\nALTER TABLE #_1 RENAME TO #_first", noCopy},
 	"unseen_part":     {parted, "CREATE TABLE #_3 PARTITION OF # DEFAULT\nINSERT INTO # VALUES (500, 0, '')\nDROP TABLE #_3", wholeCopy},

@@ -56,6 +56,9 @@ func (t *transaction) applyAlter(e span.Entry, m span.Mutation) error {
 	default:
 		err = t.clearLivePartitions(tab, to)
 	}
+	if err == nil {
+		err = t.passOnNames()
+	}
 	t.forgetTable(name)
 	return aboutTable(name, err)
 }
@@ -129,6 +132,9 @@ func (t *transaction) renameTable(nameInLog string, to *table) error {
 
 // moveTable goes by way of a name that neither schema has.
 func (t *transaction) moveTable(from, to pg.Name) error {
+	if !strings.HasPrefix(from.Table, pg.CopyPrefix) {
+		t.freed = append(t.freed, from)
+	}
 	if from.Schema == to.Schema {
 		return run(t.ctx, t.conn, "ALTER TABLE "+from.SQL()+" RENAME TO "+pg.Quote(to.Table))
 	}
@@ -181,7 +187,7 @@ func (t *transaction) moveAside(name pg.Name) error {
 
 // freeName returns a name with a suffix, and a number after that if a relation has it already.
 func (t *transaction) freeName(base pg.Name, suffix string) (pg.Name, error) {
-	for n, next := 1, suffix; ; n, next = n+1, fmt.Sprint(cmp.Or(suffix, "_"), n) {
+	for n, next := 1, suffix; ; n, next = n+1, fmt.Sprint(suffix, n) {
 		name := pg.Name{Schema: base.Schema, Table: withSuffix(base.Table, next)}
 		if kind, err := kindOf(t.ctx, t.conn, name); kind == "" {
 			return name, err

@@ -26,6 +26,17 @@ func TestPassesTheKit(t *testing.T) {
 			}
 			return strings.Fields(r.sql("SELECT encode(key, 'escape') FROM shardtest")), nil
 		},
+		Rows: func(_ context.Context, _ *postgres.Store, table string) (map[string][]byte, error) {
+			rows := map[string][]byte{}
+			if r.sql("SELECT to_regclass('"+table+"')") == "" {
+				return rows, nil
+			}
+			for _, row := range strings.Fields(r.sql("SELECT id || '=' || row_to_json(t) FROM " + table + " t")) {
+				key, value, _ := strings.Cut(row, "=")
+				rows[key] = []byte(value)
+			}
+			return rows, nil
+		},
 		Bad:    put("shardtest", "bad", "not JSON"),
 		Shared: true,
 	}))

@@ -3,7 +3,6 @@ package postgres
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -297,44 +296,4 @@ func (t *transaction) takeRows(to, from *node) error {
 		statement = fmt.Sprintf("WITH moved AS (%s RETURNING *) INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE SELECT %[3]s FROM moved", statement, to.name.SQL(), rows[0][1])
 	}
 	return run(t.ctx, t.conn, statement)
-}
-
-// namePartitions gives each the source's name, unless the user has given it another than the source had.
-func (t *transaction) namePartitions(m match, before *pb.PostgresTable) error {
-	had := map[string]bool{}
-	for _, p := range before.GetPartitions() {
-		had[p.GetName()] = true
-	}
-	for _, id := range slices.Sorted(maps.Keys(m.nodes)) {
-		n := m.nodes[id]
-		name, refusal := tableName(m.source[id].GetName())
-		if n == nil || refusal != nil || n.name == name || !had[n.name.String()] && !strings.HasPrefix(n.name.Table, pg.CopyPrefix) {
-			continue
-		}
-		name, err := t.freeName(name, "")
-		if err == nil {
-			err = t.moveTable(n.name, name)
-		}
-		if err == nil {
-			err = t.nameKey(name)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// vacate renames a partition of one of the log's tables that has a name, which the source has since given to a table.
-func (t *transaction) vacate(name pg.Name) error {
-	isOurs, err := queryValue(t.ctx, t.conn, `SELECT true FROM pg_class c JOIN logplayer.tables ON relation = pg_partition_root(c.oid)
-		WHERE c.oid = to_regclass($1) AND relispartition AND has_schema`, name.SQL())
-	if isOurs == "" {
-		return err
-	}
-	free, err := t.freeName(name, "")
-	if err != nil {
-		return err
-	}
-	return t.moveTable(name, free)
 }

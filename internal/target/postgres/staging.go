@@ -42,15 +42,19 @@ func (t *transaction) dropCopy(name pg.Name) error {
 }
 
 func (t *transaction) beginCopy(tab *table, to definition) error {
-	if err := cmp.Or(t.dropCopy(tab.name), t.vacate(tab.name)); err != nil {
+	if err := t.dropCopy(tab.name); err != nil {
 		return err
 	}
 	kind, err := kindOf(t.ctx, t.conn, tab.name)
 	if err != nil {
 		return err
 	}
+	willVacate, err := t.isOwnPartition(tab.name)
+	if err != nil {
+		return err
+	}
 	places := t.copyNames(tab.name)
-	if kind == "" {
+	if kind == "" || willVacate {
 		return t.createLike(places[0], to)
 	}
 	r, err := t.beginRefill(tab, kind, to)

@@ -26,6 +26,8 @@ type transaction struct {
 	cached []*table
 	// deferring is the first table whose constraint triggers wait for the end of the entry.
 	deferring *table
+	// freed are the names that tables have left during the present alter.
+	freed []pg.Name
 }
 
 // maxHeld bounds the rows that wait in batches. More would not make statements any cheaper.
