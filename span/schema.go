@@ -227,6 +227,12 @@ func (s Schemas) Get(id uint64) (Schema, bool) {
 	return schema, ok
 }
 
+// Has reports whether the set has the schema with an id.
+func (s Schemas) Has(id uint64) bool {
+	_, ok := s.byID()[id]
+	return ok
+}
+
 // All yields the schemas in no order.
 func (s Schemas) All() iter.Seq[Schema] { return maps.Values(s.byID()) }
 
@@ -244,6 +250,18 @@ func (s Schemas) With(more ...Schema) Schemas {
 		with.set.byID[schema.id] = schema
 	}
 	return with
+}
+
+// Without returns the set less some schemas. If it has none of them, that is == s.
+func (s Schemas) Without(ids ...uint64) Schemas {
+	if !slices.ContainsFunc(ids, s.Has) {
+		return s
+	}
+	rest := maps.Clone(s.byID())
+	for _, id := range ids {
+		delete(rest, id)
+	}
+	return Schemas{&schemaSet{rest}}
 }
 
 func (s Schemas) union(other Schemas) Schemas {

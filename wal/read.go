@@ -15,6 +15,11 @@ import (
 // ErrNotOnLog means that a position is trimmed, past the end, or from another history.
 var ErrNotOnLog = errors.New("the position is not on the log")
 
+// Trimmed returns the ErrNotOnLog of a reader whose index is before the log's base.
+func Trimmed(index, base uint64) error {
+	return fmt.Errorf("%w: entry %d is trimmed, and the log now starts at %d", ErrNotOnLog, index+1, base+1)
+}
+
 // spanBytes is the size at which a cursor stops adding groups to a span.
 const spanBytes = 256 << 10
 
@@ -95,7 +100,7 @@ func (c *Cursor) check() error {
 	case c.at.LogID() != l.id:
 		return fmt.Errorf("%w: it belongs to log %x, and this is log %x", ErrNotOnLog, c.at.LogID(), l.id)
 	case index < l.base():
-		return fmt.Errorf("%w: entry %d is trimmed, and the log now starts at %d", ErrNotOnLog, index+1, l.base()+1)
+		return Trimmed(index, l.base())
 	case index > l.end():
 		return fmt.Errorf("%w: index %d is past its end at %d", ErrNotOnLog, index, l.end())
 	case c.at != l.position(index):

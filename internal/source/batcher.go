@@ -65,6 +65,7 @@ type batcher struct {
 	// inTransaction belongs to the stream, and means that it has the turn.
 	inTransaction bool
 	stream        streamPlace
+	reserved      reservations
 }
 
 // A streamPlace is how far the stream has come, including transactions that made no entry.
@@ -133,7 +134,7 @@ func (r *Runner) resume(stored writer.Progress) (at checkpoint, err error) {
 	return at, nil
 }
 
-func (b *batcher) close() { b.producer.Close() }
+func (b *batcher) close() { b.producer.Close(); b.reserved.releaseAll() }
 
 func (b *batcher) Checkpoint() connector.Checkpoint { return b.at.Checkpoint }
 func (b *batcher) SetDetail(detail any)             { b.at.detail = detail }
@@ -243,6 +244,7 @@ func (b *batcher) Between(ctx context.Context, f func() error) error {
 func (b *batcher) release(err error) error {
 	b.broken = cmp.Or(b.broken, err)
 	err = b.broken
+	b.releaseAppendedSchemas()
 	<-b.turn
 	return err
 }

@@ -53,7 +53,7 @@ func (f *feed) Table(name string) (connector.TableState, bool) {
 }
 
 func (f *feed) AddSchemas(schemas ...span.Schema) error {
-	err := f.log.AddSchemas(schemas...)
+	err := f.reserveSchemas(schemas)
 	if errors.Is(err, writer.ErrNoRoomForSchemas) {
 		return connector.ErrNoRoomForSchemas
 	}

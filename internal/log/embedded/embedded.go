@@ -102,15 +102,19 @@ func (s *Log) Read(ctx context.Context, after span.Position, to uint64, selector
 		defer cursor.Close()
 		filter, leave := s.filters.Filter(selectors, after.Index())
 		defer leave()
+		schemas := s.KnownSchemas()
 		for at := after.Index(); ; {
 			read, err := cursor.Next(to)
+			if now := s.KnownSchemas(); err == nil && now != schemas {
+				schemas, err = now, s.checkRetained(at)
+			}
 			switch {
 			case errors.Is(err, io.EOF) && at >= to:
 				return
 			case errors.Is(err, io.EOF):
 				err = s.log.Await(ctx, at)
 			case err == nil:
-				if !yield(filter(read.WithSchemas(s.KnownSchemas())), nil) {
+				if !yield(filter(read.WithSchemas(schemas)), nil) {
 					return
 				}
 				at, err = read.To().Index(), context.Cause(ctx)
@@ -121,6 +125,14 @@ func (s *Log) Read(ctx context.Context, after span.Position, to uint64, selector
 			}
 		}
 	}
+}
+
+// checkRetained fails if the entry after an index has been trimmed since it was read. Its schemas may be gone too.
+func (s *Log) checkRetained(index uint64) error {
+	if base := s.log.Info().Base.Index(); index < base {
+		return wal.Trimmed(index, base)
+	}
+	return nil
 }
 
 // Run calls Maintain once a second until ctx ends. A log that has failed stays readable, so the
@@ -141,7 +153,7 @@ func (s *Log) Run(ctx context.Context, _ backend.Host) {
 	}
 }
 
-// Maintain forgets expired producers, syncs what nobody waits for, marks the durable end, trims, and
+// Maintain forgets expired producers, collects schemas, syncs what nobody waits for, marks the durable end, trims, and
 // prepares the file for the next second.
 func (s *Log) Maintain() error {
 	if err := s.Writer.Maintain(); err != nil {

@@ -6,7 +6,9 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -15,20 +17,27 @@ import (
 	"github.com/logplayer/logplayer/span"
 )
 
-// A catalog caches the notes that readers need from the state topic. The name and the schemas never change and are
-// never removed.
+// catalogLife is how long a catalog is added to before it is read afresh. Compaction drops the record of a removal in
+// the end, so a catalog that is seldom read would keep collected schemas for ever.
+const catalogLife = time.Hour
+
+// A catalog caches the notes that readers need from the state topic.
 type catalog struct {
 	logID, stateID [16]byte
 	stateEpoch     int32
+	began          time.Time
 	offset         int64
 	name           string
 	schemas        span.Schemas
-	count          int
 	ranges         []epochRange
+	// count says that it has the first so many schemas that were added, less any that were collected. Until addedNote
+	// is seen, the schemas' own notes are counted, which after compaction can only give too few.
+	count        int
+	isCountNoted bool
 }
 
-// nameAndSchemas returns the log's name and its schemas. It reads the state topic until it has at least the given
-// number of schemas.
+// nameAndSchemas returns the log's name and its schemas. It reads the state topic until it has seen at least the
+// given number added.
 func (l *Log) nameAndSchemas(ctx context.Context, log view, schemas int) (string, span.Schemas, error) {
 	c, err := l.lockCatalog(ctx)
 	if err != nil {
@@ -83,29 +92,35 @@ func (l *Log) readCatalog(ctx context.Context, log view, c *catalog, enough func
 		return err
 	}
 	// After an unclean election, offsets that were read may have other notes.
-	if c.logID != log.id || c.stateID != state.id || c.stateEpoch != state.epoch {
-		*c = catalog{logID: log.id, stateID: state.id, stateEpoch: state.epoch}
+	if c.logID != log.id || c.stateID != state.id || c.stateEpoch != state.epoch || time.Since(c.began) > catalogLife {
+		*c = catalog{logID: log.id, stateID: state.id, stateEpoch: state.epoch, began: time.Now()}
 	}
-	// Adding to a set of schemas copies it, so all are added at once.
-	added := map[uint64]span.Schema{}
-	defer func() { c.schemas = c.schemas.With(slices.Collect(maps.Values(added))...) }()
+	// Changing a set of schemas copies it, so all changes are made at once.
+	added, removed := map[uint64]span.Schema{}, []uint64(nil)
+	defer func() { c.schemas = c.schemas.Without(removed...).With(slices.Collect(maps.Values(added))...) }()
 	return replay(ctx, l.shared, state, &c.offset, func(r *kgo.Record) error {
-		switch key := string(r.Key); {
+		key := string(r.Key)
+		switch hexID, isSchema := strings.CutPrefix(key, txlog.SchemaNotes); {
 		case key == txlog.NameNote:
 			c.name = string(r.Value)
 		case key == epochsNote:
 			c.ranges = decodeEpochs(r.Value)
-		case strings.HasPrefix(key, txlog.SchemaNotes):
+		case key == addedNote:
+			c.count, c.isCountNoted = int(parseNumberNote(r.Value)), true
+		case isSchema && r.Value == nil:
+			id, _ := strconv.ParseUint(hexID, 16, 64) // no schema has the id 0
+			removed = append(removed, id)
+			delete(added, id)
+		case isSchema:
 			schema, err := span.DecodeSchema(bytes.Clone(r.Value))
 			if err != nil {
 				return err
 			}
-			_, known := c.schemas.Get(schema.ID())
-			if _, again := added[schema.ID()]; !known && !again {
-				added[schema.ID()] = schema
+			if _, again := added[schema.ID()]; !c.isCountNoted && !again && !c.schemas.Has(schema.ID()) {
 				c.count++
 			}
+			added[schema.ID()] = schema
 		}
-		return l.checkNote(log, string(r.Key), r.Value)
+		return l.checkNote(log, key, r.Value)
 	}, enough)
 }

@@ -145,7 +145,7 @@ func (l *Log) serveTerm(ctx context.Context, c Candidate, member *kgo.Client) (l
 	group, ctx := errgroup.WithContext(ctx)
 	defer context.AfterFunc(ctx, func() { t.fail(context.Cause(ctx)) })()
 	group.Go(func() error { return t.commitAll(ctx) })
-	group.Go(func() error { return t.watchLimits(ctx) })
+	group.Go(func() error { return t.watchTopics(ctx) })
 	group.Go(func() error { return c.Lead(ctx, t) })
 	err = group.Wait()
 	t.fail(err)

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"strconv"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/logplayer/logplayer/internal/base/problem"
+	"github.com/logplayer/logplayer/internal/log/txlog"
 )
 
 // An unclean election can drop the end of the state topic and leave the entries of the same
@@ -58,7 +60,7 @@ func numberNote(n uint64) []byte { return strconv.AppendUint(nil, n, 10) }
 // checkLoss returns the index up to which the state may lack notes, or 0 if it is complete. A loss is also an error,
 // unless the operator has accepted exactly that loss.
 func (l *Log) checkLoss(s storedState) (index uint64, err error) {
-	lostSchemas := s.last.schemas > len(s.schemaKeys())
+	lostSchemas := s.last.schemas > s.schemasAdded()
 	index = parseNumberNote(s.notes[lossNote])
 	if lostSchemas || s.last.revision > parseNumberNote(s.notes[revisionNote]) {
 		index = max(index, s.last.index)
@@ -87,6 +89,13 @@ func (t *Term) handleLoss(ctx context.Context, s storedState) error {
 		t.log.Logger.Warn("going on although the state topic has lost records, as log.accept_state_loss allows", "index", index)
 		t.revision = max(t.revision, s.last.revision)
 		t.next.setNote(lossNote, nil)
+		// What was lost may have removed a mark, for an entry that names the schema.
+		for key := range t.notes {
+			if strings.HasPrefix(key, txlog.UnusedNotes) {
+				t.next.setNote(key, nil)
+				delete(t.notes, key)
+			}
+		}
 	}
 	return refusal
 }

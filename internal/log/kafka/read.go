@@ -60,6 +60,8 @@ type cursor struct {
 	// records are the committed records after at, up to the index fetched.
 	records []*kgo.Record
 	fetched uint64
+	// checked is a set from which no schema of an entry after at has been collected, or nil.
+	checked *span.Schemas
 }
 
 func (c *cursor) check(ctx context.Context) error {
@@ -75,7 +77,7 @@ func (c *cursor) check(ctx context.Context) error {
 	case c.at.LogID() != v.logID():
 		return fmt.Errorf("%w: it belongs to log %x, and this is log %x", wal.ErrNotOnLog, c.at.LogID(), v.logID())
 	case index < d.Base.Index():
-		return fmt.Errorf("%w: entry %d is trimmed, and the log now starts at %d", wal.ErrNotOnLog, index+1, d.Base.Index()+1)
+		return wal.Trimmed(index, d.Base.Index())
 	case index > d.End.Index():
 		return fmt.Errorf("%w: index %d is past its end at %d", wal.ErrNotOnLog, index, d.End.Index())
 	case c.to != txlog.Follow && c.to > d.End.Index():
@@ -135,10 +137,30 @@ func (c *cursor) buildSpan(ctx context.Context) (s span.Span, err error) {
 		return s, c.corruptRecord(int64(c.at.Index()), err)
 	}
 	_, known, err := c.nameAndSchemas(ctx, c.view, schemas)
+	if err == nil && schemas > 0 {
+		err = c.checkRetained(ctx, known)
+	}
 	c.bytesRead.Add(uint64(size))
 	c.indexesRead.Add(end - c.at.Index())
 	c.at = to
 	return s.WithSchemas(known), err
+}
+
+// checkRetained fails if retention has deleted the cursor's next entry since it was fetched, because a set of schemas
+// that was read after that may lack the entry's.
+func (c *cursor) checkRetained(ctx context.Context, known span.Schemas) error {
+	if c.checked != nil && *c.checked == known {
+		return nil
+	}
+	v, err := c.currentView(ctx, c.URL.Topic)
+	if err != nil {
+		return err
+	}
+	if c.at.Index() < uint64(v.start) {
+		return wal.Trimmed(c.at.Index(), uint64(v.start))
+	}
+	c.checked = new(known)
+	return nil
 }
 
 func (c *cursor) corruptRecord(offset int64, cause error) error {

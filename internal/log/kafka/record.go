@@ -26,7 +26,7 @@ func encodeEntry(topic string, t span.Transaction, unixNano int64, headers []kgo
 
 // A header records how far the state topic had come when an entry was written.
 type header struct {
-	// schemas is how many schemas the log had by then, so that a reader knows when to look for more.
+	// schemas is how many schemas had been added to the log by then, so that a reader knows when to look for more.
 	schemas int
 	// revision is the state's revision as of the entry's transaction. Only the last entry of a transaction may have
 	// one.

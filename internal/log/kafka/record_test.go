@@ -42,7 +42,8 @@ func TestFormat1(t *testing.T) {
 	l := new(Log)
 	check.OK(t, l.checkNote(log, "topic", []byte("ab000000000000010000000000000003")))
 	check.OK(t, l.checkNote(log, "format", []byte("1")))
-	check.Error(t, l.checkNote(log, "format", []byte("2")), "this release reads format 1")
+	check.OK(t, l.checkNote(log, "format", []byte("2")))
+	check.Error(t, l.checkNote(log, "format", []byte("3")), "this release reads formats up to 2")
 }
 
 func TestParseURL(t *testing.T) {

@@ -17,15 +17,22 @@ import (
 // package's own, and these are the first that it writes.
 const (
 	formatNote = "format"
-	format     = "1"
 	topicNote  = "topic" // the id of the log's topic, in hex
+)
+
+// In the first format no schema is ever removed, so their notes tell how many have been added. A log keeps that format,
+// which earlier releases can read and write, until a schema is marked as unused. From then on addedNote has the number.
+const (
+	firstFormat, collectingFormat = "1", "2"
+	// addedNote sorts after the schemas' notes, so a reader that has seen it has seen those of its transaction.
+	addedNote = "schemas"
 )
 
 // checkNote returns an error if a note shows that the state topic has another format, or belongs to another log.
 func (l *Log) checkNote(log view, key string, value []byte) error {
 	switch {
-	case key == formatNote && string(value) != format:
-		return fmt.Errorf("topic %s has format %.20q, and this release reads format %s", l.URL.StateTopic(), value, format)
+	case key == formatNote && string(value) != firstFormat && string(value) != collectingFormat:
+		return fmt.Errorf("topic %s has format %.20q, and this release reads formats up to %s", l.URL.StateTopic(), value, collectingFormat)
 	case key == topicNote && string(value) != hex.EncodeToString(log.id[:]):
 		return problem.Errorf("topic %s was deleted and made again, and %s is the state of the old one", l.URL.Topic, l.URL.StateTopic()).
 			Fix("To start a new log, delete both")
@@ -95,6 +102,11 @@ func (s storedState) schemaKeys() map[string]bool {
 		}
 	}
 	return keys
+}
+
+// schemasAdded counts those that have been collected too.
+func (s storedState) schemasAdded() int {
+	return max(len(s.schemaKeys()), int(parseNumberNote(s.notes[addedNote])))
 }
 
 func (l *Log) errMissingState() error {

@@ -48,6 +48,7 @@ type Term struct {
 	cause, failure error // why the term ended, and that error as producers get it
 	// These describe what has been committed.
 	notes   map[string][]byte
+	base    uint64 // as of a moment ago
 	end     uint64
 	durable wal.Ticket
 	// These describe what has not been committed yet. next takes the appends, and the totals also include the group
@@ -55,6 +56,8 @@ type Term struct {
 	next     group
 	appended uint64
 	schemas  map[string]bool // the keys of their notes
+	added    int             // how many schemas have ever been added
+	collects bool            // the format is collectingFormat
 }
 
 // A group is the appends of one Kafka transaction.
@@ -62,7 +65,7 @@ type group struct {
 	ticket  wal.Ticket
 	entries []*kgo.Record
 	last    uint64 // the index of the last of them
-	schemas int    // how many the log had by that one
+	schemas int    // how many had been added by that one
 	notes   map[string][]byte
 	size    int
 }
@@ -126,10 +129,11 @@ func (t *Term) load(ctx context.Context) (err error) {
 	}
 	t.view, t.id = s.log, s.log.logID()
 	t.stateEnd, t.notes, t.schemas = s.end, s.notes, s.schemaKeys()
-	t.end = uint64(s.log.end)
+	t.added, t.collects = s.schemasAdded(), string(s.notes[formatNote]) == collectingFormat
+	t.base, t.end = uint64(s.log.start), uint64(s.log.end)
 	t.appended = t.end
 	if t.notes[topicNote] == nil {
-		t.next.setNote(formatNote, []byte(format))
+		t.next.setNote(formatNote, []byte(firstFormat))
 		t.next.setNote(topicNote, hex.AppendEncode(nil, t.view.id[:]))
 	}
 	if err := t.handleLoss(ctx, s); err != nil {
@@ -170,14 +174,12 @@ func (t *Term) Append(transactions []span.Transaction, notes func(last uint64) [
 	}
 	for _, n := range changes {
 		g.setNote(n.Key, n.Value)
-		if strings.HasPrefix(n.Key, txlog.SchemaNotes) {
-			t.schemas[n.Key] = true
-		}
+		t.countSchemas(n)
 	}
-	now, headers := time.Now().UnixNano(), header{schemas: len(t.schemas)}.encode()
+	now, headers := time.Now().UnixNano(), header{schemas: t.added}.encode()
 	for _, each := range transactions {
 		g.entries = append(g.entries, encodeEntry(t.log.URL.Topic, each, now, headers))
-		g.last, g.schemas = last, len(t.schemas)
+		g.last, g.schemas = last, t.added
 		g.size += len(each.Bytes()) + entryBytes
 	}
 	t.appended = last
@@ -186,6 +188,27 @@ func (t *Term) Append(transactions []span.Transaction, notes func(last uint64) [
 	}
 	t.changed.Broadcast()
 	return g.ticket, nil
+}
+
+// countSchemas keeps the number of added schemas, and the notes about it, in step with a note. It needs mu.
+func (t *Term) countSchemas(n wal.Note) {
+	isSchema := strings.HasPrefix(n.Key, txlog.SchemaNotes)
+	switch {
+	case isSchema && n.Value == nil:
+		delete(t.schemas, n.Key)
+		return
+	case isSchema && !t.schemas[n.Key]:
+		t.schemas[n.Key] = true
+		t.added++
+	case !t.collects && strings.HasPrefix(n.Key, txlog.UnusedNotes):
+		t.collects = true
+		t.next.setNote(formatNote, []byte(collectingFormat))
+	default:
+		return
+	}
+	if t.collects {
+		t.next.setNote(addedNote, numberNote(uint64(t.added)))
+	}
 }
 
 // entryBytes is charged for each record on top of its value, so that a group of empty entries is bounded too.
@@ -216,11 +239,11 @@ func (t *Term) Notes() map[string][]byte {
 	return maps.Clone(t.notes)
 }
 
-// Info fills in only the failure, and the log id and index of the end.
+// Info fills in only the failure, and the log id and index of the base and the end.
 func (t *Term) Info() wal.Info {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return wal.Info{End: span.NewPosition(t.id, 0, t.end, 0), Failure: t.failure}
+	return wal.Info{Base: span.NewPosition(t.id, 0, t.base, 0), End: span.NewPosition(t.id, 0, t.end, 0), Failure: t.failure}
 }
 
 // MaxEntry returns the size of the largest transaction that the topic takes.
@@ -257,8 +280,8 @@ func (t *Term) fail(cause error) {
 
 var errLimitChanged = errors.New("a topic's max.message.bytes has changed")
 
-// watchLimits fails once a topic's size limit differs from the one that the term started with.
-func (t *Term) watchLimits(ctx context.Context) error {
+// watchTopics follows the log's base. It fails once a topic's size limit differs from the one that the term started with.
+func (t *Term) watchTopics(ctx context.Context) error {
 	for {
 		if err := retry.Sleep(ctx, configPollInterval, nil); err != nil {
 			return err
@@ -266,5 +289,17 @@ func (t *Term) watchLimits(ctx context.Context) error {
 		if log, state, err := t.log.Topics(ctx); err == nil && (log.MaxEntry() != t.maxEntry || state.MaxEntry() != t.maxNote) {
 			return errLimitChanged
 		}
+		t.updateBase(ctx)
 	}
+}
+
+// updateBase leaves the base as it is if Kafka does not answer, which only delays the collection of schemas.
+func (t *Term) updateBase(ctx context.Context) {
+	v, err := t.log.currentView(ctx, t.log.URL.Topic)
+	if err != nil || v.logID() != t.id {
+		return
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.base = uint64(v.start)
 }

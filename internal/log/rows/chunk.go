@@ -101,6 +101,9 @@ func (c *chunker) batchFor(e *span.Entry, m *span.Mutation) (b *batch, err error
 		if err != nil {
 			return nil, err
 		}
+		if !schema.Registered() {
+			widen(format.Fields, c.wanted)
+		}
 	} else if m.SchemaID() != 0 {
 		return nil, errors.New("it came without its schema")
 	}

@@ -55,14 +55,15 @@ func columnsOf(schemas []span.Schema, selector span.Selector) ([]column.Field, e
 	slices.SortFunc(schemas, func(a, b span.Schema) int {
 		return cmp.Or(cmp.Compare(a.Table(), b.Table()), len(a.Columns())-len(b.Columns()), cmp.Compare(a.ID(), b.ID()))
 	})
+	formats, err := formatsOf(schemas)
+	if err != nil {
+		return nil, err
+	}
 	fields, last := slices.Clone(record.Metadata), []column.Field(nil)
-	for _, schema := range schemas {
-		format, err := formatOf(schema)
-		if err == nil {
-			fields, err = column.Union(fields, format.Fields)
-		}
+	for i, format := range formats {
+		fields, err = column.Union(fields, format.Fields)
 		if err != nil {
-			return nil, fmt.Errorf("table %q: %w", schema.Table(), err)
+			return nil, fmt.Errorf("table %q: %w", schemas[i].Table(), err)
 		}
 		if format.Rescue {
 			last = []column.Field{record.Rescued}
@@ -75,6 +76,36 @@ func columnsOf(schemas []span.Schema, selector span.Selector) ([]column.Field, e
 		last = append(last, record.Value)
 	}
 	return append(fields, last...), nil
+}
+
+// formatsOf returns the schemas' formats, in which a source's column has one type for all that it has had.
+func formatsOf(schemas []span.Schema) (formats []record.Format, err error) {
+	type place struct{ table, column string }
+	types := map[place]column.Type{}
+	for _, schema := range schemas {
+		format, err := formatOf(schema)
+		if err != nil {
+			return nil, fmt.Errorf("table %q: %w", schema.Table(), err)
+		}
+		formats = append(formats, format)
+		if schema.Registered() {
+			continue
+		}
+		for _, f := range format.Fields {
+			if other, seen := types[place{schema.Table(), f.Name}]; seen {
+				f.Type = commonType(f.Type, other)
+			}
+			types[place{schema.Table(), f.Name}] = f.Type
+		}
+	}
+	for i, schema := range schemas {
+		for j, f := range formats[i].Fields {
+			if !schema.Registered() {
+				formats[i].Fields[j].Type = types[place{schema.Table(), f.Name}]
+			}
+		}
+	}
+	return formats, nil
 }
 
 // formatOf names a schema's columns as a new Delta table would, except that it allows any character.

@@ -16,10 +16,11 @@ import (
 // DefaultName is the name of a log that was given none.
 const DefaultName = "main"
 
-// The keys of the notes that a log's readers need too. A schema's id follows, in 16 hex digits.
+// The keys of the notes that a log's readers or its storage need too. A schema's id follows each prefix, in 16 hex digits.
 const (
 	NameNote    = "name"
 	SchemaNotes = "schema/"
+	UnusedNotes = "unused/"
 )
 
 // Follow is the end of a range that goes on as the log grows.

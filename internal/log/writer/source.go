@@ -2,47 +2,16 @@ package writer
 
 import (
 	"context"
-	"fmt"
+	"encoding/json"
+	"slices"
 	"strings"
 
-	"github.com/logplayer/logplayer/internal/base/limit"
 	"github.com/logplayer/logplayer/internal/net/rpc"
-	"github.com/logplayer/logplayer/span"
 	"github.com/logplayer/logplayer/wal"
 )
 
 // SourcePrefix starts the producer name of each source.
 const SourcePrefix = "source:"
-
-// ErrNoRoomForSchemas means that the log's schemas have reached their limit.
-var ErrNoRoomForSchemas = rpc.Exhausted(fmt.Errorf("the log's schemas have reached their limit of %s", limit.Size(limit.Schemas)))
-
-// AddSchemas lets later appends name the schemas. They are durable no later than those appends, and are
-// kept for ever. Each call that adds any copies the set of all, so add many at once.
-func (w *Writer) AddSchemas(schemas ...span.Schema) error {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	old, size := *w.schemas.Load(), w.schemaBytes
-	var notes []wal.Note
-	for _, schema := range schemas {
-		if _, known := old.Get(schema.ID()); !known {
-			notes = append(notes, wal.Note{Key: fmt.Sprintf("%s%016x", schemaPrefix, schema.ID()), Value: schema.Bytes()})
-			size += len(schema.Bytes())
-		}
-	}
-	if len(notes) == 0 {
-		return nil
-	}
-	if size > limit.Schemas {
-		return ErrNoRoomForSchemas
-	}
-	if _, err := w.note(notes...); err != nil {
-		return err
-	}
-	w.schemaBytes = size
-	w.schemas.Store(new(old.With(schemas...)))
-	return nil
-}
 
 // SourceState returns what a source has stored beside its checkpoint: its own state under "", and
 // each table's under the table's name.
@@ -60,7 +29,79 @@ func (w *Writer) SourceState(name string) map[string][]byte {
 // SetSourceState changes parts of a source's state at once, and removes those that are nil. It returns
 // once they, and all that was appended before them, are durable. It works when the log is full too.
 func (w *Writer) SetSourceState(name string, changes map[string][]byte) error {
-	return w.Commit(stateNotes(name, changes)...)
+	notes := stateNotes(name, changes)
+	return w.changeStates(notes, func() error { return w.Commit(notes...) })
+}
+
+// changeStates calls write, which appends the notes. Meanwhile the schemas of both the old and the new states are kept.
+func (w *Writer) changeStates(notes []wal.Note, write func() error) error {
+	if len(notes) == 0 {
+		return write()
+	}
+	needs := make([][]need, len(notes))
+	for i, n := range notes {
+		needs[i] = needsOfState(n.Key, n.Value)
+	}
+	err := w.keep(slices.Concat(needs...))
+	if err != nil {
+		return err
+	}
+	err = write()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for i, n := range notes {
+		ended := needs[i]
+		if err == nil {
+			ended = w.use.byState[n.Key]
+			w.use.byState[n.Key] = needs[i]
+		}
+		if err == nil && n.Value == nil {
+			delete(w.use.byState, n.Key)
+		}
+		w.use.count(ended, -1)
+	}
+	return err
+}
+
+// keep refuses a new need for a schema that the log lacks.
+func (w *Writer) keep(needs []need) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, n := range needs {
+		if n.id != 0 && w.use.needs[n] == 0 && !w.KnownSchemas().Has(n.id) {
+			return errNoSchema(n.id)
+		}
+	}
+	w.use.count(needs, 1)
+	return nil
+}
+
+// needsOfState reads a source's note. The writer does that itself, since the source may have left the config.
+// A table's state that names no schema, as in format 1, or that cannot be read, keeps all schemas of its table.
+func needsOfState(key string, value []byte) (needs []need) {
+	if value == nil {
+		return nil
+	}
+	var state struct {
+		Schema uint64 `json:"schema"`
+		Shown  uint64 `json:"shown"`
+		// Tables is in a source's own state of format 1.
+		Tables map[string]struct{} `json:"tables"`
+	}
+	err := json.Unmarshal(value, &state)
+	_, table, isTable := strings.Cut(strings.TrimPrefix(key, statePrefix), "/")
+	if isTable && (err != nil || state.Schema == 0) {
+		needs = append(needs, need{table: table})
+	}
+	for _, id := range []uint64{state.Schema, state.Shown} {
+		if id != 0 {
+			needs = append(needs, need{id: id})
+		}
+	}
+	for table := range state.Tables {
+		needs = append(needs, need{table: table})
+	}
+	return needs
 }
 
 func stateNotes(name string, changes map[string][]byte) (notes []wal.Note) {
@@ -85,9 +126,11 @@ func (st *Stream) AppendWhenRoom(ctx context.Context, batch rpc.Batch) (Receipt,
 // AppendWithState is AppendWhenRoom for a source, whose state changes in the same atomic write.
 func (st *Stream) AppendWithState(ctx context.Context, batch rpc.Batch, changes map[string][]byte) (receipt Receipt, err error) {
 	notes := stateNotes(strings.TrimPrefix(st.Name, SourcePrefix), changes)
-	err = st.writer.space.UntilRoom(ctx, func() error {
-		receipt, err = st.appendWith(batch, notes)
-		return err
+	err = st.writer.changeStates(notes, func() error {
+		return st.writer.space.UntilRoom(ctx, func() error {
+			receipt, err = st.appendWith(batch, notes)
+			return err
+		})
 	})
 	return receipt, err
 }

@@ -166,7 +166,9 @@ func (w *Writer) addDecodable(schema span.Schema) error {
 		return rpc.Invalid(fmt.Errorf("message %s does not fit table %q: %w", message, schema.Table(), err))
 	}
 	trial.End()
-	return w.AddSchemas(schema)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.addSchemas([]span.Schema{schema})
 }
 
 func (w *Writer) loadTables(ids map[string][]byte) error {

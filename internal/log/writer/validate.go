@@ -52,7 +52,7 @@ func (v *Validator) switchTable(table string, id uint64) (err error) {
 	case id == 0:
 		v.schema = present
 	case !known:
-		return fmt.Errorf("the log has no schema %016x", id)
+		return errNoSchema(id)
 	case named.Registered() != registered || registered && named.Table() != table:
 		return fmt.Errorf("schema %016x is not one of table %q", id, table)
 	default:

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/logplayer/logplayer/internal/base/limit"
 	"github.com/logplayer/logplayer/internal/base/problem"
 	"github.com/logplayer/logplayer/internal/log/txlog"
 	"github.com/logplayer/logplayer/internal/net/rpc"
@@ -24,6 +25,7 @@ import (
 const (
 	nameKey        = txlog.NameNote
 	schemaPrefix   = txlog.SchemaNotes
+	unusedPrefix   = txlog.UnusedNotes
 	producerPrefix = "producer/"
 	tablePrefix    = "table/"
 	statePrefix    = "source/"
@@ -61,7 +63,7 @@ type Writer struct {
 	mu            sync.Mutex
 	producers     map[string]*producer
 	producerBytes int
-	schemaBytes   int
+	use           schemaUse
 	schemas       atomic.Pointer[span.Schemas] // replaced under mu
 	first         string                       // the log that takes named producers, if that is known
 	intake        intake
@@ -95,12 +97,13 @@ func Open(o Options) (*Writer, error) {
 // Name returns the log's name.
 func (w *Writer) Name() string { return w.name }
 
-// KnownSchemas returns all the schemas that the log has.
+// KnownSchemas returns all the schemas that the log has. It may lack those of an entry that has been trimmed.
 func (w *Writer) KnownSchemas() span.Schemas { return *w.schemas.Load() }
 
 // load reads the notes. A log keeps the name that it was made with; an empty name accepts any.
 func (w *Writer) load(name, place string) (err error) {
 	w.opened, w.producers = w.env.Now(), map[string]*producer{}
+	w.use = schemaUse{maxBytes: limit.Schemas, needs: map[need]int{}, byState: map[string][]need{}, unusedAfter: map[uint64]uint64{}, changed: true}
 	var schemas []span.Schema
 	tables := map[string][]byte{}
 	for key, value := range w.log.Notes() {
@@ -115,7 +118,12 @@ func (w *Writer) load(name, place string) (err error) {
 			var schema span.Schema
 			schema, err = span.DecodeSchema(value)
 			schemas = append(schemas, schema)
-			w.schemaBytes += len(value)
+			w.use.bytes += len(value)
+		} else if id, ok := strings.CutPrefix(key, unusedPrefix); ok {
+			err = w.use.loadMark(id, value)
+		} else if strings.HasPrefix(key, statePrefix) {
+			w.use.byState[key] = needsOfState(key, value)
+			w.use.count(w.use.byState[key], 1)
 		}
 		if err != nil {
 			return fmt.Errorf("the log's note %q: %w", key, err)
@@ -139,11 +147,23 @@ func (w *Writer) load(name, place string) (err error) {
 
 // append needs mu.
 func (w *Writer) append(transactions []span.Transaction, notes func(last uint64) []wal.Note) (wal.Ticket, error) {
-	ticket, err := w.log.Append(transactions, notes)
-	if err == nil {
-		w.rate.add(w.env.Now(), transactions)
+	marked, err := w.marksOf(transactions)
+	if err != nil {
+		return 0, err
 	}
-	return ticket, err
+	if marked != nil {
+		notes = withoutMarks(marked, notes)
+	}
+	ticket, err := w.log.Append(transactions, notes)
+	if err != nil {
+		return 0, err
+	}
+	for id := range marked {
+		delete(w.use.unusedAfter, id)
+		w.use.changed = true
+	}
+	w.rate.add(w.env.Now(), transactions)
+	return ticket, nil
 }
 
 func (w *Writer) note(notes ...wal.Note) (wal.Ticket, error) {
@@ -162,9 +182,15 @@ func (w *Writer) Commit(notes ...wal.Note) error {
 // Info returns the state of the storage.
 func (w *Writer) Info() wal.Info { return w.log.Info() }
 
-// Maintain forgets expired producers, and syncs what nobody waits for.
+// Maintain forgets expired producers, collects schemas, and syncs what nobody waits for.
 func (w *Writer) Maintain() error {
 	if err := w.expireProducers(); err != nil {
+		return err
+	}
+	w.mu.Lock()
+	err := w.collect()
+	w.mu.Unlock()
+	if err != nil {
 		return err
 	}
 	return w.Commit()
