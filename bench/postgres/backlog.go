@@ -80,8 +80,8 @@ func (r *run) race(ctx context.Context, b backlog) error {
 	name := "Rows a second, " + b.name
 	r.ratio(name+" / the fastest subscription", own.Median, best.Median, report.AtLeast(1), report.AtLeast(2))
 	r.ratio(name+" / the durable subscription", own.Median, series[durable].Median, none, none)
-	r.splitCPU(b, own)
-	r.splitCPU(b, best)
+	r.splitCPU(b.rows, own)
+	r.splitCPU(b.rows, best)
 	return nil
 }
 
@@ -95,7 +95,7 @@ func (r *run) huge(ctx context.Context) error {
 		Name:   fmt.Sprintf("Daemon's peak with %d rows in one transaction", b.rows),
 		Figure: series[logPlayer].Usage.ServerMiB, Unit: "MiB", Must: report.Under(256),
 	})
-	r.splitCPU(b, series[logPlayer])
+	r.splitCPU(b.rows, series[logPlayer])
 	return nil
 }
 
@@ -133,9 +133,9 @@ func (r *run) drain(ctx context.Context, b backlog, rounds int, systems ...syste
 	return series, nil
 }
 
-func (r *run) splitCPU(b backlog, s *report.Series) {
+func (r *run) splitCPU(rows int, s *report.Series) {
 	row := func(part string, seconds float64) {
-		r.Judge(report.Row{Name: fmt.Sprintf("  CPU, %s: %s", s.Name, part), Figure: seconds * 1e6 / float64(b.rows*len(s.Turns)), Unit: "µs/row"})
+		r.Judge(report.Row{Name: fmt.Sprintf("  CPU, %s: %s", s.Name, part), Figure: seconds * 1e6 / float64(rows*len(s.Turns)), Unit: "µs/row"})
 	}
 	row("source", s.Usage.ProducerCPU)
 	if s.Name == logPlayer.name {

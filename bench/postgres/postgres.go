@@ -38,6 +38,10 @@ var measures = report.Measures[*run]{
 	{Name: "pgbench", Run: (*run).pgbench},
 	{Name: "bulk", Run: (*run).bulk},
 	{Name: "huge", Run: (*run).huge},
+	{Name: "copy", Run: (*run).firstCopy},
+	{Name: "repair", Run: (*run).repair},
+	{Name: "migrate", Run: (*run).migrate},
+	{Name: "tables", Run: (*run).manyTables},
 }
 
 // Measures returns the names of all measures.

@@ -20,6 +20,8 @@ type schema struct {
 	create func(context.Context, *database) error
 	// fill gives the source its first rows. It may be nil.
 	fill func(*database) error
+	// isMadeByFollowers leaves the tables out of a target whose system makes them itself.
+	isMadeByFollowers bool
 }
 
 // A rig is a new source, and a follower for each system. A follower runs only in its turn.
@@ -38,12 +40,31 @@ type follower struct {
 	mover
 	slot   string
 	target *database
-	daemon *daemon // nil for a subscription
+	daemon *daemon // nil for another system
 	marks  int     // announced so far
 }
 
 // withRig gives f a rig whose followers have their slots and first copies, and leaves nothing behind.
-func (r *run) withRig(ctx context.Context, s schema, systems []system, f func(*rig) error) (err error) {
+func (r *run) withRig(ctx context.Context, s schema, systems []system, f func(*rig) error) error {
+	return r.withServers(ctx, s, systems, func(g *rig) error {
+		var group errgroup.Group
+		for _, follower := range g.followers {
+			group.Go(func() error { return follower.blame(g.attach(ctx, follower)) })
+		}
+		if err := group.Wait(); err != nil {
+			return err
+		}
+		for _, follower := range g.followers {
+			if err := g.halt(ctx, follower); err != nil {
+				return follower.blame(err)
+			}
+		}
+		return f(g)
+	})
+}
+
+// withServers is withRig before any follower has begun.
+func (r *run) withServers(ctx context.Context, s schema, systems []system, f func(*rig) error) (err error) {
 	g := &rig{Options: r.Options, schema: s}
 	g.tables = append(slices.Clip(g.tables), "marks")
 	g.dir, err = os.MkdirTemp(r.Dir, "rig-")
@@ -62,14 +83,8 @@ func (r *run) withRig(ctx context.Context, s schema, systems []system, f func(*r
 		return err
 	}
 	for _, follower := range g.followers {
-		group.Go(func() error { return follower.blame(g.attach(ctx, follower)) })
-	}
-	if err := group.Wait(); err != nil {
-		return err
-	}
-	for _, follower := range g.followers {
-		if err := g.halt(ctx, follower); err != nil {
-			return follower.blame(err)
+		if err := g.addMover(follower); err != nil {
+			return err
 		}
 	}
 	return f(g)
@@ -98,22 +113,28 @@ func (g *rig) startTarget(ctx context.Context, f *follower) (err error) {
 	if err != nil {
 		return err
 	}
-	if err := g.create(ctx, f.target); err != nil {
-		return err
+	if f.isSubscription() || !g.isMadeByFollowers {
+		if err := g.create(ctx, f.target); err != nil {
+			return err
+		}
 	}
 	return f.target.exec(ctx, marksTable, announce)
 }
 
-func (g *rig) attach(ctx context.Context, f *follower) (err error) {
-	if f.system != logPlayer {
-		f.mover = subscription{f.system, g.source, f.target, f.slot}
-	} else {
+func (g *rig) addMover(f *follower) (err error) {
+	switch f.system {
+	case logPlayer:
 		f.daemon, err = g.newDaemon(f)
-		if err != nil {
-			return err
-		}
 		f.mover = f.daemon
+	case dumped:
+		f.mover = dump{g.source, f.target}
+	default:
+		f.mover = subscription{f.system, g.source, f.target, f.slot}
 	}
+	return err
+}
+
+func (g *rig) attach(ctx context.Context, f *follower) error {
 	if err := f.copy(ctx); err != nil {
 		return err
 	}
@@ -167,7 +188,7 @@ func (g *rig) halt(ctx context.Context, f *follower) error {
 	if err := f.stop(ctx); err != nil {
 		return err
 	}
-	return g.source.until(ctx, "SELECT NOT ("+slotIsActive+")", f.slot)
+	return g.source.until(ctx, "SELECT ("+slotIsActive+") IS NOT TRUE", f.slot)
 }
 
 func (g *rig) compare(ctx context.Context, f *follower) error {

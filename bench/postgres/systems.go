@@ -2,17 +2,19 @@ package postgres
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 
 	"github.com/logplayer/logplayer/internal/base/proc"
 )
 
-// A system is a way to follow the source: a subscription with options, or without them LogPlayer.
+// A system is a way to copy or follow the source. Only a subscription has options.
 type system struct{ name, options string }
+
+func (s system) isSubscription() bool { return s.options != "" }
 
 var (
 	logPlayer = system{name: "LogPlayer"}
@@ -20,6 +22,7 @@ var (
 	byDefault = system{"subscription", "synchronous_commit = off"}
 	binary    = system{"subscription, binary", "synchronous_commit = off, binary = true, streaming = on"}
 	durable   = system{"subscription, binary, durable", "synchronous_commit = local, binary = true, streaming = on"}
+	dumped    = system{name: "pg_dump | psql"}
 )
 
 // A mover is a system at work between the source and one target.
@@ -52,6 +55,28 @@ func (s subscription) stop(ctx context.Context) error {
 	return s.target.exec(ctx, "ALTER SUBSCRIPTION "+s.slot+" DISABLE")
 }
 
+// A dump copies the table orders, and does not follow it.
+type dump struct{ source, target *database }
+
+func (d dump) copy(context.Context) error {
+	reader, writer := d.source.Command("pg_dump", "--table", "orders", d.source.url()), d.target.Command("psql", "-qX", "-v", "ON_ERROR_STOP=1", d.target.url())
+	var err error
+	writer.Stdin, err = reader.StdoutPipe()
+	if err == nil {
+		err = reader.Start()
+	}
+	if err != nil {
+		return err
+	}
+	if output, err := writer.CombinedOutput(); err != nil {
+		return errors.Join(fmt.Errorf("psql: %w: %s", err, output), reader.Process.Kill(), reader.Wait())
+	}
+	return reader.Wait()
+}
+
+func (dump) start(context.Context) error { return nil }
+func (dump) stop(context.Context) error  { return nil }
+
 // A daemon has default settings.
 type daemon struct {
 	*proc.Server
@@ -59,8 +84,7 @@ type daemon struct {
 }
 
 func (g *rig) newDaemon(f *follower) (*daemon, error) {
-	config := fmt.Sprintf("sources: [{name: bench, url: %q, slot: %s, tables: [%s]}]\ntargets: [{name: copy, url: %q}]\n",
-		g.source.url(), f.slot, strings.Join(g.tables, ", "), f.target.url())
+	config := fmt.Sprintf("sources: [{name: bench, url: %q, slot: %s}]\ntargets: [{name: copy, url: %q}]\n", g.source.url(), f.slot, f.target.url())
 	path := filepath.Join(g.dir, "logplayer.yaml")
 	return &daemon{proc.New(g.LogPlayer, "serve", "--config", path), g.LogPlayer}, os.WriteFile(path, []byte(config), 0o600)
 }
@@ -69,7 +93,16 @@ func (d *daemon) copy(ctx context.Context) error {
 	if err := d.Start(ctx); err != nil {
 		return err
 	}
-	if output, err := exec.CommandContext(ctx, d.binary, "wait", "--addr", d.Addr, "--source", "bench", "--timeout", "1m").CombinedOutput(); err != nil {
+	return d.wait(ctx)
+}
+
+// wait returns once the target has all that the source has committed.
+func (d *daemon) wait(ctx context.Context) error {
+	return d.command(ctx, "wait", "--source", "bench", "--timeout", patience.String())
+}
+
+func (d *daemon) command(ctx context.Context, args ...string) error {
+	if output, err := exec.CommandContext(ctx, d.binary, append(args, "--addr", d.Addr)...).CombinedOutput(); err != nil {
 		return fmt.Errorf("%w: %s", err, output)
 	}
 	return nil

@@ -98,7 +98,7 @@ func (c *tableCopy) copyInChunks(reader connector.TableCopy) error {
 		case len(t.Copy.Again) > 0:
 			k := &chunk{keys: connector.KeyRange{Keys: t.Copy.Again[:min(len(t.Copy.Again), 4)]}}
 			c.read(c.ctx, reader, k)
-			err = c.appendChunk(k, k.sees)
+			err = cmp.Or(c.appendChunk(k, k.sees), c.pace(k.bytes)) // waiting first would give the rows time to move again
 		default:
 			c.prepareEnd()
 			err = c.inTurn(c.endIfWhole)
@@ -133,7 +133,10 @@ func (c *tableCopy) copyRanges(reader connector.TableCopy, after []byte, rows *a
 			if len(snapshots) > cap(planned)+1 {
 				oldest, snapshots = snapshots[0], snapshots[1:]
 			}
-			err = c.appendChunk(k, oldest)
+			err = c.pace(k.bytes)
+			if err == nil {
+				err = c.appendChunk(k, oldest)
+			}
 			snapshots = append(snapshots, k.sees)
 			if len(k.rows) > 0 {
 				rows.Store(int64(min(max(len(k.rows)*chunkBytes/k.bytes, 1), 8*len(k.rows))))
@@ -200,7 +203,7 @@ func (c *tableCopy) appendChunk(k *chunk, oldest connector.Visibility) error {
 	if k.err != nil {
 		return k.err
 	}
-	if err := cmp.Or(c.pace(k.bytes), c.Await(c.ctx, k.fence)); err != nil {
+	if err := c.Await(c.ctx, k.fence); err != nil {
 		return err
 	}
 	return c.inTurn(func(t *tableState) error {

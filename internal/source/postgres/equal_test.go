@@ -109,3 +109,12 @@ func (r *rig) copies() map[string]span.Copy {
 func (r *rig) selectorOf(target string) span.Selector {
 	return r.Config.Targets[slices.IndexFunc(r.Config.Targets, func(t config.Target) bool { return t.Name == target })].Selector
 }
+
+func (r *rig) records(target string) (n int) {
+	r.Helper()
+	check.OK(r, r.snapshotOf(target, func(part *pb.SnapshotTargetResponse) error {
+		n += len(part.GetPart().GetRecords())
+		return nil
+	}))
+	return n
+}

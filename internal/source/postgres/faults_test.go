@@ -83,23 +83,16 @@ func TestPartsAreNumberedAndOnlyPastTheEntryLimit(t *testing.T) {
 	check.Equal(t, parts, []string{"0 false", "1 false", "2 false", "3 true"})
 }
 
-func TestFirstCopyUnderWritesIsRedoneAfterACrash(t *testing.T) {
-	r := newRig(t, "CREATE TABLE first (id serial); ALTER TABLE first REPLICA IDENTITY FULL;"+bag+fill(60_000))
-	stop := r.write("INSERT INTO first DEFAULT VALUES; DELETE FROM bag WHERE ctid = (SELECT ctid FROM bag LIMIT 1);" + fill(2))
-	blocker := r.sessionIn("copy")
-	pgtest.On(t, blocker, "CREATE TABLE bag (id int, pad char(100)); SELECT pg_advisory_lock(1);"+
-		"CREATE FUNCTION stall() RETURNS trigger AS 'BEGIN PERFORM pg_advisory_xact_lock(1); RETURN NULL; END' LANGUAGE plpgsql;"+
-		"CREATE TRIGGER stall AFTER INSERT ON bag EXECUTE FUNCTION stall(); ALTER TABLE bag ENABLE ALWAYS TRIGGER stall")
-	r.start(r.config("tables: [first, bag]", "log: {max_bytes: 4MiB}"))
-	r.awaitFullLog()
-	r.table("public.first", "stopped") // it is copied, and the log has no room for its changes
-	r.table("public.bag", "copying")
-	check.Equal(t, r.source().GetTables()[1].GetCopiedRows() > 0, true)
+func TestCopyOfAKeylessTableUnderWritesIsRedoneAfterACrash(t *testing.T) {
+	r := newRig(t, bag+fill(60_000))
+	stop := r.write("DELETE FROM bag WHERE ctid = (SELECT ctid FROM bag LIMIT 1);" + fill(2))
+	r.start(r.config(slowly, "log: {max_bytes: 4MiB}"))
+	r.copying()
 	r.restart()
-	pgtest.On(t, blocker, "SELECT pg_advisory_unlock(1)")
+	r.reload(r.config(""))
 	r.table("public.bag", "live")
 	stop()
-	r.same("first", "bag")
+	r.same("bag")
 }
 
 func TestOpenTransactionDelaysANewTableAndNoOther(t *testing.T) {
@@ -111,7 +104,7 @@ func TestOpenTransactionDelaysANewTableAndNoOther(t *testing.T) {
 	r.reload(r.config("tables: [bag, late]"))
 	r.sql(fill(1))
 	check.Eventually(t, patience, "the row", func() bool { return r.copySQL("SELECT count(*) FROM bag") == "1" })
-	check.Contains(t, r.table("public.late", "waiting"), "transactions that are open")
+	check.Contains(t, r.table("public.late", "waiting"), "transactions that have written it and are still open")
 	pgtest.On(t, open, "COMMIT")
 	r.same("bag", "late")
 	check.Equal(t, r.sql("SELECT slot_name FROM pg_replication_slots"), "logplayer_shop")

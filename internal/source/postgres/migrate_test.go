@@ -5,13 +5,17 @@ package postgres_test
 import (
 	"fmt"
 	"maps"
+	"net"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
+	"github.com/logplayer/logplayer/internal/target/bolt"
 	"github.com/logplayer/logplayer/internal/testkit/check"
 	"github.com/logplayer/logplayer/internal/testkit/pgtest"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
+	"github.com/logplayer/logplayer/shard"
 	"github.com/logplayer/logplayer/span"
 )
 
@@ -212,5 +216,70 @@ func TestTypesThatATargetCannotMakeStayRightThroughTheirMigrations(t *testing.T)
 	} {
 		r.sql(migration)
 		r.same("t")
+	}
+}
+
+func TestTargetGetsEnumsDomainsAndExtensions(t *testing.T) {
+	r := newRig(t, `CREATE EXTENSION citext; CREATE EXTENSION hstore; CREATE TYPE mood AS ENUM ('sad', 'it''s ok'); CREATE DOMAIN price AS numeric(6, 2) CHECK (VALUE > 0);
+		CREATE TABLE t (name citext, id int, m mood NOT NULL, list mood[], p price, h hstore, PRIMARY KEY (name, id));
+		INSERT INTO t SELECT 'Name ' || i % 7, i, 'sad', '{"it''s ok"}', 1.5, 'a=>b' FROM generate_series(1, 3000) i`)
+	r.start(r.config(""))
+	r.sameDatabase()
+	r.sql("ALTER TYPE mood ADD VALUE 'glad' BEFORE 'sad'; UPDATE t SET name = upper(name) WHERE id < 9")
+	r.sameDatabase()
+	check.Equal(t, r.copySQL("SELECT enum_range(NULL::mood)"), `{glad,sad,"it's ok"}`)
+}
+
+func TestKeepDroppedKeepsAColumnEvenIfItsNameComesBack(t *testing.T) {
+	r := newRig(t, "CREATE TABLE t (id int PRIMARY KEY, old text NOT NULL); INSERT INTO t VALUES (1, 'kept')")
+	r.start(strings.Replace(r.config(""), "name: copy,", "name: copy, keep_dropped: true,", 1))
+	r.same("t")
+	r.copySQL("ALTER TABLE t ADD own int DEFAULT 7; CREATE TABLE mine AS SELECT 1")
+	r.sql("ALTER TABLE t DROP old; INSERT INTO t VALUES (2)")
+	r.same("(SELECT id FROM t)")
+	r.sql("ALTER TABLE t ADD old int DEFAULT 5; CREATE TABLE mine (id int PRIMARY KEY); DROP TABLE mine")
+	r.same("(SELECT id, old FROM t)")
+	r.sql("ALTER TABLE t ALTER old TYPE bigint")
+	r.same("(SELECT id, old FROM t)")
+	check.Equal(t, r.copySQL("SELECT id, old_dropped_2, own, (TABLE mine) FROM t ORDER BY id"), "1|kept|7|1\n2||7|1")
+}
+
+// simple hides a store's abilities.
+type simple struct {
+	shard.Store
+	shard.Emptier
+	shard.Snapshotter
+}
+
+func TestSimpleShardIsRepairedOnlyIfItAsksAndHoldsUpNobody(t *testing.T) {
+	r := newRig(t, schemaOf([]string{"drop"}))
+	config := r.config("")
+	for name, keys := range map[string]string{"manual": "", "auto": ", repair: auto"} {
+		store, listener := check.Must(bolt.Open(t.TempDir())), check.Must(net.Listen("tcp", "127.0.0.1:0"))
+		var serving sync.WaitGroup
+		serving.Go(func() { _ = shard.Serve(t.Context(), listener, simple{store, store, store}, shard.Options{}) })
+		t.Cleanup(func() { serving.Wait(); store.Close() })
+		config += fmt.Sprintf("  - {name: %s, url: 'grpc://%v'%s}\n", name, listener.Addr(), keys)
+	}
+	r.start(strings.Replace(config, "tables: ['public.*', 'Odd*']", "hold: true", 1))
+	r.sql("ALTER TABLE t_drop REPLICA IDENTITY FULL")
+	r.sameDatabase()
+	for _, c := range []struct {
+		migration string
+		action    pb.Action
+		name      string
+	}{
+		{"ADD c int DEFAULT 5", pb.Action_ACTION_RECOPY, "shop"},
+		{"ALTER a TYPE int USING -a", pb.Action_ACTION_RESEED, "manual"},
+	} {
+		r.sql("ALTER TABLE t_drop " + c.migration + "; DELETE FROM t_drop WHERE id = (SELECT min(id) FROM t_drop)")
+		r.delivered()
+		check.Contains(t, r.table("public.t_drop", "diverged"), "the store of manual cannot apply", "repair: auto")
+		r.sameNow("t_drop")
+		r.sameInShard("auto")
+		check.Equal(t, r.records("manual") >= r.records("auto"), true)
+		r.act(c.action, c.name)
+		check.Eventually(t, patience, "all to be right", func() bool { return r.wait(false) == nil })
+		r.sameInShard("manual")
 	}
 }

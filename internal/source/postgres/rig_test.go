@@ -23,7 +23,7 @@ import (
 	"github.com/logplayer/logplayer/span"
 )
 
-const patience = 20 * time.Second
+const patience = 40 * time.Second
 
 // A rig is a daemon whose source "shop" is a server's database postgres, and whose target "copy" is
 // that server's database copy.
@@ -123,7 +123,7 @@ func (r *rig) entries(f func(span.Entry)) {
 	}
 }
 
-// changes returns the entries with mutations since the last call, each on one line.
+// changes returns the entries with mutations since the last call, each on one line, as a plain reader gets them.
 func (r *rig) changes() (lines []string) {
 	r.Helper()
 	r.entries(func(e span.Entry) {

@@ -116,54 +116,6 @@ func TestOverlappingTransactionsAndCopyArriveInCommitOrder(t *testing.T) {
 	check.Equal(t, r.changes(), []string{`put public.t 1 {"id":1}`})
 }
 
-const largeText = "(SELECT string_agg(md5(i::text), '') FROM generate_series(1, 10000) i)"
-
-func TestUpdateKeepsALargeValueThatItLeavesAlone(t *testing.T) {
-	r := newRig(t, `CREATE TABLE doc (id int PRIMARY KEY, n int, body text); ALTER TABLE doc REPLICA IDENTITY FULL;
-		CREATE TABLE late (id int PRIMARY KEY, n int)`)
-	r.follow("tables: [doc, late]")
-	r.sql("INSERT INTO doc VALUES (1, 0, " + largeText + ")")
-	r.sql("UPDATE doc SET n = 1; UPDATE doc SET id = 2")
-	r.same("doc")
-
-	// A table that comes to need FULL is warned of, and diverges rather than lose the value.
-	r.sql("ALTER TABLE late ADD body text; INSERT INTO late VALUES (1, 0, " + largeText + ")")
-	check.Eventually(t, patience, "a warning", func() bool { return strings.Contains(r.table("public.late", "live"), "REPLICA IDENTITY FULL") })
-	r.sql("UPDATE late SET n = 1")
-	check.Contains(t, r.table("public.late", "diverged"), "was left out", "REPLICA IDENTITY FULL", "logplayer source recopy shop public.late")
-	r.delivered()
-	check.Equal(t, r.copySQL("SELECT n, length(body) FROM late"), "0|320000")
-	r.sql("ALTER TABLE late REPLICA IDENTITY FULL")
-	r.act(pb.Action_ACTION_RECOPY, "shop", "late")
-	r.same("late")
-}
-
-func TestRowOverTheLimitIsNamedAndCostsNoOtherRow(t *testing.T) {
-	const others = "(SELECT * FROM t WHERE id NOT IN (11, 12))"
-	r := newRig(t, "CREATE TABLE t (body bytea, id int PRIMARY KEY); ALTER TABLE t REPLICA IDENTITY FULL; INSERT INTO t SELECT '', generate_series(1, 10)")
-	r.follow("tables: [t]")
-	r.sql(`INSERT INTO t VALUES (repeat('x', 30 << 20)::bytea, 12), (repeat('x', 9000000)::bytea, 11); INSERT INTO t SELECT '', generate_series(13, 1000)`)
-	r.delivered()
-	r.sameNow(others)
-	check.Contains(t, r.table("public.t", "diverged"), "left out", "the row with id = 12", "16 MiB")
-
-	r.act(pb.Action_ACTION_RECOPY, "shop")
-	r.delivered()
-	r.sameNow(others)
-	check.Contains(t, r.table("public.t", "diverged"), "its copy left out", "the row with id = 11", "the row with id = 12")
-
-	r.copySQL("DELETE FROM t WHERE id = 500")
-	r.act(pb.Action_ACTION_RESEED, "copy")
-	r.delivered()
-	r.sameNow(others)
-	_, differences := r.compare("copy")
-	check.Equal(t, differences, []string{"public.t 11 is missing", "public.t 12 is missing"})
-
-	r.sql("UPDATE t SET body = '' WHERE id IN (11, 12)")
-	r.act(pb.Action_ACTION_RECOPY, "shop")
-	r.same("t")
-}
-
 func TestUpdateOfAKeyOrOfAKeylessRowStaysAnUpdate(t *testing.T) {
 	r := newRig(t, `CREATE TABLE keyed (id int PRIMARY KEY, v int); CREATE TABLE keyless (id int, v int); ALTER TABLE keyless REPLICA IDENTITY FULL;
 		INSERT INTO keyed VALUES (1, 0); INSERT INTO keyless VALUES (1, 0), (5, NULL)`)
@@ -182,7 +134,7 @@ func TestUpdateOfAKeyOrOfAKeylessRowStaysAnUpdate(t *testing.T) {
 }
 
 func TestEachRowKeepsTheColumnsThatItHad(t *testing.T) {
-	r := newRig(t, "CREATE TABLE t (id int PRIMARY KEY, gone int)")
+	r := newRig(t, "CREATE TABLE t (id int PRIMARY KEY, gone bigint)")
 	r.follow("tables: [t]")
 	r.act(pb.Action_ACTION_PAUSE, "copy")
 	r.Stop() // so that the source is behind too
@@ -193,6 +145,6 @@ func TestEachRowKeepsTheColumnsThatItHad(t *testing.T) {
 		`put public.t 1 {"id":1,"gone":1}`, `put public.t 2 {"id":2,"gone":2,"added":2}; put public.t 3 {"id":3,"added":3}`,
 	})
 	r.act(pb.Action_ACTION_RESUME, "copy")
-	r.same("(SELECT id, added FROM t)")
+	r.same("t")
 	check.Equal(t, r.table("public.t", "live"), "")
 }

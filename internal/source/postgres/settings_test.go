@@ -22,7 +22,7 @@ func TestNoSettingFromOutsideChangesAValuesText(t *testing.T) {
 		ALTER ROLE postgres SET IntervalStyle = sql_standard; ALTER DATABASE postgres SET bytea_output = escape; ALTER DATABASE copy SET DateStyle = 'SQL, DMY'`)
 	r.start(strings.ReplaceAll(r.config("tables: [t]"), "sslmode=disable", "sslmode=disable&TIMEZONE=Asia/Kabul&DateStyle=German"))
 	const put = `put public.t 2026-01-02 03:04:05+00 {"at":"2026-01-02 03:04:05+00","f":0.30000000000000004,"i":"-1 days +02:00:00","b":"\\x61","c":"pg_class"}`
-	check.Equal(t, r.changes(), []string{"truncate public.t; " + put})
+	check.Equal(t, r.changes(), []string{"truncate public.t", put})
 	for range 6 { // of two spellings of one parameter, either could win on each connection
 		r.restart()
 		r.sql("UPDATE t SET f = f")
@@ -41,7 +41,7 @@ func TestMoneyKeepsItsAmountWhateverTheLocales(t *testing.T) {
 	r.copySQL("CREATE TABLE t (price money PRIMARY KEY, all_of money[])")
 	r.sql("CREATE DATABASE dollars")
 	r.start(r.config("tables: [t]") + fmt.Sprintf("  - {name: yen, url: %q}\n  - {name: dollars, url: %q}", r.server.URL("yen"), r.server.URL("dollars")))
-	check.Equal(t, r.changes(), []string{`truncate public.t; put public.t 1500 {"price":1500,"all_of":"{-2,NULL,1234567}"}`})
+	check.Equal(t, r.changes(), []string{"truncate public.t", `put public.t 1500 {"price":1500,"all_of":"{-2,NULL,1234567}"}`})
 	r.sql("UPDATE t SET price = 1501")
 	check.Equal(t, r.changes(), []string{`delete public.t 1500 {"price":1500}; put public.t 1501 {"price":1501,"all_of":"{-2,NULL,1234567}"}`})
 	check.OK(t, r.wait(false))

@@ -107,7 +107,7 @@ func (f *catalogTable) has(column string) bool {
 func (f *catalogTable) unfit(p connector.Placement) error {
 	switch {
 	case f == nil:
-		return problem.Errorf("there is no such table").Fix("Names are taken as they are spelled, with their case")
+		return problem.Errorf("there is no such table").Fix("Names are taken as they are spelled, with their case. If it is gone for good, take it out of the source's `tables`")
 	case f.Kind != "r" && f.Kind != "p":
 		return problem.Errorf("it is not a table").Fix("List the tables that it is made from")
 	case f.IsPartition:

@@ -75,12 +75,7 @@ func TestReseedRebuildsAnyTargetFromATrimmedLogWhileAnotherGoesOn(t *testing.T) 
 	_, differences := r.compare("late")
 	check.Equal(t, differences, nil)
 
-	records := 0
-	check.OK(t, rpc.Each(check.Must(r.admin.SnapshotTarget(t.Context(), &pb.SnapshotTargetRequest{Target: "kv"})), func(part *pb.SnapshotTargetResponse) error {
-		records += len(part.GetPart().GetRecords())
-		return nil
-	}))
-	check.Equal(t, fmt.Sprint(records), r.sql("SELECT count(*) + 500 FROM bag"))
+	check.Equal(t, fmt.Sprint(r.records("kv")), r.sql("SELECT count(*) + 500 FROM bag"))
 	check.Equal(t, r.status().GetTargets()[0].GetFailures(), 0)
 	check.Equal(t, r.status().GetTargets()[2].GetHold(), false)
 }
@@ -123,7 +118,8 @@ func TestReseedFreesALogThatItsTargetHasFilled(t *testing.T) {
 }
 
 func TestComparisonAllowsForANewColumnAndTheSearchPath(t *testing.T) {
-	r := newRig(t, "CREATE TABLE t (id int PRIMARY KEY, v regclass); INSERT INTO t VALUES (1, 't')")
+	r := newRig(t, "CREATE TABLE t (id int PRIMARY KEY, v regclass); CREATE TABLE named (); INSERT INTO t VALUES (1, 'named')")
+	r.copySQL("CREATE TABLE named ()")
 	r.follow("tables: [t]")
 	r.sql("ALTER TABLE t ADD later int")
 	equal, differences := r.compare("copy")
