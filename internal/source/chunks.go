@@ -155,9 +155,9 @@ func (c *tableCopy) copyRanges(reader connector.TableCopy, after []byte, rows *a
 func (c *tableCopy) plan(ctx context.Context, reader connector.TableCopy, after []byte, rows *atomic.Int64, planned chan<- *chunk, running *sync.WaitGroup) {
 	defer close(planned)
 	for more := true; more && c.chunks.Acquire(ctx, 1) == nil; {
-		k := &chunk{keys: connector.KeyRange{After: after}, read: make(chan struct{})}
+		k := &chunk{keys: connector.KeyRange{After: after}, read: make(chan struct{}), rows: make([]chunkRow, 0, rows.Load())}
 		k.err = c.query(ctx, func() (err error) {
-			k.keys.Through, err = reader.KeyAt(ctx, after, int(rows.Load()))
+			k.keys.Through, err = reader.KeyAt(ctx, after, cap(k.rows))
 			return err
 		})
 		after = k.keys.Through
@@ -235,8 +235,9 @@ func (c *tableCopy) appendChunk(k *chunk, oldest connector.Visibility) error {
 // needs the turn.
 func (c *tableCopy) addRows(t *tableState, k *chunk) error {
 	progress := t.editCopy()
-	for _, row := range k.rows {
-		value, ok, err := c.window.latest(row.put, k.sees)
+	for i := range k.rows {
+		row := &k.rows[i]
+		value, ok, err := c.window.latest(row.put.Key(), row.put.Value(), k.sees)
 		if row.flaw == nil && err != nil {
 			return err
 		}

@@ -59,14 +59,14 @@ func (w *window) record(transaction uint64, m span.Mutation, moved bool) (err er
 
 // latest returns a chunk's row as it is now. It reports false if the row must be left out, since the stream has
 // brought the key's whole state or it is to be read again.
-func (w *window) latest(row span.Mutation, sees connector.Visibility) (value []byte, ok bool, err error) {
-	switch c := w.keys[string(row.Key())]; {
+func (w *window) latest(key, row []byte, sees connector.Visibility) (value []byte, ok bool, err error) {
+	switch c := w.keys[string(key)]; {
 	case c == nil || sees(c.latest):
-		return row.Value(), true, nil
+		return row, true, nil
 	case c.wasReset && !sees(c.resetBy):
 		return nil, false, nil
 	default:
-		value, err = kv.Merge(row.Value(), c.overlay)
+		value, err = kv.Merge(row, c.overlay)
 		return value, true, err
 	}
 }

@@ -2,6 +2,7 @@ package pg_test
 
 import (
 	"encoding/json"
+	"strings"
 	"testing"
 	"unicode/utf8"
 
@@ -29,4 +30,16 @@ func FuzzTextComesBackFromItsRow(f *testing.F) {
 		check.OK(t, json.Unmarshal(encoder.AppendRow(nil, pg.Row{append([]byte{}, text...)}), &row))
 		check.Equal(t, row.V == text, utf8.ValidString(text))
 	})
+}
+
+func TestAnyCharacterAnywhereInATextIsQuotedAsJSONNeeds(t *testing.T) {
+	encoder := pg.NewEncoder(check.Must(span.NewSchema("t", []span.Column{{Name: "c", PostgresType: "text"}}, nil)))
+	for r := range rune(300) {
+		for place := range 20 {
+			text := strings.Repeat("a", place) + string(r) + strings.Repeat("z", 19-place)
+			var row struct{ C string }
+			check.OK(t, json.Unmarshal(encoder.AppendRow(nil, pg.Row{[]byte(text)}), &row))
+			check.Equal(t, row.C, text)
+		}
+	}
 }

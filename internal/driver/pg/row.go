@@ -2,6 +2,7 @@ package pg
 
 import (
 	"bytes"
+	"encoding/binary"
 	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -128,6 +129,26 @@ func (c *column) appendValue(b, text []byte) []byte {
 }
 
 func appendString(b, text []byte) []byte {
+	if isPlain(text) {
+		return append(append(append(b, '"'), text...), '"')
+	}
 	b, _ = jsontext.AppendQuote(b, text) // a Charset has checked the text, or the server has
 	return b
+}
+
+// isPlain reports whether text is ASCII that needs no escape in JSON. It tests eight bytes at a time, and so passes no
+// shorter text.
+func isPlain(text []byte) bool {
+	const ones, high = 0x0101010101010101, 0x8080808080808080
+	if len(text) < 8 {
+		return false
+	}
+	for i := 0; i < len(text); i += 8 {
+		word := binary.LittleEndian.Uint64(text[min(i, len(text)-8):])
+		// A subtraction sets the high bit of a byte that is below what is subtracted.
+		if (word|(word-' '*ones)|((word^'"'*ones)-ones)|((word^'\\'*ones)-ones))&high != 0 {
+			return false
+		}
+	}
+	return true
 }

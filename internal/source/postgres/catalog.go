@@ -48,8 +48,8 @@ func connectAs(ctx context.Context, url pg.URL, replication bool) (*catalog, err
 	if err != nil {
 		return nil, err
 	}
-	config.DefaultQueryExecMode = pgx.QueryExecModeSimpleProtocol // the only one that such a connection takes
 	if replication {
+		config.DefaultQueryExecMode = pgx.QueryExecModeSimpleProtocol // the only one that such a connection takes
 		config.RuntimeParams["replication"] = "database"
 	}
 	conn, err := pgx.ConnectConfig(ctx, config)

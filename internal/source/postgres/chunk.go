@@ -37,7 +37,8 @@ func (p *readerPool) use(ctx context.Context, f func(*catalog) error) (err error
 		if err != nil {
 			return pg.Plain(err)
 		}
-		err = conn.exec(ctx, "SET enable_sort = off; SET enable_bitmapscan = off") // a range is read through its index, whatever the statistics say
+		// A range is read through its index, whatever the statistics say. A query of the catalog takes longer to plan than to run.
+		err = conn.exec(ctx, "SET enable_sort = off; SET enable_bitmapscan = off; SET plan_cache_mode = force_generic_plan")
 	}
 	if err == nil {
 		err = f(conn)

@@ -56,22 +56,22 @@ func (s *session) survey(ctx context.Context) (took time.Duration, err error) {
 
 // prepareTables does the part of a survey that needs a lock on a table.
 func (s *session) prepareTables(ctx context.Context, found map[string]foundTable) error {
+	var changed []string
 	for name, now := range found {
 		if now.catalogTable == nil {
 			continue
 		}
-		changed, refusal := s.passOnIdentity(ctx, now.catalogTable) // after which the table's problem has the statement
+		isChanged, refusal := s.passOnIdentity(ctx, now.catalogTable) // after which the table's problem has the statement
 		now.isBusy = isTransient(refusal)
-		err := s.addExpressions(ctx, &now)
-		if changed && refusal == nil && err == nil {
-			err = s.describeAgain(ctx, &now)
-		}
-		if err != nil {
+		if err := s.addExpressions(ctx, &now); err != nil {
 			return err
+		}
+		if isChanged && refusal == nil {
+			changed = append(changed, name)
 		}
 		found[name] = now
 	}
-	return nil
+	return s.describeAgain(ctx, found, changed)
 }
 
 func (s *session) addExpressions(ctx context.Context, t *foundTable) error {
@@ -83,15 +83,24 @@ func (s *session) addExpressions(ctx context.Context, t *foundTable) error {
 	return err
 }
 
-// describeAgain is for a table that the survey has changed.
-func (s *session) describeAgain(ctx context.Context, t *foundTable) error {
-	now, err := s.catalog.describeOne(ctx, s.cache, t.OID)
-	if now == nil || now.name() != t.name() {
-		t.isBusy = true
-		return err
+// describeAgain is for the tables that the survey has changed.
+func (s *session) describeAgain(ctx context.Context, found map[string]foundTable, names []string) error {
+	lookups := make([]lookup, len(names))
+	for i, name := range names {
+		lookups[i].OID = found[name].OID
 	}
-	now.moneyScale, t.catalogTable = t.moneyScale, now
-	return s.addExpressions(ctx, t)
+	described, err := s.catalog.describeTables(ctx, s.cache, lookups)
+	for i := 0; err == nil && i < len(names); i++ {
+		t, now := found[names[i]], described[i]
+		if now == nil || now.name() != t.name() {
+			t.isBusy = true
+		} else {
+			now.moneyScale, t.catalogTable = t.moneyScale, now
+			err = s.addExpressions(ctx, &t)
+		}
+		found[names[i]] = t
+	}
+	return err
 }
 
 // assess is the part of a survey that changes nothing.
@@ -131,7 +140,7 @@ func (*Source) assess(found map[string]foundTable, states map[string]connector.T
 
 // updatePublication keeps it to the tables that are safe to publish.
 func (s *session) updatePublication(ctx context.Context, found map[string]foundTable, survey connector.Survey) error {
-	published, oids := map[uint32]bool{}, map[uint32]string{}
+	stays, added := map[string]bool{}, []string(nil)
 	for _, name := range slices.Sorted(maps.Keys(found)) {
 		now, result := found[name], survey[name]
 		if now.catalogTable == nil {
@@ -139,23 +148,32 @@ func (s *session) updatePublication(ctx context.Context, found map[string]foundT
 		}
 		stored, hasState := s.feed.Table(name)
 		// It stays even if it cannot be added here, since its owner may do that.
-		stays := result.Problem == nil && !now.isBusy || (hasState || now.isBusy) && !now.breaksWrites()
-		if result.Problem == nil && !now.isBusy && !now.isPublished() {
-			result.Problem = s.publish(ctx, now.catalogTable)
-			result.Unsettled = result.Problem == nil || hasState && !stored.NeedsCopy
-			if isTransient(result.Problem) {
-				result.Problem, result.Unsettled, now.isBusy = nil, true, true
-			} else if err := s.describeAgain(ctx, &now); err != nil {
-				return err
-			}
+		stays[name] = result.Problem == nil && !now.isBusy || (hasState || now.isBusy) && !now.breaksWrites()
+		if result.Problem != nil || now.isBusy || now.isPublished() {
+			continue
 		}
-		if hasState && now.isPublishedSingly() && !now.isPublished() && result.Problem != nil {
+		result.Problem = s.publish(ctx, now.catalogTable)
+		result.Unsettled = result.Problem == nil || hasState && !stored.NeedsCopy
+		if isTransient(result.Problem) {
+			result.Problem, result.Unsettled, now.isBusy = nil, true, true
+		} else {
+			added = append(added, name)
+		}
+		found[name], survey[name] = now, result
+	}
+	if err := s.describeAgain(ctx, found, added); err != nil {
+		return err
+	}
+	published, oids := map[uint32]bool{}, map[uint32]string{}
+	for name := range stays {
+		now, result := found[name], survey[name]
+		if _, hasState := s.feed.Table(name); hasState && now.isPublishedSingly() && !now.isPublished() && result.Problem != nil {
 			result.Missing = fmt.Errorf("a partition cannot be published: %w", result.Problem)
 		}
 		for _, oid := range now.members() {
-			published[oid] = stays
+			published[oid] = stays[name]
 		}
-		found[name], survey[name], oids[now.OID] = now, result, name
+		survey[name], oids[now.OID] = result, name
 	}
 	s.cache.keepOnly(oids)
 	return s.unpublishOthers(ctx, published)

@@ -2,14 +2,58 @@ package postgres
 
 import (
 	"bytes"
+	"encoding/binary"
+	"io"
 
 	"github.com/logplayer/logplayer/internal/driver/pg"
 )
 
 // copy runs a COPY. Nothing may be queued.
 func (t *transaction) copy(table *table, rows []pg.Row) error {
-	_, err := t.conn.CopyFrom(t.ctx, &copyText{rows: rows, columns: table.written}, table.copy)
+	statement, data := table.copy, io.Reader(&copyText{rows: rows, columns: table.written})
+	if t.encodeBinary(table, rows) {
+		statement, data = statement+" (FORMAT binary)", bytes.NewReader(t.scratch)
+	}
+	_, err := t.conn.CopyFrom(t.ctx, data, statement)
 	return err
+}
+
+// encodeBinary puts the rows into scratch in COPY's binary format, unless a column or a value needs the text.
+func (t *transaction) encodeBinary(table *table, rows []pg.Row) bool {
+	const header, null, trailer = "PGCOPY\n\xff\r\n\x00" + "\x00\x00\x00\x00\x00\x00\x00\x00", "\xff\xff\xff\xff", "\xff\xff"
+	encoders := make([]pg.BinaryEncoder, len(table.written))
+	for i, c := range table.written {
+		encoders[i] = table.columns[c].binaryEncoder()
+		if encoders[i] == nil {
+			return false
+		}
+	}
+	b, ok := append(t.scratch[:0], header...), false
+	for _, row := range rows {
+		b = binary.BigEndian.AppendUint16(b, uint16(len(encoders)))
+		for i, c := range table.written {
+			b = append(b, null...)
+			if row[c] == nil {
+				continue
+			}
+			start := len(b)
+			b, ok = encoders[i](b, row[c])
+			if !ok {
+				return false
+			}
+			binary.BigEndian.PutUint32(b[start-len(null):], uint32(len(b)-start))
+		}
+	}
+	t.scratch = append(b, trailer...)
+	return true
+}
+
+// binaryEncoder returns nil for a column whose type has none. An enum is sent as its label.
+func (c *column) binaryEncoder() pg.BinaryEncoder {
+	if c.Category == "E" {
+		return pg.BinaryEncoders["text"]
+	}
+	return pg.BinaryEncoders[c.Base]
 }
 
 // A copyText writes rows only as they are read, so that the server is at work on the first meanwhile.

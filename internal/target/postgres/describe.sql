@@ -42,8 +42,10 @@ SELECT json_build_object(
             'Inherited', attinhcount > 0,
             'Generated', attgenerated <> '',
             'Identity', attidentity = 'a'))
-        FROM typed JOIN pg_type t ON t.oid = type JOIN pg_attribute a USING (attnum)
-        WHERE typtype <> 'd' AND attrelid = $1::regclass),
+        -- OFFSET makes each a lookup. The planner expects few columns, and would go through them all for each.
+        FROM typed, LATERAL (SELECT * FROM pg_attribute WHERE attrelid = $1::regclass AND attnum = typed.attnum OFFSET 0) a,
+            LATERAL (SELECT * FROM pg_type WHERE oid = type OFFSET 0) t
+        WHERE typtype <> 'd'),
     'Indexes', (
         SELECT json_agg(json_build_object(
             'Name', CASE WHEN indrelid = $1::regclass AND indisvalid THEN c.relname END,

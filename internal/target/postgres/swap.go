@@ -1,7 +1,6 @@
 package postgres
 
 import (
-	"cmp"
 	"context"
 	_ "embed"
 	"encoding/json"
@@ -35,7 +34,11 @@ func (s *Store) PrepareCopy(ctx context.Context, log string, schema span.Schema)
 	if !ok {
 		return pg.Plain(err)
 	}
-	return pg.Plain(cmp.Or(t.addMissingKey(found, schema.Key()), run(ctx, conn, "ANALYZE "+found.SQL()+"; COMMENT ON TABLE "+found.SQL()+" IS 'A complete copy'")))
+	err = t.addMissingKey(found, schema.Key())
+	if err == nil && found.Schema == ownSchema { // the table's readers have had statistics, and a new table's have not
+		err = run(ctx, conn, "ANALYZE "+found.SQL()+"; COMMENT ON TABLE "+found.SQL()+" IS 'A complete copy'")
+	}
+	return pg.Plain(err)
 }
 
 // dropForCopy drops the table and gives its privileges to its copy, if that can take its place.
