@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/logplayer/logplayer/internal/base/limit"
 	"github.com/logplayer/logplayer/internal/base/notify"
@@ -74,6 +75,12 @@ type streamPlace struct {
 	changed   notify.Cond
 	connected bool
 	offset    connector.Offset
+	// changedAt is when a transaction last made an entry, in Unix nanoseconds.
+	changedAt atomic.Int64
+}
+
+func (p *streamPlace) hasChangedWithin(d time.Duration) bool {
+	return time.Since(time.Unix(0, p.changedAt.Load())) < d
 }
 
 func (p *streamPlace) advance(offset connector.Offset, connected bool) connector.Offset {
@@ -200,6 +207,7 @@ func (b *batcher) End(ctx context.Context, next connector.Offset) (err error) {
 		if b.parts > 0 {
 			b.parts++
 		}
+		b.stream.changedAt.Store(time.Now().UnixNano())
 		b.at.Checkpoint = connector.Checkpoint{Offset: next}
 		err = b.cut(ctx, true)
 	}

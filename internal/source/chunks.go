@@ -16,7 +16,7 @@ import (
 const (
 	defaultCopyWorkers = 2
 	// A chunk aims for chunkBytes, and stops short of its range at maxChunkBytes.
-	chunkBytes    = 1 << 20
+	chunkBytes    = 2 << 20
 	maxChunkBytes = 8 << 20
 	// firstChunkRows is few, since nothing is known yet of the rows' size.
 	firstChunkRows = 1000
@@ -269,48 +269,4 @@ func (c *tableCopy) addRows(t *tableState, k *chunk) error {
 	}
 	c.shown.rows.Store(progress.Rows)
 	return nil
-}
-
-// pace waits until so many more bytes may be appended. A target applies its log in order, so a copy that ran ahead of
-// it would hold up the changes of every other table.
-func (c *tableCopy) pace(bytes int) (err error) {
-	for rest := bytes; rest > 0 && err == nil; rest -= chunkBytes {
-		err = c.bandwidth.WaitN(c.ctx, min(rest, chunkBytes))
-	}
-	var latest uint64
-	if r := c.latest.Load(); r != nil {
-		latest = r.Index
-	}
-	c.targets.AwaitLive(c.ctx, c.name, c.ahead.next(latest, bytes))
-	return err
-}
-
-// A lead is the entries that copies have appended lately.
-type lead struct {
-	mu      sync.Mutex
-	appends []leadItem
-	bytes   int
-}
-
-type leadItem struct {
-	after uint64 // an index that is before it
-	bytes int
-}
-
-// maxLeadBytes lets a target work on some chunks while the next are read.
-const maxLeadBytes = 6 << 20
-
-// next records an append that will come after an index, and returns the index that targets should have reached first.
-func (l *lead) next(after uint64, bytes int) (wanted uint64) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	const entryCost = 16 << 10 // so that many small tables are paced too
-	l.appends = append(l.appends, leadItem{after, bytes + entryCost})
-	l.bytes += bytes + entryCost
-	for l.bytes > maxLeadBytes && len(l.appends) > 1 {
-		l.bytes -= l.appends[0].bytes
-		l.appends = l.appends[1:]
-		wanted = l.appends[0].after
-	}
-	return wanted
 }

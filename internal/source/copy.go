@@ -73,7 +73,7 @@ type copies struct {
 	// reading bounds the queries on the database, and chunks the chunks in memory.
 	reading, chunks *semaphore.Weighted
 	bandwidth       *rate.Limiter
-	ahead           lead
+	appends         recentAppends
 }
 
 func (f *feed) RunCopies(ctx context.Context, copier connector.Copier) error {

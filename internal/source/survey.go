@@ -21,8 +21,9 @@ type Targets interface {
 	Takers(ctx context.Context, table string) []Taker
 	// TakesOnly reports whether a target takes one table and not another.
 	TakesOnly(table, other string) bool
-	// AwaitLive returns once the live targets that take a table have an index, or soon if they are slow.
-	AwaitLive(ctx context.Context, table string, index uint64)
+	// AwaitNear returns once the targets that take a table have an index, or soon if they are slow. It waits only for those
+	// that are live, or are recovering and have reached the index near.
+	AwaitNear(ctx context.Context, table string, near, index uint64)
 	// PrepareCopy has each live connector.CopyPreparer that takes a table prepare its copy, whose rows end at an index.
 	PrepareCopy(ctx context.Context, schema span.Schema, index uint64)
 }

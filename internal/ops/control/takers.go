@@ -30,9 +30,9 @@ func (s sourceTargets) Takers(ctx context.Context, table string) []source.Taker 
 	return takers
 }
 
-// AwaitLive gives up after a second, so that a slow target slows a copy and does not stop it. It does not wait for a
+// AwaitNear gives up after a second, so that a slow target slows a copy and does not stop it. It does not wait for a
 // paced store, which is behind by design.
-func (s sourceTargets) AwaitLive(ctx context.Context, table string, index uint64) {
+func (s sourceTargets) AwaitNear(ctx context.Context, table string, near, index uint64) {
 	if index == 0 {
 		return
 	}
@@ -40,7 +40,8 @@ func (s sourceTargets) AwaitLive(ctx context.Context, table string, index uint64
 	var behind []string
 	for _, t := range statuses {
 		_, isPaced := connector.Ability[connector.Pacer](t.Store)
-		if t.State == player.Live && t.Index < index && t.Selector.TakesTable(table) && !isPaced {
+		isNear := t.State == player.Live || t.State == player.Recovering && t.Index >= near
+		if isNear && t.Index < index && t.Selector.TakesTable(table) && !isPaced {
 			behind = append(behind, t.Name)
 		}
 	}

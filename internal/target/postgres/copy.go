@@ -3,32 +3,57 @@ package postgres
 import (
 	"bytes"
 	"encoding/binary"
-	"io"
 
 	"github.com/logplayer/logplayer/internal/driver/pg"
 )
 
+// queueCopy has a COPY run while the next rows are decoded. The pipeline's next send waits for it.
+func (t *transaction) queueCopy(table *table, rows []pg.Row) {
+	data, isBinary := appendBinary(t.copyBuffers[0][:0], table, rows)
+	if t.send() != nil {
+		return
+	}
+	if !isBinary {
+		_ = t.keepError(table, t.copyAsText(table, rows)) // the error is kept
+		return
+	}
+	t.copyBuffers[0], t.copyBuffers[1] = t.copyBuffers[1], data
+	done := make(chan error, 1)
+	t.copying = done
+	go func() { done <- tableError(table.name, t.copyBinary(table, data)) }()
+}
+
 // copy runs a COPY. Nothing may be queued.
 func (t *transaction) copy(table *table, rows []pg.Row) error {
-	statement, data := table.copy, io.Reader(&copyText{rows: rows, columns: table.written})
-	if t.encodeBinary(table, rows) {
-		statement, data = statement+" (FORMAT binary)", bytes.NewReader(t.scratch)
+	data, isBinary := appendBinary(t.copyBuffers[0][:0], table, rows)
+	if !isBinary {
+		return t.copyAsText(table, rows)
 	}
-	_, err := t.conn.CopyFrom(t.ctx, data, statement)
+	t.copyBuffers[0] = data
+	return t.copyBinary(table, data)
+}
+
+func (t *transaction) copyAsText(table *table, rows []pg.Row) error {
+	_, err := t.conn.CopyFrom(t.ctx, &copyText{rows: rows, columns: table.written}, table.copy)
 	return err
 }
 
-// encodeBinary puts the rows into scratch in COPY's binary format, unless a column or a value needs the text.
-func (t *transaction) encodeBinary(table *table, rows []pg.Row) bool {
+func (t *transaction) copyBinary(table *table, data []byte) error {
+	_, err := t.conn.CopyFrom(t.ctx, bytes.NewReader(data), table.copy+" (FORMAT binary)")
+	return err
+}
+
+// appendBinary appends the rows in COPY's binary format, unless a column or a value needs the text.
+func appendBinary(b []byte, table *table, rows []pg.Row) (_ []byte, ok bool) {
 	const header, null, trailer = "PGCOPY\n\xff\r\n\x00" + "\x00\x00\x00\x00\x00\x00\x00\x00", "\xff\xff\xff\xff", "\xff\xff"
 	encoders := make([]pg.BinaryEncoder, len(table.written))
 	for i, c := range table.written {
 		encoders[i] = table.columns[c].binaryEncoder()
 		if encoders[i] == nil {
-			return false
+			return nil, false
 		}
 	}
-	b, ok := append(t.scratch[:0], header...), false
+	b = append(b, header...)
 	for _, row := range rows {
 		b = binary.BigEndian.AppendUint16(b, uint16(len(encoders)))
 		for i, c := range table.written {
@@ -39,13 +64,12 @@ func (t *transaction) encodeBinary(table *table, rows []pg.Row) bool {
 			start := len(b)
 			b, ok = encoders[i](b, row[c])
 			if !ok {
-				return false
+				return nil, false
 			}
 			binary.BigEndian.PutUint32(b[start-len(null):], uint32(len(b)-start))
 		}
 	}
-	t.scratch = append(b, trailer...)
-	return true
+	return append(b, trailer...), true
 }
 
 // binaryEncoder returns nil for a column whose type has none. An enum is sent as its label.

@@ -37,9 +37,7 @@ func (t *transaction) put(table *table, rows []pg.Row, mayBeNew bool) {
 	copyable := len(rows) >= minCopy && table.copy != ""
 	switch {
 	case copyable && len(table.key) == 0:
-		if t.send() == nil {
-			_ = t.keepError(table, t.copy(table, rows)) // the error is kept
-		}
+		t.queueCopy(table, rows)
 	case copyable && mayBeNew && t.copyIfNew(table, rows):
 	case table.put.forMany == "":
 		t.queueEach(table, table.put, rows)

@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"strconv"
@@ -20,6 +21,8 @@ type pipeline struct {
 	about  []*table // for each queued statement, its table or nil
 	bytes  int
 	err    error
+	// copying gives the outcome of a COPY that is under way, and is otherwise nil. It comes before all that is queued.
+	copying chan error
 	// affected is how many rows the last statement that ran has changed.
 	affected int64
 }
@@ -110,6 +113,9 @@ func (p *pipeline) arrays(s statement, rows []pg.Row) [][]byte {
 
 // send runs what is queued, and returns the pipeline's error.
 func (p *pipeline) send() error {
+	if p.copying != nil {
+		p.err, p.copying = cmp.Or(<-p.copying, p.err), nil
+	}
 	if p.err != nil || len(p.about) == 0 {
 		return p.err
 	}

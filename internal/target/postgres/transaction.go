@@ -61,8 +61,8 @@ func (t *transaction) release() {
 			delete(t.tables, table.id)
 		}
 	}
-	if cap(t.scratch) > 2*maxHeld {
-		t.scratch = nil
+	if cap(t.scratch)+cap(t.copyBuffers[0])+cap(t.copyBuffers[1]) > 4*maxHeld {
+		t.scratch, t.copyBuffers = nil, [2][]byte{}
 	}
 }
 

@@ -18,6 +18,7 @@ type writer struct {
 	tables      map[tableID]*table
 	rows        arena
 	scratch     []byte
+	copyBuffers [2][]byte // the second may be in use by a COPY
 	keepDropped bool
 }
 
