@@ -15,6 +15,7 @@ export PATH := $(TOOLS)/bin:$(PATH)
 installed = $(foreach tool,$(1),$(TOOLS)/installed/$(tool))
 POSTGRES_VERSION := 18.6
 NEW_POSTGRES := $(TOOLS)/postgres-$(POSTGRES_VERSION)
+OLD_POSTGRES := $(TOOLS)/postgres-14.23
 POSTGRES_PACKAGES := ./internal/source/postgres ./internal/target/postgres ./internal/driver/pg ./internal/ops/doctor
 SEAWEEDFS_VERSION := 4.18
 export WEED := $(TOOLS)/seaweedfs-$(SEAWEEDFS_VERSION)/bin/weed
@@ -27,7 +28,7 @@ PYTHON_WIRE := python/src/logplayer/_wire
 RELEASED_COMMIT := 8311bb48558da18877ed799465dc04643c163ba9
 RELEASED := $(TOOLS)/released-$(RELEASED_COMMIT)
 
-.PHONY: demo demo-postgres build install dist test test-live test-static test-quick test-race test-postgres test-e2e test-bench test-monitoring test-deploy test-kubernetes test-extra test-new-postgres test-s3 kafka test-kafka test-upgrade test-delta test-spark test-python test-python-oldest system-packages venv lint lint-python generate generated arm64 tla mutants fuzz soak bench clean
+.PHONY: demo demo-postgres build install dist test test-live test-static test-quick test-race test-postgres test-e2e test-bench test-monitoring test-deploy test-kubernetes test-extra test-old-postgres test-new-postgres test-s3 kafka test-kafka test-upgrade test-delta test-spark test-python test-python-oldest system-packages venv lint lint-python generate generated arm64 tla mutants fuzz soak bench clean
 
 demo: build
 	bin/logplayer demo
@@ -113,12 +114,15 @@ test-python-oldest: $(OLD_PYTHON)/installed build
 	cd python && $(OLD_PYTHON)/bin/python -m pytest --quiet --ignore tests/test_install.py --ignore tests/test_delta.py
 
 # For checks that need programs from conda-forge.
-test-extra: venv test-python-oldest $(NEW_POSTGRES) $(WEED)
-	$(MAKE) --jobs 2 test-new-postgres test-s3
+test-extra: venv test-python-oldest $(OLD_POSTGRES) $(NEW_POSTGRES) $(WEED)
+	$(MAKE) --jobs 2 test-new-postgres test-s3 test-old-postgres
 	$(MAKE) test-kubernetes
 
 test-kubernetes:
 	$(MAKE) -C deploy test-extra
+
+test-old-postgres: $(OLD_POSTGRES)
+	POSTGRES_BIN=$(OLD_POSTGRES)/bin go test -count=1 -timeout 20m -tags postgres $(POSTGRES_PACKAGES)
 
 test-new-postgres: $(NEW_POSTGRES)
 	POSTGRES_BIN=$(NEW_POSTGRES)/bin go test -count=1 -timeout 20m -tags postgres,conda $(POSTGRES_PACKAGES)
@@ -166,6 +170,7 @@ soak: fuzz
 	scripts/debian-commands ip=iproute2
 	go test -count=1 -timeout 0 ./internal/testkit/sim -schedules 100000
 	go test -count=1 -timeout 30m -tags e2e,soak -v -run 'Kills|Partitions' ./e2e
+	go test -count=1 -timeout 2h -tags e2e,postgres -v -run RandomMigrations ./e2e -migrations 5000
 
 bench: system-packages
 	$(MAKE) -C bench ONLY=$(ONLY)
@@ -210,8 +215,8 @@ $(RELEASED)/logplayer:
 $(ISO_CODES):
 	scripts/debian-file iso-codes usr/share/iso-codes/json/iso_3166-2.json $@
 
-$(NEW_POSTGRES):
-	micromamba create --quiet --yes --prefix $@ --channel conda-forge postgresql=$(POSTGRES_VERSION)
+$(TOOLS)/postgres-%:
+	micromamba create --quiet --yes --prefix $@ --channel conda-forge postgresql=$*
 
 $(WEED):
 	micromamba create --quiet --yes --prefix $(@:/bin/weed=) --channel conda-forge seaweedfs=$(SEAWEEDFS_VERSION)

@@ -107,8 +107,13 @@ func init() {
 		s.awaitStatus("shop halted")
 	})
 	withShop("A table has diverged", func(s *shop) {
-		s.sql("ALTER TABLE orders ADD paid bool DEFAULT false")
+		s.sql("UPDATE orders SET note = repeat('x', 140 << 20) WHERE id = 1; UPDATE orders SET note = '' WHERE id = 1")
 		s.awaitStatus("diverged")
+	})
+	withShop("A table is repairing", func(s *shop) {
+		s.must("sed -i 's/^    tables:/    copy_bytes_per_second: 64KiB\\n&/' /etc/logplayer/logplayer.yaml && logplayer reload")
+		s.sql("INSERT INTO orders (customer_id, note) SELECT 1, repeat('x', 1000) FROM generate_series(1, 5000); ALTER TABLE orders ALTER id TYPE bigint")
+		s.awaitStatus("repairing")
 	})
 	withShop("A target has rows of its own", func(s *shop) {
 		pgtest.SQL(s.t, s.shards[0].URL("shop"), "SET ROLE logplayer; CREATE TABLE public.visits (at int); INSERT INTO public.visits VALUES (7)")

@@ -179,7 +179,7 @@ groups:
         annotations:
           summary: Targets show an old state of a table of source {{ $labels.source }}
           description: "For the table and how far its copy is: logplayer status"
-          runbook_url: docs/runbook.md#a-table-has-diverged
+          runbook_url: docs/runbook.md#a-table-is-repairing
 
       - alert: LogPlayerTableRefused
         expr: logplayer_source_tables{state="refused"} > 0

@@ -291,7 +291,7 @@ tests:
             exp_annotations:
               summary: Targets show an old state of a table of source shop
               description: "For the table and how far its copy is: logplayer status"
-              runbook_url: docs/runbook.md#a-table-has-diverged
+              runbook_url: docs/runbook.md#a-table-is-repairing
 
   - name: "LogPlayerTableRefused: one that is soon fixed passes"
     interval: 1m

@@ -99,7 +99,7 @@ func TestErrorsNameTheirLine(t *testing.T) {
 		"limits:\n  streams: 0":                        `line 2: streams: "0" is not a whole number above zero`,
 		"limits:\n  buffered_bytes: 1MiB":              "at least 17 MiB",
 		"log: {token: {env: A}}":                       "use tls and tokens at the top",
-		one + "    tls: true":                          `line 4: unknown key "tls". The keys here are hold, name, partition, tables, url`,
+		one + "    tls: true":                          `line 4: unknown key "tls". The keys here are hold, name, partition, repair, tables, url`,
 		"data: a\n---\ndata: b":                        "line 2: a second YAML document",
 		"log:\n\tname: x":                              "line 2:",
 		"listen = 1":                                   "line 1: expected `key: value` pairs",

@@ -25,12 +25,14 @@ func TestSourceTakesAnyPasswordFromTheEnvironment(t *testing.T) {
 func TestBadSourcesAreRefused(t *testing.T) {
 	const shop = "sources:\n  - name: shop\n    url: postgres://app@db/shop\n"
 	for text, want := range map[string]string{
-		shop:                                               "neither tables nor an outbox",
-		shop + "    tables: [a, public.a]":                 "line 4: the table public.a is listed twice",
-		shop + "    tables: [a.b.c]":                       "is not a table",
-		shop + "    tables: [{shard_by: id}]":              "the table has no name",
-		shop + "    tables: [a]\n    slot: A":              "small letters",
-		shop + "    tables: [a]\nlog: {url: 'grpc://a:1'}": "the daemon that keeps the log",
+		shop + "    tables: []":                                                                        "an empty list of tables",
+		shop + "    tables:\n      - !audit_*":                                                         "Put it in quotes",
+		shop + "  - {name: other, url: 'postgres://db/b', tables: [a]}":                                "may both take public.a",
+		shop + "    tables: [a, public.a]":                                                             "line 4: the table public.a is listed twice",
+		shop + "    tables: [a.b.c]":                                                                   "is not a table",
+		shop + "    tables: [{shard_by: id}]":                                                          "the table has no name",
+		shop + "    tables: [a]\n    slot: A":                                                          "small letters",
+		shop + "    tables: [a]\nlog: {url: 'grpc://a:1'}":                                             "the daemon that keeps the log",
 		shop + "    tables: [a]\ntargets: [{name: t, url: 'postgres://me@db/shop'}]":                   "is the database of source",
 		shop + "    tables: [a]\ntargets: [{name: t, url: 'postgres://me@mydb,db/shop'}]":              "is the database of source",
 		shop + "    tables: [a]\ntargets: [{name: t, url: 'bolt://kv', tables: [a]}]":                  "Write public.a in the target's `tables`",

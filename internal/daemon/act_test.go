@@ -158,7 +158,7 @@ func TestSeekBackTakesTheHoldBackFirst(t *testing.T) {
 
 func TestReseedSaysWhyAShardCannotBeEmptied(t *testing.T) {
 	d, store, _ := halted(t)
-	check.Error(t, act(t, d, pb.Action_ACTION_RESEED, 0), "no way to empty it", "start it with an empty store")
+	check.Error(t, act(t, d, pb.Action_ACTION_RESEED, 0), "no way to empty it", "start that again with an empty one")
 	check.Equal(t, store.State().Values, []string{"a"})
 	check.Equal(t, audit(t, d), nil)
 }

@@ -134,7 +134,7 @@ func TestAnAdministratorsPublication(t *testing.T) {
 	c := s.config("app", "a")
 	const notIn = "fault source shop: table public.a: it is not in the publication"
 	examine(t, c, "fault source shop: the publication logplayer_shop is FOR ALL TABLES", notIn)
-	s.sql("DROP PUBLICATION logplayer_shop; CREATE PUBLICATION logplayer_shop")
+	s.sql("DROP PUBLICATION logplayer_shop; CREATE PUBLICATION logplayer_shop WITH (publish = 'insert')")
 	s.fix(c, "fault source shop: the publication logplayer_shop has other options", notIn)
 	examine(t, c, "ok source shop: its user can publish and copy its 1 table")
 	follow(t, daemontest.Start(t, s.yaml("app", "a")))
@@ -265,7 +265,7 @@ func TestPostgresTargets(t *testing.T) {
 
 func TestDivergedTableIsAFaultWhetherTheDaemonRunsOrNot(t *testing.T) {
 	s := newServer(t)
-	d := daemontest.Start(t, s.yaml("postgres", "a"))
+	d := daemontest.Start(t, strings.Replace(s.yaml("postgres", "a"), "targets: [", "targets: [{name: lake, url: 'delta://lake', tables: [public.a], repair: manual}, ", 1))
 	admin := follow(t, d)
 	s.sql("ALTER TABLE a ADD n int DEFAULT 5")
 	_, err := admin.Wait(t.Context(), &pb.WaitRequest{Sources: []string{"shop"}})

@@ -61,7 +61,7 @@ func checkSlotRoom(s exam.Report, src examined, sharing []examined) {
 	case free >= needed:
 		s.OK("%s", text)
 	case started:
-		s.Warn(text+", which leaves none for the snapshot of a copy, reseed or verify", remedy)
+		s.Warn(text+", which leaves none for the snapshot of a reseed or verify", remedy)
 	default:
 		s.Fault(fmt.Sprintf("%s, and it takes %d: one for each source that has none, and one for a snapshot", text, needed), remedy)
 	}
@@ -84,9 +84,9 @@ func checkSenders(s exam.Report, src examined, sharing []examined) {
 	case free >= most:
 		s.OK("%s", text)
 	case free > 2*len(sharing):
-		s.Warn(fmt.Sprintf("%s, and a source uses up to %d when a reseed or verify meets a copy", text, mostSenders), raise("max_wal_senders", others+most))
+		s.Warn(fmt.Sprintf("%s, and a source uses up to %d when a wait meets a reseed or verify", text, mostSenders), raise("max_wal_senders", others+most))
 	default:
-		s.Fault(text+", and a source takes 2, and 1 more to copy a table", raise("max_wal_senders", others+most))
+		s.Fault(text+", and a source takes 2, and 1 more for a wait, reseed or verify", raise("max_wal_senders", others+most))
 	}
 }
 

@@ -104,7 +104,9 @@ func TestOpenTransactionDelaysANewTableAndNoOther(t *testing.T) {
 	r.reload(r.config("tables: [bag, late]"))
 	r.sql(fill(1))
 	check.Eventually(t, patience, "the row", func() bool { return r.copySQL("SELECT count(*) FROM bag") == "1" })
-	check.Contains(t, r.table("public.late", "waiting"), "transactions that have written it and are still open")
+	check.Eventually(t, patience, "the reason", func() bool {
+		return strings.Contains(r.table("public.late", "waiting"), "transactions that have written it and are still open")
+	})
 	pgtest.On(t, open, "COMMIT")
 	r.same("bag", "late")
 	check.Equal(t, r.sql("SELECT slot_name FROM pg_replication_slots"), "logplayer_shop")

@@ -117,7 +117,7 @@ func TestExamineNamesEachGrantThatIsNeeded(t *testing.T) {
 	player := r.store
 	r.store = superuser
 	r.apply(put("shop.kv", "k", "1"))
-	fix("USAGE ON SCHEMA logplayer", "SELECT, INSERT, UPDATE, DELETE ON ALL TABLES", "USAGE ON SCHEMA shop", "SELECT, INSERT, UPDATE, DELETE, TRUNCATE ON shop.kv")
+	fix("USAGE ON SCHEMA logplayer", "CREATE ON SCHEMA logplayer", "SELECT, INSERT, UPDATE, DELETE ON ALL TABLES", "USAGE ON SCHEMA shop", "SELECT, INSERT, UPDATE, DELETE, TRUNCATE ON shop.kv")
 	r.store = player
 	r.apply(span.Truncate("shop.kv"), put("shop.kv", "k", "2"))
 	r.sql("REVOKE INSERT ON shop.kv FROM " + pg.Quote(role))

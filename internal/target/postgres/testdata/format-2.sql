@@ -12,8 +12,12 @@ CREATE TABLE logplayer.tables (
     has_schema  boolean NOT NULL,
     writers     text[],
     relation    regclass,
+    schema      bytea,
+    structure   bytea,
     PRIMARY KEY (schema_name, table_name)
 );
+
+CREATE TABLE logplayer.pieces (log text, op text, place bigint, bytes bytea NOT NULL, PRIMARY KEY (log, op, place));
 
 CREATE FUNCTION logplayer.fail(code text, message text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
