@@ -25,7 +25,7 @@ type shop struct {
 
 const shopSchema = `CREATE TABLE customers (id int PRIMARY KEY, visits int);
 	CREATE TABLE orders (id serial PRIMARY KEY, customer_id int REFERENCES customers, note text);
-	CREATE TABLE countries (code char(2) PRIMARY KEY); CREATE TABLE visits (at int);
+	CREATE TABLE countries (code text PRIMARY KEY); CREATE TABLE visits (at int);
 	INSERT INTO customers SELECT generate_series(1, 50), 0; INSERT INTO orders (customer_id) SELECT id FROM customers; INSERT INTO countries VALUES ('CH')`
 
 func (s *shop) sql(statements string) string {
@@ -65,6 +65,11 @@ func newShop(t *testing.T) *shop {
 	t.Cleanup(daemon.Kill)
 	check.OK(t, daemon.Start(t.Context()))
 	return s
+}
+
+// diverge gives a table, for a moment, a key that is too long for the log.
+func (s *shop) diverge() {
+	s.sql("INSERT INTO countries VALUES (repeat('x', 20000)); DELETE FROM countries WHERE code <> 'CH'")
 }
 
 func TestPostgresPage(t *testing.T) {
@@ -107,7 +112,7 @@ func init() {
 		s.awaitStatus("shop halted")
 	})
 	withShop("A table has diverged", func(s *shop) {
-		s.sql("UPDATE orders SET note = repeat('x', 140 << 20) WHERE id = 1; UPDATE orders SET note = '' WHERE id = 1")
+		s.diverge()
 		s.awaitStatus("diverged")
 	})
 	withShop("A table is repairing", func(s *shop) {

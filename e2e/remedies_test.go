@@ -69,7 +69,7 @@ func TestCommandsThatStatusShowsWorkWhenPasted(t *testing.T) {
 	t.Run("a source", func(t *testing.T) {
 		s := newShop(t)
 		s.must("logplayer wait --source shop")
-		s.sql("ALTER TABLE orders ADD paid bool DEFAULT false")
+		s.diverge()
 		s.pasteAll("diverged", "recopy")
 		s.must("logplayer wait --source shop && logplayer source drop shop --yes")
 		s.pasteAll("dropped", "recopy")

@@ -185,7 +185,9 @@ func TestWhatAnOperatorSeesOfASource(t *testing.T) {
 	check.Contains(t, trace(`{"id":-1}`), "s0 in snapshot: reseed by source shop")
 	check.Contains(t, trace(`outbox.mail`), " skipped: reseed by source shop", "leaves out 1 mutation")
 
-	s.sql("postgres", "ALTER TABLE a ADD n int DEFAULT 1")
+	s.sql("postgres", "ALTER TABLE a ALTER id TYPE text")
+	s.settle()
+	s.sql("postgres", "INSERT INTO a VALUES (repeat('x', 20000))") // a key that is too long for the log
 	check.Eventually(t, time.Minute, "a problem", func() bool { return strings.Contains(s.exits(0, "status"), "table public.a diverged") })
 	check.Contains(t, s.exits(0, "status", "--json"), `"critical":true,"target":"","source":"shop","table":"public.a"`, "logplayer source recopy shop public.a")
 }

@@ -46,8 +46,8 @@ func (st *stream) change(ctx context.Context, m []byte, whole bool) error {
 		st.invalidate(r.state, flaw.Error())
 		return nil
 	}
-	if flaw == nil && st.new.present {
-		if err := st.admit(ctx, r, &st.new); err != nil || r.mapper == nil {
+	if flaw == nil {
+		if err := st.admit(ctx, r); err != nil || r.mapper == nil {
 			return err
 		}
 	}

@@ -54,6 +54,7 @@ var migrations = map[string]struct {
 	"vacuum":        {keyed, "VACUUM FULL #\nCLUSTER # USING #_pkey", noCopy},
 	"not_null":      {keyed, "ALTER TABLE # ALTER a SET NOT NULL\nALTER TABLE # ALTER b SET NOT NULL\nALTER TABLE # ALTER b DROP NOT NULL; UPDATE # SET b = NULL", noCopy},
 	"labels":        {moods, "ALTER TYPE #_e ADD VALUE 'glad' BEFORE 'ok'\nALTER TYPE #_e RENAME VALUE 'sad' TO 'blue'\nINSERT INTO # VALUES (3, 'glad'), (4, 'blue')", noCopy},
+	"label_of_old":  {moods + "ALTER TABLE # REPLICA IDENTITY FULL;", "ALTER TYPE #_e RENAME VALUE 'sad' TO 'blue'; DELETE FROM # WHERE id = 1", noCopy},
 	"create":        {keyed, "CREATE TABLE #_new AS TABLE #; ALTER TABLE #_new ADD PRIMARY KEY (id)\nUPDATE #_new SET a = 0", noCopy},
 	"drop_table":    {keyed, "UPDATE # SET a = 0\nDROP TABLE #", noCopy},
 	"large":         {large, "UPDATE # SET a = 1\nUPDATE # SET id = 9 WHERE id = 1", noCopy},
@@ -78,21 +79,29 @@ var migrations = map[string]struct {
 	"nested":          {parted, "CREATE TABLE #_3 PARTITION OF # DEFAULT PARTITION BY HASH (id); CREATE TABLE #_4 PARTITION OF #_3 FOR VALUES WITH (MODULUS 1, REMAINDER 0)\nUPDATE # SET id = id + 500 WHERE id < 5\nTRUNCATE #_3", noCopy},
 	"partition_later": {keyed, "ALTER TABLE # RENAME TO #_old; CREATE TABLE # (LIKE #_old INCLUDING ALL) PARTITION BY RANGE (id);" + ranges + "INSERT INTO # TABLE #_old; DROP TABLE #_old", wholeCopy},
 
-	"volatile":     {keyed, "ALTER TABLE # ADD c uuid DEFAULT gen_random_uuid()", wholeCopy},
-	"using":        {keyed, "ALTER TABLE # ALTER a TYPE int USING a * 100", wholeCopy},
-	"bigint":       {keyed, "ALTER TABLE # ALTER id TYPE bigint\nINSERT INTO # VALUES (1e12, 0, '')", wholeCopy},
-	"retype":       {keyed, "ALTER TABLE # ALTER b TYPE int USING length(b)", wholeCopy},
-	"again":        {keyed, "ALTER TABLE # DROP a; ALTER TABLE # ADD a int", wholeCopy},
-	"swap":         {keyed, "ALTER TABLE # RENAME a TO c; ALTER TABLE # RENAME b TO a; ALTER TABLE # RENAME c TO b", wholeCopy},
-	"remade":       {keyed, "DROP TABLE #; CREATE TABLE # (id text PRIMARY KEY, z int); INSERT INTO # VALUES ('x', 1)", wholeCopy},
-	"new_key":      {keyed, "ALTER TABLE # DROP CONSTRAINT #_pkey, ADD PRIMARY KEY (b, a)", wholeCopy},
-	"duplicate":    {keyed, "ALTER TABLE # REPLICA IDENTITY FULL, DROP CONSTRAINT #_pkey\nINSERT INTO # VALUES (1, -1, '')\nDELETE FROM # WHERE a = -1\nALTER TABLE # ADD PRIMARY KEY (id)", wholeCopy},
-	"renamed_back": {keyed, "ALTER TABLE # RENAME a TO z\nUPDATE # SET z = 0\nALTER TABLE # RENAME z TO a", wholeCopy},
-	"unseen":       {keyed, "ALTER TABLE # ADD c int; UPDATE # SET c = 1; ALTER TABLE # DROP c; ALTER TABLE # ADD c int", wholeCopy},
-	"key_label":    {moods + "ALTER TABLE # DROP id, ADD PRIMARY KEY (m);", "ALTER TYPE #_e RENAME VALUE 'sad' TO 'blue'", wholeCopy},
-	"out_and_in":   {keyed, "ALTER PUBLICATION logplayer_shop DROP TABLE #; UPDATE # SET a = 0; ALTER PUBLICATION logplayer_shop ADD TABLE #", wholeCopy},
+	"volatile":      {keyed, "ALTER TABLE # ADD c uuid DEFAULT gen_random_uuid()", wholeCopy},
+	"using":         {keyed, "ALTER TABLE # ALTER a TYPE int USING a * 100", wholeCopy},
+	"bigint":        {keyed, "ALTER TABLE # ALTER id TYPE bigint\nINSERT INTO # VALUES (1e12, 0, '')", wholeCopy},
+	"retype":        {keyed, "ALTER TABLE # ALTER b TYPE int USING length(b)", wholeCopy},
+	"again":         {keyed, "ALTER TABLE # DROP a; ALTER TABLE # ADD a int", wholeCopy},
+	"swap":          {keyed, "ALTER TABLE # RENAME a TO c; ALTER TABLE # RENAME b TO a; ALTER TABLE # RENAME c TO b", wholeCopy},
+	"remade":        {keyed, "DROP TABLE #; CREATE TABLE # (id text PRIMARY KEY, z int); INSERT INTO # VALUES ('x', 1)", wholeCopy},
+	"new_key":       {keyed, "ALTER TABLE # DROP CONSTRAINT #_pkey, ADD PRIMARY KEY (b, a)", wholeCopy},
+	"duplicate":     {keyed, "ALTER TABLE # REPLICA IDENTITY FULL, DROP CONSTRAINT #_pkey\nINSERT INTO # VALUES (1, -1, '')\nDELETE FROM # WHERE a = -1\nALTER TABLE # ADD PRIMARY KEY (id)", wholeCopy},
+	"renamed_back":  {keyed, "ALTER TABLE # RENAME a TO z\nUPDATE # SET z = 0\nALTER TABLE # RENAME z TO a", wholeCopy},
+	"unseen":        {keyed, "ALTER TABLE # ADD c int; UPDATE # SET c = 1; ALTER TABLE # DROP c; ALTER TABLE # ADD c int", wholeCopy},
+	"key_label":     {moods + "ALTER TABLE # DROP id, ADD PRIMARY KEY (m);", "ALTER TYPE #_e RENAME VALUE 'sad' TO 'blue'", wholeCopy},
+	"key_label_old": {moods + "ALTER TABLE # DROP id, ADD PRIMARY KEY (m);", "ALTER TYPE #_e RENAME VALUE 'sad' TO 'blue'; DELETE FROM # WHERE m = 'blue'", wholeCopy},
+	"type_to_table": {moods, "ALTER TABLE # ALTER m TYPE text; DROP TYPE #_e\nCREATE TABLE #_e (name text PRIMARY KEY)", wholeCopy},
+	"table_to_type": {keyed + "CREATE TABLE #_e (id int PRIMARY KEY);", "DROP TABLE #_e; CREATE TYPE #_e AS ENUM ('a'); ALTER TABLE # ADD m #_e; UPDATE # SET m = 'a'", wholeCopy},
+	"new_domain":    {"CREATE DOMAIN #_d AS varchar(2); CREATE TABLE # (id int PRIMARY KEY, a #_d); INSERT INTO # VALUES (1, 'a');", "ALTER TABLE # ALTER a TYPE text; DROP DOMAIN #_d; CREATE DOMAIN #_d AS varchar(50); ALTER TABLE # ALTER a TYPE #_d\nUPDATE # SET a = 'longer'", wholeCopy},
+	"new_enum":      {moods, "ALTER TYPE #_e RENAME TO #_old; CREATE TYPE #_e AS ENUM ('ok', 'sad'); ALTER TABLE # ALTER m TYPE #_e USING m::text::#_e; DROP TYPE #_old", wholeCopy},
+	"part_retyped":  {parted, "DROP TABLE #; CREATE TABLE # (id bigint PRIMARY KEY, a int, b varchar(10)) PARTITION BY RANGE (id);" + ranges + rows, wholeCopy},
+	"child_key":     {keyed + "CREATE TABLE #_child (PRIMARY KEY (id)) INHERITS (#); INSERT INTO #_child VALUES (1, 2, 'b');", "ALTER TABLE # ALTER id TYPE uuid USING md5(id::text)::uuid", wholeCopy},
+	"out_and_in":    {keyed, "ALTER PUBLICATION logplayer_shop DROP TABLE #; UPDATE # SET a = 0; ALTER PUBLICATION logplayer_shop ADD TABLE #", wholeCopy},
 
 	"generated":       {keyed, "ALTER TABLE # ADD g int GENERATED ALWAYS AS (a * 2) STORED\nUPDATE # SET a = 0 WHERE id = 1\nALTER TABLE # RENAME a TO z\nALTER TABLE # RENAME g TO h", wholeCopy},
+	"generated_null":  {keyed + "ALTER TABLE # ADD g int NOT NULL GENERATED ALWAYS AS (a * 2) STORED;", "ALTER TABLE # ALTER g DROP NOT NULL; UPDATE # SET a = NULL WHERE id = 1\nUPDATE # SET a = 1; ALTER TABLE # ALTER g SET NOT NULL", noCopy},
 	"drop_generated":  {keyed + "ALTER TABLE # ADD g int GENERATED ALWAYS AS (a * 2) STORED;", "ALTER TABLE # DROP a CASCADE; DELETE FROM # WHERE id = 1", noCopy},
 	"drop_expression": {keyed + "ALTER TABLE # ADD g int GENERATED ALWAYS AS (a * 2) STORED;", "ALTER TABLE # ALTER g DROP EXPRESSION\nUPDATE # SET g = 0 WHERE id = 1", wholeCopy},
 	"child":           {keyed, "CREATE TABLE #_child (c int, PRIMARY KEY (id)) INHERITS (#); INSERT INTO #_child VALUES (1, 2, 'b', 3)\nALTER TABLE # ADD d int DEFAULT 4\nUPDATE # SET d = 5 WHERE id = 1\nALTER TABLE # RENAME a TO z\nALTER TABLE # DROP b", noCopy},
@@ -150,6 +159,7 @@ func TestMigrationsNeedNobodyAndCopyNoMoreThanTheyMust(t *testing.T) {
 			}
 		}
 		check.Equal(t, r.status().GetTargets()[0].GetFailures(), 0)
+		check.Equal(t, r.copySQL("SELECT max(m) FROM t_new_enum"), "sad")
 		_, differences := r.compare("copy")
 		check.Equal(t, differences, nil)
 		check.Equal(t, r.copySQL("SELECT count(*) FROM logplayer_dropped."+r.copySQL("SELECT tablename FROM pg_tables WHERE tablename ~ '^t_drop_table_'")), "30")
@@ -282,4 +292,35 @@ func TestSimpleShardIsRepairedOnlyIfItAsksAndHoldsUpNobody(t *testing.T) {
 		check.Eventually(t, patience, "all to be right", func() bool { return r.wait(false) == nil })
 		r.sameInShard("manual")
 	}
+}
+
+func TestMigrationsLoseNoValueOfAUsersOwnColumn(t *testing.T) {
+	r := newRig(t, schemaOf([]string{"drop"})+bag+fill(3))
+	r.follow("")
+	r.sameDatabase()
+	r.copySQL("ALTER TABLE t_drop ADD own text; UPDATE t_drop SET own = 'mine'; ALTER TABLE bag ADD own int; UPDATE bag SET own = id")
+	r.sql("ALTER TABLE t_drop DROP CONSTRAINT t_drop_pkey, ADD PRIMARY KEY (b, a); ALTER TABLE bag ALTER id TYPE bigint USING least(id, 2)")
+	r.same("(SELECT id, a, b FROM t_drop)", "(SELECT id, pad FROM bag)")
+	check.Equal(t, r.copySQL("SELECT count(own), (SELECT string_agg(own::text, ' ' ORDER BY own) FROM bag) FROM t_drop"), "30|1 2")
+
+	r.sql("ALTER TABLE t_drop ADD own text")
+	check.Contains(t, r.halted(), `the source has added a column "own"`, "RENAME COLUMN")
+	r.copySQL("ALTER TABLE t_drop RENAME own TO mine")
+	r.sql("ALTER TABLE t_drop DROP CONSTRAINT t_drop_pkey, ADD u uuid PRIMARY KEY DEFAULT gen_random_uuid()")
+	check.Eventually(t, patience, "the target to go on", func() bool { return r.wait(false) == nil })
+	r.same("(SELECT id, own, u FROM t_drop)")
+	check.Equal(t, r.copySQL("SELECT count(mine) FROM logplayer_dropped."+r.copySQL("SELECT tablename FROM pg_tables WHERE schemaname = 'logplayer_dropped'")), "30")
+}
+
+func TestMigrationThatAUsersViewIsInTheWayOfSaysWhatToDo(t *testing.T) {
+	r := newRig(t, schemaOf([]string{"drop"})+"CREATE TYPE mood AS ENUM ('row 1')")
+	r.copySQL("CREATE TABLE t_drop (id int PRIMARY KEY, a int, b varchar(10) DEFAULT 'x'); CREATE VIEW v AS SELECT a FROM t_drop")
+	r.follow("")
+	r.sql("ALTER TABLE t_drop ALTER b TYPE mood USING 'row 1'")
+	r.same("t_drop")
+	r.sql("ALTER TABLE t_drop DROP a")
+	check.Contains(t, r.halted(), "view v depends on", "Drop or change what is in its way")
+	r.copySQL("DROP VIEW v")
+	check.Eventually(t, patience, "the target to go on", func() bool { return r.wait(false) == nil })
+	r.sameDatabase()
 }

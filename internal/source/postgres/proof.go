@@ -158,7 +158,8 @@ func (s shape) between(now *catalogTable, described []describedColumn) (next sha
 	next = s
 	next.Columns, next.Unsent = nil, nil
 	for _, c := range s.Unsent { // one that has gone may have used a column that has
-		if slices.ContainsFunc(now.Unsent, func(other generatedColumn) bool { return other.Definition == c.Definition }) {
+		if i := slices.IndexFunc(now.Unsent, func(other generatedColumn) bool { return other.Definition == c.Definition }); i >= 0 {
+			c.NotNull = c.NotNull && c.Version == now.Unsent[i].Version // its values are not sent, so nothing shows a null
 			next.Unsent = append(next.Unsent, c)
 		}
 	}

@@ -253,12 +253,17 @@ func (st *stream) prepare(r *relation) error {
 	return nil
 }
 
-// admit migrates a table so that its schema allows a new row. Neither a change to an enum nor the place of a
+// admit migrates a table so that its schema allows the present change's rows. Neither a change to an enum nor the place of a
 // DROP NOT NULL shows in a description.
-func (st *stream) admit(ctx context.Context, r *relation, row *tuple) (err error) {
+func (st *stream) admit(ctx context.Context, r *relation) (err error) {
 	for err == nil && r.mapper != nil {
-		nullable := slices.IndexFunc(r.required, func(i int) bool { return row.row[i] == nil && !slices.Contains(row.unchanged, i) })
-		column, label := r.unknownLabel(row.row)
+		nullable := slices.IndexFunc(r.required, func(i int) bool {
+			return st.new.present && st.new.row[i] == nil && !slices.Contains(st.new.unchanged, i)
+		})
+		column, label := r.unknownLabel(&st.new)
+		if column < 0 {
+			column, label = r.unknownLabel(&st.old)
+		}
 		switch {
 		case nullable >= 0:
 			to := r.state.Shape
@@ -282,9 +287,12 @@ func (st *stream) admit(ctx context.Context, r *relation, row *tuple) (err error
 var arrayElement = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|[^{},"]+`)
 
 // unknownLabel returns a column and a label in it that the schema lacks, or -1.
-func (r *relation) unknownLabel(row pg.Row) (column int, label string) {
+func (r *relation) unknownLabel(t *tuple) (column int, label string) {
+	if !t.present {
+		return -1, ""
+	}
 	for i, known := range r.labels {
-		switch value := row[i]; {
+		switch value := t.row[i]; {
 		case value == nil:
 		case !r.state.Shape.Columns[i].Native.IsArray:
 			if !known[string(value)] {

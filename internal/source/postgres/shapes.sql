@@ -52,7 +52,7 @@ SELECT coalesce(json_agg((
       FROM tree JOIN pg_class p USING (oid) JOIN pg_namespace s ON s.oid = p.relnamespace LEFT JOIN partition_keys ON partrelid = tree.oid WHERE depth > 0),
     'unsent', (
       SELECT json_agg(json_build_object('number', attnum, 'name', attname, 'type', atttypid::bigint, 'modifier', atttypmod,
-        'definition', d.oid::bigint, 'is_virtual', attgenerated = 'v',
+        'not_null', attnotnull, 'version', pg_attribute.xmin::text, 'definition', d.oid::bigint, 'is_virtual', attgenerated = 'v',
         -- PostgreSQL 14 has the column depend on what its expression uses. Nothing depends on what is built in.
         'is_portable', NOT EXISTS (
           SELECT FROM pg_depend WHERE (classid, objid, objsubid) IN (('pg_attrdef'::regclass, d.oid, 0), ('pg_class'::regclass, attrelid, attnum))

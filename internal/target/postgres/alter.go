@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/logplayer/logplayer/internal/base/problem"
 	"github.com/logplayer/logplayer/internal/driver/pg"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 	"github.com/logplayer/logplayer/shard"
@@ -37,6 +38,8 @@ func (t *transaction) applyAlter(e span.Entry, m span.Mutation) error {
 	if err := t.prepareForDDL(); err != nil {
 		return err
 	}
+	t.isAltering = true
+	defer func() { t.isAltering = false }()
 	tab := &table{id: tableID{name: strings.Clone(m.Table()), schema: schema.ID()}, name: name}
 	switch {
 	case a.Kind == span.BeginCopy:
@@ -60,6 +63,11 @@ func (t *transaction) applyAlter(e span.Entry, m span.Mutation) error {
 		err = t.passOnNames()
 	}
 	t.forgetTable(name)
+	if pg.Code(err) != "" && isRejection(aboutTable(name, err)) && problem.Remedy(err) == "" { // a skip would leave the table wrong
+		err = problem.Errorf("it cannot follow its source's migration: %w", pg.Plain(err)).
+			Fix("Drop or change what is in its way in the target, as you have at the source. It then goes on by itself")
+		return reject(name, "%w", err)
+	}
 	return aboutTable(name, err)
 }
 

@@ -44,7 +44,8 @@ type attribute struct {
 	Base             string // Full with no length or precision
 	Category         string // pg_type.typcategory
 	Equals           string // the type's own operator, if it has one
-	Nondeterministic bool   // its collation calls different strings equal
+	Default          string
+	Nondeterministic bool // its collation calls different strings equal
 
 	Generated          bool
 	NotNull, Inherited bool

@@ -39,6 +39,7 @@ SELECT json_build_object(
                 WHERE oprname = '=' AND oprleft = type AND oprright = type AND oprnamespace = typnamespace),
             'Nondeterministic', EXISTS (SELECT FROM pg_collation c WHERE c.oid = attcollation AND NOT collisdeterministic),
             'NotNull', attnotnull,
+            'Default', (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE adrelid = attrelid AND adnum = a.attnum),
             'Inherited', attinhcount > 0,
             'Generated', attgenerated <> '',
             'Identity', attidentity = 'a'))

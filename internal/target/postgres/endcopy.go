@@ -114,6 +114,9 @@ func (t *transaction) replaceRows(tab *table, found pg.Name, condition string) e
 	if len(tab.written) == 0 {
 		insert = fmt.Sprintf("INSERT INTO %s SELECT FROM %s", tab.name.SQL(), found.SQL())
 	}
+	if len(tab.key) == 0 && tab.hasOwnColumns && len(tab.written) > 0 {
+		return run(t.ctx, t.conn, replaceKeylessSQL(tab, found, condition, insert))
+	}
 	if len(tab.key) == 0 {
 		return run(t.ctx, t.conn, "DELETE FROM "+tab.only()+" WHERE "+condition+"; "+insert)
 	}
@@ -135,4 +138,15 @@ func (t *transaction) replaceRows(tab *table, found pg.Name, condition string) e
 		}
 	}
 	return run(t.ctx, t.conn, deleteUnless(same(tab.written))+insert)
+}
+
+// replaceKeylessSQL pairs equal rows off by their numbers, and writes only those that are left over. Insert selects from s.
+func replaceKeylessSQL(tab *table, found pg.Name, condition, insert string) string {
+	image, _ := tab.images()
+	numbered := func(from, where string) string {
+		return fmt.Sprintf(`(SELECT t.tableoid part, t.ctid place, %s COLLATE "C" image, row_number() OVER (PARTITION BY %[1]s COLLATE "C") n FROM %s t WHERE %s)`, image, from, where)
+	}
+	return fmt.Sprintf(`WITH pairs AS MATERIALIZED (SELECT was.part, was.place, copied.place AS new FROM %s was FULL JOIN %s copied USING (image, n)),
+		gone AS (DELETE FROM %s t USING pairs WHERE new IS NULL AND (t.tableoid, t.ctid) = (part, place))
+		%s WHERE s.ctid IN (SELECT new FROM pairs WHERE place IS NULL)`, numbered(tab.only(), condition), numbered(found.SQL(), "true"), tab.only(), insert)
 }

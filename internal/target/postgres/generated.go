@@ -26,6 +26,9 @@ func (t *transaction) generatedDefinition(g *pb.PostgresGenerated) (string, erro
 	if g.GetIsVirtual() && version >= 18 {
 		storage = "VIRTUAL"
 	}
+	if c.GetRequired() {
+		storage += " NOT NULL"
+	}
 	return fmt.Sprintf("%s %s GENERATED ALWAYS AS (%s) %s", pg.Quote(c.GetName()), types[0].declared, g.GetExpression(), storage), nil
 }
 
@@ -63,8 +66,12 @@ func (r *reshaping) dropGenerated() error {
 
 func (r *reshaping) addGenerated() (err error) {
 	for _, g := range r.structure.GetGenerated() {
-		if _, isHere := r.d.attribute(g.GetColumn().GetName()); !isHere && err == nil {
+		switch a, isHere := r.d.attribute(g.GetColumn().GetName()); {
+		case err != nil:
+		case !isHere:
 			err = r.addGeneratedTo(r.tab.name, g)
+		case a.Generated && !a.Inherited && a.NotNull != g.GetColumn().GetRequired():
+			_, err = r.try(fmt.Sprintf("ALTER TABLE %s ALTER COLUMN %s %s", r.tab.name.SQL(), pg.Quote(a.Name), nullability(!a.NotNull)))
 		}
 	}
 	return err

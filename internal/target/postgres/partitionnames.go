@@ -59,8 +59,15 @@ func (t *transaction) isOwnPartition(name pg.Name) (bool, error) {
 	return found != "", err
 }
 
-// vacate renames a partition whose name the source has since given to a table.
+// vacate renames a partition or a type whose name the source has since given to a table.
 func (t *transaction) vacate(name pg.Name) error {
+	kind, err := t.typeKind(name)
+	if err != nil {
+		return err
+	}
+	if kind == "e" || kind == "d" {
+		return t.setTypeAside(name)
+	}
 	if isOwn, err := t.isOwnPartition(name); !isOwn {
 		return err
 	}

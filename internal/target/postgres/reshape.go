@@ -2,7 +2,6 @@ package postgres
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -34,20 +33,6 @@ func (t *transaction) beginReshaping(tab *table, kind string, to definition) (r 
 		r.recorded, err = t.registration(tab.name)
 	}
 	return r, err
-}
-
-// beginRefill is beginReshaping for a table whose rows are all to be replaced. It starts from the schema that the table
-// really has, which is another than the log says after a skip, a seek or a reseed.
-func (t *transaction) beginRefill(tab *table, kind string, to definition) (*reshaping, error) {
-	r, err := t.beginReshaping(tab, kind, to)
-	if had := r.recorded.schema; had.ID() != 0 && had.ID() != r.Before.ID() {
-		r.Before, r.Replaced = had, true
-	}
-	r.refills = true
-	if err != nil {
-		return nil, err
-	}
-	return r, cmp.Or(t.claim(tab), t.send())
 }
 
 func (r *reshaping) finish() error { return r.record(r.tab.name, r.definition) }
@@ -141,114 +126,6 @@ func (r *reshaping) moveKeptAside() error {
 	return r.run(s)
 }
 
-// hasSourceType reports whether a column still has the type that the earlier schema gave it, and not one of the user's choice.
-func hasSourceType(a attribute, before layout, old string) bool {
-	i := before.place(old)
-	return i >= 0 && (a.Declared == before.types[i].declared || a.Declared == before.types[i].full)
-}
-
-func (r *reshaping) retypeAndAdd() (err error) {
-	r.after, err = r.layOut(r.tab.name, r.after.schema, true)
-	if err != nil {
-		return err
-	}
-	before, err := r.layOutBefore(r.tab.name, r.Alteration)
-	if err != nil {
-		return err
-	}
-	defaults, err := r.defaults()
-	var additions script
-	for i := 0; err == nil && i < len(r.after.columns); i++ {
-		c, typ := r.after.columns[i], r.after.types[i].declared
-		old, wasThere := r.Previous(c)
-		switch a, isHere := r.d.attribute(c.Name); {
-		case !isHere:
-			additions.statements = append(additions.statements, r.addColumn(c, typ, defaults[c.Name])...)
-		case !wasThere && !r.refills && !a.Generated:
-			additions.add(fmt.Sprintf("UPDATE %s SET %s = %s WHERE %[2]s::text IS DISTINCT FROM %[3]s::%[4]s::text",
-				r.tab.only(), pg.Quote(c.Name), cmp.Or(defaults[c.Name], "NULL"), a.Full), nil)
-		case wasThere && a.Declared != typ && hasSourceType(a, before, old.Name) && before.types[before.place(old.Name)].declared != typ:
-			err = r.retype(a, typ)
-		}
-	}
-	return cmp.Or(err, r.run(additions))
-}
-
-// layOutBefore has no columns for a table that is new.
-func (t *transaction) layOutBefore(name pg.Name, a span.Alteration) (layout, error) {
-	if a.Before.ID() == 0 {
-		return layout{}, nil
-	}
-	return t.layOut(name, a.Before, false)
-}
-
-// defaults returns the value of old rows in each added column, as SQL, unless it is NULL.
-func (r *reshaping) defaults() (map[string]string, error) {
-	values := map[string]string{}
-	if r.Defaults == nil {
-		return values, nil
-	}
-	probe := table{columns: make([]column, len(r.after.columns))}
-	for i, c := range r.after.columns {
-		probe.columns[i].Name = c.Name
-	}
-	row := make(pg.Row, len(probe.columns))
-	err := probe.decodeAny(new(arena), r.Defaults, nil, row)
-	for i, c := range r.after.columns {
-		a, isHere := r.d.attribute(c.Name)
-		if err == nil && row[i] != nil && pg.HasAmounts(c) && (pg.IsMoney(a.Base) || !isHere && pg.IsMoney(r.after.types[i].declared)) {
-			row[i], err = pg.MoneyText(row[i], r.after.moneyScale)
-		}
-		if row[i] != nil {
-			values[c.Name] = pg.Literal(string(row[i]))
-		}
-	}
-	if err != nil {
-		return nil, reject(r.tab.name, "the defaults of its new columns: %w", err)
-	}
-	return values, nil
-}
-
-// addColumn writes no row, since PostgreSQL keeps the value of the old ones in its catalog.
-func (r *reshaping) addColumn(c span.Column, typ, value string) []string {
-	add := fmt.Sprintf("ALTER TABLE %s ADD COLUMN %s %s", r.tab.name.SQL(), pg.Quote(c.Name), typ)
-	if value == "" {
-		return []string{add}
-	}
-	add += " DEFAULT " + value
-	if c.Required {
-		add += " NOT NULL"
-	}
-	return []string{add, fmt.Sprintf("ALTER TABLE %s ALTER COLUMN %s DROP DEFAULT", r.tab.name.SQL(), pg.Quote(c.Name))}
-}
-
-// retype keeps the values if they convert, so that rows keep their keys and so the user's own columns.
-func (r *reshaping) retype(a attribute, typ string) error {
-	var s script
-	if !r.refills {
-		s.add(r.alterColumn(a, "ALTER COLUMN %s TYPE %s", typ))
-		return r.run(s)
-	}
-	convert, err := r.alterColumn(a, "ALTER COLUMN %s TYPE %s USING %[1]s::text::%[2]s", typ)
-	if err == nil {
-		err = r.attempt(func() error { return run(r.ctx, r.conn, convert) }, func(code string) bool { return code[:2] == "22" || code[:2] == "23" })
-	}
-	if errors.Is(err, errUndone) {
-		err = nil
-		if slices.Contains(r.after.key, a.Name) {
-			s.add("DELETE FROM "+r.tab.only(), nil)
-		} else {
-			s.add(r.alterColumn(a, "ALTER COLUMN %s DROP NOT NULL"))
-		}
-		s.add(r.alterColumn(a, "ALTER COLUMN %s TYPE %s USING NULL", typ))
-		if a.NotNull {
-			r.unrequired = append(r.unrequired, a.Name)
-		}
-	}
-	s.add("SELECT", err) // so that the table is described again either way
-	return r.run(s)
-}
-
 // require follows the source's changes of NOT NULL. One that is the user's own, or that the user has dropped, stays so.
 func (r *reshaping) require() error { return cmp.Or(r.setRequired(false), r.setRequired(true)) }
 
@@ -259,77 +136,15 @@ func (r *reshaping) setRequired(required bool) error {
 		a, _ := r.d.attribute(c.Name)
 		isNews := old.Required != c.Required || slices.Contains(r.unrequired, c.Name)
 		if isNews && c.Required == required && a.NotNull != required && !a.Identity {
-			s.add(r.alterColumn(a, "ALTER COLUMN %s %s NOT NULL", map[bool]string{true: "SET", false: "DROP"}[required]))
+			s.add(r.alterColumn(a, "ALTER COLUMN %s %s", nullability(required)))
 		}
 	}
 	return r.run(s)
 }
 
-// dropOldKey empties a table whose key has changed, and drops its primary key. One of the user's own choice stays.
-func (r *reshaping) dropOldKey() (changed bool, err error) {
-	successors := r.successors()
-	var kept []string
-	for _, name := range r.Before.Key() {
-		kept = append(kept, successors[name])
+func nullability(required bool) string {
+	if required {
+		return "SET NOT NULL"
 	}
-	if r.Before.ID() == 0 || slices.Equal(kept, r.after.schema.Key()) {
-		return false, nil
-	}
-	statements := []string{"DELETE FROM " + r.tab.only()}
-	for _, x := range r.d.Indexes {
-		if x.Primary != "" && slices.Equal(x.Keys, r.Before.Key()) {
-			statements = append(statements, "ALTER TABLE "+r.tab.name.SQL()+" DROP CONSTRAINT "+x.Primary)
-		}
-	}
-	return true, r.exec(statements...)
-}
-
-func (r *reshaping) addNewKey() error {
-	if len(r.after.key) > 0 && !r.d.hasPrimaryKey() {
-		return r.exec(addPrimaryKey(r.tab.name, r.after.key))
-	}
-	return nil
-}
-
-// beforeRefill gives a table its new columns, partitions and key. The last step, setRequired, comes after its new rows.
-func (r *reshaping) beforeRefill() error {
-	rekeyed, err := r.dropOldKey()
-	if err == nil {
-		err = inOrder(r.dropPartitions, r.dropGenerated, r.dropAndRename, r.retypeAndAdd, r.addPartitions)
-	}
-	if err == nil && rekeyed {
-		err = r.addNewKey()
-	}
-	if err != nil {
-		return err
-	}
-	return r.setRequired(false)
-}
-
-// afterRefill adds the generated columns last, since their expressions could fail on the old rows.
-func (r *reshaping) afterRefill() error {
-	if err := r.addGenerated(); err != nil || r.Before.ID() == 0 { // a table that the user has made keeps its own constraints
-		return err
-	}
-	return r.setRequired(true)
-}
-
-// defineForReseed makes a table, or brings it to the schema of a reseed, which is about to empty it.
-func (t *transaction) defineForReseed(tab *table, to definition) error {
-	kind, err := t.kindAfterVacating(tab, to)
-	if err != nil {
-		return err
-	}
-	if kind == "" {
-		place := t.copyNames(tab.name)[0]
-		return inOrder(func() error { return t.dropCopy(tab.name) }, func() error { return t.createLike(place, to) }, func() error { return t.promoteCopy(tab, place, to) })
-	}
-	r, err := t.beginRefill(tab, kind, to)
-	if err == nil && r.Before.ID() != 0 && r.Before.ID() != to.schema.ID() {
-		err = r.exec("DELETE FROM " + tab.only())
-	}
-	if err != nil {
-		return err
-	}
-	return inOrder(r.beforeRefill, r.afterRefill, r.finish)
+	return "DROP NOT NULL"
 }

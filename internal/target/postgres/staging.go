@@ -71,11 +71,19 @@ func (t *transaction) beginCopy(tab *table, to definition) error {
 	return t.createTable(places[1], l, &pb.PostgresTable{Generated: to.structure.GetGenerated()})
 }
 
-// isRepartitioned reports whether the source has put a table with other partitioning in the place of one that this
+// isRepartitioned reports whether the source has put a table with other partitioning, or other types in that, in the place of one that this
 // mirrors. No ALTER can follow that, so the old one is set aside.
 func (r *reshaping) isRepartitioned() bool {
 	was := r.recorded.structure
-	return r.Replaced && was != nil && was.GetPartitionKey() != r.structure.GetPartitionKey() && r.tab.partitioned == (was.GetPartitionKey() != "")
+	keys := r.structure.GetPartitionKey()
+	for _, p := range r.structure.GetPartitions() {
+		keys += p.GetPartitionKey()
+	}
+	isRetyped := slices.ContainsFunc(r.schema.Columns(), func(c span.Column) bool {
+		old, wasThere := r.Previous(c)
+		return wasThere && strings.Contains(keys, pg.Quote(c.Name)) && (old.PostgresType != c.PostgresType || old.PostgresModifier != c.PostgresModifier)
+	})
+	return r.Replaced && was != nil && (was.GetPartitionKey() != r.structure.GetPartitionKey() || isRetyped) && r.tab.partitioned == (was.GetPartitionKey() != "")
 }
 
 // kindAfterVacating returns a table's relkind, or "" once its name is free for one that is made anew.
@@ -162,13 +170,17 @@ func (r *reshaping) layOutWithUsersTypes() (layout, error) {
 	if err != nil {
 		return l, err
 	}
+	r.d, err = r.describe(r.tab.name) // one of its types may have been set aside
+	if err != nil {
+		return l, err
+	}
 	before, err := r.layOutBefore(r.tab.name, r.Alteration)
 	for i, c := range l.columns {
 		old, wasThere := r.Previous(c)
 		here, isHere := r.d.attribute(cmp.Or(old.Name, c.Name))
 		// A new column that has the name of one which goes does not get that one's type.
 		isUsers := wasThere && !hasSourceType(here, before, old.Name) || !wasThere && before.place(c.Name) < 0 && !r.keepDropped
-		if isHere && (isUsers || r.Before.ID() == 0) {
+		if isHere && (isUsers || r.Before.ID() == 0) && !here.hasTypeSetAside() {
 			l.types[i].declared = here.Declared
 		}
 	}

@@ -51,7 +51,7 @@ func (r *reshaping) dropForCopy(found pg.Name) (dropped bool, err error) {
 		required[c.Name] = c.Required
 	}
 	for _, g := range r.recorded.structure.GetGenerated() {
-		required[g.GetColumn().GetName()] = false
+		required[g.GetColumn().GetName()] = g.GetColumn().GetRequired()
 	}
 	columns, err := json.Marshal(required)
 	if err != nil {

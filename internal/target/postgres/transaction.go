@@ -26,8 +26,9 @@ type transaction struct {
 	cached []*table
 	// deferring is the first table whose constraint triggers wait for the end of the entry.
 	deferring *table
-	// freed are the names that tables have left during the present alter.
-	freed []pg.Name
+	// isAltering is set during an alter, and freed are the names that tables have left in it.
+	isAltering bool
+	freed      []pg.Name
 }
 
 // maxHeld bounds the rows that wait in batches. More would not make statements any cheaper.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/logplayer/logplayer/internal/driver/pg"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
@@ -16,8 +17,10 @@ import (
 func (t *transaction) makeTypes(types []*pb.PostgresType) error {
 	for _, typ := range types {
 		name := pg.Name{Schema: typ.GetSchema(), Table: typ.GetName()}
-		kind, err := queryValue(t.ctx, t.conn, `SELECT typtype FROM pg_type JOIN pg_namespace n ON n.oid = typnamespace
-			WHERE nspname = $1 AND typname = $2`, name.Schema, name.Table)
+		kind, err := t.typeKind(name)
+		if kind != "" && typ.GetExtension() == "" && t.isAltering {
+			kind, err = t.vacateIfOther(name, kind, typ)
+		}
 		switch {
 		case err != nil:
 		case kind == "":
@@ -31,6 +34,54 @@ func (t *transaction) makeTypes(types []*pb.PostgresType) error {
 	}
 	return nil
 }
+
+// typeKind returns a type's typtype, or "" if there is none.
+func (t *transaction) typeKind(name pg.Name) (string, error) {
+	return queryValue(t.ctx, t.conn, "SELECT typtype FROM pg_type JOIN pg_namespace n ON n.oid = typnamespace WHERE nspname = $1 AND typname = $2", name.Schema, name.Table)
+}
+
+// vacateIfOther sets aside what has a type's name, if the source has since given that to another type. It returns the kind that is left.
+func (t *transaction) vacateIfOther(name pg.Name, kind string, typ *pb.PostgresType) (string, error) {
+	if kind == "c" { // the row type of a table that is about to be dropped
+		if err := t.setAside(name); err != nil {
+			return "", err
+		}
+		return t.typeKind(name)
+	}
+	isSame, err := t.isSameType(name, kind, typ)
+	if isSame || err != nil {
+		return kind, err
+	}
+	return "", t.setTypeAside(name)
+}
+
+// isSameType takes an enum for the same as long as the labels that both have are in the same order.
+func (t *transaction) isSameType(name pg.Name, kind string, typ *pb.PostgresType) (bool, error) {
+	if typ.GetIsEnum() {
+		labels, err := queryList(t.ctx, t.conn, "SELECT enumlabel FROM pg_enum WHERE enumtypid = $1::regtype ORDER BY enumsortorder", name.SQL())
+		wanted := typ.GetLabels()
+		return kind == "e" && slices.Equal(without(labels, without(labels, wanted)), without(wanted, without(wanted, labels))), err
+	}
+	base, err := t.sourceTypes([]span.Column{{PostgresType: typ.GetBase(), PostgresModifier: typ.GetBaseModifier()}}, nil)
+	if err != nil {
+		return false, err
+	}
+	here, err := queryValue(t.ctx, t.conn, "SELECT format_type(typbasetype, typtypmod) FROM pg_type WHERE oid = $1::regtype", name.SQL())
+	return here == base[0].full, err
+}
+
+// setTypeAside leaves the type with the columns that have it, until their tables are next altered.
+func (t *transaction) setTypeAside(name pg.Name) error {
+	oid, err := queryValue(t.ctx, t.conn, "SELECT $1::regtype::oid", name.SQL())
+	if err := cmp.Or(err, createSchema(t.ctx, t.conn, pg.DroppedSchema)); err != nil {
+		return err
+	}
+	clear(t.tables)
+	aside := pg.Name{Schema: name.Schema, Table: withSuffix(name.Table, "_"+oid)}
+	return run(t.ctx, t.conn, fmt.Sprintf("ALTER TYPE %s RENAME TO %s; ALTER TYPE %s SET SCHEMA %s", name.SQL(), pg.Quote(aside.Table), aside.SQL(), pg.DroppedSchema))
+}
+
+func (a attribute) hasTypeSetAside() bool { return strings.HasPrefix(a.Declared, pg.DroppedSchema+".") }
 
 var errUndone = errors.New("the statements have failed, and were undone")
 
