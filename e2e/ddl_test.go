@@ -177,8 +177,8 @@ func (g *ddlGenerator) alterPartition(t ddlTable) string {
 		fmt.Sprintf("ALTER TABLE %s SET UNLOGGED; DELETE FROM %[1]s WHERE %s %% 3 = %d; %s; ALTER TABLE %[1]s SET LOGGED", leaf, id, g.IntN(3), fill))
 }
 
-// transaction returns writes, with a migration among them if it is told to.
-func (g *ddlGenerator) transaction(withMigration bool) string {
+// transaction returns writes, with a migration among them if it is told to. It is then in two parts, of which that begins the second.
+func (g *ddlGenerator) transaction(withMigration bool) (parts []string) {
 	var statements []string
 	for range pick(g, 0, 0, 1, 3) {
 		if len(g.tables) > 0 {
@@ -186,11 +186,12 @@ func (g *ddlGenerator) transaction(withMigration bool) string {
 		}
 	}
 	if !withMigration {
-		return strings.Join(append(statements, g.write(pick(g, g.tables...))), "; ")
+		return []string{strings.Join(append(statements, g.write(pick(g, g.tables...))), "; ")}
 	}
 	migration := g.migration()
 	if strings.HasPrefix(migration, "VACUUM") {
-		return migration
+		return []string{migration}
 	}
-	return strings.Join(slices.Insert(statements, g.IntN(len(statements)+1), migration), "; ")
+	place := g.IntN(len(statements) + 1)
+	return []string{strings.Join(statements[:place], "; "), strings.Join(slices.Insert(statements, place, migration)[place:], "; ")}
 }

@@ -133,24 +133,31 @@ const digestsSQL = `SELECT relname || ' ' || names || ' ' || (xpath('//digest/te
 
 var plainTables = regexp.MustCompile(`\b[ksu]\d\b`)
 
-// commit reports false if the source refuses a transaction. It notes the states that this leaves, before it commits.
-func (r *migrationRun) commit(statements string) bool {
-	ctx := r.t.Context()
+// commit reports false if the source refuses a transaction. It notes the states that this leaves, before it commits. Those
+// just before its migration count too, since the stream does not tell the place of one that no write follows.
+func (r *migrationRun) commit(parts []string) bool {
+	ctx, statements := r.t.Context(), strings.Join(parts, "; ")
 	if strings.HasPrefix(statements, "VACUUM") {
 		r.script = append(r.script, statements)
 		return r.conn.Exec(ctx, statements).Close() == nil
 	}
-	if err := r.conn.Exec(ctx, "BEGIN; "+statements).Close(); err != nil {
-		// A partition with no replica identity refuses updates only if the source has published it.
-		if strings.Contains(err.Error(), "replica identity") || pg.Code(err) == "" {
-			r.t.Fatalf("%s: %v", statements, err)
+	pgtest.On(r.t, r.conn, "BEGIN")
+	var digests []string
+	for _, part := range parts {
+		if err := r.conn.Exec(ctx, part).Close(); err != nil {
+			// A partition with no replica identity refuses updates only if the source has published it.
+			if strings.Contains(err.Error(), "replica identity") || pg.Code(err) == "" {
+				r.t.Fatalf("%s: %v", statements, err)
+			}
+			pgtest.On(r.t, r.conn, "ROLLBACK")
+			return false
 		}
-		pgtest.On(r.t, r.conn, "ROLLBACK")
-		return false
+		if tables := plainTables.FindAllString(part, -1); tables != nil {
+			digests = append(digests, strings.Split(pgtest.On(r.t, r.conn, fmt.Sprintf(digestsSQL, strings.Join(tables, "|"))), "\n")...)
+		}
 	}
-	digests := pgtest.On(r.t, r.conn, fmt.Sprintf(digestsSQL, strings.Join(plainTables.FindAllString(statements, -1), "|")))
 	r.mu.Lock()
-	for digest := range strings.SplitSeq(digests, "\n") {
+	for _, digest := range digests {
 		r.states[digest] = true
 	}
 	r.mu.Unlock()
