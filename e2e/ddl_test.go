@@ -158,10 +158,13 @@ func (g *ddlGenerator) alterColumn(t ddlTable) string {
 	if c.Name == id {
 		return pick(g, "RENAME "+id+" TO "+pick(g, "id", "key"), "ALTER "+id+" TYPE "+pick(g, "integer", "bigint"), "ADD "+g.columnName()+" "+typ)
 	}
-	add := "ADD " + g.columnName() + " " + typ
+	add, number := "ADD "+g.columnName()+" "+typ, "numeric(14,2)"
+	if c.Generated { // from there to text, its stored values would no longer be those of its expression
+		number = "text"
+	}
 	return pick(g, add, add+" DEFAULT "+g.constant(typ), add+" NOT NULL DEFAULT "+g.constant(typ), "ADD "+g.columnName()+" integer DEFAULT random() * 100",
 		"DROP "+c.Name, "DROP "+c.Name, "RENAME "+c.Name+" TO "+g.columnName(), "RENAME "+c.Name+" TO "+g.columnName(),
-		"ALTER "+c.Name+" TYPE "+pick(g, "text", "character varying(40)", "numeric(14,2)"), "ALTER "+c.Name+" TYPE integer USING "+g.value("integer", id),
+		"ALTER "+c.Name+" TYPE "+pick(g, "text", "character varying(40)", number), "ALTER "+c.Name+" TYPE integer USING "+g.value("integer", id),
 		"ALTER "+c.Name+" SET NOT NULL", "ALTER "+c.Name+" DROP NOT NULL", "ALTER "+c.Name+" SET DEFAULT "+g.constant(c.Type))
 }
 

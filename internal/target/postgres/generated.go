@@ -44,24 +44,40 @@ func (t *transaction) try(statement string) (ok bool, err error) {
 	return err == nil, err
 }
 
-// dropGenerated drops the generated columns that the source no longer has as they were, and renames the others.
+// dropGenerated drops the generated columns that the source no longer has as they were, and renames the others. One whose
+// new name is still taken is dropped too, and added again later.
 func (r *reshaping) dropGenerated() error {
 	var s script
 	for _, old := range r.recorded.structure.GetGenerated() {
 		a, _ := r.d.attribute(old.GetColumn().GetName())
 		i := slices.IndexFunc(r.structure.GetGenerated(), func(g *pb.PostgresGenerated) bool { return g.GetVersion() == old.GetVersion() })
+		var name string
+		if i >= 0 {
+			name = r.structure.GetGenerated()[i].GetColumn().GetName()
+		}
+		_, isTaken := r.d.attribute(name)
 		switch {
-		case !a.Generated || a.Inherited:
-		case i >= 0 && r.structure.GetGenerated()[i].GetColumn().GetName() != a.Name:
-			s.add(r.alterColumn(a, "RENAME COLUMN %s TO %s", pg.Quote(r.structure.GetGenerated()[i].GetColumn().GetName())))
-		case i >= 0:
-		case slices.ContainsFunc(r.schema.Columns(), func(c span.Column) bool { return c.Name == a.Name && c.ID == old.GetColumn().GetId() }):
+		case !a.Generated || a.Inherited || name == a.Name:
+		case i >= 0 && !isTaken:
+			s.add(r.alterColumn(a, "RENAME COLUMN %s TO %s", pg.Quote(name)))
+		case slices.ContainsFunc(r.schema.Columns(), func(c span.Column) bool { return isStoredForm(c, old.GetColumn()) }):
 			s.add(r.alterColumn(a, "ALTER COLUMN %s DROP EXPRESSION"))
 		default:
 			s.add(r.alterColumn(a, "DROP COLUMN %s"))
 		}
 	}
 	return r.run(s)
+}
+
+// isStoredForm reports whether a column is a generated one that has only lost its expression.
+func isStoredForm(c span.Column, generated *pb.Column) bool {
+	return c.Name == generated.GetName() && c.ID == generated.GetId() &&
+		c.PostgresType == generated.GetPostgresType() && c.PostgresModifier == generated.GetPostgresModifier()
+}
+
+// wasGenerated reports whether a column of that name was a generated one of the source's.
+func (r *reshaping) wasGenerated(name string) bool {
+	return slices.ContainsFunc(r.recorded.structure.GetGenerated(), func(g *pb.PostgresGenerated) bool { return g.GetColumn().GetName() == name })
 }
 
 func (r *reshaping) addGenerated() (err error) {

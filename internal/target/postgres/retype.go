@@ -8,7 +8,6 @@ import (
 
 	"github.com/logplayer/logplayer/internal/base/problem"
 	"github.com/logplayer/logplayer/internal/driver/pg"
-	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 	"github.com/logplayer/logplayer/span"
 )
 
@@ -56,8 +55,7 @@ func (r *reshaping) retypeAndAdd() (err error) {
 // checkNotUsers rejects a new column of the source's if one of that name has other values here than old rows are to get.
 // With those values, the user has only made the same migration here.
 func (r *reshaping) checkNotUsers(a attribute, value string) error {
-	wasGenerated := slices.ContainsFunc(r.recorded.structure.GetGenerated(), func(g *pb.PostgresGenerated) bool { return g.GetColumn().GetName() == a.Name })
-	if r.recorded.schema.ID() == 0 || a.Generated || a.Inherited || wasGenerated {
+	if r.recorded.schema.ID() == 0 || a.Generated || a.Inherited || r.wasGenerated(a.Name) {
 		return nil
 	}
 	found, err := queryValue(r.ctx, r.conn, fmt.Sprintf("SELECT true FROM %s WHERE %s::text IS NOT NULL AND %[2]s::text IS DISTINCT FROM %s::%s::text LIMIT 1",

@@ -179,7 +179,7 @@ func (r *reshaping) layOutWithUsersTypes() (layout, error) {
 		old, wasThere := r.Previous(c)
 		here, isHere := r.d.attribute(cmp.Or(old.Name, c.Name))
 		// A new column that has the name of one which goes does not get that one's type.
-		isUsers := wasThere && !hasSourceType(here, before, old.Name) || !wasThere && before.place(c.Name) < 0 && !r.keepDropped
+		isUsers := wasThere && !hasSourceType(here, before, old.Name) || !wasThere && before.place(c.Name) < 0 && !r.wasGenerated(c.Name) && !r.keepDropped
 		if isHere && (isUsers || r.Before.ID() == 0) && !here.hasTypeSetAside() {
 			l.types[i].declared = here.Declared
 		}
