@@ -25,8 +25,7 @@ func (v verifier) compareWithSource(ctx context.Context, conn *grpc.ClientConn, 
 				return nil
 			}
 			bar.clear()
-			d := r.GetDifference()
-			_, err := fmt.Printf("%s: row %s of table %s %s\n", name, printable(string(d.GetKey())), printable(d.GetTable()), printable(d.GetProblem()))
+			_, err := fmt.Printf("%s: %s\n", name, printable(words.Difference(r.GetDifference())))
 			return err
 		})
 	}

@@ -65,7 +65,7 @@ func run(ctx context.Context) (exitCode int) {
 	root.AddCommand(
 		demoCommand(), serveCommand(), shardCommand(), tableCommand(), appendCommand(), readCommand(),
 		statusCommand(), traceCommand(), routeCommand(), waitCommand(), dumpCommand(), getCommand(),
-		verifyCommand(), benchCommand(), logCommand(), checkShardCommand(), targetCommand(), sourceCommand(),
+		verifyCommand(), benchCommand(), logCommand(), checkShardCommand(), targetCommand(), sourceCommand(), cutoverCommand(),
 		producerCommand(), drainCommand(), reloadCommand(), backupCommand(), restoreCommand(), doctorCommand(),
 	)
 	addVersion(root)

@@ -26,7 +26,7 @@ func sourceCommand() *cobra.Command {
 		}
 		return dropWithoutDaemon(cmd, file, args[0])
 	}
-	return group("source", "Copy a source's tables again, or drop its slot", recopy, drop)
+	return group("source", "Prepare a source's database, copy its tables again, or drop its slot", prepareCommand(), recopy, drop)
 }
 
 func dropWithoutDaemon(cmd *cobra.Command, file, name string) error {

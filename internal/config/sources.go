@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"regexp"
@@ -36,8 +37,8 @@ func (c *Config) parseSource(n *yaml.Node, f keys.Folder, connectors connector.T
 	switch {
 	case err != nil:
 		return err
-	case !sourceName.MatchString(s.Name):
-		return fmt.Errorf("a source needs a name of up to 53 letters, digits, - and _, not %q", s.Name)
+	case checkSourceName(s.Name) != nil:
+		return checkSourceName(s.Name)
 	case s.Source == nil:
 		return fmt.Errorf("source %q has no url", s.Name)
 	}
@@ -45,6 +46,23 @@ func (c *Config) parseSource(n *yaml.Node, f keys.Folder, connectors connector.T
 		return err
 	}
 	return c.addSource(s)
+}
+
+func checkSourceName(name string) error {
+	if !sourceName.MatchString(name) {
+		return fmt.Errorf("a source needs a name of up to 53 letters, digits, - and _, not %q", name)
+	}
+	return nil
+}
+
+// AddSource adds a source with no other keys to a config that is complete.
+func (c *Config) AddSource(name, url string, connectors connector.Table) (err error) {
+	s := source.Config{Name: name}
+	s.Source, _, err = connectors.Source(name, url, ".")
+	if err := cmp.Or(err, checkSourceName(name)); err != nil {
+		return err
+	}
+	return cmp.Or(c.addSource(s), c.check())
 }
 
 func (c *Config) addSource(s source.Config) error {

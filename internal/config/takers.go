@@ -81,8 +81,8 @@ func (k *Takers) TakesOnly(table, other string) bool {
 	return slices.ContainsFunc(k.targets, func(t Target) bool { return t.Selector.TakesTable(table) && !t.Selector.TakesTable(other) })
 }
 
-func (*Takers) AwaitNear(context.Context, string, uint64, uint64) {}
-func (*Takers) PrepareCopy(context.Context, span.Schema, uint64)  {}
+func (*Takers) AwaitNear(context.Context, string, uint64, uint64)        {}
+func (*Takers) PrepareCopy(context.Context, span.Schema, []byte, uint64) {}
 
 func (k *Takers) FindGaps(ctx context.Context, unsent map[string]connector.Unsent) map[string]error {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)

@@ -84,8 +84,16 @@ func parsePartition(s string) (i, n uint32, err error) {
 	return uint32(part), uint32(parts), nil
 }
 
-// AddTarget adds a target to a config that is complete.
-func (c *Config) AddTarget(t Target) error { return cmp.Or(c.addTarget(t), c.checkAgainstSources(t)) }
+// AddTarget adds a target with no other keys to a config that is complete.
+func (c *Config) AddTarget(name, url string, connectors connector.Table) (err error) {
+	t := Target{Name: name, Hold: true}
+	t.Target, _, err = connectors.Target(url, ".")
+	if err != nil {
+		return err
+	}
+	_, t.Repairs = t.Target.(connector.ChangeLog)
+	return cmp.Or(c.addTarget(t), c.checkAgainstSources(t))
+}
 
 // addTarget adds a target, if it is whole and unlike the others.
 func (c *Config) addTarget(t Target) error {

@@ -55,10 +55,12 @@ type SourceTable struct {
 	Placement
 }
 
-// A Placement is `shard_by`. The zero Placement hashes the key, or without one means partition 0.
+// A Placement says which targets get what of a table: its `shard_by`, and its filters. The zero Placement hashes the key, or without one means partition 0.
 type Placement struct {
 	Column     string `json:"column,omitempty"`
 	Everywhere bool   `json:"everywhere,omitempty"`
+	// Filter stands for the keys that keep columns or rows from every target, or is 0.
+	Filter uint64 `json:"filter,omitempty"`
 }
 
 // PartitionOf returns the number that places a row by the text form of a value. It is the same as a key's hash,

@@ -112,7 +112,8 @@ type Replacer interface {
 // A CopyPreparer is a store that can do the slow part of a copy's end beforehand, while its other tables go on.
 type CopyPreparer interface {
 	// PrepareCopy is called once the store has been delivered the copy's rows. It changes nothing that readers see.
-	PrepareCopy(ctx context.Context, log string, schema span.Schema) error
+	// The structure is span.Alteration's Postgres.
+	PrepareCopy(ctx context.Context, log string, schema span.Schema, structure []byte) error
 }
 
 // A Marker is a store that may put a mark of its own in place of a position, when it has found that the

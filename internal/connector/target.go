@@ -79,6 +79,8 @@ type View interface {
 	Position() span.Position
 	// Each calls f for each row, with the key and value that a source's put of it would have. They last only for the call.
 	Each(ctx context.Context, schema span.Schema, f func(key, value []byte) error) error
+	// OtherTypes describes each of a table's columns whose type is not the one that the store would give it.
+	OtherTypes(ctx context.Context, schema span.Schema) ([]string, error)
 	// Others returns the tables that have been given mutations with no schema, which no source can be compared with.
 	Others(ctx context.Context) ([]string, error)
 	Close()

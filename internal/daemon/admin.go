@@ -25,6 +25,14 @@ func (a admin) Reload(ctx context.Context, _ *pb.ReloadRequest) (*pb.ReloadRespo
 	return changes, control.Refused(err)
 }
 
+// SourceStatus returns that of the sources which this daemon runs. Unlike the whole status, it asks no server.
+func (d *Daemon) SourceStatus() (sources []*pb.SourceStatus) {
+	for _, r := range d.control.Setup().Runners {
+		sources = append(sources, r.Status())
+	}
+	return sources
+}
+
 // lastSecond is as far as Unix nanoseconds reach. A certificate that never ends says the year 9999.
 const lastSecond = math.MaxInt64 / int64(time.Second)
 

@@ -207,6 +207,7 @@ func (b *batcher) End(ctx context.Context, next connector.Offset) (err error) {
 		if b.parts > 0 {
 			b.parts++
 		}
+		b.changes.Add(1)
 		b.stream.changedAt.Store(time.Now().UnixNano())
 		b.at.Checkpoint = connector.Checkpoint{Offset: next}
 		err = b.cut(ctx, true)

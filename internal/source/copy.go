@@ -251,7 +251,11 @@ const largeCopyRows = 20_000
 // prepareEnd lets stores build a large copy's indexes while their other tables go on.
 func (c *tableCopy) prepareEnd() {
 	if r := c.latest.Load(); c.shown.rows.Load() >= largeCopyRows && c.kind != span.FallbackCopy && r != nil {
-		c.targets.PrepareCopy(c.ctx, c.schema, r.Index)
+		var structure []byte
+		if t, _ := c.store.table(c.name); c.kind != span.PartitionCopy { // whose rows are merged
+			structure = connector.StructureOf(t.detail)
+		}
+		c.targets.PrepareCopy(c.ctx, c.schema, structure, r.Index)
 	}
 }
 

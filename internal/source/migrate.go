@@ -32,7 +32,7 @@ func (f *feed) Copy(d connector.Definition, p connector.Placement, replaced bool
 	case !exists:
 		t.Stale, t.Asked = "it is new", true
 	case t.Placement != p:
-		t.invalidate("its shard_by has changed")
+		t.invalidate("its shard_by or its filters have changed")
 		t.Asked = true
 	case t.Schema != d.Schema.ID():
 		t.invalidate("its columns have changed")

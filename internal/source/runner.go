@@ -11,6 +11,7 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -31,6 +32,7 @@ type Runner struct {
 	logger   *slog.Logger
 	store    *stateStore
 	progress progress
+	changes  atomic.Uint64
 	// wake cuts short the wait for the next try or survey. hurry has the source tell how far it has come.
 	wake, hurry notify.Bell
 	stop        func()

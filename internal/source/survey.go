@@ -25,7 +25,7 @@ type Targets interface {
 	// that are live, or are recovering and have reached the index near.
 	AwaitNear(ctx context.Context, table string, near, index uint64)
 	// PrepareCopy has each live connector.CopyPreparer that takes a table prepare its copy, whose rows end at an index.
-	PrepareCopy(ctx context.Context, schema span.Schema, index uint64)
+	PrepareCopy(ctx context.Context, schema span.Schema, structure []byte, index uint64)
 }
 
 // A Taker is a target that takes a table.

@@ -38,6 +38,14 @@ func Entries(first, last uint64) string {
 // Action returns an action as operators type it.
 func Action(a pb.Action) string { return enum(a, "ACTION_") }
 
+// Difference says how a target differs from its source.
+func Difference(d *pb.Difference) string {
+	if d.GetOfTable() {
+		return "table " + d.GetTable() + " " + d.GetProblem()
+	}
+	return "row " + string(d.GetKey()) + " of table " + d.GetTable() + " " + d.GetProblem()
+}
+
 // Outcome returns the outcome of an action.
 func Outcome(o pb.Outcome) string {
 	return strings.Replace(enum(o, "OUTCOME_"), "unspecified", "unknown", 1)

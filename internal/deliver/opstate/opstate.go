@@ -40,6 +40,8 @@ const (
 	Forgotten
 	// Seeding means that it is to be rebuilt from its source.
 	Seeding
+	// CutOver means that it has taken its source's place, and so is paused and forgotten.
+	CutOver
 )
 
 // A State has no file until an operator first acts, so a player of a remote log needs no folder.

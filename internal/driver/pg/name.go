@@ -22,6 +22,9 @@ const (
 	DroppedSchema = "logplayer_dropped"
 )
 
+// RowIndexPrefix starts the name of the index by which a target finds the rows of a table with no key.
+const RowIndexPrefix = "logplayer_rows_"
+
 // A Name is a table as the catalog spells it.
 type Name struct{ Schema, Table string }
 
@@ -67,3 +70,14 @@ func (n Name) SQL() string { return Quote(n.Schema) + "." + Quote(n.Table) }
 
 // Quote returns an identifier for a statement.
 func Quote(name string) string { return pgx.Identifier{name}.Sanitize() }
+
+// WithSuffix cuts a name short if PostgreSQL would otherwise cut the suffix.
+func WithSuffix(name, suffix string) string {
+	return strings.ToValidUTF8(name[:min(len(name), MaxName-len(suffix))], "") + suffix
+}
+
+// IndexDefinitionSQL is the definition of a row of pg_index, with no name of its own or its table's: as after ADD CONSTRAINT NAME if
+// it is a constraint's, and otherwise from USING on.
+const IndexDefinitionSQL = `coalesce(
+	(SELECT pg_get_constraintdef(oid) FROM pg_constraint WHERE conrelid = indrelid AND conindid = indexrelid AND contype IN ('p', 'u', 'x')),
+	substring(pg_get_indexdef(indexrelid) FROM '^(?:[^"]|"[^"]*")*? (USING .*)$'))`

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"net"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -155,4 +156,26 @@ func hidesPassword(text string) bool {
 	hosts := authority[strings.Index(authority, "@")+1:]
 	return strings.ContainsAny(hosts, "@#;= ") || strings.Contains(database, "@") || strings.Contains(strings.ToLower(database), "password=") ||
 		strings.Contains(authority, "#") || !hasPath && strings.Contains(query, "@")
+}
+
+// libpqKeys are the parameters of a URL that PostgreSQL's own programs take. They refuse any other.
+var libpqKeys = strings.Fields(`host hostaddr port dbname user passfile channel_binding connect_timeout application_name keepalives keepalives_idle
+	keepalives_interval keepalives_count tcp_user_timeout gssencmode sslmode sslnegotiation sslcert sslkey sslrootcert sslsni krbsrvname service
+	require_auth target_session_attrs`)
+
+var passwordInURL = regexp.MustCompile(`^([a-z]+://[^:/?@]*):[^/?@]*@`)
+
+// ForProgram returns the URL for one of PostgreSQL's own programs, and what that needs in its environment. The
+// password is there, since every user can read a command line.
+func (u URL) ForProgram() (address string, environment []string, err error) {
+	config, err := parse(u.text)
+	if err != nil {
+		return "", nil, err
+	}
+	place, query, _ := strings.Cut(passwordInURL.ReplaceAllString(u.text, "$1@"), "?")
+	kept := slices.DeleteFunc(strings.Split(query, "&"), func(pair string) bool {
+		key, _, _ := strings.Cut(pair, "=")
+		return !slices.Contains(libpqKeys, key)
+	})
+	return place + "?" + strings.Join(kept, "&"), []string{"PGPASSWORD=" + config.Password, "PGOPTIONS="}, nil
 }

@@ -27,7 +27,7 @@ const (
 
 func checkRequest(r *pb.ActRequest) error {
 	switch _, known := pb.Action_name[int32(r.GetAction())]; {
-	case !known || r.GetAction() == pb.Action_ACTION_UNSPECIFIED:
+	case !known || r.GetAction() == pb.Action_ACTION_UNSPECIFIED || r.GetAction() == pb.Action_ACTION_CUT_OVER:
 		return fmt.Errorf("action %d is not known to this version of LogPlayer", r.GetAction())
 	case len(r.GetReason()) > maxReason:
 		return fmt.Errorf("the reason has %d bytes, over the limit of %d", len(r.GetReason()), maxReason)
@@ -131,7 +131,7 @@ func (a action) resume(ctx context.Context) (*pb.ActResponse, error) {
 	case a.operatorFlags()&^opstate.Seeding == 0:
 		return actResponse(true, "target %s is neither paused nor forgotten", t.Name), a.updateTargets(ctx)
 	case a.operatorFlags()&opstate.Forgotten != 0:
-		return actResponse(true, "target %s is resumed, and has its hold again", t.Name), a.changeFlags(ctx, 0, opstate.Paused|opstate.Forgotten)
+		return actResponse(true, "target %s is resumed, and has its hold again", t.Name), a.changeFlags(ctx, 0, opstate.Paused|opstate.Forgotten|opstate.CutOver)
 	}
 	return actResponse(true, "target %s is resumed", t.Name), a.changeFlags(ctx, 0, opstate.Paused|opstate.Forgotten)
 }

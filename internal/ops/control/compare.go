@@ -15,21 +15,42 @@ import (
 )
 
 func (a *Admin) CompareWithSource(request *pb.CompareWithSourceRequest, call pb.Admin_CompareWithSourceServer) error {
-	snapshot, view, err := a.snapshotBoth(call.Context(), request.GetTarget())
+	return Refused(a.redirectToWriter(call.Context(), a.compare(call.Context(), request.GetTarget(), call.Send)))
+}
+
+// compare compares a target with each of its sources in turn. Its reports have the totals so far.
+func (ctl *Controller) compare(ctx context.Context, name string, report func(*pb.CompareWithSourceResponse) error) error {
+	sources, _, err := ctl.findComparable(name)
 	if err != nil {
-		return Refused(a.redirectToWriter(call.Context(), err))
+		return err
 	}
-	defer snapshot.Close()
-	defer view.Close()
-	return Refused(verify.Tables(call.Context(), snapshot.Index, snapshot, view, call.Send))
+	last := new(pb.CompareWithSourceResponse)
+	for _, s := range sources {
+		snapshot, view, err := ctl.snapshotBoth(ctx, name, s)
+		if err != nil {
+			return err
+		}
+		before := last
+		err = verify.Tables(ctx, snapshot.Index, snapshot, view, func(r *pb.CompareWithSourceResponse) error {
+			r.Read, r.Equal, r.Different = r.GetRead()+before.GetRead(), r.GetEqual()+before.GetEqual(), r.GetDifferent()+before.GetDifferent()
+			last = r
+			return report(r)
+		})
+		view.Close()
+		snapshot.Close()
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // snapshotBoth returns snapshots of a source and of its target at the same index. Delivery to the target is interrupted
 // until it has both.
-func (ctl *Controller) snapshotBoth(ctx context.Context, name string) (snapshot *source.Snapshot, view connector.View, err error) {
+func (ctl *Controller) snapshotBoth(ctx context.Context, name string, s *source.Runner) (snapshot *source.Snapshot, view connector.View, err error) {
 	ctl.actionMu.Lock()
 	defer ctl.actionMu.Unlock()
-	s, store, err := ctl.findComparable(name)
+	_, store, err := ctl.findComparable(name)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -55,20 +76,20 @@ func (ctl *Controller) snapshotBoth(ctx context.Context, name string) (snapshot 
 var errTooSlow = problem.Errorf("it did not meet its source within %v: it is far behind, or a transaction stays open in the source", actTimeout).
 	Fix("Try again after: logplayer wait")
 
-func (ctl *Controller) findComparable(name string) (*source.Runner, connector.Viewer, error) {
+func (ctl *Controller) findComparable(name string) ([]*source.Runner, connector.Viewer, error) {
 	t, err := ctl.player.Target(name)
 	if err != nil {
 		return nil, nil, err
 	}
 	setup := ctl.Setup()
-	s, err := setup.sourceOf(t.Selector)
+	s, err := setup.sourcesOf(t.Selector)
 	viewer, isViewer := setup.targets[name].Target.Target.(connector.Viewer)
 	switch {
 	case err != nil:
 		return nil, nil, err
 	case !isViewer:
 		return nil, nil, errors.New("its kind of store cannot be compared with a source")
-	case s == nil:
+	case len(s) == 0:
 		return nil, nil, errors.New("it is compared with a source, and takes the tables of no source of this daemon")
 	case t.Paused || t.Reseeding:
 		return nil, nil, errors.New("it is paused or being reseeded, so it cannot be brought to its source's snapshot")

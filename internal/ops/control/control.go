@@ -36,6 +36,8 @@ type Controller struct {
 	drained  atomic.Bool
 	closing  sync.WaitGroup // the closing of stores that a reload has removed
 
+	cutoverMu sync.Mutex
+
 	// actionMu serializes reloads and operators' actions.
 	actionMu sync.Mutex
 	setup    atomic.Pointer[Setup]

@@ -1,6 +1,7 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -77,23 +78,24 @@ func (s *Setup) source(name string) (*source.Runner, error) {
 	return nil, problem.Errorf("%w named %q in the config", errNoSource, name).Fix("To list them: logplayer status")
 }
 
-// sourceOf returns the source whose tables a selector takes, or nil.
-func (s *Setup) sourceOf(selector span.Selector) (only *source.Runner, err error) {
+// sourcesOf returns the sources whose tables a selector takes.
+func (s *Setup) sourcesOf(selector span.Selector) ([]*source.Runner, error) {
 	for _, c := range s.Sources {
 		if s.writer == nil && c.Feeds(selector) {
 			return nil, sourceNeedsWriter(c.Name)
 		}
 	}
-	for _, each := range s.Runners {
-		if !each.Feeds(selector) {
-			continue
-		} else if only != nil {
-			return nil, problem.Errorf("both %s and %s feed it, and their snapshots would be at different indexes", only.Name, each.Name).
-				Fix("Give each source a target of its own")
-		}
-		only = each
+	return slices.DeleteFunc(slices.Clone(s.Runners), func(r *source.Runner) bool { return !r.Feeds(selector) }), nil
+}
+
+// sourceOf returns the one such source, or nil.
+func (s *Setup) sourceOf(selector span.Selector) (*source.Runner, error) {
+	all, err := s.sourcesOf(selector)
+	if len(all) > 1 {
+		return nil, problem.Errorf("both %s and %s feed it, and their snapshots would be at different indexes", all[0].Name, all[1].Name).
+			Fix("Have each source copy its tables again instead, with: logplayer source recopy")
 	}
-	return only, nil
+	return cmp.Or(all...), err
 }
 
 func (ctl *Controller) waitForSource(ctx context.Context, name string) error {

@@ -53,7 +53,7 @@ func (s sourceTargets) AwaitNear(ctx context.Context, table string, near, index 
 }
 
 // PrepareCopy passes over a target that is far behind, or that fails. That one does the same work at the copy's end.
-func (s sourceTargets) PrepareCopy(ctx context.Context, schema span.Schema, index uint64) {
+func (s sourceTargets) PrepareCopy(ctx context.Context, schema span.Schema, structure []byte, index uint64) {
 	statuses, _ := s.ctl.player.Status() // while the log cannot be read, none is live
 	var preparing sync.WaitGroup
 	defer preparing.Wait()
@@ -67,7 +67,7 @@ func (s sourceTargets) PrepareCopy(ctx context.Context, schema span.Schema, inde
 			defer cancel()
 			log, err := s.ctl.log.Describe(limited, 0)
 			if err == nil && s.ctl.player.Wait(limited, index, []string{t.Name}) == nil {
-				_ = preparer.PrepareCopy(ctx, log.Name, schema)
+				_ = preparer.PrepareCopy(ctx, log.Name, schema, structure)
 			}
 		})
 	}

@@ -49,8 +49,7 @@ func Tables(ctx context.Context, index uint64, origin Origin, replica connector.
 	defer func() { err = errors.Join(err, t.spill.close()) }()
 	// The target is read first, since its open snapshot blocks its next truncate or new column.
 	for _, schema := range origin.Schemas() {
-		err := replica.Each(ctx, schema, func(key, value []byte) error { return t.add(inReplica, schema.Table(), key, value) })
-		if err != nil {
+		if err := t.readReplica(ctx, replica, schema); err != nil {
 			return fmt.Errorf("reading %s from the target: %w", schema.Table(), err)
 		}
 	}
@@ -79,6 +78,18 @@ func Tables(ctx context.Context, index uint64, origin Origin, replica connector.
 		t.unchecked = append(t.unchecked, "table "+table+", which no source feeds")
 	}
 	return t.send(nil)
+}
+
+func (t *tables) readReplica(ctx context.Context, replica connector.View, schema span.Schema) error {
+	others, err := replica.OtherTypes(ctx, schema)
+	for i := 0; err == nil && i < len(others); i++ {
+		t.different++
+		err = t.send(&pb.Difference{Table: schema.Table(), Problem: others[i], OfTable: true})
+	}
+	if err != nil {
+		return err
+	}
+	return replica.Each(ctx, schema, func(key, value []byte) error { return t.add(inReplica, schema.Table(), key, value) })
 }
 
 // add spills one row. A keyless row gets its first bytes and its hash as its key, so that equal rows are counted

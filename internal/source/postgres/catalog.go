@@ -38,8 +38,8 @@ type catalog struct {
 }
 
 // sessionSettings make names in the catalog's answers, and in values, come with their schemas. The
-// catalog's queries are quick to run and would be slow to compile.
-var sessionSettings = pg.Settings{"search_path": "pg_catalog", "jit": "off"}
+// catalog's queries are quick to run and would be slow to compile. A cutover may have made the database read-only.
+var sessionSettings = pg.Settings{"search_path": "pg_catalog", "jit": "off", "default_transaction_read_only": "off"}
 
 func connect(ctx context.Context, url pg.URL) (*catalog, error) { return connectAs(ctx, url, true) }
 

@@ -41,6 +41,8 @@ func (st *stream) change(ctx context.Context, m []byte, whole bool) error {
 	}
 	st.old.reorder(r.order)
 	st.new.reorder(r.order)
+	r.out.blank(&st.old)
+	r.out.blank(&st.new)
 	flaw := st.completeRows(r, kind, whole)
 	if errors.Is(flaw, errNotWhole) {
 		st.invalidate(r.state, flaw.Error())
@@ -63,8 +65,9 @@ func (st *stream) change(ctx context.Context, m []byte, whole bool) error {
 	if kind == pglogrepl.MessageTypeDelete {
 		row = st.old.row
 	}
-	st.feed.LeftOut(r.schema.Table(), r.identify(row), flaw)
-	st.feed.Diverge(r.schema.Table(), r.key(row), fmt.Sprintf("a change that commits at %v was left out: it is to %s, and %v", st.current.LSN, r.identify(row), flaw))
+	row = r.out.apply(row)
+	st.feed.LeftOut(r.schema.Table(), r.out.identify(row), flaw)
+	st.feed.Diverge(r.schema.Table(), r.out.key(row), fmt.Sprintf("a change that commits at %v was left out: it is to %s, and %v", st.current.LSN, r.out.identify(row), flaw))
 	return nil
 }
 
@@ -88,7 +91,7 @@ func (st *stream) completeRows(r *relation, kind pglogrepl.MessageType, whole bo
 	next.unchanged = slices.DeleteFunc(next.unchanged, func(i int) bool {
 		if old.present && old.row[i] != nil {
 			next.row[i] = old.row[i]
-		} else if !r.keyed() || r.places(i) || r.needsWholeRows {
+		} else if !r.keyed() || r.places(i) || r.needsWholeRows || r.out.where != nil {
 			flaw = errNotWhole
 		}
 		return next.row[i] != nil
@@ -105,18 +108,42 @@ func (st *stream) completeRows(r *relation, kind pglogrepl.MessageType, whole bo
 	return flaw
 }
 
+// taken reports whether targets may have had the row, and whether they are to have it.
+func (st *stream) taken(where *condition, kind pglogrepl.MessageType) (was, is bool, err error) {
+	was = kind != pglogrepl.MessageTypeInsert
+	if st.old.present && st.old.marker == 'O' {
+		was, err = where.takes(st.old.row)
+	}
+	if st.new.present && err == nil {
+		is, err = where.takes(st.new.row)
+	}
+	return was, is, err
+}
+
 func (st *stream) addRows(ctx context.Context, r *relation, kind pglogrepl.MessageType) error {
-	if kind == pglogrepl.MessageTypeDelete {
-		return st.add(ctx, r.partition, r.delete(st.old.row))
+	was, is, err := st.taken(r.out.where, kind)
+	if err != nil || !was && !is {
+		return err
+	}
+	var old, next pg.Row
+	if st.new.present {
+		next = r.out.apply(st.new.row)
+		old = next // which has the same key, if no old row is sent
+	}
+	if st.old.present {
+		old = r.out.apply(st.old.row)
+	}
+	if !is {
+		return st.add(ctx, r.partition, r.out.delete(old))
 	}
 	var put span.Mutation
 	if len(st.new.unchanged) > 0 {
-		put = r.partialPut(st.new.row, st.new.unchanged)
+		put = r.out.partialPut(next, r.out.placesOf(st.new.unchanged))
 	} else {
-		put = r.put(st.new.row)
+		put = r.out.put(next)
 	}
-	if st.old.present && r.moves(st.old.row, st.new.row) {
-		return st.add(ctx, r.partition, r.delete(st.old.row).AsReplaced(), put)
+	if was && st.old.present && r.out.moves(old, next) {
+		return st.add(ctx, r.partition, r.out.delete(old).AsReplaced(), put)
 	}
 	return st.add(ctx, r.partition, put)
 }

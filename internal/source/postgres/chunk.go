@@ -78,7 +78,7 @@ func (c copier) Fence(ctx context.Context) (fence connector.Offset, err error) {
 // OpenCopy waits for those who have written the table. One whose commit has been streamed keeps its lock until it is
 // visible, and one that began before the table was published may never be streamed.
 func (c copier) OpenCopy(ctx context.Context, name string, stored connector.TableState, waiting func(string)) (connector.TableCopy, error) {
-	t := &tableCopy{copier: c, state: stateOf(name, stored, nil)}
+	t := &tableCopy{copier: c, state: c.stateOf(name, stored, nil)}
 	var lagsBehindPublication bool
 	err := c.readers.use(ctx, func(conn *catalog) (err error) {
 		t.table, err = conn.describeFitting(ctx, c.cache, t.state)
@@ -126,7 +126,7 @@ func (t tableState) checkFits(now *catalogTable) error {
 	if why := t.Shape.compareLeaves(now).cause(); why != "" || len(now.Leaves) != len(t.Shape.Leaves) {
 		return fmt.Errorf("%w: %s", connector.ErrAltered, cmp.Or(why, "it has a new partition"))
 	}
-	if schema, err := schemaOf(now.name().String(), now.shape().Columns, now.key(), t.MoneyScale); err != nil || schema.ID() != t.Schema {
+	if schema, err := t.at(now.name(), now.shape()).schema(); err != nil || schema.ID() != t.Schema {
 		return connector.ErrAltered
 	}
 	return now.unreadable()
@@ -179,7 +179,7 @@ func (t *tableCopy) awaitWriters(ctx context.Context, waiting func(string)) erro
 		for wait := time.Millisecond; err == nil && len(awaited) > 0; wait = min(2*wait, time.Second) {
 			if wait == time.Second {
 				waiting("its copy waits for the transactions that have written it and are still open. " +
-					"To see them: SELECT * FROM pg_locks WHERE relation = " + pg.Literal(t.state.name.SQL()) + "::regclass")
+					"To see them: SELECT * FROM pg_locks WHERE relation = " + pg.Literal(t.table.ownName().SQL()) + "::regclass")
 			}
 			var still []string
 			err = retry.Sleep(ctx, wait, nil)
@@ -230,6 +230,10 @@ func (t *tableCopy) Read(ctx context.Context, r connector.KeyRange, f func(conne
 	if err != nil {
 		return nil, err
 	}
+	projection, err := t.state.newProjection(t.state.usedColumns(t.state.Shape.Columns))
+	if err != nil {
+		return nil, err
+	}
 	var v visibility
 	err = t.readers.use(ctx, func(conn *catalog) (err error) {
 		err = conn.exec(ctx, "BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ; LOCK TABLE "+t.only()+" IN ACCESS SHARE MODE")
@@ -240,7 +244,7 @@ func (t *tableCopy) Read(ctx context.Context, r connector.KeyRange, f func(conne
 			err = t.checkUnaltered(ctx, conn)
 		}
 		if err == nil {
-			err = conn.eachRow(ctx, newMapper(t.schema, t.state.Placement), t.only(), where, t.order(), f)
+			err = conn.eachRow(ctx, projection, t.only(), where, t.order(), f)
 		}
 		if err != nil {
 			return err

@@ -34,15 +34,15 @@ type lookup struct {
 // A tableCache has the latest description of each table, which holds for as long as the table's signature stays. Asking
 // for that is many times cheaper. Several connections may share one.
 type tableCache struct {
-	publication string
+	source *Source
 
 	mu      sync.Mutex
 	tables  map[uint32]*catalogTable
 	builtIn types
 }
 
-func newTableCache(publication string) *tableCache {
-	return &tableCache{publication: publication, tables: map[uint32]*catalogTable{}, builtIn: types{}}
+func newTableCache(source *Source) *tableCache {
+	return &tableCache{source: source, tables: map[uint32]*catalogTable{}, builtIn: types{}}
 }
 
 func (cache *tableCache) get(oid uint32, signature string) *catalogTable {
@@ -94,7 +94,7 @@ func (c *catalog) describeSome(ctx context.Context, cache *tableCache, lookups [
 		Signature string
 	}
 	sql := "SELECT json_agg(json_build_object('OID', c.oid::bigint, 'Signature', " + signatureSQL + ") ORDER BY place) "
-	if err := c.lookUp(ctx, &signatures, sql, lookups, cache.publication); err != nil {
+	if err := c.lookUp(ctx, &signatures, sql, lookups, cache.source.Slot); err != nil {
 		return nil, err
 	}
 	found := make([]*catalogTable, len(lookups))
@@ -110,12 +110,13 @@ func (c *catalog) describeSome(ctx context.Context, cache *tableCache, lookups [
 		return found, nil
 	}
 	var described []*catalogTable
-	if err := c.lookUp(ctx, &described, strings.Replace(shapesSQL, "{signature}", signatureSQL, 1), changed, cache.publication); err != nil {
+	if err := c.lookUp(ctx, &described, strings.Replace(shapesSQL, "{signature}", signatureSQL, 1), changed, cache.source.Slot); err != nil {
 		return nil, err
 	}
 	for i, t := range described {
 		found[places[i]] = t
 		if t != nil {
+			cache.source.nameForLog(t)
 			cache.put(t)
 		}
 	}
@@ -147,7 +148,7 @@ func (c *catalog) withTypes(ctx context.Context, cache *tableCache, tables []*ca
 			continue
 		}
 		t := *cached
-		t.Columns, t.Unsent, t.types = slices.Clone(t.Columns), slices.Clone(t.Unsent), known
+		t.Columns, t.Unsent, t.Indexes, t.types = slices.Clone(t.Columns), slices.Clone(t.Unsent), slices.Clone(t.Indexes), known
 		for _, a := range t.allAttributes() {
 			a.Native, a.Labels = known.native(a.Type)
 		}

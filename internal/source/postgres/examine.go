@@ -122,8 +122,9 @@ func (s *Source) findObstacles(ctx context.Context, conn *catalog, e *serverFact
 	e.Publication = p.Exists
 	switch name := pg.Quote(s.Slot); {
 	case !p.Exists && !p.MayCreate:
-		obstacles = append(obstacles, problem.Errorf("its user may not make the publication %s", s.Slot).
-			Fix("Run: GRANT CREATE ON DATABASE %s TO %s; or have an administrator run: CREATE PUBLICATION %s WITH (%s); COMMENT ON PUBLICATION %[3]s IS '%[5]s';", e.Database, e.User, name, conn.publicationOptions(), pg.SourceMark))
+		obstacles = append(obstacles, fixable{problem.Errorf("its user may not make the publication %s", s.Slot).
+			Fix("Run: GRANT CREATE ON DATABASE %s TO %s; or have an administrator run: CREATE PUBLICATION %s WITH (%s); COMMENT ON PUBLICATION %[3]s IS '%[5]s';", e.Database, e.User, name, conn.publicationOptions(), pg.SourceMark),
+			[]string{"GRANT CREATE ON DATABASE " + e.Database + " TO " + e.User}})
 	case p.AllTables:
 		obstacles = append(obstacles, problem.Errorf("the publication %s is FOR ALL TABLES, and a source needs one that lists them", s.Slot).
 			Fix("Give the source another `slot`, or run: DROP PUBLICATION %s;", name))
@@ -134,7 +135,7 @@ func (s *Source) findObstacles(ctx context.Context, conn *catalog, e *serverFact
 	if !p.Exists { // the source must then start over anyway
 		states = nil
 	}
-	found, err := s.find(ctx, conn, newTableCache(s.Slot))
+	found, err := s.find(ctx, conn, newTableCache(s))
 	if err != nil {
 		return nil, nil, err
 	}
@@ -147,7 +148,7 @@ func (s *Source) findObstacles(ctx context.Context, conn *catalog, e *serverFact
 			}
 		}
 		if stored, exists := states[name]; exists && now.catalogTable != nil {
-			result.ChangedRows = stateOf(name, stored, now.catalogTable).changedRows(now.catalogTable)
+			result.ChangedRows = s.stateOf(name, stored, now.catalogTable).changedRows(now.catalogTable)
 			survey[name] = result
 		}
 	}
@@ -172,16 +173,16 @@ func (f *catalogTable) unpublishable(p publicationFacts, publication, user strin
 		return nil
 	}
 	add := fmt.Sprintf("ALTER PUBLICATION %s ADD TABLE ONLY %s;", pg.Quote(publication), strings.Join(f.unpublished(), ", ONLY "))
-	own := fmt.Sprintf("GRANT %s TO %s;", f.Owner, user)
+	own := fmt.Sprintf("GRANT %s TO %s", f.Owner, user)
 	if f.Owner == "" { // only a superuser can give a table away and keep the use of it
-		own = fmt.Sprintf("ALTER TABLE %s OWNER TO %s;", f.name().SQL(), user)
+		own = fmt.Sprintf("ALTER TABLE %s OWNER TO %s", f.ownName().SQL(), user)
 	}
 	switch {
 	case p.Exists && !p.Owned:
 		return problem.Errorf("it is not in the publication, which the source's user does not own").Fix("Once it is fit, have an administrator run: %s", add)
 	case !f.Owned:
-		return problem.Errorf("the source's user does not own it, so it may not publish it").
-			Fix("Run: %s or, once the table is fit and the publication is there, have an administrator run: %s", own, add)
+		return fixable{problem.Errorf("the source's user does not own it, so it may not publish it").
+			Fix("Run: %s; or, once the table is fit and the publication is there, have an administrator run: %s", own, add), []string{own}}
 	}
 	return nil
 }

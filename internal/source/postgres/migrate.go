@@ -21,8 +21,7 @@ type step struct {
 
 // stepTo works out a step that the catalog has proved. Only a step that adds columns or changes partitions needs the catalog's table.
 func (t tableState) stepTo(name pg.Name, to shape, now *catalogTable) (s step, err error) {
-	s.next = t
-	s.next.name, s.next.Shape = name, to
+	s.next = t.at(name, to)
 	s.Table = t.name.String()
 	s.Before, err = t.schema()
 	if err == nil {
@@ -38,6 +37,9 @@ func (t tableState) stepTo(name pg.Name, to shape, now *catalogTable) (s step, e
 	defaults, added := make(pg.Row, len(to.Columns)), []int(nil)
 	for i, c := range to.Columns {
 		old, known := t.Shape.column(c.Number)
+		if s.next.treatment(c) == omitted {
+			continue
+		}
 		if !known {
 			added = append(added, i)
 			if inCatalog, _ := now.column(c.Number); inCatalog.Missing != nil {
@@ -55,12 +57,16 @@ func (t tableState) stepTo(name pg.Name, to shape, now *catalogTable) (s step, e
 			s.next.Retired = append(slices.Clip(s.next.Retired), old.Name)
 		}
 	}
-	if added != nil {
-		m := newMapper(s.Schema, connector.Placement{})
-		m.convertMoney(defaults)
-		s.Defaults = m.encoder.AppendColumns(nil, defaults, added)
-	}
 	s.Detail = new(s.next.tableDetail)
+	if added == nil {
+		return s, nil
+	}
+	p, err := s.next.newProjection(to.Columns)
+	if err != nil {
+		return s, err
+	}
+	p.read.convertMoney(defaults)
+	s.Defaults = p.encoder.AppendColumns(nil, p.apply(defaults), p.placesOf(added))
 	return s, nil
 }
 
@@ -150,7 +156,7 @@ func (s *session) followLabel(ctx context.Context, before uint64, enum uint32, l
 	}
 	states := s.feed.TableStates()
 	for _, name := range slices.Sorted(maps.Keys(states)) {
-		t := stateOf(name, states[name], nil)
+		t := s.stateOf(name, states[name], nil)
 		to, why := t.withLabel(enum, labels, i)
 		if why != "" && t.isFollowed() {
 			s.invalidate(t, why)

@@ -30,7 +30,7 @@ func (t tableState) unproved(now *catalogTable) string {
 	}
 	next := now.shape()
 	leaves := t.Shape.compareLeaves(now)
-	why := cmp.Or(leaves.unproved, t.compareColumns(now, leaves))
+	why := cmp.Or(leaves.unproved, t.compareColumns(now, leaves), t.compareFiltered(next))
 	switch {
 	case why != "":
 		return why
@@ -108,7 +108,8 @@ func (t tableState) compareKept(old, c attribute, rewritten bool) string {
 
 // canRelabel reports whether a store can rename a label in a column by replacing whole values, with no row moving.
 func (t tableState) canRelabel(c attribute) bool {
-	return !c.Native.IsArray && !slices.Contains(t.Shape.Key, c.Name) && t.Placement.Column != c.Name && !t.Shape.partitionedBy(c.Number)
+	return !c.Native.IsArray && !slices.Contains(t.Shape.Key, c.Name) && t.Placement.Column != c.Name && !t.Shape.partitionedBy(c.Number) &&
+		t.treatment(c) != hashed && !slices.Contains(t.tested(), c.Number)
 }
 
 // isWidening reports whether a change of type that has needed no rewrite has left the text of each value as it was.
@@ -156,7 +157,12 @@ func (s shape) numbersWith(now *catalogTable) map[string]int {
 func (s shape) between(now *catalogTable, described []describedColumn) (next shape, ok bool) {
 	numbers := s.numbersWith(now)
 	next = s
-	next.Columns, next.Unsent = nil, nil
+	next.Columns, next.Unsent, next.Indexes = nil, nil, nil
+	for _, x := range s.Indexes { // one that has gone may have refused the rows that follow
+		if slices.ContainsFunc(now.Indexes, func(other index) bool { return other.OID == x.OID }) {
+			next.Indexes = append(next.Indexes, x)
+		}
+	}
 	for _, c := range s.Unsent { // one that has gone may have used a column that has
 		if i := slices.IndexFunc(now.Unsent, func(other generatedColumn) bool { return other.Definition == c.Definition }); i >= 0 {
 			c.NotNull = c.NotNull && c.Version == now.Unsent[i].Version // its values are not sent, so nothing shows a null

@@ -92,7 +92,7 @@ func (s *session) publishByLeaf(ctx context.Context) error {
 // unpublished returns, as SQL, what the publication lacks of a table.
 func (f *catalogTable) unpublished() (names []string) {
 	if !f.needsPublishingSingly() && f.Membership == 0 {
-		return []string{f.name().SQL()}
+		return []string{f.ownName().SQL()}
 	}
 	for _, l := range f.Leaves {
 		if f.needsPublishingSingly() && l.Membership == 0 {

@@ -31,8 +31,9 @@ type relation struct {
 	// needsWholeRows means that its table has REPLICA IDENTITY FULL, which targets may count on.
 	needsWholeRows bool
 
-	// These are set when it is resolved. Without a mapper, its changes do not go into the log.
+	// These are set when it is resolved. The mapper is for its rows as they come. Without one, they do not go into the log.
 	*mapper
+	out   *projection
 	state tableState
 	// identified means that an old key, when one is sent, is enough to find both the row and its partition.
 	identified bool
@@ -62,7 +63,7 @@ func (st *stream) describe(body []byte) error {
 	if root := st.described; root != nil && st.names[m.RelationID] == "" {
 		root.leaves = append(root.leaves, m.RelationID)
 	}
-	r := &relation{name: pg.Name{Schema: text(m.Namespace), Table: text(m.RelationName)}, isFull: m.ReplicaIdentity == identityFull[0]}
+	r := &relation{name: st.logName(pg.Name{Schema: text(m.Namespace), Table: text(m.RelationName)}), isFull: m.ReplicaIdentity == identityFull[0]}
 	for i, c := range m.Columns {
 		r.described = append(r.described, describedColumn{text(c.Name), c.DataType, c.TypeModifier, c.Flags&1 != 0, i})
 	}
@@ -92,7 +93,7 @@ func (st *stream) stateByOID(oid uint32, now *catalogTable) (tableState, bool) {
 	if !exists {
 		return tableState{}, false
 	}
-	t := stateOf(st.names[oid], stored, now)
+	t := st.stateOf(st.names[oid], stored, now)
 	return t, t.isFollowed()
 }
 
@@ -210,7 +211,8 @@ func (st *stream) shapeOf(t tableState, r *relation, now *catalogTable) (to shap
 
 // canRename reports whether a table can keep its rows under a new name.
 func (s *session) canRename(t tableState, name pg.Name) bool {
-	p, selected := s.selects(name)
+	own, selected := s.ownName(name)
+	p, _ := s.selects(own)
 	_, isTaken := s.feed.Table(name.String())
 	return selected && p == t.Placement && !isTaken
 }
@@ -230,16 +232,16 @@ func (st *stream) prepare(r *relation) error {
 	if !isFollowed {
 		return nil
 	}
-	schema, err := t.schema()
+	out, err := t.newProjection(t.Shape.Columns)
 	if err != nil {
 		return err
 	}
-	r.state, r.mapper, r.required, r.labels = t, newMapper(schema, t.Placement), nil, map[int]map[string]bool{}
+	r.state, r.mapper, r.out, r.required, r.labels = t, out.read, out, nil, map[int]map[string]bool{}
 	// Under FULL there is always an old row, unless a partition lacks it.
 	r.identified = r.keyed() && !r.isFull
 	for i, a := range t.Shape.Columns {
 		r.identified = r.identified && (!r.places(i) || r.described[i].isIdentity)
-		if a.NotNull {
+		if a.NotNull && !slices.Contains(out.unused, i) {
 			r.required = append(r.required, i)
 		}
 		if a.Native.Enum != 0 {

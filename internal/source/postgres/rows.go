@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,7 +20,7 @@ func unfitIfData(err error) error {
 }
 
 // eachRow reads the rows of a table t that meet a condition, within a transaction. After an error, the connection is closed.
-func (c *catalog) eachRow(ctx context.Context, m *mapper, table, where, order string, f func(connector.Row) error) error {
+func (c *catalog) eachRow(ctx context.Context, m *projection, table, where, order string, f func(connector.Row) error) error {
 	where, err := c.convertibleRows(ctx, table, where, func(place string) error {
 		name := func() string { return "the row at " + place }
 		return f(connector.Row{Put: m.put(make(pg.Row, m.width())), Flaw: errUnconvertible, Name: name})
@@ -29,10 +30,15 @@ func (c *catalog) eachRow(ctx context.Context, m *mapper, table, where, order st
 	}
 	var current pg.Row
 	name := func() string { return m.identify(current) }
-	return pg.Select(ctx, c.conn.PgConn(), m.schema, table+" t WHERE "+where+order, func(row pg.Row, flaw error) error {
-		m.convertMoney(row)
-		current = row
-		return f(connector.Row{Put: m.put(row), Flaw: flaw, Name: name})
+	return pg.Select(ctx, c.conn.PgConn(), m.read.schema, table+" t WHERE "+where+order, func(row pg.Row, flaw error) error {
+		m.read.convertMoney(row)
+		isTaken, err := m.where.takes(row)
+		flaw = cmp.Or(flaw, err)
+		if !isTaken && flaw == nil {
+			return nil
+		}
+		current = m.apply(row)
+		return f(connector.Row{Put: m.put(current), Flaw: flaw, Name: name})
 	})
 }
 

@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -25,11 +26,12 @@ type rule struct {
 	selector  span.Selector
 	excludes  bool
 	placement connector.Placement
+	alias     alias
 }
 
-func newRule(pattern string, excludes bool, p connector.Placement) rule {
+func newRule(pattern string, excludes bool, p connector.Placement, a alias) rule {
 	selector, _ := span.NewSelector([]string{pattern}, 0, 0) // which refuses only an empty pattern
-	return rule{pattern, selector, excludes, p}
+	return rule{pattern, selector, excludes, p, a}
 }
 
 func (s *Source) parseTables(n *yaml.Node) error {
@@ -38,20 +40,24 @@ func (s *Source) parseTables(n *yaml.Node) error {
 }
 
 func (s *Source) parseTable(n *yaml.Node) error {
-	var text string
+	var text, as string
+	var f filter
 	var p connector.Placement
 	if strings.HasPrefix(n.Tag, "!") && !strings.HasPrefix(n.Tag, "!!") {
 		return problem.Errorf("YAML takes %s for a tag", n.Tag).Fix(`Put it in quotes: "%s"`, n.Tag)
 	}
 	var err error
 	if n.Kind == yaml.MappingNode {
-		err = keys.Mapping(n, keys.Map{"name": keys.Word(&text), "shard_by": keys.Text(func(column string) error {
+		known := f.keys()
+		known["name"], known["as"] = keys.Word(&text), keys.Word(&as)
+		known["shard_by"] = keys.Text(func(column string) error {
 			p.Everywhere = column == "all"
 			if !p.Everywhere {
 				p.Column = pg.Unquote(column)
 			}
 			return nil
-		})})
+		})
+		err = cmp.Or(keys.Mapping(n, known), f.check())
 	} else {
 		err = keys.Word(&text)(n)
 	}
@@ -61,34 +67,43 @@ func (s *Source) parseTable(n *yaml.Node) error {
 	if text == "" {
 		return errors.New("the table has no name")
 	}
-	return s.addTable(text, p)
+	p.Filter = f.fingerprint()
+	s.filters[p.Filter] = f
+	return s.addTable(text, as, p)
 }
 
 var quotedPart = regexp.MustCompile(`"(?:[^"]|"")*"`)
 
-func (s *Source) addTable(text string, p connector.Placement) error {
+func (s *Source) addTable(text, as string, p connector.Placement) error {
 	text, excludes := strings.CutPrefix(text, "!")
 	if text == "*" {
 		text = everyTable
 	}
-	name, err := pg.ParseName(text)
-	_, isListed := s.placements[name]
+	own, err := pg.ParseName(text)
+	if err != nil {
+		return err
+	}
+	isPattern := strings.Contains(quotedPart.ReplaceAllString(text, ""), "*")
+	a, err := newAlias(own, as, isPattern)
+	name := cmp.Or(a.inLog, own)
+	_, isListed := s.placements[own]
+	_, isTaken := s.ownNames[name]
 	switch {
 	case err != nil:
 		return err
-	case excludes && p != connector.Placement{}:
-		return errors.New("a table that is left out has no shard_by")
-	case excludes || strings.Contains(quotedPart.ReplaceAllString(text, ""), "*"):
-		s.rules = append(s.rules, newRule(name.String(), excludes, p))
+	case excludes && (p != connector.Placement{} || as != ""):
+		return errors.New("a table that is left out has no other keys")
+	case excludes || isPattern:
+		s.rules = append(s.rules, newRule(own.String(), excludes, p, a))
 		return nil
-	case isListed:
+	case isListed || isTaken:
 		return problem.Errorf("the table %v is listed twice", name).Fix("Remove one of the two")
 	}
 	t := connector.SourceTable{Name: name.String(), Placement: p}
 	if short, inPublic := strings.CutPrefix(t.Name, "public."); inPublic {
 		t.ShortName = short
 	}
-	s.named, s.placements[name] = append(s.named, t), p
+	s.named, s.placements[own], s.aliases[own], s.ownNames[name] = append(s.named, t), p, a.inLog, own
 	return nil
 }
 
@@ -107,7 +122,7 @@ func (s *Source) lastRule(name pg.Name) (r rule, ok bool) {
 	return r, false
 }
 
-// selects reports whether the config takes a table, and how its rows are placed.
+// selects reports whether the config takes a table by its name in the database, and how its rows are placed.
 func (s *Source) selects(name pg.Name) (connector.Placement, bool) {
 	if p, isNamed := s.placements[name]; isNamed {
 		return p, true
@@ -118,7 +133,9 @@ func (s *Source) selects(name pg.Name) (connector.Placement, bool) {
 
 func (s *Source) Patterns() (patterns []string) {
 	for _, r := range s.rules {
-		if !r.excludes {
+		if r.alias != (alias{}) {
+			patterns = append(patterns, r.alias.inLog.String())
+		} else if !r.excludes {
 			patterns = append(patterns, r.pattern)
 		}
 	}
@@ -127,8 +144,8 @@ func (s *Source) Patterns() (patterns []string) {
 
 func (s *Source) Matches(table string) bool {
 	name, err := pg.ParseName(table)
-	_, isNamed := s.placements[name]
-	_, selected := s.selects(name)
+	own, selected := s.ownName(name)
+	_, isNamed := s.placements[own]
 	return err == nil && name.String() == table && selected && !isNamed
 }
 
@@ -138,12 +155,14 @@ type foundTable struct {
 	placement connector.Placement
 	// parent is set for a table that is followed only because it inherits from that one.
 	parent string
+	// clash is set if another table would have the same name in the log, and so is not followed.
+	clash error
 	// isBusy means that a migration holds a lock which the survey needs, so the table is left to the next one.
 	isBusy bool
 }
 
 // A table that belongs to an extension is that one's to fill.
-const candidatesSQL = `SELECT json_agg(json_build_object('schema', nspname, 'table', relname))
+const candidatesSQL = `SELECT json_agg(json_build_object('schema', nspname, 'table', relname) ORDER BY c.oid)
 	FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
 	WHERE relkind IN ('r', 'p') AND NOT relispartition AND relpersistence <> 't' AND nspname !~ '^(pg_|information_schema$)'
 		AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e')`
@@ -156,16 +175,21 @@ func (s *Source) find(ctx context.Context, conn *catalog, cache *tableCache) (ma
 			return nil, err
 		}
 	}
-	found := map[string]foundTable{}
+	found, owners := map[string]foundTable{}, map[string]pg.Name{}
 	var next []lookup
-	want := func(name pg.Name, t foundTable) {
-		if _, isWanted := found[name.String()]; !isWanted {
-			found[name.String()], next = t, append(next, lookup{Schema: name.Schema, Table: name.Table})
+	want := func(own pg.Name, t foundTable) {
+		name := s.logName(own).String()
+		if owner, isWanted := owners[name]; !isWanted {
+			found[name], owners[name], next = t, own, append(next, lookup{Schema: own.Schema, Table: own.Table})
+		} else if owner != own {
+			t = found[name]
+			t.clash = problem.Errorf("both %v and %v would have this name, so the second is not followed", owner, own).Fix("Give one of them another with `as`")
+			found[name] = t
 		}
 	}
-	for _, name := range slices.AppendSeq(candidates, maps.Keys(s.placements)) {
-		if p, ok := s.selects(name); ok {
-			want(name, foundTable{placement: p})
+	for _, own := range slices.Concat(slices.Collect(maps.Keys(s.placements)), candidates) {
+		if p, ok := s.selects(own); ok {
+			want(own, foundTable{placement: p})
 		}
 	}
 	for len(next) > 0 {
@@ -176,19 +200,37 @@ func (s *Source) find(ctx context.Context, conn *catalog, cache *tableCache) (ma
 			return nil, err
 		}
 		for i, now := range described {
-			name := pg.Name{Schema: lookups[i].Schema, Table: lookups[i].Table}
-			t := found[name.String()]
+			own := pg.Name{Schema: lookups[i].Schema, Table: lookups[i].Table}
+			name := s.logName(own).String()
+			t := found[name]
 			t.catalogTable = now
-			found[name.String()] = t
-			if _, isNamed := s.placements[name]; now == nil && !isNamed { // it has just gone
-				delete(found, name.String())
+			found[name] = t
+			if _, isNamed := s.placements[own]; now == nil && !isNamed { // it has just gone
+				delete(found, name)
 			}
 			for _, child := range now.children() {
 				if r, _ := s.lastRule(child); !r.excludes {
-					want(child, foundTable{placement: t.placement, parent: name.String()})
+					want(child, foundTable{placement: t.placement, parent: name})
 				}
 			}
 		}
 	}
+	s.passOnFilters(found)
 	return found, conn.addMoney(ctx, found)
+}
+
+// passOnFilters gives tables the filters of those that they inherit from, whose columns they have.
+func (s *Source) passOnFilters(found map[string]foundTable) {
+	parents := func(name pg.Name) []pg.Name {
+		if t := found[name.String()]; t.catalogTable != nil {
+			return t.Parents
+		}
+		return nil
+	}
+	for name, t := range found {
+		if t.catalogTable != nil && t.Parents != nil {
+			t.placement.Filter = s.inheritedFilter(t.name(), parents)
+			found[name] = t
+		}
+	}
 }

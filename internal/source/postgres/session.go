@@ -42,7 +42,7 @@ func (s *Source) Follow(ctx context.Context, feed connector.Feed) error {
 	}
 	defer catalog.close()
 	session := &session{
-		Source: s, feed: feed, catalog: catalog, cache: newTableCache(s.Slot), readers: readerPool{url: s.URL},
+		Source: s, feed: feed, catalog: catalog, cache: newTableCache(s), readers: readerPool{url: s.URL},
 		names: map[uint32]string{}, relations: map[uint32]*relation{}, partitions: map[uint32]map[uint32]bool{},
 		touched: map[uint32]bool{}, unpublishFailed: map[uint32]bool{},
 	}
@@ -56,9 +56,12 @@ func (s *session) run(ctx context.Context) error {
 		return err
 	}
 	s.feed.SetDelay("")
+	if err := s.stopUnfiltered(ctx); err != nil {
+		return err
+	}
 	for name, stored := range s.feed.TableStates() {
 		// An earlier release may have left a renamed table under both names, and diverged under the old one.
-		if oid := stateOf(name, stored, nil).Shape.OID; s.names[oid] == "" || stored.Diverged == "" && stored.Stale == "" {
+		if oid := s.stateOf(name, stored, nil).Shape.OID; s.names[oid] == "" || stored.Diverged == "" && stored.Stale == "" {
 			s.names[oid] = name
 		}
 	}

@@ -75,6 +75,15 @@ func (s shape) upgraded(now *catalogTable) shape {
 	return s
 }
 
+// allColumns has the generated ones that are not sent too.
+func (s shape) allColumns() []attribute {
+	columns := slices.Clip(s.Columns)
+	for _, c := range s.Unsent {
+		columns = append(columns, c.attribute)
+	}
+	return columns
+}
+
 func (s shape) leaf(oid uint32) (leaf, bool) {
 	i, ok := slices.BinarySearchFunc(s.Leaves, oid, func(l leaf, oid uint32) int { return cmp.Compare(l.OID, oid) })
 	if !ok {

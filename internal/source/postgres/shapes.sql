@@ -59,6 +59,17 @@ SELECT coalesce(json_agg((
             AND refclassid NOT IN ('pg_class'::regclass, 'pg_type'::regclass) AND refobjid >= 16384)) ORDER BY attnum)
       FROM pg_attribute JOIN pg_attrdef d ON adrelid = attrelid AND adnum = attnum WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped
         AND (attgenerated = 'v' OR attgenerated = 's' AND current_setting('server_version_num')::int < 180000)),
+    'indexes', (
+      SELECT json_agg(json_build_object('oid', indexrelid::bigint, 'name', (SELECT relname FROM pg_class WHERE oid = indexrelid), 'is_unique', indisunique,
+        'is_constraint', EXISTS (SELECT FROM pg_constraint WHERE conrelid = indrelid AND conindid = indexrelid AND contype IN ('u', 'x')),
+        'uses', ARRAY(SELECT unnest(indkey::int2[]) UNION
+          SELECT refobjsubid FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = indexrelid AND refobjid = indrelid ORDER BY 1),
+        'extensions', (
+          SELECT json_agg(json_build_object('extension', extname, 'schema', nspname) ORDER BY extname)
+          FROM pg_extension x JOIN pg_namespace s ON s.oid = extnamespace WHERE x.oid IN (
+            SELECT member.refobjid FROM pg_depend used JOIN pg_depend member ON (member.classid, member.objid) = (used.refclassid, used.refobjid)
+            WHERE used.classid = 'pg_class'::regclass AND used.objid = indexrelid AND member.deptype = 'e'))) ORDER BY indexrelid)
+      FROM pg_index WHERE indrelid = c.oid AND indisvalid AND NOT indisprimary),
     'has_policy', row_security_active(c.oid),
     'rows', (SELECT coalesce(sum(greatest(reltuples, 0)::bigint), 0) FROM leaves),
     'width', c.relnatts, 'last_dropped', (SELECT max(attnum) FROM pg_attribute WHERE attrelid = c.oid AND attisdropped),

@@ -1,7 +1,7 @@
 -- Changes whenever anything does that shapes.sql says of the table c in the schema n, but for its types and its user's rights.
 md5(concat_ws('|', c.xmin, n.xmin,
   (SELECT string_agg(xmin::text, ',' ORDER BY attnum) FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0),
-  (SELECT string_agg(indexrelid || ':' || xmin::text, ',' ORDER BY indexrelid) FROM pg_index WHERE indrelid = c.oid),
+  (SELECT string_agg(indexrelid::regclass || ':' || xmin::text, ',' ORDER BY indexrelid) FROM pg_index WHERE indrelid = c.oid),
   (SELECT (p.oid, r.oid, pubinsert, pubupdate, pubdelete, pubtruncate, pubviaroot)::text
     FROM pg_publication p LEFT JOIN pg_publication_rel r ON p.oid = prpubid AND prrelid = c.oid WHERE pubname = $2),
   (SELECT string_agg(inhparent::regclass::text, ',' ORDER BY inhseqno) FROM pg_inherits WHERE inhrelid = c.oid),

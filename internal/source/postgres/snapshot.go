@@ -41,12 +41,12 @@ func (s *Source) Snapshot(ctx context.Context, states map[string]connector.Table
 
 // addTables gives a snapshot the tables that have states, provided that they still fit those.
 func (s *Source) addTables(ctx context.Context, snap *snapshot, states map[string]connector.TableState, withUnsent bool) error {
-	found, err := s.find(ctx, snap.catalog, newTableCache(s.Slot))
+	found, err := s.find(ctx, snap.catalog, newTableCache(s))
 	if err != nil {
 		return err
 	}
 	for _, name := range slices.Sorted(maps.Keys(states)) {
-		t, now := stateOf(name, states[name], nil), found[name].catalogTable
+		t, now := s.stateOf(name, states[name], nil), found[name].catalogTable
 		if now != nil && now.OID != t.Shape.OID {
 			now = nil
 		}
@@ -58,15 +58,13 @@ func (s *Source) addTables(ctx context.Context, snap *snapshot, states map[strin
 			if err := now.unlistedChildren(found); err != nil {
 				return fmt.Errorf("table %s is incomplete: %w", name, err)
 			}
-			for _, c := range now.Unsent {
-				columns = append(slices.Clip(columns), c.attribute)
-			}
+			columns = now.shape().allColumns()
 		}
-		schema, err := schemaOf(name, columns, t.Shape.Key, t.MoneyScale)
+		projection, err := t.newProjection(t.usedColumns(columns))
 		if err != nil {
 			return fmt.Errorf("table %s: %w", name, err)
 		}
-		snap.tables = append(snap.tables, view{newMapper(schema, t.Placement), now, snap})
+		snap.tables = append(snap.tables, view{projection, now, snap})
 	}
 	return nil
 }
@@ -95,7 +93,7 @@ func takeSnapshot(ctx context.Context, url pg.URL) (_ *snapshot, err error) {
 
 // A view is one table in a snapshot.
 type view struct {
-	*mapper
+	*projection
 	table    *catalogTable
 	snapshot *snapshot
 }
@@ -113,7 +111,7 @@ func (s *snapshot) each(ctx context.Context, v view, f func(connector.Row) error
 	// Going back to the savepoint lets go of the table's locks, of which the server has only so many.
 	err := s.exec(ctx, "SAVEPOINT reading")
 	if err == nil {
-		err = s.eachRow(ctx, v.mapper, v.table.only(), "true", "", f)
+		err = s.eachRow(ctx, v.projection, v.table.only(), "true", "", f)
 	}
 	if err != nil {
 		return err
@@ -122,7 +120,7 @@ func (s *snapshot) each(ctx context.Context, v view, f func(connector.Row) error
 	var intact bool
 	err = s.queryJSON(ctx, &intact, `SELECT to_json(to_regclass($1)::oid = $2::oid AND NOT EXISTS (
 		SELECT FROM pg_class WHERE oid = ANY ($3::oid[]) AND relfilenode IS DISTINCT FROM pg_relation_filenode(oid)))`,
-		v.table.name().SQL(), int64(v.table.OID), v.table.leafOIDs())
+		v.table.ownName().SQL(), int64(v.table.OID), v.table.leafOIDs())
 	if err != nil {
 		return err
 	}

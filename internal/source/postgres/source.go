@@ -7,8 +7,10 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -21,12 +23,18 @@ import (
 )
 
 // Connector reads postgres://USER@HOST/DATABASE as a source.
-func Connector(name, url string, _ keys.Folder) (connector.Source, keys.Map, error) {
+func Connector(name, url string, folder keys.Folder) (connector.Source, keys.Map, error) {
 	parsed, err := pg.ParseURL(url)
-	s := &Source{URL: parsed, name: name, Slot: "logplayer_" + strings.ReplaceAll(strings.ToLower(name), "-", "_"), placements: map[pg.Name]connector.Placement{}}
+	s := &Source{URL: parsed, name: name, Slot: "logplayer_" + strings.ReplaceAll(strings.ToLower(name), "-", "_")}
+	s.placements, s.aliases, s.ownNames, s.filters = map[pg.Name]connector.Placement{}, map[pg.Name]pg.Name{}, map[pg.Name]pg.Name{}, map[uint64]filter{}
 	return s, keys.Map{
-		"slot":   keys.Word(&s.Slot),
-		"tables": s.parseTables,
+		"slot":     keys.Word(&s.Slot),
+		"tables":   s.parseTables,
+		"hash_key": keys.Text(s.setHashKey),
+		"hash_key_file": keys.Text(func(path string) error {
+			key, err := os.ReadFile(folder.Resolve(path))
+			return cmp.Or(err, s.setHashKey(string(key)))
+		}),
 		"outbox": keys.List(keys.Text(func(pattern string) error { s.Outbox = append(s.Outbox, pattern); return nil })),
 	}, err
 }
@@ -41,7 +49,11 @@ type Source struct {
 
 	name       string
 	named      []connector.SourceTable
-	placements map[pg.Name]connector.Placement // of those
+	placements map[pg.Name]connector.Placement // of those, by their names in the database
+	// These lead from those names to the ones that `as` gives them, and back from the names in the log.
+	aliases, ownNames map[pg.Name]pg.Name
+	filters           map[uint64]filter // by fingerprint
+	hashKey           []byte
 	// A table that is not named is taken if the last rule that matches it says so.
 	rules     []rule
 	hasTables bool // the config has that key
@@ -56,15 +68,20 @@ func (s *Source) Validate(earlier []connector.Source) error {
 	case s.hasTables && len(s.named)+len(s.rules)+len(s.Outbox) == 0:
 		return problem.Errorf("source %q has an empty list of tables", s.name).Fix("For every table, leave the key out")
 	}
-	for name := range s.placements {
-		if s.isReserved(name) {
+	for _, f := range s.filters {
+		if f.Hash != nil && s.hashKey == nil {
+			return problem.Errorf("source %q hashes columns, and has no key for that", s.name).Fix("Give it hash_key: ${VARIABLE}, or hash_key_file")
+		}
+	}
+	for name, own := range s.ownNames {
+		if s.isReserved(name) || s.isReserved(own) {
 			return fmt.Errorf("the schema or name of %v is one that LogPlayer uses itself", name)
 		}
 	}
 	// With nothing but exclusions, or nothing at all, it starts from every table.
 	includes := slices.ContainsFunc(s.rules, func(r rule) bool { return !r.excludes })
 	if len(s.named) == 0 && !includes && (len(s.rules) > 0 || len(s.Outbox) == 0) {
-		s.rules = slices.Insert(s.rules, 0, newRule(everyTable, false, connector.Placement{}))
+		s.rules = slices.Insert(s.rules, 0, newRule(everyTable, false, connector.Placement{}, alias{}))
 	}
 	for _, other := range ofThisKind(earlier) {
 		if other.Slot == s.Slot {
@@ -92,6 +109,9 @@ func (s *Source) Objects() string                              { return "the slo
 
 func (s *Source) TableName(text string) (string, error) {
 	name, err := pg.ParseName(text)
+	if _, isInLog := s.ownName(name); !isInLog {
+		name = s.logName(name)
+	}
 	return name.String(), err
 }
 

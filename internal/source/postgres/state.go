@@ -23,6 +23,7 @@ type tableDetail struct {
 	Retired []string `json:"retired,omitempty"`
 	// Parent is as in foundTable.
 	Parent string `json:"parent,omitempty"`
+	filtering
 }
 
 func (d *tableDetail) KeyColumns() []string { return d.Shape.Key }
@@ -32,18 +33,40 @@ type tableState struct {
 	connector.TableState
 	tableDetail
 	name pg.Name
+	// These are from the config. A state whose filter it no longer has is not followed.
+	filter  filter
+	hashKey []byte
 }
 
 // stateOf is given the table as it is now, or nil, to fill in a detail from an earlier release.
-func stateOf(name string, stored connector.TableState, now *catalogTable) tableState {
-	t := tableState{TableState: stored, tableDetail: *stored.Detail.(*tableDetail)}
+func (s *Source) stateOf(name string, stored connector.TableState, now *catalogTable) tableState {
+	t := tableState{TableState: stored, tableDetail: *stored.Detail.(*tableDetail), filter: s.filters[stored.Placement.Filter], hashKey: s.hashKey}
 	t.name, _ = pg.ParseName(name) // the source has named it
 	t.Shape = t.Shape.upgraded(now)
 	return t
 }
 
+// define returns the state that a table would be copied with. The stored one may be zero.
+func (s *Source) define(name string, stored connector.TableState, now foundTable) tableState {
+	var old tableState
+	if stored.Detail != nil {
+		old = s.stateOf(name, stored, nil)
+	}
+	t := tableState{tableDetail: tableDetail{Shape: old.Shape, MoneyScale: now.moneyScale, Parent: now.parent}, filter: s.filters[now.placement.Filter], hashKey: s.hashKey}
+	t.Placement = now.placement
+	if t.Placement.Filter != 0 {
+		t.filtering = old.filtering
+		t.HashKey = s.hashKeyOf(t.filter)
+	}
+	isAsked := old.Stale == "" || old.Placement != t.Placement
+	if t.filter.Omit != nil && (isAsked || old.Shape.OID != now.OID) {
+		t.Reviewed = now.Width
+	}
+	return t.at(now.name(), now.shape())
+}
+
 func (t tableState) schema() (span.Schema, error) {
-	return schemaOf(t.name.String(), t.Shape.Columns, t.Shape.Key, t.MoneyScale)
+	return schemaOf(t.name.String(), t.sentColumns(t.Shape.Columns), t.Shape.Key, t.MoneyScale)
 }
 
 // isFollowed reports whether the stream's changes have the table's shape, or will once that is migrated.

@@ -21,6 +21,8 @@ type structure struct {
 	// Children inherit from the table. Their rows show in it, and are sent under their own names.
 	Children []pg.Name `json:"children,omitempty"`
 	Parents  []pg.Name `json:"parents,omitempty"`
+	// Indexes are the valid ones besides the primary key.
+	Indexes []index `json:"indexes,omitempty"`
 }
 
 // A partitionKey has the numbers of its columns in the whole table, so that it outlasts a rename. An expression is 0.
@@ -45,6 +47,18 @@ type generatedColumn struct {
 	Expression string `json:"expression"`
 	IsVirtual  bool   `json:"is_virtual,omitempty"`
 	IsPortable bool   `json:"is_portable,omitempty"`
+}
+
+type index struct {
+	OID  uint32 `json:"oid"`
+	Name string `json:"name"`
+	// Definition is as in a PostgresIndex. Only a survey reads it.
+	Definition   string `json:"definition"`
+	IsUnique     bool   `json:"is_unique,omitempty"`
+	IsConstraint bool   `json:"is_constraint,omitempty"`
+	// Uses are the numbers of its columns, and Extensions those that its operators come from.
+	Uses       []int        `json:"uses"`
+	Extensions []neededType `json:"extensions,omitempty"`
 }
 
 // partitionedBy reports whether any partition key has a column. With 0 it asks for an expression.
@@ -96,7 +110,21 @@ func (d *tableDetail) Structure() []byte {
 			table.Partitions = append(table.Partitions, &pb.PostgresPartition{Id: p.OID, Parent: p.Parent, Name: name, Bound: p.Bound, PartitionKey: s.spell(p.Key)})
 		}
 	}
+	isHidden := func(number int) bool { return slices.Contains(d.Hidden, number) }
+	for _, x := range s.Indexes {
+		if slices.ContainsFunc(x.Uses, isHidden) {
+			continue
+		}
+		described := &pb.PostgresIndex{Id: x.OID, Name: x.Name, Definition: x.Definition, IsUnique: x.IsUnique, IsConstraint: x.IsConstraint}
+		for _, e := range x.Extensions {
+			described.Extensions = append(described.Extensions, &pb.PostgresType{Schema: e.Schema, Extension: e.Extension})
+		}
+		table.Indexes = append(table.Indexes, described)
+	}
 	for _, c := range s.Unsent {
+		if isHidden(c.Number) {
+			continue
+		}
 		table.Generated = append(table.Generated, &pb.PostgresGenerated{Column: c.describe(nil), Expression: c.Expression, IsVirtual: c.IsVirtual, Version: c.Definition})
 	}
 	for _, name := range s.Parents {
@@ -109,19 +137,23 @@ func (d *tableDetail) Structure() []byte {
 	return encoded
 }
 
-// addExpressions reads those of a table's generated columns. That takes a lock, for which it hardly waits.
+// addExpressions reads those of a table's generated columns and indexes. That takes a lock, for which it hardly waits.
 func (c *catalog) addExpressions(ctx context.Context, cache *tableCache, t *catalogTable) error {
-	if len(t.Unsent) == 0 || t.Unsent[0].Expression != "" {
+	if (t.Unsent == nil || t.Unsent[0].Expression != "") && (t.Indexes == nil || t.Indexes[0].Definition != "") {
 		return nil
 	}
 	var expressions map[uint32]string
-	err := c.queryJSON(ctx, &expressions, `SELECT json_object_agg(oid, pg_get_expr(adbin, adrelid))
-		FROM pg_attrdef, set_config('lock_timeout', '50ms', true) WHERE adrelid = $1::oid`, int64(t.OID))
+	err := c.queryJSON(ctx, &expressions, `SELECT json_object_agg(oid, expression) FROM set_config('lock_timeout', '50ms', true) limited, LATERAL (
+		SELECT oid, pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE adrelid = $1::oid AND limited <> ''
+		UNION ALL SELECT indexrelid, `+pg.IndexDefinitionSQL+` FROM pg_index WHERE indrelid = $1::oid AND limited <> '') found (oid, expression)`, int64(t.OID))
 	if err != nil {
 		return err
 	}
 	for i := range t.Unsent {
 		t.Unsent[i].Expression = expressions[t.Unsent[i].Definition]
+	}
+	for i := range t.Indexes {
+		t.Indexes[i].Definition = expressions[t.Indexes[i].OID]
 	}
 	cached := *t
 	cache.put(&cached)

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/logplayer/logplayer/internal/base/retry"
-	"github.com/logplayer/logplayer/internal/base/words"
 	"github.com/logplayer/logplayer/internal/connector"
 	"github.com/logplayer/logplayer/internal/driver/pg"
 	"github.com/logplayer/logplayer/span"
@@ -104,11 +103,21 @@ func (s *session) describeAgain(ctx context.Context, found map[string]foundTable
 }
 
 // assess is the part of a survey that changes nothing.
-func (*Source) assess(found map[string]foundTable, states map[string]connector.TableState, needsWholeRows func(string, connector.Placement) string) connector.Survey {
-	survey := connector.Survey{}
+func (s *Source) assess(found map[string]foundTable, states map[string]connector.TableState, needsWholeRows func(string, connector.Placement) string) connector.Survey {
+	survey, problems := connector.Survey{}, s.filterProblems(found, states)
+	for name, err := range problems {
+		survey[name] = connector.TableSurvey{Problem: err}
+	}
 	for name, now := range found {
-		result := connector.TableSurvey{Placement: now.placement, Problem: now.unfit(now.placement)}
-		wholeRows := func() error { return now.lacksWholeRows(func() string { return needsWholeRows(name, now.placement) }) }
+		result := connector.TableSurvey{Placement: now.placement, Problem: cmp.Or(problems[name], now.unfit(now.placement))}
+		wholeRows := func() error {
+			return now.lacksWholeRows(func() string {
+				if s.filters[now.placement.Filter].Where != "" {
+					return "a row that starts to match its `where` must be sent whole"
+				}
+				return needsWholeRows(name, now.placement)
+			})
+		}
 		stored, exists := states[name]
 		switch {
 		case !exists:
@@ -119,16 +128,22 @@ func (*Source) assess(found map[string]foundTable, states map[string]connector.T
 		case now.catalogTable == nil:
 			result.Unsettled = true
 		default:
-			t := stateOf(name, stored, now.catalogTable)
+			t := s.stateOf(name, stored, now.catalogTable)
 			isSettled := t.isAt(now.name(), now.shape()) && t.Placement == now.placement && now.wrongMoney(t.MoneyScale) == nil && t.unproved(now.catalogTable) == ""
 			result.Unsettled = t.isFollowed() && !isSettled || t.NeedsCopy && result.Problem == nil
 			// A target that needs whole rows halts by itself, so it does not keep the others from a repair.
 			if isSettled && !t.NeedsCopy && t.Stale == "" {
-				result.Problem = cmp.Or(now.lacksIdentity(now.placement), wholeRows())
+				result.Problem = cmp.Or(now.lacksIdentity(now.placement), wholeRows(), t.gained())
+			} else if t.Placement != now.placement && result.Problem == nil && s.filters[now.placement.Filter].Where != "" {
+				result.Problem = wholeRows()
 			}
 		}
 		if now.catalogTable != nil {
-			result.Missing, result.Unsent = now.unlistedChildren(found), now.unsent()
+			var hidden []int
+			if now.placement.Filter != 0 {
+				hidden = s.define(name, stored, now).Hidden
+			}
+			result.Missing, result.Unsent = cmp.Or(now.clash, now.unlistedChildren(found)), now.unsent(hidden)
 		}
 		if now.isBusy {
 			result.Problem, result.Unsettled = nil, true
@@ -221,7 +236,8 @@ func (s *session) addSchemas(found map[string]foundTable, names []string) error 
 	var schemas []span.Schema
 	for _, name := range names {
 		if now := found[name]; now.catalogTable != nil {
-			if schema, err := schemaOf(name, now.shape().Columns, now.key(), now.moneyScale); err == nil {
+			stored, _ := s.feed.Table(name)
+			if schema, err := s.define(name, stored, now).schema(); err == nil {
 				schemas = append(schemas, schema)
 			}
 		}
@@ -263,138 +279,4 @@ func (s *session) unpublishBroken(ctx context.Context) error {
 		}
 	}
 	return s.unpublishOthers(ctx, published)
-}
-
-// A settlement brings states to what a survey has found. It needs the feed's turn.
-type settlement struct {
-	*session
-	found  map[string]foundTable
-	survey connector.Survey
-	newer  map[uint32]bool // the tables of which the stream may know more
-}
-
-func (p settlement) run(ctx context.Context, names []string) error {
-	byOID := map[uint32]foundTable{}
-	for _, now := range p.found {
-		if now.catalogTable != nil {
-			byOID[now.OID] = now
-		}
-	}
-	// One rename may free the name for another.
-	for again := true; again; {
-		again = false
-		for _, name := range names {
-			renamed, err := p.rename(ctx, name, byOID)
-			if err != nil {
-				return err
-			}
-			again = again || renamed
-		}
-	}
-	for _, name := range names {
-		if err := p.settleTable(ctx, name); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (p settlement) rename(ctx context.Context, name string, byOID map[uint32]foundTable) (renamed bool, err error) {
-	stored, exists := p.feed.Table(name)
-	if !exists {
-		return false, nil
-	}
-	found := byOID[stateOf(name, stored, nil).Shape.OID]
-	now := found.catalogTable
-	t := stateOf(name, stored, now)
-	if now == nil || now.name() == t.name || p.newer[now.OID] || found.isBusy || t.Stale != "" || !p.canRename(t, now.name()) || t.unproved(now) != "" {
-		return false, nil
-	}
-	if err := p.migrate(ctx, 0, t, now.name(), now.shape(), now); err != nil {
-		return false, err
-	}
-	return true, nil
-}
-
-func (p settlement) settleTable(ctx context.Context, name string) error {
-	now, result := p.found[name], p.survey[name]
-	stored, exists := p.feed.Table(name)
-	var t tableState
-	if exists {
-		t = stateOf(name, stored, now.catalogTable)
-	}
-	if exists && p.newer[t.Shape.OID] || now.catalogTable != nil && p.newer[now.OID] || now.isBusy {
-		result.Unsettled = true
-		p.report(name, result)
-		return nil
-	}
-	result.Unsettled = false
-	p.report(name, result)
-	switch {
-	case now.catalogTable == nil && exists:
-		_, selected := p.selects(t.name)
-		p.forget(t)
-		return p.feed.Remove(ctx, name, selected || p.found[t.Parent].catalogTable != nil)
-	case now.catalogTable == nil:
-		return nil
-	case exists && t.isFollowed():
-		if err := p.catchUp(ctx, t, now); err != nil {
-			return err
-		}
-		stored, _ = p.feed.Table(name)
-	}
-	if (!exists || stored.NeedsCopy || stored.Placement != now.placement) && result.Problem == nil {
-		p.copy(name, t, now)
-	}
-	return nil
-}
-
-func (p settlement) report(name string, result connector.TableSurvey) {
-	if _, ok := p.survey[name]; ok {
-		p.survey[name] = result
-	}
-}
-
-// forget stops the stream from taking an oid for a table's.
-func (p settlement) forget(t tableState) {
-	if p.names[t.Shape.OID] == t.name.String() {
-		p.follow(t.Shape.OID, "")
-	}
-}
-
-func (p settlement) catchUp(ctx context.Context, t tableState, now foundTable) error {
-	why := "another table has taken its name"
-	if now.OID == t.Shape.OID {
-		why = cmp.Or(t.unproved(now.catalogTable), words.Error(now.wrongMoney(t.MoneyScale)))
-	}
-	if t.Placement != now.placement && p.survey[t.name.String()].Problem != nil {
-		why = cmp.Or(why, "its shard_by has changed")
-	}
-	if why == "" {
-		return p.migrate(ctx, 0, t, t.name, now.shape(), now.catalogTable)
-	}
-	p.feed.Invalidate(t.name.String(), why)
-	p.forget(t)
-	return nil
-}
-
-func (p settlement) copy(name string, old tableState, now foundTable) {
-	result := p.survey[name]
-	defer func() { p.survey[name] = result }()
-	if !now.isPublished() || now.unfit(now.placement) != nil { // it was altered while it was being published
-		result.Unsettled = true
-		return
-	}
-	detail := &tableDetail{Shape: now.shape(), MoneyScale: now.moneyScale, Parent: now.parent}
-	schema, err := schemaOf(name, detail.Shape.Columns, detail.Shape.Key, detail.MoneyScale)
-	if err == nil {
-		err = p.feed.AddSchemas(schema)
-	}
-	if err != nil {
-		result.Problem = err
-		return
-	}
-	p.forget(old)
-	p.feed.Copy(connector.Definition{Schema: schema, Detail: detail}, now.placement, old.Detail != nil && old.Shape.OID != now.OID)
-	p.follow(now.OID, name)
 }

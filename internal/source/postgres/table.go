@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/logplayer/logplayer/internal/base/problem"
 	"github.com/logplayer/logplayer/internal/base/words"
@@ -38,6 +37,9 @@ type catalogTable struct {
 	ByLeaf      bool `json:"by_leaf"`
 	Leaves      []catalogLeaf
 	types       types
+	// Its Children and Parents have their names in the log, and these the database's own.
+	logName     pg.Name
+	ownChildren []pg.Name
 	moneyScale  *int // nil if it cannot be told, or has not been asked for
 }
 
@@ -79,7 +81,7 @@ func (f *catalogTable) children() []pg.Name {
 	if f == nil {
 		return nil
 	}
-	return f.Children
+	return f.ownChildren
 }
 
 func (f *catalogTable) allAttributes() (all []*attribute) {
@@ -92,7 +94,9 @@ func (f *catalogTable) allAttributes() (all []*attribute) {
 	return all
 }
 
-func (f *catalogTable) name() pg.Name { return pg.Name{Schema: f.Schema, Table: f.Table} }
+// name is the table's in the log, and ownName that in the database.
+func (f *catalogTable) name() pg.Name    { return f.logName }
+func (f *catalogTable) ownName() pg.Name { return pg.Name{Schema: f.Schema, Table: f.Table} }
 
 func (f *catalogTable) has(column string) bool {
 	for i := range f.Columns {
@@ -112,6 +116,8 @@ func (f *catalogTable) unfit(p connector.Placement) error {
 		return problem.Errorf("it is not a table").Fix("List the tables that it is made from")
 	case f.IsPartition:
 		return problem.Errorf("it is a partition").Fix("List its parent")
+	case max(len(f.logName.Schema), len(f.logName.Table)) > pg.MaxName:
+		return problem.Errorf("its name in the log would have a part of more than %d bytes", pg.MaxName).Fix("List %v with a shorter `as`", f.ownName())
 	case f.unreadable() != nil:
 		return f.unreadable()
 	case p.Column != "" && !f.has(p.Column):
@@ -121,7 +127,7 @@ func (f *catalogTable) unfit(p connector.Placement) error {
 	}
 	for _, l := range f.Leaves {
 		if !l.Logged {
-			return problem.Errorf("%s is unlogged or foreign, so it writes no WAL", l.Name).Fix("Run: ALTER TABLE %s SET LOGGED", l.Name)
+			return problem.Errorf("%s is unlogged or foreign, so it writes no WAL", l.Name).Fix("Leave the table out, or have it rewritten. Run: ALTER TABLE %s SET LOGGED", l.Name)
 		}
 	}
 	return cmp.Or(f.lacksIdentity(p), f.wrongMoney(f.moneyScale))
@@ -131,10 +137,10 @@ func (f *catalogTable) unfit(p connector.Placement) error {
 func (f *catalogTable) unreadable() error {
 	switch {
 	case !f.Readable:
-		return problem.Errorf("the source's user may not read it").
-			Fix("Run: GRANT USAGE ON SCHEMA %s TO %s; GRANT SELECT ON %s TO %[2]s", pg.Quote(f.Schema), f.User, f.name().SQL())
+		return fixedBy(problem.Errorf("the source's user may not read it"),
+			"GRANT USAGE ON SCHEMA "+pg.Quote(f.Schema)+" TO "+f.User, "GRANT SELECT ON "+f.ownName().SQL()+" TO "+f.User)
 	case f.HasPolicy:
-		return problem.Errorf("row security would hide rows from the copy").Fix("Run: ALTER ROLE %s BYPASSRLS", f.User)
+		return fixedBy(problem.Errorf("row security would hide rows from the copy"), "ALTER ROLE "+f.User+" BYPASSRLS")
 	}
 	return nil
 }
@@ -154,13 +160,16 @@ func (f *catalogTable) unlistedChildren(found map[string]foundTable) error {
 		Fix("Stop leaving those out in the source's `tables`, and run: logplayer reload")
 }
 
-// unsent returns what the table shows that PostgreSQL does not send, or nil.
-func (f *catalogTable) unsent() *connector.Unsent {
+// unsent returns what the table shows that PostgreSQL does not send, less the columns with some numbers, or nil.
+func (f *catalogTable) unsent(hidden []int) *connector.Unsent {
 	if f.Unsent == nil && f.Children == nil {
 		return nil
 	}
 	u := &connector.Unsent{Remedy: "Leave the table out of that target, or make the column STORED on PostgreSQL 18 or later"}
 	for _, c := range f.Unsent {
+		if slices.Contains(hidden, c.Number) {
+			continue
+		}
 		u.Columns = append(u.Columns, c.Name)
 		if c.IsPortable {
 			u.Portable = append(u.Portable, c.Name)
@@ -199,7 +208,7 @@ func (f *catalogTable) lacksFull(why string) error {
 	}
 	var lacking []string
 	if f.Identity != identityFull && f.Kind == "p" {
-		lacking = append(lacking, f.name().SQL())
+		lacking = append(lacking, f.ownName().SQL())
 	}
 	for _, l := range f.Leaves {
 		if l.Identity != identityFull {
@@ -209,8 +218,10 @@ func (f *catalogTable) lacksFull(why string) error {
 	if why == "" || lacking == nil {
 		return nil
 	}
-	return problem.Errorf("%s", why).
-		Fix("Run: ALTER TABLE %s REPLICA IDENTITY FULL;", strings.Join(lacking, " REPLICA IDENTITY FULL; ALTER TABLE "))
+	for i, table := range lacking {
+		lacking[i] = "ALTER TABLE " + table + " REPLICA IDENTITY FULL"
+	}
+	return fixedBy(problem.Errorf("%s", why), lacking...)
 }
 
 // needsFull returns the reason, if there is one.
@@ -300,9 +311,9 @@ func (f *catalogTable) shape() shape {
 // only names the table's own rows, and not those of tables that inherit from it.
 func (f *catalogTable) only() string {
 	if f.Kind == "p" {
-		return f.name().SQL()
+		return f.ownName().SQL()
 	}
-	return "ONLY " + f.name().SQL()
+	return "ONLY " + f.ownName().SQL()
 }
 
 func (f *catalogTable) leafOIDs() []int64 {

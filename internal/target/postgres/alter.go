@@ -86,8 +86,8 @@ func (t *transaction) changeTable(tab *table, to definition) error {
 		return err
 	}
 	// Labels are renamed before the types are compared, or the new names would be added beside the old.
-	return inOrder(r.dropPartitions, r.dropGenerated, r.dropAndRename, r.renameLabels, r.retypeAndAdd, r.addGenerated, r.addPartitions,
-		r.require, r.relabelRows, r.finish)
+	return inOrder(r.dropIndexes, r.dropPartitions, r.dropGenerated, r.dropAndRename, r.renameLabels, r.retypeAndAdd, r.addGenerated, r.addPartitions,
+		r.require, r.relabelRows, r.addIndexes, r.finish)
 }
 
 // inOrder runs steps until one fails.
@@ -188,7 +188,7 @@ func (t *transaction) moveAside(name pg.Name) error {
 	tables, err := query(t.ctx, t.conn, "SELECT nspname, relname, c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid IN "+tree, name.SQL())
 	for i := 0; err == nil && i < len(tables); i++ {
 		from := pg.Name{Schema: string(tables[i][0]), Table: string(tables[i][1])}
-		err = t.moveTable(from, pg.Name{Schema: pg.DroppedSchema, Table: withSuffix(from.Table, "_"+string(tables[i][2]))})
+		err = t.moveTable(from, pg.Name{Schema: pg.DroppedSchema, Table: pg.WithSuffix(from.Table, "_"+string(tables[i][2]))})
 	}
 	return err
 }
@@ -196,14 +196,9 @@ func (t *transaction) moveAside(name pg.Name) error {
 // freeName returns a name with a suffix, and a number after that if a relation has it already.
 func (t *transaction) freeName(base pg.Name, suffix string) (pg.Name, error) {
 	for n, next := 1, suffix; ; n, next = n+1, fmt.Sprint(suffix, n) {
-		name := pg.Name{Schema: base.Schema, Table: withSuffix(base.Table, next)}
+		name := pg.Name{Schema: base.Schema, Table: pg.WithSuffix(base.Table, next)}
 		if kind, err := kindOf(t.ctx, t.conn, name); kind == "" {
 			return name, err
 		}
 	}
-}
-
-// withSuffix cuts a name short if PostgreSQL would otherwise cut the suffix.
-func withSuffix(name, suffix string) string {
-	return strings.ToValidUTF8(name[:min(len(name), pg.MaxName-len(suffix))], "") + suffix
 }

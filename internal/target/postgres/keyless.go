@@ -15,9 +15,7 @@ import (
 // for every type. That would take a scan for each delete. So the first delete gives the table a row
 // index, on a hash of the columns whose types have one. A table that is only appended to never gets it.
 
-const rowIndexPrefix = "logplayer_rows_"
-
-func (x index) isRowIndex() bool { return strings.HasPrefix(x.Name, rowIndexPrefix) }
+func (x index) isRowIndex() bool { return strings.HasPrefix(x.Name, pg.RowIndexPrefix) }
 
 func (c *column) hashable() bool {
 	return !c.Generated && (c.equalByText() || !c.Nondeterministic && slices.Contains(numbers, c.Base) || c.Base == "jsonb")
@@ -39,7 +37,7 @@ func (t *transaction) addRowIndex(tab *table, d description, columns []span.Colu
 	}
 	slices.Sort(names)
 	expression := hashSQL(join(names, ", ", pg.Quote))
-	name := fmt.Sprintf("%s%016x", rowIndexPrefix, xxhash.Sum64String(fmt.Sprint(d.OID, expression)))
+	name := fmt.Sprintf("%s%016x", pg.RowIndexPrefix, xxhash.Sum64String(fmt.Sprint(d.OID, expression)))
 	return t.alter(tab.name, fmt.Sprintf("CREATE INDEX IF NOT EXISTS %s ON %s (%s)", name, tab.name.SQL(), expression))
 }
 

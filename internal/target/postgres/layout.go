@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	_ "embed" // for the SQL files
 	"encoding/hex"
@@ -49,6 +50,9 @@ func columnNames(ctx context.Context, conn *pgconn.PgConn, name pg.Name) ([]stri
 func storedFormat(ctx context.Context, conn *pgconn.PgConn) (string, error) {
 	if kind, err := kindOf(ctx, conn, pg.Name{Schema: ownSchema, Table: "format"}); kind == "" {
 		return "", err
+	}
+	if kind, err := kindOf(ctx, conn, pg.Name{Schema: ownSchema, Table: "cut_over"}); kind != "" || err != nil {
+		return "", cmp.Or(err, errCutOver)
 	}
 	version, err := queryValue(ctx, conn, "SELECT version FROM logplayer.format")
 	if err == nil && version != format && version != "1" {

@@ -50,7 +50,7 @@ func (t *transaction) namePartition(from, to pg.Name) error {
 }
 
 func pendingName(name pg.Name) pg.Name {
-	return pg.Name{Schema: name.Schema, Table: withSuffix(name.Table, pendingSuffix)}
+	return pg.Name{Schema: name.Schema, Table: pg.WithSuffix(name.Table, pendingSuffix)}
 }
 
 func (t *transaction) isOwnPartition(name pg.Name) (bool, error) {

@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"log/slog"
 	"sync/atomic"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -22,8 +23,8 @@ import (
 // A Store is a shard.Store and a shard.Emptier.
 type Store struct {
 	url pg.URL
-	// KeepDropped keeps the columns that the source drops. Set it before the first use.
-	KeepDropped bool
+	// Set the Options before the first use.
+	Options
 	// Each holds one value, nil while it is not connected. Whoever has received it may use it.
 	reader chan *pgconn.PgConn
 	writer chan *writer
@@ -32,11 +33,18 @@ type Store struct {
 	closed    atomic.Bool
 }
 
+// Options are what a target's config says.
+type Options struct {
+	// KeepDropped keeps the columns that the source drops, and SkipsIndexes does not follow its indexes.
+	KeepDropped, SkipsIndexes bool
+	Logger                    *slog.Logger
+}
+
 var errClosed = errors.New("the PostgreSQL target is closed")
 
 // Open returns a store that connects on first use, and again after a failure.
 func Open(url pg.URL) *Store {
-	s := &Store{url: url, reader: make(chan *pgconn.PgConn, 1), writer: make(chan *writer, 1)}
+	s := &Store{url: url, Options: Options{Logger: slog.Default()}, reader: make(chan *pgconn.PgConn, 1), writer: make(chan *writer, 1)}
 	s.reader <- nil
 	s.writer <- nil
 	return s
@@ -184,7 +192,7 @@ func (s *Store) write(ctx context.Context, log string, effects func(*transaction
 	}
 	if s.reconnect.Swap(false) || w == nil {
 		w.close()
-		w, err = newWriter(ctx, s.url, s.KeepDropped)
+		w, err = newWriter(ctx, s.url, s.Options)
 		if err != nil {
 			return pg.Plain(err)
 		}

@@ -75,6 +75,9 @@ func (r *reshaping) discardRows() error {
 
 // beforeRefill gives a table its new columns, partitions and key. The last step, setRequired, comes after its new rows.
 func (r *reshaping) beforeRefill() error {
+	if err := r.dropIndexes(); err != nil {
+		return err
+	}
 	rekeyed, err := r.dropOldKey()
 	if err == nil {
 		err = inOrder(r.dropPartitions, r.dropGenerated, r.dropAndRename, r.retypeAndAdd, r.addPartitions)
@@ -90,7 +93,7 @@ func (r *reshaping) beforeRefill() error {
 
 // afterRefill adds the generated columns last, since their expressions could fail on the old rows.
 func (r *reshaping) afterRefill() error {
-	if err := r.addGenerated(); err != nil || r.Before.ID() == 0 { // a table that the user has made keeps its own constraints
+	if err := inOrder(r.addGenerated, r.addIndexes); err != nil || r.Before.ID() == 0 { // a table that the user has made keeps its own constraints
 		return err
 	}
 	return r.setRequired(true)

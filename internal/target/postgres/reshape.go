@@ -95,7 +95,7 @@ func (r *reshaping) dropAndRename() error {
 		a, isHere := r.d.attribute(old.Name)
 		switch next, stays := successors[old.Name]; {
 		case !isHere || next == old.Name:
-		case !stays && r.keepDropped:
+		case !stays && r.KeepDropped:
 			drops.add(r.alterColumn(a, "ALTER COLUMN %s DROP NOT NULL"))
 			drops.add(fmt.Sprintf("COMMENT ON COLUMN %s.%s IS '%s'", r.tab.name.SQL(), pg.Quote(a.Name), keptMark), nil)
 		case !stays:
@@ -120,7 +120,7 @@ func (r *reshaping) moveKeptAside() error {
 	for _, row := range rows {
 		a, _ := r.d.attribute(string(row[0]))
 		if slices.ContainsFunc(r.after.schema.Columns(), func(c span.Column) bool { return c.Name == a.Name }) {
-			s.add(r.alterColumn(a, "RENAME COLUMN %s TO %s", pg.Quote(withSuffix(a.Name, "_dropped_"+string(row[1])))))
+			s.add(r.alterColumn(a, "RENAME COLUMN %s TO %s", pg.Quote(pg.WithSuffix(a.Name, "_dropped_"+string(row[1])))))
 		}
 	}
 	return r.run(s)

@@ -64,7 +64,7 @@ func (r *reshaping) checkNotUsers(a attribute, value string) error {
 		return err
 	}
 	return reject(r.tab.name, "%w", problem.Errorf("the source has added a column %q, which would overwrite your own of that name", a.Name).
-		Fix("In the target, drop yours or run: ALTER TABLE %s RENAME COLUMN %s TO %s", r.tab.name.SQL(), pg.Quote(a.Name), pg.Quote(withSuffix(a.Name, "_own"))))
+		Fix("In the target, drop yours or run: ALTER TABLE %s RENAME COLUMN %s TO %s", r.tab.name.SQL(), pg.Quote(a.Name), pg.Quote(pg.WithSuffix(a.Name, "_own"))))
 }
 
 // layOutBefore has no columns for a table that is new.

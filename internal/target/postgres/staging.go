@@ -158,7 +158,7 @@ func (t *transaction) alterCopy(name pg.Name, to definition) error {
 	t.forgetTable(found)
 	if to.Kind == span.ChangeTable {
 		_, err = t.makePartitions(found, to.structure)
-		return err
+		return cmp.Or(err, t.dropStrayIndexes(found, to.structure.GetIndexes()))
 	}
 	return t.clearPartitions(found, to)
 }
@@ -179,7 +179,7 @@ func (r *reshaping) layOutWithUsersTypes() (layout, error) {
 		old, wasThere := r.Previous(c)
 		here, isHere := r.d.attribute(cmp.Or(old.Name, c.Name))
 		// A new column that has the name of one which goes does not get that one's type.
-		isUsers := wasThere && !hasSourceType(here, before, old.Name) || !wasThere && before.place(c.Name) < 0 && !r.wasGenerated(c.Name) && !r.keepDropped
+		isUsers := wasThere && !hasSourceType(here, before, old.Name) || !wasThere && before.place(c.Name) < 0 && !r.wasGenerated(c.Name) && !r.KeepDropped
 		if isHere && (isUsers || r.Before.ID() == 0) && !here.hasTypeSetAside() {
 			l.types[i].declared = here.Declared
 		}

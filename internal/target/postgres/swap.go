@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 	"encoding/json"
@@ -8,20 +9,24 @@ import (
 	"slices"
 	"strings"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/logplayer/logplayer/internal/driver/pg"
+	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 	"github.com/logplayer/logplayer/span"
 )
 
-// Merging a large copy into its table, or building its index, would hold up every other table of the target. So the index
-// is built beforehand on another connection, and the copy then takes the table's place if nobody could tell.
+// Merging a large copy into its table, or building its indexes, would hold up every other table of the target. So its indexes
+// are built beforehand on another connection, and the copy then takes the table's place if nobody could tell.
 
 //go:embed replaceable.sql
 var replaceableSQL string
 
 // PrepareCopy implements connector.CopyPreparer.
-func (s *Store) PrepareCopy(ctx context.Context, log string, schema span.Schema) error {
+func (s *Store) PrepareCopy(ctx context.Context, log string, schema span.Schema, structure []byte) error {
+	var source pb.PostgresTable
 	name, err := tableName(schema.Table())
-	if err != nil {
+	if err := cmp.Or(err, proto.Unmarshal(structure, &source)); err != nil {
 		return err
 	}
 	conn, err := connect(ctx, s.url)
@@ -29,12 +34,13 @@ func (s *Store) PrepareCopy(ctx context.Context, log string, schema span.Schema)
 		return pg.Plain(err)
 	}
 	defer closeConn(conn)
-	t := &transaction{pipeline: pipeline{writer: &writer{conn: conn}, ctx: ctx}, log: log}
+	t := &transaction{pipeline: pipeline{writer: &writer{conn: conn, Options: s.Options}, ctx: ctx}, log: log}
 	found, ok, err := t.findCopy(name)
 	if !ok {
 		return pg.Plain(err)
 	}
-	err = t.addMissingKey(found, schema.Key())
+	err = inOrder(func() error { return t.addMissingKey(found, schema.Key()) }, func() error { return run(ctx, conn, "BEGIN") },
+		func() error { return t.buildIndexes(found, found, source.GetIndexes()) }, func() error { return run(ctx, conn, "COMMIT") })
 	if err == nil && found.Schema == ownSchema { // the table's readers have had statistics, and a new table's have not
 		err = run(ctx, conn, "ANALYZE "+found.SQL()+"; COMMENT ON TABLE "+found.SQL()+" IS 'A complete copy'")
 	}
@@ -43,7 +49,7 @@ func (s *Store) PrepareCopy(ctx context.Context, log string, schema span.Schema)
 
 // dropForCopy drops the table and gives its privileges to its copy, if that can take its place.
 func (r *reshaping) dropForCopy(found pg.Name) (dropped bool, err error) {
-	if !r.hasOnlySourceKey() || r.Partitions != nil || r.keepDropped {
+	if !r.hasOnlySourceKey() || r.Partitions != nil || r.KeepDropped {
 		return false, nil
 	}
 	required := map[string]bool{}
@@ -53,13 +59,17 @@ func (r *reshaping) dropForCopy(found pg.Name) (dropped bool, err error) {
 	for _, g := range r.recorded.structure.GetGenerated() {
 		required[g.GetColumn().GetName()] = g.GetColumn().GetRequired()
 	}
-	columns, err := json.Marshal(required)
+	indexes := []string{}
+	for _, x := range r.recorded.structure.GetIndexes() {
+		indexes = append(indexes, x.GetName(), interimName(r.tab.name, x))
+	}
+	own, err := json.Marshal(map[string]any{"columns": required, "indexes": indexes})
 	if err != nil {
 		return false, err
 	}
 	isReplaceable := func() bool {
 		var answer string
-		answer, err = queryValue(r.ctx, r.conn, replaceableSQL, r.tab.name.SQL(), found.SQL(), string(columns))
+		answer, err = queryValue(r.ctx, r.conn, replaceableSQL, r.tab.name.SQL(), found.SQL(), string(own))
 		return answer != ""
 	}
 	if !isReplaceable() {

@@ -21,22 +21,22 @@ import (
 // Connector reads postgres://USER@HOST/DATABASE as a target.
 func Connector(url string, _ keys.Folder) (connector.Target, keys.Map, error) {
 	parsed, err := pg.ParseURL(url)
-	t := &target{url: parsed}
-	return t, keys.Map{"keep_dropped": keys.Boolean(&t.keepDropped)}, err
+	t := &target{url: parsed, indexes: true}
+	return t, keys.Map{"keep_dropped": keys.Boolean(&t.keepDropped), "indexes": keys.Boolean(&t.indexes)}, err
 }
 
 type target struct {
-	url         pg.URL
-	keepDropped bool
+	url                  pg.URL
+	keepDropped, indexes bool
 }
 
 func (t target) String() string                               { return t.url.String() }
 func (t target) Places() []string                             { return t.url.Places() }
 func (t target) Identify(ctx context.Context) (string, error) { return pg.Identify(ctx, t.url) }
 
-func (t target) Open(*slog.Logger) (connector.Store, error) {
+func (t target) Open(logger *slog.Logger) (connector.Store, error) {
 	store := Open(t.url)
-	store.KeepDropped = t.keepDropped
+	store.Options = Options{KeepDropped: t.keepDropped, SkipsIndexes: !t.indexes, Logger: logger}
 	return local.Store(store), nil
 }
 

@@ -24,15 +24,23 @@ func (t *transaction) makeTypes(types []*pb.PostgresType) error {
 		switch {
 		case err != nil:
 		case kind == "":
-			err = t.attempt(func() error { return t.createType(name, typ) }, func(code string) bool { return !isTransient(code) })
+			err = t.tryCreateType(name, typ)
 		case kind == "e" && typ.GetIsEnum():
 			err = t.checkLabels(name, typ)
 		}
-		if err != nil && !errors.Is(err, errUndone) {
+		if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (t *transaction) tryCreateType(name pg.Name, typ *pb.PostgresType) error {
+	err := t.attempt(func() error { return t.createType(name, typ) }, func(code string) bool { return !isTransient(code) })
+	if errors.Is(err, errUndone) {
+		return nil
+	}
+	return err
 }
 
 // typeKind returns a type's typtype, or "" if there is none.
@@ -77,7 +85,7 @@ func (t *transaction) setTypeAside(name pg.Name) error {
 		return err
 	}
 	clear(t.tables)
-	aside := pg.Name{Schema: name.Schema, Table: withSuffix(name.Table, "_"+oid)}
+	aside := pg.Name{Schema: name.Schema, Table: pg.WithSuffix(name.Table, "_"+oid)}
 	return run(t.ctx, t.conn, fmt.Sprintf("ALTER TYPE %s RENAME TO %s; ALTER TYPE %s SET SCHEMA %s", name.SQL(), pg.Quote(aside.Table), aside.SQL(), pg.DroppedSchema))
 }
 

@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -149,6 +150,26 @@ func (v *View) Each(ctx context.Context, schema span.Schema, f func(key, value [
 		}
 		return f(key, value)
 	})
+}
+
+// OtherTypes implements connector.View.
+func (v *View) OtherTypes(ctx context.Context, schema span.Schema) (others []string, err error) {
+	if v.from[schema.Table()] == "" {
+		return nil, nil
+	}
+	name, _ := tableName(schema.Table()) // find has checked it
+	t := &transaction{pipeline: pipeline{writer: &writer{conn: v.conn}, ctx: ctx}}
+	l, err := t.layOut(name, schema, false)
+	if err != nil {
+		return nil, pg.Plain(err)
+	}
+	rows, err := query(ctx, v.conn, "SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute WHERE attrelid = $1::regclass AND attnum > 0 ORDER BY attnum", name.SQL())
+	for _, row := range rows {
+		if i := l.place(string(row[0])); i >= 0 && string(row[1]) != l.types[i].declared && string(row[1]) != l.types[i].full {
+			others = append(others, fmt.Sprintf("has column %q as %s, and not as %s", row[0], row[1], l.types[i].declared))
+		}
+	}
+	return others, pg.Plain(err)
 }
 
 // Others returns the tables that have been given mutations with no schema, which no source has to

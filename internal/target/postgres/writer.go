@@ -19,7 +19,7 @@ type writer struct {
 	rows        arena
 	scratch     []byte
 	copyBuffers [2][]byte // the second may be in use by a COPY
-	keepDropped bool
+	Options
 }
 
 // maxPrepared bounds the server's memory for statements. Past it, the writer starts anew.
@@ -33,7 +33,7 @@ const writerSettings = `
 	SET plan_cache_mode = force_generic_plan; SET jit = off;
 	SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off`
 
-func newWriter(ctx context.Context, url pg.URL, keepDropped bool) (*writer, error) {
+func newWriter(ctx context.Context, url pg.URL, options Options) (*writer, error) {
 	conn, err := connect(ctx, url)
 	if err != nil {
 		return nil, err
@@ -49,7 +49,7 @@ func newWriter(ctx context.Context, url pg.URL, keepDropped bool) (*writer, erro
 		closeConn(conn)
 		return nil, err
 	}
-	return &writer{conn: conn, keepDropped: keepDropped, prepared: map[string]string{}, tables: map[tableID]*table{}}, nil
+	return &writer{conn: conn, Options: options, prepared: map[string]string{}, tables: map[tableID]*table{}}, nil
 }
 
 func (w *writer) close() {

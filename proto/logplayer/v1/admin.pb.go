@@ -7,11 +7,12 @@
 package logplayerv1
 
 import (
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
+
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -43,21 +44,24 @@ const (
 	Action_ACTION_RECOPY Action = 8
 	// Removes a source's slot and publication.
 	Action_ACTION_DROP_SOURCE Action = 9
+	// Only in audit records: CutOver has stopped feeding the target for good.
+	Action_ACTION_CUT_OVER Action = 10
 )
 
 // Enum value maps for Action.
 var (
 	Action_name = map[int32]string{
-		0: "ACTION_UNSPECIFIED",
-		1: "ACTION_PAUSE",
-		2: "ACTION_RESUME",
-		3: "ACTION_SKIP",
-		4: "ACTION_SEEK",
-		5: "ACTION_RESEED",
-		6: "ACTION_FORGET",
-		7: "ACTION_FORGET_PRODUCER",
-		8: "ACTION_RECOPY",
-		9: "ACTION_DROP_SOURCE",
+		0:  "ACTION_UNSPECIFIED",
+		1:  "ACTION_PAUSE",
+		2:  "ACTION_RESUME",
+		3:  "ACTION_SKIP",
+		4:  "ACTION_SEEK",
+		5:  "ACTION_RESEED",
+		6:  "ACTION_FORGET",
+		7:  "ACTION_FORGET_PRODUCER",
+		8:  "ACTION_RECOPY",
+		9:  "ACTION_DROP_SOURCE",
+		10: "ACTION_CUT_OVER",
 	}
 	Action_value = map[string]int32{
 		"ACTION_UNSPECIFIED":     0,
@@ -70,6 +74,7 @@ var (
 		"ACTION_FORGET_PRODUCER": 7,
 		"ACTION_RECOPY":          8,
 		"ACTION_DROP_SOURCE":     9,
+		"ACTION_CUT_OVER":        10,
 	}
 )
 
@@ -2304,8 +2309,10 @@ type Difference struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Table string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
 	// The row's key, or for a table with none, the start of the row.
-	Key           []byte `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
-	Problem       string `protobuf:"bytes,3,opt,name=problem,proto3" json:"problem,omitempty"`
+	Key     []byte `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	Problem string `protobuf:"bytes,3,opt,name=problem,proto3" json:"problem,omitempty"`
+	// It is about the table itself, and has no key.
+	OfTable       bool `protobuf:"varint,4,opt,name=of_table,json=ofTable,proto3" json:"of_table,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2359,6 +2366,13 @@ func (x *Difference) GetProblem() string {
 		return x.Problem
 	}
 	return ""
+}
+
+func (x *Difference) GetOfTable() bool {
+	if x != nil {
+		return x.OfTable
+	}
+	return false
 }
 
 type BackUpDataRequest struct {
@@ -2449,6 +2463,343 @@ func (x *BackUpDataResponse) GetData() []byte {
 		return x.Data
 	}
 	return nil
+}
+
+type PrepareSourceRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Source string                 `protobuf:"bytes,1,opt,name=source,proto3" json:"source,omitempty"`
+	// Without it, nothing is run.
+	Confirmed bool `protobuf:"varint,2,opt,name=confirmed,proto3" json:"confirmed,omitempty"`
+	// Gives every table REPLICA IDENTITY FULL.
+	Full          bool `protobuf:"varint,3,opt,name=full,proto3" json:"full,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PrepareSourceRequest) Reset() {
+	*x = PrepareSourceRequest{}
+	mi := &file_logplayer_v1_admin_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PrepareSourceRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PrepareSourceRequest) ProtoMessage() {}
+
+func (x *PrepareSourceRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_logplayer_v1_admin_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PrepareSourceRequest.ProtoReflect.Descriptor instead.
+func (*PrepareSourceRequest) Descriptor() ([]byte, []int) {
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{31}
+}
+
+func (x *PrepareSourceRequest) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
+func (x *PrepareSourceRequest) GetConfirmed() bool {
+	if x != nil {
+		return x.Confirmed
+	}
+	return false
+}
+
+func (x *PrepareSourceRequest) GetFull() bool {
+	if x != nil {
+		return x.Full
+	}
+	return false
+}
+
+type PrepareSourceResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What has been run, and then what is still needed.
+	Needs []*SourceNeed `protobuf:"bytes,1,rep,name=needs,proto3" json:"needs,omitempty"`
+	// What is worth knowing even if nothing is needed.
+	Advice        string `protobuf:"bytes,2,opt,name=advice,proto3" json:"advice,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PrepareSourceResponse) Reset() {
+	*x = PrepareSourceResponse{}
+	mi := &file_logplayer_v1_admin_proto_msgTypes[32]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PrepareSourceResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PrepareSourceResponse) ProtoMessage() {}
+
+func (x *PrepareSourceResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_logplayer_v1_admin_proto_msgTypes[32]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PrepareSourceResponse.ProtoReflect.Descriptor instead.
+func (*PrepareSourceResponse) Descriptor() ([]byte, []int) {
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{32}
+}
+
+func (x *PrepareSourceResponse) GetNeeds() []*SourceNeed {
+	if x != nil {
+		return x.Needs
+	}
+	return nil
+}
+
+func (x *PrepareSourceResponse) GetAdvice() string {
+	if x != nil {
+		return x.Advice
+	}
+	return ""
+}
+
+type SourceNeed struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Cause string                 `protobuf:"bytes,1,opt,name=cause,proto3" json:"cause,omitempty"`
+	// If there are none, the cause has its remedy in words.
+	Statements []string `protobuf:"bytes,2,rep,name=statements,proto3" json:"statements,omitempty"`
+	Done       bool     `protobuf:"varint,3,opt,name=done,proto3" json:"done,omitempty"`
+	// Why the statements have failed.
+	Error         string `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SourceNeed) Reset() {
+	*x = SourceNeed{}
+	mi := &file_logplayer_v1_admin_proto_msgTypes[33]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SourceNeed) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SourceNeed) ProtoMessage() {}
+
+func (x *SourceNeed) ProtoReflect() protoreflect.Message {
+	mi := &file_logplayer_v1_admin_proto_msgTypes[33]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SourceNeed.ProtoReflect.Descriptor instead.
+func (*SourceNeed) Descriptor() ([]byte, []int) {
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{33}
+}
+
+func (x *SourceNeed) GetCause() string {
+	if x != nil {
+		return x.Cause
+	}
+	return ""
+}
+
+func (x *SourceNeed) GetStatements() []string {
+	if x != nil {
+		return x.Statements
+	}
+	return nil
+}
+
+func (x *SourceNeed) GetDone() bool {
+	if x != nil {
+		return x.Done
+	}
+	return false
+}
+
+func (x *SourceNeed) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
+type CutOverRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Source string                 `protobuf:"bytes,1,opt,name=source,proto3" json:"source,omitempty"`
+	// None means all that can take the source's place.
+	Targets []string `protobuf:"bytes,2,rep,name=targets,proto3" json:"targets,omitempty"`
+	// Without it, the cutover is only described.
+	Confirmed bool `protobuf:"varint,3,opt,name=confirmed,proto3" json:"confirmed,omitempty"`
+	// Makes the source read-only once all else is ready.
+	ReadOnly bool `protobuf:"varint,4,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
+	// Only makes the source writable again.
+	UndoReadOnly bool `protobuf:"varint,5,opt,name=undo_read_only,json=undoReadOnly,proto3" json:"undo_read_only,omitempty"`
+	// Leaves owners and privileges out.
+	NoOwner bool `protobuf:"varint,6,opt,name=no_owner,json=noOwner,proto3" json:"no_owner,omitempty"`
+	// How long to wait for writes to stop, once all else is ready.
+	PatienceMillis uint64 `protobuf:"varint,7,opt,name=patience_millis,json=patienceMillis,proto3" json:"patience_millis,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *CutOverRequest) Reset() {
+	*x = CutOverRequest{}
+	mi := &file_logplayer_v1_admin_proto_msgTypes[34]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CutOverRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CutOverRequest) ProtoMessage() {}
+
+func (x *CutOverRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_logplayer_v1_admin_proto_msgTypes[34]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CutOverRequest.ProtoReflect.Descriptor instead.
+func (*CutOverRequest) Descriptor() ([]byte, []int) {
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{34}
+}
+
+func (x *CutOverRequest) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
+func (x *CutOverRequest) GetTargets() []string {
+	if x != nil {
+		return x.Targets
+	}
+	return nil
+}
+
+func (x *CutOverRequest) GetConfirmed() bool {
+	if x != nil {
+		return x.Confirmed
+	}
+	return false
+}
+
+func (x *CutOverRequest) GetReadOnly() bool {
+	if x != nil {
+		return x.ReadOnly
+	}
+	return false
+}
+
+func (x *CutOverRequest) GetUndoReadOnly() bool {
+	if x != nil {
+		return x.UndoReadOnly
+	}
+	return false
+}
+
+func (x *CutOverRequest) GetNoOwner() bool {
+	if x != nil {
+		return x.NoOwner
+	}
+	return false
+}
+
+func (x *CutOverRequest) GetPatienceMillis() uint64 {
+	if x != nil {
+		return x.PatienceMillis
+	}
+	return 0
+}
+
+type CutOverResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Text  string                 `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`
+	// It stands in the way.
+	IsObstacle    bool `protobuf:"varint,2,opt,name=is_obstacle,json=isObstacle,proto3" json:"is_obstacle,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CutOverResponse) Reset() {
+	*x = CutOverResponse{}
+	mi := &file_logplayer_v1_admin_proto_msgTypes[35]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CutOverResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CutOverResponse) ProtoMessage() {}
+
+func (x *CutOverResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_logplayer_v1_admin_proto_msgTypes[35]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CutOverResponse.ProtoReflect.Descriptor instead.
+func (*CutOverResponse) Descriptor() ([]byte, []int) {
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{35}
+}
+
+func (x *CutOverResponse) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
+func (x *CutOverResponse) GetIsObstacle() bool {
+	if x != nil {
+		return x.IsObstacle
+	}
+	return false
 }
 
 var File_logplayer_v1_admin_proto protoreflect.FileDescriptor
@@ -2637,16 +2988,44 @@ const file_logplayer_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"difference\x18\x05 \x01(\v2\x18.logplayer.v1.DifferenceR\n" +
 	"difference\x12\x1c\n" +
-	"\tunchecked\x18\x06 \x03(\tR\tunchecked\"N\n" +
+	"\tunchecked\x18\x06 \x03(\tR\tunchecked\"i\n" +
 	"\n" +
 	"Difference\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\fR\x03key\x12\x18\n" +
-	"\aproblem\x18\x03 \x01(\tR\aproblem\"+\n" +
+	"\aproblem\x18\x03 \x01(\tR\aproblem\x12\x19\n" +
+	"\bof_table\x18\x04 \x01(\bR\aofTable\"+\n" +
 	"\x11BackUpDataRequest\x12\x16\n" +
 	"\x06target\x18\x01 \x01(\tR\x06target\"(\n" +
 	"\x12BackUpDataResponse\x12\x12\n" +
-	"\x04data\x18\x01 \x01(\fR\x04data*\xd4\x01\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\"`\n" +
+	"\x14PrepareSourceRequest\x12\x16\n" +
+	"\x06source\x18\x01 \x01(\tR\x06source\x12\x1c\n" +
+	"\tconfirmed\x18\x02 \x01(\bR\tconfirmed\x12\x12\n" +
+	"\x04full\x18\x03 \x01(\bR\x04full\"_\n" +
+	"\x15PrepareSourceResponse\x12.\n" +
+	"\x05needs\x18\x01 \x03(\v2\x18.logplayer.v1.SourceNeedR\x05needs\x12\x16\n" +
+	"\x06advice\x18\x02 \x01(\tR\x06advice\"l\n" +
+	"\n" +
+	"SourceNeed\x12\x14\n" +
+	"\x05cause\x18\x01 \x01(\tR\x05cause\x12\x1e\n" +
+	"\n" +
+	"statements\x18\x02 \x03(\tR\n" +
+	"statements\x12\x12\n" +
+	"\x04done\x18\x03 \x01(\bR\x04done\x12\x14\n" +
+	"\x05error\x18\x04 \x01(\tR\x05error\"\xe7\x01\n" +
+	"\x0eCutOverRequest\x12\x16\n" +
+	"\x06source\x18\x01 \x01(\tR\x06source\x12\x18\n" +
+	"\atargets\x18\x02 \x03(\tR\atargets\x12\x1c\n" +
+	"\tconfirmed\x18\x03 \x01(\bR\tconfirmed\x12\x1b\n" +
+	"\tread_only\x18\x04 \x01(\bR\breadOnly\x12$\n" +
+	"\x0eundo_read_only\x18\x05 \x01(\bR\fundoReadOnly\x12\x19\n" +
+	"\bno_owner\x18\x06 \x01(\bR\anoOwner\x12'\n" +
+	"\x0fpatience_millis\x18\a \x01(\x04R\x0epatienceMillis\"F\n" +
+	"\x0fCutOverResponse\x12\x12\n" +
+	"\x04text\x18\x01 \x01(\tR\x04text\x12\x1f\n" +
+	"\vis_obstacle\x18\x02 \x01(\bR\n" +
+	"isObstacle*\xe9\x01\n" +
 	"\x06Action\x12\x16\n" +
 	"\x12ACTION_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fACTION_PAUSE\x10\x01\x12\x11\n" +
@@ -2657,12 +3036,14 @@ const file_logplayer_v1_admin_proto_rawDesc = "" +
 	"\rACTION_FORGET\x10\x06\x12\x1a\n" +
 	"\x16ACTION_FORGET_PRODUCER\x10\a\x12\x11\n" +
 	"\rACTION_RECOPY\x10\b\x12\x16\n" +
-	"\x12ACTION_DROP_SOURCE\x10\t*]\n" +
+	"\x12ACTION_DROP_SOURCE\x10\t\x12\x13\n" +
+	"\x0fACTION_CUT_OVER\x10\n" +
+	"*]\n" +
 	"\aOutcome\x12\x17\n" +
 	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fOUTCOME_DONE\x10\x01\x12\x13\n" +
 	"\x0fOUTCOME_REFUSED\x10\x02\x12\x12\n" +
-	"\x0eOUTCOME_UNDONE\x10\x032\x8c\x06\n" +
+	"\x0eOUTCOME_UNDONE\x10\x032\xb0\a\n" +
 	"\x05Admin\x12C\n" +
 	"\x06Status\x12\x1b.logplayer.v1.StatusRequest\x1a\x1c.logplayer.v1.StatusResponse\x12=\n" +
 	"\x04Wait\x12\x19.logplayer.v1.WaitRequest\x1a\x1a.logplayer.v1.WaitResponse\x12^\n" +
@@ -2672,7 +3053,9 @@ const file_logplayer_v1_admin_proto_rawDesc = "" +
 	"\x05Audit\x12\x1a.logplayer.v1.AuditRequest\x1a\x1b.logplayer.v1.AuditResponse0\x01\x12C\n" +
 	"\x06Reload\x12\x1b.logplayer.v1.ReloadRequest\x1a\x1c.logplayer.v1.ReloadResponse\x12@\n" +
 	"\x05Drain\x12\x1a.logplayer.v1.DrainRequest\x1a\x1b.logplayer.v1.DrainResponse\x12f\n" +
-	"\x11CompareWithSource\x12&.logplayer.v1.CompareWithSourceRequest\x1a'.logplayer.v1.CompareWithSourceResponse0\x01\x12Q\n" +
+	"\x11CompareWithSource\x12&.logplayer.v1.CompareWithSourceRequest\x1a'.logplayer.v1.CompareWithSourceResponse0\x01\x12X\n" +
+	"\rPrepareSource\x12\".logplayer.v1.PrepareSourceRequest\x1a#.logplayer.v1.PrepareSourceResponse\x12H\n" +
+	"\aCutOver\x12\x1c.logplayer.v1.CutOverRequest\x1a\x1d.logplayer.v1.CutOverResponse0\x01\x12Q\n" +
 	"\n" +
 	"BackUpData\x12\x1f.logplayer.v1.BackUpDataRequest\x1a .logplayer.v1.BackUpDataResponse0\x01B?Z=github.com/logplayer/logplayer/proto/logplayer/v1;logplayerv1b\x06proto3"
 
@@ -2689,7 +3072,7 @@ func file_logplayer_v1_admin_proto_rawDescGZIP() []byte {
 }
 
 var file_logplayer_v1_admin_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_logplayer_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
+var file_logplayer_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
 var file_logplayer_v1_admin_proto_goTypes = []any{
 	(Action)(0),                       // 0: logplayer.v1.Action
 	(Outcome)(0),                      // 1: logplayer.v1.Outcome
@@ -2724,10 +3107,15 @@ var file_logplayer_v1_admin_proto_goTypes = []any{
 	(*Difference)(nil),                // 30: logplayer.v1.Difference
 	(*BackUpDataRequest)(nil),         // 31: logplayer.v1.BackUpDataRequest
 	(*BackUpDataResponse)(nil),        // 32: logplayer.v1.BackUpDataResponse
-	(*Selector)(nil),                  // 33: logplayer.v1.Selector
-	(*SnapshotResponse)(nil),          // 34: logplayer.v1.SnapshotResponse
-	(*Position)(nil),                  // 35: logplayer.v1.Position
-	(*Span)(nil),                      // 36: logplayer.v1.Span
+	(*PrepareSourceRequest)(nil),      // 33: logplayer.v1.PrepareSourceRequest
+	(*PrepareSourceResponse)(nil),     // 34: logplayer.v1.PrepareSourceResponse
+	(*SourceNeed)(nil),                // 35: logplayer.v1.SourceNeed
+	(*CutOverRequest)(nil),            // 36: logplayer.v1.CutOverRequest
+	(*CutOverResponse)(nil),           // 37: logplayer.v1.CutOverResponse
+	(*Selector)(nil),                  // 38: logplayer.v1.Selector
+	(*SnapshotResponse)(nil),          // 39: logplayer.v1.SnapshotResponse
+	(*Position)(nil),                  // 40: logplayer.v1.Position
+	(*Span)(nil),                      // 41: logplayer.v1.Span
 }
 var file_logplayer_v1_admin_proto_depIdxs = []int32{
 	10, // 0: logplayer.v1.StatusResponse.log:type_name -> logplayer.v1.LogStatus
@@ -2741,41 +3129,46 @@ var file_logplayer_v1_admin_proto_depIdxs = []int32{
 	9,  // 8: logplayer.v1.DaemonStatus.buffered_bytes:type_name -> logplayer.v1.Usage
 	11, // 9: logplayer.v1.LogStatus.storage:type_name -> logplayer.v1.Storage
 	12, // 10: logplayer.v1.Storage.holds:type_name -> logplayer.v1.HoldStatus
-	33, // 11: logplayer.v1.TargetStatus.selector:type_name -> logplayer.v1.Selector
-	34, // 12: logplayer.v1.SnapshotTargetResponse.part:type_name -> logplayer.v1.SnapshotResponse
+	38, // 11: logplayer.v1.TargetStatus.selector:type_name -> logplayer.v1.Selector
+	39, // 12: logplayer.v1.SnapshotTargetResponse.part:type_name -> logplayer.v1.SnapshotResponse
 	0,  // 13: logplayer.v1.ActRequest.action:type_name -> logplayer.v1.Action
 	25, // 14: logplayer.v1.AuditResponse.record:type_name -> logplayer.v1.AuditRecord
 	0,  // 15: logplayer.v1.AuditRecord.action:type_name -> logplayer.v1.Action
 	1,  // 16: logplayer.v1.AuditRecord.outcome:type_name -> logplayer.v1.Outcome
-	35, // 17: logplayer.v1.AuditRecord.from:type_name -> logplayer.v1.Position
-	35, // 18: logplayer.v1.AuditRecord.to:type_name -> logplayer.v1.Position
-	36, // 19: logplayer.v1.AuditRecord.skipped:type_name -> logplayer.v1.Span
+	40, // 17: logplayer.v1.AuditRecord.from:type_name -> logplayer.v1.Position
+	40, // 18: logplayer.v1.AuditRecord.to:type_name -> logplayer.v1.Position
+	41, // 19: logplayer.v1.AuditRecord.skipped:type_name -> logplayer.v1.Span
 	30, // 20: logplayer.v1.CompareWithSourceResponse.difference:type_name -> logplayer.v1.Difference
-	2,  // 21: logplayer.v1.Admin.Status:input_type -> logplayer.v1.StatusRequest
-	17, // 22: logplayer.v1.Admin.Wait:input_type -> logplayer.v1.WaitRequest
-	4,  // 23: logplayer.v1.Admin.FindUndelivered:input_type -> logplayer.v1.FindUndeliveredRequest
-	19, // 24: logplayer.v1.Admin.SnapshotTarget:input_type -> logplayer.v1.SnapshotTargetRequest
-	21, // 25: logplayer.v1.Admin.Act:input_type -> logplayer.v1.ActRequest
-	23, // 26: logplayer.v1.Admin.Audit:input_type -> logplayer.v1.AuditRequest
-	26, // 27: logplayer.v1.Admin.Reload:input_type -> logplayer.v1.ReloadRequest
-	15, // 28: logplayer.v1.Admin.Drain:input_type -> logplayer.v1.DrainRequest
-	28, // 29: logplayer.v1.Admin.CompareWithSource:input_type -> logplayer.v1.CompareWithSourceRequest
-	31, // 30: logplayer.v1.Admin.BackUpData:input_type -> logplayer.v1.BackUpDataRequest
-	3,  // 31: logplayer.v1.Admin.Status:output_type -> logplayer.v1.StatusResponse
-	18, // 32: logplayer.v1.Admin.Wait:output_type -> logplayer.v1.WaitResponse
-	5,  // 33: logplayer.v1.Admin.FindUndelivered:output_type -> logplayer.v1.FindUndeliveredResponse
-	20, // 34: logplayer.v1.Admin.SnapshotTarget:output_type -> logplayer.v1.SnapshotTargetResponse
-	22, // 35: logplayer.v1.Admin.Act:output_type -> logplayer.v1.ActResponse
-	24, // 36: logplayer.v1.Admin.Audit:output_type -> logplayer.v1.AuditResponse
-	27, // 37: logplayer.v1.Admin.Reload:output_type -> logplayer.v1.ReloadResponse
-	16, // 38: logplayer.v1.Admin.Drain:output_type -> logplayer.v1.DrainResponse
-	29, // 39: logplayer.v1.Admin.CompareWithSource:output_type -> logplayer.v1.CompareWithSourceResponse
-	32, // 40: logplayer.v1.Admin.BackUpData:output_type -> logplayer.v1.BackUpDataResponse
-	31, // [31:41] is the sub-list for method output_type
-	21, // [21:31] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	35, // 21: logplayer.v1.PrepareSourceResponse.needs:type_name -> logplayer.v1.SourceNeed
+	2,  // 22: logplayer.v1.Admin.Status:input_type -> logplayer.v1.StatusRequest
+	17, // 23: logplayer.v1.Admin.Wait:input_type -> logplayer.v1.WaitRequest
+	4,  // 24: logplayer.v1.Admin.FindUndelivered:input_type -> logplayer.v1.FindUndeliveredRequest
+	19, // 25: logplayer.v1.Admin.SnapshotTarget:input_type -> logplayer.v1.SnapshotTargetRequest
+	21, // 26: logplayer.v1.Admin.Act:input_type -> logplayer.v1.ActRequest
+	23, // 27: logplayer.v1.Admin.Audit:input_type -> logplayer.v1.AuditRequest
+	26, // 28: logplayer.v1.Admin.Reload:input_type -> logplayer.v1.ReloadRequest
+	15, // 29: logplayer.v1.Admin.Drain:input_type -> logplayer.v1.DrainRequest
+	28, // 30: logplayer.v1.Admin.CompareWithSource:input_type -> logplayer.v1.CompareWithSourceRequest
+	33, // 31: logplayer.v1.Admin.PrepareSource:input_type -> logplayer.v1.PrepareSourceRequest
+	36, // 32: logplayer.v1.Admin.CutOver:input_type -> logplayer.v1.CutOverRequest
+	31, // 33: logplayer.v1.Admin.BackUpData:input_type -> logplayer.v1.BackUpDataRequest
+	3,  // 34: logplayer.v1.Admin.Status:output_type -> logplayer.v1.StatusResponse
+	18, // 35: logplayer.v1.Admin.Wait:output_type -> logplayer.v1.WaitResponse
+	5,  // 36: logplayer.v1.Admin.FindUndelivered:output_type -> logplayer.v1.FindUndeliveredResponse
+	20, // 37: logplayer.v1.Admin.SnapshotTarget:output_type -> logplayer.v1.SnapshotTargetResponse
+	22, // 38: logplayer.v1.Admin.Act:output_type -> logplayer.v1.ActResponse
+	24, // 39: logplayer.v1.Admin.Audit:output_type -> logplayer.v1.AuditResponse
+	27, // 40: logplayer.v1.Admin.Reload:output_type -> logplayer.v1.ReloadResponse
+	16, // 41: logplayer.v1.Admin.Drain:output_type -> logplayer.v1.DrainResponse
+	29, // 42: logplayer.v1.Admin.CompareWithSource:output_type -> logplayer.v1.CompareWithSourceResponse
+	34, // 43: logplayer.v1.Admin.PrepareSource:output_type -> logplayer.v1.PrepareSourceResponse
+	37, // 44: logplayer.v1.Admin.CutOver:output_type -> logplayer.v1.CutOverResponse
+	32, // 45: logplayer.v1.Admin.BackUpData:output_type -> logplayer.v1.BackUpDataResponse
+	34, // [34:46] is the sub-list for method output_type
+	22, // [22:34] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_logplayer_v1_admin_proto_init() }
@@ -2797,7 +3190,7 @@ func file_logplayer_v1_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_logplayer_v1_admin_proto_rawDesc), len(file_logplayer_v1_admin_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   31,
+			NumMessages:   36,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

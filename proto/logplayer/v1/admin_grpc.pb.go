@@ -8,6 +8,7 @@ package logplayerv1
 
 import (
 	context "context"
+
 	grpc "google.golang.org/grpc"
 	codes "google.golang.org/grpc/codes"
 	status "google.golang.org/grpc/status"
@@ -28,6 +29,8 @@ const (
 	Admin_Reload_FullMethodName            = "/logplayer.v1.Admin/Reload"
 	Admin_Drain_FullMethodName             = "/logplayer.v1.Admin/Drain"
 	Admin_CompareWithSource_FullMethodName = "/logplayer.v1.Admin/CompareWithSource"
+	Admin_PrepareSource_FullMethodName     = "/logplayer.v1.Admin/PrepareSource"
+	Admin_CutOver_FullMethodName           = "/logplayer.v1.Admin/CutOver"
 	Admin_BackUpData_FullMethodName        = "/logplayer.v1.Admin/BackUpData"
 )
 
@@ -55,6 +58,10 @@ type AdminClient interface {
 	Drain(ctx context.Context, in *DrainRequest, opts ...grpc.CallOption) (*DrainResponse, error)
 	// Compares a PostgreSQL target's tables with their source's, as of one index.
 	CompareWithSource(ctx context.Context, in *CompareWithSourceRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[CompareWithSourceResponse], error)
+	// Tells what a source's database still needs, and runs those statements if it is told to.
+	PrepareSource(ctx context.Context, in *PrepareSourceRequest, opts ...grpc.CallOption) (*PrepareSourceResponse, error)
+	// Makes PostgreSQL targets fit to take their source's place, and stops feeding them. It streams what it does.
+	CutOver(ctx context.Context, in *CutOverRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[CutOverResponse], error)
 	// Streams a backup of the log and the operator state, or of one target's store.
 	BackUpData(ctx context.Context, in *BackUpDataRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[BackUpDataResponse], error)
 }
@@ -184,9 +191,38 @@ func (c *adminClient) CompareWithSource(ctx context.Context, in *CompareWithSour
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Admin_CompareWithSourceClient = grpc.ServerStreamingClient[CompareWithSourceResponse]
 
+func (c *adminClient) PrepareSource(ctx context.Context, in *PrepareSourceRequest, opts ...grpc.CallOption) (*PrepareSourceResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(PrepareSourceResponse)
+	err := c.cc.Invoke(ctx, Admin_PrepareSource_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminClient) CutOver(ctx context.Context, in *CutOverRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[CutOverResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Admin_ServiceDesc.Streams[3], Admin_CutOver_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[CutOverRequest, CutOverResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Admin_CutOverClient = grpc.ServerStreamingClient[CutOverResponse]
+
 func (c *adminClient) BackUpData(ctx context.Context, in *BackUpDataRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[BackUpDataResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Admin_ServiceDesc.Streams[3], Admin_BackUpData_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Admin_ServiceDesc.Streams[4], Admin_BackUpData_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -227,6 +263,10 @@ type AdminServer interface {
 	Drain(context.Context, *DrainRequest) (*DrainResponse, error)
 	// Compares a PostgreSQL target's tables with their source's, as of one index.
 	CompareWithSource(*CompareWithSourceRequest, grpc.ServerStreamingServer[CompareWithSourceResponse]) error
+	// Tells what a source's database still needs, and runs those statements if it is told to.
+	PrepareSource(context.Context, *PrepareSourceRequest) (*PrepareSourceResponse, error)
+	// Makes PostgreSQL targets fit to take their source's place, and stops feeding them. It streams what it does.
+	CutOver(*CutOverRequest, grpc.ServerStreamingServer[CutOverResponse]) error
 	// Streams a backup of the log and the operator state, or of one target's store.
 	BackUpData(*BackUpDataRequest, grpc.ServerStreamingServer[BackUpDataResponse]) error
 	mustEmbedUnimplementedAdminServer()
@@ -265,6 +305,12 @@ func (UnimplementedAdminServer) Drain(context.Context, *DrainRequest) (*DrainRes
 }
 func (UnimplementedAdminServer) CompareWithSource(*CompareWithSourceRequest, grpc.ServerStreamingServer[CompareWithSourceResponse]) error {
 	return status.Error(codes.Unimplemented, "method CompareWithSource not implemented")
+}
+func (UnimplementedAdminServer) PrepareSource(context.Context, *PrepareSourceRequest) (*PrepareSourceResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method PrepareSource not implemented")
+}
+func (UnimplementedAdminServer) CutOver(*CutOverRequest, grpc.ServerStreamingServer[CutOverResponse]) error {
+	return status.Error(codes.Unimplemented, "method CutOver not implemented")
 }
 func (UnimplementedAdminServer) BackUpData(*BackUpDataRequest, grpc.ServerStreamingServer[BackUpDataResponse]) error {
 	return status.Error(codes.Unimplemented, "method BackUpData not implemented")
@@ -431,6 +477,35 @@ func _Admin_CompareWithSource_Handler(srv interface{}, stream grpc.ServerStream)
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Admin_CompareWithSourceServer = grpc.ServerStreamingServer[CompareWithSourceResponse]
 
+func _Admin_PrepareSource_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PrepareSourceRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).PrepareSource(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_PrepareSource_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).PrepareSource(ctx, req.(*PrepareSourceRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Admin_CutOver_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(CutOverRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(AdminServer).CutOver(m, &grpc.GenericServerStream[CutOverRequest, CutOverResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Admin_CutOverServer = grpc.ServerStreamingServer[CutOverResponse]
+
 func _Admin_BackUpData_Handler(srv interface{}, stream grpc.ServerStream) error {
 	m := new(BackUpDataRequest)
 	if err := stream.RecvMsg(m); err != nil {
@@ -473,6 +548,10 @@ var Admin_ServiceDesc = grpc.ServiceDesc{
 			MethodName: "Drain",
 			Handler:    _Admin_Drain_Handler,
 		},
+		{
+			MethodName: "PrepareSource",
+			Handler:    _Admin_PrepareSource_Handler,
+		},
 	},
 	Streams: []grpc.StreamDesc{
 		{
@@ -488,6 +567,11 @@ var Admin_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "CompareWithSource",
 			Handler:       _Admin_CompareWithSource_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "CutOver",
+			Handler:       _Admin_CutOver_Handler,
 			ServerStreams: true,
 		},
 		{

@@ -9,11 +9,12 @@
 package logplayerv1
 
 import (
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
+
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -574,8 +575,10 @@ type PostgresTable struct {
 	// The generated columns that the schema lacks, since PostgreSQL does not send them.
 	Generated []*PostgresGenerated `protobuf:"bytes,3,rep,name=generated,proto3" json:"generated,omitempty"`
 	// The tables that it inherits from, and those that inherit from it, by their names in the log.
-	Parents       []string `protobuf:"bytes,4,rep,name=parents,proto3" json:"parents,omitempty"`
-	Children      []string `protobuf:"bytes,5,rep,name=children,proto3" json:"children,omitempty"`
+	Parents  []string `protobuf:"bytes,4,rep,name=parents,proto3" json:"parents,omitempty"`
+	Children []string `protobuf:"bytes,5,rep,name=children,proto3" json:"children,omitempty"`
+	// Those besides its primary key.
+	Indexes       []*PostgresIndex `protobuf:"bytes,6,rep,name=indexes,proto3" json:"indexes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -645,6 +648,100 @@ func (x *PostgresTable) GetChildren() []string {
 	return nil
 }
 
+func (x *PostgresTable) GetIndexes() []*PostgresIndex {
+	if x != nil {
+		return x.Indexes
+	}
+	return nil
+}
+
+type PostgresIndex struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// It stays through renames.
+	Id   uint32 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// For a constraint, as after ADD CONSTRAINT NAME. For any other, from USING on.
+	Definition   string `protobuf:"bytes,3,opt,name=definition,proto3" json:"definition,omitempty"`
+	IsUnique     bool   `protobuf:"varint,4,opt,name=is_unique,json=isUnique,proto3" json:"is_unique,omitempty"`
+	IsConstraint bool   `protobuf:"varint,5,opt,name=is_constraint,json=isConstraint,proto3" json:"is_constraint,omitempty"`
+	// The extensions that it needs, with their schemas.
+	Extensions    []*PostgresType `protobuf:"bytes,6,rep,name=extensions,proto3" json:"extensions,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PostgresIndex) Reset() {
+	*x = PostgresIndex{}
+	mi := &file_logplayer_v1_span_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PostgresIndex) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PostgresIndex) ProtoMessage() {}
+
+func (x *PostgresIndex) ProtoReflect() protoreflect.Message {
+	mi := &file_logplayer_v1_span_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PostgresIndex.ProtoReflect.Descriptor instead.
+func (*PostgresIndex) Descriptor() ([]byte, []int) {
+	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *PostgresIndex) GetId() uint32 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *PostgresIndex) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *PostgresIndex) GetDefinition() string {
+	if x != nil {
+		return x.Definition
+	}
+	return ""
+}
+
+func (x *PostgresIndex) GetIsUnique() bool {
+	if x != nil {
+		return x.IsUnique
+	}
+	return false
+}
+
+func (x *PostgresIndex) GetIsConstraint() bool {
+	if x != nil {
+		return x.IsConstraint
+	}
+	return false
+}
+
+func (x *PostgresIndex) GetExtensions() []*PostgresType {
+	if x != nil {
+		return x.Extensions
+	}
+	return nil
+}
+
 type PostgresPartition struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    uint32                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -662,7 +759,7 @@ type PostgresPartition struct {
 
 func (x *PostgresPartition) Reset() {
 	*x = PostgresPartition{}
-	mi := &file_logplayer_v1_span_proto_msgTypes[4]
+	mi := &file_logplayer_v1_span_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -674,7 +771,7 @@ func (x *PostgresPartition) String() string {
 func (*PostgresPartition) ProtoMessage() {}
 
 func (x *PostgresPartition) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_span_proto_msgTypes[4]
+	mi := &file_logplayer_v1_span_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -687,7 +784,7 @@ func (x *PostgresPartition) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PostgresPartition.ProtoReflect.Descriptor instead.
 func (*PostgresPartition) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{4}
+	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *PostgresPartition) GetId() uint32 {
@@ -738,7 +835,7 @@ type PostgresGenerated struct {
 
 func (x *PostgresGenerated) Reset() {
 	*x = PostgresGenerated{}
-	mi := &file_logplayer_v1_span_proto_msgTypes[5]
+	mi := &file_logplayer_v1_span_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -750,7 +847,7 @@ func (x *PostgresGenerated) String() string {
 func (*PostgresGenerated) ProtoMessage() {}
 
 func (x *PostgresGenerated) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_span_proto_msgTypes[5]
+	mi := &file_logplayer_v1_span_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -763,7 +860,7 @@ func (x *PostgresGenerated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PostgresGenerated.ProtoReflect.Descriptor instead.
 func (*PostgresGenerated) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{5}
+	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *PostgresGenerated) GetColumn() *Column {
@@ -806,7 +903,7 @@ type Relabel struct {
 
 func (x *Relabel) Reset() {
 	*x = Relabel{}
-	mi := &file_logplayer_v1_span_proto_msgTypes[6]
+	mi := &file_logplayer_v1_span_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -818,7 +915,7 @@ func (x *Relabel) String() string {
 func (*Relabel) ProtoMessage() {}
 
 func (x *Relabel) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_span_proto_msgTypes[6]
+	mi := &file_logplayer_v1_span_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -831,7 +928,7 @@ func (x *Relabel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Relabel.ProtoReflect.Descriptor instead.
 func (*Relabel) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{6}
+	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Relabel) GetColumn() string {
@@ -875,7 +972,7 @@ type Schema struct {
 
 func (x *Schema) Reset() {
 	*x = Schema{}
-	mi := &file_logplayer_v1_span_proto_msgTypes[7]
+	mi := &file_logplayer_v1_span_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -887,7 +984,7 @@ func (x *Schema) String() string {
 func (*Schema) ProtoMessage() {}
 
 func (x *Schema) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_span_proto_msgTypes[7]
+	mi := &file_logplayer_v1_span_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -900,7 +997,7 @@ func (x *Schema) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Schema.ProtoReflect.Descriptor instead.
 func (*Schema) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{7}
+	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Schema) GetTable() string {
@@ -963,7 +1060,7 @@ type PostgresType struct {
 
 func (x *PostgresType) Reset() {
 	*x = PostgresType{}
-	mi := &file_logplayer_v1_span_proto_msgTypes[8]
+	mi := &file_logplayer_v1_span_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -975,7 +1072,7 @@ func (x *PostgresType) String() string {
 func (*PostgresType) ProtoMessage() {}
 
 func (x *PostgresType) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_span_proto_msgTypes[8]
+	mi := &file_logplayer_v1_span_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -988,7 +1085,7 @@ func (x *PostgresType) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PostgresType.ProtoReflect.Descriptor instead.
 func (*PostgresType) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{8}
+	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *PostgresType) GetSchema() string {
@@ -1066,7 +1163,7 @@ type Column struct {
 
 func (x *Column) Reset() {
 	*x = Column{}
-	mi := &file_logplayer_v1_span_proto_msgTypes[9]
+	mi := &file_logplayer_v1_span_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1078,7 +1175,7 @@ func (x *Column) String() string {
 func (*Column) ProtoMessage() {}
 
 func (x *Column) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_span_proto_msgTypes[9]
+	mi := &file_logplayer_v1_span_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1091,7 +1188,7 @@ func (x *Column) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Column.ProtoReflect.Descriptor instead.
 func (*Column) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{9}
+	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Column) GetName() string {
@@ -1163,7 +1260,7 @@ type MessageType struct {
 
 func (x *MessageType) Reset() {
 	*x = MessageType{}
-	mi := &file_logplayer_v1_span_proto_msgTypes[10]
+	mi := &file_logplayer_v1_span_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1175,7 +1272,7 @@ func (x *MessageType) String() string {
 func (*MessageType) ProtoMessage() {}
 
 func (x *MessageType) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_span_proto_msgTypes[10]
+	mi := &file_logplayer_v1_span_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1188,7 +1285,7 @@ func (x *MessageType) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MessageType.ProtoReflect.Descriptor instead.
 func (*MessageType) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{10}
+	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *MessageType) GetName() string {
@@ -1223,7 +1320,7 @@ type Entry struct {
 
 func (x *Entry) Reset() {
 	*x = Entry{}
-	mi := &file_logplayer_v1_span_proto_msgTypes[11]
+	mi := &file_logplayer_v1_span_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1235,7 +1332,7 @@ func (x *Entry) String() string {
 func (*Entry) ProtoMessage() {}
 
 func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_span_proto_msgTypes[11]
+	mi := &file_logplayer_v1_span_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1248,7 +1345,7 @@ func (x *Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry.ProtoReflect.Descriptor instead.
 func (*Entry) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{11}
+	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Entry) GetIndex() uint64 {
@@ -1315,7 +1412,7 @@ type Position struct {
 
 func (x *Position) Reset() {
 	*x = Position{}
-	mi := &file_logplayer_v1_span_proto_msgTypes[12]
+	mi := &file_logplayer_v1_span_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1327,7 +1424,7 @@ func (x *Position) String() string {
 func (*Position) ProtoMessage() {}
 
 func (x *Position) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_span_proto_msgTypes[12]
+	mi := &file_logplayer_v1_span_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1340,7 +1437,7 @@ func (x *Position) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Position.ProtoReflect.Descriptor instead.
 func (*Position) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{12}
+	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Position) GetLogId() uint64 {
@@ -1385,7 +1482,7 @@ type Span struct {
 
 func (x *Span) Reset() {
 	*x = Span{}
-	mi := &file_logplayer_v1_span_proto_msgTypes[13]
+	mi := &file_logplayer_v1_span_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1397,7 +1494,7 @@ func (x *Span) String() string {
 func (*Span) ProtoMessage() {}
 
 func (x *Span) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_span_proto_msgTypes[13]
+	mi := &file_logplayer_v1_span_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1410,7 +1507,7 @@ func (x *Span) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Span.ProtoReflect.Descriptor instead.
 func (*Span) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{13}
+	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Span) GetFrom() *Position {
@@ -1455,7 +1552,7 @@ type Selector struct {
 
 func (x *Selector) Reset() {
 	*x = Selector{}
-	mi := &file_logplayer_v1_span_proto_msgTypes[14]
+	mi := &file_logplayer_v1_span_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1467,7 +1564,7 @@ func (x *Selector) String() string {
 func (*Selector) ProtoMessage() {}
 
 func (x *Selector) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_span_proto_msgTypes[14]
+	mi := &file_logplayer_v1_span_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1480,7 +1577,7 @@ func (x *Selector) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Selector.ProtoReflect.Descriptor instead.
 func (*Selector) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{14}
+	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Selector) GetTables() []string {
@@ -1548,7 +1645,7 @@ const file_logplayer_v1_span_proto_rawDesc = "" +
 	"\x10KIND_CANCEL_COPY\x10\x03\x12\r\n" +
 	"\tKIND_DROP\x10\x04\x12\x19\n" +
 	"\x15KIND_EMPTY_PARTITIONS\x10\x05\x12\x1a\n" +
-	"\x16KIND_REMOVE_PARTITIONS\x10\x06\"\xea\x01\n" +
+	"\x16KIND_REMOVE_PARTITIONS\x10\x06\"\xa1\x02\n" +
 	"\rPostgresTable\x12#\n" +
 	"\rpartition_key\x18\x01 \x01(\tR\fpartitionKey\x12?\n" +
 	"\n" +
@@ -1556,7 +1653,19 @@ const file_logplayer_v1_span_proto_rawDesc = "" +
 	"partitions\x12=\n" +
 	"\tgenerated\x18\x03 \x03(\v2\x1f.logplayer.v1.PostgresGeneratedR\tgenerated\x12\x18\n" +
 	"\aparents\x18\x04 \x03(\tR\aparents\x12\x1a\n" +
-	"\bchildren\x18\x05 \x03(\tR\bchildren\"\x8a\x01\n" +
+	"\bchildren\x18\x05 \x03(\tR\bchildren\x125\n" +
+	"\aindexes\x18\x06 \x03(\v2\x1b.logplayer.v1.PostgresIndexR\aindexes\"\xd1\x01\n" +
+	"\rPostgresIndex\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\rR\x02id\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1e\n" +
+	"\n" +
+	"definition\x18\x03 \x01(\tR\n" +
+	"definition\x12\x1b\n" +
+	"\tis_unique\x18\x04 \x01(\bR\bisUnique\x12#\n" +
+	"\ris_constraint\x18\x05 \x01(\bR\fisConstraint\x12:\n" +
+	"\n" +
+	"extensions\x18\x06 \x03(\v2\x1a.logplayer.v1.PostgresTypeR\n" +
+	"extensions\"\x8a\x01\n" +
 	"\x11PostgresPartition\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x16\n" +
 	"\x06parent\x18\x02 \x01(\rR\x06parent\x12\x12\n" +
@@ -1658,7 +1767,7 @@ func file_logplayer_v1_span_proto_rawDescGZIP() []byte {
 }
 
 var file_logplayer_v1_span_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_logplayer_v1_span_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_logplayer_v1_span_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_logplayer_v1_span_proto_goTypes = []any{
 	(Op)(0),                   // 0: logplayer.v1.Op
 	(Copy)(0),                 // 1: logplayer.v1.Copy
@@ -1667,44 +1776,47 @@ var file_logplayer_v1_span_proto_goTypes = []any{
 	(*Piece)(nil),             // 4: logplayer.v1.Piece
 	(*Alteration)(nil),        // 5: logplayer.v1.Alteration
 	(*PostgresTable)(nil),     // 6: logplayer.v1.PostgresTable
-	(*PostgresPartition)(nil), // 7: logplayer.v1.PostgresPartition
-	(*PostgresGenerated)(nil), // 8: logplayer.v1.PostgresGenerated
-	(*Relabel)(nil),           // 9: logplayer.v1.Relabel
-	(*Schema)(nil),            // 10: logplayer.v1.Schema
-	(*PostgresType)(nil),      // 11: logplayer.v1.PostgresType
-	(*Column)(nil),            // 12: logplayer.v1.Column
-	(*MessageType)(nil),       // 13: logplayer.v1.MessageType
-	(*Entry)(nil),             // 14: logplayer.v1.Entry
-	(*Position)(nil),          // 15: logplayer.v1.Position
-	(*Span)(nil),              // 16: logplayer.v1.Span
-	(*Selector)(nil),          // 17: logplayer.v1.Selector
-	nil,                       // 18: logplayer.v1.Span.SchemasEntry
+	(*PostgresIndex)(nil),     // 7: logplayer.v1.PostgresIndex
+	(*PostgresPartition)(nil), // 8: logplayer.v1.PostgresPartition
+	(*PostgresGenerated)(nil), // 9: logplayer.v1.PostgresGenerated
+	(*Relabel)(nil),           // 10: logplayer.v1.Relabel
+	(*Schema)(nil),            // 11: logplayer.v1.Schema
+	(*PostgresType)(nil),      // 12: logplayer.v1.PostgresType
+	(*Column)(nil),            // 13: logplayer.v1.Column
+	(*MessageType)(nil),       // 14: logplayer.v1.MessageType
+	(*Entry)(nil),             // 15: logplayer.v1.Entry
+	(*Position)(nil),          // 16: logplayer.v1.Position
+	(*Span)(nil),              // 17: logplayer.v1.Span
+	(*Selector)(nil),          // 18: logplayer.v1.Selector
+	nil,                       // 19: logplayer.v1.Span.SchemasEntry
 }
 var file_logplayer_v1_span_proto_depIdxs = []int32{
 	0,  // 0: logplayer.v1.Mutation.op:type_name -> logplayer.v1.Op
 	1,  // 1: logplayer.v1.Mutation.copy:type_name -> logplayer.v1.Copy
 	4,  // 2: logplayer.v1.Mutation.piece:type_name -> logplayer.v1.Piece
 	2,  // 3: logplayer.v1.Alteration.kind:type_name -> logplayer.v1.Alteration.Kind
-	10, // 4: logplayer.v1.Alteration.before:type_name -> logplayer.v1.Schema
-	9,  // 5: logplayer.v1.Alteration.relabels:type_name -> logplayer.v1.Relabel
+	11, // 4: logplayer.v1.Alteration.before:type_name -> logplayer.v1.Schema
+	10, // 5: logplayer.v1.Alteration.relabels:type_name -> logplayer.v1.Relabel
 	6,  // 6: logplayer.v1.Alteration.postgres:type_name -> logplayer.v1.PostgresTable
-	7,  // 7: logplayer.v1.PostgresTable.partitions:type_name -> logplayer.v1.PostgresPartition
-	8,  // 8: logplayer.v1.PostgresTable.generated:type_name -> logplayer.v1.PostgresGenerated
-	12, // 9: logplayer.v1.PostgresGenerated.column:type_name -> logplayer.v1.Column
-	12, // 10: logplayer.v1.Schema.columns:type_name -> logplayer.v1.Column
-	13, // 11: logplayer.v1.Schema.message:type_name -> logplayer.v1.MessageType
-	11, // 12: logplayer.v1.Schema.postgres_types:type_name -> logplayer.v1.PostgresType
-	3,  // 13: logplayer.v1.Entry.mutations:type_name -> logplayer.v1.Mutation
-	15, // 14: logplayer.v1.Span.from:type_name -> logplayer.v1.Position
-	15, // 15: logplayer.v1.Span.to:type_name -> logplayer.v1.Position
-	14, // 16: logplayer.v1.Span.entries:type_name -> logplayer.v1.Entry
-	18, // 17: logplayer.v1.Span.schemas:type_name -> logplayer.v1.Span.SchemasEntry
-	10, // 18: logplayer.v1.Span.SchemasEntry.value:type_name -> logplayer.v1.Schema
-	19, // [19:19] is the sub-list for method output_type
-	19, // [19:19] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	8,  // 7: logplayer.v1.PostgresTable.partitions:type_name -> logplayer.v1.PostgresPartition
+	9,  // 8: logplayer.v1.PostgresTable.generated:type_name -> logplayer.v1.PostgresGenerated
+	7,  // 9: logplayer.v1.PostgresTable.indexes:type_name -> logplayer.v1.PostgresIndex
+	12, // 10: logplayer.v1.PostgresIndex.extensions:type_name -> logplayer.v1.PostgresType
+	13, // 11: logplayer.v1.PostgresGenerated.column:type_name -> logplayer.v1.Column
+	13, // 12: logplayer.v1.Schema.columns:type_name -> logplayer.v1.Column
+	14, // 13: logplayer.v1.Schema.message:type_name -> logplayer.v1.MessageType
+	12, // 14: logplayer.v1.Schema.postgres_types:type_name -> logplayer.v1.PostgresType
+	3,  // 15: logplayer.v1.Entry.mutations:type_name -> logplayer.v1.Mutation
+	16, // 16: logplayer.v1.Span.from:type_name -> logplayer.v1.Position
+	16, // 17: logplayer.v1.Span.to:type_name -> logplayer.v1.Position
+	15, // 18: logplayer.v1.Span.entries:type_name -> logplayer.v1.Entry
+	19, // 19: logplayer.v1.Span.schemas:type_name -> logplayer.v1.Span.SchemasEntry
+	11, // 20: logplayer.v1.Span.SchemasEntry.value:type_name -> logplayer.v1.Schema
+	21, // [21:21] is the sub-list for method output_type
+	21, // [21:21] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_logplayer_v1_span_proto_init() }
@@ -1722,7 +1834,7 @@ func file_logplayer_v1_span_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_logplayer_v1_span_proto_rawDesc), len(file_logplayer_v1_span_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   16,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -23,6 +23,7 @@ class Action(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     ACTION_FORGET_PRODUCER: _ClassVar[Action]
     ACTION_RECOPY: _ClassVar[Action]
     ACTION_DROP_SOURCE: _ClassVar[Action]
+    ACTION_CUT_OVER: _ClassVar[Action]
 
 class Outcome(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
@@ -40,6 +41,7 @@ ACTION_FORGET: Action
 ACTION_FORGET_PRODUCER: Action
 ACTION_RECOPY: Action
 ACTION_DROP_SOURCE: Action
+ACTION_CUT_OVER: Action
 OUTCOME_UNSPECIFIED: Outcome
 OUTCOME_DONE: Outcome
 OUTCOME_REFUSED: Outcome
@@ -419,14 +421,16 @@ class CompareWithSourceResponse(_message.Message):
     def __init__(self, index: _Optional[int] = ..., read: _Optional[int] = ..., equal: _Optional[int] = ..., different: _Optional[int] = ..., difference: _Optional[_Union[Difference, _Mapping]] = ..., unchecked: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Difference(_message.Message):
-    __slots__ = ("table", "key", "problem")
+    __slots__ = ("table", "key", "problem", "of_table")
     TABLE_FIELD_NUMBER: _ClassVar[int]
     KEY_FIELD_NUMBER: _ClassVar[int]
     PROBLEM_FIELD_NUMBER: _ClassVar[int]
+    OF_TABLE_FIELD_NUMBER: _ClassVar[int]
     table: str
     key: bytes
     problem: str
-    def __init__(self, table: _Optional[str] = ..., key: _Optional[bytes] = ..., problem: _Optional[str] = ...) -> None: ...
+    of_table: bool
+    def __init__(self, table: _Optional[str] = ..., key: _Optional[bytes] = ..., problem: _Optional[str] = ..., of_table: _Optional[bool] = ...) -> None: ...
 
 class BackUpDataRequest(_message.Message):
     __slots__ = ("target",)
@@ -439,3 +443,59 @@ class BackUpDataResponse(_message.Message):
     DATA_FIELD_NUMBER: _ClassVar[int]
     data: bytes
     def __init__(self, data: _Optional[bytes] = ...) -> None: ...
+
+class PrepareSourceRequest(_message.Message):
+    __slots__ = ("source", "confirmed", "full")
+    SOURCE_FIELD_NUMBER: _ClassVar[int]
+    CONFIRMED_FIELD_NUMBER: _ClassVar[int]
+    FULL_FIELD_NUMBER: _ClassVar[int]
+    source: str
+    confirmed: bool
+    full: bool
+    def __init__(self, source: _Optional[str] = ..., confirmed: _Optional[bool] = ..., full: _Optional[bool] = ...) -> None: ...
+
+class PrepareSourceResponse(_message.Message):
+    __slots__ = ("needs", "advice")
+    NEEDS_FIELD_NUMBER: _ClassVar[int]
+    ADVICE_FIELD_NUMBER: _ClassVar[int]
+    needs: _containers.RepeatedCompositeFieldContainer[SourceNeed]
+    advice: str
+    def __init__(self, needs: _Optional[_Iterable[_Union[SourceNeed, _Mapping]]] = ..., advice: _Optional[str] = ...) -> None: ...
+
+class SourceNeed(_message.Message):
+    __slots__ = ("cause", "statements", "done", "error")
+    CAUSE_FIELD_NUMBER: _ClassVar[int]
+    STATEMENTS_FIELD_NUMBER: _ClassVar[int]
+    DONE_FIELD_NUMBER: _ClassVar[int]
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    cause: str
+    statements: _containers.RepeatedScalarFieldContainer[str]
+    done: bool
+    error: str
+    def __init__(self, cause: _Optional[str] = ..., statements: _Optional[_Iterable[str]] = ..., done: _Optional[bool] = ..., error: _Optional[str] = ...) -> None: ...
+
+class CutOverRequest(_message.Message):
+    __slots__ = ("source", "targets", "confirmed", "read_only", "undo_read_only", "no_owner", "patience_millis")
+    SOURCE_FIELD_NUMBER: _ClassVar[int]
+    TARGETS_FIELD_NUMBER: _ClassVar[int]
+    CONFIRMED_FIELD_NUMBER: _ClassVar[int]
+    READ_ONLY_FIELD_NUMBER: _ClassVar[int]
+    UNDO_READ_ONLY_FIELD_NUMBER: _ClassVar[int]
+    NO_OWNER_FIELD_NUMBER: _ClassVar[int]
+    PATIENCE_MILLIS_FIELD_NUMBER: _ClassVar[int]
+    source: str
+    targets: _containers.RepeatedScalarFieldContainer[str]
+    confirmed: bool
+    read_only: bool
+    undo_read_only: bool
+    no_owner: bool
+    patience_millis: int
+    def __init__(self, source: _Optional[str] = ..., targets: _Optional[_Iterable[str]] = ..., confirmed: _Optional[bool] = ..., read_only: _Optional[bool] = ..., undo_read_only: _Optional[bool] = ..., no_owner: _Optional[bool] = ..., patience_millis: _Optional[int] = ...) -> None: ...
+
+class CutOverResponse(_message.Message):
+    __slots__ = ("text", "is_obstacle")
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    IS_OBSTACLE_FIELD_NUMBER: _ClassVar[int]
+    text: str
+    is_obstacle: bool
+    def __init__(self, text: _Optional[str] = ..., is_obstacle: _Optional[bool] = ...) -> None: ...

@@ -110,18 +110,36 @@ class Alteration(_message.Message):
     def __init__(self, kind: _Optional[_Union[Alteration.Kind, str]] = ..., before: _Optional[_Union[Schema, _Mapping]] = ..., defaults: _Optional[bytes] = ..., relabels: _Optional[_Iterable[_Union[Relabel, _Mapping]]] = ..., replaced: _Optional[bool] = ..., postgres: _Optional[_Union[PostgresTable, _Mapping]] = ..., partitions: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class PostgresTable(_message.Message):
-    __slots__ = ("partition_key", "partitions", "generated", "parents", "children")
+    __slots__ = ("partition_key", "partitions", "generated", "parents", "children", "indexes")
     PARTITION_KEY_FIELD_NUMBER: _ClassVar[int]
     PARTITIONS_FIELD_NUMBER: _ClassVar[int]
     GENERATED_FIELD_NUMBER: _ClassVar[int]
     PARENTS_FIELD_NUMBER: _ClassVar[int]
     CHILDREN_FIELD_NUMBER: _ClassVar[int]
+    INDEXES_FIELD_NUMBER: _ClassVar[int]
     partition_key: str
     partitions: _containers.RepeatedCompositeFieldContainer[PostgresPartition]
     generated: _containers.RepeatedCompositeFieldContainer[PostgresGenerated]
     parents: _containers.RepeatedScalarFieldContainer[str]
     children: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, partition_key: _Optional[str] = ..., partitions: _Optional[_Iterable[_Union[PostgresPartition, _Mapping]]] = ..., generated: _Optional[_Iterable[_Union[PostgresGenerated, _Mapping]]] = ..., parents: _Optional[_Iterable[str]] = ..., children: _Optional[_Iterable[str]] = ...) -> None: ...
+    indexes: _containers.RepeatedCompositeFieldContainer[PostgresIndex]
+    def __init__(self, partition_key: _Optional[str] = ..., partitions: _Optional[_Iterable[_Union[PostgresPartition, _Mapping]]] = ..., generated: _Optional[_Iterable[_Union[PostgresGenerated, _Mapping]]] = ..., parents: _Optional[_Iterable[str]] = ..., children: _Optional[_Iterable[str]] = ..., indexes: _Optional[_Iterable[_Union[PostgresIndex, _Mapping]]] = ...) -> None: ...
+
+class PostgresIndex(_message.Message):
+    __slots__ = ("id", "name", "definition", "is_unique", "is_constraint", "extensions")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    DEFINITION_FIELD_NUMBER: _ClassVar[int]
+    IS_UNIQUE_FIELD_NUMBER: _ClassVar[int]
+    IS_CONSTRAINT_FIELD_NUMBER: _ClassVar[int]
+    EXTENSIONS_FIELD_NUMBER: _ClassVar[int]
+    id: int
+    name: str
+    definition: str
+    is_unique: bool
+    is_constraint: bool
+    extensions: _containers.RepeatedCompositeFieldContainer[PostgresType]
+    def __init__(self, id: _Optional[int] = ..., name: _Optional[str] = ..., definition: _Optional[str] = ..., is_unique: _Optional[bool] = ..., is_constraint: _Optional[bool] = ..., extensions: _Optional[_Iterable[_Union[PostgresType, _Mapping]]] = ...) -> None: ...
 
 class PostgresPartition(_message.Message):
     __slots__ = ("id", "parent", "name", "bound", "partition_key")

@@ -1,0 +1,154 @@
+package postgres
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+
+	"github.com/logplayer/logplayer/internal/base/problem"
+	"github.com/logplayer/logplayer/internal/base/words"
+	"github.com/logplayer/logplayer/internal/connector"
+	"github.com/logplayer/logplayer/internal/driver/pg"
+)
+
+// filterProblems returns, by table, why its filters cannot be applied or would be got round. Such a table is not copied.
+func (s *Source) filterProblems(found map[string]foundTable, states map[string]connector.TableState) map[string]error {
+	problems, defined := s.escapes(found, states), map[string]tableState{}
+	// A name of a pattern's filter need match in only one of its tables.
+	type filterName struct {
+		filter uint64
+		name   string
+	}
+	hasMatched := map[filterName]bool{}
+	for name, now := range found {
+		if now.catalogTable != nil && now.placement.Filter != 0 {
+			defined[name] = s.define(name, states[name], now)
+			for column := range defined[name].Matched {
+				hasMatched[filterName{now.placement.Filter, column}] = true
+			}
+		}
+	}
+	for name, t := range defined {
+		_, isNamed := s.placements[found[name].ownName()]
+		for _, column := range t.filter.names() {
+			_, isHere := t.Matched[column]
+			if !isHere && (isNamed || !hasMatched[filterName{t.Placement.Filter, column}]) {
+				problems[name] = problem.Errorf("its filters name the column %q, which it has never had", column).Fix("Correct the name, with its case")
+			}
+		}
+		problems[name] = cmp.Or(problems[name], t.unfiltered())
+	}
+	return problems
+}
+
+// unfiltered returns why the table's filter cannot be applied to its shape.
+func (t tableState) unfiltered() error {
+	placing := t.Shape.numbersOf(append(slices.Clip(t.Shape.Key), t.Placement.Column)...)
+	for _, a := range t.Shape.allColumns() {
+		if t.treatment(a) == sent {
+			continue
+		}
+		if slices.Contains(placing, a.Number) || t.Shape.partitionedBy(a.Number) {
+			return problem.Errorf("its filters hide column %q, by which its rows are found or placed", a.Name).Fix("Send that column as it is, or leave the table out")
+		}
+		uses := regexp.MustCompile(`(^|\W)` + regexp.QuoteMeta(a.Name) + `(\W|$)`)
+		for _, g := range t.Shape.Unsent {
+			if t.treatment(g.attribute) != omitted && (g.Number == a.Number || uses.MatchString(g.Expression)) {
+				return problem.Errorf("its filters hide column %q, without which no target can compute the generated column %q", a.Name, g.Name).Fix("Omit that too")
+			}
+		}
+	}
+	_, err := t.newCondition(t.Shape.Columns)
+	return err
+}
+
+var errEscapes = errors.New("a pattern would now send all their columns")
+
+// escapes finds the tables that a pattern would take unfiltered, although their rows have been those of a table that hides
+// columns. The state under a table's earlier name gets a problem too, and so is kept.
+func (s *Source) escapes(found map[string]foundTable, states map[string]connector.TableState) map[string]error {
+	problems, owners := map[string]error{}, map[uint32]tableState{}
+	for name, stored := range states {
+		if !s.filters[stored.Placement.Filter].hides() {
+			continue
+		}
+		t := s.stateOf(name, stored, nil)
+		owners[t.Shape.OID] = t
+		for _, l := range t.Shape.Leaves {
+			owners[l.OID] = t
+		}
+		for _, oid := range t.Former {
+			owners[oid] = t
+		}
+	}
+	for name, now := range found {
+		if now.catalogTable == nil {
+			continue
+		}
+		owner, wasHiding := owners[now.OID]
+		_, isNamed := s.placements[now.ownName()]
+		if !wasHiding || isNamed || s.filters[now.placement.Filter].hides() || owner.name == now.name() && len(owner.Shape.Parents) <= len(now.Parents) {
+			continue
+		}
+		problems[name] = problem.Errorf("its rows have had the filters of %v, and %w", owner.name, errEscapes).
+			Fix("List %v by name in the source's `tables`, with the filters that it needs, or leave it out", now.ownName())
+		if owner.Shape.OID == now.OID && owner.name != now.name() {
+			problems[owner.name.String()] = fmt.Errorf("it was renamed to %s, where %w", name, problems[name])
+		}
+	}
+	return problems
+}
+
+// gained returns a warning about the columns that are sent, and that a table has gained since it was given `omit`.
+func (t tableState) gained() error {
+	var names []string
+	for _, a := range t.Shape.Columns {
+		if t.filter.Omit != nil && a.Number > t.Reviewed && t.treatment(a) == sent {
+			names = append(names, strconv.Quote(a.Name))
+		}
+	}
+	if names == nil {
+		return nil
+	}
+	return problem.Errorf("it has `omit`, and has since gained %s, which it sends", words.List(names)).
+		Fix("Omit that too, or list what may leave in `only`. A recopy of the table clears this")
+}
+
+// inheritedFilter returns the filter of the first of a table's parents that has one, unless it has its own or the config names it.
+func (s *Source) inheritedFilter(name pg.Name, parents func(pg.Name) []pg.Name) uint64 {
+	own, _ := s.ownName(name)
+	p, _ := s.selects(own)
+	if _, isNamed := s.placements[own]; !isNamed {
+		for _, parent := range parents(name) {
+			p.Filter = cmp.Or(p.Filter, s.inheritedFilter(parent, parents))
+		}
+	}
+	return p.Filter
+}
+
+// stopUnfiltered invalidates the tables whose filters the config has changed, before the stream brings any of their rows.
+func (s *session) stopUnfiltered(ctx context.Context) error {
+	states := s.feed.TableStates()
+	parents := func(name pg.Name) []pg.Name {
+		if stored, exists := states[name.String()]; exists {
+			return stored.Detail.(*tableDetail).Shape.Parents
+		}
+		return nil
+	}
+	return s.feed.Between(ctx, func() error {
+		for name, stored := range states {
+			t := s.stateOf(name, stored, nil)
+			_, isTaken := s.ownName(t.name)
+			isChanged := t.filter.fingerprint() != t.Placement.Filter || t.HashKey != s.hashKeyOf(t.filter) ||
+				(isTaken || t.Parent != "") && s.inheritedFilter(t.name, parents) != t.Placement.Filter
+			if isChanged && t.isFollowed() {
+				s.feed.Invalidate(name, "its filters have changed")
+			}
+		}
+		return nil
+	})
+}

@@ -1,0 +1,165 @@
+package postgres
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/expr-lang/expr"
+	"github.com/expr-lang/expr/ast"
+	"github.com/expr-lang/expr/parser"
+	"github.com/expr-lang/expr/vm"
+
+	"github.com/logplayer/logplayer/internal/base/problem"
+	"github.com/logplayer/logplayer/internal/connector"
+	"github.com/logplayer/logplayer/internal/driver/pg"
+)
+
+// columnsIn returns the names that a `where` uses, in order.
+func columnsIn(where string) ([]string, error) {
+	if where == "" {
+		return nil, nil
+	}
+	tree, err := parser.Parse(where)
+	if err != nil {
+		return nil, problem.Errorf("%s", firstLine(err)).Fix("It is not SQL: write as in country == 'DE' && deleted_at == nil")
+	}
+	return namesIn(tree.Node), nil
+}
+
+func firstLine(err error) string {
+	line, _, _ := strings.Cut(err.Error(), "\n")
+	return line
+}
+
+type visitor func(*ast.Node)
+
+func (v visitor) Visit(n *ast.Node) { v(n) }
+
+func namesIn(n ast.Node) (names []string) {
+	ast.Walk(&n, visitor(func(n *ast.Node) {
+		if id, ok := (*n).(*ast.IdentifierNode); ok {
+			names = append(names, id.Value)
+		}
+	}))
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+var (
+	comparisons = []string{"==", "!=", "<", "<=", ">", ">=", "in", "contains", "startsWith", "endsWith", "matches"}
+	connectives = []string{"&&", "||", "and", "or"}
+)
+
+// nullIsFalse makes a comparison false if one of its columns is NULL, unless it asks for that. A boolean that is NULL is false too.
+func nullIsFalse(n *ast.Node) {
+	isTrue := func(operand *ast.Node) {
+		if _, isColumn := (*operand).(*ast.IdentifierNode); isColumn {
+			ast.Patch(operand, &ast.BinaryNode{Operator: "==", Left: *operand, Right: &ast.BoolNode{Value: true}})
+		}
+	}
+	switch node := (*n).(type) {
+	case *ast.UnaryNode:
+		if node.Operator == "!" || node.Operator == "not" {
+			isTrue(&node.Node)
+		}
+	case *ast.BinaryNode:
+		if slices.Contains(connectives, node.Operator) {
+			isTrue(&node.Left)
+			isTrue(&node.Right)
+		}
+		if !slices.Contains(comparisons, node.Operator) || expectsNull(node) {
+			return
+		}
+		for _, name := range namesIn(node) {
+			isSet := &ast.BinaryNode{Operator: "!=", Left: &ast.IdentifierNode{Value: name}, Right: new(ast.NilNode)}
+			ast.Patch(n, &ast.BinaryNode{Operator: "&&", Left: isSet, Right: *n})
+		}
+	}
+}
+
+func expectsNull(n ast.Node) (found bool) {
+	ast.Walk(&n, visitor(func(n *ast.Node) {
+		_, isNil := (*n).(*ast.NilNode)
+		binary, isBinary := (*n).(*ast.BinaryNode)
+		found = found || isNil || isBinary && binary.Operator == "??"
+	}))
+	return found
+}
+
+// A condition is a table's `where`, for rows with some columns. It is for one goroutine.
+type condition struct {
+	program *vm.Program
+	machine vm.VM
+	inputs  []input
+	values  map[string]any
+}
+
+type input struct {
+	name  string
+	place int
+	parse func(text string) any
+}
+
+// parserOf returns what a value is in a `where`: a boolean, a number, or else its text form.
+func parserOf(a attribute) func(string) any {
+	switch a.Native.Base {
+	case "boolean":
+		return func(text string) any { return text == "t" }
+	case "smallint", "integer", "bigint":
+		return func(text string) any { n, _ := strconv.Atoi(text); return n } // the server has spelled it
+	case "real", "double precision", "numeric":
+		return func(text string) any { f, _ := strconv.ParseFloat(text, 64); return f } // one that is too large is infinite
+	case "character", "bpchar":
+		return func(text string) any { return strings.TrimRight(text, " ") }
+	}
+	return func(text string) any { return text }
+}
+
+// newCondition returns nil for a table that has no `where`.
+func (t tableState) newCondition(columns []attribute) (c *condition, err error) {
+	if t.filter.Where == "" {
+		return nil, nil
+	}
+	c = &condition{values: map[string]any{}}
+	options, numbers := []expr.Option{expr.DisableBuiltin("now")}, t.tested()
+	for i, name := range t.filter.whereColumns() {
+		place := slices.IndexFunc(columns, func(a attribute) bool { return a.Number == numbers[i] })
+		if place < 0 {
+			return nil, problem.Errorf("its `where` uses the column %q, which it lacks or which is generated", name).Fix("Correct the `where`")
+		}
+		c.inputs = append(c.inputs, input{name, place, parserOf(columns[place])})
+		c.values[name], options = c.inputs[i].parse(""), append(options, expr.DisableBuiltin(name))
+	}
+	// It is checked with the columns' types, and run without them, since any value may be NULL.
+	_, err = expr.Compile(t.filter.Where, append(slices.Clip(options), expr.Env(c.values), expr.AsBool())...)
+	if err == nil {
+		c.program, err = expr.Compile("("+t.filter.Where+"\n) && true", append(options, expr.Patch(visitor(nullIsFalse)))...)
+	}
+	if err != nil {
+		return nil, problem.Errorf("its `where` does not fit its columns: %s", firstLine(err)).Fix("Correct the `where`")
+	}
+	return c, nil
+}
+
+// errWhere leaves out the library's own text, which may have a value that must not leave.
+var errWhere = fmt.Errorf("%w: its table's `where` fails on it", connector.ErrUnfit)
+
+// takes may be called on nil.
+func (c *condition) takes(row pg.Row) (bool, error) {
+	if c == nil {
+		return true, nil
+	}
+	for _, in := range c.inputs {
+		c.values[in.name] = nil
+		if row[in.place] != nil {
+			c.values[in.name] = in.parse(string(row[in.place]))
+		}
+	}
+	result, err := c.machine.Run(c.program, c.values)
+	if err != nil {
+		return false, errWhere
+	}
+	return result == true, nil
+}
