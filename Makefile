@@ -124,8 +124,9 @@ test-kubernetes:
 test-old-postgres: $(OLD_POSTGRES)
 	POSTGRES_BIN=$(OLD_POSTGRES)/bin go test -count=1 -timeout 20m -tags postgres $(POSTGRES_PACKAGES)
 
-test-new-postgres: $(NEW_POSTGRES)
+test-new-postgres: $(OLD_POSTGRES) $(NEW_POSTGRES)
 	POSTGRES_BIN=$(NEW_POSTGRES)/bin go test -count=1 -timeout 20m -tags postgres,conda $(POSTGRES_PACKAGES)
+	POSTGRES_BIN=$(NEW_POSTGRES)/bin OLD_POSTGRES_BIN=$(OLD_POSTGRES)/bin go test -count=1 -tags e2e,postgres,conda -run 'OldestVersion|Superuser' ./e2e
 
 test-s3: $(WEED)
 	go test -count=1 -tags conda ./internal/driver/bucket

@@ -134,6 +134,8 @@ func (g *ddlGenerator) migration() string {
 		return pick(g, "ALTER TYPE mood ADD VALUE "+g.label(), "ALTER TYPE mood RENAME VALUE "+g.label()+" TO "+g.label())
 	case n < 4:
 		return g.alterTable(t)
+	case n > 17:
+		return g.alterIndex(t)
 	case n < 12 && (kind == partitionedTable || kind == keylessParent):
 		return g.alterPartition(t)
 	case n < 8 && kind == unrulyTable:
@@ -151,6 +153,14 @@ func (g *ddlGenerator) alterTable(t ddlTable) string {
 	return pick(g, "DROP TABLE "+t.Name, "TRUNCATE "+t.Name+"; "+g.insert(t, 0, 300), "VACUUM FULL "+t.Name,
 		"ALTER TABLE "+t.Name+" RENAME TO "+other, "ALTER TABLE "+t.Name+" RENAME TO "+other,
 		fmt.Sprintf("ALTER TABLE %s RENAME TO passing; ALTER TABLE %s RENAME TO %[1]s; ALTER TABLE passing RENAME TO %[2]s", t.Name, other))
+}
+
+func (g *ddlGenerator) alterIndex(t ddlTable) string {
+	name := func() string { return fmt.Sprint("index_", g.IntN(6)) }
+	columns := "(" + t.Columns[0].Name + ", " + pick(g, t.Columns...).Name + ")"
+	return pick(g, "CREATE INDEX "+name()+" ON "+t.Name+" "+columns, "CREATE UNIQUE INDEX "+name()+" ON "+t.Name+" "+columns,
+		"ALTER TABLE "+t.Name+" ADD CONSTRAINT "+name()+" UNIQUE "+columns, "ALTER TABLE "+t.Name+" DROP CONSTRAINT "+name(),
+		"DROP INDEX "+name(), "ALTER INDEX "+name()+" RENAME TO "+name())
 }
 
 func (g *ddlGenerator) alterColumn(t ddlTable) string {

@@ -2,8 +2,8 @@ package main
 
 import (
 	"errors"
+	"io"
 	"log/slog"
-	"os"
 
 	"github.com/spf13/cobra"
 )
@@ -32,9 +32,9 @@ func (f *logFormat) Set(text string) error {
 	return nil
 }
 
-func (f *logFormat) logger() *slog.Logger {
+func (f *logFormat) logger(out io.Writer) *slog.Logger {
 	if f.json {
-		return slog.New(slog.NewJSONHandler(os.Stderr, nil))
+		return slog.New(slog.NewJSONHandler(out, nil))
 	}
-	return newLogger()
+	return slog.New(slog.NewTextHandler(out, nil))
 }

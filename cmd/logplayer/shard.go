@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"os"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
@@ -26,7 +27,7 @@ func shardCommand() *cobra.Command {
 	listen.securityFlags(cmd)
 	format.flag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		logger := format.logger()
+		logger := format.logger(os.Stderr)
 		listener, opts, err := listen.open(logger)
 		if err != nil {
 			return err

@@ -29,8 +29,8 @@ type Predecessor interface {
 
 // Activity is what a database does that its stream does not show.
 type Activity struct {
-	// Open describes the transactions that may yet commit a change.
-	Open []string
+	// Open describes the transactions that may yet commit a change, and Writing those of them that have made one.
+	Open, Writing []string
 	// Counters changes when a sequence moves.
 	Counters   string
 	IsReadOnly bool

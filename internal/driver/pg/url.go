@@ -177,5 +177,5 @@ func (u URL) ForProgram() (address string, environment []string, err error) {
 		key, _, _ := strings.Cut(pair, "=")
 		return !slices.Contains(libpqKeys, key)
 	})
-	return place + "?" + strings.Join(kept, "&"), []string{"PGPASSWORD=" + config.Password, "PGOPTIONS="}, nil
+	return place + "?" + strings.Join(kept, "&"), []string{"PGPASSWORD=" + config.Password, "PGOPTIONS=-c standard_conforming_strings=on"}, nil
 }

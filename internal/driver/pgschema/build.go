@@ -24,10 +24,18 @@ func (c *Clone) Build(ctx context.Context) (obstacles []error, err error) {
 		return obstacles, err
 	}
 	b := builder{Clone: c, outcomes: map[string]error{}}
-	// A view would keep the target from following a migration, so it waits unless something else may need it.
-	failed, err := b.runRounds(ctx, false)
+	// A view would keep the target from following a migration, so it is tried without them first.
+	refreshes := c.refreshes()
+	failed, err := b.runRounds(ctx, refreshes != nil)
 	if failed != nil && err == nil {
 		failed, err = b.runRounds(ctx, true)
+	}
+	for _, s := range refreshes {
+		if err == nil && c.target.has(s.object) {
+			if outcome := c.target.run(ctx, s.sql); outcome != nil {
+				failed = append(failed, failure{s, outcome})
+			}
+		}
 	}
 	if err == nil {
 		err = c.copyLargeObjects(ctx)
@@ -62,7 +70,7 @@ func (b builder) runRounds(ctx context.Context, withViews bool) (failed []failur
 			switch {
 			case wasTried && outcome == nil && !strings.HasPrefix(s.sql, "CREATE ") || wasTried && outcome == nil && b.target.has(s.object):
 				continue
-			case s.isLate || s.kind == "VIEW" && !withViews:
+			case s.isLate || s.isView && !withViews:
 				b.late = append(b.late, s)
 				continue
 			case !strings.HasPrefix(pg.Code(outcome), integrityViolation): // which has read all rows, and would be met again

@@ -15,8 +15,9 @@ var catalogSQL string
 
 // A catalog has tables and domains by their schemas and names, with a dot between, as a dump names them.
 type catalog struct {
-	Tables  map[string]table
-	Domains map[string]domain
+	Tables      map[string]table
+	Domains     map[string]domain
+	IsSuperuser bool
 }
 
 type table struct {
@@ -32,8 +33,8 @@ type table struct {
 }
 
 type column struct {
-	Name, Type, Collation string
-	NotNull, IsInherited  bool
+	Name, Type, Collation         string
+	NotNull, IsInherited, IsLocal bool
 	// Default is the expression of one that is generated.
 	Generated, Default string
 	NotNullName        string // from PostgreSQL 18

@@ -1,6 +1,7 @@
 -- What a dump has inside CREATE TABLE and CREATE DOMAIN, and so cannot add to one that exists. It is JSON for the type catalog.
 WITH schemas AS (SELECT oid, nspname FROM pg_namespace WHERE nspname !~ '^(pg_|information_schema$|logplayer$|logplayer_dropped$)')
 SELECT json_build_object(
+  'IsSuperuser', current_setting('is_superuser')::bool,
   'Tables', (
     SELECT json_object_agg(nspname || '.' || relname, json_build_object(
       'Name', json_build_object('Schema', nspname, 'Table', relname), 'Kind', relkind, 'IsPopulated', relispopulated,
@@ -8,7 +9,7 @@ SELECT json_build_object(
         WHERE r.oid = coalesce(pg_partition_root(c.oid), c.oid)),
       'Options', (SELECT string_agg(format('%I = %L', option_name, option_value), ', ') FROM pg_options_to_table(reloptions)),
       'Columns', (
-        SELECT json_agg(json_build_object('Name', attname, 'Type', format_type(atttypid, atttypmod), 'NotNull', attnotnull, 'IsInherited', attinhcount > 0,
+        SELECT json_agg(json_build_object('Name', attname, 'Type', format_type(atttypid, atttypmod), 'NotNull', attnotnull, 'IsInherited', attinhcount > 0, 'IsLocal', attislocal,
           'Collation', CASE WHEN attcollation <> (SELECT typcollation FROM pg_type WHERE oid = atttypid) THEN attcollation::regcollation::text END,
           'Generated', attgenerated, 'Default', (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE adrelid = c.oid AND adnum = attnum),
           'NotNullName', (SELECT conname FROM pg_constraint WHERE conrelid = c.oid AND contype = 'n' AND conkey = ARRAY[attnum] AND coninhcount = 0)) ORDER BY attnum)

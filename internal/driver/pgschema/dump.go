@@ -58,11 +58,31 @@ type definition struct {
 }
 
 var (
-	header = regexp.MustCompile(`(?m)^--\n-- Name: (.*); Type: ([A-Z ]+); Schema: (.*); Owner: .*\n--\n`)
-	// Only the end of a definition has these, so the same words in a function's body stay.
+	header     = regexp.MustCompile(`(?m)^--\n-- Name: (.*); Type: ([A-Z ]+); Schema: (.*); Owner: .*\n--\n`)
 	afterwards = regexp.MustCompile(`(?:\n(?:SET default_table(?:space|_access_method) = .*;|--(?: PostgreSQL database dump complete)?|\\unrestrict .*|))*\z`)
 	ownership  = regexp.MustCompile(`\n\nALTER [^\n]* OWNER TO [^\n]*;\z`)
+	opening    = regexp.MustCompile(`['"]|\$[A-Za-z_]*\$|--.*`)
 )
+
+// masked returns SQL with all in quotes blanked, so that no user's text is taken for a part of the dump. Places stay the same.
+func masked(sql string) string {
+	mask := []byte(sql)
+	for at := 0; ; {
+		found := opening.FindStringIndex(sql[at:])
+		if found == nil {
+			return string(mask)
+		}
+		quote := sql[at+found[0] : at+found[1]]
+		at += found[1]
+		if strings.HasPrefix(quote, "--") {
+			continue
+		}
+		if length := strings.Index(sql[at:], quote); length >= 0 {
+			copy(mask[at:], strings.Repeat("_", length))
+			at += length + len(quote)
+		}
+	}
+}
 
 // dump returns a database's objects in an order in which they can be made, less LogPlayer's own.
 func dump(ctx context.Context, program string, url pg.URL) ([]definition, error) {
@@ -82,16 +102,17 @@ func dump(ctx context.Context, program string, url pg.URL) ([]definition, error)
 }
 
 func parseDump(text string) (definitions []definition) {
-	headers := header.FindAllStringSubmatchIndex(text, -1)
+	mask := masked(text)
+	headers := header.FindAllStringSubmatchIndex(mask, -1)
 	for i, h := range headers {
 		end := len(text)
 		if i+1 < len(headers) {
 			end = headers[i+1][0]
 		}
 		d := definition{object: object{kind: text[h[4]:h[5]], schema: text[h[6]:h[7]], name: text[h[2]:h[3]]}}
-		d.sql = afterwards.ReplaceAllString(text[h[1]:end], "")
-		d.owner = ownership.FindString(d.sql)
-		d.sql, d.owner = strings.TrimSpace(strings.TrimSuffix(d.sql, d.owner)), strings.TrimSpace(d.owner)
+		end -= len(afterwards.FindString(mask[h[1]:end]))
+		middle := end - len(ownership.FindString(mask[h[1]:end]))
+		d.sql, d.owner = strings.TrimSpace(text[h[1]:middle]), strings.TrimSpace(text[middle:end])
 		definitions = append(definitions, d)
 	}
 	return definitions

@@ -15,6 +15,8 @@ type step struct {
 	sql string
 	// isLate means that it waits until the target is fed no more, since it would get in the way of that.
 	isLate bool
+	// isView means that it waits too, unless something else may need it.
+	isView bool
 	// givesRights means that it sets an owner or privileges.
 	givesRights bool
 }
@@ -40,6 +42,9 @@ func (c *Clone) plan() (steps []step) {
 	for _, d := range c.source.objects {
 		here, exists := present[d.object]
 		s := step{object: d.object, isLate: slices.Contains(lateKinds, d.kind), givesRights: strings.HasSuffix(d.kind, "ACL")}
+		// A view that needs a key is first dumped with no rows, and gets its query later.
+		s.isView = d.kind == "VIEW" || d.kind == "RULE" && strings.HasPrefix(d.sql, "CREATE OR REPLACE VIEW")
+		s.isLate = s.isLate && !s.isView
 		switch {
 		case c.leftOut[d.object] != "" || s.givesRights && c.NoOwner:
 			continue
@@ -58,14 +63,21 @@ func (c *Clone) plan() (steps []step) {
 		} else if s.sql != "" {
 			steps = append(steps, s)
 		}
-		if view := c.source.Tables[d.schema+"."+d.name]; d.kind == "MATERIALIZED VIEW" && view.IsPopulated {
-			steps = append(steps, step{object: d.object, sql: "REFRESH MATERIALIZED VIEW " + view.Name.SQL()})
-		}
 		if d.owner != here.owner && !c.NoOwner {
 			owners = append(owners, step{object: d.object, sql: d.owner, isLate: true, givesRights: true})
 		}
 	}
 	return slices.Concat(steps, owners, rights)
+}
+
+// refreshes are the steps that fill the materialized views which the source has filled.
+func (c *Clone) refreshes() (steps []step) {
+	for _, d := range c.source.objects {
+		if view := c.source.Tables[d.schema+"."+d.name]; d.kind == "MATERIALIZED VIEW" && view.IsPopulated {
+			steps = append(steps, step{object: d.object, sql: "REFRESH MATERIALIZED VIEW " + view.Name.SQL()})
+		}
+	}
+	return steps
 }
 
 // replacement returns the statements for an object that the target has in another form, or "" if there are none.

@@ -36,12 +36,37 @@ func (c *Clone) tableSteps(d, here definition) (steps []step) {
 			steps = append(steps, step{object: object{"CHECK", d.schema, d.name + " " + name}, sql: alter + add})
 		}
 	}
-	for _, sql := range alterations.FindAllString(d.sql, -1) {
-		if !strings.Contains(here.sql, sql) {
+	if c.target.IsSuperuser {
+		steps = append(steps, inheritanceSteps(d.object, want, have)...)
+	}
+	for _, found := range alterations.FindAllStringIndex(masked(d.sql), -1) {
+		if sql := d.sql[found[0]:found[1]]; !strings.Contains(here.sql, sql) {
 			steps = append(steps, step{object: d.object, sql: sql, isLate: true})
 		}
 	}
 	return steps
+}
+
+// inheritanceSteps make columns that a table has only from its parent go with that one's. No DDL does that, so they
+// write to the catalog, as pg_upgrade does.
+func inheritanceSteps(o object, want, have table) (steps []step) {
+	for _, c := range want.Columns {
+		if here := have.column(c.Name); !c.IsLocal && here.IsLocal && here.IsInherited {
+			which := pg.Literal(want.Name.SQL()) + "::regclass AND "
+			steps = append(steps, step{object: o, isLate: true, sql: fmt.Sprintf(`UPDATE pg_attribute SET attislocal = false WHERE attrelid = %s attname = %s;
+				UPDATE pg_constraint SET conislocal = false WHERE conrelid = %[1]s contype = 'n' AND coninhcount > 0
+					AND conkey = ARRAY(SELECT attnum FROM pg_attribute WHERE attrelid = conrelid AND attname = %[2]s)`, which, pg.Literal(c.Name))})
+		}
+	}
+	return steps
+}
+
+// column returns the zero column if there is none of that name.
+func (t table) column(name string) column {
+	if i := slices.IndexFunc(t.Columns, func(c column) bool { return c.Name == name }); i >= 0 {
+		return t.Columns[i]
+	}
+	return column{}
 }
 
 func columnStatements(want, have table, c column) (statements []string) {
@@ -49,10 +74,7 @@ func columnStatements(want, have table, c column) (statements []string) {
 	if c.Collation != "" {
 		typ += " COLLATE " + c.Collation
 	}
-	var here column
-	if i := slices.IndexFunc(have.Columns, func(other column) bool { return other.Name == c.Name }); i >= 0 {
-		here = have.Columns[i]
-	}
+	here := have.column(c.Name)
 	if c.Generated != "" && here.Generated == "" && !c.IsInherited {
 		storage := map[string]string{"s": "STORED", "v": "VIRTUAL"}[c.Generated]
 		return []string{fmt.Sprintf("%sDROP COLUMN IF EXISTS %s, ADD COLUMN %[2]s %s GENERATED ALWAYS AS (%s) %s", alter, name, typ, c.Default, storage)}

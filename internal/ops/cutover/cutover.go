@@ -10,9 +10,12 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/logplayer/logplayer/internal/base/problem"
+	"github.com/logplayer/logplayer/internal/base/retry"
 	"github.com/logplayer/logplayer/internal/base/words"
 	"github.com/logplayer/logplayer/internal/connector"
 	"github.com/logplayer/logplayer/internal/source"
@@ -183,6 +186,9 @@ func (j *Job) build(ctx context.Context) error {
 	if err := j.Daemon.AwaitTargets(ctx, j.names()); err != nil {
 		return err
 	}
+	if err := j.awaitWriters(ctx); err != nil {
+		return err
+	}
 	for _, t := range j.pending {
 		j.say("%s: building its schema", t.name)
 		obstacles, err := t.Build(ctx)
@@ -207,6 +213,26 @@ func (j *Job) build(ctx context.Context) error {
 		}
 	}
 	return j.blocked()
+}
+
+// awaitWriters makes an obstacle of each transaction that has written and stays open, since no snapshot can be had until it ends.
+func (j *Job) awaitWriters(ctx context.Context) error {
+	activity, err := j.database.Activity(ctx)
+	awaited := activity.Writing
+	for began := time.Now(); err == nil && len(awaited) > 0 && time.Since(began) < j.patience(); {
+		if err = retry.Sleep(ctx, 20*time.Millisecond, nil); err == nil {
+			activity, err = j.database.Activity(ctx)
+		}
+		awaited = slices.DeleteFunc(awaited, func(w string) bool { return !slices.Contains(activity.Writing, w) })
+	}
+	for _, writer := range awaited {
+		j.block("source "+j.Source.Name, problem.Errorf("%s", writer).Fix("Commit it or roll it back"))
+	}
+	return cmp.Or(err, j.blocked())
+}
+
+func (j *Job) patience() time.Duration {
+	return time.Duration(j.GetPatienceMillis()) * time.Millisecond
 }
 
 func (j *Job) retire(ctx context.Context) error {

@@ -61,14 +61,13 @@ func (j *Job) switchOver(ctx context.Context) (err error) {
 	} else {
 		j.say("all is ready. Stop the writes to source %s now", j.Source.Name)
 	}
-	patience := time.Duration(j.GetPatienceMillis()) * time.Millisecond
 	for {
 		err = j.tryFinish(ctx, &finished)
 		why, isBusy := errors.AsType[busy](err)
 		if !isBusy {
 			break
 		}
-		if time.Since(began) > patience {
+		if time.Since(began) > j.patience() {
 			return problem.Errorf("source %s is not still: %s", j.Source.Name, why).
 				Fix("Targets that are not cut over go on following. Stop the application and run the cutover again, or add --read-only")
 		}

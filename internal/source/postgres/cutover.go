@@ -26,10 +26,11 @@ func (s *Source) PostgresURL() (pg.URL, error) {
 const othersSQL = `pg_stat_activity a WHERE datname = current_database() AND usesysid IS NOT NULL AND pid <> pg_backend_pid()
 	AND (usename, application_name) <> (session_user, current_setting('application_name')) AND pid NOT IN (SELECT pid FROM pg_stat_replication)`
 
-const activitySQL = `SELECT json_build_object(
-	'Open', ARRAY(SELECT format('the transaction of process %s (user %s) is open', pid, usename) FROM ` + othersSQL + `
-			AND (backend_xid IS NOT NULL OR state LIKE 'idle in transaction%')
-		UNION ALL SELECT format('the transaction %L is prepared', gid) FROM pg_prepared_xacts WHERE database = current_database()),
+const activitySQL = `WITH open (what, has_written) AS (
+		SELECT concat_ws(' ', 'the transaction', backend_xid, format('of process %s (user %s) is open', pid, usename)), backend_xid IS NOT NULL
+		FROM ` + othersSQL + ` AND (backend_xid IS NOT NULL OR state LIKE 'idle in transaction%')
+		UNION ALL SELECT format('the transaction %L is prepared', gid), true FROM pg_prepared_xacts WHERE database = current_database())
+	SELECT json_build_object('Open', ARRAY(SELECT what FROM open), 'Writing', ARRAY(SELECT what FROM open WHERE has_written),
 	'Counters', (SELECT md5(string_agg(last_value::text, ' ' ORDER BY schemaname, sequencename)) FROM pg_sequences),
 	'IsReadOnly', EXISTS (SELECT FROM pg_db_role_setting JOIN pg_database d ON d.oid = setdatabase
 		WHERE datname = current_database() AND setrole = 0 AND 'default_transaction_read_only=on' = ANY (setconfig)))`

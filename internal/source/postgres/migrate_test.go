@@ -98,6 +98,7 @@ var migrations = map[string]struct {
 	"new_enum":      {moods, "ALTER TYPE #_e RENAME TO #_old; CREATE TYPE #_e AS ENUM ('ok', 'sad'); ALTER TABLE # ALTER m TYPE #_e USING m::text::#_e; DROP TYPE #_old", wholeCopy},
 	"part_retyped":  {parted, "DROP TABLE #; CREATE TABLE # (id bigint PRIMARY KEY, a int, b varchar(10)) PARTITION BY RANGE (id);" + ranges + rows, wholeCopy},
 	"child_key":     {keyed + "CREATE TABLE #_child (PRIMARY KEY (id)) INHERITS (#); INSERT INTO #_child VALUES (1, 2, 'b');", "ALTER TABLE # ALTER id TYPE uuid USING md5(id::text)::uuid", wholeCopy},
+	"collation":     {keyed + `ALTER TABLE # ADD c text COLLATE "POSIX";`, `ALTER TABLE # ALTER b TYPE text COLLATE "C", ADD d text COLLATE "C"` + "\nALTER TABLE # ALTER c TYPE text", noCopy},
 	"out_and_in":    {keyed, "ALTER PUBLICATION logplayer_shop DROP TABLE #; UPDATE # SET a = 0; ALTER PUBLICATION logplayer_shop ADD TABLE #", wholeCopy},
 
 	"generated":       {keyed, "ALTER TABLE # ADD g int GENERATED ALWAYS AS (a * 2) STORED\nUPDATE # SET a = 0 WHERE id = 1\nALTER TABLE # RENAME a TO z\nALTER TABLE # RENAME g TO h", wholeCopy},

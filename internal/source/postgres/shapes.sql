@@ -59,6 +59,9 @@ SELECT coalesce(json_agg((
             AND refclassid NOT IN ('pg_class'::regclass, 'pg_type'::regclass) AND refobjid >= 16384)) ORDER BY attnum)
       FROM pg_attribute JOIN pg_attrdef d ON adrelid = attrelid AND adnum = attnum WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped
         AND (attgenerated = 'v' OR attgenerated = 's' AND current_setting('server_version_num')::int < 180000)),
+    'collations', (
+      SELECT json_object_agg(attnum, attcollation::regcollation) FROM pg_attribute JOIN pg_type t ON t.oid = atttypid JOIN pg_collation o ON o.oid = attcollation
+      WHERE attrelid = c.oid AND attnum > 0 AND attcollation <> typcollation AND collisdeterministic),
     'indexes', (
       SELECT json_agg(json_build_object('oid', indexrelid::bigint, 'name', (SELECT relname FROM pg_class WHERE oid = indexrelid), 'is_unique', indisunique,
         'is_constraint', EXISTS (SELECT FROM pg_constraint WHERE conrelid = indrelid AND conindid = indexrelid AND contype IN ('u', 'x')),

@@ -23,6 +23,8 @@ type structure struct {
 	Parents  []pg.Name `json:"parents,omitempty"`
 	// Indexes are the valid ones besides the primary key.
 	Indexes []index `json:"indexes,omitempty"`
+	// Collations are as in a PostgresTable, but by the columns' numbers.
+	Collations map[int]string `json:"collations,omitempty"`
 }
 
 // A partitionKey has the numbers of its columns in the whole table, so that it outlasts a rename. An expression is 0.
@@ -111,6 +113,12 @@ func (d *tableDetail) Structure() []byte {
 		}
 	}
 	isHidden := func(number int) bool { return slices.Contains(d.Hidden, number) }
+	table.Collations = map[string]string{}
+	for _, c := range s.allColumns() {
+		if collation := s.Collations[c.Number]; collation != "" && !isHidden(c.Number) {
+			table.Collations[c.Name] = collation
+		}
+	}
 	for _, x := range s.Indexes {
 		if slices.ContainsFunc(x.Uses, isHidden) {
 			continue

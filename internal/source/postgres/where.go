@@ -47,36 +47,26 @@ func namesIn(n ast.Node) (names []string) {
 	return slices.Compact(names)
 }
 
-var (
-	comparisons = []string{"==", "!=", "<", "<=", ">", ">=", "in", "contains", "startsWith", "endsWith", "matches"}
-	connectives = []string{"&&", "||", "and", "or"}
-)
-
-// nullIsFalse makes a comparison false if one of its columns is NULL, unless it asks for that. A boolean that is NULL is false too.
-func nullIsFalse(n *ast.Node) {
-	isTrue := func(operand *ast.Node) {
-		if _, isColumn := (*operand).(*ast.IdentifierNode); isColumn {
-			ast.Patch(operand, &ast.BinaryNode{Operator: "==", Left: *operand, Right: &ast.BoolNode{Value: true}})
+// withNulls returns an expression that is true where n has the wanted value. As in SQL, a comparison has neither value
+// if one of its columns is NULL, unless it asks about that.
+func withNulls(n ast.Node, wanted bool) string {
+	if not, ok := n.(*ast.UnaryNode); ok && (not.Operator == "!" || not.Operator == "not") {
+		return withNulls(not.Node, !wanted)
+	}
+	if pair, ok := n.(*ast.BinaryNode); ok && slices.Contains([]string{"&&", "and", "||", "or"}, pair.Operator) {
+		operator := " || "
+		if isAnd := pair.Operator == "&&" || pair.Operator == "and"; isAnd == wanted {
+			operator = " && "
+		}
+		return "(" + withNulls(pair.Left, wanted) + operator + withNulls(pair.Right, wanted) + ")"
+	}
+	var guards string
+	for _, name := range namesIn(n) {
+		if !expectsNull(n) {
+			guards += name + " != nil && "
 		}
 	}
-	switch node := (*n).(type) {
-	case *ast.UnaryNode:
-		if node.Operator == "!" || node.Operator == "not" {
-			isTrue(&node.Node)
-		}
-	case *ast.BinaryNode:
-		if slices.Contains(connectives, node.Operator) {
-			isTrue(&node.Left)
-			isTrue(&node.Right)
-		}
-		if !slices.Contains(comparisons, node.Operator) || expectsNull(node) {
-			return
-		}
-		for _, name := range namesIn(node) {
-			isSet := &ast.BinaryNode{Operator: "!=", Left: &ast.IdentifierNode{Value: name}, Right: new(ast.NilNode)}
-			ast.Patch(n, &ast.BinaryNode{Operator: "&&", Left: isSet, Right: *n})
-		}
-	}
+	return fmt.Sprintf("(%s(%v) == %t)", guards, n, wanted)
 }
 
 func expectsNull(n ast.Node) (found bool) {
@@ -135,7 +125,8 @@ func (t tableState) newCondition(columns []attribute) (c *condition, err error) 
 	// It is checked with the columns' types, and run without them, since any value may be NULL.
 	_, err = expr.Compile(t.filter.Where, append(slices.Clip(options), expr.Env(c.values), expr.AsBool())...)
 	if err == nil {
-		c.program, err = expr.Compile("("+t.filter.Where+"\n) && true", append(options, expr.Patch(visitor(nullIsFalse)))...)
+		tree, _ := parser.Parse(t.filter.Where) // it has just been compiled
+		c.program, err = expr.Compile(withNulls(tree.Node, true), options...)
 	}
 	if err != nil {
 		return nil, problem.Errorf("its `where` does not fit its columns: %s", firstLine(err)).Fix("Correct the `where`")

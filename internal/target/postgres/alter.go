@@ -86,8 +86,8 @@ func (t *transaction) changeTable(tab *table, to definition) error {
 		return err
 	}
 	// Labels are renamed before the types are compared, or the new names would be added beside the old.
-	return inOrder(r.dropIndexes, r.dropPartitions, r.dropGenerated, r.dropAndRename, r.renameLabels, r.retypeAndAdd, r.addGenerated, r.addPartitions,
-		r.require, r.relabelRows, r.addIndexes, r.finish)
+	return inOrder(r.dropIndexes, r.dropPartitions, r.dropGenerated, r.dropAndRename, r.renameLabels, r.retypeAndAdd, r.collate, r.addGenerated,
+		r.addPartitions, r.require, r.relabelRows, r.addIndexes, r.finish)
 }
 
 // inOrder runs steps until one fails.

@@ -13,7 +13,7 @@ import (
 
 // Connect returns a connection such as a store writes on.
 func Connect(ctx context.Context, url string) (*pgconn.PgConn, error) {
-	w, err := newWriter(ctx, check.Must(pg.ParseURL(url)), false)
+	w, err := newWriter(ctx, check.Must(pg.ParseURL(url)), Options{})
 	if err != nil {
 		return nil, err
 	}

@@ -14,7 +14,7 @@ import (
 // One whose expression fails here is left out, and status then says so.
 
 // generatedDefinition returns a column as in CREATE TABLE. Before version 18 a virtual one is stored.
-func (t *transaction) generatedDefinition(g *pb.PostgresGenerated) (string, error) {
+func (t *transaction) generatedDefinition(s *pb.PostgresTable, g *pb.PostgresGenerated) (string, error) {
 	c := g.GetColumn()
 	types, err := t.sourceTypes([]span.Column{{PostgresType: c.GetPostgresType(), PostgresModifier: c.GetPostgresModifier()}}, []*pb.Column{c})
 	if err != nil {
@@ -29,7 +29,8 @@ func (t *transaction) generatedDefinition(g *pb.PostgresGenerated) (string, erro
 	if c.GetRequired() {
 		storage += " NOT NULL"
 	}
-	return fmt.Sprintf("%s %s GENERATED ALWAYS AS (%s) %s", pg.Quote(c.GetName()), types[0].declared, g.GetExpression(), storage), nil
+	collation, err := t.collateClause(s, c.GetName())
+	return fmt.Sprintf("%s %s%s GENERATED ALWAYS AS (%s) %s", pg.Quote(c.GetName()), types[0].declared, collation, g.GetExpression(), storage), err
 }
 
 // try runs one statement that has SQL of the source's in it, and reports false if this database refuses that.
@@ -85,7 +86,7 @@ func (r *reshaping) addGenerated() (err error) {
 		switch a, isHere := r.d.attribute(g.GetColumn().GetName()); {
 		case err != nil:
 		case !isHere:
-			err = r.addGeneratedTo(r.tab.name, g)
+			err = r.addGeneratedTo(r.tab.name, r.structure, g)
 		case a.Generated && !a.Inherited && a.NotNull != g.GetColumn().GetRequired():
 			_, err = r.try(fmt.Sprintf("ALTER TABLE %s ALTER COLUMN %s %s", r.tab.name.SQL(), pg.Quote(a.Name), nullability(!a.NotNull)))
 		}
@@ -93,8 +94,8 @@ func (r *reshaping) addGenerated() (err error) {
 	return err
 }
 
-func (t *transaction) addGeneratedTo(name pg.Name, g *pb.PostgresGenerated) error {
-	definition, err := t.generatedDefinition(g)
+func (t *transaction) addGeneratedTo(name pg.Name, s *pb.PostgresTable, g *pb.PostgresGenerated) error {
+	definition, err := t.generatedDefinition(s, g)
 	if err == nil {
 		_, err = t.try("ALTER TABLE " + name.SQL() + " ADD COLUMN " + definition)
 	}

@@ -34,8 +34,11 @@ func (t *transaction) presentIndexes(table pg.Name) (map[string]presentIndex, er
 	return present, err
 }
 
-// interimName is an index's on a copy, or while another table's index still has its name.
+// interimName is an index's on a copy, or while something else has its name. On a table that is no copy, it outlasts a rename.
 func interimName(table pg.Name, x *pb.PostgresIndex) string {
+	if !strings.HasPrefix(table.Table, pg.CopyPrefix) {
+		table = pg.Name{}
+	}
 	return fmt.Sprintf("%sindex_%016x", pg.CopyPrefix, xxhash.Sum64String(fmt.Sprint(table, x.GetId())))
 }
 
@@ -147,10 +150,26 @@ func (t *transaction) nameIndexes(table, place pg.Name, indexes []*pb.PostgresIn
 	for _, x := range indexes {
 		name := findIndex(present, place, x)
 		if err == nil && name != "" && name != x.GetName() {
-			err = t.renameIndex(table, name, x.GetName())
+			err = cmp.Or(t.freeIndexName(pg.Name{Schema: table.Schema, Table: x.GetName()}), t.renameIndex(table, name, x.GetName()))
 		}
 		if err == nil && name != "" && place != table { // so that it is found if its own name is still taken
 			err = t.renameInterim(table, name, x)
+		}
+	}
+	return err
+}
+
+// freeIndexName takes a name from another table's index that has it from the source, where it must have lost it by now.
+func (t *transaction) freeIndexName(name pg.Name) (err error) {
+	holder := pg.Name{Schema: name.Schema}
+	holder.Table, err = queryValue(t.ctx, t.conn, "SELECT relname FROM pg_index JOIN pg_class c ON c.oid = indrelid WHERE indexrelid = to_regclass($1)", name.SQL())
+	if holder.Table == "" {
+		return err
+	}
+	r, err := t.registration(holder)
+	for _, x := range r.structure.GetIndexes() {
+		if x.GetName() == name.Table {
+			return t.renameIndex(holder, name.Table, interimName(holder, x))
 		}
 	}
 	return err

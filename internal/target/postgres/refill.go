@@ -80,7 +80,7 @@ func (r *reshaping) beforeRefill() error {
 	}
 	rekeyed, err := r.dropOldKey()
 	if err == nil {
-		err = inOrder(r.dropPartitions, r.dropGenerated, r.dropAndRename, r.retypeAndAdd, r.addPartitions)
+		err = inOrder(r.dropPartitions, r.dropGenerated, r.dropAndRename, r.retypeAndAdd, r.collate, r.addPartitions)
 	}
 	if err == nil && rekeyed {
 		err = r.addNewKey()

@@ -1,5 +1,5 @@
--- Returns a row if the copy $2 can take the place of the table $1, whose source has given it the columns and indexes $3: nothing that a user
--- has added would be lost, and no reader's snapshot is from before the copy was complete, which its comment marks.
+-- Returns a row if the copy $2 can take the place of the table $1, whose source has given it the columns, collations and indexes $3:
+-- nothing that a user has added would be lost, and no reader's snapshot is from before the copy was complete, which its comment marks.
 SELECT true FROM pg_class c, pg_class s JOIN pg_description mark ON mark.objoid = s.oid AND mark.classoid = 'pg_class'::regclass
 WHERE c.oid = $1::regclass AND s.oid = $2::regclass AND NOT c.relrowsecurity AND c.reloptions IS NULL
     AND (c.relkind, c.relowner, c.reltablespace, c.relam, c.relreplident) = (s.relkind, s.relowner, s.reltablespace, s.relam, s.relreplident)
@@ -20,7 +20,7 @@ WHERE c.oid = $1::regclass AND s.oid = $2::regclass AND NOT c.relrowsecurity AND
     AND NOT EXISTS (
         SELECT FROM pg_attribute JOIN pg_type t ON t.oid = atttypid WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped
             AND (NOT $3::jsonb -> 'columns' ? attname OR $3::jsonb -> 'columns' -> attname <> to_jsonb(attnotnull) OR attacl IS NOT NULL OR attoptions IS NOT NULL OR attstattarget >= 0
-                OR attidentity <> '' OR attcompression <> '' OR attstorage <> typstorage OR attcollation <> typcollation))
+                OR attidentity <> '' OR attcompression <> '' OR attstorage <> typstorage OR attcollation <> coalesce(to_regcollation($3::jsonb -> 'collations' ->> attname), typcollation)))
     AND NOT EXISTS (
         SELECT FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid() AND usesysid IS NOT NULL
             AND age(backend_xmin) >= age(mark.xmin))

@@ -68,7 +68,7 @@ func (t *transaction) beginCopy(tab *table, to definition) error {
 	if err != nil {
 		return err
 	}
-	return t.createTable(places[1], l, &pb.PostgresTable{Generated: to.structure.GetGenerated()})
+	return t.createTable(places[1], l, &pb.PostgresTable{Generated: to.structure.GetGenerated(), Collations: to.structure.GetCollations()})
 }
 
 // isRepartitioned reports whether the source has put a table with other partitioning, or other types in that, in the place of one that this
@@ -123,9 +123,17 @@ func (t *transaction) createTable(place pg.Name, l layout, s *pb.PostgresTable) 
 		}
 		return statement
 	}
-	all := l.definitions()
+	stored := l.definitions()
+	for i, c := range l.columns {
+		clause, err := t.collateClause(s, c.Name)
+		if err != nil {
+			return err
+		}
+		stored[i] += clause
+	}
+	all := slices.Clone(stored)
 	for added, g := range s.GetGenerated() {
-		definition, err := t.generatedDefinition(g)
+		definition, err := t.generatedDefinition(s, g)
 		if err != nil {
 			return err
 		}
@@ -138,10 +146,10 @@ func (t *transaction) createTable(place pg.Name, l layout, s *pb.PostgresTable) 
 		made, err = t.try(create(all))
 	}
 	if !made && err == nil {
-		_, err = query(t.ctx, t.conn, create(l.definitions()))
+		_, err = query(t.ctx, t.conn, create(stored))
 	}
 	for i := 0; !made && err == nil && i < len(s.GetGenerated()); i++ {
-		err = t.addGeneratedTo(place, s.GetGenerated()[i])
+		err = t.addGeneratedTo(place, s, s.GetGenerated()[i])
 	}
 	if err == nil && s.GetPartitionKey() != "" {
 		_, err = t.makePartitions(place, s)

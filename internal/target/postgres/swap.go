@@ -63,7 +63,7 @@ func (r *reshaping) dropForCopy(found pg.Name) (dropped bool, err error) {
 	for _, x := range r.recorded.structure.GetIndexes() {
 		indexes = append(indexes, x.GetName(), interimName(r.tab.name, x))
 	}
-	own, err := json.Marshal(map[string]any{"columns": required, "indexes": indexes})
+	own, err := json.Marshal(map[string]any{"columns": required, "indexes": indexes, "collations": r.recorded.structure.GetCollations()})
 	if err != nil {
 		return false, err
 	}

@@ -578,7 +578,9 @@ type PostgresTable struct {
 	Parents  []string `protobuf:"bytes,4,rep,name=parents,proto3" json:"parents,omitempty"`
 	Children []string `protobuf:"bytes,5,rep,name=children,proto3" json:"children,omitempty"`
 	// Those besides its primary key.
-	Indexes       []*PostgresIndex `protobuf:"bytes,6,rep,name=indexes,proto3" json:"indexes,omitempty"`
+	Indexes []*PostgresIndex `protobuf:"bytes,6,rep,name=indexes,proto3" json:"indexes,omitempty"`
+	// By column, the deterministic ones that are not its type's own, as regcollation spells them.
+	Collations    map[string]string `protobuf:"bytes,7,rep,name=collations,proto3" json:"collations,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -651,6 +653,13 @@ func (x *PostgresTable) GetChildren() []string {
 func (x *PostgresTable) GetIndexes() []*PostgresIndex {
 	if x != nil {
 		return x.Indexes
+	}
+	return nil
+}
+
+func (x *PostgresTable) GetCollations() map[string]string {
+	if x != nil {
+		return x.Collations
 	}
 	return nil
 }
@@ -1645,7 +1654,7 @@ const file_logplayer_v1_span_proto_rawDesc = "" +
 	"\x10KIND_CANCEL_COPY\x10\x03\x12\r\n" +
 	"\tKIND_DROP\x10\x04\x12\x19\n" +
 	"\x15KIND_EMPTY_PARTITIONS\x10\x05\x12\x1a\n" +
-	"\x16KIND_REMOVE_PARTITIONS\x10\x06\"\xa1\x02\n" +
+	"\x16KIND_REMOVE_PARTITIONS\x10\x06\"\xad\x03\n" +
 	"\rPostgresTable\x12#\n" +
 	"\rpartition_key\x18\x01 \x01(\tR\fpartitionKey\x12?\n" +
 	"\n" +
@@ -1654,7 +1663,13 @@ const file_logplayer_v1_span_proto_rawDesc = "" +
 	"\tgenerated\x18\x03 \x03(\v2\x1f.logplayer.v1.PostgresGeneratedR\tgenerated\x12\x18\n" +
 	"\aparents\x18\x04 \x03(\tR\aparents\x12\x1a\n" +
 	"\bchildren\x18\x05 \x03(\tR\bchildren\x125\n" +
-	"\aindexes\x18\x06 \x03(\v2\x1b.logplayer.v1.PostgresIndexR\aindexes\"\xd1\x01\n" +
+	"\aindexes\x18\x06 \x03(\v2\x1b.logplayer.v1.PostgresIndexR\aindexes\x12K\n" +
+	"\n" +
+	"collations\x18\a \x03(\v2+.logplayer.v1.PostgresTable.CollationsEntryR\n" +
+	"collations\x1a=\n" +
+	"\x0fCollationsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xd1\x01\n" +
 	"\rPostgresIndex\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1e\n" +
@@ -1767,7 +1782,7 @@ func file_logplayer_v1_span_proto_rawDescGZIP() []byte {
 }
 
 var file_logplayer_v1_span_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_logplayer_v1_span_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_logplayer_v1_span_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_logplayer_v1_span_proto_goTypes = []any{
 	(Op)(0),                   // 0: logplayer.v1.Op
 	(Copy)(0),                 // 1: logplayer.v1.Copy
@@ -1788,7 +1803,8 @@ var file_logplayer_v1_span_proto_goTypes = []any{
 	(*Position)(nil),          // 16: logplayer.v1.Position
 	(*Span)(nil),              // 17: logplayer.v1.Span
 	(*Selector)(nil),          // 18: logplayer.v1.Selector
-	nil,                       // 19: logplayer.v1.Span.SchemasEntry
+	nil,                       // 19: logplayer.v1.PostgresTable.CollationsEntry
+	nil,                       // 20: logplayer.v1.Span.SchemasEntry
 }
 var file_logplayer_v1_span_proto_depIdxs = []int32{
 	0,  // 0: logplayer.v1.Mutation.op:type_name -> logplayer.v1.Op
@@ -1801,22 +1817,23 @@ var file_logplayer_v1_span_proto_depIdxs = []int32{
 	8,  // 7: logplayer.v1.PostgresTable.partitions:type_name -> logplayer.v1.PostgresPartition
 	9,  // 8: logplayer.v1.PostgresTable.generated:type_name -> logplayer.v1.PostgresGenerated
 	7,  // 9: logplayer.v1.PostgresTable.indexes:type_name -> logplayer.v1.PostgresIndex
-	12, // 10: logplayer.v1.PostgresIndex.extensions:type_name -> logplayer.v1.PostgresType
-	13, // 11: logplayer.v1.PostgresGenerated.column:type_name -> logplayer.v1.Column
-	13, // 12: logplayer.v1.Schema.columns:type_name -> logplayer.v1.Column
-	14, // 13: logplayer.v1.Schema.message:type_name -> logplayer.v1.MessageType
-	12, // 14: logplayer.v1.Schema.postgres_types:type_name -> logplayer.v1.PostgresType
-	3,  // 15: logplayer.v1.Entry.mutations:type_name -> logplayer.v1.Mutation
-	16, // 16: logplayer.v1.Span.from:type_name -> logplayer.v1.Position
-	16, // 17: logplayer.v1.Span.to:type_name -> logplayer.v1.Position
-	15, // 18: logplayer.v1.Span.entries:type_name -> logplayer.v1.Entry
-	19, // 19: logplayer.v1.Span.schemas:type_name -> logplayer.v1.Span.SchemasEntry
-	11, // 20: logplayer.v1.Span.SchemasEntry.value:type_name -> logplayer.v1.Schema
-	21, // [21:21] is the sub-list for method output_type
-	21, // [21:21] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	19, // 10: logplayer.v1.PostgresTable.collations:type_name -> logplayer.v1.PostgresTable.CollationsEntry
+	12, // 11: logplayer.v1.PostgresIndex.extensions:type_name -> logplayer.v1.PostgresType
+	13, // 12: logplayer.v1.PostgresGenerated.column:type_name -> logplayer.v1.Column
+	13, // 13: logplayer.v1.Schema.columns:type_name -> logplayer.v1.Column
+	14, // 14: logplayer.v1.Schema.message:type_name -> logplayer.v1.MessageType
+	12, // 15: logplayer.v1.Schema.postgres_types:type_name -> logplayer.v1.PostgresType
+	3,  // 16: logplayer.v1.Entry.mutations:type_name -> logplayer.v1.Mutation
+	16, // 17: logplayer.v1.Span.from:type_name -> logplayer.v1.Position
+	16, // 18: logplayer.v1.Span.to:type_name -> logplayer.v1.Position
+	15, // 19: logplayer.v1.Span.entries:type_name -> logplayer.v1.Entry
+	20, // 20: logplayer.v1.Span.schemas:type_name -> logplayer.v1.Span.SchemasEntry
+	11, // 21: logplayer.v1.Span.SchemasEntry.value:type_name -> logplayer.v1.Schema
+	22, // [22:22] is the sub-list for method output_type
+	22, // [22:22] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_logplayer_v1_span_proto_init() }
@@ -1834,7 +1851,7 @@ func file_logplayer_v1_span_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_logplayer_v1_span_proto_rawDesc), len(file_logplayer_v1_span_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   17,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

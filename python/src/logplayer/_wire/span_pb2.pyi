@@ -110,20 +110,29 @@ class Alteration(_message.Message):
     def __init__(self, kind: _Optional[_Union[Alteration.Kind, str]] = ..., before: _Optional[_Union[Schema, _Mapping]] = ..., defaults: _Optional[bytes] = ..., relabels: _Optional[_Iterable[_Union[Relabel, _Mapping]]] = ..., replaced: _Optional[bool] = ..., postgres: _Optional[_Union[PostgresTable, _Mapping]] = ..., partitions: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class PostgresTable(_message.Message):
-    __slots__ = ("partition_key", "partitions", "generated", "parents", "children", "indexes")
+    __slots__ = ("partition_key", "partitions", "generated", "parents", "children", "indexes", "collations")
+    class CollationsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     PARTITION_KEY_FIELD_NUMBER: _ClassVar[int]
     PARTITIONS_FIELD_NUMBER: _ClassVar[int]
     GENERATED_FIELD_NUMBER: _ClassVar[int]
     PARENTS_FIELD_NUMBER: _ClassVar[int]
     CHILDREN_FIELD_NUMBER: _ClassVar[int]
     INDEXES_FIELD_NUMBER: _ClassVar[int]
+    COLLATIONS_FIELD_NUMBER: _ClassVar[int]
     partition_key: str
     partitions: _containers.RepeatedCompositeFieldContainer[PostgresPartition]
     generated: _containers.RepeatedCompositeFieldContainer[PostgresGenerated]
     parents: _containers.RepeatedScalarFieldContainer[str]
     children: _containers.RepeatedScalarFieldContainer[str]
     indexes: _containers.RepeatedCompositeFieldContainer[PostgresIndex]
-    def __init__(self, partition_key: _Optional[str] = ..., partitions: _Optional[_Iterable[_Union[PostgresPartition, _Mapping]]] = ..., generated: _Optional[_Iterable[_Union[PostgresGenerated, _Mapping]]] = ..., parents: _Optional[_Iterable[str]] = ..., children: _Optional[_Iterable[str]] = ..., indexes: _Optional[_Iterable[_Union[PostgresIndex, _Mapping]]] = ...) -> None: ...
+    collations: _containers.ScalarMap[str, str]
+    def __init__(self, partition_key: _Optional[str] = ..., partitions: _Optional[_Iterable[_Union[PostgresPartition, _Mapping]]] = ..., generated: _Optional[_Iterable[_Union[PostgresGenerated, _Mapping]]] = ..., parents: _Optional[_Iterable[str]] = ..., children: _Optional[_Iterable[str]] = ..., indexes: _Optional[_Iterable[_Union[PostgresIndex, _Mapping]]] = ..., collations: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class PostgresIndex(_message.Message):
     __slots__ = ("id", "name", "definition", "is_unique", "is_constraint", "extensions")
