@@ -100,7 +100,8 @@ func (m *move) keepWriting(statements string) (stop func() (commits int)) {
 	return stop
 }
 
-var dumpNoise = regexp.MustCompile(`(?m)^(--.*|\\(un)?restrict .*|)\n`)
+// Versions differ in how they spell a view's columns, and in the names of a partition's NOT NULLs.
+var dumpNoise = regexp.MustCompile(`(?m)^(--.*|\\(un)?restrict .*|)\n|\btotals\.|CONSTRAINT orders_\w+_not_null `)
 
 // sameDumps has the target's pg_dump read both databases, and compares the lines. Those of rows are in no order.
 func (m *move) sameDumps() {

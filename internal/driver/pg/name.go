@@ -76,6 +76,9 @@ func WithSuffix(name, suffix string) string {
 	return strings.ToValidUTF8(name[:min(len(name), MaxName-len(suffix))], "") + suffix
 }
 
+// NotNullName is the name that PostgreSQL 18 gives a column's NOT NULL, if that is short and free.
+func NotNullName(table, column string) string { return table + "_" + column + "_not_null" }
+
 // IndexDefinitionSQL is the definition of a row of pg_index, with no name of its own or its table's: as after ADD CONSTRAINT NAME if
 // it is a constraint's, and otherwise from USING on.
 const IndexDefinitionSQL = `coalesce(

@@ -23,7 +23,7 @@ func (c *Clone) Build(ctx context.Context) (obstacles []error, err error) {
 	if obstacles != nil || err != nil {
 		return obstacles, err
 	}
-	b := builder{Clone: c, outcomes: map[string]error{}}
+	b := builder{Clone: c, successes: map[string]int{}, failures: map[string]error{}}
 	// A view would keep the target from following a migration, so it is tried without them first.
 	refreshes := c.refreshes()
 	failed, err := b.runRounds(ctx, refreshes != nil)
@@ -52,7 +52,9 @@ func (c *Clone) Build(ctx context.Context) (obstacles []error, err error) {
 
 type builder struct {
 	*Clone
-	outcomes map[string]error // by statement
+	// These are by statement.
+	successes map[string]int
+	failures  map[string]error
 }
 
 type failure struct {
@@ -66,21 +68,18 @@ func (b builder) runRounds(ctx context.Context, withViews bool) (failed []failur
 		failed, b.late = nil, nil
 		hasChanged := false
 		for _, s := range b.plan() {
-			outcome, wasTried := b.outcomes[s.sql]
-			switch {
-			case wasTried && outcome == nil && !strings.HasPrefix(s.sql, "CREATE ") || wasTried && outcome == nil && b.target.has(s.object):
-				continue
+			// An object is made again if it has gone with another that was replaced, but not for ever.
+			isGone := strings.HasPrefix(s.sql, "CREATE ") && !b.target.has(s.object)
+			switch done := b.successes[s.sql]; {
+			case done > 0 && !isGone || done > 2:
 			case s.isLate || s.isView && !withViews:
 				b.late = append(b.late, s)
-				continue
-			case !strings.HasPrefix(pg.Code(outcome), integrityViolation): // which has read all rows, and would be met again
-				outcome = b.target.run(ctx, s.sql)
-			}
-			b.outcomes[s.sql], hasChanged = outcome, hasChanged || outcome == nil && (!wasTried || b.outcomes[s.sql] != nil)
-			if outcome != nil && pg.Code(outcome) == "" {
-				return nil, outcome
-			} else if outcome != nil {
-				failed = append(failed, failure{s, outcome})
+			case b.try(ctx, s):
+				hasChanged = true
+			case pg.Code(b.failures[s.sql]) == "":
+				return nil, b.failures[s.sql]
+			default:
+				failed = append(failed, failure{s, b.failures[s.sql]})
 			}
 		}
 		if !hasChanged {
@@ -92,8 +91,17 @@ func (b builder) runRounds(ctx context.Context, withViews bool) (failed []failur
 	}
 }
 
-func (s *side) has(o object) bool {
-	return slices.ContainsFunc(s.objects, func(d definition) bool { return d.object == o })
+// try does not repeat a step that the rows have failed, which would read them all again.
+func (b builder) try(ctx context.Context, s step) (ok bool) {
+	if !strings.HasPrefix(pg.Code(b.failures[s.sql]), integrityViolation) {
+		b.failures[s.sql] = b.target.run(ctx, s.sql)
+	}
+	if b.failures[s.sql] != nil {
+		return false
+	}
+	b.successes[s.sql]++
+	b.made[s.object] = b.made[s.object] || !s.givesRights
+	return true
 }
 
 // SQLSTATEs, and the class of those that rows cause.
@@ -118,6 +126,7 @@ func (b builder) judge(failed []failure) (obstacles []error) {
 		switch {
 		case f.givesRights && (f.name == "public" || f.name == "SCHEMA public"): // whose owner and privileges differ between versions
 			b.Say(fmt.Sprintf("the schema public keeps its owner or privileges: %v", f.err))
+		case f.isCosmetic:
 		case f.kind == "TABLE" && code == undefinedColumn && hides:
 			b.Say(fmt.Sprintf("a part of %v is left out: %v", f.object, f.err))
 		case f.kind != "TABLE" && (hides && code == undefinedColumn || lacksRows && isConstraint && strings.HasPrefix(code, integrityViolation) ||
@@ -182,19 +191,19 @@ func (c *Clone) missingRoles(ctx context.Context) (obstacles []error, err error)
 
 // differences tells of the objects that no step makes equal. One is an obstacle if it lacks something of the source's.
 func (c *Clone) differences() (obstacles []error) {
-	wanted := map[object]definition{}
-	for _, d := range c.source.objects {
-		wanted[d.object] = d
-	}
 	for _, here := range c.target.objects {
-		d, isWanted := wanted[here.object]
-		lacks := slices.ContainsFunc(lines(d.sql), func(line string) bool { return !slices.Contains(lines(here.sql), line) })
+		d, isWanted := c.source.byName[here.object]
+		present := lines(here.sql)
+		lacks := slices.ContainsFunc(lines(d.sql), func(line string) bool { return !slices.Contains(present, line) })
 		switch {
 		case !isWanted && here.name != "public" && here.name != "SCHEMA public":
 			c.Say(fmt.Sprintf("%v is not in the source, and stays", here.object))
 		case !isWanted || d.sql == here.sql || c.replacement(d) != "" || d.kind == "SEQUENCE" || d.kind == "CHECK CONSTRAINT":
 		case d.kind == "TABLE" && !c.hasOtherColumns(d.object):
-		case lacks && d.kind != "TABLE" && (d.kind == "TYPE" || c.source.version == c.target.version):
+		case d.kind == "TABLE":
+			c.Say(fmt.Sprintf("%v has other columns than in the source, or has them in another order", d.object))
+		case c.made[d.object]: // and is spelled as another version would
+		case lacks && (d.kind == "TYPE" || c.source.version == c.target.version):
 			obstacles = append(obstacles, problem.Errorf("%v is not as in the source", d.object).Fix("Change it in the target, or drop it there"))
 		default:
 			c.Say(fmt.Sprintf("%v is not quite as in the source: compare the two with pg_dump --schema-only", d.object))

@@ -37,7 +37,9 @@ type column struct {
 	NotNull, IsInherited, IsLocal bool
 	// Default is the expression of one that is generated.
 	Generated, Default string
-	NotNullName        string // from PostgreSQL 18
+	// These are from PostgreSQL 18.
+	NotNullName     string
+	HasLocalNotNull bool
 }
 
 type index struct {
@@ -63,6 +65,7 @@ type side struct {
 	conn    *pgx.Conn
 	version int
 	objects []definition
+	byName  map[object]definition
 	catalog
 }
 
@@ -86,9 +89,14 @@ func (s *side) read(ctx context.Context, pgDump string) (err error) {
 	if err != nil {
 		return err
 	}
-	s.catalog = catalog{}
+	s.catalog, s.byName = catalog{}, map[object]definition{}
+	for _, d := range s.objects {
+		s.byName[d.object] = d
+	}
 	return pg.Plain(s.conn.QueryRow(ctx, strings.Replace(catalogSQL, "{index definition}", pg.IndexDefinitionSQL, 1)).Scan(&s.catalog))
 }
+
+func (s *side) has(o object) bool { return s.byName[o].object == o }
 
 // run takes the statements as they are, with no parameters.
 func (s *side) run(ctx context.Context, sql string) error {

@@ -12,6 +12,7 @@ SELECT json_build_object(
         SELECT json_agg(json_build_object('Name', attname, 'Type', format_type(atttypid, atttypmod), 'NotNull', attnotnull, 'IsInherited', attinhcount > 0, 'IsLocal', attislocal,
           'Collation', CASE WHEN attcollation <> (SELECT typcollation FROM pg_type WHERE oid = atttypid) THEN attcollation::regcollation::text END,
           'Generated', attgenerated, 'Default', (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE adrelid = c.oid AND adnum = attnum),
+          'HasLocalNotNull', EXISTS (SELECT FROM pg_constraint WHERE conrelid = c.oid AND contype = 'n' AND conkey = ARRAY[attnum] AND conislocal),
           'NotNullName', (SELECT conname FROM pg_constraint WHERE conrelid = c.oid AND contype = 'n' AND conkey = ARRAY[attnum] AND coninhcount = 0)) ORDER BY attnum)
         FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped),
       'Checks', (SELECT json_object_agg(conname, pg_get_constraintdef(oid)) FROM pg_constraint WHERE conrelid = c.oid AND contype = 'c' AND conislocal),

@@ -43,12 +43,13 @@ type Clone struct {
 	pgDump         string
 	source, target side
 	leftOut        map[object]string // why, for the objects that cannot be made
+	made           map[object]bool   // those that this run has made or changed
 	late           []step
 }
 
 // Open reads both schemas.
 func Open(ctx context.Context, o Options) (*Clone, error) {
-	c := &Clone{Options: o, source: side{url: o.Source}, target: side{url: o.Target}, leftOut: map[object]string{}}
+	c := &Clone{Options: o, source: side{url: o.Source}, target: side{url: o.Target}, leftOut: map[object]string{}, made: map[object]bool{}}
 	err := cmp.Or(c.source.connect(ctx), c.target.connect(ctx))
 	if err == nil {
 		c.pgDump, err = findPgDump(ctx, max(c.source.version, c.target.version))

@@ -17,6 +17,8 @@ type step struct {
 	isLate bool
 	// isView means that it waits too, unless something else may need it.
 	isView bool
+	// isCosmetic means that nothing is lost if it fails.
+	isCosmetic bool
 	// givesRights means that it sets an owner or privileges.
 	givesRights bool
 }
@@ -34,13 +36,9 @@ var (
 
 // plan returns the steps that the latest dumps call for.
 func (c *Clone) plan() (steps []step) {
-	present := map[object]definition{}
-	for _, d := range c.target.objects {
-		present[d.object] = d
-	}
 	var owners, rights []step
 	for _, d := range c.source.objects {
-		here, exists := present[d.object]
+		here, exists := c.target.byName[d.object]
 		s := step{object: d.object, isLate: slices.Contains(lateKinds, d.kind), givesRights: strings.HasSuffix(d.kind, "ACL")}
 		// A view that needs a key is first dumped with no rows, and gets its query later.
 		s.isView = d.kind == "VIEW" || d.kind == "RULE" && strings.HasPrefix(d.sql, "CREATE OR REPLACE VIEW")
@@ -55,7 +53,7 @@ func (c *Clone) plan() (steps []step) {
 		case d.kind == "CHECK CONSTRAINT": // its table or domain gets it
 		case !exists:
 			s.sql = d.sql
-		case d.sql != here.sql:
+		case d.sql != here.sql && !c.made[d.object]:
 			s.sql = c.replacement(d)
 		}
 		if s.sql != "" && s.givesRights {

@@ -36,6 +36,12 @@ func (c *Clone) tableSteps(d, here definition) (steps []step) {
 			steps = append(steps, step{object: object{"CHECK", d.schema, d.name + " " + name}, sql: alter + add})
 		}
 	}
+	for _, column := range want.Columns { // PostgreSQL 18 has names for these, which a rename leaves as they were
+		is, wanted := have.column(column.Name).NotNullName, cmp.Or(column.NotNullName, pg.NotNullName(want.Name.Table, column.Name))
+		if column.NotNull && is != "" && is != wanted && len(wanted) <= pg.MaxName {
+			steps = append(steps, step{object: d.object, sql: alter + "RENAME CONSTRAINT " + pg.Quote(is) + " TO " + pg.Quote(wanted), isCosmetic: true})
+		}
+	}
 	if c.target.IsSuperuser {
 		steps = append(steps, inheritanceSteps(d.object, want, have)...)
 	}
@@ -54,8 +60,8 @@ func inheritanceSteps(o object, want, have table) (steps []step) {
 		if here := have.column(c.Name); !c.IsLocal && here.IsLocal && here.IsInherited {
 			which := pg.Literal(want.Name.SQL()) + "::regclass AND "
 			steps = append(steps, step{object: o, isLate: true, sql: fmt.Sprintf(`UPDATE pg_attribute SET attislocal = false WHERE attrelid = %s attname = %s;
-				UPDATE pg_constraint SET conislocal = false WHERE conrelid = %[1]s contype = 'n' AND coninhcount > 0
-					AND conkey = ARRAY(SELECT attnum FROM pg_attribute WHERE attrelid = conrelid AND attname = %[2]s)`, which, pg.Literal(c.Name))})
+				UPDATE pg_constraint SET conislocal = %[3]t WHERE conrelid = %[1]s contype = 'n' AND coninhcount > 0
+					AND conkey = ARRAY(SELECT attnum FROM pg_attribute WHERE attrelid = conrelid AND attname = %[2]s)`, which, pg.Literal(c.Name), c.HasLocalNotNull)})
 		}
 	}
 	return steps
@@ -92,9 +98,6 @@ func columnStatements(want, have table, c column) (statements []string) {
 	}
 	if c.NotNull && !here.NotNull {
 		statements = append(statements, alter+"ALTER COLUMN "+name+" SET NOT NULL")
-	}
-	if named := cmp.Or(c.NotNullName, pg.WithSuffix(want.Name.Table+"_"+c.Name, "_not_null")); c.NotNull && here.NotNullName != "" && here.NotNullName != named {
-		statements = append(statements, alter+"RENAME CONSTRAINT "+pg.Quote(here.NotNullName)+" TO "+pg.Quote(named))
 	}
 	return statements
 }

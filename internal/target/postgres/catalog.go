@@ -149,8 +149,13 @@ func (l layout) place(column string) int {
 
 // definitions are those of the columns in a new table.
 func (l layout) definitions() (definitions []string) {
+	table, _ := pg.ParseName(l.schema.Table()) // with no schema, no column is required
 	for i, c := range l.columns {
 		definitions = append(definitions, pg.Quote(c.Name)+" "+l.types[i].declared)
+		// PostgreSQL 18 would name it after a copy's table.
+		if name := pg.NotNullName(table.Table, c.Name); c.Required && len(name) <= pg.MaxName {
+			definitions[i] += " CONSTRAINT " + pg.Quote(name)
+		}
 		if c.Required {
 			definitions[i] += " NOT NULL"
 		}
