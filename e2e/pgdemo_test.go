@@ -40,7 +40,8 @@ func TestPostgresDemoTellsItsStory(t *testing.T) {
 	output, err := postgresDemo(t).CombinedOutput()
 	t.Logf("%s", output)
 	check.OK(t, err)
-	for _, part := range []string{"pg-1 suspended", "no answer from the daemon", "pgbench_accounts     100000", "All 4 tables match"} {
+	for _, part := range []string{"pg-1 suspended", "no answer from the daemon", "pgbench_accounts     100000", "All 4 tables match",
+		"pg-0 has both columns", "pg-2: cut over", "Their next receipts are"} {
 		if !strings.Contains(string(output), part) {
 			t.Errorf("%q is not in the story", part)
 		}

@@ -42,6 +42,7 @@ var measures = report.Measures[*run]{
 	{Name: "repair", Run: (*run).repair},
 	{Name: "migrate", Run: (*run).migrate},
 	{Name: "tables", Run: (*run).manyTables},
+	{Name: "cutover", Run: (*run).cutover},
 }
 
 // Measures returns the names of all measures.

@@ -29,6 +29,7 @@ func TestIndexesAreFollowed(t *testing.T) {
 		for _, statements := range []string{
 			"UPDATE t SET a = -a WHERE id < 3; UPDATE t SET a = 3 + a WHERE id < 3", // which swaps two unique values
 			"ALTER TABLE t DROP CONSTRAINT t_a_key; UPDATE t SET a = 1 WHERE id < 5",
+			"INSERT INTO p VALUES (1, 1), (2, 1); INSERT INTO t (id, b) VALUES (0, 'row 1'); DELETE FROM t WHERE id = 0; CREATE UNIQUE INDEX early ON t (b)",
 			"CREATE UNIQUE INDEX CONCURRENTLY one_b ON t (b)",
 			"REINDEX INDEX CONCURRENTLY one_b",
 			"ALTER TABLE t ADD UNIQUE USING INDEX one_b",

@@ -67,7 +67,10 @@ func Postgres(ctx context.Context, binary string, out io.Writer) (err error) {
 	}
 	d.say("\npgbench has stopped.")
 	d.show(d.status(ctx))
-	return d.compare(ctx)
+	if err := d.compare(ctx); err != nil {
+		return err
+	}
+	return d.cutOver(ctx)
 }
 
 func findPostgres() error {
@@ -75,7 +78,7 @@ func findPostgres() error {
 	if err != nil {
 		return err
 	}
-	for _, program := range []string{"initdb", "postgres", "pgbench"} {
+	for _, program := range []string{"initdb", "postgres", "pgbench", "pg_dump"} {
 		if _, err := exec.LookPath(filepath.Join(bin, program)); err != nil {
 			return fmt.Errorf("there is no %s in %s. Install the package postgresql (for pgbench, on some systems postgresql-contrib), "+
 				"or set POSTGRES_BIN to its programs' folder", program, bin)
@@ -148,6 +151,9 @@ func (d *postgresDemo) runScenario(ctx context.Context) (err error) {
 	}
 	d.say("\nIt has made the tables on the shards and copied their rows, and now follows the source's WAL.")
 	if err := d.watch(ctx, 2100*time.Millisecond, true); err != nil {
+		return err
+	}
+	if err := d.migrate(ctx); err != nil {
 		return err
 	}
 	for _, victim := range []struct {
