@@ -15,7 +15,9 @@ SELECT coalesce(json_agg((
   ), publication AS (
     SELECT * FROM pg_publication WHERE pubname = $2 AND pubinsert AND pubupdate AND pubdelete AND pubtruncate
   ), members AS (
-    SELECT r.prrelid, r.oid::bigint AS id FROM tree JOIN pg_publication_rel r ON r.prrelid = tree.oid JOIN publication p ON p.oid = r.prpubid
+    -- OFFSET keeps the planner from reading the whole publication, which it takes to be small just after it was filled.
+    SELECT r.prrelid, r.oid::bigint AS id
+    FROM tree CROSS JOIN LATERAL (SELECT * FROM pg_publication_rel WHERE prrelid = tree.oid OFFSET 0) r JOIN publication p ON p.oid = r.prpubid
     WHERE to_jsonb(r) ->> 'prqual' IS NULL AND to_jsonb(r) ->> 'prattrs' IS NULL
   ), partition_keys AS (
     -- A part is 0 unless it is a plain column, in its own order and collation.

@@ -3,7 +3,7 @@ md5(concat_ws('|', c.xmin, n.xmin,
   (SELECT string_agg(xmin::text, ',' ORDER BY attnum) FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0),
   (SELECT string_agg(indexrelid::regclass || ':' || xmin::text, ',' ORDER BY indexrelid) FROM pg_index WHERE indrelid = c.oid),
   (SELECT (p.oid, r.oid, pubinsert, pubupdate, pubdelete, pubtruncate, pubviaroot)::text
-    FROM pg_publication p LEFT JOIN pg_publication_rel r ON p.oid = prpubid AND prrelid = c.oid WHERE pubname = $2),
+    FROM pg_publication p LEFT JOIN (SELECT * FROM pg_publication_rel WHERE prrelid = c.oid OFFSET 0) r ON p.oid = prpubid WHERE pubname = $2),
   (SELECT string_agg(inhparent::regclass::text, ',' ORDER BY inhseqno) FROM pg_inherits WHERE inhrelid = c.oid),
   CASE WHEN c.relhassubclass THEN (
     WITH RECURSIVE below AS (
