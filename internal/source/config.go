@@ -57,7 +57,8 @@ func (c Config) MayMatch(pattern string) bool {
 
 // overlap reports whether a name can match two patterns that each have a *. Only their ends can rule that out.
 func overlap(a, b string) bool {
-	startA, startB := a[:strings.Index(a, "*")], b[:strings.Index(b, "*")]
+	startA, _, _ := strings.Cut(a, "*")
+	startB, _, _ := strings.Cut(b, "*")
 	endA, endB := a[strings.LastIndex(a, "*")+1:], b[strings.LastIndex(b, "*")+1:]
 	return (strings.HasPrefix(startA, startB) || strings.HasPrefix(startB, startA)) && (strings.HasSuffix(endA, endB) || strings.HasSuffix(endB, endA))
 }

@@ -2,7 +2,10 @@
 
 SECRET_KEY = "for tests"
 SITE_ID = 1
-DATABASES = {"default": {"ENGINE": "django.db.backends.postgresql", "HOST": "127.0.0.1", "USER": "postgres", "NAME": "postgres"}}
+DATABASES = {
+    "default": {"ENGINE": "django.db.backends.postgresql", "HOST": "127.0.0.1", "USER": "postgres", "NAME": "postgres"}
+}
 INSTALLED_APPS = [
-    f"django.contrib.{name}" for name in ["admin", "auth", "contenttypes", "flatpages", "redirects", "sessions", "sites"]
+    f"django.contrib.{name}"
+    for name in ["admin", "auth", "contenttypes", "flatpages", "redirects", "sessions", "sites"]
 ]

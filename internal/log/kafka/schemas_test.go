@@ -5,6 +5,7 @@ package kafka
 import (
 	"fmt"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -115,9 +116,9 @@ func TestSchemasGoWithTheirEntriesThroughTakeovers(t *testing.T) {
 func TestATermFollowsTheBase(t *testing.T) {
 	m := takeOver(t, open(t, cluster.Addrs(), "followed"))
 	m.trim(m.migrate(0))
-	done := make(chan error)
-	go func() { done <- m.term.watchTopics(t.Context()) }()
-	t.Cleanup(func() { <-done })
+	var watching sync.WaitGroup
+	watching.Go(func() { _ = m.term.watchTopics(t.Context()) }) // it ends with the context
+	t.Cleanup(watching.Wait)
 	check.Eventually(t, 4*configPollInterval, "the base to move", func() bool { return m.Info().Base == m.Info().End })
 }
 

@@ -45,7 +45,7 @@ func TestASourcesColumnThatChangedItsTypeIsReadAsOneThatHoldsBoth(t *testing.T) 
 			mutations = append(mutations, span.Put("t", nil, []byte(`{"c":`+strings.Fields(c.values)[i]+"}")).WithSchema(schemas[i].ID()))
 		}
 		wanted := check.Must(columnsOf(schemas, span.Selector{}))[len(record.Metadata):][:1]
-		check.Equal(t, wanted[0].Type.String(), c.want)
+		check.Equal(t, wanted[0].String(), c.want)
 
 		var rows bytes.Buffer
 		chunks := newChunker(wanted, func(chunk []byte) error {

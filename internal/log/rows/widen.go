@@ -30,7 +30,7 @@ func widen(fields, wanted []column.Field) {
 	indexes := column.Indexes(wanted)
 	for i, f := range fields {
 		j, isWanted := indexes[f.Name]
-		if isWanted && !f.Kind.Nested() && commonType(f.Type, wanted[j].Type).String() == wanted[j].Type.String() {
+		if isWanted && !f.Kind.Nested() && commonType(f.Type, wanted[j].Type).String() == wanted[j].String() {
 			fields[i].Type = wanted[j].Type
 		}
 	}

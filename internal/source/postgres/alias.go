@@ -24,7 +24,7 @@ func newAlias(own pg.Name, text string, isPattern bool) (a alias, err error) {
 	fits := func(own, inLog string) bool {
 		return strings.Count(own, "*") <= 1 && strings.Count(own, "*") == strings.Count(inLog, "*")
 	}
-	if err == nil && (isPattern && !(fits(own.Schema, a.inLog.Schema) && fits(own.Table, a.inLog.Table)) || !isPattern && strings.Contains(text, "*")) {
+	if err == nil && (isPattern && (!fits(own.Schema, a.inLog.Schema) || !fits(own.Table, a.inLog.Table)) || !isPattern && strings.Contains(text, "*")) {
 		err = problem.Errorf("%v cannot be sent as %v", own, a.inLog).Fix(`Each part needs one * in both or in neither, as in {name: "public.*", as: "eu.*"}`)
 	}
 	return a, err

@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/jackc/pgx/v5/pgtype"
@@ -22,7 +23,7 @@ func (t *transaction) assemble(m span.Mutation, piece span.Piece) (whole span.Mu
 		t.queue(nil, discard, slot)
 	}
 	if !piece.Last {
-		values := append(slot, strconv.AppendUint(nil, uint64(piece.Offset), 10), m.Value())
+		values := slices.Concat(slot, [][]byte{strconv.AppendUint(nil, uint64(piece.Offset), 10), m.Value()})
 		t.queueAs(nil, "INSERT INTO logplayer.pieces VALUES ($1, $2, $3, $4) ON CONFLICT (log, op, place) DO UPDATE SET bytes = $4", values,
 			[]int16{pgtype.TextFormatCode, pgtype.TextFormatCode, pgtype.TextFormatCode, pgtype.BinaryFormatCode})
 		return whole, false, t.err
