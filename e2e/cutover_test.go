@@ -160,7 +160,7 @@ func TestCutoverGivesTheTargetAllOfTheSource(t *testing.T) {
 	m := newMove(t, everything())
 	m.moveEverything()
 	check.Contains(t, string(m.run("cutover", "shop", "--yes")), "copy: it has been cut over")
-	m.run("status", "--check")
+	check.Contains(t, string(m.run("status", "--check")), "It has been cut over")
 	m.run("cutover", "shop", "--undo-read-only")
 	m.source(order)
 
@@ -201,8 +201,12 @@ func TestCutoverNamesWhatStandsInTheWay(t *testing.T) {
 	m.source("COMMIT PREPARED 'slow'")
 	m.source("INSERT INTO t (a) VALUES ('still writable')")
 
+	stop := m.keepWriting("BEGIN READ WRITE; INSERT INTO t VALUES (-1); DELETE FROM t WHERE id = -1; COMMIT; SELECT pg_sleep(0.3)")
+	check.Contains(t, m.fail(append(cutover, "--read-only")...), "is not still", "takes writes again")
+	stop()
+
 	// Only a sequence moves.
-	stop := m.keepWriting("SELECT nextval('t_id_seq')")
+	stop = m.keepWriting("SELECT nextval('t_id_seq')")
 	check.Contains(t, m.fail(cutover...), "is not still")
 	stop()
 	m.run(cutover...)
@@ -216,7 +220,7 @@ func TestCutoverGoesOnAfterAKillAtAnyMoment(t *testing.T) {
 	m.serveAll()
 	m.run("wait", "--source", "shop")
 	kills := 0
-	for delay := 50 * time.Millisecond; ; delay += 150 * time.Millisecond {
+	for delay := 50 * time.Millisecond; ; delay += 300 * time.Millisecond {
 		cutover := m.command("cutover", "shop", "--yes", "--read-only")
 		timer := time.AfterFunc(delay, m.Daemon.Kill)
 		output, err := cutover.CombinedOutput()

@@ -74,6 +74,11 @@ func (s *Setup) successors(r *source.Runner, names []string) (targets []cutover.
 	return targets, nil
 }
 
+// IsCutOver reports whether a target has taken its source's place.
+func (ctl *Controller) IsCutOver(target string) bool {
+	return ctl.operator.Flags(target)&opstate.CutOver != 0
+}
+
 // cutoverHost is the cutover.Daemon for one source.
 type cutoverHost struct {
 	*Controller
@@ -121,7 +126,7 @@ func (h cutoverHost) DropSource(ctx context.Context) (stillFed []string, err err
 	h.actionMu.Lock()
 	defer h.actionMu.Unlock()
 	for _, t := range h.Setup().Targets {
-		if h.source.Feeds(t.Selector) && h.operator.Flags(t.Name)&opstate.CutOver == 0 {
+		if h.source.Feeds(t.Selector) && !h.IsCutOver(t.Name) {
 			stillFed = append(stillFed, t.Name)
 		}
 	}

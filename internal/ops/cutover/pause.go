@@ -12,7 +12,7 @@ import (
 	"github.com/logplayer/logplayer/internal/base/words"
 )
 
-// stillFor is how long a source that could be written to must have had no writes.
+// stillFor is how long a source must have had no writes. That holds for a read-only one too, since a session can override that.
 const stillFor = time.Second
 
 // A moment is all that changes with a write to the source.
@@ -29,7 +29,7 @@ func (b busy) Error() string { return string(b) }
 const errWritten = busy("it is still written to")
 
 // observe returns the present moment, once the log has all before it. It fails with a busy if a transaction is open.
-func (j *Job) observe(ctx context.Context) (m moment, isReadOnly bool, err error) {
+func (j *Job) observe(ctx context.Context) (moment, error) {
 	// One that ends between the two is in the log.
 	activity, err := j.database.Activity(ctx)
 	if err == nil {
@@ -38,7 +38,7 @@ func (j *Job) observe(ctx context.Context) (m moment, isReadOnly bool, err error
 	if err == nil && len(activity.Open) > 0 {
 		err = busy(activity.Open[0])
 	}
-	return moment{j.Source.Changes(), activity.Counters}, activity.IsReadOnly, err
+	return moment{j.Source.Changes(), activity.Counters}, err
 }
 
 // switchOver waits for the writes to stop, and finishes every target.
@@ -68,8 +68,11 @@ func (j *Job) switchOver(ctx context.Context) (err error) {
 			break
 		}
 		if time.Since(began) > j.patience() {
-			return problem.Errorf("source %s is not still: %s", j.Source.Name, why).
-				Fix("Targets that are not cut over go on following. Stop the application and run the cutover again, or add --read-only")
+			remedy := "Targets that are not cut over go on following. Stop the application and run the cutover again"
+			if !j.GetReadOnly() {
+				remedy += ", or add --read-only"
+			}
+			return problem.Errorf("source %s is not still: %s", j.Source.Name, why).Fix("%s", remedy)
 		}
 		if err := retry.Sleep(ctx, 20*time.Millisecond, nil); err != nil {
 			return err
@@ -86,21 +89,19 @@ func (j *Job) switchOver(ctx context.Context) (err error) {
 
 // tryFinish counts the targets that have committed. Each one's check finishes the next, so none commits until all are ready to.
 func (j *Job) tryFinish(ctx context.Context, finished *int) error {
-	first, isReadOnly, err := j.observe(ctx)
+	first, err := j.observe(ctx)
 	if err != nil {
 		return err
 	}
 	checkStill := func() error {
-		now, _, err := j.observe(ctx)
+		now, err := j.observe(ctx)
 		if err == nil && now != first {
 			return errWritten
 		}
 		return err
 	}
-	if !isReadOnly {
-		if err := cmp.Or(retry.Sleep(ctx, stillFor, nil), checkStill()); err != nil {
-			return err
-		}
+	if err := cmp.Or(retry.Sleep(ctx, stillFor, nil), checkStill()); err != nil {
+		return err
 	}
 	if err := j.Daemon.AwaitTargets(ctx, j.names()); err != nil {
 		return err

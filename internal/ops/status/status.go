@@ -150,6 +150,8 @@ func (m *Monitor) advise(s *pb.TargetStatus, configured config.Target, err error
 	adviser, isAdviser := configured.Target.(connector.Adviser)
 	notGaining := s.SecondsToCatchUp == nil && s.GetPendingAgeSeconds() > adviseAfterLag.Seconds()
 	switch {
+	case m.control.IsCutOver(s.GetName()):
+		return "It has been cut over, and takes nothing more. Take it out of the config"
 	case s.GetState() == player.Paused:
 		return "An operator paused it. To see who and why: logplayer target audit " + words.Arg(s.GetName()) + ". To go on: " + resume
 	case s.GetState() == player.Suspended && isAdviser:

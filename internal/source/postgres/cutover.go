@@ -1,10 +1,13 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/logplayer/logplayer/internal/base/problem"
+	"github.com/logplayer/logplayer/internal/base/retry"
 	"github.com/logplayer/logplayer/internal/connector"
 	"github.com/logplayer/logplayer/internal/driver/pg"
 )
@@ -62,9 +65,12 @@ func (s *Source) SetReadOnly(ctx context.Context, readOnly bool) error {
 		change = "SET default_transaction_read_only = on"
 	}
 	err = conn.exec(ctx, "ALTER DATABASE "+database+" "+change)
-	if err == nil { // a session keeps the setting that it began with
-		err = conn.exec(ctx, "SELECT pg_terminate_backend(pid) FROM "+othersSQL+
-			" AND (current_setting('is_superuser')::bool OR NOT (SELECT rolsuper FROM pg_roles WHERE oid = usesysid))")
+	// A session keeps the setting that it began with, and one that is just beginning is not listed yet.
+	for _, wait := range []time.Duration{0, 50 * time.Millisecond} {
+		if err == nil {
+			err = cmp.Or(retry.Sleep(ctx, wait, nil), conn.exec(ctx, "SELECT pg_terminate_backend(pid) FROM "+othersSQL+
+				" AND (current_setting('is_superuser')::bool OR NOT (SELECT rolsuper FROM pg_roles WHERE oid = usesysid))"))
+		}
 	}
 	if pg.Code(err) == insufficientPrivilege {
 		return problem.Errorf("%w", pg.Plain(err)).Fix("The source's user must be a member of the database's owner, and of pg_signal_backend")
