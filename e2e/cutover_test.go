@@ -175,7 +175,8 @@ func TestCutoverGivesTheTargetAllOfTheSource(t *testing.T) {
 }
 
 func TestCutoverNamesWhatStandsInTheWay(t *testing.T) {
-	m := newMove(t, `CREATE TABLE t (id serial PRIMARY KEY, a text); INSERT INTO t (a) VALUES ('x'); CREATE UNLOGGED TABLE cache (id int PRIMARY KEY); CREATE TABLE keyless (a int);
+	m := newMove(t, `CREATE TABLE t (id serial PRIMARY KEY, a text CHECK (a <> '')); INSERT INTO t (a) VALUES ('x');
+		CREATE UNLOGGED TABLE cache (id int PRIMARY KEY); CREATE TABLE keyless (a int);
 		CREATE ROLE stranger; GRANT SELECT ON t TO stranger`)
 	m.serveAll()
 	m.fail("wait", "--source", "shop")
@@ -209,8 +210,17 @@ func TestCutoverNamesWhatStandsInTheWay(t *testing.T) {
 	stop = m.keepWriting("SELECT nextval('t_id_seq')")
 	check.Contains(t, m.fail(cutover...), "is not still")
 	stop()
+	stop = m.keepWriting("SELECT lo_from_bytea(0, 'x'), pg_sleep(0.2)")
+	check.Contains(t, m.fail(cutover...), "is not still")
+	stop()
+	m.source("ALTER TABLE t DROP CONSTRAINT t_a_check")
+	check.Contains(t, m.fail(cutover...), "has the constraint t_a_check, which the source lacks")
+	m.target("ALTER TABLE t DROP CONSTRAINT t_a_check")
+	m.run("target", "pause", "copy")
+	check.Contains(t, m.fail(cutover...), "in the way: copy: it is paused")
+	m.run("target", "resume", "copy")
 	m.run(cutover...)
-	const state = "SELECT string_agg(a, ',' ORDER BY id), nextval('t_id_seq') FROM t"
+	const state = "SELECT string_agg(a, ',' ORDER BY id), nextval('t_id_seq'), (SELECT count(*) FROM pg_largeobject_metadata) FROM t"
 	check.Equal(t, m.target(state), m.source(state))
 }
 
@@ -252,6 +262,7 @@ func TestShardsAreCutOverWithSequencesThatNeverMeet(t *testing.T) {
 sources: [{name: shop, url: %q, tables: [{name: countries, shard_by: all}, customers, {name: orders, shard_by: customer}]}]
 targets: [{name: a, url: %q, partition: 0/2}, {name: b, url: %q, partition: 1/2}, {name: kv, url: bolt://kv}]`, m.from.URL("postgres"), urls[0], urls[1])
 	m.run("source", "prepare", "shop", "--yes")
+	check.Contains(t, m.fail("cutover", "shop", "--yes", "--target", "a"), "Add --target b")
 	check.Contains(t, string(m.run("cutover", "shop", "--yes")), "orders_referrer_fkey is left out", "customers_email_key of public.customers holds only within each shard",
 		"a: cut over", "b: cut over", "source shop goes on feeding kv")
 	seen := map[string]bool{}
@@ -263,20 +274,25 @@ targets: [{name: a, url: %q, partition: 0/2}, {name: b, url: %q, partition: 1/2}
 	}
 	check.Equal(t, len(seen), 50)
 	m.source("INSERT INTO countries VALUES ('FR')")
-	m.run("wait", "--source", "shop", "--target", "kv")
+	m.run("wait", "--source", "shop")
 	check.Equal(t, m.target("SELECT count(*) FROM countries"), "1")
 }
 
 func TestCutoverLeavesOutWhatTheFiltersRuleOut(t *testing.T) {
-	m := newMove(t, `CREATE TABLE people (id serial PRIMARY KEY, country text, ssn text NOT NULL DEFAULT 'secret' UNIQUE CHECK (ssn <> ''), card serial, email text CHECK (email LIKE '%@%'));
+	m := newMove(t, `CREATE TABLE people (id serial PRIMARY KEY, country text, ssn text NOT NULL DEFAULT 'secret' UNIQUE CHECK (ssn <> ''), card serial, scan oid DEFAULT lo_from_bytea(0, 'kept back'),
+		photo oid DEFAULT lo_from_bytea(0, 'sent'), email text CHECK (email LIKE '%@%'));
 		CREATE TABLE visits (id serial PRIMARY KEY, person int REFERENCES people); CREATE TABLE private (id int PRIMARY KEY); ALTER TABLE people REPLICA IDENTITY FULL;
 		CREATE VIEW numbers AS SELECT ssn FROM people; CREATE VIEW all_numbers AS TABLE numbers; CREATE VIEW countries AS SELECT country FROM people;
 		COMMENT ON COLUMN people.ssn IS 'Never to leave'; INSERT INTO private VALUES (1);
 		INSERT INTO people (country, ssn, email) VALUES ('DE', 'secret 1', 'secret@a'), ('FR', 'secret 2', 'secret@b'); INSERT INTO visits (person) VALUES (1), (2)`)
 	m.serveConfig(`
-sources: [{name: shop, url: %q, hash_key: a key that is long enough, tables: [visits, {name: people, omit: [ssn, card], hash: [email], where: "country == 'DE'"}]}]
+sources: [{name: shop, url: %q, hash_key: a key that is long enough, tables: [visits, {name: people, omit: [ssn, card, scan], hash: [email], where: "country == 'DE'"}]}]
 targets: [{name: copy, url: %q}]`, m.from.URL("postgres"), m.to.URL("postgres"))
+	m.source("ALTER TABLE people ENABLE ROW LEVEL SECURITY; CREATE POLICY guard ON people AS RESTRICTIVE USING (ssn <> '')")
+	check.Contains(t, m.fail("cutover", "shop", "--yes"), "in the way: copy: policy public.people guard")
+	m.source("DROP POLICY guard ON people")
 	output := string(m.run("cutover", "shop", "--yes"))
+	check.Equal(t, m.target("SELECT encode(lo_get(oid), 'escape') FROM pg_largeobject_metadata"), "sent")
 	t.Log(output)
 	check.Contains(t, output, "view public.numbers is left out", "view public.all_numbers is left out", "visits_person_fkey is left out", "table public.private gets no rows")
 	check.Equal(t, strings.Contains(output+string(check.Must(m.to.Command("pg_dump", m.to.URL("postgres")).Output())), "secret"), false)

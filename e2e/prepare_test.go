@@ -45,6 +45,10 @@ func TestDatabaseMovesWithoutASuperuser(t *testing.T) {
 
 	m.serve("--source", "shop="+from, "--target", "copy="+to)
 	pgtest.On(t, app, `UPDATE "no key" SET a = 2`)
+	root := check.Must(pgconn.Connect(t.Context(), m.from.URL("shop")))
+	check.Contains(t, m.fail("cutover", "shop", "--yes", "--read-only"), "only a superuser can end the session of process")
+	pgtest.On(t, app, "INSERT INTO t VALUES (0)")
+	check.OK(t, root.Close(t.Context()))
 	m.run("cutover", "shop", "--yes", "--read-only")
 	check.Error(t, app.Exec(t.Context(), "SELECT").Close(), "")
 	check.Equal(t, pgtest.SQL(t, urlAs("app", m.to, "shop"), `INSERT INTO t (a) VALUES ('y'); ALTER TABLE t ADD b int; SELECT max(id), (TABLE "no key") FROM v`), "2|2")

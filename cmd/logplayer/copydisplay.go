@@ -72,9 +72,9 @@ func describeCopies(sources []*pb.SourceStatus) string {
 	if pending == 0 {
 		return ""
 	}
-	line := fmt.Sprintf("copying %d of %s: %s of %s rows", pending, words.Count(tables, "table"), humanize.Comma(int64(rows)), humanize.Comma(int64(estimate)))
-	if rate > 0 && estimate > rows {
-		line += fmt.Sprintf(", %v left", time.Duration(float64(estimate-rows)/rate)*time.Second)
+	line := fmt.Sprintf("copying %d of %s: %s rows", pending, words.Count(tables, "table"), humanize.Comma(int64(rows)))
+	if rate > 0 && estimate > rows { // a table that has never been analyzed has no estimate
+		line += fmt.Sprintf(" of about %s, %v left", humanize.Comma(int64(estimate)), time.Duration(float64(estimate-rows)/rate)*time.Second)
 	}
 	return line
 }

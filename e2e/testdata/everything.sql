@@ -19,7 +19,7 @@ CREATE TABLE customers (
   home address,
   photo oid,
   changed timestamptz NOT NULL DEFAULT now()
-) WITH (fillfactor = 80);
+) WITH (fillfactor = 80, toast.autovacuum_enabled = false);
 ALTER TABLE customers ALTER name SET STATISTICS 500, ALTER home SET STORAGE MAIN;
 CREATE INDEX ON customers USING gin (name gin_trgm_ops);
 CREATE INDEX by_slug ON customers (slug(name));

@@ -2,6 +2,7 @@ package connector
 
 import (
 	"context"
+	"errors"
 
 	"github.com/logplayer/logplayer/span"
 )
@@ -58,6 +59,9 @@ type Cutover struct {
 	// Say tells the operator something.
 	Say func(text string)
 }
+
+// ErrWritten means that a source has changed since a Handover last looked. The step may be tried again.
+var ErrWritten = errors.New("it is still written to")
 
 // A Handover is one target's cutover. Each of its steps may be repeated.
 type Handover interface {

@@ -164,3 +164,11 @@ type Row struct {
 	// Name names the row for people.
 	Name func() string
 }
+
+// PatternsOverlap reports whether a name can match two patterns that each have a *. Only their ends can rule that out.
+func PatternsOverlap(a, b string) bool {
+	startA, _, _ := strings.Cut(a, "*")
+	startB, _, _ := strings.Cut(b, "*")
+	endA, endB := a[strings.LastIndex(a, "*")+1:], b[strings.LastIndex(b, "*")+1:]
+	return (strings.HasPrefix(startA, startB) || strings.HasPrefix(startB, startA)) && (strings.HasSuffix(endA, endB) || strings.HasSuffix(endB, endA))
+}

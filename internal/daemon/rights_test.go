@@ -53,7 +53,7 @@ func TestEveryCallNeedsItsRight(t *testing.T) {
 	want := map[string]string{
 		"Append": "append", "Read": "read", "GetProducer": "read", "FindUndelivered": "append read admin", "Describe": "append read admin", "SetHolds": "read admin",
 		"Wait": "append read admin", "Status": "read admin", "Audit": "read admin", "SnapshotTarget": "read", "CompareWithSource": "read",
-		"GetLoad": "append read admin", "Drain": "admin", "CreateTable": "admin", "GetTables": "append read admin", "BindMessage": "append",
+		"GetLoad": "append read admin", "Drain": "admin", "CutOver": "admin", "PrepareSource": "admin", "CreateTable": "admin", "GetTables": "append read admin", "BindMessage": "append",
 		"GetColumns": "read", "ReadRows": "read",
 		"Act": "admin", "Reload": "admin", // BackUpData needs both read and admin
 	}

@@ -52,13 +52,5 @@ func (c Config) MayMatch(pattern string) bool {
 	if !strings.Contains(pattern, "*") {
 		return c.Matches(pattern)
 	}
-	return slices.ContainsFunc(c.Patterns(), func(own string) bool { return overlap(own, pattern) })
-}
-
-// overlap reports whether a name can match two patterns that each have a *. Only their ends can rule that out.
-func overlap(a, b string) bool {
-	startA, _, _ := strings.Cut(a, "*")
-	startB, _, _ := strings.Cut(b, "*")
-	endA, endB := a[strings.LastIndex(a, "*")+1:], b[strings.LastIndex(b, "*")+1:]
-	return (strings.HasPrefix(startA, startB) || strings.HasPrefix(startB, startA)) && (strings.HasSuffix(endA, endB) || strings.HasSuffix(endB, endA))
+	return slices.ContainsFunc(c.Patterns(), func(own string) bool { return connector.PatternsOverlap(own, pattern) })
 }

@@ -3,12 +3,7 @@ package pgschema
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"slices"
 	"strings"
-
-	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/logplayer/logplayer/internal/base/problem"
 	"github.com/logplayer/logplayer/internal/driver/pg"
@@ -38,7 +33,10 @@ func (c *Clone) Build(ctx context.Context) (obstacles []error, err error) {
 		}
 	}
 	if err == nil {
-		err = c.copyLargeObjects(ctx)
+		_, err = c.copyLargeObjects(ctx)
+	}
+	if err == nil { // so that one which cannot be read shows before the pause
+		_, err = c.sequenceStatements(ctx)
 	}
 	if err != nil {
 		return nil, err
@@ -104,55 +102,6 @@ func (b builder) try(ctx context.Context, s step) (ok bool) {
 	return true
 }
 
-// SQLSTATEs, and the class of those that rows cause.
-const (
-	integrityViolation = "23"
-	undefinedColumn    = "42703"
-)
-
-// missingObject are the SQLSTATEs for a table, a function or anything else that is not there, and for a key that is not.
-var missingObject = []string{"42P01", "42883", "42704", "42830"}
-
-// judge leaves out what fails only because of the filters, and returns the other failures.
-func (b builder) judge(failed []failure) (obstacles []error) {
-	hides, lacksRows := false, false
-	for _, t := range b.source.Tables {
-		fed, isFed := b.Tables[t.Root]
-		hides, lacksRows = hides || fed.Hidden != nil, lacksRows || fed.IsFiltered || !isFed && t.Kind != "m"
-	}
-	for _, f := range failed {
-		code := pg.Code(f.err)
-		isConstraint := f.kind == "FK CONSTRAINT" || f.kind == "CHECK"
-		switch {
-		case f.givesRights && (f.name == "public" || f.name == "SCHEMA public"): // whose owner and privileges differ between versions
-			b.Say(fmt.Sprintf("the schema public keeps its owner or privileges: %v", f.err))
-		case f.isCosmetic:
-		case f.kind == "TABLE" && code == undefinedColumn && hides:
-			b.Say(fmt.Sprintf("a part of %v is left out: %v", f.object, f.err))
-		case f.kind != "TABLE" && (hides && code == undefinedColumn || lacksRows && isConstraint && strings.HasPrefix(code, integrityViolation) ||
-			(hides || len(b.leftOut) > 0) && slices.Contains(missingObject, code)):
-			if b.leftOut[f.object] == "" {
-				b.leaveOut(f.object, "it does not fit what is sent here ("+withoutDetail(f.err)+")")
-			}
-		case f.givesRights:
-			obstacles = append(obstacles, problem.Errorf("the owner or privileges of %v: %w", f.object, f.err).Fix("%s", rightsRemedy))
-		default:
-			obstacles = append(obstacles, problem.Errorf("%v: %w", f.object, f.err).Fix("Remove the cause in the target, or make it there by hand"))
-		}
-	}
-	return obstacles
-}
-
-const rightsRemedy = "Make the target's user a member of the roles that own the source's objects, or add --no-owner"
-
-// withoutDetail leaves out the row that an error may quote.
-func withoutDetail(err error) string {
-	if e, ok := errors.AsType[*pgconn.PgError](err); ok {
-		return e.Message
-	}
-	return err.Error()
-}
-
 // rehearse runs the late steps in a transaction that it rolls back, and keeps those that succeed for Finish.
 func (b builder) rehearse(ctx context.Context) ([]error, error) {
 	var failed []failure
@@ -187,43 +136,4 @@ func (c *Clone) missingRoles(ctx context.Context) (obstacles []error, err error)
 			Fix("Make it, as pg_dumpall --roles-only shows, or leave owners and privileges out with --no-owner"))
 	}
 	return obstacles, pg.Plain(err)
-}
-
-// differences tells of the objects that no step makes equal. One is an obstacle if it lacks something of the source's.
-func (c *Clone) differences() (obstacles []error) {
-	for _, here := range c.target.objects {
-		d, isWanted := c.source.byName[here.object]
-		present := lines(here.sql)
-		lacks := slices.ContainsFunc(lines(d.sql), func(line string) bool { return !slices.Contains(present, line) })
-		switch {
-		case !isWanted && here.name != "public" && here.name != "SCHEMA public":
-			c.Say(fmt.Sprintf("%v is not in the source, and stays", here.object))
-		case !isWanted || d.sql == here.sql || c.replacement(d) != "" || d.kind == "SEQUENCE" || d.kind == "CHECK CONSTRAINT":
-		case d.kind == "TABLE" && !c.hasOtherColumns(d.object):
-		case d.kind == "TABLE":
-			c.Say(fmt.Sprintf("%v has other columns than in the source, or has them in another order", d.object))
-		case c.made[d.object]: // and is spelled as another version would
-		case lacks && (d.kind == "TYPE" || c.source.version == c.target.version):
-			obstacles = append(obstacles, problem.Errorf("%v is not as in the source", d.object).Fix("Change it in the target, or drop it there"))
-		default:
-			c.Say(fmt.Sprintf("%v is not quite as in the source: compare the two with pg_dump --schema-only", d.object))
-		}
-	}
-	return obstacles
-}
-
-func lines(sql string) []string { return strings.Split(strings.ReplaceAll(sql, ",\n", "\n"), "\n") }
-
-// hasOtherColumns reports whether a table's columns differ in their names, types or order, other than by its filters.
-func (c *Clone) hasOtherColumns(o object) bool {
-	want, have := c.source.Tables[o.schema+"."+o.name], c.target.Tables[o.schema+"."+o.name]
-	shown := func(t table) (columns []string) {
-		for _, column := range t.Columns {
-			if !slices.Contains(c.Tables[want.Root].Hidden, column.Name) {
-				columns = append(columns, column.Name+" "+column.Type)
-			}
-		}
-		return columns
-	}
-	return !slices.Equal(shown(want), shown(have))
 }

@@ -7,7 +7,8 @@ SELECT json_build_object(
       'Name', json_build_object('Schema', nspname, 'Table', relname), 'Kind', relkind, 'IsPopulated', relispopulated,
       'Root', (SELECT json_build_object('Schema', s.nspname, 'Table', r.relname) FROM pg_class r JOIN schemas s ON s.oid = r.relnamespace
         WHERE r.oid = coalesce(pg_partition_root(c.oid), c.oid)),
-      'Options', (SELECT string_agg(format('%I = %L', option_name, option_value), ', ') FROM pg_options_to_table(reloptions)),
+      'Options', (SELECT string_agg(format('%s%I = %L', CASE WHEN own.oid <> c.oid THEN 'toast.' END, option_name, option_value), ', ')
+        FROM pg_class own, pg_options_to_table(own.reloptions) WHERE own.oid IN (c.oid, c.reltoastrelid)),
       'Columns', (
         SELECT json_agg(json_build_object('Name', attname, 'Type', format_type(atttypid, atttypmod), 'NotNull', attnotnull, 'IsInherited', attinhcount > 0, 'IsLocal', attislocal,
           'Collation', CASE WHEN attcollation <> (SELECT typcollation FROM pg_type WHERE oid = atttypid) THEN attcollation::regcollation::text END,
@@ -26,7 +27,7 @@ SELECT json_build_object(
           'Referenced', (SELECT s.nspname || '.' || r.relname FROM pg_class r JOIN schemas s ON s.oid = r.relnamespace WHERE r.oid = confrelid),
           'Pairs', (SELECT json_object_agg(own.attname, other.attname) FROM unnest(conkey, confkey) pair (a, b)
             JOIN pg_attribute own ON (own.attrelid, own.attnum) = (conrelid, a) JOIN pg_attribute other ON (other.attrelid, other.attnum) = (confrelid, b))))
-        FROM pg_constraint WHERE conrelid = c.oid AND contype = 'f')))
+        FROM pg_constraint WHERE conrelid = c.oid AND contype = 'f' AND conparentid = 0)))
     FROM pg_class c JOIN schemas s ON s.oid = relnamespace WHERE relkind IN ('r', 'p', 'm')),
   'Domains', (
     SELECT json_object_agg(nspname || '.' || typname, json_build_object(

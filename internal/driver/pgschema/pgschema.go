@@ -44,6 +44,7 @@ type Clone struct {
 	source, target side
 	leftOut        map[object]string // why, for the objects that cannot be made
 	made           map[object]bool   // those that this run has made or changed
+	copiedObjects  map[int64]bool    // the large ones
 	late           []step
 }
 
@@ -81,6 +82,11 @@ func (c *Clone) begin(ctx context.Context) error {
 		t := c.source.Tables[d.schema+"."+d.name]
 		if _, isFed := c.Tables[t.Root]; d.kind == "TABLE" && t.Name == t.Root && !isFed {
 			c.Say(fmt.Sprintf("%v gets no rows, since it is not sent here", d.object))
+		}
+		for _, name := range c.Tables[t.Name].Hidden {
+			if d.kind == "TABLE" && t.column(name).Default != "" && c.target.Tables[d.schema+"."+d.name].column(name).Name != "" {
+				c.Say(fmt.Sprintf("the default of column %q of %v is left out: it is hashed", name, d.object))
+			}
 		}
 		if d.kind == "TABLE" && c.Shards > 1 {
 			c.sayUniqueInShard(t)

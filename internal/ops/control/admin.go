@@ -3,6 +3,8 @@ package control
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -54,10 +56,17 @@ func (a *Admin) Wait(ctx context.Context, request *pb.WaitRequest) (*pb.WaitResp
 		}
 		index = log.End.Index()
 	}
-	if request.GetSourcesOnly() {
+	names := request.GetTargets()
+	if names == nil {
+		names = a.fedTargets()
+	}
+	if request.GetSourcesOnly() || names != nil && len(names) == 0 {
 		return &pb.WaitResponse{Index: index}, nil
 	}
-	err := a.player.Wait(ctx, index, request.GetTargets())
+	if i := slices.IndexFunc(names, a.IsCutOver); i >= 0 {
+		return nil, Refused(fmt.Errorf("target %s has been cut over, and takes nothing more", names[i]))
+	}
+	err := a.player.Wait(ctx, index, names)
 	if err == nil && request.GetHolds() {
 		err = a.awaitHolds(ctx, index)
 	}

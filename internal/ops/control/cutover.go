@@ -43,7 +43,7 @@ func (a *Admin) CutOver(request *pb.CutOverRequest, call pb.Admin_CutOverServer)
 		return Refused(a.redirectToWriter(ctx, err))
 	}
 	targets, err := setup.successors(s, request.GetTargets())
-	if err != nil {
+	if err := cmp.Or(err, a.checkAllShards(s, targets)); err != nil {
 		return Refused(err)
 	}
 	log, err := a.log.Describe(ctx, 0)
@@ -74,6 +74,38 @@ func (s *Setup) successors(r *source.Runner, names []string) (targets []cutover.
 	return targets, nil
 }
 
+// checkAllShards refuses to cut over only some shards, since the source would go on to use their sequences' values.
+func (ctl *Controller) checkAllShards(r *source.Runner, chosen []cutover.Target) error {
+	type shard struct{ number, of uint32 }
+	taken, layouts := map[shard]bool{}, map[uint32]bool{}
+	for _, t := range chosen {
+		number, of := t.Selector.Partition()
+		taken[shard{number, of}], layouts[of] = true, of > 1
+	}
+	for _, t := range ctl.Setup().Targets {
+		number, of := t.Selector.Partition()
+		if _, ok := t.Target.(connector.Successor); ok && r.Feeds(t.Selector) && layouts[of] && !taken[shard{number, of}] && !ctl.IsCutOver(t.Name) {
+			return problem.Errorf("shards are cut over together").Fix("Add --target %s", words.Arg(t.Name))
+		}
+	}
+	return nil
+}
+
+// fedTargets returns the names of all but those that are cut over, or nil if none is.
+func (ctl *Controller) fedTargets() (names []string) {
+	all := ctl.Setup().Targets
+	names = []string{}
+	for _, t := range all {
+		if !ctl.IsCutOver(t.Name) {
+			names = append(names, t.Name)
+		}
+	}
+	if len(names) == len(all) {
+		return nil
+	}
+	return names
+}
+
 // IsCutOver reports whether a target has taken its source's place.
 func (ctl *Controller) IsCutOver(target string) bool {
 	return ctl.operator.Flags(target)&opstate.CutOver != 0
@@ -85,12 +117,19 @@ type cutoverHost struct {
 	source *source.Runner
 }
 
-func (h cutoverHost) AwaitTargets(ctx context.Context, names []string) error {
-	for _, name := range names {
-		if t, err := h.player.Target(name); err != nil || t.Paused {
-			return cmp.Or(err, problem.Errorf("target %s is paused", name).Fix("To go on: logplayer target resume %s", words.Arg(name)))
+func (h cutoverHost) Trouble(name string) error {
+	statuses, err := h.player.Status()
+	for _, t := range statuses {
+		if t.Name == name && t.Paused {
+			return problem.Errorf("it is paused").Fix("To go on: logplayer target resume %s", words.Arg(name))
+		} else if t.Name == name {
+			return t.Err
 		}
 	}
+	return err
+}
+
+func (h cutoverHost) AwaitTargets(ctx context.Context, names []string) error {
 	log, err := h.log.Describe(ctx, 0)
 	if err != nil {
 		return err

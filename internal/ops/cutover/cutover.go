@@ -48,6 +48,8 @@ type Target struct {
 type Daemon interface {
 	// AwaitTargets returns once they have all that the log has.
 	AwaitTargets(ctx context.Context, names []string) error
+	// Trouble returns why a target is not being fed, or nil.
+	Trouble(target string) error
 	// Differences compares a target with its source, and describes the first few.
 	Differences(ctx context.Context, target string) ([]string, error)
 	// Retire stops feeding a target.
@@ -135,6 +137,9 @@ func (j *Job) open(ctx context.Context) error {
 			j.say("%s: it has been cut over", t.Name)
 		default:
 			j.pending = append(j.pending, pendingTarget{t.Name, handover})
+			if err := j.Daemon.Trouble(t.Name); err != nil {
+				j.block(t.Name, err)
+			}
 		}
 	}
 	status := j.Source.Status()
@@ -161,8 +166,8 @@ func (j *Job) plan(ctx context.Context) error {
 		j.block(t.name, obstacles...)
 	}
 	activity, err := j.database.Activity(ctx)
-	if err != nil {
-		return err
+	if err != nil || j.pending == nil {
+		return cmp.Or(err, j.blocked())
 	}
 	for _, open := range activity.Open {
 		j.say("source %s: %s, and must end first", j.Source.Name, open)
@@ -183,6 +188,7 @@ func (j *Job) names() (names []string) {
 }
 
 func (j *Job) build(ctx context.Context) error {
+	j.say("waiting for %s to catch up", words.List(j.names()))
 	if err := j.Daemon.AwaitTargets(ctx, j.names()); err != nil {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/logplayer/logplayer/internal/base/problem"
 	"github.com/logplayer/logplayer/internal/base/retry"
 	"github.com/logplayer/logplayer/internal/base/words"
+	"github.com/logplayer/logplayer/internal/connector"
 )
 
 // stillFor is how long a source must have had no writes. That holds for a read-only one too, since a session can override that.
@@ -26,7 +27,7 @@ type busy string
 
 func (b busy) Error() string { return string(b) }
 
-const errWritten = busy("it is still written to")
+var errWritten = busy(connector.ErrWritten.Error())
 
 // observe returns the present moment, once the log has all before it. It fails with a busy if a transaction is open.
 func (j *Job) observe(ctx context.Context) (moment, error) {
@@ -103,8 +104,10 @@ func (j *Job) tryFinish(ctx context.Context, finished *int) error {
 	if err := cmp.Or(retry.Sleep(ctx, stillFor, nil), checkStill()); err != nil {
 		return err
 	}
-	if err := j.Daemon.AwaitTargets(ctx, j.names()); err != nil {
-		return err
+	limited, cancel := context.WithTimeoutCause(ctx, j.patience(), busy("its targets lack its last changes"))
+	defer cancel()
+	if err := j.Daemon.AwaitTargets(limited, j.names()); err != nil {
+		return cmp.Or(context.Cause(limited), err)
 	}
 	finish := checkStill
 	for _, t := range j.pending {
@@ -112,10 +115,13 @@ func (j *Job) tryFinish(ctx context.Context, finished *int) error {
 		finish = func() error {
 			var isReady bool
 			err := t.Finish(ctx, func() error { isReady = true; return next() })
-			if err == nil {
+			switch {
+			case err == nil:
 				*finished++
 				j.say("%s: cut over. Point your application at it", t.name)
-			} else if !isReady {
+			case errors.Is(err, connector.ErrWritten):
+				err = errWritten
+			case !isReady:
 				err = fmt.Errorf("target %s: %w", t.name, err)
 			}
 			return err

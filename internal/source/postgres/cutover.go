@@ -8,6 +8,7 @@ import (
 
 	"github.com/logplayer/logplayer/internal/base/problem"
 	"github.com/logplayer/logplayer/internal/base/retry"
+	"github.com/logplayer/logplayer/internal/base/words"
 	"github.com/logplayer/logplayer/internal/connector"
 	"github.com/logplayer/logplayer/internal/driver/pg"
 )
@@ -49,7 +50,22 @@ func (s *Source) Activity(ctx context.Context) (a connector.Activity, err error)
 	return a, pg.Plain(err)
 }
 
-// SetReadOnly implements connector.Predecessor. Only a superuser can end a superuser's session.
+// mayEndSQL is true of the sessions that this one can end.
+const mayEndSQL = "(current_setting('is_superuser')::bool OR NOT (SELECT rolsuper FROM pg_roles WHERE oid = usesysid))"
+
+// checkChange reports whether there is anything to do. It fails if a session would stay able to write.
+func (c *catalog) checkChange(ctx context.Context, readOnly bool) (isNeeded bool, err error) {
+	var now connector.Activity
+	var staying []string
+	err = cmp.Or(c.queryJSON(ctx, &now, activitySQL),
+		c.queryJSON(ctx, &staying, "SELECT json_agg(format('process %s (user %s)', pid, usename)) FROM "+othersSQL+" AND NOT "+mayEndSQL))
+	if err == nil && readOnly && !now.IsReadOnly && staying != nil {
+		return false, problem.Errorf("only a superuser can end the session of %s, which could go on writing", words.List(staying)).Fix("End it, and run the cutover again")
+	}
+	return err == nil && (readOnly || now.IsReadOnly), pg.Plain(err)
+}
+
+// SetReadOnly implements connector.Predecessor.
 func (s *Source) SetReadOnly(ctx context.Context, readOnly bool) error {
 	conn, err := connectAs(ctx, s.URL, false)
 	if err != nil {
@@ -60,6 +76,9 @@ func (s *Source) SetReadOnly(ctx context.Context, readOnly bool) error {
 	if err := conn.queryJSON(ctx, &database, "SELECT to_json(quote_ident(current_database()))"); err != nil {
 		return pg.Plain(err)
 	}
+	if isNeeded, err := conn.checkChange(ctx, readOnly); !isNeeded {
+		return err
+	}
 	change := "RESET default_transaction_read_only"
 	if readOnly {
 		change = "SET default_transaction_read_only = on"
@@ -69,7 +88,7 @@ func (s *Source) SetReadOnly(ctx context.Context, readOnly bool) error {
 	for _, wait := range []time.Duration{0, 50 * time.Millisecond} {
 		if err == nil {
 			err = cmp.Or(retry.Sleep(ctx, wait, nil), conn.exec(ctx, "SELECT pg_terminate_backend(pid) FROM "+othersSQL+
-				" AND (current_setting('is_superuser')::bool OR NOT (SELECT rolsuper FROM pg_roles WHERE oid = usesysid))"))
+				" AND "+mayEndSQL))
 		}
 	}
 	if pg.Code(err) == insufficientPrivilege {

@@ -26,7 +26,7 @@ func columnList(names *[]string) keys.Parser {
 		if err == nil && *names == nil {
 			return errors.New("the list is empty")
 		}
-		slices.Sort(*names)
+		*names = slices.Compact(slices.Sorted(slices.Values(*names)))
 		return err
 	}
 }
@@ -40,14 +40,14 @@ func (f *filter) keys() keys.Map {
 }
 
 // hides reports whether it keeps any column's values back.
-func (f filter) hides() bool { return f.Omit != nil || f.Only != nil || f.Hash != nil }
+func (f filter) hides() bool { return f.Omit != nil || f.Only != nil || len(f.Hash) > 0 }
 
 // fingerprint is 0 for no filter.
 func (f filter) fingerprint() uint64 {
 	if !f.hides() && f.Where == "" {
 		return 0
 	}
-	return xxhash.Sum64String(fmt.Sprintf("%q %q %q %q", f.Omit, f.Only, f.Hash, f.Where))
+	return xxhash.Sum64String(fmt.Sprintf("%q %t %q %q %q", f.Omit, f.Only == nil, f.Only, f.Hash, f.Where))
 }
 
 func (f filter) check() error {

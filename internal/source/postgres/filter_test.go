@@ -159,6 +159,20 @@ func TestRowsDoNotGetRoundTheirFilters(t *testing.T) {
 	})
 }
 
+func TestNoEntryLiftsAPatternsOrAParentsFilter(t *testing.T) {
+	r := newRig(t, people+`CREATE TABLE plain (id int PRIMARY KEY); CREATE TABLE open (id int PRIMARY KEY, ssn text); INSERT INTO open VALUES (1, 'public');
+		CREATE TABLE staff (id int PRIMARY KEY, pay text); CREATE TABLE bosses (PRIMARY KEY (id)) INHERITS (staff); CREATE TABLE clerks (note text, PRIMARY KEY (id)) INHERITS (staff);
+		INSERT INTO bosses VALUES (1, 'secret'); INSERT INTO clerks VALUES (2, 'secret')`)
+	r.start(r.config(`tables: [{name: "*", omit: [ssn]}, {name: people, only: [id, ssn]}, {name: plain, shard_by: id}, "!open", open,
+		{name: staff, omit: [pay]}, "!bosses", {name: bosses, shard_by: id}, {name: clerks, omit: [note]}]`))
+	check.Contains(t, r.table("public.clerks", "refused"), "it inherits from public.staff")
+	r.table("public.plain", "live")
+	r.sql("ALTER TABLE plain ADD ssn text; INSERT INTO plain VALUES (1, 'secret')")
+	r.delivered()
+	check.Equal(t, r.copySQL("SELECT (TABLE plain), (SELECT count(*) FROM people), (SELECT ssn FROM open), (TABLE bosses)"), "1|2|public|1")
+	r.checkNoLeak()
+}
+
 func TestChangedFilterRepairsItsTableAndNoOther(t *testing.T) {
 	r := newRig(t, "CREATE TABLE t (id int PRIMARY KEY, a text, b int); ALTER TABLE t REPLICA IDENTITY FULL; INSERT INTO t VALUES (1, 'x', 1), (2, 'y', 2);"+
 		"CREATE TABLE other (id int PRIMARY KEY); INSERT INTO other VALUES (1)")
@@ -243,7 +257,8 @@ func TestWhereThatFailsOnARowIsReportedAndSparesTheSource(t *testing.T) {
 }
 
 func TestTwoDatabasesWithTheSameTablesFeedOneTarget(t *testing.T) {
-	const schema = `CREATE TABLE t (id int PRIMARY KEY, a text); CREATE INDEX ON t (a); INSERT INTO t VALUES (1, current_database());
+	const schema = `CREATE TYPE mood AS ENUM ('sad', 'ok');
+		CREATE TABLE t (id int PRIMARY KEY, a text, m mood); CREATE INDEX ON t (a); INSERT INTO t VALUES (1, current_database(), 'sad');
 		CREATE TABLE p (id int PRIMARY KEY) PARTITION BY HASH (id); CREATE TABLE p_0 PARTITION OF p FOR VALUES WITH (MODULUS 1, REMAINDER 0); INSERT INTO p VALUES (1)`
 	r := newRig(t, schema)
 	r.sql("CREATE DATABASE west")
@@ -263,6 +278,9 @@ targets: [{name: copy, url: %q}]`, r.server.URL("postgres"), r.server.URL("west"
 		"AND relnamespace::regnamespace::text IN ('east', 'public')"), "east.n east.p east.u other west_n west_u")
 	check.Equal(t, r.copySQL("SELECT e.a, w.a, (SELECT count(*) FROM other) FROM east.u e JOIN west_u w USING (id) WHERE id = 1"), "postgres|west|2")
 	check.Equal(t, r.copySQL("SELECT count(*) FROM pg_indexes WHERE indexdef LIKE '%(a)'"), "2")
+	r.sql("ALTER TYPE mood RENAME VALUE 'sad' TO 'blue'")
+	r.verified()
+	check.Equal(t, r.copySQL("SELECT e.m, w.m FROM east.u e JOIN west_u w USING (id) WHERE id = 1"), "blue|sad")
 }
 
 func TestFiltersThatMakeNoSenseAreRefusedWithTheConfig(t *testing.T) {
@@ -275,6 +293,7 @@ func TestFiltersThatMakeNoSenseAreRefusedWithTheConfig(t *testing.T) {
 		"tables: [{name: t, only: []}]":                      "the list is empty",
 		`tables: [{name: t, where: "a = 1 AND b IS NULL"}]`:  "It is not SQL",
 		"tables: [{name: 'a*', as: b}]":                      "one * in both or in neither",
+		"tables: [{name: 'a*', omit: [x]}, '*']":             "without its filters",
 		"tables: [a, {name: b, as: a}]":                      "listed twice",
 		"tables: [{name: a, as: logplayer.a}]":               "LogPlayer uses itself",
 	} {

@@ -18,29 +18,27 @@ import (
 // filterProblems returns, by table, why its filters cannot be applied or would be got round. Such a table is not copied.
 func (s *Source) filterProblems(found map[string]foundTable, states map[string]connector.TableState) map[string]error {
 	problems, defined := s.escapes(found, states), map[string]tableState{}
-	// A name of a pattern's filter need match in only one of its tables.
-	type filterName struct {
-		filter uint64
-		name   string
-	}
-	hasMatched := map[filterName]bool{}
+	// A name of a pattern's filter need match in only one table.
+	hasMatched := map[string]bool{}
 	for name, now := range found {
 		if now.catalogTable != nil && now.placement.Filter != 0 {
 			defined[name] = s.define(name, states[name], now)
 			for column := range defined[name].Matched {
-				hasMatched[filterName{now.placement.Filter, column}] = true
+				hasMatched[column] = true
 			}
 		}
 	}
 	for name, t := range defined {
 		_, isNamed := s.placements[found[name].ownName()]
+		pattern := s.patternFilter(found[name].ownName())
 		for _, column := range t.filter.names() {
 			_, isHere := t.Matched[column]
-			if !isHere && (isNamed || !hasMatched[filterName{t.Placement.Filter, column}]) {
+			isOwn := isNamed && found[name].Parents == nil && !slices.Contains(pattern.names(), column)
+			if !isHere && (isOwn || !hasMatched[column]) {
 				problems[name] = problem.Errorf("its filters name the column %q, which it has never had", column).Fix("Correct the name, with its case")
 			}
 		}
-		problems[name] = cmp.Or(problems[name], t.unfiltered())
+		problems[name] = cmp.Or(problems[name], found[name].exposure, t.unfiltered())
 	}
 	return problems
 }
@@ -118,18 +116,6 @@ func (t tableState) gained() error {
 		Fix("Omit that too, or list what may leave in `only`. A recopy of the table clears this")
 }
 
-// inheritedFilter returns the filter of the first of a table's parents that has one, unless it has its own or the config names it.
-func (s *Source) inheritedFilter(name pg.Name, parents func(pg.Name) []pg.Name) uint64 {
-	own, _ := s.ownName(name)
-	p, _ := s.selects(own)
-	if _, isNamed := s.placements[own]; !isNamed {
-		for _, parent := range parents(name) {
-			p.Filter = cmp.Or(p.Filter, s.inheritedFilter(parent, parents))
-		}
-	}
-	return p.Filter
-}
-
 // stopUnfiltered invalidates the tables whose filters the config has changed, before the stream brings any of their rows.
 func (s *session) stopUnfiltered(ctx context.Context) error {
 	states := s.feed.TableStates()
@@ -143,8 +129,9 @@ func (s *session) stopUnfiltered(ctx context.Context) error {
 		for name, stored := range states {
 			t := s.stateOf(name, stored, nil)
 			_, isTaken := s.ownName(t.name)
+			wanted, exposure := s.inheritedFilter(t.name, parents)
 			isChanged := t.filter.fingerprint() != t.Placement.Filter || t.HashKey != s.hashKeyOf(t.filter) ||
-				(isTaken || t.Parent != "") && s.inheritedFilter(t.name, parents) != t.Placement.Filter
+				(isTaken || t.Parent != "") && (wanted != t.Placement.Filter || exposure != nil)
 			if isChanged && t.isFollowed() {
 				s.feed.Invalidate(name, "its filters have changed")
 			}

@@ -110,7 +110,7 @@ func (s *Source) setHashKey(key string) error {
 
 // hashKeyOf returns what tells the key of a filter's hashes from another, or "" if it has none.
 func (s *Source) hashKeyOf(f filter) string {
-	if f.Hash == nil {
+	if len(f.Hash) == 0 {
 		return ""
 	}
 	mac := hmac.New(sha256.New, s.hashKey)

@@ -157,6 +157,8 @@ type foundTable struct {
 	parent string
 	// clash is set if another table would have the same name in the log, and so is not followed.
 	clash error
+	// exposure is set if it would send what the filters of a table that it inherits from keep back.
+	exposure error
 	// isBusy means that a migration holds a lock which the survey needs, so the table is left to the next one.
 	isBusy bool
 }
@@ -229,7 +231,7 @@ func (s *Source) passOnFilters(found map[string]foundTable) {
 	}
 	for name, t := range found {
 		if t.catalogTable != nil && t.Parents != nil {
-			t.placement.Filter = s.inheritedFilter(t.name(), parents)
+			t.placement.Filter, t.exposure = s.inheritedFilter(t.name(), parents)
 			found[name] = t
 		}
 	}

@@ -83,6 +83,9 @@ func (s *Source) Validate(earlier []connector.Source) error {
 	if len(s.named) == 0 && !includes && (len(s.rules) > 0 || len(s.Outbox) == 0) {
 		s.rules = slices.Insert(s.rules, 0, newRule(everyTable, false, connector.Placement{}, alias{}))
 	}
+	if err := s.mergeFilters(); err != nil {
+		return err
+	}
 	for _, other := range ofThisKind(earlier) {
 		if other.Slot == s.Slot {
 			return fmt.Errorf("sources %q and %q have one slot", other.name, s.name)

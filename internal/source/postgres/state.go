@@ -23,6 +23,8 @@ type tableDetail struct {
 	Retired []string `json:"retired,omitempty"`
 	// Parent is as in foundTable.
 	Parent string `json:"parent,omitempty"`
+	// Source is the name of its own.
+	Source string `json:"source,omitempty"`
 	filtering
 }
 
@@ -42,7 +44,7 @@ type tableState struct {
 func (s *Source) stateOf(name string, stored connector.TableState, now *catalogTable) tableState {
 	t := tableState{TableState: stored, tableDetail: *stored.Detail.(*tableDetail), filter: s.filters[stored.Placement.Filter], hashKey: s.hashKey}
 	t.name, _ = pg.ParseName(name) // the source has named it
-	t.Shape = t.Shape.upgraded(now)
+	t.Shape, t.Source = t.Shape.upgraded(now), s.name
 	return t
 }
 
@@ -53,7 +55,7 @@ func (s *Source) define(name string, stored connector.TableState, now foundTable
 		old = s.stateOf(name, stored, nil)
 	}
 	t := tableState{tableDetail: tableDetail{Shape: old.Shape, MoneyScale: now.moneyScale, Parent: now.parent}, filter: s.filters[now.placement.Filter], hashKey: s.hashKey}
-	t.Placement = now.placement
+	t.Placement, t.Source = now.placement, s.name
 	if t.Placement.Filter != 0 {
 		t.filtering = old.filtering
 		t.HashKey = s.hashKeyOf(t.filter)

@@ -104,7 +104,7 @@ func (s shape) spell(k *partitionKey) string {
 
 // Structure implements connector.Structured.
 func (d *tableDetail) Structure() []byte {
-	s, table := d.Shape, new(pb.PostgresTable)
+	s, table := d.Shape, &pb.PostgresTable{Source: d.Source}
 	if s.hasPortablePartitions() {
 		table.PartitionKey = s.spell(s.PartitionKey)
 		for _, p := range s.Partitions {

@@ -38,7 +38,7 @@ func (t *transaction) applyAlter(e span.Entry, m span.Mutation) error {
 	if err := t.prepareForDDL(); err != nil {
 		return err
 	}
-	t.isAltering = true
+	t.isAltering, t.source = true, to.structure.GetSource()
 	defer func() { t.isAltering = false }()
 	tab := &table{id: tableID{name: strings.Clone(m.Table()), schema: schema.ID()}, name: name}
 	switch {

@@ -75,5 +75,9 @@ func fedTable(state connector.TableState) pgschema.Table {
 type handover struct{ *pgschema.Clone }
 
 func (h handover) Finish(ctx context.Context, check func() error) error {
-	return h.Clone.Finish(ctx, sealSQL, check)
+	err := h.Clone.Finish(ctx, sealSQL, check)
+	if errors.Is(err, pgschema.ErrLargeObjects) {
+		return connector.ErrWritten
+	}
+	return err
 }

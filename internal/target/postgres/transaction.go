@@ -26,8 +26,9 @@ type transaction struct {
 	cached []*table
 	// deferring is the first table whose constraint triggers wait for the end of the entry.
 	deferring *table
-	// isAltering is set during an alter, and freed are the names that tables have left in it.
+	// isAltering and source are set during an alter, and freed are the names that tables have left in it.
 	isAltering bool
+	source     string
 	freed      []pg.Name
 }
 

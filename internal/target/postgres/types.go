@@ -57,10 +57,29 @@ func (t *transaction) vacateIfOther(name pg.Name, kind string, typ *pb.PostgresT
 		return t.typeKind(name)
 	}
 	isSame, err := t.isSameType(name, kind, typ)
+	if !isSame && err == nil && kind == "e" && typ.GetIsEnum() {
+		isSame, err = t.isShared(name.SQL())
+	}
 	if isSame || err != nil {
 		return kind, err
 	}
 	return "", t.setTypeAside(name)
+}
+
+// isShared reports whether a table of another source has a type. Such an enum only ever gains labels.
+func (t *transaction) isShared(typ string) (bool, error) {
+	tables, err := query(t.ctx, t.conn, `WITH RECURSIVE above(oid) AS (
+			SELECT $1::regtype::oid UNION SELECT t.oid FROM above JOIN pg_type t ON above.oid IN (typbasetype, typelem))
+		SELECT DISTINCT nspname, relname FROM above JOIN pg_attribute ON atttypid = above.oid
+		JOIN pg_class c ON c.oid = attrelid JOIN pg_namespace n ON n.oid = relnamespace`, typ)
+	for i := 0; err == nil && i < len(tables); i++ {
+		var r registration
+		r, err = t.registration(pg.Name{Schema: string(tables[i][0]), Table: string(tables[i][1])})
+		if source := r.structure.GetSource(); source != "" && source != t.source {
+			return true, err
+		}
+	}
+	return false, err
 }
 
 // isSameType takes an enum for the same as long as the labels that both have are in the same order.
@@ -199,7 +218,11 @@ func (r *reshaping) renameLabels() error {
 				UNION ALL SELECT typbasetype FROM under JOIN pg_type USING (oid) WHERE typtype = 'd')
 			SELECT enumtypid::regtype FROM under JOIN pg_enum ON enumtypid = under.oid
 			GROUP BY 1 HAVING bool_or(enumlabel = $3) AND NOT bool_or(enumlabel = $4)`, r.tab.name.SQL(), label.Column, label.From, label.To)
+		var isShared bool
 		if typ != "" {
+			isShared, err = r.isShared(typ)
+		}
+		if typ != "" && !isShared && err == nil {
 			err = run(r.ctx, r.conn, fmt.Sprintf("ALTER TYPE %s RENAME VALUE %s TO %s", typ, pg.Literal(label.From), pg.Literal(label.To)))
 		}
 		if err != nil {

@@ -9,12 +9,11 @@
 package logplayerv1
 
 import (
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
-
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -580,7 +579,9 @@ type PostgresTable struct {
 	// Those besides its primary key.
 	Indexes []*PostgresIndex `protobuf:"bytes,6,rep,name=indexes,proto3" json:"indexes,omitempty"`
 	// By column, the deterministic ones that are not its type's own, as regcollation spells them.
-	Collations    map[string]string `protobuf:"bytes,7,rep,name=collations,proto3" json:"collations,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Collations map[string]string `protobuf:"bytes,7,rep,name=collations,proto3" json:"collations,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The name of its source. Two sources may each have a type of one name.
+	Source        string `protobuf:"bytes,8,opt,name=source,proto3" json:"source,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -662,6 +663,13 @@ func (x *PostgresTable) GetCollations() map[string]string {
 		return x.Collations
 	}
 	return nil
+}
+
+func (x *PostgresTable) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
 }
 
 type PostgresIndex struct {
@@ -1654,7 +1662,7 @@ const file_logplayer_v1_span_proto_rawDesc = "" +
 	"\x10KIND_CANCEL_COPY\x10\x03\x12\r\n" +
 	"\tKIND_DROP\x10\x04\x12\x19\n" +
 	"\x15KIND_EMPTY_PARTITIONS\x10\x05\x12\x1a\n" +
-	"\x16KIND_REMOVE_PARTITIONS\x10\x06\"\xad\x03\n" +
+	"\x16KIND_REMOVE_PARTITIONS\x10\x06\"\xc5\x03\n" +
 	"\rPostgresTable\x12#\n" +
 	"\rpartition_key\x18\x01 \x01(\tR\fpartitionKey\x12?\n" +
 	"\n" +
@@ -1666,7 +1674,8 @@ const file_logplayer_v1_span_proto_rawDesc = "" +
 	"\aindexes\x18\x06 \x03(\v2\x1b.logplayer.v1.PostgresIndexR\aindexes\x12K\n" +
 	"\n" +
 	"collations\x18\a \x03(\v2+.logplayer.v1.PostgresTable.CollationsEntryR\n" +
-	"collations\x1a=\n" +
+	"collations\x12\x16\n" +
+	"\x06source\x18\b \x01(\tR\x06source\x1a=\n" +
 	"\x0fCollationsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xd1\x01\n" +

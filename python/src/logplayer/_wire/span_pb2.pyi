@@ -110,7 +110,7 @@ class Alteration(_message.Message):
     def __init__(self, kind: _Optional[_Union[Alteration.Kind, str]] = ..., before: _Optional[_Union[Schema, _Mapping]] = ..., defaults: _Optional[bytes] = ..., relabels: _Optional[_Iterable[_Union[Relabel, _Mapping]]] = ..., replaced: _Optional[bool] = ..., postgres: _Optional[_Union[PostgresTable, _Mapping]] = ..., partitions: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class PostgresTable(_message.Message):
-    __slots__ = ("partition_key", "partitions", "generated", "parents", "children", "indexes", "collations")
+    __slots__ = ("partition_key", "partitions", "generated", "parents", "children", "indexes", "collations", "source")
     class CollationsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -125,6 +125,7 @@ class PostgresTable(_message.Message):
     CHILDREN_FIELD_NUMBER: _ClassVar[int]
     INDEXES_FIELD_NUMBER: _ClassVar[int]
     COLLATIONS_FIELD_NUMBER: _ClassVar[int]
+    SOURCE_FIELD_NUMBER: _ClassVar[int]
     partition_key: str
     partitions: _containers.RepeatedCompositeFieldContainer[PostgresPartition]
     generated: _containers.RepeatedCompositeFieldContainer[PostgresGenerated]
@@ -132,7 +133,8 @@ class PostgresTable(_message.Message):
     children: _containers.RepeatedScalarFieldContainer[str]
     indexes: _containers.RepeatedCompositeFieldContainer[PostgresIndex]
     collations: _containers.ScalarMap[str, str]
-    def __init__(self, partition_key: _Optional[str] = ..., partitions: _Optional[_Iterable[_Union[PostgresPartition, _Mapping]]] = ..., generated: _Optional[_Iterable[_Union[PostgresGenerated, _Mapping]]] = ..., parents: _Optional[_Iterable[str]] = ..., children: _Optional[_Iterable[str]] = ..., indexes: _Optional[_Iterable[_Union[PostgresIndex, _Mapping]]] = ..., collations: _Optional[_Mapping[str, str]] = ...) -> None: ...
+    source: str
+    def __init__(self, partition_key: _Optional[str] = ..., partitions: _Optional[_Iterable[_Union[PostgresPartition, _Mapping]]] = ..., generated: _Optional[_Iterable[_Union[PostgresGenerated, _Mapping]]] = ..., parents: _Optional[_Iterable[str]] = ..., children: _Optional[_Iterable[str]] = ..., indexes: _Optional[_Iterable[_Union[PostgresIndex, _Mapping]]] = ..., collations: _Optional[_Mapping[str, str]] = ..., source: _Optional[str] = ...) -> None: ...
 
 class PostgresIndex(_message.Message):
     __slots__ = ("id", "name", "definition", "is_unique", "is_constraint", "extensions")
