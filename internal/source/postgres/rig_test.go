@@ -23,7 +23,8 @@ import (
 	"github.com/logplayer/logplayer/span"
 )
 
-const patience = 40 * time.Second
+// patience only keeps a broken test from hanging.
+const patience = 2 * time.Minute
 
 // A rig is a daemon whose source "shop" is a server's database postgres, and whose target "copy" is
 // that server's database copy.

@@ -49,7 +49,7 @@ func (t *transaction) promoteCopy(tab *table, found pg.Name, to definition) erro
 		}
 	}
 	indexes := to.structure.GetIndexes()
-	if err := cmp.Or(t.buildIndexes(tab.name, found, indexes), t.nameIndexes(tab.name, found, indexes)); err != nil {
+	if err := cmp.Or(t.buildIndexes(tab.name, found, indexes, nil), t.nameIndexes(tab.name, found, indexes)); err != nil {
 		return err
 	}
 	if err := cmp.Or(t.register(tab), run(t.ctx, t.conn, "COMMENT ON TABLE "+tab.name.SQL()+" IS NULL")); err != nil {

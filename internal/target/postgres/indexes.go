@@ -107,19 +107,27 @@ func (r *reshaping) addIndexes() error {
 		return !r.refills && slices.ContainsFunc(r.recorded.structure.GetIndexes(), func(old *pb.PostgresIndex) bool { return isSameIndex(old, x) })
 	}
 	indexes := r.structure.GetIndexes()
-	return cmp.Or(r.buildIndexes(r.tab.name, r.tab.name, slices.DeleteFunc(slices.Clone(indexes), isOld)), r.nameIndexes(r.tab.name, r.tab.name, indexes))
+	return cmp.Or(r.buildIndexes(r.tab.name, r.tab.name, indexes, isOld), r.nameIndexes(r.tab.name, r.tab.name, indexes))
 }
 
 // buildIndexes gives a table those that it lacks, under their interim names for a place: the table, or the copy that it was.
-func (t *transaction) buildIndexes(table, place pg.Name, indexes []*pb.PostgresIndex) error {
+// It passes over those that are old, which may be nil, and those for which the user has made an equal one.
+func (t *transaction) buildIndexes(table, place pg.Name, indexes []*pb.PostgresIndex, isOld func(*pb.PostgresIndex) bool) error {
 	if len(indexes) == 0 || t.SkipsIndexes {
 		return nil
 	}
 	present, err := t.presentIndexes(table)
-	others := slices.Collect(maps.Values(present))
+	var missing []*pb.PostgresIndex
 	for _, x := range indexes {
-		isHere := findIndex(present, place, x) != "" || slices.Contains(others, presentIndex{x.GetDefinition(), x.GetIsUnique(), x.GetIsConstraint()})
-		if err == nil && !isHere {
+		if name := findIndex(present, place, x); name != "" {
+			delete(present, name)
+		} else if isOld == nil || !isOld(x) {
+			missing = append(missing, x)
+		}
+	}
+	users := slices.Collect(maps.Values(present))
+	for _, x := range missing {
+		if err == nil && !slices.Contains(users, presentIndex{x.GetDefinition(), x.GetIsUnique(), x.GetIsConstraint()}) {
 			err = t.buildIndex(table, interimName(place, x), x)
 		}
 	}

@@ -40,7 +40,7 @@ func (s *Store) PrepareCopy(ctx context.Context, log string, schema span.Schema,
 		return pg.Plain(err)
 	}
 	err = inOrder(func() error { return t.addMissingKey(found, schema.Key()) }, func() error { return run(ctx, conn, "BEGIN") },
-		func() error { return t.buildIndexes(found, found, source.GetIndexes()) }, func() error { return run(ctx, conn, "COMMIT") })
+		func() error { return t.buildIndexes(found, found, source.GetIndexes(), nil) }, func() error { return run(ctx, conn, "COMMIT") })
 	if err == nil && found.Schema == ownSchema { // the table's readers have had statistics, and a new table's have not
 		err = run(ctx, conn, "ANALYZE "+found.SQL()+"; COMMENT ON TABLE "+found.SQL()+" IS 'A complete copy'")
 	}

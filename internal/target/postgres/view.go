@@ -165,7 +165,8 @@ func (v *View) OtherTypes(ctx context.Context, schema span.Schema) (others []str
 	}
 	rows, err := query(ctx, v.conn, "SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute WHERE attrelid = $1::regclass AND attnum > 0 ORDER BY attnum", name.SQL())
 	for _, row := range rows {
-		if i := l.place(string(row[0])); i >= 0 && string(row[1]) != l.types[i].declared && string(row[1]) != l.types[i].full {
+		i, typ := l.place(string(row[0])), string(row[1])
+		if i >= 0 && typ != l.types[i].declared && typ != l.types[i].full && (!pg.HasAmounts(l.columns[i]) || typ != l.columns[i].PostgresType) {
 			others = append(others, fmt.Sprintf("has column %q as %s, and not as %s", row[0], row[1], l.types[i].declared))
 		}
 	}
