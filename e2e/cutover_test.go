@@ -299,6 +299,15 @@ targets: [{name: copy, url: %q}]`, m.from.URL("postgres"), m.to.URL("postgres"))
 	check.Equal(t, m.target("INSERT INTO people (country) VALUES ('AT'); TABLE countries"), "DE\nAT")
 }
 
+func TestCutoverMakesTheFunctionThatAGeneratedColumnNeeds(t *testing.T) {
+	m := newMove(t, `CREATE FUNCTION twice(int) RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT 2 * $1';
+		CREATE TABLE t (id int PRIMARY KEY, g int GENERATED ALWAYS AS (twice(id)) STORED); INSERT INTO t VALUES (1)`)
+	m.serveAll()
+	m.run("cutover", "shop", "--yes")
+	m.sameDumps()
+	check.Equal(t, m.target("INSERT INTO t VALUES (2); SELECT sum(g) FROM t"), "6")
+}
+
 func TestCutoverSaysWhatToInstall(t *testing.T) {
 	m := newMove(t, "CREATE TABLE t (id int PRIMARY KEY)")
 	bin := t.TempDir()

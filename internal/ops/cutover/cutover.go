@@ -147,7 +147,11 @@ func (j *Job) open(ctx context.Context) error {
 		j.block("source "+j.Source.Name, errors.New(status.GetError()))
 	}
 	for _, t := range status.GetTables() {
-		if source.IsBroken(t) && j.pending != nil {
+		switch {
+		case !source.IsBroken(t) || j.pending == nil:
+		case t.GetState() == source.Incomplete: // as when a generated column needs a function that is yet to be made
+			j.say("table %s is incomplete, which the schema may mend: %s", t.GetName(), t.GetError())
+		default:
 			j.block("table "+t.GetName(), fmt.Errorf("it is %s: %s", t.GetState(), t.GetError()))
 		}
 	}
@@ -202,6 +206,9 @@ func (j *Job) build(ctx context.Context) error {
 			return fmt.Errorf("target %s: %w", t.name, err)
 		}
 		j.block(t.name, obstacles...)
+	}
+	if err := j.Source.Wait(ctx); err != nil {
+		j.block("source "+j.Source.Name, err)
 	}
 	for i := 0; j.obstacles == 0 && i < len(j.pending); i++ {
 		name := j.pending[i].name

@@ -123,7 +123,7 @@ func (t tableState) at(name pg.Name, to shape) tableState {
 		}
 	}
 	for _, l := range was.Shape.Leaves {
-		if _, stays := to.leaf(l.OID); !stays && t.filter.hides() {
+		if _, stays := to.leaf(l.OID); !stays {
 			t.Former = append(slices.Clip(t.Former[max(len(t.Former)-maxFormer+1, 0):]), l.OID)
 		}
 	}

@@ -159,6 +159,33 @@ func TestRowsDoNotGetRoundTheirFilters(t *testing.T) {
 	})
 }
 
+func TestRenamedTableKeepsItsFiltersOrIsRefused(t *testing.T) {
+	upAndDown(t, func(t *testing.T, daemonIsUp bool) {
+		var schema string
+		for _, name := range []string{"kept", "rewritten", "named", "chosen"} {
+			schema += strings.ReplaceAll("CREATE TABLE # (id int PRIMARY KEY, pw text, ssn text); ALTER TABLE # REPLICA IDENTITY FULL; INSERT INTO # VALUES (1, 'secret');", "#", name)
+		}
+		r := newRig(t, schema+"UPDATE named SET ssn = 'secret'; UPDATE chosen SET ssn = 'secret'")
+		r.follow("tables: [{name: '*', omit: [pw]}, {name: named, omit: [ssn]}, {name: chosen, where: id > 1}]")
+		r.sql("ALTER TABLE kept RENAME pw TO word; ALTER TABLE rewritten RENAME pw TO word")
+		r.verified()
+		if !daemonIsUp {
+			r.Stop()
+		}
+		r.sql(`ALTER TABLE kept RENAME TO kept_2; ALTER TABLE named RENAME TO named_2; ALTER TABLE chosen RENAME TO chosen_2;
+			ALTER TABLE rewritten ALTER id TYPE bigint; ALTER TABLE rewritten RENAME TO rewritten_2`)
+		if !daemonIsUp {
+			r.restart()
+		}
+		for _, name := range []string{"rewritten", "named", "chosen"} {
+			check.Contains(t, r.table("public."+name+"_2", "refused"), "its rows have had the filters of public."+name)
+		}
+		r.table("public.kept_2", "live")
+		r.delivered()
+		r.checkNoLeak()
+	})
+}
+
 func TestNoEntryLiftsAPatternsOrAParentsFilter(t *testing.T) {
 	r := newRig(t, people+`CREATE TABLE plain (id int PRIMARY KEY); CREATE TABLE open (id int PRIMARY KEY, ssn text); INSERT INTO open VALUES (1, 'public');
 		CREATE TABLE staff (id int PRIMARY KEY, pay text); CREATE TABLE bosses (PRIMARY KEY (id)) INHERITS (staff); CREATE TABLE clerks (note text, PRIMARY KEY (id)) INHERITS (staff);

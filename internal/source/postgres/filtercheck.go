@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/logplayer/logplayer/internal/base/problem"
 	"github.com/logplayer/logplayer/internal/base/words"
@@ -64,14 +65,14 @@ func (t tableState) unfiltered() error {
 	return err
 }
 
-var errEscapes = errors.New("a pattern would now send all their columns")
+var errEscapes = errors.New("a pattern would now send what those keep back")
 
-// escapes finds the tables that a pattern would take unfiltered, although their rows have been those of a table that hides
-// columns. The state under a table's earlier name gets a problem too, and so is kept.
+// escapes finds the tables that a pattern would take with less of a filter than their rows have had under another
+// name. The state under a table's earlier name gets a problem too, and so is kept.
 func (s *Source) escapes(found map[string]foundTable, states map[string]connector.TableState) map[string]error {
 	problems, owners := map[string]error{}, map[uint32]tableState{}
 	for name, stored := range states {
-		if !s.filters[stored.Placement.Filter].hides() {
+		if s.filters[stored.Placement.Filter].fingerprint() == 0 {
 			continue
 		}
 		t := s.stateOf(name, stored, nil)
@@ -87,9 +88,14 @@ func (s *Source) escapes(found map[string]foundTable, states map[string]connecto
 		if now.catalogTable == nil {
 			continue
 		}
-		owner, wasHiding := owners[now.OID]
+		owner, wasFiltered := owners[now.OID]
 		_, isNamed := s.placements[now.ownName()]
-		if !wasHiding || isNamed || s.filters[now.placement.Filter].hides() || owner.name == now.name() && len(owner.Shape.Parents) <= len(now.Parents) {
+		if !wasFiltered || isNamed || owner.name == now.name() && len(owner.Shape.Parents) <= len(now.Parents) {
+			continue
+		}
+		stored, isTaken := states[name]
+		keepsState := owner.Shape.OID == now.OID && owner.Placement == now.placement && !isTaken && owner.isFollowed() && owner.Stale == "" && owner.unproved(now.catalogTable) == ""
+		if keepsState || !s.define(name, stored, now).exposes(owner) {
 			continue
 		}
 		problems[name] = problem.Errorf("its rows have had the filters of %v, and %w", owner.name, errEscapes).
@@ -99,6 +105,18 @@ func (s *Source) escapes(found map[string]foundTable, states map[string]connecto
 		}
 	}
 	return problems
+}
+
+// exposes reports whether it would send rows or columns that an earlier table with its rows has kept back.
+func (t tableState) exposes(earlier tableState) bool {
+	hidden := earlier.HiddenColumns()
+	return !strings.Contains(t.filter.Where, earlier.filter.Where) || slices.ContainsFunc(t.Shape.Columns, func(a attribute) bool {
+		wasHidden := slices.Contains(hidden, a.Name)
+		if t.Shape.OID == earlier.Shape.OID {
+			wasHidden = earlier.treatment(a) != sent
+		}
+		return wasHidden && t.treatment(a) == sent
+	})
 }
 
 // gained returns a warning about the columns that are sent, and that a table has gained since it was given `omit`.
