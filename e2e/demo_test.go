@@ -34,12 +34,12 @@ func TestDemoTellsItsStoryAndLeavesNothing(t *testing.T) {
 }
 
 // The README's commands, with free ports in place of the usual ones.
-func TestFirstScreenOfTheREADME(t *testing.T) {
+func TestREADMEWithNoDatabase(t *testing.T) {
 	blocks := regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(string(check.Must(os.ReadFile("../README.md"))), -1)
 	c := cluster{&proc.Cluster{}, t, t.TempDir()}
 	check.OK(t, os.Mkdir(filepath.Join(c.folder, "examples"), 0o700))
-	config, typed := string(check.Must(os.ReadFile("../examples/two-shards.yaml"))), blocks[2][1]
-	for line := range strings.Lines(blocks[1][1]) {
+	config, typed := string(check.Must(os.ReadFile("../examples/two-shards.yaml"))), blocks[3][1]
+	for line := range strings.Lines(blocks[2][1]) {
 		check.OK(t, os.WriteFile(filepath.Join(c.folder, "examples/two-shards.yaml"), []byte(config), 0o600))
 		command, usual, _ := strings.Cut(strings.TrimSuffix(line, " &\n"), " --listen ")
 		c.Daemon = proc.New("sh", "-c", `cd "$0" && exec `+filepath.Dir(binary)+"/"+command+` "$@"`, c.folder)

@@ -166,11 +166,19 @@ func (v *View) OtherTypes(ctx context.Context, schema span.Schema) (others []str
 	rows, err := query(ctx, v.conn, "SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute WHERE attrelid = $1::regclass AND attnum > 0 ORDER BY attnum", name.SQL())
 	for _, row := range rows {
 		i, typ := l.place(string(row[0])), string(row[1])
-		if i >= 0 && typ != l.types[i].declared && typ != l.types[i].full && (!pg.HasAmounts(l.columns[i]) || typ != l.columns[i].PostgresType) {
+		if i >= 0 && !l.accepts(i, typ) {
 			others = append(others, fmt.Sprintf("has column %q as %s, and not as %s", row[0], row[1], l.types[i].declared))
 		}
 	}
 	return others, pg.Plain(err)
+}
+
+// accepts reports whether a column here has its source's type. Text does for one that is not built in, which this
+// database may have lacked when the column was made.
+func (l layout) accepts(column int, typ string) bool {
+	c := l.columns[column]
+	return typ == l.types[column].declared || typ == l.types[column].full || typ == c.PostgresType && pg.HasAmounts(c) ||
+		typ == "text" && strings.Contains(c.PostgresType, ".")
 }
 
 // Others returns the tables that have been given mutations with no schema, which no source has to

@@ -3,7 +3,7 @@
 import { el } from "./dom.js";
 
 // Any other word after "logplayer" is prose, as in "the schema logplayer has format 2".
-const names = `append backup bench check-shard completion demo doctor drain dump get help log producer read
+const names = `append backup bench check-shard completion cutover demo doctor drain dump get help log producer read
   reload restore route serve shard source status table target trace verify version wait`.split(/\s+/);
 
 // Quoted text is taken in one step, so that nothing inside it ends the command.
