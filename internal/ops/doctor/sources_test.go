@@ -245,7 +245,7 @@ func TestPostgresTargets(t *testing.T) {
 	s := newServer(t)
 	examine(t, parse(t.TempDir(), "sources: [{name: shop, url: %q, tables: [a]}]\ntargets: [{name: self, url: %q}]",
 		s.URL("postgres"), strings.Replace(s.URL("postgres"), "127.0.0.1", "localhost", 1)), "fault target self: .* is the database of source shop")
-	s.fix(parse(t.TempDir(), "targets: [{name: copy, url: %q}]", s.as("app", "copy")), "fault target copy: the role app may not write as a replica → .*GRANT SET")
+	s.fix(parse(t.TempDir(), "targets: [{name: copy, url: %q}]", s.as("app", "copy")), "fault target copy: the role app may not write as a replica → .*session_replication_role")
 	examine(t, parse(t.TempDir(), "targets: [{name: copy, url: %q}]", s.as("app", "copy")), "fault target copy: the role app lacks CREATE ON DATABASE")
 
 	d := daemontest.Start(t, s.yaml("postgres", "a"))

@@ -54,6 +54,11 @@ func (t tableState) unfiltered() error {
 		if slices.Contains(placing, a.Number) || t.Shape.partitionedBy(a.Number) {
 			return problem.Errorf("its filters hide column %q, by which its rows are found or placed", a.Name).Fix("Send that column as it is, or leave the table out")
 		}
+		for _, g := range t.Shape.Columns {
+			if slices.Contains(g.Inputs, a.Number) && t.treatment(g) == sent && t.filter.Only == nil {
+				return problem.Errorf("its filters hide column %q, which the generated column %q may give away", a.Name, g.Name).Fix("Hide that too, or list it in `only`")
+			}
+		}
 		uses := regexp.MustCompile(`(^|\W)` + regexp.QuoteMeta(a.Name) + `(\W|$)`)
 		for _, g := range t.Shape.Unsent {
 			if t.treatment(g.attribute) != omitted && (g.Number == a.Number || uses.MatchString(g.Expression)) {

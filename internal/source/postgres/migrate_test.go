@@ -26,6 +26,7 @@ const (
 	ranges  = "CREATE TABLE #_1 PARTITION OF # FOR VALUES FROM (0) TO (10); CREATE TABLE #_2 PARTITION OF # FOR VALUES FROM (10) TO (100);"
 	parted  = "CREATE TABLE # (id int PRIMARY KEY, a int, b varchar(10)) PARTITION BY RANGE (id);" + ranges + rows
 	keyless = "CREATE TABLE # (id int, a int, b varchar(10)) PARTITION BY RANGE (id); ALTER TABLE # REPLICA IDENTITY FULL;" + ranges + rows
+	toUUID  = "ALTER id TYPE uuid USING md5(id::text)::uuid"
 	moods   = "CREATE TYPE #_e AS ENUM ('sad', 'ok'); CREATE TABLE # (id int PRIMARY KEY, m #_e); INSERT INTO # VALUES (1, 'sad'), (2, 'ok');"
 	large   = "CREATE TABLE # (id int PRIMARY KEY, a int, body text); INSERT INTO # SELECT i, 0, " + largeText + " FROM generate_series(1, 3) i;"
 )
@@ -97,9 +98,11 @@ var migrations = map[string]struct {
 	"new_domain":    {"CREATE DOMAIN #_d AS varchar(2); CREATE TABLE # (id int PRIMARY KEY, a #_d); INSERT INTO # VALUES (1, 'a');", "ALTER TABLE # ALTER a TYPE text; DROP DOMAIN #_d; CREATE DOMAIN #_d AS varchar(50); ALTER TABLE # ALTER a TYPE #_d\nUPDATE # SET a = 'longer'", wholeCopy},
 	"new_enum":      {moods, "ALTER TYPE #_e RENAME TO #_old; CREATE TYPE #_e AS ENUM ('ok', 'sad'); ALTER TABLE # ALTER m TYPE #_e USING m::text::#_e; DROP TYPE #_old", wholeCopy},
 	"part_retyped":  {parted, "DROP TABLE #; CREATE TABLE # (id bigint PRIMARY KEY, a int, b varchar(10)) PARTITION BY RANGE (id);" + ranges + rows, wholeCopy},
-	"child_key":     {keyed + "CREATE TABLE #_child (PRIMARY KEY (id)) INHERITS (#); INSERT INTO #_child VALUES (1, 2, 'b');", "ALTER TABLE # ALTER id TYPE uuid USING md5(id::text)::uuid", wholeCopy},
-	"collation":     {keyed + `ALTER TABLE # ADD c text COLLATE "POSIX";`, `ALTER TABLE # ALTER b TYPE text COLLATE "C", ADD d text COLLATE "C"` + "\nALTER TABLE # ALTER c TYPE text", noCopy},
-	"out_and_in":    {keyed, "ALTER PUBLICATION logplayer_shop DROP TABLE #; UPDATE # SET a = 0; ALTER PUBLICATION logplayer_shop ADD TABLE #", wholeCopy},
+	"child_key": {keyed + "CREATE TABLE #_child (PRIMARY KEY (id)) INHERITS (#); INSERT INTO #_child VALUES (1, 2, 'b');",
+		// PostgreSQL 18 cannot retype both at once.
+		"ALTER TABLE #_child NO INHERIT #; ALTER TABLE # " + toUUID + "; ALTER TABLE #_child " + toUUID + "; ALTER TABLE #_child INHERIT #", wholeCopy},
+	"collation":  {keyed + `ALTER TABLE # ADD c text COLLATE "POSIX";`, `ALTER TABLE # ALTER b TYPE text COLLATE "C", ADD d text COLLATE "C"` + "\nALTER TABLE # ALTER c TYPE text", noCopy},
+	"out_and_in": {keyed, "ALTER PUBLICATION logplayer_shop DROP TABLE #; UPDATE # SET a = 0; ALTER PUBLICATION logplayer_shop ADD TABLE #", wholeCopy},
 
 	"generated":       {keyed, "ALTER TABLE # ADD g int GENERATED ALWAYS AS (a * 2) STORED\nUPDATE # SET a = 0 WHERE id = 1\nALTER TABLE # RENAME a TO z\nALTER TABLE # RENAME g TO h", wholeCopy},
 	"generated_null":  {keyed + "ALTER TABLE # ADD g int NOT NULL GENERATED ALWAYS AS (a * 2) STORED;", "ALTER TABLE # ALTER g DROP NOT NULL; UPDATE # SET a = NULL WHERE id = 1\nUPDATE # SET a = 1; ALTER TABLE # ALTER g SET NOT NULL", noCopy},

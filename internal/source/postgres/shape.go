@@ -44,6 +44,8 @@ type attribute struct {
 	Labels  []string   `json:"labels,omitempty"`
 	NotNull bool       `json:"not_null,omitempty"`
 	Native  nativeType `json:"native"`
+	// Inputs are the numbers of the columns that it is generated from.
+	Inputs []int `json:"inputs,omitempty"`
 }
 
 type leaf struct {

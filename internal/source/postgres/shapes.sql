@@ -93,6 +93,9 @@ SELECT coalesce(json_agg((
         'number', a.attnum, 'name', a.attname, 'type', a.atttypid::bigint, 'modifier', a.atttypmod,
         'version', a.xmin::text, 'toastable', a.attstorage <> 'p',
         'not_null', a.attnotnull,
+        'inputs', (
+          SELECT json_agg(refobjsubid ORDER BY refobjsubid) FROM pg_attrdef d JOIN pg_depend ON classid = 'pg_attrdef'::regclass AND objid = d.oid
+          WHERE a.attgenerated <> '' AND adrelid = c.oid AND adnum = a.attnum AND refobjid = c.oid AND refobjsubid <> a.attnum),
         -- A partition that was made after the column has none.
         'missing', (
           SELECT json_agg(DISTINCT array_to_string(b.attmissingval, '')) FROM leaves JOIN pg_attribute b ON b.attrelid = leaves.oid

@@ -20,10 +20,8 @@ func (t *transaction) generatedDefinition(s *pb.PostgresTable, g *pb.PostgresGen
 	if err != nil {
 		return "", err
 	}
-	var version int
-	_, _ = fmt.Sscanf(t.conn.ParameterStatus("server_version"), "%d", &version) // it starts with a number
 	storage := "STORED"
-	if g.GetIsVirtual() && version >= 18 {
+	if g.GetIsVirtual() && serverVersion(t.conn) >= 18 {
 		storage = "VIRTUAL"
 	}
 	if c.GetRequired() {

@@ -91,13 +91,13 @@ func TestAViewIsOnePosition(t *testing.T) {
 func TestExamineNamesEachGrantThatIsNeeded(t *testing.T) {
 	r := newRig(t)
 	role := "Player " + r.sql("SELECT current_database()")
-	r.sql("CREATE ROLE " + pg.Quote(role) + " LOGIN")
+	r.sql("CREATE ROLE " + pg.Quote(role) + " LOGIN; REVOKE CREATE ON SCHEMA public FROM PUBLIC")
 	url := strings.Replace(r.url, "postgres@", strings.ReplaceAll(role, " ", "%20")+"@", 1)
 	fix := func(grants ...string) {
 		t.Helper()
 		for _, grant := range grants {
 			_, err := examine(t, url)
-			check.Error(t, err, "run: GRANT "+grant)
+			check.Error(t, err, "run: ", grant)
 			_, statement, _ := strings.Cut(err.Error(), "run: ")
 			first, _, _ := strings.Cut(statement, "; or")
 			r.sql(first)
@@ -106,8 +106,8 @@ func TestExamineNamesEachGrantThatIsNeeded(t *testing.T) {
 	}
 	superuser := r.store
 	r.store = r.open(url)
-	transient(t, r.try(nil), "GRANT SET ON PARAMETER")
-	fix("SET ON PARAMETER session_replication_role", "CREATE ON DATABASE", "CREATE ON SCHEMA public")
+	transient(t, r.try(nil), "may not write as a replica")
+	fix("session_replication_role", "CREATE ON DATABASE", "CREATE ON SCHEMA public")
 	r.want("SELECT to_regnamespace('logplayer')", "")
 	r.apply(put("kv", "k", "1"))
 
