@@ -108,7 +108,7 @@ var migrations = map[string]struct {
 	"generated_null":  {keyed + "ALTER TABLE # ADD g int NOT NULL GENERATED ALWAYS AS (a * 2) STORED;", "ALTER TABLE # ALTER g DROP NOT NULL; UPDATE # SET a = NULL WHERE id = 1\nUPDATE # SET a = 1; ALTER TABLE # ALTER g SET NOT NULL", noCopy},
 	"drop_generated":  {keyed + "ALTER TABLE # ADD g int GENERATED ALWAYS AS (a * 2) STORED;", "ALTER TABLE # DROP a CASCADE; DELETE FROM # WHERE id = 1", noCopy},
 	"drop_expression": {keyed + "ALTER TABLE # ADD g int GENERATED ALWAYS AS (a * 2) STORED;", "ALTER TABLE # ALTER g DROP EXPRESSION\nUPDATE # SET g = 0 WHERE id = 1", wholeCopy},
-	"generated_name":  {keyed + "ALTER TABLE # ADD g int GENERATED ALWAYS AS (a * 2) STORED;", "ALTER TABLE # RENAME b TO z; ALTER TABLE # RENAME g TO b; DELETE FROM # WHERE id = 1", noCopy},
+	"generated_name":  {keyed + "ALTER TABLE # ADD g int GENERATED ALWAYS AS (a * 2) STORED;", "ALTER TABLE # RENAME b TO z; ALTER TABLE # RENAME g TO b; DELETE FROM # WHERE id = 1", wholeCopy},
 	"was_generated":   {keyed + "ALTER TABLE # ADD g int GENERATED ALWAYS AS (a * 2) STORED;", "DROP TABLE #; CREATE TABLE # (id int PRIMARY KEY, a int, b text, g text); INSERT INTO # VALUES (1, 1, 'b', 'g')", wholeCopy},
 	"child":           {keyed, "CREATE TABLE #_child (c int, PRIMARY KEY (id)) INHERITS (#); INSERT INTO #_child VALUES (1, 2, 'b', 3)\nALTER TABLE # ADD d int DEFAULT 4\nUPDATE # SET d = 5 WHERE id = 1\nALTER TABLE # RENAME a TO z\nALTER TABLE # DROP b", noCopy},
 	"disinherit":      {keyed + "CREATE TABLE #_child (PRIMARY KEY (id)) INHERITS (#); INSERT INTO #_child VALUES (1, 2, 'b');", "ALTER TABLE #_child NO INHERIT #", noCopy},
