@@ -45,7 +45,7 @@ func (f *folder) Commit(ids ...int) {
 func (f *folder) AwaitConfirmation() {
 	for range 2 {
 		path := filepath.Join(f.dir, "confirmed")
-		check.OK(f.t, os.Chtimes(path, time.Time{}, time.Unix(1, 0)))
+		check.Eventually(f.t, time.Minute, "the first confirmation", func() bool { return os.Chtimes(path, time.Time{}, time.Unix(1, 0)) == nil })
 		check.Eventually(f.t, time.Minute, "a confirmation", func() bool { return check.Must(os.Stat(path)).ModTime().Unix() > 1 })
 	}
 }
