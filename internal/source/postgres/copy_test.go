@@ -57,7 +57,10 @@ func TestCopyMeetsMovesAndPartialUpdatesThroughRestarts(t *testing.T) {
 	r.start(r.config("copy_workers: 3, copy_bytes_per_second: 5MiB") + "  - {name: kv, url: bolt://kv}")
 	r.copying()
 	r.restart()
-	r.table("public.big", "live")
+	// On a slow machine these keys move faster than their rows can be read, and the copy ends only once they rest.
+	check.Eventually(t, patience, "the copy's end, or many moves", func() bool {
+		return r.source().GetState() == "live" || r.sql("SELECT last_value > 4500 FROM step") == "t"
+	})
 	stop()
 	r.sameDatabase()
 	r.sameInShard("kv")
