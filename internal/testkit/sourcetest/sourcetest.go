@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -94,7 +95,11 @@ func powerCutBeforeSync(ctx context.Context, r *rig) error {
 	if err := r.follow(ctx); err != nil {
 		return err
 	}
+	r.commit(1)
+	r.db.AwaitConfirmation() // so that the stream is under way before the disk stalls
 	stalled, cut := make(chan struct{}), make(chan struct{})
+	release := sync.OnceFunc(func() { close(cut) })
+	defer release()
 	r.crashAt(1, func() { close(stalled); <-cut })
 	r.commit(1)
 	select {
@@ -102,7 +107,7 @@ func powerCutBeforeSync(ctx context.Context, r *rig) error {
 		r.db.AwaitConfirmation()
 	case <-ctx.Done():
 	}
-	close(cut)
+	release()
 	r.stop()
 	r.start()
 	if err := r.verify(ctx); err != nil {
