@@ -157,6 +157,12 @@ func (f *feed) stopWorker(name string) {
 	}
 }
 
+// restartWorker ends the try at a table's copy, and has the next come before any other table's. It needs the turn.
+func (f *feed) restartWorker(name string) {
+	f.stopWorker(name)
+	f.queue.add(name, true)
+}
+
 func (c *tableCopy) run() error {
 	var repaired []string
 	for _, t := range c.targets.Takers(c.ctx, c.name) {
@@ -320,8 +326,7 @@ func (f *feed) addDuringCopy(ctx context.Context, before uint64, name string, t 
 	}
 	// The next try's chunks see this transaction, so they need no window for it.
 	if last.Op() == span.OpTruncate || c.window.bytes > maxWindowBytes {
-		f.stopWorker(name)
-		f.queue.add(name, true)
+		f.restartWorker(name)
 	}
 	return flaw
 }

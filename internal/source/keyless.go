@@ -36,8 +36,7 @@ func (f *feed) hold(c *tableCopy, mutations []span.Mutation) error {
 	}
 	var draft span.Draft
 	if draft.SizeWith(mutations...) > f.maxEntry { // the next snapshot has its effect
-		f.stopWorker(c.name)
-		f.queue.add(c.name, true)
+		f.restartWorker(c.name)
 		return nil
 	}
 	for _, m := range mutations {

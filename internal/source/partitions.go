@@ -40,8 +40,7 @@ func (f *feed) clearPartitions(ctx context.Context, before uint64, t *tableState
 		mutations = append(mutations, span.Alter(schema, a).InCopy(t.copyKind()))
 	}
 	if t.copyKind() != span.NoCopy { // its chunks may have rows that are gone
-		f.stopWorker(schema.Table())
-		f.queue.add(schema.Table(), true)
+		f.restartWorker(schema.Table())
 	}
 	if kind == span.RemovePartitions {
 		t.Partitions = slices.DeleteFunc(slices.Clone(t.Partitions), func(p connector.StalePartition) bool { return slices.Contains(partitions, p.ID) })

@@ -84,3 +84,8 @@ func NotNullName(table, column string) string { return table + "_" + column + "_
 const IndexDefinitionSQL = `coalesce(
 	(SELECT pg_get_constraintdef(oid) FROM pg_constraint WHERE conrelid = indrelid AND conindid = indexrelid AND contype IN ('p', 'u', 'x')),
 	substring(pg_get_indexdef(indexrelid) FROM '^(?:[^"]|"[^"]*")*? (USING .*)$'))`
+
+// Mentions reports whether SQL has a name as a whole word, even if only in a string.
+func Mentions(sql, name string) bool {
+	return regexp.MustCompile(`(^|\W)` + regexp.QuoteMeta(name) + `(\W|$)`).MatchString(sql)
+}

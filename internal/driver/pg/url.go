@@ -179,3 +179,9 @@ func (u URL) ForProgram() (address string, environment []string, err error) {
 	})
 	return place + "?" + strings.Join(kept, "&"), []string{"PGPASSWORD=" + config.Password, "PGOPTIONS=-c standard_conforming_strings=on"}, nil
 }
+
+// Version returns the major version of a connection's server.
+func Version(conn *pgconn.PgConn) (major int) {
+	_, _ = fmt.Sscanf(conn.ParameterStatus("server_version"), "%d", &major) // it starts with a number
+	return major
+}

@@ -79,7 +79,7 @@ func (s *side) connect(ctx context.Context) error {
 		s.conn, err = pgx.ConnectConfig(ctx, config)
 	}
 	if err == nil {
-		err = s.conn.QueryRow(ctx, "SELECT current_setting('server_version_num')::int / 10000").Scan(&s.version)
+		s.version = pg.Version(s.conn.PgConn())
 	}
 	return pg.Plain(err)
 }

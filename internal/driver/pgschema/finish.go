@@ -14,8 +14,8 @@ import (
 	"github.com/logplayer/logplayer/internal/driver/pg"
 )
 
-// ErrMigrated means that Build must be run again.
-var ErrMigrated = problem.Errorf("the source's schema has changed since it was built").Fix("Run the cutover again")
+// errMigrated means that Build must be run again.
+var errMigrated = problem.Errorf("the source's schema has changed since it was built").Fix("Run the cutover again")
 
 // ErrLargeObjects means that those have changed since they were last copied. They have been copied again.
 var ErrLargeObjects = errors.New("large objects are still written to")
@@ -30,7 +30,7 @@ func (c *Clone) Finish(ctx context.Context, own string, check func() error) (err
 	dumping.Go(func() error {
 		now, err := dump(ctx, c.pgDump, c.Source)
 		if err == nil && !slices.Equal(now, c.source.objects) {
-			return ErrMigrated
+			return errMigrated
 		}
 		return err
 	})

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -25,13 +24,13 @@ const rightsRemedy = "Make the target's user a member of the roles that own the 
 // judge leaves out what fails only because of the filters, and returns the other failures.
 func (c *Clone) judge(failed []failure) (obstacles []error) {
 	for _, f := range failed {
-		switch {
-		case f.isCosmetic || c.leftOut[f.object] != "":
+		switch isRuledOut := c.isRuledOut(f); {
+		case f.isCosmetic || c.leftOut[f.object]:
 		case f.givesRights && (f.name == "public" || f.name == "SCHEMA public"): // whose owner and privileges differ between versions
 			c.Say(fmt.Sprintf("the schema public keeps its owner or privileges: %v", f.err))
-		case c.isRuledOut(f) && f.kind == "TABLE":
+		case isRuledOut && f.kind == "TABLE":
 			c.Say(fmt.Sprintf("a part of %v is left out: %s", f.object, withoutDetail(f.err)))
-		case c.isRuledOut(f):
+		case isRuledOut:
 			c.leaveOut(f.object, "it does not fit what is sent here ("+withoutDetail(f.err)+")")
 		case f.givesRights:
 			obstacles = append(obstacles, problem.Errorf("the owner or privileges of %v: %w", f.object, f.err).Fix("%s", rightsRemedy))
@@ -59,9 +58,7 @@ func (c *Clone) isRuledOut(f failure) bool {
 	if !isAboutRows && !slices.Contains(misfits, code) || f.kind == "POLICY" && strings.Contains(f.sql, " AS RESTRICTIVE") {
 		return false
 	}
-	names := func(name string) bool {
-		return regexp.MustCompile(`(^|\W)` + regexp.QuoteMeta(name) + `(\W|$)`).MatchString(f.sql)
-	}
+	names := func(name string) bool { return pg.Mentions(f.sql, name) }
 	for o := range c.leftOut {
 		name, _, _ := strings.Cut(o.name, "(")
 		if _, own, ok := c.source.tableOf(o); ok {

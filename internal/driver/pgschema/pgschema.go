@@ -42,15 +42,15 @@ type Clone struct {
 	Options
 	pgDump         string
 	source, target side
-	leftOut        map[object]string // why, for the objects that cannot be made
-	made           map[object]bool   // those that this run has made or changed
-	copiedObjects  map[int64]bool    // the large ones
+	leftOut        map[object]bool // the objects that cannot be made
+	made           map[object]bool // those that this run has made or changed
+	copiedObjects  map[int64]bool  // the large ones
 	late           []step
 }
 
-// Open reads both schemas.
+// Open connects to both databases, and finds a pg_dump for them.
 func Open(ctx context.Context, o Options) (*Clone, error) {
-	c := &Clone{Options: o, source: side{url: o.Source}, target: side{url: o.Target}, leftOut: map[object]string{}, made: map[object]bool{}}
+	c := &Clone{Options: o, source: side{url: o.Source}, target: side{url: o.Target}, leftOut: map[object]bool{}, made: map[object]bool{}}
 	err := cmp.Or(c.source.connect(ctx), c.target.connect(ctx))
 	if err == nil {
 		c.pgDump, err = findPgDump(ctx, max(c.source.version, c.target.version))
@@ -99,7 +99,7 @@ func (c *Clone) begin(ctx context.Context) error {
 }
 
 func (c *Clone) leaveOut(o object, why string) {
-	c.leftOut[o] = why
+	c.leftOut[o] = true
 	c.Say(fmt.Sprintf("%v is left out: %s", o, why))
 }
 

@@ -44,7 +44,7 @@ func (c *Clone) plan() (steps []step) {
 		s.isView = d.kind == "VIEW" || d.kind == "RULE" && strings.HasPrefix(d.sql, "CREATE OR REPLACE VIEW")
 		s.isLate = s.isLate && !s.isView
 		switch {
-		case c.leftOut[d.object] != "" || s.givesRights && c.NoOwner:
+		case c.leftOut[d.object] || s.givesRights && c.NoOwner:
 			continue
 		case d.kind == "TABLE" && exists:
 			steps = append(steps, c.tableSteps(d, here)...)

@@ -7,8 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 	"time"
 
@@ -56,12 +54,10 @@ func connectAs(ctx context.Context, url pg.URL, replication bool) (*catalog, err
 	if err != nil {
 		return nil, err
 	}
-	c := &catalog{conn: conn}
-	major, _, _ := strings.Cut(conn.PgConn().ParameterStatus("server_version"), ".")
-	c.version, _ = strconv.Atoi(major[:len(major)-len(strings.TrimLeft(major, "0123456789"))])
+	c := &catalog{conn: conn, version: pg.Version(conn.PgConn())}
 	if c.version < oldestVersion {
 		c.close()
-		return nil, problem.Halt(fmt.Errorf("the server is PostgreSQL %s, and a source needs %d or later", major, oldestVersion))
+		return nil, problem.Halt(fmt.Errorf("the server is PostgreSQL %d, and a source needs %d or later", c.version, oldestVersion))
 	}
 	// A copy may wait for room in the log for a long time.
 	if err := c.exec(ctx, `SELECT set_config(name, '0', false) FROM pg_settings

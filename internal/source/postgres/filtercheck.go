@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -59,9 +58,8 @@ func (t tableState) unfiltered() error {
 				return problem.Errorf("its filters hide column %q, which the generated column %q may give away", a.Name, g.Name).Fix("Hide that too, or list it in `only`")
 			}
 		}
-		uses := regexp.MustCompile(`(^|\W)` + regexp.QuoteMeta(a.Name) + `(\W|$)`)
 		for _, g := range t.Shape.Unsent {
-			if t.treatment(g.attribute) != omitted && (g.Number == a.Number || uses.MatchString(g.Expression)) {
+			if t.treatment(g.attribute) != omitted && (g.Number == a.Number || pg.Mentions(g.Expression, a.Name)) {
 				return problem.Errorf("its filters hide column %q, without which no target can compute the generated column %q", a.Name, g.Name).Fix("Omit that too")
 			}
 		}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -52,7 +51,7 @@ func becomeReplica(ctx context.Context, conn *pgconn.PgConn) error {
 		return err
 	}
 	mayNot, always := problem.Errorf("the role %s may not write as a replica", role), "ALTER ROLE "+role+" SET session_replication_role = replica"
-	if serverVersion(conn) < 15 {
+	if pg.Version(conn) < 15 {
 		return mayNot.Fix("As a superuser, or a managed server's administrator, run: %s", always)
 	}
 	return mayNot.Fix("As a superuser, run: GRANT SET ON PARAMETER session_replication_role TO %s; or on a managed server, as its administrator: %s", role, always)
@@ -101,9 +100,4 @@ func texts(args ...string) [][]byte {
 		values[i] = []byte(arg)
 	}
 	return values
-}
-
-func serverVersion(conn *pgconn.PgConn) (major int) {
-	_, _ = fmt.Sscanf(conn.ParameterStatus("server_version"), "%d", &major) // it starts with a number
-	return major
 }

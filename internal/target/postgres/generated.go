@@ -21,7 +21,7 @@ func (t *transaction) generatedDefinition(s *pb.PostgresTable, g *pb.PostgresGen
 		return "", err
 	}
 	storage := "STORED"
-	if g.GetIsVirtual() && serverVersion(t.conn) >= 18 {
+	if g.GetIsVirtual() && pg.Version(t.conn) >= 18 {
 		storage = "VIRTUAL"
 	}
 	if c.GetRequired() {

@@ -24,6 +24,13 @@ type presentIndex struct {
 	isUnique, isConstraint bool
 }
 
+func (x presentIndex) dropSQL(table pg.Name, name string) string {
+	if x.isConstraint {
+		return "ALTER TABLE " + table.SQL() + " DROP CONSTRAINT " + pg.Quote(name)
+	}
+	return "DROP INDEX " + pg.Name{Schema: table.Schema, Table: name}.SQL()
+}
+
 func (t *transaction) presentIndexes(table pg.Name) (map[string]presentIndex, error) {
 	rows, err := query(t.ctx, t.conn, `SELECT (SELECT relname FROM pg_class WHERE oid = indexrelid), `+pg.IndexDefinitionSQL+`, indisunique
 		FROM pg_index WHERE indrelid = $1::regclass AND NOT indisprimary`, table.SQL())
@@ -81,14 +88,12 @@ func (r *reshaping) dropIndexes() error {
 	for _, old := range r.recorded.structure.GetIndexes() {
 		name := findIndex(present, table, old)
 		i := slices.IndexFunc(r.structure.GetIndexes(), func(x *pb.PostgresIndex) bool { return isSameIndex(old, x) })
-		switch index := (pg.Name{Schema: table.Schema, Table: name}); {
+		switch {
 		case err != nil || name == "" || i >= 0 && r.structure.GetIndexes()[i].GetName() == name:
 		case i >= 0: // by way of another name, since two may have swapped theirs
 			err = r.renameIndex(table, name, interimName(table, r.structure.GetIndexes()[i]))
-		case present[name].isConstraint:
-			err = r.tryForIndex(table, "ALTER TABLE "+table.SQL()+" DROP CONSTRAINT "+pg.Quote(name))
 		default:
-			err = r.tryForIndex(table, "DROP INDEX "+index.SQL())
+			err = r.tryForIndex(table, present[name].dropSQL(table, name))
 		}
 	}
 	return err
@@ -197,12 +202,8 @@ func (t *transaction) dropStrayIndexes(place pg.Name, indexes []*pb.PostgresInde
 		delete(present, interimName(place, x))
 	}
 	for name, x := range present {
-		switch {
-		case err != nil || !strings.HasPrefix(name, pg.CopyPrefix):
-		case x.isConstraint:
-			err = run(t.ctx, t.conn, "ALTER TABLE "+place.SQL()+" DROP CONSTRAINT "+pg.Quote(name))
-		default:
-			err = run(t.ctx, t.conn, "DROP INDEX "+pg.Name{Schema: place.Schema, Table: name}.SQL())
+		if err == nil && strings.HasPrefix(name, pg.CopyPrefix) {
+			err = run(t.ctx, t.conn, x.dropSQL(place, name))
 		}
 	}
 	return err
