@@ -200,6 +200,20 @@ func TestNoEntryLiftsAPatternsOrAParentsFilter(t *testing.T) {
 	r.checkNoLeak()
 }
 
+func TestWhereThatOnlyLooksLikeAPatternsDoesNotLiftIt(t *testing.T) {
+	var schema string
+	for _, name := range []string{"longer", "either"} {
+		schema += strings.ReplaceAll("CREATE TABLE # (id int PRIMARY KEY, a varchar(9)); INSERT INTO # VALUES (0, 'a'), (5, 'secret');", "#", name)
+	}
+	r := newRig(t, schema)
+	key := filepath.Join(t.TempDir(), "key")
+	check.OK(t, os.WriteFile(key, []byte(hashKey+"\n"), 0o600))
+	r.follow("hash_key_file: " + key + `, tables: [{name: "*", where: id < 1}, {name: longer, hash: [a], where: id < 10}, {name: either, where: "id < 1 || id == 5 // both"}]`)
+	r.verified()
+	check.Equal(t, r.copySQL("TABLE longer UNION ALL TABLE either"), "0|"+hashOf(hashKey, "a")+"\n0|a")
+	r.checkNoLeak()
+}
+
 func TestChangedFilterRepairsItsTableAndNoOther(t *testing.T) {
 	r := newRig(t, "CREATE TABLE t (id int PRIMARY KEY, a text, b int); ALTER TABLE t REPLICA IDENTITY FULL; INSERT INTO t VALUES (1, 'x', 1), (2, 'y', 2);"+
 		"CREATE TABLE other (id int PRIMARY KEY); INSERT INTO other VALUES (1)")
@@ -312,17 +326,18 @@ targets: [{name: copy, url: %q}]`, r.server.URL("postgres"), r.server.URL("west"
 
 func TestFiltersThatMakeNoSenseAreRefusedWithTheConfig(t *testing.T) {
 	for keys, want := range map[string]string{
-		"tables: [{name: t, omit: [a], only: [b]}]":          "either omit or only",
-		hasKey + "tables: [{name: t, omit: [a], hash: [a]}]": "in both omit and hash",
-		"tables: [{name: t, hash: [a]}]":                     "has no key for that",
-		"hash_key: secret":                                   "fewer than 16 bytes",
-		"hash_key_file: nowhere":                             "no such file",
-		"tables: [{name: t, only: []}]":                      "the list is empty",
-		`tables: [{name: t, where: "a = 1 AND b IS NULL"}]`:  "It is not SQL",
-		"tables: [{name: 'a*', as: b}]":                      "one * in both or in neither",
-		"tables: [{name: 'a*', omit: [x]}, '*']":             "without its filters",
-		"tables: [a, {name: b, as: a}]":                      "listed twice",
-		"tables: [{name: a, as: logplayer.a}]":               "LogPlayer uses itself",
+		"tables: [{name: t, omit: [a], only: [b]}]":                        "either omit or only",
+		hasKey + "tables: [{name: t, omit: [a], hash: [a]}]":               "in both omit and hash",
+		"tables: [{name: t, hash: [a]}]":                                   "has no key for that",
+		"hash_key: secret":                                                 "fewer than 16 bytes",
+		"hash_key_file: nowhere":                                           "no such file",
+		"tables: [{name: t, only: []}]":                                    "the list is empty",
+		`tables: [{name: t, where: "a = 1 AND b IS NULL"}]`:                "It is not SQL",
+		"tables: [{name: 'a*', as: b}]":                                    "one * in both or in neither",
+		"tables: [{name: 'a*', omit: [x]}, '*']":                           "without its filters",
+		"tables: [{name: 'a*', where: n < 1}, {name: '*', where: n < 10}]": "without its filters",
+		"tables: [a, {name: b, as: a}]":                                    "listed twice",
+		"tables: [{name: a, as: logplayer.a}]":                             "LogPlayer uses itself",
 	} {
 		_, err := config.Parse(strings.NewReader("sources: [{name: shop, url: 'postgres://127.0.0.1:1/shop', "+keys+"}]"), t.TempDir(), all.Connectors)
 		check.Error(t, err, want)

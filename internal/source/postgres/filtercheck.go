@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/logplayer/logplayer/internal/base/problem"
 	"github.com/logplayer/logplayer/internal/base/words"
@@ -113,7 +112,7 @@ func (s *Source) escapes(found map[string]foundTable, states map[string]connecto
 // exposes reports whether it would send rows or columns that an earlier table with its rows has kept back.
 func (t tableState) exposes(earlier tableState) bool {
 	hidden := earlier.HiddenColumns()
-	return !strings.Contains(t.filter.Where, earlier.filter.Where) || slices.ContainsFunc(t.Shape.Columns, func(a attribute) bool {
+	return !implies(t.filter.Where, earlier.filter.Where) || slices.ContainsFunc(t.Shape.Columns, func(a attribute) bool {
 		wasHidden := slices.Contains(hidden, a.Name)
 		if t.Shape.OID == earlier.Shape.OID {
 			wasHidden = earlier.treatment(a) != sent

@@ -3,7 +3,6 @@ package postgres
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/logplayer/logplayer/internal/base/problem"
 	"github.com/logplayer/logplayer/internal/connector"
@@ -16,8 +15,8 @@ import (
 func (f filter) within(outer filter) filter {
 	union := func(a, b []string) []string { return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b)))) }
 	both := filter{Omit: union(f.Omit, outer.Omit), Only: f.Only, Hash: union(f.Hash, outer.Hash), Where: cmp.Or(f.Where, outer.Where)}
-	if !strings.Contains(both.Where, outer.Where) {
-		both.Where = "(" + f.Where + ") && (" + outer.Where + ")"
+	if !implies(both.Where, outer.Where) {
+		both.Where = "(" + f.Where + "\n) && (" + outer.Where + "\n)" // either may end with a comment
 	}
 	if f.Only == nil {
 		both.Only = outer.Only

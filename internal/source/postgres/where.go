@@ -28,6 +28,27 @@ func columnsIn(where string) ([]string, error) {
 	return namesIn(tree.Node), nil
 }
 
+// implies reports whether a `where` has each of the terms that another joins with &&, and so takes no row that the other does not.
+func implies(where, other string) bool {
+	own := termsOf(where)
+	return !slices.ContainsFunc(termsOf(other), func(term string) bool { return !slices.Contains(own, term) })
+}
+
+func termsOf(where string) []string {
+	if where == "" {
+		return nil
+	}
+	var split func(ast.Node) []string
+	split = func(n ast.Node) []string {
+		if pair, ok := n.(*ast.BinaryNode); ok && (pair.Operator == "&&" || pair.Operator == "and") {
+			return append(split(pair.Left), split(pair.Right)...)
+		}
+		return []string{n.String()}
+	}
+	tree, _ := parser.Parse(where) // the config has checked it
+	return split(tree.Node)
+}
+
 func firstLine(err error) string {
 	line, _, _ := strings.Cut(err.Error(), "\n")
 	return line
