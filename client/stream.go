@@ -149,11 +149,13 @@ func (p *Producer) hear(step func() error) error {
 // no error to return, since gRPC ends a stream on which a send fails, and the receiver learns why.
 func (p *Producer) send(ctx context.Context, call pb.Log_AppendClient, at *node) (left bool) {
 	adopted := map[uint64]bool{}
+	var batch rpc.Batch
 	for err := error(nil); err == nil; {
-		var batch rpc.Batch
+		clear(batch.Transactions)
+		batch.Transactions = batch.Transactions[:0]
 		p.mu.Lock()
 		if !p.moving {
-			batch = p.outbox.Next(batchBytes)
+			batch = p.outbox.Next(batch.Transactions, batchBytes)
 		}
 		finished, settled := p.closing && p.outbox.Acknowledged.Number == p.outbox.Last(), p.moving && !p.outbox.InFlight()
 		p.mu.Unlock()

@@ -43,8 +43,8 @@ func (p *pacer) spread(s span.Span, took time.Duration, now time.Time) (pieces [
 	if now.Sub(p.deliveredAt) > liveFor || minGain*(end-p.endFrom) > s.To().Index()-p.from {
 		return []span.Span{s}, 0
 	}
-	pause = min(pauseFactor*took, max(maxPausePerMiB*time.Duration(len(s.Bytes()))>>20, time.Millisecond))
-	for n := uint64(len(s.Bytes()) / pieceBytes); n > 1; n-- {
+	pause = min(pauseFactor*took, max(maxPausePerMiB*time.Duration(s.Size())>>20, time.Millisecond))
+	for n := uint64(s.Size() / pieceBytes); n > 1; n-- {
 		from := s.From().Index()
 		if head, tail := s.Cut(from + (s.To().Index()-from)/n); len(head.Bytes()) > 0 {
 			pieces, s = append(pieces, head), tail

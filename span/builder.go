@@ -1,63 +1,76 @@
 package span
 
 import (
-	"bytes"
-	"slices"
-
 	"github.com/logplayer/logplayer/internal/base/wire"
 )
 
 // A Builder makes a span out of some of the mutations of another. Whoever uses one vouches that
 // it was given every mutation that the new span's selector takes. The zero Builder is ready.
 type Builder struct {
-	entries []pickedEntry
-	// parts has for each entry a place for its head, and then runs of neighbouring mutations,
-	// which are still in the span that they were read from.
-	parts   [][]byte
-	heads   []byte
-	schemas Schemas
+	// runs are neighbouring mutations, which are still in the span that they were read from.
+	runs     [][]byte
+	entries  []pickedEntry
+	schemas  Schemas
+	extended bool
 }
 
 type pickedEntry struct {
 	index, timeline uint64
 	unixNano        int64
-	head, size      int // its place in parts, and the size of its mutations
+	runs, size      int // how many of the runs are its own, and their size
 }
 
 // Add adds a mutation of e. Calls must come in the log's order.
-func (b *Builder) Add(e Entry, m Mutation) {
-	if m.encoded == nil {
-		m.encoded = m.appendTo(nil, m.ordinal)
+func (b *Builder) Add(e Entry, m Mutation) { b.add(&e, &m) }
+
+func (b *Builder) add(e *Entry, m *Mutation) {
+	encoded := m.encoded
+	if encoded == nil {
+		encoded = m.appendTo(nil, m.ordinal)
 	}
-	if len(b.entries) == 0 || b.entries[len(b.entries)-1].index != e.index {
-		b.entries = append(b.entries, pickedEntry{e.index, e.timeline, e.unixNano, len(b.parts), len(m.encoded)})
-		b.parts, b.schemas = append(b.parts, nil), b.schemas.union(e.schemas)
-		if marks := e.marks(); len(marks) > 0 {
-			b.parts = append(b.parts, marks)
-			b.entries[len(b.entries)-1].size += len(marks)
+	if n := len(b.entries); n > 0 && b.entries[n-1].index == e.index {
+		last := &b.entries[n-1]
+		last.size += len(encoded)
+		if run, ok := wire.Extend(b.runs[len(b.runs)-1], encoded); ok {
+			b.runs[len(b.runs)-1] = run
+		} else {
+			b.runs, last.runs = append(b.runs, encoded), last.runs+1
 		}
-		b.parts = append(b.parts, m.encoded)
 		return
 	}
-	b.entries[len(b.entries)-1].size += len(m.encoded)
-	if run, ok := wire.Extend(b.parts[len(b.parts)-1], m.encoded); ok {
-		b.parts[len(b.parts)-1] = run
-	} else {
-		b.parts = append(b.parts, m.encoded)
+	picked := pickedEntry{e.index, e.timeline, e.unixNano, 1, len(encoded)}
+	if b.schemas != e.schemas {
+		b.schemas = b.schemas.union(e.schemas)
 	}
+	if marks := e.marks(); len(marks) > 0 {
+		b.runs, b.extended = append(b.runs, marks), b.extended || e.Extended()
+		picked.runs, picked.size = 2, picked.size+len(marks)
+	}
+	b.entries, b.runs = append(b.entries, picked), append(b.runs, encoded)
 }
 
 // Span copies what was added into a span, with one allocation, and empties the builder. The
 // entries must lie within (from, to].
 func (b *Builder) Span(from, to Position) Span {
-	b.heads = slices.Grow(b.heads, len(b.entries)*wire.MaxEntryHead)
-	for _, e := range b.entries {
-		start := len(b.heads)
-		b.heads = wire.AppendEntryHead(b.heads, e.index, e.timeline, e.unixNano, e.size)
-		b.parts[e.head] = b.heads[start:]
+	size := 0
+	for i := range b.entries {
+		size += wire.SizeEntry(b.entries[i].index, b.entries[i].size)
 	}
-	s := Span{from: from, to: to, schemas: b.schemas, entries: bytes.Join(b.parts, nil)} // which, unlike make, does not clear the memory first
-	*b = Builder{entries: recycle(b.entries), parts: recycle(b.parts), heads: recycle(b.heads)}
+	var entries []byte
+	if size > 0 {
+		entries = wire.Buffer(size)
+	}
+	runs := b.runs
+	for i := range b.entries {
+		e := &b.entries[i]
+		entries = wire.AppendEntryHead(entries, e.index, e.timeline, e.unixNano, e.size)
+		for _, run := range runs[:e.runs] {
+			entries = append(entries, run...)
+		}
+		runs = runs[e.runs:]
+	}
+	s := Span{from: from, to: to, entries: entries, schemas: b.schemas, extended: b.extended}
+	*b = Builder{entries: recycle(b.entries), runs: recycle(b.runs)}
 	return s
 }
 

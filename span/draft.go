@@ -39,7 +39,7 @@ func (d *Draft) Len() int { return int(d.count) }
 // Add checks and copies the mutations, all or none.
 func (d *Draft) Add(mutations ...Mutation) error {
 	for i := range mutations {
-		if err := mutations[i].check(); err != nil {
+		if err := mutations[i].check(""); err != nil {
 			return err
 		}
 	}

@@ -37,6 +37,10 @@ func (e Entry) Part() (number int, last bool) {
 // Extended reports whether the whole entry has more than the four basic ops: an alter, a mutation during a copy,
 // a partial put or a piece.
 func (e Entry) Extended() bool {
+	return len(e.mutations) > 0 && wire.Tag(e.mutations[0]) != wire.Mutation && e.isMarkedExtended()
+}
+
+func (e *Entry) isMarkedExtended() bool {
 	for r := wire.Read(e.mutations); r.Next() && r.Tag != wire.Mutation; {
 		if r.Tag == tagExtended {
 			return r.Uint != 0

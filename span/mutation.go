@@ -141,21 +141,21 @@ func (m Mutation) AllPartitions() bool { return m.placement == everywhere }
 func (m Mutation) Ordinal() int { return int(m.ordinal) }
 
 // checkBasic is check for a producer, which may use only the four basic ops.
-func (m *Mutation) checkBasic() error {
+func (m *Mutation) checkBasic(goodTable string) error {
 	if m.isExtended() {
 		return errors.New("only a source may append an alter, a part of a copy, a partial put or a piece")
 	}
-	return m.check()
+	return m.check(goodTable)
 }
 
-// check reports whether the log may take the mutation.
-func (m *Mutation) check() error {
+// check reports whether the log may take the mutation. It does not look again at a table's name that has just passed.
+func (m *Mutation) check(goodTable string) error {
 	switch {
 	case m.table == "":
 		return errors.New("it has no table")
 	case len(m.table) > limit.Name:
 		return fmt.Errorf("the table name has %d bytes, over the limit of %d", len(m.table), limit.Name)
-	case !utf8.ValidString(m.table):
+	case m.table != goodTable && !utf8.ValidString(m.table):
 		return fmt.Errorf("the table name %q is not UTF-8", m.table)
 	case len(m.key) > limit.Key:
 		return fmt.Errorf("the key has %d bytes, over the limit of %s", len(m.key), limit.Size(limit.Key))

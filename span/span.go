@@ -27,6 +27,24 @@ type Span struct {
 	// chain, if set, holds the entries instead, in the pieces in which they came.
 	chain   *[][]byte
 	schemas Schemas
+	// extended is false only if no entry is.
+	extended bool
+}
+
+// New returns the span in which the transactions are the entries after a position. It copies them.
+func New(after Position, timeline uint64, unixNano int64, transactions []Transaction) Span {
+	s, size := Span{from: after, to: after}, 0
+	for i := range transactions {
+		size += wire.SizeEntry(after.index+uint64(i)+1, len(transactions[i].encoded))
+	}
+	s.entries = wire.Buffer(size)
+	for i := range transactions {
+		e := Entry{mutations: transactions[i].encoded}
+		s.to.timeline, s.to.index = timeline, s.to.index+1
+		s.entries = wire.AppendEntry(s.entries, s.to.index, timeline, unixNano, e.mutations)
+		s.extended = s.extended || e.Extended()
+	}
+	return s
 }
 
 // Decode returns the span whose entries are the `entries` fields of a protobuf Span. It keeps
@@ -35,7 +53,7 @@ func Decode(from, to Position, entries []byte) (Span, error) {
 	if !from.IsEmpty() && (from.log != to.log || from.selector != to.selector) {
 		return Span{}, fmt.Errorf("a span cannot run from %v to %v", from, to)
 	}
-	last := from.index
+	last, extended := from.index, false
 	r := wire.Read(entries)
 	for r.Next() {
 		if r.Tag != wire.SpanEntry {
@@ -48,12 +66,12 @@ func Decode(from, to Position, entries []byte) (Span, error) {
 		if e.index <= last || e.index > to.index {
 			return Span{}, fmt.Errorf("entry %d cannot follow %d in a span that ends at %d", e.index, last, to.index)
 		}
-		last = e.index
+		last, extended = e.index, extended || e.Extended()
 	}
 	if err := r.Err(); err != nil {
 		return Span{}, err
 	}
-	return Span{from: from, to: to, entries: entries}, nil
+	return Span{from: from, to: to, entries: entries, extended: extended}, nil
 }
 
 // Move returns the span of an operator's move. It has no entries, and alone among spans it says
@@ -75,6 +93,9 @@ func (s Span) WithSchemas(schemas Schemas) Span {
 	return s
 }
 
+// Extended reports whether any entry may be Extended, without looking at them.
+func (s Span) Extended() bool { return s.extended }
+
 // Bytes returns the entries in the form that Decode reads. It must not be changed.
 func (s Span) Bytes() []byte {
 	if s.chain != nil {
@@ -85,10 +106,21 @@ func (s Span) Bytes() []byte {
 
 // Size returns the length of Bytes, which may have to copy them.
 func (s Span) Size() (size int) {
-	for _, piece := range s.pieces() {
+	if s.chain == nil {
+		return len(s.entries)
+	}
+	for _, piece := range *s.chain {
 		size += len(piece)
 	}
 	return size
+}
+
+// AppendPieces appends slices that together are Bytes. It copies none of them, and they must not be changed.
+func (s Span) AppendPieces(pieces [][]byte) [][]byte {
+	if s.chain != nil {
+		return append(pieces, *s.chain...)
+	}
+	return append(pieces, slices.Clip(s.entries))
 }
 
 func (s Span) pieces() [][]byte {
@@ -127,17 +159,18 @@ func (s Span) Cut(index uint64) (head, tail Span) {
 		}
 		at = Position{s.to.log, e.timeline, e.index, s.to.selector}
 	}
-	return Span{s.from, at, entries[:size], nil, s.schemas}, Span{at, s.to, entries[size:], nil, s.schemas}
+	return Span{s.from, at, entries[:size], nil, s.schemas, s.extended}, Span{at, s.to, entries[size:], nil, s.schemas, s.extended}
 }
 
 // Join returns one span for the first of the spans and as many of the following as touch, and
 // how many that is.
 func Join(spans []Span) (joined Span, n int) {
-	chained, n := Chain(spans)
-	return Span{from: chained.from, to: chained.to, entries: chained.Bytes(), schemas: chained.schemas}, n
+	joined, n = Chain(spans)
+	joined.entries, joined.chain = joined.Bytes(), nil
+	return joined, n
 }
 
-// Chain is Join with no copy, for a span that will be read through Entries.
+// Chain is Join with no copy, for a span that will be read through Entries or AppendPieces.
 func Chain(spans []Span) (chained Span, n int) {
 	if len(spans) == 0 {
 		return Span{}, 0
@@ -145,11 +178,12 @@ func Chain(spans []Span) (chained Span, n int) {
 	chained = spans[0]
 	for n = 1; n < len(spans) && spans[n].from == chained.to; n++ {
 		chained.to, chained.schemas = spans[n].to, chained.schemas.union(spans[n].schemas)
+		chained.extended = chained.extended || spans[n].extended
 	}
 	if n > 1 {
 		pieces := make([][]byte, 0, n)
 		for _, s := range spans[:n] {
-			pieces = append(pieces, s.pieces()...)
+			pieces = s.AppendPieces(pieces)
 		}
 		chained.entries, chained.chain = nil, &pieces
 	}

@@ -18,19 +18,20 @@ type Transaction struct {
 
 // NewTransaction checks and copies the mutations.
 func NewTransaction(mutations ...Mutation) (Transaction, error) {
-	size := 0
+	size, table := 0, ""
 	var schemas []uint64
 	for i := range mutations {
 		m := unmarked(&mutations[i])
-		if err := m.checkBasic(); err != nil {
+		if err := m.checkBasic(table); err != nil {
 			return Transaction{}, inMutation(i, err)
 		}
+		table = m.table
 		size, schemas = size+wire.SizeBytes(m.size(uint32(i))), noteSchema(schemas, m.schema)
 	}
 	if size > limit.Entry {
 		return Transaction{}, tooLarge(size)
 	}
-	b := make([]byte, 0, size)
+	b := wire.Buffer(size)
 	for i := range mutations {
 		b = unmarked(&mutations[i]).appendTo(b, uint32(i))
 	}
@@ -54,7 +55,7 @@ func DecodeTransaction(b []byte) (Transaction, error) {
 	if len(b) > limit.Entry {
 		return Transaction{}, tooLarge(len(b))
 	}
-	plain := true
+	plain, table := true, ""
 	var schemas []uint64
 	r := wire.Read(b)
 	for i := 0; r.Next(); i++ {
@@ -64,7 +65,8 @@ func DecodeTransaction(b []byte) (Transaction, error) {
 		var m Mutation
 		usual, err := m.decode(&r, true)
 		if err == nil {
-			err = m.checkBasic()
+			err = m.checkBasic(table)
+			table = m.table
 		}
 		if err != nil {
 			return Transaction{}, inMutation(i, err)

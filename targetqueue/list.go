@@ -9,7 +9,7 @@ import (
 // spanOverhead stands for what a span costs beside its entries, so that markers are bounded too.
 const spanOverhead = 128
 
-func sizeOf(s span.Span) int { return len(s.Bytes()) + spanOverhead }
+func sizeOf(s span.Span) int { return s.Size() + spanOverhead }
 
 // A list is spans in the log's order, perhaps with gaps between them, and a count of their bytes.
 type list struct {
@@ -49,13 +49,13 @@ func (l *list) drop(n int) {
 	}
 }
 
-// take removes the first span, joined with those that touch it as far as they fit in size.
+// take removes the first span, chained with those that touch it as far as they fit in size.
 func (l *list) take(size int) span.Span {
 	n := 1
 	for size -= sizeOf(l.spans[0]); n < len(l.spans) && sizeOf(l.spans[n]) <= size; n++ {
 		size -= sizeOf(l.spans[n])
 	}
-	s, n := span.Join(l.spans[:n])
+	s, n := span.Chain(l.spans[:n])
 	l.drop(n)
 	return s
 }

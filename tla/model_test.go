@@ -62,6 +62,11 @@ var models = map[string]struct {
 	"CopyMoves":    {"Copy", []string{"short chunk", "row read again", "key kept to read again", "second move", "restart waits"}},
 	"CopyPruning":  {"Copy", []string{"snapshots out of order", "pruned between ranges", "row left out", "row overlaid"}},
 	"CopyFallback": {"Copy", []string{"started over", "merge between copies", "key kept to read again"}},
+	"KafkaElection": {"KafkaLog", []string{
+		"zombie's batch lands", "zombie wins the race", "right offset in the wrong epoch", "term outlives its leader", "producer refused",
+	}},
+	"KafkaSaves":     {"KafkaLog", []string{"zombie's batch lands", "unsaved note read from the log"}},
+	"KafkaRetention": {"KafkaLog", []string{"halt at a gap"}},
 }
 
 // A model may come to rest, which TLC would call a deadlock.
@@ -118,6 +123,14 @@ func TestOmittedRules(t *testing.T) {
 		{"staging", "CopyOneRow", "INVARIANTS OldRowsUntilEnd"},
 		{"index at a change", "CopyOneRow", "INVARIANTS NoDuplicateKey"},
 		{"truncate at the beginning", "CopyOneRow", "INVARIANTS SimpleEqualsSource"},
+		{"offset check", "KafkaElection", "INVARIANTS NumbersRunOn"},
+		{"epoch check", "KafkaElection", "INVARIANTS NumbersRunOn"},
+		{"one batch at a time", "KafkaElection", "INVARIANTS NumbersRunOn"},
+		{"reading back", "KafkaElection", "INVARIANTS AcknowledgedHasCounted"},
+		{"checking a new leader", "KafkaElection", "INVARIANTS NumbersRunOn"},
+		{"comparing epochs", "KafkaElection", "INVARIANTS NumbersRunOn"},
+		{"transactional id", "KafkaSaves", "INVARIANTS NumbersRunOn"},
+		{"halting at a gap", "KafkaRetention", "INVARIANTS NumbersRunOn"},
 	} {
 		t.Run(c.rule, func(t *testing.T) {
 			t.Parallel()

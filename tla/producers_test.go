@@ -178,7 +178,7 @@ func (p *process) open() {
 }
 
 func (p *process) send() {
-	batch := p.outbox.Next(p.random.IntN(200))
+	batch := p.outbox.Next(nil, p.random.IntN(200))
 	p.sent = batch.First + uint64(len(batch.Transactions)) - 1
 	if p.stream.owner == p {
 		p.stream.batches = append(p.stream.batches, batch)

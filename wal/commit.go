@@ -24,19 +24,18 @@ type Note struct {
 // A group is the appends that one sync will make durable.
 type group struct {
 	ticket  Ticket
-	entries []pendingEntry
-	notes   []byte
-	size    int64 // at least that of the entries and notes once encoded
-}
-
-type pendingEntry struct {
-	span.Transaction
-	unixNano int64
+	entries []span.Span // one for each append
+	// oldest and newest are the times of its entries.
+	oldest, newest int64
+	notes          []byte
+	size           int64 // at least that of the entries and notes once encoded
 }
 
 // Append queues one entry for each transaction, and the notes that the function returns when
 // given the index of the last. They become durable together or not at all, at the latest when
 // Sync returns for the ticket. Notes alone are taken even when the log is full.
+//
+// The entries are encoded here, while an earlier group may be syncing, and the transactions are not kept.
 func (l *Log) Append(transactions []span.Transaction, notes func(last uint64) []Note) (Ticket, error) {
 	var size int64
 	for _, t := range transactions {
@@ -53,14 +52,17 @@ func (l *Log) Append(transactions []span.Transaction, notes func(last uint64) []
 	if size > 0 && !l.fits(size) {
 		return 0, ErrFull
 	}
-	now := l.opts.Env.Now().UnixNano()
-	for _, t := range transactions {
-		l.next.entries = append(l.next.entries, pendingEntry{t, now})
+	if g := &l.next; len(transactions) > 0 {
+		g.newest = l.opts.Env.Now().UnixNano()
+		if g.entries == nil {
+			g.oldest = g.newest
+		}
+		s := span.New(l.appended, l.timeline, g.newest, transactions)
+		g.entries, l.appended = append(g.entries, s), s.To()
 	}
-	l.appended += uint64(len(transactions))
 	if notes != nil {
 		size -= int64(len(l.next.notes))
-		for _, n := range notes(l.appended) {
+		for _, n := range notes(l.appended.Index()) {
 			l.next.notes = segment.AppendNote(l.next.notes, n.Key, n.Value)
 		}
 		size += int64(len(l.next.notes))
@@ -131,34 +133,29 @@ func stopped(cause error) error {
 
 // commit writes and syncs one group, and only then shows it.
 func (l *Log) commit(g group, from span.Position) error {
-	b := make([]byte, segment.GroupHeaderSize, segment.GroupHeaderSize+g.size)
-	to := from
-	for _, e := range g.entries {
-		to = span.NewPosition(l.id, l.timeline, to.Index()+1, 0)
-		b = wire.AppendEntry(b, to.Index(), l.timeline, e.unixNano, e.Bytes())
+	to, parts := from, make([][]byte, 1, len(g.entries)+2)
+	for _, s := range g.entries {
+		to, parts = s.To(), s.AppendPieces(parts)
 	}
-	entries := b[segment.GroupHeaderSize:]
-	s, err := span.Decode(from, to, detach(entries, g.notes))
-	if err != nil {
-		return err
-	}
-	b = append(b, g.notes...)
 	offset := l.writer.offset
-	segment.SealGroup(b, l.writer.salt, offset, from.Index(), to.Index(), len(entries))
-	if err := l.writer.append(b); err != nil {
+	parts[0] = segment.GroupHeader(l.writer.salt, offset, from.Index(), to.Index(), parts[1:], g.notes)
+	size, err := l.writer.append(append(parts, g.notes))
+	if err != nil {
 		return err
 	}
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.unsynced -= g.size
-	l.written += int64(len(b))
+	l.written += size
 	l.durable = g.ticket
-	if len(g.entries) > 0 {
+	for _, s := range g.entries {
 		l.tail.add(s)
-		l.sawEntries(offset, to, g.entries[0].unixNano, g.entries[len(g.entries)-1].unixNano)
 	}
-	return l.sawGroup(int64(len(b)), g.notes)
+	if len(g.entries) > 0 {
+		l.sawEntries(offset, to, g.oldest, g.newest)
+	}
+	return l.sawGroup(size, g.notes)
 }
 
 // stopBytes is the distance between two places at which a reader can start.

@@ -45,7 +45,7 @@ func (l *Log) load() error {
 	if err != nil {
 		return err
 	}
-	l.appended = l.end()
+	l.appended = l.position(l.end())
 	if err := l.settle(unmarked, head.First); err != nil {
 		return err
 	}

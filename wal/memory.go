@@ -27,9 +27,9 @@ const tailOverhead = 256
 
 func (t *tail) add(s span.Span) {
 	t.spans = append(t.spans, s)
-	t.bytes += len(s.Bytes()) + tailOverhead
+	t.bytes += s.Size() + tailOverhead
 	for t.bytes > tailBytes && len(t.spans) > 1 {
-		t.bytes -= len(t.spans[0].Bytes()) + tailOverhead
+		t.bytes -= t.spans[0].Size() + tailOverhead
 		t.spans[0] = span.Span{}
 		t.spans = t.spans[1:]
 	}
@@ -43,7 +43,7 @@ func (t *tail) after(index uint64) (spans []span.Span) {
 	first := sort.Search(len(t.spans), func(i int) bool { return t.spans[i].To().Index() > index })
 	size := 0
 	for _, s := range t.spans[first:] {
-		size += len(s.Bytes())
+		size += s.Size()
 		if size > spanBytes && spans != nil {
 			break
 		}

@@ -84,7 +84,7 @@ type Log struct {
 
 	// What is not: the group that takes appends, and totals that include one being written.
 	next     group
-	appended uint64
+	appended span.Position
 	unsynced int64
 }
 

@@ -1,6 +1,8 @@
 package wal
 
 import (
+	"bufio"
+	"io"
 	"maps"
 	"slices"
 	"sync"
@@ -17,22 +19,38 @@ type writer struct {
 	offset int64 // where the last group ends; everything before is durable
 	size   int64 // of the file; it holds zeros from offset on
 	small  int64 // bytes of small groups since the last Prepare
+	buffer *bufio.Writer
 }
+
+// gatherBytes is how much of small parts goes into one write. Most of a larger part is written from where it is.
+const gatherBytes = 32 << 10
 
 func newWriter(file disk.File, salt uint32, start int64) writer {
 	return writer{file: file, salt: salt, start: start, offset: start, size: start}
 }
 
-func (w *writer) append(group []byte) error {
-	if err := disk.Write(w.file, group, w.offset); err != nil {
-		return err
+// append writes and syncs the parts of one group, and returns their size.
+func (w *writer) append(parts [][]byte) (size int64, err error) {
+	if w.buffer == nil {
+		w.buffer = bufio.NewWriterSize(nil, gatherBytes)
 	}
-	w.offset += int64(len(group))
+	w.buffer.Reset(io.NewOffsetWriter(w.file, w.offset))
+	for _, part := range parts {
+		_, _ = w.buffer.Write(part) // Flush returns its error
+		size += int64(len(part))
+	}
+	if err := w.buffer.Flush(); err != nil {
+		return 0, err
+	}
+	if err := w.file.Sync(); err != nil {
+		return 0, err
+	}
+	w.offset += size
 	w.size = max(w.size, w.offset)
-	if len(group) < smallGroup {
-		w.small += int64(len(group))
+	if size < smallGroup {
+		w.small += size
 	}
-	return nil
+	return size, nil
 }
 
 // finish cuts the file after its last group.

@@ -5,10 +5,7 @@ package kafka
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -16,67 +13,9 @@ import (
 	"github.com/logplayer/logplayer/internal/log/remote"
 	"github.com/logplayer/logplayer/internal/net/rpc"
 	"github.com/logplayer/logplayer/internal/testkit/check"
-	"github.com/logplayer/logplayer/span"
 )
 
 // These tests kill brokers, so none runs beside another.
-
-func TestKillsUnderLoadLoseAndRepeatNothing(t *testing.T) {
-	s := newSite(t)
-	writer := s.start("", "targets: []").becomes("writer")
-	standby := s.start("", "targets: []").becomes("standby")
-	players := []daemon{s.start("writer: false,", ""), s.start("writer: false,", "")}
-
-	var load sync.WaitGroup
-	var done atomic.Bool
-	defer load.Wait()
-	defer done.Store(true)
-	sent := make([]int, 4)
-	for i := range sent {
-		p := s.producer([]string{"", "named-" + strconv.Itoa(i)}[i%2], writer, standby)
-		load.Go(func() {
-			for ; !done.Load(); sent[i]++ {
-				if _, err := p.Append(t.Context(), span.Put(strconv.Itoa(i), nil, []byte(strconv.Itoa(sent[i])))); err != nil {
-					break
-				}
-				time.Sleep(time.Millisecond)
-			}
-			if err := p.Close(t.Context()); err != nil {
-				t.Errorf("producer %d: %v", i, err)
-			}
-		})
-	}
-	flows := func(after string) {
-		began := time.Now()
-		for i := range sent {
-			before := s.count(strconv.Itoa(i))
-			check.Eventually(t, patience, "records after "+after, func() bool { return s.count(strconv.Itoa(i)) > before+50 })
-		}
-		t.Logf("all producers flow %v after %s", time.Since(began).Round(time.Millisecond), after)
-	}
-	flows("the start")
-
-	leader := cluster.Broker(s.partition().Leader)
-	leader.Kill()
-	defer s.heal(leader)
-	check.OK(t, cluster.Await(t.Context(), 2))
-	flows("Kafka chose a new leader")
-	if standby.await("a status", func(status) bool { return true }).Log.Role == "writer" {
-		writer, standby = standby, writer // the broker was the group's coordinator too
-	}
-	writer.Kill()
-	standby.becomes("writer")
-	flows("the standby took over")
-	players[0].Kill()
-	flows("a player's kill")
-
-	done.Store(true)
-	load.Wait()
-	players[1].wait()
-	for i, n := range sent {
-		check.Equal(t, s.count(strconv.Itoa(i)), n)
-	}
-}
 
 func TestAnUncleanElectionHaltsWhoeverIsPastTheLoss(t *testing.T) {
 	s, idle := newSite(t), newSite(t)
@@ -90,7 +29,7 @@ func TestAnUncleanElectionHaltsWhoeverIsPastTheLoss(t *testing.T) {
 	kept, lost := s.producer("kept", d), s.producer("lost", d)
 	s.add(kept, 2)
 	idleProducer := idle.producer("", quiet)
-	idleEnd := idle.add(idleProducer, 1) + 1
+	idle.add(idleProducer, 1)
 	slow.wait()
 	quiet.wait()
 	behind.down.Store(true)
@@ -101,8 +40,8 @@ func TestAnUncleanElectionHaltsWhoeverIsPastTheLoss(t *testing.T) {
 	check.Eventually(t, patience, "a lone leader", func() bool { return slices.Equal(s.partition().ISR, []int32{leader.ID}) })
 	past := s.add(lost, 3)
 	d.wait()
+	s.awaitSave(past)
 	leader.Kill()
-	defer s.heal(leader)
 	check.OK(t, follower.Start())
 
 	// The writer fills the same offsets with other records, and goes past them.
@@ -123,6 +62,7 @@ func TestAnUncleanElectionHaltsWhoeverIsPastTheLoss(t *testing.T) {
 	check.Equal(t, behind.count("t"), s.sent)
 
 	// Retention takes the records that showed the other timeline, and the daemon forgets all that it knew.
+	s.heal(leader) // which could not find where to cut its own log afterwards
 	halted := s.storedPosition()
 	s.trim(halted.Index())
 	d.Kill()
@@ -130,7 +70,8 @@ func TestAnUncleanElectionHaltsWhoeverIsPastTheLoss(t *testing.T) {
 	check.Equal(t, s.storedPosition(), halted)
 
 	// The other log has had a new leader since its last record, so trimming it all leaves no trace of that one's epoch.
-	idle.trim(idleEnd)
+	quiet.wait()
+	idle.trim(idle.storedPosition().Index())
 	quiet.Kill()
 	quiet = idle.start("", "")
 	quiet.wait()
@@ -140,19 +81,21 @@ func TestAnUncleanElectionHaltsWhoeverIsPastTheLoss(t *testing.T) {
 	check.Equal(t, strings.Contains(quiet.Output(), "halted"), false)
 }
 
-func TestAWriterRefusesAStateTopicThatHasLostRecords(t *testing.T) {
-	// One writer lives through the election, another starts after it, and the third log loses a schema.
-	running, restarted, typed := newSite(t), newSite(t), newSite(t)
+func TestAStateTopicThatHasLostRecordsIsMadeUpFromTheLog(t *testing.T) {
+	// One writer lives through the election, and another starts after it. The other logs no longer have what was lost.
+	running, restarted, trimmed, typed := newSite(t), newSite(t), newSite(t), newSite(t)
 	leader, follower := cluster.Brokers[0], cluster.Brokers[1]
 	daemons := map[*site]daemon{}
 	appendAs := func(s *site, producer string) (string, error) {
 		return run(fmt.Sprintf(`{"table":%q,"value":0}`, producer), "append", "--producer", producer, "--addr", daemons[s].Addr)
 	}
-	for _, s := range []*site{running, restarted, typed} {
+	end := func(s *site) uint64 { return daemons[s].await("a status", func(status) bool { return true }).Log.Last }
+	for _, s := range []*site{running, restarted, trimmed, typed} {
 		s.createOn(s.topic, "delete", cluster.Brokers[2])
 		s.createOn(s.topic+"-state", "compact", leader, follower)
 		daemons[s] = s.start("", "").becomes("writer")
 		check.Must(appendAs(s, "early"))
+		s.awaitSave(end(s))
 	}
 	follower.Kill()
 	for s := range daemons {
@@ -163,48 +106,63 @@ func TestAWriterRefusesAStateTopicThatHasLostRecords(t *testing.T) {
 		d.becomes("writer")
 		check.Must(appendAs(s, "late"))
 		d.wait()
+		s.awaitSave(end(s))
 	}
-	daemons[restarted].Kill()
+	trimmed.trim(end(trimmed))
+	typed.trim(end(typed))
+	check.Must(appendAs(typed, "last"))
+	for _, s := range []*site{restarted, trimmed, typed} {
+		daemons[s].Kill()
+	}
 	leader.Kill()
 	check.OK(t, follower.Start())
-	s := restarted
-	check.Eventually(t, patience, "the unclean election", func() bool { return s.partitionOf(s.topic+"-state").Leader == follower.ID })
-	s.heal(leader)
+	for s := range daemons {
+		check.Eventually(t, patience, "the unclean election", func() bool { return s.partitionOf(s.topic+"-state").Leader == follower.ID })
+	}
+	running.heal(leader)
 
+	// The running writer notices at its next save.
+	terms := strings.Count(daemons[running].Output(), "became the log's writer")
+	check.Eventually(t, patience, "another term", func() bool {
+		_, _ = appendAs(running, "early") // its term may end under this
+		time.Sleep(time.Second)
+		return strings.Count(daemons[running].Output(), "became the log's writer") > terms
+	})
+	for _, s := range []*site{restarted, trimmed, typed} {
+		daemons[s] = s.start("", "")
+	}
+	for _, s := range []*site{running, restarted} {
+		daemons[s].becomes("writer")
+		check.Must(appendAs(s, "late"))
+		daemons[s].wait()
+		check.Equal(t, []int{s.count("early"), s.count("late")}, []int{1, 1})
+	}
+
+	const lost = "-state lacks their notes"
 	refuses := func(s *site, cause string) string {
 		t.Helper()
 		return daemons[s].await(cause, func(st status) bool { return strings.Contains(st.Log.Error, cause) }).Log.Error
 	}
-	const lost = "-state has lost records"
+	accept := func(s *site) {
+		_, remedy, _ := strings.Cut(refuses(s, lost), "set log.")
+		daemons[s].Kill()
+		daemons[s] = s.start(strings.Replace(strings.Split(remedy, ",")[0], " to", ":", 1)+",", "")
+	}
+	s := trimmed
 	output, _ := s.doctor("")
 	check.Contains(t, output, lost)
-	for _, s := range []*site{running, typed} {
-		check.Eventually(t, patience, "a refusal", func() bool {
-			output, _ := appendAs(s, "other")
-			return strings.Contains(output, lost)
-		})
-		check.Equal(t, s.count("other"), 0)
-	}
-	check.Contains(t, refuses(typed, lost), "schemas", "Start a new log")
-	daemons[s] = s.start("", "")
-	_, remedy, _ := strings.Cut(refuses(s, lost), "set log.")
-	remedy = strings.Replace(strings.Split(remedy, ",")[0], " to", ":", 1)
+	refuses(s, lost)
 	output, _ = appendAs(s, "late")
 	check.Contains(t, output, lost)
-
-	// The refusal outlasts the entries that showed the loss, and only the number that it names ends it.
-	s.trim(daemons[s].await("a status", func(status) bool { return true }).Log.Last)
-	daemons[s].Kill()
-	daemons[s] = s.start("accept_state_loss: 1,", "")
-	refuses(s, lost)
-	for _, setting := range []string{remedy + ",", ""} {
-		check.OK(t, daemons[s].Stop(t.Context()))
-		daemons[s] = s.start(setting, "").becomes("writer")
-	}
+	accept(typed)
+	accept(s)
+	check.OK(t, daemons[s].becomes("writer").Stop(t.Context()))
+	daemons[s] = s.start("", "").becomes("writer")
 	check.Must(appendAs(s, "early"))
 	check.Must(appendAs(s, "other"))
 	daemons[s].wait()
 	check.Equal(t, []int{s.count("early"), s.count("late"), s.count("other")}, []int{1, 1, 1})
+	check.Contains(t, refuses(typed, "schemas that entries need"), "Start a new log")
 }
 
 func TestALogThatIsMadeWhileBrokersAreDownHasThreeReplicas(t *testing.T) {

@@ -28,37 +28,32 @@ func TestKeepsTheContract(t *testing.T) {
 	})
 }
 
-// first returns the topic's first record, as an ordinary consumer gets it.
-func (s *site) first() *kgo.Record {
-	consumer := check.Must(kgo.NewClient(cluster.ClientOptions(kgo.ConsumeTopics(s.topic))...))
+// entryAt returns the record of an index, as an ordinary consumer gets it.
+func (s *site) entryAt(index uint64) *kgo.Record {
+	from := map[string]map[int32]kgo.Offset{s.topic: {0: kgo.NewOffset().At(int64(index) - 1)}}
+	consumer := check.Must(kgo.NewClient(cluster.ClientOptions(kgo.ConsumePartitions(from))...))
 	defer consumer.Close()
 	return consumer.PollRecords(s.Context(), 1).Records()[0]
 }
 
-func TestHolesMarkersAndAbortedRecords(t *testing.T) {
+func TestAnEntryInTheWrongPlaceIsAHole(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	d := s.start("", "")
 	p := s.producer("", d)
-	check.Equal(t, s.add(p, 3), 5)
-
-	// A copy of a real entry, so that only its transaction's fate keeps it out.
-	entry := s.first()
-	other := check.Must(kgo.NewClient(cluster.ClientOptions(kgo.TransactionalID(s.topic + "-other"))...))
+	entry := s.entryAt(s.add(p, 3))
+	other := check.Must(kgo.NewClient(cluster.ClientOptions()...))
 	defer other.Close()
-	check.OK(t, other.BeginTransaction())
-	check.OK(t, other.ProduceSync(t.Context(), &kgo.Record{Topic: s.topic, Value: entry.Value, Headers: entry.Headers}).FirstErr())
-	check.OK(t, other.EndTransaction(t.Context(), kgo.TryAbort))
-	d.await("no lag at an abort marker", func(st status) bool {
-		return st.Log.Last == 8 && st.Targets[0].GetIndex() == 8 && st.Targets[0].GetPending() == 0
+	copied := &kgo.Record{Topic: s.topic, Value: entry.Value, Headers: entry.Headers}
+	check.OK(t, other.ProduceSync(t.Context(), copied).FirstErr())
+	d.await("no lag at the hole", func(st status) bool {
+		return st.Targets[0].GetIndex() > uint64(copied.Offset) && st.Targets[0].GetPending() == 0
 	})
-	d.wait()
-
-	s.add(p, 2) // whose first try lands at the wrong offset, and is aborted too
+	s.add(p, 2)
 	d.wait()
 	check.Equal(t, s.count("t"), 5)
 	check.Equal(t, strings.Count(d.run("read"), "\n"), 5)
-	check.Contains(t, d.Output(), "an entry landed at offset 8 instead of 6")
+	check.Contains(t, d.Output(), fmt.Sprintf("offset %d is not as expected", copied.Offset))
 }
 
 func TestARecordOfAnotherProgramIsNeverSkippedSilently(t *testing.T) {
@@ -69,12 +64,36 @@ func TestARecordOfAnotherProgramIsNeverSkippedSilently(t *testing.T) {
 	s.add(p, 1)
 	other := check.Must(kgo.NewClient(cluster.ClientOptions()...))
 	defer other.Close()
-	check.OK(t, other.ProduceSync(t.Context(), &kgo.Record{Topic: s.topic, Value: []byte("hello")}).FirstErr())
+	foreign := &kgo.Record{Topic: s.topic, Value: []byte("hello")}
+	check.OK(t, other.ProduceSync(t.Context(), foreign).FirstErr())
 	s.add(p, 1)
-	d.halts("the record at offset 2 of topic " + s.topic + " is no entry")
-	d.run("target", "seek", "ledger", "3", "--yes")
+	d.halts(fmt.Sprintf("the record at offset %d of topic %s is no entry", foreign.Offset, s.topic))
+	d.run("target", "seek", "ledger", fmt.Sprint(foreign.Offset+1), "--yes")
 	d.wait()
 	check.Equal(t, s.count("t"), 2)
+}
+
+func TestATermOutlivesItsLeader(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	d := s.start("", "")
+	p := s.producer("", d)
+	s.add(p, 1)
+	for range 2 {
+		old := s.partition()
+		var order kadm.AlterPartitionAssignmentsReq
+		order.Assign(s.topic, 0, append(old.Replicas[1:], old.Replicas[0]))
+		check.Must(cluster.Admin.AlterPartitionAssignments(t.Context(), order))
+		check.Eventually(t, patience, "another leader", func() bool {
+			check.Must(cluster.Admin.ElectLeaders(t.Context(), kadm.ElectPreferredReplica, kadm.TopicsSet{s.topic: {0: {}}}))
+			s.add(p, 1)
+			return s.partition().Leader != old.Leader
+		})
+		s.add(p, 1)
+	}
+	d.wait()
+	check.Equal(t, s.count("t"), s.sent)
+	check.Equal(t, strings.Count(d.Output(), "became the log's writer"), 1)
 }
 
 func TestRetentionIsForetoldAndHaltsTheTargetThatItPasses(t *testing.T) {
@@ -203,7 +222,7 @@ func TestAFrozenWriterDoesNotTakeTheLogBack(t *testing.T) {
 	s.add(p, 5)
 	old.wait()
 	check.Equal(t, s.count("t"), 13)
-	check.Equal(t, strings.Count(old.Output()+standby.Output(), "became the log's writer"), 2)
+	check.Equal(t, strings.Count(old.Output(), "became the log's writer"), 1)
 }
 
 func TestADaemonWhoseTablesDoNotFitLetsAnotherWrite(t *testing.T) {

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/logplayer/logplayer/client"
@@ -45,6 +46,7 @@ const properties = `
 group.initial.rebalance.delay.ms=0
 broker.heartbeat.interval.ms=500
 broker.session.timeout.ms=5000
+replica.lag.time.max.ms=5000
 authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
 allow.everyone.if.no.acl.found=true
 listener.name.secured.sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-512
@@ -60,7 +62,7 @@ func TestMain(m *testing.M) {
 	securetest.NewAuthority(filepath.Join(secrets, "ca")).Issue(broker, "broker", time.Hour)
 	check.Must(0, os.WriteFile(broker+".pem", append(check.Must(os.ReadFile(broker+".key")), check.Must(os.ReadFile(broker+".crt"))...), 0o600))
 	var err error
-	cluster, err = kafkatest.Start(context.Background(), secrets, kafkatest.Options{Brokers: 3, Properties: properties + broker + ".pem"})
+	cluster, err = kafkatest.Start(context.Background(), secrets, kafkatest.Options{Brokers: 3, Routes: 1 + routedDaemons, Properties: properties + broker + ".pem"})
 	if err != nil {
 		log.Panic(err)
 	}
@@ -221,7 +223,7 @@ func (s *site) producer(name string, daemons ...daemon) *client.Producer {
 	return p
 }
 
-// add appends the table t's next records, each in a Kafka transaction of its own, and returns the last index.
+// add appends the table t's next records, each in a batch of its own, and returns the last index.
 func (s *site) add(p *client.Producer, n int) (index uint64) {
 	s.Helper()
 	for range n {
@@ -264,7 +266,26 @@ func (s *site) set(topic, key, value string) {
 	check.OK(s, altered[0].Err)
 }
 
+// awaitSave returns once the state topic has the notes up to an index.
+func (s *site) awaitSave(index uint64) {
+	saved := check.Must(kgo.NewClient(cluster.ClientOptions(kgo.ConsumeTopics(s.topic+"-state"), kgo.FetchIsolationLevel(kgo.ReadCommitted()))...))
+	defer saved.Close()
+	ctx, cancel := context.WithTimeout(s.Context(), patience)
+	defer cancel()
+	for upTo := uint64(0); upTo < index; {
+		fetches := saved.PollFetches(ctx)
+		check.OK(s, ctx.Err())
+		for r := range fetches.RecordsAll() {
+			if string(r.Key) == "saved" {
+				upTo = check.Must(strconv.ParseUint(string(r.Value), 10, 64))
+			}
+		}
+	}
+}
+
+// trim gives the writer time to save, as retention does.
 func (s *site) trim(index uint64) {
+	s.awaitSave(index)
 	var offsets kadm.Offsets
 	offsets.AddOffset(s.topic, 0, int64(index), -1)
 	check.OK(s, check.Must(cluster.Admin.DeleteRecords(s.Context(), offsets)).Error())

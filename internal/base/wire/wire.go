@@ -6,6 +6,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"strings"
+	"unsafe"
 
 	"google.golang.org/protobuf/encoding/protowire"
 )
@@ -222,6 +224,11 @@ func SizeVarint(v uint64) int {
 // SizeBytes returns the size of a length-delimited field.
 func SizeBytes(length int) int { return SizeVarint(uint64(length)) + length }
 
+// SizeEntry returns the size of what AppendEntry appends, for mutations of a size.
+func SizeEntry(index uint64, mutations int) int {
+	return SizeBytes(SizeVarint(index) + 2*9 + mutations)
+}
+
 // AppendEntry appends an entry, framed as a field of a span.
 func AppendEntry(b []byte, index, timeline uint64, unixNano int64, mutations []byte) []byte {
 	return append(AppendEntryHead(b, index, timeline, unixNano, len(mutations)), mutations...)
@@ -251,3 +258,12 @@ func ReadEntryHead(b []byte) (index, timeline uint64, unixNano int64, rest []byt
 
 // MaxEntryHead is the most that AppendEntryHead appends.
 const MaxEntryHead = 6 + 11 + 2*9
+
+// Buffer returns an empty slice with room for so many bytes. Unlike make, it does not clear the memory, which would cost
+// half as much as filling it. So it must only be appended to.
+func Buffer(size int) []byte {
+	var b strings.Builder
+	b.Grow(max(size, 1))
+	b.WriteByte(0)
+	return unsafe.Slice(unsafe.StringData(b.String()), b.Cap())[:0]
+}

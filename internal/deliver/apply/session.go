@@ -107,7 +107,7 @@ func (s *Session) Send(ctx context.Context, number uint64, sp span.Span) error {
 		return err
 	}
 	s.inbox, s.number = append(s.inbox, sp), number
-	s.bytes += len(sp.Bytes())
+	s.bytes += sp.Size()
 	s.changed.Broadcast()
 	return nil
 }

@@ -131,8 +131,8 @@ func (c connection) send(ctx context.Context, stream connector.Stream) error {
 		err := c.await(ctx, c.sendable, func() (ok bool) {
 			number, s, ok = c.queue.Next()
 			if ok {
-				c.window.Sent(number, len(s.Bytes()), time.Now())
-				c.counters.sent.Add(uint64(len(s.Bytes())))
+				c.window.Sent(number, s.Size(), time.Now())
+				c.counters.sent.Add(uint64(s.Size()))
 				c.changed()
 			}
 			return ok

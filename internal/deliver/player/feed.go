@@ -172,7 +172,7 @@ func (f *feed) Missing(ctx context.Context) (missing targetqueue.Range, err erro
 
 // Push implements recovery.Queue.
 func (f *feed) Push(ctx context.Context, term uint64, s span.Span) (wanted bool, err error) {
-	if err := f.throttle(ctx, len(s.Bytes())); err != nil {
+	if err := f.throttle(ctx, s.Size()); err != nil {
 		return false, err
 	}
 	f.change(func(q *targetqueue.Queue) { q.PushRecovered(term, s) })

@@ -52,6 +52,9 @@ func (r Receiver) obstacle(e span.Entry, m span.Mutation) *Obstacle {
 
 // Span returns what the receiver is to get of a span. If it cannot take an entry, the span ends before that.
 func (r Receiver) Span(s span.Span) (span.Span, *Obstacle) {
+	if !s.Extended() {
+		return s, nil
+	}
 	changes := false
 	for e := range s.Entries() {
 		if !e.Extended() {

@@ -149,9 +149,12 @@ func (c candidate) NotLeading(why error) {
 }
 
 func (c candidate) Lead(ctx context.Context, term *Term) error {
-	w, err := writer.OpenTerm(ctx, c.name, term)
+	w, err := writer.OpenTerm(c.name, term)
 	if err == nil {
 		err = c.Prepare(w)
+	}
+	if err == nil {
+		err = term.Claim(ctx)
 	}
 	if status.Code(err) == codes.FailedPrecondition {
 		return fmt.Errorf("%w: %w", ErrConfigMismatch, err)

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/logplayer/logplayer/internal/base/retry"
+	"github.com/logplayer/logplayer/internal/log/kafka/partition"
 	"github.com/logplayer/logplayer/internal/log/txlog"
 	"github.com/logplayer/logplayer/span"
 )
@@ -29,12 +30,14 @@ type catalog struct {
 	offset         int64
 	name           string
 	schemas        span.Schemas
-	ranges         []epochRange
-	// count says that it has the first so many schemas that were added, less any that were collected. Until addedNote
+	ranges         partition.Epochs
+	// count says that it has the first so many schemas that were added, less any that were collected. Until that number
 	// is seen, the schemas' own notes are counted, which after compaction can only give too few.
 	count        int
 	isCountNoted bool
 }
+
+var errNoWriterYet = errors.New("no daemon has become the log's writer yet")
 
 // nameAndSchemas returns the log's name and its schemas. It reads the state topic until it has seen at least the
 // given number added.
@@ -45,14 +48,18 @@ func (l *Log) nameAndSchemas(ctx context.Context, log view, schemas int) (string
 	}
 	defer func() { l.catalog <- c }()
 	enough := func() bool { return c.logID == log.id && c.name != "" && c.count >= schemas }
-	// A transaction's markers reach its two topics at different moments.
+	// Kafka answers a save a moment before readers can see it.
 	for tries := 0; !enough(); tries++ {
 		if err := l.readCatalog(ctx, log, c, enough); err != nil {
 			return "", span.Schemas{}, err
 		}
 		if c.name == "" && log.end == 0 {
-			return "", span.Schemas{}, errors.New("no daemon has become the log's writer yet")
-		} else if !enough() && (tries == maxFailures || retry.Sleep(ctx, retryEvery, nil) != nil) {
+			return "", span.Schemas{}, errNoWriterYet
+		}
+		if !enough() && (tries == maxFailures || retry.Sleep(ctx, retryEvery, nil) != nil) {
+			if c.name == "" && c.offset > 0 {
+				return "", span.Schemas{}, errNoWriterYet
+			}
 			return "", span.Schemas{}, l.errMissingState()
 		}
 	}
@@ -103,10 +110,10 @@ func (l *Log) readCatalog(ctx context.Context, log view, c *catalog, enough func
 		switch hexID, isSchema := strings.CutPrefix(key, txlog.SchemaNotes); {
 		case key == txlog.NameNote:
 			c.name = string(r.Value)
-		case key == epochsNote:
-			c.ranges = decodeEpochs(r.Value)
-		case key == addedNote:
-			c.count, c.isCountNoted = int(parseNumberNote(r.Value)), true
+		case key == partition.EpochsNote:
+			c.ranges = partition.DecodeEpochs(r.Value)
+		case key == partition.AddedNote:
+			c.count, c.isCountNoted = int(partition.ParseNumber(r.Value)), true
 		case isSchema && r.Value == nil:
 			id, _ := strconv.ParseUint(hexID, 16, 64) // no schema has the id 0
 			removed = append(removed, id)

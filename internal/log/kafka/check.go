@@ -8,8 +8,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"github.com/logplayer/logplayer/internal/base/retry"
 )
 
 // CheckState returns the notes that the next writer would start with, or the reason why it would refuse them. It
@@ -17,22 +15,16 @@ import (
 func (l *Log) CheckState(ctx context.Context) (map[string][]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, commitTimeout)
 	defer cancel()
-	for tries := 0; ; tries++ {
-		s, err := l.readState(ctx, l.shared)
-		if errors.Is(err, errNoTopic) && s.log.topic != "" {
-			if s.log.end > 0 {
-				return nil, l.errMissingState()
-			}
-			return nil, nil
-		}
-		if err == nil {
-			_, err = l.checkLoss(s)
-		}
-		// A transaction's markers reach its two topics at different moments.
-		if !errors.Is(err, errStateLost) || s.notes[lossNote] != nil || tries == maxFailures || retry.Sleep(ctx, retryEvery, nil) != nil {
-			return s.notes, err
-		}
+	s, err := l.readState(ctx, l.shared)
+	switch {
+	case errors.Is(err, errNoTopic) && s.log.topic != "" && s.log.end > 0:
+		return nil, l.errMissingState()
+	case errors.Is(err, errNoTopic) && s.log.topic != "":
+		return nil, nil
+	case err != nil:
+		return nil, err
 	}
+	return s.Notes(), nil
 }
 
 // CheckTopicRights returns an error unless this daemon may read an existing topic and, if write is set, write it.

@@ -2,123 +2,132 @@ package kafka
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/logplayer/logplayer/internal/base/retry"
+	"github.com/logplayer/logplayer/internal/log/kafka/partition"
 )
 
 // commitTimeout is long enough for Kafka to elect a partition's next leader.
 const commitTimeout = 30 * time.Second
 
-// commitAll commits one group after another, each as soon as the previous one is done. It returns at the first failure.
-func (t *Term) commitAll(ctx context.Context) error {
+// commitAll commits one batch after another, each as soon as the previous one is done. It returns at the first failure.
+func (t *Term) commitAll(ctx, saving context.Context) error {
+	var buffer []byte
 	for {
+		var b *partition.Batch
 		t.mu.Lock()
-		err := t.changed.Wait(ctx, &t.mu, func() bool { return !t.next.empty() })
-		g := t.next
-		t.next = group{ticket: g.ticket + 1}
-		if g.entries != nil {
-			t.appended++ // the transaction's marker takes an offset
-		}
-		t.changed.Broadcast()
+		err := t.appended.Wait(ctx, &t.mu, func() bool {
+			b = t.sequencer.Head()
+			return b != nil
+		})
 		t.mu.Unlock()
 		if err == nil {
-			err = t.commit(ctx, g)
+			buffer, err = t.land(ctx, b, buffer)
+		}
+		if err == nil && b.NeedsSave {
+			err = t.save(saving)
 		}
 		if err != nil {
 			return err
 		}
 		t.mu.Lock()
-		for key, value := range g.notes {
-			t.applyNote(key, value)
-		}
-		t.durable = g.ticket
-		if g.entries != nil {
-			t.end = g.last + 1
-		}
-		t.changed.Broadcast()
+		t.sequencer.Commit()
+		t.bytesSent += int64(len(buffer))
+		t.committed.Broadcast()
 		t.mu.Unlock()
+		if cap(buffer) > waitingBytes {
+			buffer = nil
+		}
 	}
 }
 
-// commit writes a group as one Kafka transaction. After a failure the transaction stays open, and the next term aborts
-// it.
-func (t *Term) commit(ctx context.Context, g group) error {
+// land sends a batch until the leader answers, and then waits until it has been read back.
+func (t *Term) land(ctx context.Context, b *partition.Batch, buffer []byte) (_ []byte, err error) {
 	ctx, cancel := context.WithTimeout(ctx, commitTimeout)
 	defer cancel()
-	if err := t.producer.BeginTransaction(); err != nil {
-		return err
-	}
-	if g.notes != nil {
-		t.revision++
-		g.notes[revisionNote] = numberNote(t.revision)
-	}
-	if g.entries != nil {
-		g.entries[len(g.entries)-1].Headers = header{g.schemas, t.revision}.encode()
-	}
-	var notes []*kgo.Record
-	for _, key := range slices.Sorted(maps.Keys(g.notes)) {
-		notes = append(notes, &kgo.Record{Topic: t.log.URL.StateTopic(), Key: []byte(key), Value: g.notes[key]})
-	}
-	failures := make(chan error, 1)
-	produced := func(_ *kgo.Record, err error) {
-		if err != nil && len(failures) == 0 { // franz-go calls this from one goroutine
-			failures <- err
+	var offset int64
+	for {
+		t.mu.Lock()
+		v := t.view
+		t.mu.Unlock()
+		buffer = b.Encode(buffer[:0], v.epoch, t.producer, time.Now())
+		offset, err = v.produce(ctx, t.client, buffer)
+		if err == nil {
+			break
+		}
+		refusal, isRefusal := errors.AsType[*kerr.Error](err)
+		if isRefusal && !refusal.Retriable || retry.Sleep(ctx, retryEvery, nil) != nil {
+			return nil, fmt.Errorf("topic %s has not taken a batch: %w", v.topic, err)
 		}
 	}
-	for _, r := range slices.Concat(g.entries, notes) {
-		t.producer.Produce(ctx, r, produced)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if err := t.sequencer.Answered(offset); err != nil {
+		return nil, err
 	}
-	if err := t.producer.Flush(ctx); err != nil {
-		return fmt.Errorf("Kafka has not taken a transaction: %w", err) //nolint:staticcheck // a name
-	} else if len(failures) > 0 {
-		return fmt.Errorf("Kafka refused a transaction: %w", <-failures) //nolint:staticcheck // a name
+	if err := t.landed.Wait(ctx, &t.mu, t.sequencer.HasLanded); err != nil {
+		return nil, fmt.Errorf("a batch that was taken does not show: %w", err)
 	}
-	for i, r := range g.entries {
-		if want := int64(g.last) - int64(len(g.entries)-i); r.Offset != want {
-			return fmt.Errorf("an entry landed at offset %d instead of %d: Kafka has lost records, or somebody else writes to the topic",
-				r.Offset, want)
-		}
-	}
-	for _, r := range notes {
-		if r.Offset != t.stateEnd {
-			return fmt.Errorf("a note landed at offset %d of topic %s instead of %d: Kafka has lost records, or somebody else writes to it",
-				r.Offset, r.Topic, t.stateEnd)
-		}
-		t.stateEnd++
-	}
-	if notes != nil {
-		t.stateEnd++ // the transaction's marker takes an offset
-	}
-	if err := t.producer.EndTransaction(ctx, kgo.TryCommit); err != nil {
-		return fmt.Errorf("cannot commit a transaction: %w", err)
-	}
-	if g.entries != nil {
-		return t.awaitMarker(ctx, int64(g.last))
-	}
-	return nil
+	return buffer, nil
 }
 
-// awaitMarker returns once readers can see a transaction. Kafka answers a commit before that, and
-// whoever is given an index must be able to read it.
-func (t *Term) awaitMarker(ctx context.Context, offset int64) error {
+// readBack follows the log's end, and shares what it reads with this daemon's readers. Its fetch already waits at the
+// leader when a batch arrives, so it is answered at the same moment as the batch.
+func (t *Term) readBack(ctx context.Context) error {
+	t.mu.Lock()
+	v, offset := t.view, t.sequencer.Next()
+	t.mu.Unlock()
+	shared := t.log.shareTail(v, offset)
+	defer func() { shared.close() }()
 	for {
-		_, next, err := t.view.fetch(ctx, t.watcher, offset)
-		if next > offset {
-			return nil
-		} else if err == nil {
+		records, next, err := v.fetch(ctx, t.client, offset)
+		if err != nil {
+			shared.close()
+			v, err = t.followLeader(ctx, offset)
+			if err != nil {
+				return err
+			}
+			shared = t.log.shareTail(v, offset)
 			continue
 		}
-		if retry.Sleep(ctx, retryEvery, nil) != nil {
-			return fmt.Errorf("a transaction that was committed does not show: %w", err)
+		t.mu.Lock()
+		err = t.sequencer.ReadBack(records, next)
+		t.landed.Broadcast()
+		t.mu.Unlock()
+		if err != nil {
+			return err
 		}
-		if v, err := t.log.currentView(ctx, t.log.URL.Topic); err == nil && v.id == t.view.id {
-			t.view = v
-		}
+		shared.add(records)
+		offset = next
 	}
+}
+
+// followLeader gives the term a new view. It fails unless that has all the records before the offset.
+func (t *Term) followLeader(ctx context.Context, offset int64) (v view, err error) {
+	if err := retry.Sleep(ctx, retryEvery, nil); err != nil {
+		return v, err
+	}
+	var extent partition.Extent
+	err = retryRequestFor(ctx, commitTimeout, func(ctx context.Context) (err error) {
+		v, err = t.log.requestView(ctx, t.log.URL.Topic)
+		if err == nil {
+			extent, err = t.log.extentOf(ctx, v)
+		}
+		return err
+	})
+	if err != nil {
+		return v, fmt.Errorf("topic %s: %w", t.log.URL.Topic, err)
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if shared, certain := extent.Shared(offset, t.extent.Epochs); v.id != t.view.id || shared != offset || !certain {
+		return v, fmt.Errorf("topic %s no longer has all that it had up to offset %d", v.topic, offset)
+	}
+	t.view, t.extent = v, extent
+	return v, nil
 }

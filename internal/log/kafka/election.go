@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/logplayer/logplayer/internal/base/problem"
 	"github.com/logplayer/logplayer/internal/base/retry"
@@ -50,7 +49,7 @@ type Candidate interface {
 //
 // The daemons form a consumer group, and the member that is assigned the state topic's partition is the writer. The
 // assignment stays with a member for as long as that lives, so two daemons never keep taking the log from each other.
-// Safety does not depend on the election: the transactional id fences the previous writer.
+// Safety does not depend on the election: of two writers that expect the same place, only one lands there.
 func (l *Log) Campaign(ctx context.Context, c Candidate) {
 	for backoff := new(retry.Backoff); ; {
 		err := l.createTopics(ctx)
@@ -129,7 +128,7 @@ func (l *Log) leadWhileAssigned(ctx context.Context, c Candidate, s *membership,
 	}
 }
 
-// serveTerm runs one term until it fails. It returns how long the term lasted, or 0 if it committed nothing.
+// serveTerm runs one term until it fails. It returns how long the term lasted, or 0 if it never claimed the log.
 func (l *Log) serveTerm(ctx context.Context, c Candidate, member *kgo.Client) (lasted time.Duration, err error) {
 	beginning, cancel := context.WithTimeout(ctx, commitTimeout)
 	defer cancel()
@@ -142,14 +141,8 @@ func (l *Log) serveTerm(ctx context.Context, c Candidate, member *kgo.Client) (l
 	}
 	defer t.close()
 	began := time.Now()
-	group, ctx := errgroup.WithContext(ctx)
-	defer context.AfterFunc(ctx, func() { t.fail(context.Cause(ctx)) })()
-	group.Go(func() error { return t.commitAll(ctx) })
-	group.Go(func() error { return t.watchTopics(ctx) })
-	group.Go(func() error { return c.Lead(ctx, t) })
-	err = group.Wait()
-	t.fail(err)
-	if t.durable == 0 {
+	err = t.run(ctx, func(ctx context.Context) error { return c.Lead(ctx, t) })
+	if !t.isClaimed() {
 		return 0, err
 	}
 	return time.Since(began), err

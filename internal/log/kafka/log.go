@@ -1,9 +1,8 @@
-// Package kafka keeps a log in one partition of a Kafka topic, and its notes in a compacted topic
-// beside it. docs/kafka.md says what it promises.
+// Package kafka keeps a log in one partition of a Kafka topic, and saves its notes to a compacted topic
+// beside it. docs/kafka.md says what it promises, and package partition has the rules that keep it.
 //
-// Any number of daemons read it. Kafka's group membership chooses one of them to write, and a
-// transactional id fences the one before. The log's id comes from the topic's, an entry's timeline is
-// its record's leader epoch, and its index is its offset plus one.
+// Any number of daemons read it, and Kafka's group membership chooses one of them to write. The log's id
+// comes from the topic's, an entry's timeline is its record's leader epoch, and its index is its offset plus one.
 package kafka
 
 import (
@@ -37,6 +36,7 @@ type Log struct {
 	attempts sync.WaitGroup
 
 	history   atomic.Pointer[history]
+	tail      atomic.Pointer[tail]
 	catalog   chan *catalog // holds one value, and acts as its lock
 	retention atomic.Pointer[Retention]
 	// These totals give the average number of bytes for each index.
@@ -104,7 +104,7 @@ func (l *Log) asUnavailable(err error) error {
 	return rpc.Plain(status.Errorf(codes.Unavailable, "Kafka at %s: %v", l.URL.brokers, err))
 }
 
-// Describe implements txlog.Log. The log's end is often the index of a transaction's marker, which is not an entry.
+// Describe implements txlog.Log. The log's end is the index of a batch's notes, which is not an entry.
 func (l *Log) Describe(ctx context.Context, index uint64) (txlog.Description, error) {
 	_, d, err := l.describe(ctx, index)
 	return d, err

@@ -123,7 +123,7 @@ type Options struct {
 	MaxBytes int64
 	// Replicas is for the topics that the log makes. The default is three, or all the brokers of a smaller cluster.
 	Replicas int
-	// AcceptStateLoss is the index that a writer has named when it refused a state topic that had lost records.
+	// AcceptStateLoss is the index that a writer has named when it found that notes were lost.
 	AcceptStateLoss int
 	Logger          *slog.Logger
 }

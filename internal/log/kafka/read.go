@@ -11,6 +11,7 @@ import (
 
 	"github.com/logplayer/logplayer/internal/base/retry"
 	"github.com/logplayer/logplayer/internal/base/wire"
+	"github.com/logplayer/logplayer/internal/log/kafka/partition"
 	"github.com/logplayer/logplayer/internal/log/txlog"
 	"github.com/logplayer/logplayer/internal/net/rpc"
 	"github.com/logplayer/logplayer/internal/row/route"
@@ -90,7 +91,7 @@ func (c *cursor) check(ctx context.Context) error {
 
 func (c *cursor) next(ctx context.Context) (span.Span, error) {
 	for failures := 0; c.fetched == c.at.Index(); {
-		records, next, err := c.view.fetch(ctx, c.client, int64(c.at.Index()))
+		records, next, err := c.fetch(ctx)
 		if err == nil {
 			c.records, c.fetched, failures = records, min(uint64(next), c.to), 0
 			continue
@@ -106,27 +107,41 @@ func (c *cursor) next(ctx context.Context) (span.Span, error) {
 	return c.buildSpan(ctx)
 }
 
+func (c *cursor) fetch(ctx context.Context) (records []*kgo.Record, next int64, err error) {
+	offset := int64(c.at.Index())
+	if records := c.tail.Load().await(ctx, c.view, offset); records != nil {
+		return records, offset + int64(len(records)), nil
+	}
+	return c.view.fetch(ctx, c.client, offset)
+}
+
 // buildSpan makes a span of about spanBytes from the first fetched records, and advances the cursor past it.
 func (c *cursor) buildSpan(ctx context.Context) (s span.Span, err error) {
 	n, size, end := 0, 0, c.fetched
 	for ; n < len(c.records) && uint64(c.records[n].Offset) < end; n++ {
-		if size > 0 && size+len(c.records[n].Value) > spanBytes {
+		parsed, _ := partition.Parse(c.records[n]) // the next loop meets an error again
+		if parsed.Kind != partition.Entry {
+			continue
+		}
+		if size > 0 && size+len(parsed.Mutations) > spanBytes {
 			end = uint64(c.records[n].Offset)
 			break
 		}
-		size += wire.MaxEntryHead + len(c.records[n].Value)
+		size += wire.MaxEntryHead + len(parsed.Mutations)
 	}
-	entries, schemas := make([]byte, 0, size), 0
+	entries, schemas := wire.Buffer(size), 0
 	for _, r := range c.records[:n] {
-		var count int
-		entries, count, err = appendEntry(entries, r)
+		parsed, err := partition.Parse(r)
 		if err != nil && uint64(r.Offset) == c.at.Index() {
 			return s, c.corruptRecord(r.Offset, err)
 		} else if err != nil { // what comes before it is still delivered
 			end = uint64(r.Offset)
 			break
 		}
-		c.records, schemas = c.records[1:], max(schemas, count)
+		if parsed.Kind == partition.Entry {
+			entries = wire.AppendEntry(entries, uint64(r.Offset)+1, uint64(r.LeaderEpoch), parsed.UnixNano, parsed.Mutations)
+		}
+		c.records, schemas = c.records[1:], max(schemas, parsed.Schemas)
 	}
 	to, err := c.position(ctx, c.shared, c.view, end)
 	if err != nil {

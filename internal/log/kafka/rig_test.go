@@ -35,16 +35,26 @@ func open(t *testing.T, seeds, topic string) *Log {
 	return l
 }
 
-// write begins a term that commits until the test ends.
+// write begins a term that runs until the test ends.
 func write(t *testing.T, l *Log) *Term {
+	term, _ := writeUntilKilled(t, l)
+	return term
+}
+
+// writeUntilKilled also returns a function that ends the term as a crash would, with no last save.
+func writeUntilKilled(t *testing.T, l *Log) (term *Term, kill func()) {
 	check.OK(t, l.createTopics(t.Context()))
 	term, err := l.begin(t.Context())
 	check.OK(t, err)
-	var committer sync.WaitGroup
-	committer.Go(func() { term.fail(term.commitAll(t.Context())) })
-	t.Cleanup(func() {
-		committer.Wait()
+	ctx, cancel := context.WithCancel(t.Context())
+	var running sync.WaitGroup
+	running.Go(func() { term.fail(term.commitAll(ctx, ctx)) })
+	running.Go(func() { term.fail(term.readBack(ctx)) })
+	kill = sync.OnceFunc(func() {
+		cancel()
+		running.Wait()
 		term.close()
 	})
-	return term
+	t.Cleanup(kill)
+	return term, kill
 }

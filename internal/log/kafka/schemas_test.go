@@ -11,12 +11,11 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"github.com/logplayer/logplayer/internal/log/txlog"
+	"github.com/logplayer/logplayer/internal/log/kafka/partition"
 	"github.com/logplayer/logplayer/internal/log/writer"
 	"github.com/logplayer/logplayer/internal/net/rpc"
 	"github.com/logplayer/logplayer/internal/testkit/check"
 	"github.com/logplayer/logplayer/span"
-	"github.com/logplayer/logplayer/wal"
 )
 
 // A migrator is a writer whose source has one table.
@@ -30,7 +29,8 @@ type migrator struct {
 
 func takeOver(t *testing.T, l *Log) *migrator {
 	m := &migrator{t: t, term: write(t, l)}
-	m.Writer = check.Must(writer.OpenTerm(t.Context(), "", m.term))
+	m.Writer = check.Must(writer.OpenTerm("", m.term))
+	check.OK(t, m.term.Claim(t.Context()))
 	m.stream = check.Must(m.OpenStream(writer.SourcePrefix+"s", 0, 0, func(error) {}))
 	m.number = m.stream.Number
 	return m
@@ -53,16 +53,17 @@ func (m *migrator) migrate(n int) uint64 {
 }
 
 // trim has Kafka delete the entries up to an index.
-func (m *migrator) trim(index uint64) {
+func trim(t *testing.T, l *Log, index uint64) {
 	var offsets kadm.Offsets
-	offsets.AddOffset(m.term.log.URL.Topic, 0, int64(index), -1)
-	check.OK(m.t, check.Must(cluster.Admin.DeleteRecords(m.t.Context(), offsets)).Error())
+	offsets.AddOffset(l.URL.Topic, 0, int64(index), -1)
+	check.OK(t, check.Must(cluster.Admin.DeleteRecords(t.Context(), offsets)).Error())
 }
 
 func (m *migrator) collectUpTo(index uint64) {
-	m.trim(index)
+	trim(m.t, m.term.log, index)
 	m.term.updateBase(m.t.Context())
 	check.OK(m.t, m.Maintain())
+	check.OK(m.t, m.term.save(m.t.Context()))
 }
 
 // columnsRead returns the column of each retained entry's schema.
@@ -92,7 +93,6 @@ func TestSchemasGoWithTheirEntriesThroughTakeovers(t *testing.T) {
 	another := func() *Log { return open(t, cluster.Addrs(), "collected") }
 	m, reader := takeOver(t, another()), another()
 	previous := m.migrate(0)
-	check.Equal(t, []string{string(m.term.Note(formatNote)), string(m.term.Note(addedNote))}, []string{"1", ""})
 	for n := 1; n <= 30; n++ {
 		if n%8 == 0 {
 			m = takeOver(t, another())
@@ -104,7 +104,7 @@ func TestSchemasGoWithTheirEntriesThroughTakeovers(t *testing.T) {
 		check.Equal(t, columnsRead(t, reader), []string{fmt.Sprint("c", n%7)})
 		check.Equal(t, len(slices.Collect(m.KnownSchemas().All())), 2)
 	}
-	check.Equal(t, []string{string(m.term.Note(formatNote)), string(m.term.Note(addedNote))}, []string{"2", "31"})
+	check.Equal(t, string(m.term.Note(partition.AddedNote)), "31")
 	m.migrate(1) // which is marked
 	m.migrate(3)
 	m.collectUpTo(previous)
@@ -115,7 +115,7 @@ func TestSchemasGoWithTheirEntriesThroughTakeovers(t *testing.T) {
 
 func TestATermFollowsTheBase(t *testing.T) {
 	m := takeOver(t, open(t, cluster.Addrs(), "followed"))
-	m.trim(m.migrate(0))
+	trim(t, m.term.log, m.migrate(0))
 	var watching sync.WaitGroup
 	watching.Go(func() { _ = m.term.watchTopics(t.Context()) }) // it ends with the context
 	t.Cleanup(watching.Wait)
@@ -130,6 +130,7 @@ func TestAReaderThatRetentionOvertakesYieldsNoEntryWithoutItsSchema(t *testing.T
 	end := m.migrate(2)
 	var spans int
 	var failure error
+	l = open(t, cluster.Addrs(), "overtaken")
 	for _, failure = range l.Read(t.Context(), span.Position{}, end, nil) { // which fetches all three at once
 		if failure == nil {
 			spans++
@@ -139,31 +140,4 @@ func TestAReaderThatRetentionOvertakesYieldsNoEntryWithoutItsSchema(t *testing.T
 	}
 	check.Equal(t, spans, 1)
 	check.Error(t, failure, "is trimmed")
-}
-
-func TestALossOfStateIsNoticedAfterACollection(t *testing.T) {
-	l := open(t, cluster.Addrs(), "lost-later")
-	m := takeOver(t, l)
-	m.migrate(0)
-	m.collectUpTo(m.migrate(1))
-	m.migrate(2)
-	var s storedState
-	check.Eventually(t, 10*time.Second, "the last mark to show", func() bool {
-		s = check.Must(l.readState(t.Context(), l.shared))
-		return string(s.notes[revisionNote]) == string(m.term.Note(revisionNote))
-	})
-	check.Equal(t, []int{len(s.schemaKeys()), s.last.schemas}, []int{2, 3})
-	check.Equal(t, check.Must(l.checkLoss(s)), 0)
-
-	s.notes[addedNote] = []byte("2")
-	_, err := l.checkLoss(s)
-	check.Error(t, err, "schemas that entries need")
-
-	mark := fmt.Sprintf("%s%016x", txlog.UnusedNotes, version(1).ID())
-	check.Equal(t, len(m.term.Note(mark)), 8)
-	check.OK(t, m.Commit(wal.Note{Key: lossNote, Value: numberNote(s.last.index)}))
-	accepting := open(t, cluster.Addrs(), "lost-later")
-	accepting.AcceptStateLoss = int(s.last.index)
-	takeOver(t, accepting)
-	check.Equal(t, takeOver(t, l).term.Note(mark), nil)
 }

@@ -3,6 +3,7 @@
 package kafka
 
 import (
+	"bytes"
 	"fmt"
 	"runtime"
 	"slices"
@@ -11,6 +12,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/logplayer/logplayer/internal/base/limit"
 	"github.com/logplayer/logplayer/internal/log/txlog"
 	"github.com/logplayer/logplayer/internal/log/writer"
 	"github.com/logplayer/logplayer/internal/testkit/check"
@@ -36,7 +38,7 @@ func TestReadingTheStateTakesLinearWork(t *testing.T) {
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
 		l, began := open(t, cluster.Addrs(), topic), time.Now()
-		writer := check.Must(writer.OpenTerm(t.Context(), "", write(t, l)))
+		writer := check.Must(writer.OpenTerm("", write(t, l)))
 		tookOver := time.Since(began)
 		schemas := check.Must(l.Schemas(t.Context()))
 		runtime.ReadMemStats(&after)
@@ -56,4 +58,109 @@ func TestASchemaThatIsNotedTwiceIsNotTakenForALostOne(t *testing.T) {
 	check.OK(t, term.Sync(check.Must(term.Append([]span.Transaction{entry}, func(uint64) []wal.Note { return []wal.Note{note, note} }))))
 	_, err := l.CheckState(t.Context())
 	check.OK(t, err)
+}
+
+func put(t *testing.T, term *Term, size int, notes ...wal.Note) (index uint64) {
+	entry := check.Must(span.NewTransaction(span.Put("t", nil, make([]byte, size))))
+	ticket, err := term.Append([]span.Transaction{entry}, func(last uint64) []wal.Note {
+		index = last
+		return notes
+	})
+	check.OK(t, err)
+	check.OK(t, term.Sync(ticket))
+	return index
+}
+
+func indexesRead(t *testing.T, l *Log) (indexes []uint64) {
+	d := check.Must(l.Describe(t.Context(), 0))
+	for s, err := range l.Read(t.Context(), d.Base, d.End.Index(), nil) {
+		for e := range check.Must(s, err).Entries() {
+			indexes = append(indexes, e.Index())
+		}
+	}
+	return indexes
+}
+
+var named = wal.Note{Key: txlog.NameNote, Value: []byte("main")}
+
+func TestNotesThatWereNeverSavedAreReadFromTheLog(t *testing.T) {
+	l := open(t, cluster.Addrs(), "unsaved")
+	term, kill := writeUntilKilled(t, l)
+	put(t, term, 1, named, wal.Note{Key: "gone", Value: []byte("x")})
+	// These are too large to share a batch with their entry, or with each other.
+	large := []wal.Note{{Key: "a", Value: bytes.Repeat([]byte("a"), 9<<20)}, {Key: "b", Value: bytes.Repeat([]byte("b"), 9<<20)}, {Key: "gone"}}
+	index := put(t, term, limit.Entry-16, large...)
+	kill()
+	next := write(t, l)
+	for _, n := range large {
+		check.Equal(t, bytes.Equal(next.Note(n.Key), n.Value), true)
+	}
+	check.Equal(t, indexesRead(t, l), []uint64{1, index})
+}
+
+func TestOfTwoTermsOnlyOneLands(t *testing.T) {
+	another := func() *Log { return open(t, cluster.Addrs(), "raced") }
+	first := write(t, another())
+	index := put(t, first, 1, named)
+	zombie := check.Must(another().begin(t.Context())) // it reads nothing back, as if frozen
+	defer zombie.close()
+	second := write(t, another())
+	want := []uint64{index, put(t, second, 1, wal.Note{Key: "by", Value: []byte("second")})}
+
+	entry := check.Must(span.NewTransaction(span.Put("t", nil, nil)))
+	check.Must(zombie.Append([]span.Transaction{entry}, func(uint64) []wal.Note { return []wal.Note{{Key: "by", Value: []byte("zombie")}} }))
+	check.Error(t, zombie.commitAll(t.Context(), t.Context()), "landed at offset 4 instead of 2")
+	check.Error(t, zombie.saver.store(t.Context(), []wal.Note{{Key: "by", Value: []byte("zombie")}}), "cannot save")
+	check.Equal(t, string(write(t, another()).Note("by")), "second")
+	check.Equal(t, indexesRead(t, another()), want)
+}
+
+func TestABatchThatIsSentAgainKeepsItsPlace(t *testing.T) {
+	l := open(t, cluster.Addrs(), "resent")
+	check.OK(t, l.createTopics(t.Context()))
+	term := check.Must(l.begin(t.Context()))
+	defer term.close()
+	term.sequencer.Claim()
+	for range 3 {
+		batch := term.sequencer.Head().Encode(nil, term.view.epoch, term.producer, time.Now())
+		check.Equal(t, check.Must(term.view.produce(t.Context(), term.client, batch)), 0)
+	}
+}
+
+func TestAWriterRefusesALogWhoseUnsavedNotesAreDeleted(t *testing.T) {
+	l := open(t, cluster.Addrs(), "gap")
+	term, kill := writeUntilKilled(t, l)
+	mark := wal.Note{Key: txlog.UnusedNotes + "0000000000000001", Value: make([]byte, 8)}
+	put(t, term, 1, named, mark)
+	end := put(t, term, 1, wal.Note{Key: "lost", Value: []byte("x")}) + 1
+	put(t, term, 1, wal.Note{Key: "kept", Value: []byte("x")})
+	kill()
+	trim(t, l, end)
+	for _, l.AcceptStateLoss = range []int{0, 2, 4} {
+		_, err := l.begin(t.Context())
+		check.Error(t, err, "set log.accept_state_loss to 3,")
+	}
+	l.AcceptStateLoss = 3
+	check.OK(t, write(t, l).Claim(t.Context()))
+	next := write(t, open(t, cluster.Addrs(), "gap"))
+	check.Equal(t, [][]byte{next.Note("lost"), next.Note("kept"), next.Note(mark.Key)}, [][]byte{nil, []byte("x"), nil})
+}
+
+func TestATakeoverReadsOnlyWhatWasNotSaved(t *testing.T) {
+	l := open(t, cluster.Addrs(), "long")
+	term, kill := writeUntilKilled(t, l)
+	put(t, term, 1, named)
+	for range 40 {
+		put(t, term, 1<<20)
+	}
+	check.OK(t, term.save(t.Context()))
+	put(t, term, 1<<20)
+	kill()
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	write(t, l)
+	runtime.ReadMemStats(&after)
+	if allocated := after.TotalAlloc - before.TotalAlloc; allocated > 10<<20 {
+		t.Errorf("a takeover allocated %d bytes", allocated)
+	}
 }

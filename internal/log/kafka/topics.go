@@ -14,6 +14,7 @@ import (
 
 	"github.com/logplayer/logplayer/internal/base/limit"
 	"github.com/logplayer/logplayer/internal/base/problem"
+	"github.com/logplayer/logplayer/internal/log/kafka/partition"
 )
 
 // A Topic describes how a topic is set up in Kafka.
@@ -34,7 +35,7 @@ func (t Topic) Number(key string) int64 {
 
 // MaxEntry returns the size of the largest transaction that a log in this topic takes.
 func (t Topic) MaxEntry() int {
-	return int(min(limit.Entry, max(t.Number("max.message.bytes")-recordOverhead, 0)))
+	return int(min(limit.Entry, max(t.Number("max.message.bytes")-partition.BatchOverhead, 0)))
 }
 
 // Topics returns the log's topic and its state topic. One that does not exist has no partitions.
@@ -131,7 +132,7 @@ func (l *Log) createTopics(ctx context.Context) error {
 		}
 		maps.Copy(t.Config, map[string]string{
 			"min.insync.replicas": strconv.Itoa(replicas/2 + 1), "unclean.leader.election.enable": "false",
-			"max.message.bytes": strconv.Itoa(limit.Entry + recordOverhead),
+			"max.message.bytes": strconv.Itoa(limit.Entry + partition.BatchOverhead),
 		})
 		config := map[string]*string{}
 		for key, value := range t.Config {

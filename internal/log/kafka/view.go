@@ -15,7 +15,7 @@ import (
 	"github.com/logplayer/logplayer/internal/base/problem"
 )
 
-// A view describes a topic's only partition under one leader. Every request names the view's leader epoch, and the
+// A view describes a topic's only partition under one leader. Every read names the view's leader epoch, and the
 // broker refuses it if the epoch has changed. So all that is read through one view belongs to one history.
 //
 // This is why the log makes its own requests: franz-go's consumer follows a change of leader by itself, and by default
@@ -169,4 +169,22 @@ func (v view) fetch(ctx context.Context, client *kgo.Client, offset int64) (reco
 		return nil, offset, fetched.Err
 	}
 	return fetched.Records, next, nil
+}
+
+// replicationWait is how long the leader waits for its replicas before it says that a batch has timed out.
+const replicationWait = 5 * time.Second
+
+// produce appends one encoded batch, and returns its offset once all replicas in sync have it.
+func (v view) produce(ctx context.Context, client *kgo.Client, batch []byte) (offset int64, err error) {
+	request := kmsg.NewPtrProduceRequest()
+	request.Acks, request.TimeoutMillis = -1, int32(replicationWait.Milliseconds())
+	request.Topics = []kmsg.ProduceRequestTopic{{Topic: v.topic, TopicID: v.id, Partitions: []kmsg.ProduceRequestTopicPartition{{Records: batch}}}}
+	response, err := request.RequestWith(ctx, client.Broker(int(v.leader)))
+	if err != nil {
+		return 0, err
+	} else if len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1 {
+		return 0, errMalformed
+	}
+	answer := response.Topics[0].Partitions[0]
+	return answer.BaseOffset, kerr.ErrorForCode(answer.ErrorCode)
 }

@@ -107,31 +107,38 @@ func acknowledge(w *writer.Writer, call pb.Log_AppendServer, r writer.Receipt) e
 // receive appends batches until the stream ends. A clean end is io.EOF.
 func receive(ctx context.Context, call pb.Log_AppendServer, w *writer.Writer, stream *writer.Stream, appended func(writer.Receipt)) error {
 	for {
-		message, err := rpc.Receive(call)
+		message, err := rpc.Borrow(call)
 		if err := cmp.Or(context.Cause(ctx), err); err != nil { // its token may have been withdrawn meanwhile
 			return err
 		}
-		batch, malformed := rpc.ParseBatch(message)
-		if errors.Is(malformed, rpc.ErrNoBatch) {
-			if err := handleOther(w, stream, message); err != nil {
-				return err
-			}
-			continue
+		err = handle(ctx, w, stream, message.Bytes(), appended)
+		if err != nil {
+			return err
 		}
-		batch, unfit := w.ValidateBatch(batch)
-		for len(batch.Transactions) > 0 {
-			var piece rpc.Batch
-			piece, batch = cut(batch)
-			receipt, err := stream.AppendWhenRoom(ctx, piece)
-			if err != nil {
-				return err
-			}
-			appended(receipt)
-		}
-		if err := cmp.Or(unfit, malformed); err != nil {
-			return rpc.Invalid(err)
-		}
+		message.Return() // the log has copied what it keeps
 	}
+}
+
+// handle handles a request that follows the open.
+func handle(ctx context.Context, w *writer.Writer, stream *writer.Stream, message []byte, appended func(writer.Receipt)) error {
+	batch, malformed := rpc.ParseBatch(message)
+	if errors.Is(malformed, rpc.ErrNoBatch) {
+		return handleOther(w, stream, message)
+	}
+	batch, unfit := w.ValidateBatch(batch)
+	for len(batch.Transactions) > 0 {
+		var piece rpc.Batch
+		piece, batch = cut(batch, min(pieceBytes, w.MaxEntry()))
+		receipt, err := stream.AppendWhenRoom(ctx, piece)
+		if err != nil {
+			return err
+		}
+		appended(receipt)
+	}
+	if err := cmp.Or(unfit, malformed); err != nil {
+		return rpc.Invalid(err)
+	}
+	return nil
 }
 
 // handleOther handles a request that is not a batch.
@@ -146,11 +153,11 @@ func handleOther(w *writer.Writer, stream *writer.Stream, message []byte) error 
 	return rpc.Invalid(errors.New("after the open, a request must be an adopt, a well-formed batch or a finish"))
 }
 
-func cut(batch rpc.Batch) (piece, rest rpc.Batch) {
+func cut(batch rpc.Batch, maxBytes int) (piece, rest rpc.Batch) {
 	n, size := 0, 0
 	for _, t := range batch.Transactions {
 		size += t.Size() + writer.EntryOverhead
-		if size > pieceBytes && n > 0 {
+		if size > maxBytes && n > 0 {
 			break
 		}
 		n++

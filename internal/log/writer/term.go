@@ -1,16 +1,14 @@
 package writer
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"maps"
-	"slices"
 
 	"github.com/logplayer/logplayer/internal/base/limit"
 	"github.com/logplayer/logplayer/internal/base/problem"
 	"github.com/logplayer/logplayer/internal/net/rpc"
 	"github.com/logplayer/logplayer/span"
+	"github.com/logplayer/logplayer/wal"
 )
 
 // A Term is one daemon's time as the elected writer of a storage that several share.
@@ -21,33 +19,25 @@ type Term interface {
 	MaxEntry() int
 	// AwaitRoom returns once more may be appended.
 	AwaitRoom(ctx context.Context) error
-	// Lost reports whether an entry that was committed is gone, other than by retention.
-	Lost(ctx context.Context, index uint64) (bool, error)
+	// Lost reports whether the entry that a note names is gone, other than by retention.
+	Lost(key string, index uint64) bool
 }
 
 // OpenTerm goes on from where the last writer stopped. It marks the producers whose latest entries the storage has lost.
-func OpenTerm(ctx context.Context, name string, term Term) (*Writer, error) {
+func OpenTerm(name string, term Term) (*Writer, error) {
 	w, err := Open(Options{Name: name, Place: term.String(), Storage: term, Space: retentionOnly{term}, MaxEntry: term.MaxEntry(), MaxProducerBytes: MaxProducerBytes})
 	if err != nil {
 		return nil, err
 	}
 	w.first = w.name // there is no other
-	latestFirst := func(a, b string) int { return cmp.Compare(w.producers[b].Index, w.producers[a].Index) }
-	for _, name := range slices.SortedFunc(maps.Keys(w.producers), latestFirst) {
-		p := w.producers[name]
-		if p.lost {
-			continue
-		}
-		var err error
-		p.lost, err = term.Lost(ctx, p.Index)
-		if err != nil || !p.lost {
-			return w, cmp.Or(err, w.Commit())
-		}
-		if _, err := w.note(p.note(name)); err != nil {
-			return nil, err
+	var marks []wal.Note
+	for name, p := range w.producers {
+		if !p.lost && term.Lost(producerPrefix+name, p.Index) {
+			p.lost = true
+			marks = append(marks, p.note(name))
 		}
 	}
-	return w, w.Commit()
+	return w, w.Commit(marks...)
 }
 
 // retentionOnly is the SpacePolicy of a storage that has no holds, and so is never full.

@@ -4,7 +4,6 @@ package outbox
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/logplayer/logplayer/internal/net/rpc"
 )
@@ -82,8 +81,9 @@ func (o *Outbox) Add(t rpc.Transaction) uint64 {
 // Last returns the number of the last transaction that was added.
 func (o *Outbox) Last() uint64 { return o.Acknowledged.Number + uint64(len(o.waiting)) }
 
-// Next returns transactions to send: as many as fit in size, and at least one if there is any.
-func (o *Outbox) Next(size int) rpc.Batch {
+// Next returns transactions to send: as many as fit in size, and at least one if there is any. It appends them to a
+// slice, which may be nil.
+func (o *Outbox) Next(into []rpc.Transaction, size int) rpc.Batch {
 	first := o.sent
 	for ; o.sent < len(o.waiting); o.sent++ {
 		size -= o.waiting[o.sent].Size() + overhead
@@ -91,7 +91,7 @@ func (o *Outbox) Next(size int) rpc.Batch {
 			break
 		}
 	}
-	return rpc.Batch{First: o.AcknowledgedHere() + uint64(first) + 1, Transactions: slices.Clone(o.waiting[first:o.sent])}
+	return rpc.Batch{First: o.AcknowledgedHere() + uint64(first) + 1, Transactions: append(into, o.waiting[first:o.sent]...)}
 }
 
 // Acknowledge lets go of the transactions up to the number.

@@ -16,7 +16,7 @@ type Transaction struct {
 }
 
 // Size returns the length of the encoded message.
-func (t Transaction) Size() int {
+func (t *Transaction) Size() int {
 	if t.Checkpoint == nil {
 		return len(t.Bytes())
 	}
@@ -38,29 +38,46 @@ const (
 
 // SendBatch sends an AppendRequest that holds a batch.
 func SendBatch(stream Stream, batch Batch) error {
-	const copyUpTo = 4 << 10 // copying this much is cheaper than sending a separate buffer
-	size, copied := wire.SizeVarint(batch.First), 0
-	for _, t := range batch.Transactions {
-		size += wire.SizeBytes(t.Size())
-		if len(t.Bytes()) > copyUpTo {
-			copied -= len(t.Bytes())
-		}
+	size := wire.SizeVarint(batch.First)
+	for i := range batch.Transactions {
+		size += wire.SizeBytes(batch.Transactions[i].Size())
 	}
-	b := wire.AppendHead(make([]byte, 0, copied+wire.SizeBytes(size)), tagBatch, size)
-	b = wire.AppendVarint(b, tagFirstNumber, batch.First)
-	var parts frame
-	for _, t := range batch.Transactions {
-		b = wire.AppendHead(b, tagTransaction, t.Size())
-		if t.Checkpoint != nil {
-			b = wire.AppendBytes(b, tagCheckpoint, t.Checkpoint)
-		}
-		if len(t.Bytes()) > copyUpTo {
-			parts, b = append(parts, b, t.Bytes()), b[len(b):]
-		} else {
-			b = append(b, t.Bytes()...)
-		}
+	// gRPC's cost for each part of a message is about that of copying a few kilobytes.
+	const copyUpTo = 4 << 10
+	if size > copyUpTo*len(batch.Transactions) {
+		return stream.SendMsg(batchInParts(batch, size))
 	}
-	return stream.SendMsg(append(parts, b))
+	message := Borrowed{buffers.Get(wire.SizeBytes(size))}
+	b := appendBatchHead(message.Bytes()[:0], batch, size)
+	for i := range batch.Transactions {
+		t := &batch.Transactions[i]
+		b = append(t.appendHead(b), t.Bytes()...)
+	}
+	return stream.SendMsg(message)
+}
+
+// batchInParts copies none of the mutations.
+func batchInParts(batch Batch, size int) frame {
+	parts, b := make(frame, 0, 2*len(batch.Transactions)), appendBatchHead(make([]byte, 0, 32+8*len(batch.Transactions)), batch, size)
+	for i := range batch.Transactions {
+		t := &batch.Transactions[i]
+		b = t.appendHead(b)
+		parts, b = append(parts, b, t.Bytes()), b[len(b):]
+	}
+	return append(parts, b)
+}
+
+func appendBatchHead(b []byte, batch Batch, size int) []byte {
+	return wire.AppendVarint(wire.AppendHead(b, tagBatch, size), tagFirstNumber, batch.First)
+}
+
+// appendHead appends all of a batch's field for the transaction but its mutations.
+func (t *Transaction) appendHead(b []byte) []byte {
+	b = wire.AppendHead(b, tagTransaction, t.Size())
+	if t.Checkpoint != nil {
+		b = wire.AppendBytes(b, tagCheckpoint, t.Checkpoint)
+	}
+	return b
 }
 
 // ErrNoBatch means that an AppendRequest holds something else.
@@ -103,6 +120,21 @@ func ParseBatch(message []byte) (Batch, error) {
 }
 
 func parseTransaction(b []byte) (t Transaction, err error) {
+	// Encoders write fields in the order of their numbers, so the mutations are usually all that follows the checkpoint.
+	r, rest := wire.Read(b), b
+	if r.Next() && r.Tag == tagCheckpoint {
+		t.Checkpoint, rest = r.Bytes(), b[len(r.Field()):]
+	}
+	if len(rest) > 0 {
+		t.Transaction, err = span.DecodeTransaction(rest)
+	}
+	if err != nil {
+		return parseTransactionInAnyOrder(b)
+	}
+	return t, limit.CheckCheckpoint(t.Checkpoint)
+}
+
+func parseTransactionInAnyOrder(b []byte) (t Transaction, err error) {
 	var mutations wire.Run
 	r := wire.Read(b)
 	for r.Next() {

@@ -1,7 +1,6 @@
 package rpc
 
 import (
-	"bytes"
 	"errors"
 	"io"
 
@@ -9,6 +8,8 @@ import (
 	"google.golang.org/grpc/encoding"
 	"google.golang.org/grpc/encoding/proto"
 	"google.golang.org/grpc/mem"
+
+	"github.com/logplayer/logplayer/internal/base/wire"
 )
 
 // The codec is gRPC's protobuf codec, except that it lets framed messages through as they are.
@@ -22,32 +23,46 @@ type frame [][]byte
 // received is an encoded message. It is a copy, since gRPC reuses its own buffers.
 type received []byte
 
+// A Borrowed is an encoded message whose bytes are used again once it has been returned.
+type Borrowed struct{ buffer *[]byte }
+
+// Bytes returns the message. Nothing may keep a part of it.
+func (b Borrowed) Bytes() []byte { return *b.buffer }
+
+// Return ends the use of the message.
+func (b Borrowed) Return() { buffers.Put(b.buffer) }
+
 func (codec) Name() string { return proto.Name }
 
 func (codec) Marshal(v any) (mem.BufferSlice, error) {
-	parts, ok := v.(frame)
-	if !ok {
-		return generated.Marshal(v)
-	}
-	buffers := make(mem.BufferSlice, 0, len(parts))
-	for _, part := range parts {
-		if len(part) > 0 {
-			buffers = append(buffers, mem.SliceBuffer(part))
+	switch message := v.(type) {
+	case Borrowed: // gRPC returns it once it has been sent
+		return mem.BufferSlice{mem.NewBuffer(message.buffer, buffers)}, nil
+	case frame:
+		parts := make(mem.BufferSlice, 0, len(message))
+		for _, part := range message {
+			if len(part) > 0 {
+				parts = append(parts, mem.SliceBuffer(part))
+			}
 		}
+		return parts, nil
 	}
-	return buffers, nil
+	return generated.Marshal(v)
 }
 
 func (codec) Unmarshal(data mem.BufferSlice, v any) error {
-	message, ok := v.(*received)
-	if !ok {
+	switch message := v.(type) {
+	case *Borrowed:
+		message.buffer = buffers.Get(data.Len())
+		data.CopyTo(*message.buffer)
+	case *received:
+		*message = wire.Buffer(data.Len())
+		for _, buffer := range data {
+			*message = append(*message, buffer.ReadOnlyData()...)
+		}
+	default:
 		return generated.Unmarshal(data, v)
 	}
-	parts := make([][]byte, len(data))
-	for i, buffer := range data {
-		parts[i] = buffer.ReadOnlyData()
-	}
-	*message = bytes.Join(parts, nil) // which, unlike Materialize, does not clear the memory first
 	return nil
 }
 
@@ -64,6 +79,12 @@ type Stream interface {
 func Receive(stream Stream) ([]byte, error) {
 	var message received
 	err := stream.RecvMsg(&message)
+	return message, err
+}
+
+// Borrow is Receive for a message of which nothing will be kept.
+func Borrow(stream Stream) (message Borrowed, err error) {
+	err = stream.RecvMsg(&message)
 	return message, err
 }
 

@@ -68,6 +68,10 @@ func TestBatchIsAnAppendRequest(t *testing.T) {
 	message := viaGenerated(t, sent(t, func(s Stream) error { return SendBatch(s, testBatch()) }), &request)
 	check.Equal(t, string(request.GetBatch().GetTransactions()[1].GetCheckpoint()), "at")
 	check.Equal(t, check.Must(ParseBatch(message)), testBatch())
+
+	large := Batch{First: 8, Transactions: []Transaction{testBatch().Transactions[1], testBatch().Transactions[3]}} // which is sent in parts
+	message = viaGenerated(t, sent(t, func(s Stream) error { return SendBatch(s, large) }), &request)
+	check.Equal(t, check.Must(ParseBatch(message)), large)
 }
 
 func TestFieldsMayComeInAnyOrder(t *testing.T) {

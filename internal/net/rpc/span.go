@@ -83,10 +83,11 @@ func parsePosition(b []byte) (span.Position, error) {
 
 // spanFrame ends a message with a span. Its entries are not copied.
 func spanFrame(head []byte, tag wire.Tag, s span.Span) frame {
-	entries, schemas := s.Bytes(), usedSchemas(s)
-	size := wire.SizeBytes(positionSize(s.From())) + wire.SizeBytes(positionSize(s.To())) + len(entries) + len(schemas)
+	schemas := usedSchemas(s)
+	size := wire.SizeBytes(positionSize(s.From())) + wire.SizeBytes(positionSize(s.To())) + s.Size() + len(schemas)
 	head = wire.AppendHead(head, tag, size)
-	return frame{appendPosition(appendPosition(head, tagFrom, s.From()), tagTo, s.To()), entries, schemas}
+	head = appendPosition(appendPosition(head, tagFrom, s.From()), tagTo, s.To())
+	return append(s.AppendPieces(append(make(frame, 0, 3), head)), schemas)
 }
 
 // usedSchemas returns the `schemas` fields of a span.

@@ -95,7 +95,7 @@ func (t *Tracker) search(ctx context.Context, entries uint64, bytes int) error {
 	}
 	last := ""
 	for s, err := range t.log.Read(ctx, log.At, log.End.Index(), nil) {
-		bytes -= len(s.Bytes())
+		bytes -= s.Size()
 		if err != nil || bytes < 0 {
 			return err
 		}

@@ -114,7 +114,7 @@ func (e *checker) checkState(ctx context.Context, s exam.Report, cluster *kafka.
 	notes, err := cluster.CheckState(ctx)
 	var w *writer.Writer
 	if err == nil {
-		w, err = writer.OpenTerm(ctx, "", readOnlyTerm{notes})
+		w, err = writer.OpenTerm("", readOnlyTerm{notes})
 	}
 	if err != nil {
 		s.Failed(err, "Run doctor again once Kafka serves both topics")

@@ -57,7 +57,7 @@ func (readOnlyTerm) MaxEntry() int { return limit.Entry }
 
 func (readOnlyTerm) AwaitRoom(context.Context) error { return nil }
 
-func (readOnlyTerm) Lost(context.Context, uint64) (bool, error) { return false, nil }
+func (readOnlyTerm) Lost(string, uint64) bool { return false }
 
 func (readOnlyTerm) Append([]span.Transaction, func(uint64) []wal.Note) (wal.Ticket, error) {
 	return 0, nil

@@ -36,6 +36,25 @@ type table struct {
 type partitionSet struct {
 	n          uint64
 	partitions map[uint64][]int
+	dense      [][]int // the same, if n is small
+}
+
+// densePartitions is how many partitions are looked up in a slice. A selector may name any number.
+const densePartitions = 128
+
+func (s *partitionSet) add(partition uint64, selector int) {
+	s.partitions[partition] = append(s.partitions[partition], selector)
+	if s.n <= densePartitions {
+		s.dense = append(s.dense, make([][]int, int(s.n)-len(s.dense))...)
+		s.dense[partition] = s.partitions[partition]
+	}
+}
+
+func (s *partitionSet) of(place uint64) []int {
+	if s.dense != nil {
+		return s.dense[place%s.n]
+	}
+	return s.partitions[place%s.n]
 }
 
 func newRouter(selectors []span.Selector) *router {
@@ -55,9 +74,12 @@ func (r *router) route(e span.Entry, m *span.Mutation) []int {
 	if all {
 		return t.all
 	}
+	if s := &t.partitionSets[0]; len(t.partitionSets) == 1 && t.whole == nil {
+		return s.of(p)
+	}
 	r.found = append(r.found[:0], t.whole...)
 	for _, s := range t.partitionSets {
-		r.found = append(r.found, s.partitions[p%s.n]...)
+		r.found = append(r.found, s.of(p)...)
 	}
 	return r.found
 }
@@ -83,9 +105,9 @@ func (r *router) table(name string) *table {
 		at := slices.IndexFunc(t.partitionSets, func(s partitionSet) bool { return s.n == uint64(n) })
 		if at < 0 {
 			at = len(t.partitionSets)
-			t.partitionSets = append(t.partitionSets, partitionSet{uint64(n), map[uint64][]int{}})
+			t.partitionSets = append(t.partitionSets, partitionSet{n: uint64(n), partitions: map[uint64][]int{}})
 		}
-		t.partitionSets[at].partitions[uint64(i)] = append(t.partitionSets[at].partitions[uint64(i)], index)
+		t.partitionSets[at].add(uint64(i), index)
 	}
 	if t.all == nil && r.onUnmatched != nil {
 		r.onUnmatched(t.name)

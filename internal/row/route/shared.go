@@ -66,7 +66,7 @@ func (s *Shared) filter(r *reader, whole span.Span) span.Span {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for i, p := range parts {
-		if size := len(spans[i+1].Bytes()); !p.dropped && s.bytes+size <= maxSharedBytes {
+		if size := spans[i+1].Size(); !p.dropped && s.bytes+size <= maxSharedBytes {
 			p.span, p.made = spans[i+1], true
 			s.bytes += size
 		}
@@ -120,7 +120,7 @@ func (s *Shared) drop(r *reader, useless func(*part) bool) {
 	r.parts = slices.DeleteFunc(r.parts, func(p *part) bool {
 		p.dropped = useless(p)
 		if p.dropped {
-			s.bytes -= len(p.span.Bytes())
+			s.bytes -= p.span.Size()
 		}
 		return p.dropped
 	})

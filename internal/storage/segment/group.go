@@ -28,17 +28,27 @@ type Group struct {
 // End returns the offset of the next group.
 func (g Group) End() int64 { return g.Offset + GroupHeaderSize + g.entriesSize + g.notesSize }
 
-// SealGroup fills in the header at the start of b, which goes on with entriesSize bytes of
-// entries and then the notes.
-func SealGroup(b []byte, salt uint32, offset int64, after, last uint64, entriesSize int) {
-	body := b[GroupHeaderSize:]
+// GroupHeader returns what precedes a group's entries, which may be in pieces, and its notes.
+func GroupHeader(salt uint32, offset int64, after, last uint64, entries [][]byte, notes []byte) []byte {
+	var entriesSize, checksum uint32
+	for _, piece := range entries {
+		entriesSize, checksum = entriesSize+uint32(len(piece)), crc32.Update(checksum, castagnoli, piece)
+	}
+	b := make([]byte, GroupHeaderSize)
 	order.PutUint64(b[0:], uint64(offset))
 	order.PutUint64(b[8:], after)
 	order.PutUint64(b[16:], last)
-	order.PutUint32(b[24:], uint32(entriesSize))
-	order.PutUint32(b[28:], uint32(len(body)-entriesSize))
-	order.PutUint32(b[32:], crc32.Checksum(body, castagnoli))
+	order.PutUint32(b[24:], entriesSize)
+	order.PutUint32(b[28:], uint32(len(notes)))
+	order.PutUint32(b[32:], crc32.Update(checksum, castagnoli, notes))
 	order.PutUint32(b[36:], crc32.Update(salt, castagnoli, b[:36]))
+	return b
+}
+
+// SealGroup fills in the header at the start of b, which goes on with entriesSize bytes of entries and then the notes.
+func SealGroup(b []byte, salt uint32, offset int64, after, last uint64, entriesSize int) {
+	body := b[GroupHeaderSize:]
+	copy(b, GroupHeader(salt, offset, after, last, [][]byte{body[:entriesSize]}, body[entriesSize:]))
 }
 
 // parseGroupHeader reports whether b starts with the header of a group written at that offset.
@@ -70,18 +80,28 @@ func AppendNote(b []byte, key string, value []byte) []byte {
 	return wire.AppendBytes(wire.AppendBytes(b, tagNoteKey, key), tagNoteValue, value)
 }
 
-// ApplyNotes makes the changes in b to notes. It copies what it keeps.
+// ApplyNotes makes the changes in b to notes.
 func ApplyNotes(notes map[string][]byte, b []byte) error {
+	return EachNote(b, func(key string, value []byte) {
+		notes[key] = value
+		if value == nil {
+			delete(notes, key)
+		}
+	})
+}
+
+// EachNote calls set for each change in b, with a copy of its value, or nil for a removal.
+func EachNote(b []byte, set func(key string, value []byte)) error {
 	var key string
 	r := wire.Read(b)
 	for r.Next() {
 		switch r.Tag {
 		case tagNoteRemoved:
-			delete(notes, string(r.Bytes()))
+			set(string(r.Bytes()), nil)
 		case tagNoteKey:
 			key = string(r.Bytes())
 		case tagNoteValue:
-			notes[key] = append([]byte{}, r.Bytes()...)
+			set(key, append([]byte{}, r.Bytes()...))
 		default:
 			return r.Unknown()
 		}

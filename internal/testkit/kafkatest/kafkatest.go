@@ -41,6 +41,8 @@ type Options struct {
 	Properties string
 	// JVM replaces the flags for a quick start.
 	JVM []string
+	// Routes gives each broker so many more listeners, each behind a Route. The first is the one that replicas use.
+	Routes int
 }
 
 // A Cluster is brokers and one controller, which is a process of its own if there are several.
@@ -57,6 +59,7 @@ type Broker struct {
 	ID int32
 	// Addr takes plain connections. Secured is free for a listener of the caller's.
 	Addr, Secured string
+	Routes        []*Route
 
 	dir string
 	jvm []string
@@ -65,7 +68,7 @@ type Broker struct {
 
 // Start returns once all brokers serve. The cluster must be stopped.
 func Start(ctx context.Context, dir string, opts Options) (_ *Cluster, err error) {
-	addrs, err := proc.FreeAddrs(2*opts.Brokers + 1)
+	addrs, err := proc.FreeAddrs(2*opts.Brokers*(1+opts.Routes) + 1)
 	if err != nil {
 		return nil, err
 	}
@@ -75,6 +78,11 @@ func Start(ctx context.Context, dir string, opts Options) (_ *Cluster, err error
 	c, control := new(Cluster), addrs[2*opts.Brokers]
 	common := fmt.Sprintf("%scontroller.quorum.voters=0@%s\noffsets.topic.replication.factor=%d\ntransaction.state.log.replication.factor=%[3]d\n"+
 		"transaction.state.log.min.isr=%d\n", properties, control, min(opts.Brokers, 3), min(opts.Brokers, 3)/2+1)
+	common += "listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SECURED:SASL_SSL"
+	for j := range opts.Routes {
+		common += fmt.Sprintf(",ROUTE%d:PLAINTEXT", j)
+	}
+	common += "\n"
 	var group errgroup.Group
 	add := func(id int, addr, secured, config string) *Broker {
 		b := &Broker{ID: int32(id), Addr: addr, Secured: secured, dir: filepath.Join(dir, fmt.Sprint("kafka-", id)), jvm: opts.JVM}
@@ -82,14 +90,24 @@ func Start(ctx context.Context, dir string, opts Options) (_ *Cluster, err error
 		return b
 	}
 	for i := range opts.Brokers {
-		id, config := i+1, "process.roles=broker\nlisteners=PLAINTEXT://"+addrs[2*i]
-		if opts.Brokers == 1 {
-			id, config = 0, "process.roles=broker,controller\nlisteners=CONTROLLER://"+control+",PLAINTEXT://"+addrs[0]
-		}
+		listeners := "PLAINTEXT://" + addrs[2*i]
 		if strings.Contains(opts.Properties, "listener.name.secured") {
-			config += ",SECURED://" + addrs[2*i+1]
+			listeners += ",SECURED://" + addrs[2*i+1]
 		}
-		c.Brokers = append(c.Brokers, add(id, addrs[2*i], addrs[2*i+1], config+"\n"+opts.Properties))
+		routes, advertised, config := make([]*Route, opts.Routes), listeners, opts.Properties
+		for j := range routes {
+			pair := addrs[2*(opts.Brokers+i*opts.Routes+j)+1:]
+			routes[j] = check.Must(newRoute(pair[0], pair[1])) // the address was free a moment ago
+			listeners += fmt.Sprintf(",ROUTE%d://%s", j, pair[1])
+			advertised += fmt.Sprintf(",ROUTE%d://%s", j, pair[0])
+			config = opts.Properties + "\ninter.broker.listener.name=ROUTE0"
+		}
+		id, roles := i+1, "broker"
+		if opts.Brokers == 1 {
+			id, roles, listeners = 0, "broker,controller", listeners+",CONTROLLER://"+control
+		}
+		b := add(id, addrs[2*i], addrs[2*i+1], fmt.Sprintf("process.roles=%s\nlisteners=%s\nadvertised.listeners=%s\n%s", roles, listeners, advertised, config))
+		b.Routes, c.Brokers = routes, append(c.Brokers, b)
 	}
 	if opts.Brokers > 1 {
 		c.controller = add(0, control, "", "process.roles=controller\nlisteners=CONTROLLER://"+control+"\n"+opts.Properties)
@@ -150,8 +168,12 @@ func (c *Cluster) Stop() {
 		c.Admin.Close()
 	}
 	for _, b := range append(slices.Clip(c.Brokers), c.controller) {
-		if b != nil {
-			b.Kill()
+		if b == nil {
+			continue
+		}
+		b.Kill()
+		for _, r := range b.Routes {
+			r.close()
 		}
 	}
 }

@@ -15,7 +15,11 @@ import (
 	"github.com/logplayer/logplayer/internal/testkit/check"
 )
 
-const simulator = "internal/testkit/sim TestSchedules"
+const (
+	simulator      = "internal/testkit/sim TestSchedules"
+	kafkaSimulator = "internal/testkit/kafkasim TestSchedules"
+	kafkaRules     = "internal/log/kafka/partition/"
+)
 
 var mutants = []struct{ bug, file, right, wrong, caughtBy string }{
 	{"no gap check", "span/judge.go", "case s.from.index > pos.index:\n\t\treturn Span{}, Gap", "case s.from.index > pos.index:\n\t\ts.from = pos\n\t\treturn s, Fits", simulator},
@@ -27,7 +31,7 @@ var mutants = []struct{ bug, file, right, wrong, caughtBy string }{
 	{"live queue is unbounded", "targetqueue/queue.go", " && q.live.bytes+size <= q.opts.Live && q.withinTotal(size)", " && size > 0", "targetqueue TestUnderAnySchedule"},
 	{"store answers from memory", "internal/deliver/apply/apply.go", "\tif fresh {", "\tif true {", "internal/deliver/apply TestCommitterNeverAnswersFromMemory"},
 	{"trimming passes a hold", "wal/trim.go", "e.Last > held || ", "", simulator},
-	{"acknowledged before the sync", "wal/writer.go", "err := disk.Write(w.file, group, w.offset)", "_, err := w.file.WriteAt(group, w.offset)", simulator},
+	{"acknowledged before the sync", "wal/writer.go", "if err := w.file.Sync(); err != nil {", "if err := error(nil); err != nil {", simulator},
 	{"older stream may go on", "internal/log/writer/producers.go", "if p == nil || p.stream != st {\n\t\treturn Receipt", "if p == nil {\n\t\treturn Receipt", simulator},
 	{"lost transactions go unnoticed", "internal/log/writer/producers.go", "case p.Number < acknowledged:", "case false:", simulator},
 	{"failed sync is tried again", "wal/commit.go", "l.fail(stopped(err))", "_ = stopped(err)", "wal TestEveryOperationFailsOnce"},
@@ -40,6 +44,12 @@ var mutants = []struct{ bug, file, right, wrong, caughtBy string }{
 	{"a hold cannot move back", "internal/log/embedded/holds.go", "!exists || index != old", "!exists || index > old", simulator},
 	{"a move is not compared", "internal/deliver/apply/apply.go", "return c.Store.Apply(ctx, c.Log, move)", "pos, _ := c.Store.Position(ctx, c.Log); return c.Store.Apply(ctx, c.Log, span.Move(pos, move.To()))", simulator},
 	{"a seek back leaves the hold", "internal/ops/move/make.go", "if p.Target.Hold && (", "if false && (", "internal/daemon TestSeekBack"},
+	{"a record counts at any offset", kafkaRules + "record.go", "numbers[0] != uint64(r.Offset) || ", "", kafkaSimulator},
+	{"a record counts in any epoch", kafkaRules + "record.go", " || numbers[1] != uint64(r.LeaderEpoch)", "", kafkaSimulator},
+	{"an answer is enough", kafkaRules + "sequencer.go", "q.answered && q.read == q.batches[0].End()", "q.answered", kafkaSimulator},
+	{"notes count piece by piece", kafkaRules + "state.go", "if !r.isLast {", "if false {", kafkaSimulator},
+	{"epochs are not compared", kafkaRules + "epochs.go", "earlier[then].Number != x.Epochs[now].Number", "false", kafkaSimulator},
+	{"a gap goes unnoticed", kafkaRules + "state.go", "if !certain {", "if !certain && false {", kafkaSimulator},
 	{"any token has every right", "internal/net/secure/guard.go", "caller.Rights&needs != 0", "known", "internal/daemon TestEveryCallNeedsItsRight"},
 }
 

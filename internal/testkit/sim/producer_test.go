@@ -111,7 +111,7 @@ func (p *producer) send() {
 	if p.stream == nil {
 		return
 	}
-	if r := (request{batch: p.outbox.Next(p.random.IntN(400))}); len(r.batch.Transactions) > 0 {
+	if r := (request{batch: p.outbox.Next(nil, p.random.IntN(400))}); len(r.batch.Transactions) > 0 {
 		for i := range uint64(len(r.batch.Transactions)) {
 			r.transactions = append(r.transactions, p.written[r.batch.First+i])
 		}

@@ -88,7 +88,8 @@ func (r *trial) open() *client.Producer {
 func (r *trial) producers() {
 	p := r.open()
 	d := r.describe(0)
-	check.Equal(r, []any{d.Name, d.Base.Index(), d.End, d.At}, []any{"main", uint64(0), d.Base, d.Base})
+	check.Equal(r, []any{d.Name, d.Base.Index(), d.At}, []any{"main", uint64(0), d.Base})
+	check.Equal(r, r.read(d.Base, d.End.Index()), nil)
 	r.count(p, 3)
 	r.Writer.Restart(r)
 	r.count(p, 2)
