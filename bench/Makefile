@@ -1,6 +1,6 @@
 # make [ONLY=delivery|postgres|delta|scale|compute] [MEASURES=latency,throughput] [PEERS=no] [LENGTH=full|quick|smoke]
 LENGTH ?= full
-PEERS ?= $(if $(filter delivery scale compute,$(or $(ONLY),delivery)),yes,no)
+PEERS ?= $(if $(filter delivery postgres scale compute,$(or $(ONLY),delivery)),yes,no)
 
 NATS_VERSION := v2.15.3
 MAVEN_COPY := org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies
@@ -8,12 +8,13 @@ MAVEN_COPY := org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-depend
 TOOLS := $(abspath ../.tools)
 BUILT := $(TOOLS)/bench
 KAFKA := $(TOOLS)/kafka
+DEBEZIUM := $(TOOLS)/debezium
 SPARK_KAFKA := $(TOOLS)/spark-kafka
 NATS := $(TOOLS)/nats-$(NATS_VERSION)/nats-server
 
 ifeq ($(PEERS),yes)
-PEER_FILES := $(KAFKA)/pom.xml $(NATS) $(if $(filter smoke,$(MAKECMDGOALS)),,$(SPARK_KAFKA)/pom.xml)
-PEER_FLAGS := --kafka "$(KAFKA)/libs" --nats "$(NATS)" --spark-kafka "$(SPARK_KAFKA)"
+PEER_FILES := $(KAFKA)/pom.xml $(NATS) $(if $(filter smoke,$(MAKECMDGOALS)),,$(SPARK_KAFKA)/pom.xml $(DEBEZIUM)/pom.xml)
+PEER_FLAGS := --kafka "$(KAFKA)/libs" --nats "$(NATS)" --spark-kafka "$(SPARK_KAFKA)" --debezium "$(DEBEZIUM)"
 else ifneq ($(PEERS),no)
 $(error PEERS is "$(PEERS)": expected yes or no)
 endif
@@ -52,6 +53,13 @@ $(SPARK_KAFKA)/pom.xml: compute/pom.xml | $(KAFKA)/pom.xml
 	rm -rf "$(SPARK_KAFKA)"
 	mvn --batch-mode --quiet -Dmaven.repo.local="$(KAFKA)/repository" --file $< $(MAVEN_COPY) -DoutputDirectory="$(SPARK_KAFKA)" \
 		-DincludeArtifactIds=spark-sql-kafka-0-10_2.13,spark-token-provider-kafka-0-10_2.13,kafka-clients,commons-pool2
+	cp $< "$@"
+
+$(DEBEZIUM)/pom.xml: debezium/pom.xml debezium/connect.xml | $(KAFKA)/pom.xml
+	rm -rf "$(DEBEZIUM)"
+	mvn --batch-mode --quiet -Dmaven.repo.local="$(KAFKA)/repository" --file debezium/connect.xml $(MAVEN_COPY) -DincludeScope=runtime -DoutputDirectory="$(DEBEZIUM)/connect"
+	mvn --batch-mode --quiet -Dmaven.repo.local="$(KAFKA)/repository" --file $< $(MAVEN_COPY) -DincludeScope=runtime \
+		-DexcludeGroupIds=org.apache.kafka,org.slf4j,com.fasterxml.jackson -DoutputDirectory="$(DEBEZIUM)/plugins/debezium"
 	cp $< "$@"
 
 $(NATS):

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"syscall"
@@ -30,6 +31,7 @@ import (
 
 func main() {
 	role.Play(new(floor.Answerer), new(logplayer.Shards), new(logplayer.TimedDaemon), new(kafka.Consumers), new(nats.Consumers))
+	debug.SetGCPercent(400) // this process is every system's producer, and has less of a heap than an application
 	log.SetFlags(0)
 	log.SetPrefix("bench: ")
 	benchmarks, err := parseFlags()
@@ -73,6 +75,7 @@ func parseFlags() (chosen []benchmark, err error) {
 	flag.StringVar(&d.NATS, "nats", "", "the nats-server `binary`; without it, NATS is left out")
 	python := flag.String("python", "python3", "a Python `binary` that has the deltalake, pyarrow and pyspark packages")
 	connector := flag.String("spark-kafka", "", "the `folder` of the jars of Spark's Kafka source")
+	debezium := flag.String("debezium", "", "the `folder` with Kafka Connect's jars and Debezium's; without it, Debezium is left out")
 	flag.IntVar(&d.Rate, "rate", 40, "transactions a second in a paced load")
 	warmJVM := flag.Duration("warm-jvm", 0, "how long Kafka works before its first turn (default by the length)")
 	results := flag.String("results", "results", "the `folder` for JSON and plots")
@@ -88,7 +91,7 @@ func parseFlags() (chosen []benchmark, err error) {
 		return nil, fmt.Errorf("--rate is %d: expected at least 1", d.Rate)
 	}
 	d.Dir = cmp.Or(*dir, *results) // not the temporary folder, which is often in memory
-	p := postgres.Options{Length: postgres.Lengths[*length], Rate: d.Rate, LogPlayer: string(d.LogPlayer), Dir: d.Dir}
+	p := postgres.Options{Length: postgres.Lengths[*length], Rate: d.Rate, LogPlayer: string(d.LogPlayer), Kafka: d.Kafka, Debezium: *debezium, Dir: d.Dir}
 	if os.Geteuid() == 0 {
 		p.Dir = cmp.Or(*dir, "/var/tmp") // its servers run as another user, who may not reach the results
 	}

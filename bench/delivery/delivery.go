@@ -61,6 +61,7 @@ var measures = report.Measures[*run]{
 	{Name: "catchup", Run: alone((*run).catchUp)}, // first, since it is brief, and a disk is uneven after a flood
 	{Name: "latency", Run: (*run).latency},
 	{Name: "throughput", Run: (*run).throughput},
+	{Name: "loaded", Run: (*run).loaded},
 	{Name: "dispatch", Run: alone((*run).dispatch)},
 	{Name: "targets", Run: alone((*run).targets)},
 	{Name: "backlog", Run: alone((*run).backlog)},

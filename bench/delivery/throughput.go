@@ -3,6 +3,7 @@ package delivery
 import (
 	"context"
 	"fmt"
+	"runtime"
 
 	"github.com/logplayer/logplayer/bench/internal/floor"
 	"github.com/logplayer/logplayer/bench/internal/report"
@@ -54,15 +55,34 @@ func (r *run) throughputOf(ctx context.Context, label string, size int) error {
 			r.ratio(name+" / "+peer.Name, own.Median, peer.Median, must, aim)
 		}
 	}
-	against(peers.kafkaSyncing, report.Over(1), none)
-	against(peers.natsSyncing, report.Over(1), none)
-	against(peers.kafkaDefault, none, report.AtLeast(2))
-	against(peers.natsDefault, none, none)
-	if disk != nil {
-		r.ratio(name+" / sequential synced writes", own.Median, disk.Median, report.AtLeast(0.5), report.AtLeast(0.8))
+	syncing, notSyncing, aim := report.AtLeast(1.2), none, none
+	if size == kilobyte {
+		syncing, notSyncing, aim = report.AtLeast(1.4), report.AtLeast(0.85), report.AtLeast(1.2)
 	}
+	against(peers.kafkaSyncing, syncing, report.AtLeast(2))
+	against(peers.natsSyncing, report.Over(1), none)
+	against(peers.kafkaDefault, notSyncing, aim)
+	against(peers.natsDefault, none, none)
+	if size != kilobyte {
+		return nil
+	}
+	if peers.kafkaDefault != nil {
+		broker := min(serverCost(peers.kafkaSyncing), serverCost(peers.kafkaDefault))
+		r.ratio("CPU for a GB at 1 KB: the daemon / the broker at its cheapest", serverCost(own), broker, report.AtMost(1.3), report.AtMost(1))
+	}
+	must, aim := none, none
+	if u := own.Usage; (u.ServerCPU+u.ReceiversCPU+u.ProducerCPU)/u.Seconds < busyShare*float64(runtime.NumCPU()) {
+		must, aim = report.AtLeast(0.5), report.AtLeast(0.8)
+	}
+	r.ratio(name+" / sequential synced writes", own.Median, disk.Median, must, aim)
 	return nil
 }
+
+// With less than busyShare of the cores in use, it is the disk that limits a flood.
+const busyShare = 0.75
+
+// serverCost returns the server's CPU seconds for a megabyte.
+func serverCost(s *report.Series) float64 { return s.Usage.ServerCPU / s.Usage.Seconds / s.Mean }
 
 func (r *run) flood(ctx context.Context, sys system.System, shape system.Shape, series *report.Series) error {
 	return sys.Run(ctx, r.Dir, shape, func(s *system.Session) error {

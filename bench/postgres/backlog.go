@@ -39,10 +39,12 @@ func (r *run) pgbench(ctx context.Context) error {
 		write: func(_ context.Context, d *database) error {
 			return d.pgbench("-n", "-M", "prepared", "-c", strconv.Itoa(clients), "-t", strconv.Itoa(r.Transactions/clients))
 		},
-	})
+	}, report.AtLeast(1.5))
 }
 
-func (r *run) bulk(ctx context.Context) error { return r.race(ctx, inserts("bulk", r.Bulk, 1000)) }
+func (r *run) bulk(ctx context.Context) error {
+	return r.race(ctx, inserts("bulk", r.Bulk, 1000), report.AtLeast(1.1))
+}
 
 // inserts is a backlog of new rows, so many to a transaction.
 func inserts(name string, rows, each int) backlog {
@@ -51,22 +53,24 @@ func inserts(name string, rows, each int) backlog {
 		schema: schema{tables: []string{"orders"}, create: func(ctx context.Context, d *database) error {
 			return d.exec(ctx, "CREATE TABLE orders (id bigint PRIMARY KEY, customer integer, amount numeric(12, 2), placed timestamptz, note varchar(40))")
 		}},
-		rows: rows,
-		write: func(ctx context.Context, d *database) error {
-			for written := 0; written < rows; written += each {
-				_, err := d.conn.Exec(ctx, `INSERT INTO orders SELECT i, i * 7919 % 100000, i % 100000 * 0.01, clock_timestamp(), md5(i::text)
-					FROM generate_series($1::bigint, $2::bigint) i`, written+1, min(written+each, rows))
-				if err != nil {
-					return err
-				}
-			}
-			return nil
-		},
+		rows:  rows,
+		write: func(ctx context.Context, d *database) error { return insertOrders(ctx, d, 0, rows, each) },
 	}
 }
 
+func insertOrders(ctx context.Context, d *database, after, rows, each int) error {
+	for written := 0; written < rows; written += each {
+		_, err := d.conn.Exec(ctx, `INSERT INTO orders SELECT i, i * 7919 % 100000, i % 100000 * 0.01, clock_timestamp(), md5(i::text)
+			FROM generate_series($1::bigint, $2::bigint) i`, after+written+1, after+min(written+each, rows))
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // race sets LogPlayer against whichever subscription is fastest.
-func (r *run) race(ctx context.Context, b backlog) error {
+func (r *run) race(ctx context.Context, b backlog, must report.Bound) error {
 	series, err := r.drain(ctx, b, r.Rounds, logPlayer, byDefault, binary, durable)
 	if err != nil {
 		return err
@@ -78,7 +82,7 @@ func (r *run) race(ctx context.Context, b backlog) error {
 		}
 	}
 	name := "Rows a second, " + b.name
-	r.ratio(name+" / the fastest subscription", own.Median, best.Median, report.AtLeast(1), report.AtLeast(2))
+	r.ratio(name+" / the fastest subscription", own.Median, best.Median, must, report.AtLeast(2))
 	r.ratio(name+" / the durable subscription", own.Median, series[durable].Median, none, none)
 	r.splitCPU(b.rows, own)
 	r.splitCPU(b.rows, best)

@@ -99,7 +99,7 @@ func (g *rig) rowsRead(ctx context.Context, f *follower) (rows int64, err error)
 	if err == nil {
 		err = g.source.conn.QueryRow(ctx, "SELECT idx_tup_read FROM pg_stat_user_indexes WHERE relname = 'orders'").Scan(&rows)
 	}
-	return rows, cmp.Or(err, g.warm(ctx, f))
+	return rows, cmp.Or(err, g.warm(ctx, f, warmMarks))
 }
 
 func (d *daemon) recopy(ctx context.Context) error {

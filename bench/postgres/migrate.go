@@ -22,7 +22,7 @@ func (r *run) migrate(ctx context.Context) error {
 	}
 	err := r.withRig(ctx, tables, []system{logPlayer}, func(g *rig) error {
 		return g.takeTurns(ctx, 0, func(f *follower) error {
-			err := g.warm(ctx, f)
+			err := g.warm(ctx, f, warmMarks)
 			for turn := 0; err == nil && turn < 2*turns; turn++ {
 				table, began := tables.tables[turn%2], time.Now()
 				err = g.source.exec(ctx, fmt.Sprintf("ALTER TABLE %s ADD c%d integer NOT NULL DEFAULT 7; UPDATE %[1]s SET c%[2]d = 8 WHERE id = 1", table, turn))

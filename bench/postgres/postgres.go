@@ -22,6 +22,8 @@ type Options struct {
 	Measures []string
 	// LogPlayer is the product's binary.
 	LogPlayer string
+	// Kafka and Debezium are folders of jars. Debezium is left out if its is empty.
+	Kafka, Debezium string
 	// Dir is on the disk to measure.
 	Dir string
 	// Version is PostgreSQL's. Run sets it.
@@ -37,6 +39,7 @@ var measures = report.Measures[*run]{
 	{Name: "visible", Run: (*run).visible}, // first, since a disk is uneven after a flood
 	{Name: "pgbench", Run: (*run).pgbench},
 	{Name: "bulk", Run: (*run).bulk},
+	{Name: "debezium", Run: (*run).againstDebezium},
 	{Name: "huge", Run: (*run).huge},
 	{Name: "copy", Run: (*run).firstCopy},
 	{Name: "repair", Run: (*run).repair},

@@ -9,9 +9,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"golang.org/x/sync/errgroup"
 
 	disk "github.com/logplayer/logplayer/bench/internal/system"
+	"github.com/logplayer/logplayer/internal/base/retry"
 )
 
 // A schema is tables that the source and every target have alike.
@@ -38,10 +40,11 @@ type rig struct {
 type follower struct {
 	system
 	mover
-	slot   string
-	target *database
-	daemon *daemon // nil for another system
-	marks  int     // announced so far
+	slot     string
+	target   *database
+	daemon   *daemon          // nil for another system
+	pipeline *connectPipeline // likewise
+	marks    int              // announced so far
 }
 
 // withRig gives f a rig whose followers have their slots and first copies, and leaves nothing behind.
@@ -126,6 +129,9 @@ func (g *rig) addMover(f *follower) (err error) {
 	case logPlayer:
 		f.daemon, err = g.newDaemon(f)
 		f.mover = f.daemon
+	case debezium:
+		f.pipeline = &connectPipeline{rig: g, follower: f}
+		f.mover = f.pipeline
 	case dumped:
 		f.mover = dump{g.source, f.target}
 	default:
@@ -145,6 +151,9 @@ func (g *rig) remove() (err error) {
 	for _, f := range g.followers {
 		if f.daemon != nil {
 			f.daemon.Kill()
+		}
+		if f.pipeline != nil {
+			err = errors.Join(err, f.pipeline.remove())
 		}
 		err = errors.Join(err, f.target.remove())
 	}
@@ -176,12 +185,18 @@ func (g *rig) resume(ctx context.Context, f *follower) (connected time.Time, err
 	if err := f.start(ctx); err != nil {
 		return connected, err
 	}
-	if err := g.source.until(ctx, slotIsActive, f.slot); err != nil {
-		return connected, err
+	return g.connectedAt(ctx, f)
+}
+
+// connectedAt waits until a connection streams to the follower.
+func (g *rig) connectedAt(ctx context.Context, f *follower) (connected time.Time, err error) {
+	for {
+		err = g.source.conn.QueryRow(ctx, `SELECT backend_start FROM pg_replication_slots JOIN pg_stat_replication ON pid = active_pid
+			WHERE slot_name = $1`, f.slot).Scan(&connected)
+		if !errors.Is(err, pgx.ErrNoRows) || retry.Sleep(ctx, 10*time.Millisecond, nil) != nil {
+			return connected, err
+		}
 	}
-	err = g.source.conn.QueryRow(ctx, `SELECT backend_start FROM pg_replication_slots JOIN pg_stat_replication ON pid = active_pid
-		WHERE slot_name = $1`, f.slot).Scan(&connected)
-	return connected, err
 }
 
 func (g *rig) halt(ctx context.Context, f *follower) error {
@@ -212,10 +227,12 @@ func (f *follower) blame(err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case errors.Is(err, context.Canceled):
+	case errors.Is(err, context.Canceled) && f.pipeline == nil:
 		return err
 	case f.daemon != nil:
 		return fmt.Errorf("%s: %w\n%s", f.name, err, f.daemon.Output())
+	case f.pipeline != nil && f.pipeline.worker != nil:
+		return fmt.Errorf("%s: %w\n%.8000s", f.name, err, f.pipeline.worker.LastWords())
 	}
 	return fmt.Errorf("%s: %w\n%s", f.name, err, f.target.Output())
 }

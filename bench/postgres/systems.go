@@ -108,5 +108,11 @@ func (d *daemon) command(ctx context.Context, args ...string) error {
 	return nil
 }
 
-func (d *daemon) start(ctx context.Context) error { return d.Start(ctx) }
-func (d *daemon) stop(ctx context.Context) error  { return d.Stop(ctx) }
+func (d *daemon) start(ctx context.Context) error {
+	if d.Running() {
+		return nil
+	}
+	return d.Start(ctx)
+}
+
+func (d *daemon) stop(ctx context.Context) error { return d.Stop(ctx) }

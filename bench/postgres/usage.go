@@ -13,7 +13,7 @@ import (
 	"github.com/logplayer/logplayer/bench/internal/usage"
 )
 
-// during returns what is used while f runs. The server is the daemon, the receivers are the target's
+// during returns what is used while f runs. The server is the daemon, or Connect and its broker, the receivers are the target's
 // processes, and the producer is the source's. A daemon that f starts is counted from its start.
 func (g *rig) during(follower *follower, f func() error) (usage.Usage, error) {
 	before, err := g.total(follower)
@@ -35,6 +35,10 @@ func (g *rig) during(follower *follower, f func() error) (usage.Usage, error) {
 func (g *rig) total(f *follower) (u usage.Usage, err error) {
 	if f.daemon != nil && f.daemon.Running() {
 		u, err = usage.Processes{Server: f.daemon.Pid()}.Total()
+	}
+	if p := f.pipeline; p != nil {
+		u, err = usage.Processes{Server: p.worker.Pid(), Receivers: []int{p.broker.Pid()}}.Total()
+		u.ServerCPU, u.ServerMiB = u.ServerCPU+u.ReceiversCPU, u.ServerMiB+u.ReceiversMiB
 	}
 	var sourceErr, targetErr error
 	u.ProducerCPU, _, sourceErr = family(g.source.Pid())

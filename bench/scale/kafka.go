@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/logplayer/logplayer/bench/internal/load"
 	"github.com/logplayer/logplayer/internal/base/proc"
 	"github.com/logplayer/logplayer/internal/base/retry"
 	"github.com/logplayer/logplayer/internal/testkit/kafkatest"
@@ -24,10 +25,13 @@ var jvm = []string{
 	"-XX:+ExplicitGCInvokesConcurrent", "-XX:MaxInlineLevel=15",
 }
 
+// properties let Linux size the sockets, instead of fixing them at 100 KB.
+const properties = "socket.send.buffer.bytes=-1\nsocket.receive.buffer.bytes=-1\nreplica.socket.receive.buffer.bytes=-1"
+
 // withKafka gives f a log on a new cluster, whose JVMs that log has warmed.
 func (r *run) withKafka(ctx context.Context, f func(*rig) error) error {
 	log.Printf("starting %d brokers, and warming them for %v", brokers, r.WarmJVM)
-	cluster, err := kafkatest.Start(ctx, r.Dir, kafkatest.Options{Brokers: brokers, JVM: jvm})
+	cluster, err := kafkatest.Start(ctx, r.Dir, kafkatest.Options{Brokers: brokers, JVM: jvm, Properties: properties})
 	if err != nil {
 		return err
 	}
@@ -37,7 +41,12 @@ func (r *run) withKafka(ctx context.Context, f func(*rig) error) error {
 		if _, err := g.load.Flood(ctx, r.Flood); err != nil {
 			return err
 		}
-		if err := g.load.Warm(ctx, r.WarmJVM-r.Flood); err != nil {
+		// The log's own path is a part of a transaction's, and is warmed by both halves.
+		half := (r.WarmJVM - r.Flood) / 2
+		if err := r.withTransactions(ctx, cluster, shape, func(l *load.Load) error { return l.Warm(ctx, half) }); err != nil {
+			return err
+		}
+		if err := g.load.Warm(ctx, half); err != nil {
 			return err
 		}
 		return f(g)

@@ -18,11 +18,11 @@ type Length struct {
 // Lengths are the lengths by name.
 var Lengths = map[string]Length{
 	"full": {
-		Rounds: 2, Warm: 300 * time.Millisecond, WarmJVM: 40 * time.Second, Paced: 4 * time.Second, Flood: 3 * time.Second,
+		Rounds: 3, Warm: time.Second, WarmJVM: 80 * time.Second, Paced: 4 * time.Second, Flood: 3 * time.Second,
 		Freeze: 5 * time.Second, Margin: 500 * time.Millisecond, Judged: true,
 	},
 	"quick": {
-		Rounds: 1, Warm: 200 * time.Millisecond, WarmJVM: 10 * time.Second, Paced: 3 * time.Second, Flood: 2 * time.Second,
+		Rounds: 1, Warm: 500 * time.Millisecond, WarmJVM: 30 * time.Second, Paced: 3 * time.Second, Flood: 2 * time.Second,
 		Freeze: 5 * time.Second, Margin: 500 * time.Millisecond, Judged: true,
 	},
 	"smoke": {

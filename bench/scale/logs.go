@@ -49,44 +49,56 @@ func (r *run) logs(ctx context.Context, kafka *rig) error {
 		if err := g.startWriter(ctx, embedded, g.shards); err != nil {
 			return err
 		}
-		sides := []*side{r.newSide("embedded log", g)}
-		var bare *floor
+		own := r.newSide("embedded log", g)
+		paces := []func() error{func() error { return r.pace(ctx, own) }}
+		floods := []func() error{func() error { return r.flood(ctx, own) }}
+		var replicated *side
+		var peer peerSeries
 		if kafka != nil {
-			sides = append(sides, r.newSide("Kafka log", kafka))
-			var err error
-			bare, err = r.newFloor(ctx, kafka.cluster)
-			if err != nil {
+			replicated, peer = r.newSide("Kafka log", kafka), r.newPeerSeries()
+			paces = append(paces, func() error { return r.pace(ctx, replicated) },
+				func() error { return r.bareProduce(ctx, kafka.cluster, peer.bare) },
+				func() error { return r.paceTransactions(ctx, kafka.cluster, peer.latency) })
+			floods = append(floods, func() error { return r.flood(ctx, replicated) },
+				func() error { return r.floodTransactions(ctx, kafka.cluster, peer.throughput) })
+		}
+		for _, turns := range [][]func() error{paces, floods} { // the floods come last, since a disk is uneven after them
+			if err := r.takeTurns(len(turns), func(_, i int) error { return turns[i]() }); err != nil {
 				return err
 			}
-			defer bare.client.Close()
 		}
-		err := r.takeTurns(len(sides), func(_, i int) error {
-			if err := r.pace(ctx, sides[i]); err != nil || sides[i].cluster == nil {
-				return err
-			}
-			return bare.pace(ctx, r.Rate, r.count(r.Paced))
-		})
-		if err == nil { // the floods come last, since a disk is uneven after them
-			err = r.takeTurns(len(sides), func(_, i int) error { return r.flood(ctx, sides[i]) })
+		r.show(own)
+		if kafka != nil {
+			r.show(replicated)
+			r.compare(own, replicated, peer)
 		}
-		if err == nil {
-			r.compare(sides, bare)
-		}
-		return err
+		return nil
 	})
 }
 
-func (r *run) compare(sides []*side, bare *floor) {
-	for _, s := range sides {
-		r.Judge(report.Row{Name: "Append to acknowledgement, median, " + s.name, Figure: s.acknowledged.Median, Unit: report.Milliseconds})
-		r.Judge(report.Row{Name: "Throughput at 1 KB, " + s.name, Figure: s.throughput.Median, Unit: s.throughput.Unit})
+// peerSeries are of Kafka by itself, on the log's brokers.
+type peerSeries struct{ bare, latency, throughput *report.Series }
+
+func (r *run) newPeerSeries() peerSeries {
+	return peerSeries{
+		bare:       r.New("logs", "floor: bare produce", report.Milliseconds),
+		latency:    r.New("logs", "Kafka's transactions, send to the last consumer", report.Milliseconds),
+		throughput: r.New("logs throughput", "Kafka's transactions, one partition", "MB/s"),
 	}
-	if bare != nil {
-		own, kafka := sides[0], sides[1]
-		r.ratio("Kafka log / embedded, append to commit", kafka.committed, own.committed)
-		r.ratio("Kafka log / embedded, throughput", kafka.throughput, own.throughput)
-		r.ratio("Kafka log's acknowledgement / Kafka's own commit", kafka.acknowledged, bare.committed)
-	}
+}
+
+func (r *run) show(s *side) {
+	r.Judge(report.Row{Name: "Append to acknowledgement, median, " + s.name, Figure: s.acknowledged.Median, Unit: report.Milliseconds})
+	r.Judge(report.Row{Name: "Throughput at 1 KB, " + s.name, Figure: s.throughput.Median, Unit: s.throughput.Unit})
+}
+
+func (r *run) compare(own, kafka *side, peer peerSeries) {
+	r.ratio("Kafka log / embedded, append to commit", kafka.committed.Median, own.committed.Median, none, none)
+	r.ratio("Kafka log / embedded, throughput", kafka.throughput.Median, own.throughput.Median, none, none)
+	r.ratio("Kafka log's acknowledgement / bare produce, median", kafka.acknowledged.Median, peer.bare.Median, report.AtMost(1.4), report.AtMost(1.15))
+	r.ratio("To the last shard, mean: Kafka's transactions / Kafka log", peer.latency.Mean, kafka.committed.Mean, report.AtLeast(2), report.AtLeast(4))
+	r.ratio("To the last shard, p99: Kafka's transactions / Kafka log", peer.latency.P99, kafka.committed.P99, report.AtLeast(2), report.AtLeast(6))
+	r.ratio("Throughput: Kafka log / Kafka's transactions on one partition", kafka.throughput.Median, peer.throughput.Median, report.AtLeast(0.9), report.AtLeast(1.2))
 }
 
 func (r *run) pace(ctx context.Context, s *side) error {

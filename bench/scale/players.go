@@ -61,10 +61,10 @@ func (r *run) players(ctx context.Context) error {
 	}
 	above("Longest delivery with a player frozen", frozen)
 	above("Longest delivery with a player killed", killed)
-	r.ratio("Two players / one, median latency", two.latency, one.latency)
-	r.ratio("Two players / one, CPU of the players", two.playersCPU, one.playersCPU)
-	r.ratio("Two players / one, CPU of the log's daemon", two.logCPU, one.logCPU)
-	r.ratio("Two players / one, CPU of the shards", two.shardsCPU, one.shardsCPU)
+	r.ratio("Two players / one, median latency", two.latency.Median, one.latency.Median, none, none)
+	r.ratio("Two players / one, CPU of the players", two.playersCPU.Median, one.playersCPU.Median, none, none)
+	r.ratio("Two players / one, CPU of the log's daemon", two.logCPU.Median, one.logCPU.Median, none, none)
+	r.ratio("Two players / one, CPU of the shards", two.shardsCPU.Median, one.shardsCPU.Median, none, none)
 	return nil
 }
 

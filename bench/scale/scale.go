@@ -32,6 +32,7 @@ type Options struct {
 type run struct {
 	*Options
 	*report.Report
+	topics int // how many the peers have made
 }
 
 // Measures returns the names of all measures.
@@ -39,7 +40,7 @@ func Measures() []string { return []string{"players", "logs", "failover"} }
 
 // Run adds the measures to the report. After an error, it holds those that were finished.
 func Run(ctx context.Context, opts *Options, out *report.Report) error {
-	r := &run{opts, out}
+	r := &run{Options: opts, Report: out}
 	kafka := r.Kafka && r.WarmJVM > 0
 	if !kafka && slices.Contains(r.Measures, "failover") {
 		return errors.New("failover needs Kafka, which PEERS=no and a smoke run leave out")
@@ -81,6 +82,9 @@ func (r *run) takeTurns(n int, turn func(round, i int) error) error {
 // count returns how many transactions a paced load sends in a time.
 func (r *run) count(d time.Duration) int { return max(int(d.Seconds()*float64(r.Rate)), 1) }
 
-func (r *run) ratio(name string, a, b *report.Series) {
-	r.Judge(report.Row{Name: name, Figure: a.Median / b.Median, Unit: report.Times})
+// none is the bound of a row that only informs.
+var none report.Bound
+
+func (r *run) ratio(name string, a, b float64, must, aim report.Bound) {
+	r.Judge(report.Row{Name: name, Figure: a / b, Unit: report.Times, Must: must, Aim: aim})
 }

@@ -65,5 +65,8 @@ func (p *Pacer) Wait() (due time.Duration, err error) {
 	return p.next, err
 }
 
+// Behind reports whether the next turn is due already.
+func (p *Pacer) Behind() bool { return p.next+p.gap <= Now() }
+
 // Close releases the timer.
 func (p *Pacer) Close() error { return p.file.Close() }

@@ -2,6 +2,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 	"errors"
@@ -29,6 +30,10 @@ var jvm = []string{
 	"-XX:-UsePerfData", "-Dorg.slf4j.simpleLogger.defaultLogLevel=error",
 }
 
+func java(ctx context.Context, jars string, args ...string) *exec.Cmd {
+	return exec.CommandContext(ctx, "java", slices.Concat(jvm, []string{"-cp", filepath.Join(jars, "*")}, args)...)
+}
+
 // clusterID is any 16 bytes in base64.
 const clusterID = "bG9ncGxheWVyLWJlbmNoIQ"
 
@@ -53,9 +58,7 @@ func Start(ctx context.Context, jars, dir string) (*Broker, error) {
 	if err := os.WriteFile(config, []byte(text), 0o600); err != nil {
 		return nil, err
 	}
-	java := func(args ...string) *exec.Cmd {
-		return exec.CommandContext(ctx, "java", slices.Concat(jvm, []string{"-cp", filepath.Join(jars, "*")}, args)...)
-	}
+	java := func(args ...string) *exec.Cmd { return java(ctx, jars, args...) }
 	if output, err := java("kafka.tools.StorageTool", "format", "--cluster-id", clusterID, "--config", config).CombinedOutput(); err != nil {
 		return nil, fmt.Errorf("cannot format Kafka's storage, which needs Java 17 or later: %w\n%s", err, output)
 	}
@@ -76,6 +79,18 @@ func Start(ctx context.Context, jars, dir string) (*Broker, error) {
 		return nil, err
 	}
 	return b, nil
+}
+
+// Addr returns where clients reach the broker.
+func (b *Broker) Addr() string { return b.addr }
+
+// Pid returns the id of its process.
+func (b *Broker) Pid() int { return b.server.Pid() }
+
+// CreateTopics makes topics of one partition.
+func (b *Broker) CreateTopics(ctx context.Context, names ...string) error {
+	created, err := b.admin.CreateTopics(ctx, 1, 1, nil, names...)
+	return cmp.Or(err, created.Error())
 }
 
 // Stop kills the broker and deletes its data.

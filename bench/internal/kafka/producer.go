@@ -84,6 +84,9 @@ func (p *producer) produced(_ *kgo.Record, err error) {
 	}
 }
 
+// CommitGroup implements load.Grouper.
+func (p *producer) CommitGroup(ctx context.Context) error { return p.Flush(ctx) }
+
 func (p *producer) Flush(ctx context.Context) error {
 	if p.began == 0 {
 		return nil

@@ -12,7 +12,6 @@ import (
 
 	"github.com/logplayer/logplayer/bench/internal/role"
 	"github.com/logplayer/logplayer/bench/internal/system"
-	"github.com/logplayer/logplayer/bench/internal/usage"
 	"github.com/logplayer/logplayer/internal/base/retry"
 )
 
@@ -32,30 +31,31 @@ func (b *Broker) System(syncs bool) system.System {
 		if err := b.setSyncing(ctx, syncs); err != nil {
 			return err
 		}
-		return b.open(ctx, s)
+		b.topics++
+		topic := fmt.Sprint("turn", b.topics)
+		if _, err := b.admin.CreateTopic(ctx, int32(s.Shards), 1, nil, topic); err != nil {
+			return err
+		}
+		s.Defer(func() error { return b.deleteTopic(ctx, topic) })
+		s.Processes.Server = b.server.Pid()
+		s.LogFiles = []string{filepath.Join(b.dir, topic+"-*", "*.log"), filepath.Join(b.dir, "__transaction_state-*", "*.log")}
+		return Connect(ctx, s, b.addr, topic)
 	}}
 }
 
-func (b *Broker) open(ctx context.Context, s *system.Session) error {
-	b.topics++
-	topic := fmt.Sprint("turn", b.topics)
-	if _, err := b.admin.CreateTopic(ctx, int32(s.Shards), 1, nil, topic); err != nil {
-		return err
-	}
-	s.Defer(func() error { return b.deleteTopic(ctx, topic) })
-	consumers := role.New(&Consumers{Board: s.Board.Path(), Addr: b.addr, Topic: topic, Count: s.Shards})
+// Connect gives a session a transactional producer and consumers, for a topic that has a partition for each shard.
+func Connect(ctx context.Context, s *system.Session, addr, topic string) error {
+	consumers := role.New(&Consumers{Board: s.Board.Path(), Addr: addr, Topic: topic, Count: s.Shards})
 	if err := consumers.Start(ctx); err != nil {
 		return err
 	}
 	s.DeferStop(consumers.Kill)
-	p, err := newProducer(b.addr, topic, s.Shape)
+	p, err := newProducer(addr, topic, s.Shape)
 	if err != nil {
 		return err
 	}
 	s.DeferStop(p.client.Close)
-	s.Producer, s.Processes = p, usage.Processes{Server: b.server.Pid(), Receivers: []int{consumers.Pid()}}
-	s.JVM = true
-	s.LogFiles = []string{filepath.Join(b.dir, topic+"-*", "*.log"), filepath.Join(b.dir, "__transaction_state-*", "*.log")}
+	s.Producer, s.Processes.Receivers, s.JVM = p, []int{consumers.Pid()}, true
 
 	// The first transaction waits for leaders and a coordinator, which is no part of any warm-up.
 	first, cancel := context.WithTimeout(ctx, adminTimeout)

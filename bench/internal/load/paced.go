@@ -15,6 +15,12 @@ type Trip struct {
 	Due, Sent, Received time.Duration
 }
 
+// A Grouper is a producer that may hold transactions back, to commit many at once. A paced load has it commit whenever
+// no more are due, so its groups are as small as it can keep up with.
+type Grouper interface {
+	CommitGroup(ctx context.Context) error
+}
+
 // Paced sends so many transactions a second, for as long as more allows, however the system keeps
 // up. It returns once all have been delivered.
 func (l *Load) Paced(ctx context.Context, rate int, more func(sent int) bool) ([]Trip, error) {
@@ -33,7 +39,11 @@ func (l *Load) Paced(ctx context.Context, rate int, more func(sent int) bool) ([
 			return nil, err
 		}
 		trips = append(trips, Trip{Number: l.Sent, Due: due, Sent: clock.Now()})
-		if err := l.send(ctx); err != nil {
+		err = l.send(ctx)
+		if grouper, groups := l.Producer.(Grouper); err == nil && groups && !pacer.Behind() {
+			err = grouper.CommitGroup(ctx)
+		}
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -53,9 +63,9 @@ func (l *Load) Paced(ctx context.Context, rate int, more func(sent int) bool) ([
 // Count returns the argument for Paced that sends n transactions.
 func Count(n int) func(int) bool { return func(sent int) bool { return sent < n } }
 
-// Warm sends one transaction at a time, back to back, so that a system's latency path is hot.
+// Warm sends one transaction at a time, back to back, so that a system's latency path is hot. It sends at least one.
 func (l *Load) Warm(ctx context.Context, d time.Duration) error {
-	for began := clock.Now(); clock.Now()-began < d; {
+	for began, first := clock.Now(), l.Sent; l.Sent == first || clock.Now()-began < d; {
 		if err := l.send(ctx); err != nil {
 			return err
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -35,6 +36,7 @@ func (r *Shards) Serve(ctx context.Context, listen string) error {
 	if err != nil {
 		return err
 	}
+	debug.SetGCPercent(400) // as for the peers' receivers
 	stores := make([]shard.Store, r.Count)
 	for i := range stores {
 		var store shard.Store = &discarding{costs: r}

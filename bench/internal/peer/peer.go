@@ -18,18 +18,19 @@ const startTimeout = 90 * time.Second
 type Server struct {
 	cmd    *exec.Cmd
 	exited chan struct{}
+	output *bytes.Buffer // read only after the exit
 }
 
 // Start returns once ready succeeds.
 func Start(ctx context.Context, cmd *exec.Cmd, ready func(context.Context) error) (*Server, error) {
-	var output bytes.Buffer // read only after the exit
-	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = &output, &output, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	output := new(bytes.Buffer)
+	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = output, output, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
-	s := &Server{cmd, make(chan struct{})}
+	s := &Server{cmd, make(chan struct{}), output}
 	go func() {
 		_ = cmd.Wait() // it only ever ends by failing or being killed
 		cancel()
@@ -42,7 +43,7 @@ func Start(ctx context.Context, cmd *exec.Cmd, ready func(context.Context) error
 		}
 		if retry.Sleep(ctx, 20*time.Millisecond, nil) != nil {
 			s.Kill()
-			return nil, fmt.Errorf("%s did not start: %w\n%s", cmd.Path, err, &output)
+			return nil, fmt.Errorf("%s did not start: %w\n%s", cmd.Path, err, output)
 		}
 	}
 }
@@ -54,4 +55,10 @@ func (s *Server) Pid() int { return s.cmd.Process.Pid }
 func (s *Server) Kill() {
 	_ = s.cmd.Process.Kill() // fails only if it has ended
 	<-s.exited
+}
+
+// LastWords kills the process, and returns what it has printed.
+func (s *Server) LastWords() string {
+	s.Kill()
+	return s.output.String()
 }

@@ -31,7 +31,9 @@ func (r *Report) WritePlots(dir string) error {
 	}
 	for measure, series := range byMeasure {
 		p, draw := plot.New(), bars
-		if series[0].Unit == Milliseconds && len(series[0].Samples) > len(series[0].Turns) {
+		if series[0].Load != (Load{}) {
+			draw = againstLoad
+		} else if series[0].Unit == Milliseconds && len(series[0].Samples) > len(series[0].Turns) {
 			draw = percentiles
 		}
 		if err := draw(p, series); err != nil {
@@ -61,16 +63,48 @@ func percentiles(p *plot.Plot, series []*Series) error {
 		p.Add(line)
 		p.Legend.Add(s.Name, line)
 	}
-	var xTicks, yTicks plot.ConstantTicks
+	var xTicks plot.ConstantTicks
 	for _, percent := range []float64{0, 50, 75, 90, 95, 99, 99.5} {
 		xTicks = append(xTicks, plot.Tick{Value: nines(percent / 100), Label: fmt.Sprint(percent)})
 	}
-	for _, ms := range []float64{0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000, 3000, 10000} {
-		yTicks = append(yTicks, plot.Tick{Value: ms, Label: fmt.Sprint(ms)})
-	}
 	p.X.Label.Text, p.X.Tick.Marker, p.X.Max = "percentile", xTicks, 3.4 // leaves room for the legend
-	p.Y.Label.Text, p.Y.Tick.Marker, p.Y.Scale = Milliseconds, yTicks, plot.LogScale{}
+	scaleMilliseconds(p)
+	return nil
+}
+
+func scaleMilliseconds(p *plot.Plot) {
+	var ticks plot.ConstantTicks
+	for _, ms := range []float64{0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000, 3000, 10000} {
+		ticks = append(ticks, plot.Tick{Value: ms, Label: fmt.Sprint(ms)})
+	}
+	p.Y.Label.Text, p.Y.Tick.Marker, p.Y.Scale = Milliseconds, ticks, plot.LogScale{}
 	p.Y.Min, p.Y.Max, p.Legend.Top, p.Legend.Padding = p.Y.Min/1.5, p.Y.Max*1.5, true, vg.Points(4)
+}
+
+// againstLoad draws each system's p99, and its median as a dashed line.
+func againstLoad(p *plot.Plot, series []*Series) error {
+	var names []string
+	points := map[string][2]plotter.XYs{}
+	for _, s := range series {
+		if !slices.Contains(names, s.Load.Line) {
+			names = append(names, s.Load.Line)
+		}
+		x, both := s.Load.MegabytesPerSecond, points[s.Load.Line]
+		points[s.Load.Line] = [2]plotter.XYs{append(both[0], plotter.XY{X: x, Y: s.P99}), append(both[1], plotter.XY{X: x, Y: s.Median})}
+	}
+	for i, name := range names {
+		for j, figure := range []string{"p99", "median"} {
+			line, marks, err := plotter.NewLinePoints(points[name][j])
+			if err != nil {
+				return err
+			}
+			line.Color, line.Dashes, line.Width, marks.Color = plotutil.DarkColors[i], plotutil.Dashes(j), vg.Points(1.5), plotutil.DarkColors[i]
+			p.Add(line, marks)
+			p.Legend.Add(name+", "+figure, line)
+		}
+	}
+	p.X.Label.Text, p.X.Min, p.X.Max = "MB/s", 0, p.X.Max*1.4 // leaves room for the legend
+	scaleMilliseconds(p)
 	return nil
 }
 

@@ -35,6 +35,7 @@ type Series struct {
 	Measure string `json:"measure"`
 	Name    string `json:"name"`
 	Unit    string `json:"unit"`
+	Load    Load   `json:"load,omitzero"`
 
 	Median float64 `json:"median"`
 	Mean   float64 `json:"mean"`
@@ -43,6 +44,12 @@ type Series struct {
 	Turns   []float64   `json:"turns"`
 	Usage   usage.Usage `json:"usage,omitzero"`
 	Samples []float64   `json:"samples"` // sorted
+}
+
+// A Load makes a series of latencies one point of a line, in a plot of latency against load.
+type Load struct {
+	Line               string  `json:"line"`
+	MegabytesPerSecond float64 `json:"megabytes_per_second"`
 }
 
 // New adds an empty series.
