@@ -167,9 +167,10 @@ FUZZTIME := 200000x
 fuzz:
 	scripts/fuzz $(FUZZTIME)
 
-soak: fuzz
+soak: fuzz kafka build
 	scripts/debian-commands ip=iproute2
-	go test -count=1 -timeout 0 ./internal/testkit/sim -schedules 100000
+	go test -count=1 -timeout 0 ./internal/testkit/sim ./internal/testkit/kafkasim -schedules 100000
+	go test -count=1 -timeout 30m -tags kafka -v -run ThroughFaults ./e2e/kafka -fault-rounds 10
 	go test -count=1 -timeout 30m -tags e2e,soak -v -run 'Kills|Partitions' ./e2e
 	go test -count=1 -timeout 2h -tags e2e,postgres -v -run RandomMigrations ./e2e -migrations 5000
 

@@ -3,6 +3,7 @@ package scale
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -13,43 +14,69 @@ import (
 	"github.com/logplayer/logplayer/internal/testkit/kafkatest"
 )
 
-// bareProduce times single records that are idempotent and acknowledged by all replicas, with no transaction, no daemon
-// and no reader. Each is timed from its real start.
-func (r *run) bareProduce(ctx context.Context, cluster *kafkatest.Cluster, series *report.Series) error {
+// A bareProducer sends single records that are idempotent and acknowledged by all replicas, with no transaction, no daemon
+// and no reader.
+type bareProducer struct {
+	client *kgo.Client
+	value  []byte
+}
+
+func (r *run) withBareProducer(ctx context.Context, cluster *kafkatest.Cluster, f func(bareProducer) error) error {
 	return r.withPeerTopic(ctx, cluster, 1, func(topic string) error {
 		client, err := kgo.NewClient(cluster.ClientOptions(kgo.DefaultProduceTopic(topic), kgo.ProducerLinger(0), kgo.ProducerBatchCompression(kgo.NoCompression()))...)
 		if err != nil {
 			return err
 		}
 		defer client.Close()
-		value := make([]byte, shape.Shards*shape.Size)
-		_, _ = rand.Read(value) // never fails
-		produce := func() error { return client.ProduceSync(ctx, kgo.SliceRecord(value)).FirstErr() }
-		if err := produce(); err != nil { // which waits for the topic's leader
-			return err
+		p := bareProducer{client, make([]byte, shape.Shards*shape.Size)}
+		_, _ = rand.Read(p.value) // never fails
+		// The first waits for the topic's leader.
+		err = p.produce(ctx)
+		for began := clock.Now(); err == nil && clock.Now()-began < r.Warm; {
+			err = p.produce(ctx)
 		}
-		for began := clock.Now(); clock.Now()-began < r.Warm; {
-			if err := produce(); err != nil {
-				return err
-			}
-		}
-		pacer, err := clock.NewPacer(r.Rate)
 		if err != nil {
 			return err
 		}
-		defer pacer.Close()
-		times := make([]time.Duration, r.count(r.Paced))
-		for i := range times {
-			if _, err := pacer.Wait(); err != nil {
-				return err
-			}
-			began := clock.Now()
-			if err := produce(); err != nil {
-				return err
-			}
-			times[i] = clock.Now() - began
+		return f(p)
+	})
+}
+
+func (p bareProducer) produce(ctx context.Context) error {
+	return p.client.ProduceSync(ctx, kgo.SliceRecord(p.value)).FirstErr()
+}
+
+// pace times n records, each from its real start.
+func (p bareProducer) pace(ctx context.Context, rate, n int, series *report.Series) error {
+	pacer, err := clock.NewPacer(rate)
+	if err != nil {
+		return err
+	}
+	defer pacer.Close()
+	times := make([]time.Duration, n)
+	for i := range times {
+		if _, err := pacer.Wait(); err != nil {
+			return err
 		}
-		series.AddTimes(usage.Usage{}, times...)
-		return nil
+		began := clock.Now()
+		if err := p.produce(ctx); err != nil {
+			return err
+		}
+		times[i] = clock.Now() - began
+	}
+	series.AddTimes(usage.Usage{}, times...)
+	return nil
+}
+
+// paceBesideBare alternates in short stretches, since the brokers' speed drifts by more than the two differ.
+func (r *run) paceBesideBare(ctx context.Context, s *side, bare *report.Series) error {
+	const stretches = 8
+	n := r.count(r.Paced / stretches)
+	return r.withBareProducer(ctx, s.cluster, func(p bareProducer) error {
+		err := r.warm(ctx, s)
+		for i := 0; err == nil && i < stretches; i++ {
+			err = errors.Join(r.timePaced(ctx, s, n), p.pace(ctx, r.Rate, n, bare))
+		}
+		return err
 	})
 }

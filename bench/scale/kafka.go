@@ -37,17 +37,21 @@ func (r *run) withKafka(ctx context.Context, f func(*rig) error) error {
 	}
 	defer cluster.Stop()
 	return r.withTopic(ctx, cluster, "long", func(g *rig) error {
-		// The flood comes first, since what is compiled last should be the path of the paced load.
-		if _, err := g.load.Flood(ctx, r.Flood); err != nil {
+		// The floods come first, since what is compiled last should be the path of the paced load.
+		flood := func(l *load.Load) error {
+			_, err := l.Flood(ctx, r.WarmJVM/8)
 			return err
 		}
-		// The log's own path is a part of a transaction's, and is warmed by both halves.
-		half := (r.WarmJVM - r.Flood) / 2
-		if err := r.withTransactions(ctx, cluster, shape, func(l *load.Load) error { return l.Warm(ctx, half) }); err != nil {
-			return err
-		}
-		if err := g.load.Warm(ctx, half); err != nil {
-			return err
+		warm := func(l *load.Load) error { return l.Warm(ctx, r.WarmJVM*3/8) }
+		for _, step := range []func() error{
+			func() error { return flood(g.load) },
+			func() error { return r.withTransactions(ctx, cluster, onePartition, flood) },
+			func() error { return r.withTransactions(ctx, cluster, shape, warm) },
+			func() error { return warm(g.load) },
+		} {
+			if err := step(); err != nil {
+				return err
+			}
 		}
 		return f(g)
 	})

@@ -56,8 +56,7 @@ func (r *run) logs(ctx context.Context, kafka *rig) error {
 		var peer peerSeries
 		if kafka != nil {
 			replicated, peer = r.newSide("Kafka log", kafka), r.newPeerSeries()
-			paces = append(paces, func() error { return r.pace(ctx, replicated) },
-				func() error { return r.bareProduce(ctx, kafka.cluster, peer.bare) },
+			paces = append(paces, func() error { return r.paceBesideBare(ctx, replicated, peer.bare) },
 				func() error { return r.paceTransactions(ctx, kafka.cluster, peer.latency) })
 			floods = append(floods, func() error { return r.flood(ctx, replicated) },
 				func() error { return r.floodTransactions(ctx, kafka.cluster, peer.throughput) })
@@ -102,16 +101,24 @@ func (r *run) compare(own, kafka *side, peer peerSeries) {
 }
 
 func (r *run) pace(ctx context.Context, s *side) error {
+	if err := r.warm(ctx, s); err != nil {
+		return err
+	}
+	return r.timePaced(ctx, s, r.count(r.Paced))
+}
+
+func (r *run) warm(ctx context.Context, s *side) error {
 	if err := s.load.Warm(ctx, r.Warm); err != nil {
 		return err
 	}
-	if err := system.Quiet(r.Dir); err != nil {
-		return err
-	}
+	return system.Quiet(r.Dir)
+}
+
+func (r *run) timePaced(ctx context.Context, s *side, n int) error {
 	var trips []load.Trip
 	first := s.producer.sent + 1
 	u, err := s.Processes.During(func() (err error) {
-		trips, err = s.load.Paced(ctx, r.Rate, load.Count(r.count(r.Paced)))
+		trips, err = s.load.Paced(ctx, r.Rate, load.Count(n))
 		return err
 	})
 	if err != nil {

@@ -37,10 +37,10 @@ func (t *Term) commitAll(ctx, saving context.Context) error {
 		}
 		t.mu.Lock()
 		t.sequencer.Commit()
-		t.bytesSent += int64(len(buffer))
+		t.bytesSent, t.isResending = t.bytesSent+int64(len(buffer)), false
 		t.committed.Broadcast()
 		t.mu.Unlock()
-		if cap(buffer) > waitingBytes {
+		if cap(buffer) > 2*partition.GroupBytes {
 			buffer = nil
 		}
 	}
@@ -60,6 +60,10 @@ func (t *Term) land(ctx context.Context, b *partition.Batch, buffer []byte) (_ [
 		if err == nil {
 			break
 		}
+		t.mu.Lock()
+		t.isResending = true
+		t.committed.Broadcast()
+		t.mu.Unlock()
 		refusal, isRefusal := errors.AsType[*kerr.Error](err)
 		if isRefusal && !refusal.Retriable || retry.Sleep(ctx, retryEvery, nil) != nil {
 			return nil, fmt.Errorf("topic %s has not taken a batch: %w", v.topic, err)
@@ -85,7 +89,7 @@ func (t *Term) readBack(ctx context.Context) error {
 	shared := t.log.shareTail(v, offset)
 	defer func() { shared.close() }()
 	for {
-		records, next, err := v.fetch(ctx, t.client, offset)
+		records, next, err := v.fetchAs(ctx, t.client, offset, readUncommitted) // which is cheaper, and the same for a batch of its own
 		if err != nil {
 			shared.close()
 			v, err = t.followLeader(ctx, offset)
@@ -98,6 +102,10 @@ func (t *Term) readBack(ctx context.Context) error {
 		t.mu.Lock()
 		err = t.sequencer.ReadBack(records, next)
 		t.landed.Broadcast()
+		if err == nil {
+			// The acknowledgement goes first, since deliveries would hold it up. A batch that must be sent again may need a new view.
+			err = t.committed.Wait(ctx, &t.mu, func() bool { return !t.sequencer.HasReadHead() || t.isResending })
+		}
 		t.mu.Unlock()
 		if err != nil {
 			return err

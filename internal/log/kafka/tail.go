@@ -9,10 +9,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/logplayer/logplayer/internal/base/notify"
+	"github.com/logplayer/logplayer/internal/log/kafka/partition"
 )
 
 const (
-	tailBytes = 8 << 20
+	tailBytes = 4 * partition.GroupBytes
 	// recordBytes stands for what a record costs in memory beside its value.
 	recordBytes = 512
 )

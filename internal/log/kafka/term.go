@@ -23,7 +23,7 @@ import (
 )
 
 // waitingBytes is how much may wait for a commit before appends wait too.
-const waitingBytes = 8 << 20
+const waitingBytes = 2 * partition.GroupBytes
 
 // A Term is one daemon's time as the log's writer. It implements writer.Term, and does the I/O for a
 // partition.Sequencer. Like the embedded log, it ends at its first failure, and the next term starts from what Kafka has.
@@ -42,11 +42,11 @@ type Term struct {
 	cause, failure              error // why the term ended, and that error as producers get it
 	sequencer                   *partition.Sequencer
 	// view has all that the sequencer has read, and extent is what it held when it was taken.
-	view      view
-	extent    partition.Extent
-	base      uint64 // as of a moment ago
-	bytesSent int64
-	claimed   bool
+	view                 view
+	extent               partition.Extent
+	base                 uint64 // as of a moment ago
+	bytesSent            int64
+	claimed, isResending bool
 }
 
 // begin starts a term from the state that the earlier ones have left.

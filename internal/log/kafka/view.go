@@ -37,10 +37,10 @@ const (
 	requestTimeout = 3 * time.Second
 	retryEvery     = 50 * time.Millisecond
 
-	readCommitted    = 1
-	earliest, latest = -2, -1
-	fetchBytes       = 1 << 20 // a batch that is larger comes all the same
-	fetchWait        = time.Second
+	readUncommitted, readCommitted = 0, 1
+	earliest, latest               = -2, -1
+	fetchBytes                     = 1 << 20 // a batch that is larger comes all the same
+	fetchWait                      = time.Second
 )
 
 var errNoTopic = problem.Errorf("it does not exist").Fix("A daemon that may be the log's writer makes it")
@@ -151,8 +151,12 @@ var decompressor = kgo.DefaultDecompressor()
 // fetch returns the committed records from an offset, and the offset to fetch next. If there are no records yet, it
 // waits for up to fetchWait, and may then return the same offset.
 func (v view) fetch(ctx context.Context, client *kgo.Client, offset int64) (records []*kgo.Record, next int64, err error) {
+	return v.fetchAs(ctx, client, offset, readCommitted)
+}
+
+func (v view) fetchAs(ctx context.Context, client *kgo.Client, offset int64, isolation int8) (records []*kgo.Record, next int64, err error) {
 	request, p := kmsg.NewPtrFetchRequest(), kmsg.NewFetchRequestTopicPartition()
-	request.IsolationLevel = readCommitted
+	request.IsolationLevel = isolation
 	request.MinBytes, request.MaxBytes = 1, fetchBytes
 	request.MaxWaitMillis = int32(fetchWait.Milliseconds())
 	p.CurrentLeaderEpoch, p.FetchOffset, p.PartitionMaxBytes = v.epoch, offset, fetchBytes

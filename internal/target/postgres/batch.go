@@ -22,6 +22,7 @@ type batch struct {
 	counted int
 	// superseded are puts that a later write has replaced. They are checked, but not written.
 	superseded []pg.Row
+	hasRepeats bool // a key has come twice
 	sums       sums
 }
 
@@ -56,7 +57,8 @@ func (b *batch) take(m span.Mutation, row pg.Row) bool {
 	if !b.replaces(w, *old) {
 		return false
 	}
-	if !old.delete {
+	b.hasRepeats = true
+	if !old.delete && (w.delete || !b.failsAlike(old.row, w.row)) {
 		b.superseded = append(b.superseded, old.row)
 	}
 	*old = w
@@ -109,6 +111,28 @@ func (b *batch) replaces(w, old write) bool {
 	return same(w.row, old.row, b.enforced) && (indexed <= safeIndexBytes || same(w.row, old.row, b.indexed))
 }
 
+// failsAlike reports whether the server would refuse a row only if it also refuses the one that replaces it, as when they
+// differ only in a counter or a time.
+func (b *batch) failsAlike(old, next pg.Row) bool {
+	if b.constrained || len(b.written) < len(b.all) {
+		return false
+	}
+	var scratch [64]byte
+	for c, value := range old {
+		if bytes.Equal(value, next[c]) && (value == nil) == (next[c] == nil) {
+			continue
+		}
+		check := b.columns[c].checksValue
+		if value == nil || check == nil {
+			return false
+		}
+		if _, ok := check(scratch[:0], value); !ok {
+			return false
+		}
+	}
+	return true
+}
+
 // empty returns the batch's rows, and leaves it with none.
 func (b *batch) empty() (early, puts, superseded, late, adds []pg.Row) {
 	for _, w := range b.writes {
@@ -131,7 +155,7 @@ func (b *batch) empty() (early, puts, superseded, late, adds []pg.Row) {
 	}
 	clear(b.latest)
 	clear(b.writes)
-	b.writes, b.counted, b.superseded, b.sums = b.writes[:0], 0, nil, sums{}
+	b.writes, b.counted, b.superseded, b.hasRepeats, b.sums = b.writes[:0], 0, nil, false, sums{}
 	return early, puts, superseded, late, adds
 }
 

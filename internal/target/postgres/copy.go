@@ -18,9 +18,7 @@ func (t *transaction) queueCopy(table *table, rows []pg.Row) {
 		return
 	}
 	t.copyBuffers[0], t.copyBuffers[1] = t.copyBuffers[1], data
-	done := make(chan error, 1)
-	t.copying = done
-	go func() { done <- tableError(table.name, t.copyBinary(table, data)) }()
+	t.runBeside(func() error { return tableError(table.name, t.copyBinary(table, data)) })
 }
 
 // copy runs a COPY. Nothing may be queued.

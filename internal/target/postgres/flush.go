@@ -8,6 +8,7 @@ import (
 
 // flush turns a batch into statements.
 func (t *transaction) flush(b *batch) {
+	mayBeNew := !b.hasRepeats
 	early, puts, superseded, late, adds := b.empty()
 	for _, check := range b.lossless {
 		for _, rows := range [...][]pg.Row{puts, superseded, early, late} {
@@ -15,7 +16,7 @@ func (t *transaction) flush(b *batch) {
 		}
 	}
 	t.delete(b.table, early)
-	t.put(b.table, puts, len(superseded) == 0)
+	t.put(b.table, puts, mayBeNew)
 	t.queueAll(b.table, b.try, superseded)
 	t.delete(b.table, late)
 	t.queueAll(b.table, b.checkAdd, adds)

@@ -184,3 +184,16 @@ func (w *workload) keyValue() step {
 	delta := []int64{1, -1, 5, 1, -1, math.MaxInt64, -math.MaxInt64}[w.IntN(7)]
 	return step{span.Add("kv", []byte(key), delta), fmt.Sprintf(upsert+"to_jsonb(kv.value::text::bigint + %[2]d)", key, delta)}
 }
+
+func TestARowThatIsReplacedInItsSpanIsStillChecked(t *testing.T) {
+	r := newRig(t)
+	r.sql("CREATE TABLE t (k int PRIMARY KEY, n int NOT NULL, narrow smallint, v varchar(3))")
+	s := r.table("t", "*k integer", "n integer", "narrow integer", "v text")
+	last := s.put(1, 2, 0, "v")
+	r.rejects("not-null", s.put(1, nil, 0, "v"), last)
+	r.rejects("out of range", s.put(1, 1<<40, 0, "v"), last)
+	r.rejects("out of range", s.put(1, 1, 1<<20, "v"), s.put(1, 2, 1<<20, "v"), last)
+	r.rejects("too long", s.put(1, 1, 0, "long"), s.put(1, 2, 0, "long"), last)
+	r.apply(s.put(1, 1, 0, "v"), last)
+	r.want("SELECT n FROM t", "2")
+}

@@ -21,8 +21,8 @@ type pipeline struct {
 	about  []*table // for each queued statement, its table or nil
 	bytes  int
 	err    error
-	// copying gives the outcome of a COPY that is under way, and is otherwise nil. It comes before all that is queued.
-	copying chan error
+	// running gives the outcome of statements that are under way, and is otherwise nil. They come before all that is queued.
+	running chan error
 	// affected is how many rows the last statement that ran has changed.
 	affected int64
 }
@@ -113,29 +113,56 @@ func (p *pipeline) arrays(s statement, rows []pg.Row) [][]byte {
 
 // send runs what is queued, and returns the pipeline's error.
 func (p *pipeline) send() error {
-	if p.copying != nil {
-		p.err, p.copying = cmp.Or(<-p.copying, p.err), nil
-	}
-	if p.err != nil || len(p.about) == 0 {
-		return p.err
-	}
-	results, done := p.conn.ExecBatch(p.ctx, &p.queued), 0
-	for results.NextResult() {
-		if tag, err := results.ResultReader().Close(); err == nil {
-			done, p.affected = done+1, tag.RowsAffected()
-		}
-	}
-	last := p.about[min(done, len(p.about)-1)]
-	p.queued, p.about, p.bytes = pgconn.Batch{}, p.about[:0], 0
-	return p.keepError(last, results.Close())
-}
-
-// keepError records a statement's error as the pipeline's. Only one about a table can be a rejection.
-func (p *pipeline) keepError(about *table, err error) error {
-	if about == nil {
-		p.err = pg.Plain(err)
-	} else {
-		p.err = tableError(about.name, err)
+	if run := p.take(); run != nil {
+		p.err = run()
 	}
 	return p.err
+}
+
+// start is send, but lets the server work while the next rows are decoded. The next send or start waits for it.
+func (p *pipeline) start() {
+	if run := p.take(); run != nil {
+		p.runBeside(run)
+	}
+}
+
+func (p *pipeline) runBeside(run func() error) {
+	done := make(chan error, 1)
+	p.running = done
+	go func() { done <- run() }()
+}
+
+// take waits for what is under way, and returns a function that runs what is queued, or nil if nothing is to be run.
+func (p *pipeline) take() (run func() error) {
+	if p.running != nil {
+		p.err, p.running = cmp.Or(<-p.running, p.err), nil
+	}
+	if p.err != nil || len(p.about) == 0 {
+		return nil
+	}
+	queued, about := p.queued, p.about
+	p.queued, p.about, p.bytes = pgconn.Batch{}, nil, 0
+	return func() error {
+		results, done := p.conn.ExecBatch(p.ctx, &queued), 0
+		for results.NextResult() {
+			if tag, err := results.ResultReader().Close(); err == nil {
+				done, p.affected = done+1, tag.RowsAffected()
+			}
+		}
+		return errorAbout(about[min(done, len(about)-1)], results.Close())
+	}
+}
+
+// keepError records a statement's error as the pipeline's.
+func (p *pipeline) keepError(about *table, err error) error {
+	p.err = errorAbout(about, err)
+	return p.err
+}
+
+// errorAbout takes the table of a statement, or nil. Only an error about a table can be a rejection.
+func errorAbout(about *table, err error) error {
+	if about == nil {
+		return pg.Plain(err)
+	}
+	return tableError(about.name, err)
 }

@@ -63,6 +63,8 @@ type column struct {
 	source     sourceType
 	member     []byte // its quoted name and a colon
 	leadsIndex bool   // it is first in a searchable index
+	// checksValue, unless it is nil, succeeds only for text that the column takes.
+	checksValue pg.BinaryEncoder
 }
 
 // plan works out how far mutations may be regrouped, and the statements that write them.
@@ -116,6 +118,9 @@ func (d *description) columnsOf(columns []span.Column, types []sourceType) (pair
 		a, _ := d.attribute(c.Name)
 		member, _ := jsontext.AppendQuote(nil, c.Name) // a schema has only UTF-8
 		paired = append(paired, column{attribute: a, source: types[i], member: append(member, ':')})
+		if c := &paired[i]; c.hasSourceType() && slices.Contains(fixedSize, c.Base) {
+			c.checksValue = c.binaryEncoder()
+		}
 	}
 	return paired
 }
@@ -210,6 +215,8 @@ var (
 	// These have one text form for each value.
 	canonical = slices.Concat(integers, verbatim, []string{"boolean", "bytea", "uuid", "date", "time without time zone",
 		"timestamp without time zone", "timestamp with time zone"})
+	// These take any value that the source's column of the same type has had, whatever the encoding.
+	fixedSize = slices.Concat(numbers, []string{"boolean", "uuid", "date", "timestamp without time zone", "timestamp with time zone"})
 	// These refuse what they cannot hold. Others may round it or cut it short.
 	strict = slices.Concat(integers, verbatim, []string{"boolean", "uuid", "json", "jsonb"})
 )

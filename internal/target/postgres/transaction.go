@@ -32,8 +32,9 @@ type transaction struct {
 	freed      []pg.Name
 }
 
-// maxHeld bounds the rows that wait in batches. More would not make statements any cheaper.
-const maxHeld = 2 << 20
+// maxHeld bounds the rows that wait in batches. More would not make a COPY any cheaper. Updates gain nothing beyond a
+// part of that, and are sent sooner, so that the server works while the rest is decoded.
+const maxHeld, maxHeldUpdates = 2 << 20, 512 << 10
 
 func (w *writer) begin(ctx context.Context, log string) *transaction {
 	t := &transaction{pipeline: pipeline{writer: w, ctx: ctx}, log: log, batches: map[*table]*batch{}}
@@ -152,7 +153,12 @@ func (t *transaction) applyEntry(e span.Entry) (err error) {
 
 // afterMutation is called with the outcome of each mutation. It flushes if too much is held, or if triggers must see each row in turn.
 func (t *transaction) afterMutation(b *batch, err error) error {
-	if err == nil && (t.held > maxHeld || b.triggered) {
+	switch {
+	case err != nil:
+	case t.held > maxHeld || t.held > maxHeldUpdates && b.hasRepeats:
+		t.flushAll()
+		t.start()
+	case b.triggered:
 		t.flushAll()
 	}
 	return cmp.Or(err, t.err)

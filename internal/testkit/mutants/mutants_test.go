@@ -46,7 +46,7 @@ var mutants = []struct{ bug, file, right, wrong, caughtBy string }{
 	{"a seek back leaves the hold", "internal/ops/move/make.go", "if p.Target.Hold && (", "if false && (", "internal/daemon TestSeekBack"},
 	{"a record counts at any offset", kafkaRules + "record.go", "numbers[0] != uint64(r.Offset) || ", "", kafkaSimulator},
 	{"a record counts in any epoch", kafkaRules + "record.go", " || numbers[1] != uint64(r.LeaderEpoch)", "", kafkaSimulator},
-	{"an answer is enough", kafkaRules + "sequencer.go", "q.answered && q.read == q.batches[0].End()", "q.answered", kafkaSimulator},
+	{"an answer is enough", kafkaRules + "sequencer.go", "q.answered && q.HasReadHead()", "q.answered", kafkaSimulator},
 	{"notes count piece by piece", kafkaRules + "state.go", "if !r.isLast {", "if false {", kafkaSimulator},
 	{"epochs are not compared", kafkaRules + "epochs.go", "earlier[then].Number != x.Epochs[now].Number", "false", kafkaSimulator},
 	{"a gap goes unnoticed", kafkaRules + "state.go", "if !certain {", "if !certain && false {", kafkaSimulator},

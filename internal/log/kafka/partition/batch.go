@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"hash/crc32"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -70,7 +71,7 @@ func (b *Batch) Encode(into []byte, leaderEpoch int32, p Producer, now time.Time
 		ProducerID: p.ID, ProducerEpoch: p.Epoch, FirstSequence: int32(b.sent & math.MaxInt32),
 		NumRecords: int32(len(b.entries) + 1), LastOffsetDelta: int32(len(b.entries)),
 	}
-	start, out := len(into), head.AppendTo(into)
+	start, out := len(into), head.AppendTo(slices.Grow(into, b.size+frameBytes))
 	var scratch [5 * binary.MaxVarintLen64]byte
 	var when [timeBytes]byte
 	for i, e := range b.entries {

@@ -16,8 +16,8 @@ import (
 	"github.com/logplayer/logplayer/wal"
 )
 
-// groupBytes is the size at which a group takes no more appends.
-const groupBytes = 1 << 20
+// GroupBytes is the size at which a group takes no more appends. Much of a broker's work is for each batch.
+const GroupBytes = 4 << 20
 
 // A Sequencer is one term's writer. It gives appends their offsets in advance, so that notes can name the indexes of
 // their entries, and turns them into batches. After any error it must be dropped: whatever it has sent then either
@@ -106,7 +106,7 @@ func (q *Sequencer) Append(transactions []span.Transaction, unixNano int64, note
 		return q.latest(), nil
 	}
 	// Readers find schemas among the saved notes, so an entry must not show before those that it names are saved.
-	if q.open.isUsed && (q.open.size+size > min(q.room, groupBytes) || q.open.needsSave && len(transactions) > 0) {
+	if q.open.isUsed && (q.open.size+size > min(q.room, GroupBytes) || q.open.needsSave && len(transactions) > 0) {
 		q.seal()
 		changes = notes(last())
 	}
@@ -238,8 +238,11 @@ func (q *Sequencer) ReadBack(records []*kgo.Record, next int64) error {
 	return nil
 }
 
+// HasReadHead reports whether a batch has been read back and is not yet committed.
+func (q *Sequencer) HasReadHead() bool { return len(q.batches) > 0 && q.read == q.batches[0].End() }
+
 // HasLanded reports whether the head has been both answered and read back.
-func (q *Sequencer) HasLanded() bool { return q.answered && q.read == q.batches[0].End() }
+func (q *Sequencer) HasLanded() bool { return q.answered && q.HasReadHead() }
 
 // Commit ends a head that has landed, and whose notes have been saved if it needs that.
 func (q *Sequencer) Commit() {
