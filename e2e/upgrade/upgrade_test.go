@@ -3,6 +3,7 @@
 package upgrade
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/logplayer/logplayer/internal/testkit/check"
@@ -35,6 +36,7 @@ func TestRollingUpgradeOnKafka(t *testing.T) {
 		s.stop(s.daemon)
 		s.awaitRole(s.standby, "writer")
 		s.awaitDelivery(released, s.standby)
+		s.checkReleasedCannotWrite()
 		s.daemon = s.restart(s.daemon, present)
 		s.awaitRole(s.daemon, "standby")
 		s.stop(s.standby)
@@ -42,6 +44,19 @@ func TestRollingUpgradeOnKafka(t *testing.T) {
 	// In this order a reseed is the first to empty what the released version wrote.
 	s.repairUnderWrites(s.reseed)
 	s.repairUnderWrites(s.recopy)
+}
+
+// checkReleasedCannotWrite leaves the released daemon as the only one for a while.
+func (s *site) checkReleasedCannotWrite() {
+	s.daemon = s.restart(s.daemon, released)
+	s.stop(s.standby)
+	check.Eventually(s.t, patience, "the released version's refusal", func() bool {
+		return strings.Contains(s.daemon.Output(), "cannot write the log") && strings.Contains(s.daemon.Output(), `has format \"2\"`)
+	})
+	check.Equal(s.t, strings.Contains(s.daemon.Output(), "became the log's writer"), false)
+	s.stop(s.daemon)
+	s.standby = s.restart(s.standby, present)
+	s.awaitRole(s.standby, "writer")
 }
 
 // upgradeUnderWrites has the daemon replaced, then replaces the shards, and compares every target.

@@ -31,6 +31,8 @@ type catalog struct {
 	name           string
 	schemas        span.Schemas
 	ranges         partition.Epochs
+	// lastEntry is as of the offset saved.
+	lastEntry, saved int64
 	// count says that it has the first so many schemas that were added, less any that were collected. Until that number
 	// is seen, the schemas' own notes are counted, which after compaction can only give too few.
 	count        int
@@ -67,20 +69,27 @@ func (l *Log) nameAndSchemas(ctx context.Context, log view, schemas int) (string
 }
 
 // Schemas returns every schema that the log has.
-func (l *Log) Schemas(ctx context.Context) (span.Schemas, error) {
+func (l *Log) Schemas(ctx context.Context) (schemas span.Schemas, err error) {
 	log, _, err := l.describe(ctx, 0)
 	if err != nil {
 		return span.Schemas{}, err
 	}
+	err = l.withCurrentCatalog(ctx, log, func(c *catalog) { schemas = c.schemas })
+	return schemas, l.asUnavailable(err)
+}
+
+// withCurrentCatalog calls use once the catalog has all that the state topic has.
+func (l *Log) withCurrentCatalog(ctx context.Context, log view, use func(*catalog)) error {
 	c, err := l.lockCatalog(ctx)
 	if err != nil {
-		return span.Schemas{}, err
+		return err
 	}
 	defer func() { l.catalog <- c }()
 	if err := l.readCatalog(ctx, log, c, never); err != nil {
-		return span.Schemas{}, l.asUnavailable(err)
+		return err
 	}
-	return c.schemas, nil
+	use(c)
+	return nil
 }
 
 // lockCatalog waits for exclusive use of the catalog. The caller must send it back to l.catalog.
@@ -112,6 +121,10 @@ func (l *Log) readCatalog(ctx context.Context, log view, c *catalog, enough func
 			c.name = string(r.Value)
 		case key == partition.EpochsNote:
 			c.ranges = partition.DecodeEpochs(r.Value)
+		case key == partition.EntryNote:
+			c.lastEntry = partition.ParseNumber(r.Value)
+		case key == partition.SavedNote:
+			c.saved = partition.ParseNumber(r.Value)
 		case key == partition.AddedNote:
 			c.count, c.isCountNoted = int(partition.ParseNumber(r.Value)), true
 		case isSchema && r.Value == nil:

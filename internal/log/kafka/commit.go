@@ -15,10 +15,11 @@ import (
 // commitTimeout is long enough for Kafka to elect a partition's next leader.
 const commitTimeout = 30 * time.Second
 
-// commitAll commits one batch after another, each as soon as the previous one is done. It returns at the first failure.
-func (t *Term) commitAll(ctx, saving context.Context) error {
+// commitAll commits one batch after another, each as soon as the previous one is done. It begins none after ctx has ended, and
+// gives up the one under way when landing does. It returns at the first failure.
+func (t *Term) commitAll(ctx, landing context.Context) error {
 	var buffer []byte
-	for {
+	for ctx.Err() == nil {
 		var b *partition.Batch
 		t.mu.Lock()
 		err := t.appended.Wait(ctx, &t.mu, func() bool {
@@ -27,10 +28,10 @@ func (t *Term) commitAll(ctx, saving context.Context) error {
 		})
 		t.mu.Unlock()
 		if err == nil {
-			buffer, err = t.land(ctx, b, buffer)
+			buffer, err = t.land(landing, b, buffer)
 		}
 		if err == nil && b.NeedsSave {
-			err = t.save(saving)
+			err = t.save(landing)
 		}
 		if err != nil {
 			return err
@@ -44,6 +45,7 @@ func (t *Term) commitAll(ctx, saving context.Context) error {
 			buffer = nil
 		}
 	}
+	return context.Cause(ctx)
 }
 
 // land sends a batch until the leader answers, and then waits until it has been read back.

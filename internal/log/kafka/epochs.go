@@ -19,8 +19,8 @@ type history struct {
 	earlier int32
 }
 
-// position returns the position of an index between the view's start and its end. The record at the start has been
-// deleted, so that position gets the epoch of the record after it.
+// position returns the position of an index up to the view's end. One whose record has been deleted gets the
+// epoch of the first record that is left.
 func (l *Log) position(ctx context.Context, client *kgo.Client, v view, index uint64) (span.Position, error) {
 	if index == 0 {
 		return span.NewPosition(v.logID(), 0, 0, 0), nil
@@ -62,21 +62,4 @@ func (l *Log) epochsBackTo(ctx context.Context, client *kgo.Client, v view, offs
 func (l *Log) extentOf(ctx context.Context, v view) (partition.Extent, error) {
 	epochs, err := l.epochsBackTo(ctx, l.shared, v, v.start)
 	return partition.Extent{Start: v.start, End: v.end, Epochs: epochs}, err
-}
-
-// minBaseEpoch returns the earliest epoch that the last record before the view's start can have had.
-// Its true epoch is later if there has been an election since the note.
-func (l *Log) minBaseEpoch(ctx context.Context, v view) (uint64, error) {
-	c, err := l.lockCatalog(ctx)
-	if err != nil {
-		return 0, err
-	}
-	defer func() { l.catalog <- c }()
-	if err := l.readCatalog(ctx, v, c, never); err != nil {
-		return 0, err
-	}
-	if i := c.ranges.Find(v.start - 1); i >= 0 {
-		return uint64(c.ranges[i].Number), nil
-	}
-	return 0, nil
 }

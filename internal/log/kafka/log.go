@@ -37,6 +37,7 @@ type Log struct {
 
 	history   atomic.Pointer[history]
 	tail      atomic.Pointer[tail]
+	deletion  atomic.Pointer[deletion]
 	catalog   chan *catalog // holds one value, and acts as its lock
 	retention atomic.Pointer[Retention]
 	// These totals give the average number of bytes for each index.
@@ -115,8 +116,11 @@ func (l *Log) describe(ctx context.Context, index uint64) (v view, d txlog.Descr
 	if err != nil {
 		return v, d, l.asUnavailable(err)
 	}
-	d.LooseBase = v.start > 0
-	d.Base, err = l.position(ctx, l.shared, v, uint64(v.start))
+	base, err := l.baseFor(ctx, v, index)
+	if err == nil {
+		d.LooseBase = base > 0
+		d.Base, err = l.position(ctx, l.shared, v, base)
+	}
 	if err == nil {
 		d.End, err = l.position(ctx, l.shared, v, uint64(v.end))
 	}
@@ -127,7 +131,7 @@ func (l *Log) describe(ctx context.Context, index uint64) (v view, d txlog.Descr
 		d.Name, _, err = l.nameAndSchemas(ctx, v, 0)
 	}
 	if err == nil && d.LooseBase && index == d.Base.Index() && d.Base.Timeline() > 0 {
-		d.MinBaseTimeline, err = l.minBaseEpoch(ctx, v)
+		d.MinBaseTimeline, err = l.minBaseEpoch(ctx, v, index)
 		d.LooseBase = d.MinBaseTimeline < d.Base.Timeline()
 	}
 	if err != nil {

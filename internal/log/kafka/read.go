@@ -73,7 +73,7 @@ func (c *cursor) check(ctx context.Context) error {
 	if c.at.IsEmpty() {
 		c.at = span.NewPosition(v.logID(), 0, 0, 0)
 	}
-	c.view, c.records, c.fetched = v, nil, c.at.Index()
+	c.view, c.records, c.fetched = v, nil, max(c.at.Index(), min(uint64(v.start), c.to)) // any deleted records after it were holes
 	switch index := c.at.Index(); {
 	case c.at.LogID() != v.logID():
 		return fmt.Errorf("%w: it belongs to log %x, and this is log %x", wal.ErrNotOnLog, c.at.LogID(), v.logID())

@@ -4,6 +4,8 @@ package kafka
 
 import (
 	"bytes"
+	"context"
+	"errors"
 	"fmt"
 	"runtime"
 	"slices"
@@ -13,6 +15,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/logplayer/logplayer/internal/base/limit"
+	"github.com/logplayer/logplayer/internal/log/kafka/partition"
 	"github.com/logplayer/logplayer/internal/log/txlog"
 	"github.com/logplayer/logplayer/internal/log/writer"
 	"github.com/logplayer/logplayer/internal/testkit/check"
@@ -162,5 +165,71 @@ func TestATakeoverReadsOnlyWhatWasNotSaved(t *testing.T) {
 	runtime.ReadMemStats(&after)
 	if allocated := after.TotalAlloc - before.TotalAlloc; allocated > 10<<20 {
 		t.Errorf("a takeover allocated %d bytes", allocated)
+	}
+}
+
+func TestAReaderThatLacksOnlyDeletedNotesGoesOn(t *testing.T) {
+	l := open(t, cluster.Addrs(), "holes")
+	term := write(t, l)
+	check.OK(t, term.Sync(check.Must(term.Append(nil, func(uint64) []wal.Note { return []wal.Note{named} }))))
+	claim := func() uint64 {
+		check.OK(t, term.Claim(t.Context()))
+		return term.Info().End.Index()
+	}
+	readAfter := func(at span.Position) (indexes []uint64, err error) {
+		reader := open(t, cluster.Addrs(), "holes")
+		d := check.Must(reader.Describe(t.Context(), at.Index()))
+		for s, err := range reader.Read(t.Context(), at, d.End.Index(), nil) {
+			if err != nil {
+				return nil, errors.Join(err, d.Check(at, 0))
+			}
+			for e := range s.Entries() {
+				indexes = append(indexes, e.Index())
+			}
+		}
+		return indexes, d.Check(at, 0)
+	}
+	trim(t, l, claim())
+	first := put(t, term, 1)
+	check.Equal(t, check.Must(readAfter(span.Position{})), []uint64{first})
+
+	before, at := check.Must(l.Describe(t.Context(), first-1)).At, check.Must(l.Describe(t.Context(), first)).At
+	claim()
+	trim(t, l, claim())
+	check.Eventually(t, 10*time.Second, "the last save to show", func() bool {
+		_, err := readAfter(at)
+		return err == nil
+	})
+	_, err := readAfter(before)
+	check.Error(t, err, "is trimmed")
+
+	second := put(t, term, 1)
+	claim()
+	check.Equal(t, check.Must(readAfter(at)), []uint64{second})
+	for _, start := range []uint64{second, second + 1} { // within the entry's batch, and after it
+		trim(t, l, start)
+		_, err = readAfter(at)
+		check.Error(t, err, "is trimmed")
+	}
+}
+
+func TestATermThatIsStoppedSavesTheBatchUnderWay(t *testing.T) {
+	l := open(t, cluster.Addrs(), "stopped")
+	check.OK(t, l.createTopics(t.Context()))
+	entry := check.Must(span.NewTransaction(span.Put("t", nil, make([]byte, 1<<20))))
+	for range 5 {
+		term, stop := check.Must(l.begin(t.Context())), errors.New("stop")
+		check.Equal(t, term.run(t.Context(), func(ctx context.Context) error {
+			check.OK(t, term.Claim(ctx))
+			var ticket wal.Ticket
+			for range 8 {
+				ticket = check.Must(term.Append([]span.Transaction{entry}, func(uint64) []wal.Note { return nil }))
+			}
+			check.OK(t, term.Sync(ticket-1))
+			return stop
+		}), stop)
+		term.close()
+		next := write(t, l)
+		check.Equal(t, partition.ParseNumber(next.Note(partition.SavedNote)), int64(next.Info().End.Index()))
 	}
 }

@@ -100,15 +100,23 @@ func (t *Term) load(ctx context.Context) error {
 // run does the term's work, and calls lead beside that, until one of them fails. It then saves the notes if it still can.
 func (t *Term) run(ctx context.Context, lead func(context.Context) error) error {
 	group, ctx := errgroup.WithContext(ctx)
-	// A save that was cut off would keep the last one from being made, so saves outlast the term by a moment.
+	// The batch or save that is under way outlasts the term by a moment, so that the last save covers all that has landed.
 	saving, stopSaving := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopSaving()
 	defer context.AfterFunc(ctx, func() {
 		t.fail(context.Cause(ctx))
 		time.AfterFunc(leaveTimeout, stopSaving)
 	})()
-	group.Go(func() error { return t.commitAll(ctx, saving) })
-	group.Go(func() error { return t.readBack(ctx) })
+	landing, stopLanding := context.WithCancel(saving)
+	defer stopLanding()
+	for _, work := range []func() error{func() error { return t.commitAll(ctx, landing) }, func() error { return t.readBack(landing) }} {
+		group.Go(func() error {
+			err := work()
+			t.fail(err) // before the other fails for having been stopped
+			stopLanding()
+			return t.reason()
+		})
+	}
 	group.Go(func() error { return t.keepSaved(ctx, saving) })
 	group.Go(func() error { return t.watchTopics(ctx) })
 	group.Go(func() error { return lead(ctx) })
@@ -223,6 +231,12 @@ func (t *Term) fail(cause error) {
 	t.cause = cmp.Or(t.cause, cause)
 	t.failure = rpc.Standby(t.cause)
 	t.committed.Broadcast()
+}
+
+func (t *Term) reason() error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.cause
 }
 
 var errLimitChanged = errors.New("a topic's max.message.bytes has changed")

@@ -193,7 +193,7 @@ func TestARowThatIsReplacedInItsSpanIsStillChecked(t *testing.T) {
 	r.rejects("not-null", s.put(1, nil, 0, "v"), last)
 	r.rejects("out of range", s.put(1, 1<<40, 0, "v"), last)
 	r.rejects("out of range", s.put(1, 1, 1<<20, "v"), s.put(1, 2, 1<<20, "v"), last)
-	r.rejects("too long", s.put(1, 1, 0, "long"), s.put(1, 2, 0, "long"), last)
+	r.rejects("would change", s.put(1, 1, 0, "long"), s.put(1, 2, 0, "long"), last)
 	r.apply(s.put(1, 1, 0, "v"), last)
 	r.want("SELECT n FROM t", "2")
 }

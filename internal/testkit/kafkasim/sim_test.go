@@ -73,9 +73,9 @@ type entry struct {
 }
 
 type judgement struct {
-	epoch   int32
-	offset  int64
-	numbers map[string]int
+	epoch             int32
+	offset, lastEntry int64
+	numbers           map[string]int
 }
 
 // over ends a schedule in which nothing was violated.
@@ -133,9 +133,13 @@ func (w *world) judge() {
 		if parsed.Kind == partition.Misplaced {
 			w.seen[misplaced]++
 		}
+		if parsed.Kind == partition.Notes && parsed.BatchOffset == r.Offset && parsed.EntryBefore < j.lastEntry {
+			failf("the batch at %d says that the last entry is %d, and it is %d", r.Offset, parsed.EntryBefore, j.lastEntry)
+		}
 		if parsed.Kind != partition.Entry {
 			continue
 		}
+		j.lastEntry = r.Offset + 1
 		for m := range check.Must(span.DecodeTransaction(parsed.Mutations)).Mutations() {
 			e := entry{uint64(r.Offset) + 1, m.Table(), check.Must(strconv.Atoi(string(m.Value())))}
 			j.numbers[e.producer]++

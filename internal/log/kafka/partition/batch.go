@@ -27,13 +27,14 @@ type Batch struct {
 	// Offset is where its first record must land.
 	Offset int64
 
-	entries []entry
-	notes   []byte
-	back    int64
-	isLast  bool
-	size    int
-	ticket  wal.Ticket // of the appends that are committed with it
-	writer  uint64
+	entries     []entry
+	notes       []byte
+	back        int64
+	isLast      bool
+	size        int
+	ticket      wal.Ticket // of the appends that are committed with it
+	writer      uint64
+	entryBefore int64
 	// sent is how many records its writer has sent before it.
 	sent int64
 	// NeedsSave means that readers need its notes, and so must find them saved before anything more is acknowledged.
@@ -72,7 +73,7 @@ func (b *Batch) Encode(into []byte, leaderEpoch int32, p Producer, now time.Time
 		NumRecords: int32(len(b.entries) + 1), LastOffsetDelta: int32(len(b.entries)),
 	}
 	start, out := len(into), head.AppendTo(slices.Grow(into, b.size+frameBytes))
-	var scratch [5 * binary.MaxVarintLen64]byte
+	var scratch [7 * binary.MaxVarintLen64]byte
 	var when [timeBytes]byte
 	for i, e := range b.entries {
 		header := appendVarints(scratch[:0], uint64(b.Offset)+uint64(i), uint64(leaderEpoch), uint64(e.schemas))
@@ -82,7 +83,7 @@ func (b *Batch) Encode(into []byte, leaderEpoch int32, p Producer, now time.Time
 	if b.isLast {
 		isLast = 1
 	}
-	header := appendVarints(scratch[:0], uint64(b.End()-1), uint64(leaderEpoch), b.writer, uint64(b.back), isLast)
+	header := appendVarints(scratch[:0], uint64(b.End()-1), uint64(leaderEpoch), b.writer, uint64(b.back), isLast, uint64(len(b.entries)), uint64(b.entryBefore))
 	out = appendRecord(out, len(b.entries), notesHeader, header, nil, b.notes)
 
 	batch := out[start:]

@@ -16,6 +16,24 @@ func (e Epochs) Find(offset int64) int {
 	return slices.IndexFunc(e, func(epoch Epoch) bool { return epoch.Start <= offset })
 }
 
+// maxDeleted is how many epochs are remembered after retention has taken their records.
+const maxDeleted = 64
+
+// withDeleted adds the epochs of deleted records, which a broker has forgotten, from an earlier list.
+func (e Epochs) withDeleted(earlier Epochs) Epochs {
+	all := slices.Clone(e)
+	for _, epoch := range earlier {
+		switch oldest := &all[len(all)-1]; {
+		case epoch.Start >= oldest.Start || len(all) == len(e)+maxDeleted:
+		case epoch.Number == oldest.Number:
+			oldest.Start = epoch.Start
+		default:
+			all = append(all, epoch)
+		}
+	}
+	return all
+}
+
 // Encode returns the form that DecodeEpochs reads.
 func (e Epochs) Encode() (note []byte) {
 	for _, epoch := range e {
@@ -50,5 +68,8 @@ func (x Extent) Shared(n int64, earlier Epochs) (shared int64, certain bool) {
 			shared = offset
 		}
 	}
-	return shared, x.Start == 0 || shared > x.Start || shared == x.Start && shared == n
+	if shared == n {
+		return n, n >= x.Start
+	}
+	return shared, x.Start == 0 || shared > x.Start
 }

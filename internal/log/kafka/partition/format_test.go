@@ -29,9 +29,9 @@ func TestFormat1(t *testing.T) {
 }
 
 // This batch expects offset 6 and epoch 3. It has one entry, and sets the note n to x.
-const storedBatch = "000000000000000000000083ffffffff02be32c9a30000000000010000000000000007000000000000000700000000000000010000000000000000000" +
+const storedBatch = "000000000000000000000085ffffffff0276e0c7300000000000010000000000000007000000000000000700000000000000010000000000000000000" +
 	"256000000012819050000000000000022090a01741a016b22017602186c6f67706c617965722e763206060302" +
-	"4a000002010c12016e1a017802246c6f67706c617965722e76322e6e6f7465730a0703090001"
+	"4e000002010c12016e1a017802246c6f67706c617965722e76322e6e6f7465730e07030900010104"
 
 // fetched has franz-go read a batch that has landed at an offset.
 func fetched(t *testing.T, batch []byte, offset int64, epoch int32) ([]*kgo.Record, int64) {
@@ -45,7 +45,7 @@ func fetched(t *testing.T, batch []byte, offset int64, epoch int32) ([]*kgo.Reco
 
 func TestFormat2(t *testing.T) {
 	resume := func() *State {
-		saved := map[string][]byte{"saved": []byte("6"), "schemas": []byte("2"), "epochs": {3, 0}}
+		saved := map[string][]byte{"saved": []byte("6"), "schemas": []byte("2"), "epochs": {3, 0}, "entry": []byte("4")}
 		return check.Must(Resume(saved, Extent{End: 6, Epochs: Epochs{{3, 0}}}, 0))
 	}
 	q := NewSequencer(resume(), 9, 1000)
@@ -58,7 +58,7 @@ func TestFormat2(t *testing.T) {
 	check.Equal(t, check.Must(Parse(records[0])), Record{Kind: Entry, UnixNano: 5, Mutations: []byte(mutation), Schemas: 2})
 	s := resume()
 	check.OK(t, s.Read(records, next))
-	check.Equal(t, s.Save(Extent{End: 8, Epochs: Epochs{{3, 0}}}), []wal.Note{{Key: "n", Value: []byte("x")}, {Key: "saved", Value: []byte("8")}})
+	check.Equal(t, s.Save(Extent{End: 8, Epochs: Epochs{{3, 0}}}), []wal.Note{{Key: "n", Value: []byte("x")}, {Key: "entry", Value: []byte("7")}, {Key: "saved", Value: []byte("8")}})
 
 	for _, place := range []Epoch{{3, 7}, {4, 6}} {
 		records, _ := fetched(t, batch, place.Start, place.Number)

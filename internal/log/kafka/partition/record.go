@@ -47,6 +47,10 @@ type Record struct {
 	Mutations []byte
 	Schemas   int
 
+	// BatchOffset is where the batch of a record of notes begins, and EntryBefore is the index of the log's last entry
+	// before that, or a higher one.
+	BatchOffset, EntryBefore int64
+
 	// writer tells apart two terms that expect the same place.
 	writer uint64
 	// notes is a piece of an append's encoded notes, which take effect with the last piece. The first is so many
@@ -54,6 +58,14 @@ type Record struct {
 	notes        []byte
 	offset, back int64
 	isLast       bool
+}
+
+// lastEntry returns the index of the log's last entry as of a record of notes.
+func (r Record) lastEntry() int64 {
+	if r.BatchOffset < r.offset {
+		return r.offset
+	}
+	return r.EntryBefore
 }
 
 // ErrForeign is the error of Parse.
@@ -64,7 +76,7 @@ func Parse(r *kgo.Record) (Record, error) {
 	if len(r.Headers) == 0 {
 		return Record{}, ErrForeign
 	}
-	var buffer [5]uint64
+	var buffer [7]uint64
 	key, numbers := r.Headers[0].Key, readVarints(buffer[:0], r.Headers[0].Value)
 	hasTime := len(r.Value) >= timeBytes && wire.Tag(r.Value[0]) == wire.EntryTime
 	var parsed Record
@@ -73,8 +85,9 @@ func Parse(r *kgo.Record) (Record, error) {
 		return parseEntry(r.Value, numbers[0]), nil
 	case key == entryHeader && len(numbers) == 3 && hasTime:
 		parsed = parseEntry(r.Value, numbers[2])
-	case key == notesHeader && len(numbers) == 5:
+	case key == notesHeader && len(numbers) == 7:
 		parsed = Record{Kind: Notes, notes: r.Value, writer: numbers[2], offset: r.Offset, back: int64(numbers[3]), isLast: numbers[4] != 0}
+		parsed.BatchOffset, parsed.EntryBefore = r.Offset-int64(numbers[5]), int64(numbers[6])
 	default:
 		return Record{}, ErrForeign
 	}

@@ -44,8 +44,9 @@ type Sequencer struct {
 	committed   wal.Ticket
 
 	// These are as of the last group that was sealed.
-	schemaKeys map[string]bool
-	added      int
+	schemaKeys  map[string]bool
+	added       int
+	sealedEntry int64
 }
 
 // A group is appends that count together.
@@ -64,7 +65,7 @@ type group struct {
 func NewSequencer(s *State, id uint64, maxEntry int) *Sequencer {
 	q := &Sequencer{
 		State: s, id: id, room: maxEntry + BatchOverhead - frameBytes, next: s.read, first: s.read,
-		open: group{ticket: 1}, schemaKeys: map[string]bool{}, added: s.schemas,
+		open: group{ticket: 1}, schemaKeys: map[string]bool{}, added: s.schemas, sealedEntry: s.lastEntry,
 	}
 	for key := range s.notes {
 		if isSchema(key) {
@@ -184,7 +185,10 @@ func (q *Sequencer) seal() {
 }
 
 func (q *Sequencer) add(b Batch) {
-	b.writer, b.sent = q.id, b.Offset-q.first
+	b.writer, b.sent, b.entryBefore = q.id, b.Offset-q.first, q.sealedEntry
+	if len(b.entries) > 0 {
+		q.sealedEntry = b.End() - 1
+	}
 	q.batches = append(q.batches, &b)
 }
 

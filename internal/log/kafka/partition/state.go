@@ -25,12 +25,15 @@ const (
 	EpochsNote = "epochs"
 	// AddedNote is how many schemas have ever been added, in decimal. Format 1 removes none, so their notes are counted.
 	AddedNote = "schemas"
+	// EntryNote is the index of the last entry as of the save, or a higher one, in decimal.
+	EntryNote = "entry"
 )
 
 // A State is the log's notes as of an offset. It starts from saved notes, and reads the log from there.
 type State struct {
-	notes   map[string][]byte
-	schemas int
+	notes     map[string][]byte
+	schemas   int
+	lastEntry int64
 	// read is the offset of the next record, and end is that which follows the last whole append.
 	read, end int64
 	// pieces are the notes of an append whose last batch has yet to be read. The first was at piecesAt.
@@ -67,11 +70,11 @@ func Resume(saved map[string][]byte, log Extent, acceptedGap uint64) (*State, er
 	}
 	s.schemas = max(s.schemas, int(ParseNumber(saved[AddedNote])))
 	if saved[SavedNote] == nil { // in format 1, notes were saved in the transaction of their entries
-		s.shared, s.read, s.end = log.End, log.End, log.End
+		s.shared, s.read, s.end, s.lastEntry = log.End, log.End, log.End, log.End
 		return s, nil
 	}
 	shared, certain := log.Shared(savedEnd, DecodeEpochs(saved[EpochsNote]))
-	s.shared = shared
+	s.shared, s.lastEntry = shared, min(ParseNumber(saved[EntryNote]), shared)
 	s.advance(max(shared, log.Start))
 	if !certain {
 		return s, s.passGap()
@@ -83,7 +86,7 @@ func (s *State) passGap() error {
 	if !s.mayAccept {
 		return s.gap
 	}
-	s.accepted = true
+	s.accepted, s.lastEntry = true, max(s.lastEntry, s.start)
 	// What was lost may have removed the mark of a schema, for an entry that names it.
 	for key := range s.notes {
 		if strings.HasPrefix(key, txlog.UnusedNotes) {
@@ -127,7 +130,7 @@ func (s *State) Read(records []*kgo.Record, next int64) error {
 			s.shared = first
 			return nil
 		case lacksPieces:
-			err = s.passGap()
+			err, s.lastEntry = s.passGap(), max(s.lastEntry, s.start, parsed.lastEntry())
 		default:
 			err = s.apply(parsed)
 		}
@@ -158,7 +161,7 @@ func (s *State) apply(r Record) error {
 	case r.back == 0:
 		s.pieces, s.piecesAt = []byte{}, r.offset
 	}
-	s.pieces = append(s.pieces, r.notes...)
+	s.pieces, s.lastEntry = append(s.pieces, r.notes...), max(s.lastEntry, r.lastEntry())
 	if !r.isLast {
 		return nil
 	}
@@ -204,18 +207,16 @@ func (s *State) IsSaved() bool {
 // Save returns the changes that bring the saved notes up to date, to be stored in order and all or none. If that fails,
 // the state must not be saved again. The extent must include the state's end.
 func (s *State) Save(log Extent) []wal.Note {
-	// Only the earlier note knows the epoch of the last record that retention has taken.
-	epochs, earlier := log.Epochs, DecodeEpochs(s.notes[EpochsNote])
-	if i := earlier.Find(log.Start - 1); i >= 0 && epochs.Find(log.Start-1) < 0 {
-		epochs = append(slices.Clip(epochs), earlier[i])
-	}
+	epochs := log.Epochs.withDeleted(DecodeEpochs(s.notes[EpochsNote]))
 	var changes []wal.Note
 	for _, key := range slices.Sorted(maps.Keys(s.unsaved)) {
 		changes = append(changes, wal.Note{Key: key, Value: s.notes[key]})
 	}
 	clear(s.unsaved)
 	// These come last, so that whoever has read one of them has read all that it covers.
-	for _, n := range []wal.Note{NumberNote(AddedNote, int64(s.schemas)), {Key: EpochsNote, Value: epochs.Encode()}, NumberNote(SavedNote, s.end)} {
+	for _, n := range []wal.Note{
+		NumberNote(AddedNote, int64(s.schemas)), {Key: EpochsNote, Value: epochs.Encode()}, NumberNote(EntryNote, s.lastEntry), NumberNote(SavedNote, s.end),
+	} {
 		if !slices.Equal(s.notes[n.Key], n.Value) {
 			changes, s.notes[n.Key] = append(changes, n), n.Value
 		}
