@@ -25,6 +25,7 @@ type Note struct {
 type group struct {
 	ticket  Ticket
 	entries []span.Span // one for each append
+	sum     segment.EntrySum
 	// oldest and newest are the times of its entries.
 	oldest, newest int64
 	notes          []byte
@@ -58,6 +59,7 @@ func (l *Log) Append(transactions []span.Transaction, notes func(last uint64) []
 			g.oldest = g.newest
 		}
 		s := span.New(l.appended, l.timeline, g.newest, transactions)
+		g.sum.Add(s.Bytes()) // while they are in the processor's cache
 		g.entries, l.appended = append(g.entries, s), s.To()
 	}
 	if notes != nil {
@@ -138,7 +140,7 @@ func (l *Log) commit(g group, from span.Position) error {
 		to, parts = s.To(), s.AppendPieces(parts)
 	}
 	offset := l.writer.offset
-	parts[0] = segment.GroupHeader(l.writer.salt, offset, from.Index(), to.Index(), parts[1:], g.notes)
+	parts[0] = segment.GroupHeader(l.writer.salt, offset, from.Index(), to.Index(), g.sum, g.notes)
 	size, err := l.writer.append(append(parts, g.notes))
 	if err != nil {
 		return err

@@ -14,7 +14,8 @@ import (
 )
 
 const (
-	brokers = 3
+	brokers  = 3
+	logTopic = "long"
 	// pollEvery is the pace of waits that ask another process.
 	pollEvery = 20 * time.Millisecond
 )
@@ -36,7 +37,7 @@ func (r *run) withKafka(ctx context.Context, f func(*rig) error) error {
 		return err
 	}
 	defer cluster.Stop()
-	return r.withTopic(ctx, cluster, "long", func(g *rig) error {
+	return r.withTopic(ctx, cluster, logTopic, func(g *rig) error {
 		// The floods come first, since what is compiled last should be the path of the paced load.
 		flood := func(l *load.Load) error {
 			_, err := l.Flood(ctx, r.WarmJVM/8)

@@ -5,6 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/logplayer/logplayer/bench/internal/kafka"
 	"github.com/logplayer/logplayer/bench/internal/load"
@@ -17,14 +21,35 @@ import (
 // onePartition is a flood of the same values into a single partition, as the log has.
 var onePartition = system.Shape{Shards: 1, Size: shape.Size, Bulk: true}
 
-// withPeerTopic gives f a new topic that is replicated as the log's is, and then deletes it.
+// withPeerTopic gives f a new topic that is replicated as the log's is, and then deletes it. Its first partition has the
+// log's leader too, whose JVM may be warmer than the others.
 func (r *run) withPeerTopic(ctx context.Context, cluster *kafkatest.Cluster, partitions int, f func(topic string) error) error {
 	r.topics++
 	topic := fmt.Sprint("peer-", r.topics)
-	if _, err := cluster.Admin.CreateTopic(ctx, int32(partitions), brokers, map[string]*string{"min.insync.replicas": new("2")}, topic); err != nil {
+	metadata, err := cluster.Admin.Metadata(ctx, logTopic)
+	if err != nil {
 		return err
 	}
-	err := f(topic)
+	replicas := metadata.Topics[logTopic].Partitions[0].Replicas
+	wanted := kmsg.CreateTopicsRequestTopic{
+		Topic: topic, NumPartitions: -1, ReplicationFactor: -1,
+		Configs: []kmsg.CreateTopicsRequestTopicConfig{{Name: "min.insync.replicas", Value: new("2")}},
+	}
+	for i := range partitions {
+		wanted.ReplicaAssignment = append(wanted.ReplicaAssignment, kmsg.CreateTopicsRequestTopicReplicaAssignment{
+			Partition: int32(i), Replicas: slices.Concat(replicas[i%brokers:], replicas[:i%brokers]),
+		})
+	}
+	request := kmsg.NewPtrCreateTopicsRequest()
+	request.Topics = append(request.Topics, wanted)
+	response, err := request.RequestWith(ctx, cluster.Client)
+	if err == nil {
+		err = kerr.ErrorForCode(response.Topics[0].ErrorCode)
+	}
+	if err != nil {
+		return err
+	}
+	err = f(topic)
 	_, deleteErr := cluster.Admin.DeleteTopic(ctx, topic)
 	return errors.Join(err, deleteErr)
 }

@@ -29,14 +29,6 @@ const (
 	askEvery = 10 * time.Millisecond
 )
 
-// The server sends each row by itself, and waking a reader for each takes much of its time. So a stream that is far behind,
-// and has found only a trickle waiting, lets more gather before it reads again.
-const (
-	behindBy     = 20 * time.Millisecond
-	trickleBytes = 16 << 10
-	gatherTime   = time.Millisecond
-)
-
 // A stream reads the slot into the log.
 type stream struct {
 	*session
@@ -49,9 +41,6 @@ type stream struct {
 
 	seen     LSN // the server has sent all that commits before it
 	storedAt time.Time
-	// sentAt is when the server sent the last message, and isBehind compares that with its transaction's commit.
-	sentAt   int64
-	isBehind bool
 	// Within a transaction: how many changes have come, and how many of them the log had before.
 	open           bool
 	current        transactionMark
@@ -145,24 +134,18 @@ var errMalformed = errors.New("PostgreSQL sent a malformed message")
 
 func (st *stream) read(ctx context.Context) error {
 	const dataHead, keepaliveSize = pg.XLogDataHead, 18
-	for sinceDrained := 0; ; {
+	for {
 		if st.replication.Drained() {
 			if err := st.feed.Flush(ctx); err != nil {
 				return err
 			}
-			if st.isBehind && sinceDrained < trickleBytes {
-				time.Sleep(gatherTime)
-			}
-			sinceDrained = 0
 		}
 		kind, body, whole, err := st.replication.receive()
-		sinceDrained += len(body)
 		switch code := pg.Code(err); {
 		case code == undefinedObject || strings.HasPrefix(code, dataException): // each try would meet it again
 			err = connector.Break{Cause: fmt.Errorf("PostgreSQL cannot decode its WAL after %v: %w", st.seen, pg.Plain(err))}
 		case err != nil || kind != 'd':
 		case len(body) > dataHead && body[0] == pglogrepl.XLogDataByteID:
-			st.sentAt = int64(binary.BigEndian.Uint64(body[dataHead-8:]))
 			err = st.handleMessage(ctx, body[dataHead:], whole)
 		case len(body) == keepaliveSize && body[0] == pglogrepl.PrimaryKeepaliveMessageByteID:
 			err = st.keepalive(ctx, LSN(binary.BigEndian.Uint64(body[1:])), body[keepaliveSize-1] != 0)
@@ -219,7 +202,6 @@ func (st *stream) handleMessage(ctx context.Context, m []byte, whole bool) error
 		if err := begin.Decode(m[1:]); err != nil {
 			return err
 		}
-		st.isBehind = postgresEpoch.Add(time.Duration(st.sentAt)*time.Microsecond).Sub(begin.CommitTime) > behindBy
 		return st.begin(transactionMark{begin.FinalLSN, xxhash.Sum64(m)}, begin.Xid)
 	case pglogrepl.MessageTypeCommit:
 		var commit pglogrepl.CommitMessage

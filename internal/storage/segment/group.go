@@ -28,27 +28,33 @@ type Group struct {
 // End returns the offset of the next group.
 func (g Group) End() int64 { return g.Offset + GroupHeaderSize + g.entriesSize + g.notesSize }
 
-// GroupHeader returns what precedes a group's entries, which may be in pieces, and its notes.
-func GroupHeader(salt uint32, offset int64, after, last uint64, entries [][]byte, notes []byte) []byte {
-	var entriesSize, checksum uint32
-	for _, piece := range entries {
-		entriesSize, checksum = entriesSize+uint32(len(piece)), crc32.Update(checksum, castagnoli, piece)
-	}
+// An EntrySum is what a group's header says of its entries. They may be added in pieces.
+type EntrySum struct{ size, checksum uint32 }
+
+// Add adds the next bytes.
+func (s *EntrySum) Add(entries []byte) {
+	s.size, s.checksum = s.size+uint32(len(entries)), crc32.Update(s.checksum, castagnoli, entries)
+}
+
+// GroupHeader returns what precedes a group's entries and notes.
+func GroupHeader(salt uint32, offset int64, after, last uint64, entries EntrySum, notes []byte) []byte {
 	b := make([]byte, GroupHeaderSize)
 	order.PutUint64(b[0:], uint64(offset))
 	order.PutUint64(b[8:], after)
 	order.PutUint64(b[16:], last)
-	order.PutUint32(b[24:], entriesSize)
+	order.PutUint32(b[24:], entries.size)
 	order.PutUint32(b[28:], uint32(len(notes)))
-	order.PutUint32(b[32:], crc32.Update(checksum, castagnoli, notes))
+	order.PutUint32(b[32:], crc32.Update(entries.checksum, castagnoli, notes))
 	order.PutUint32(b[36:], crc32.Update(salt, castagnoli, b[:36]))
 	return b
 }
 
 // SealGroup fills in the header at the start of b, which goes on with entriesSize bytes of entries and then the notes.
 func SealGroup(b []byte, salt uint32, offset int64, after, last uint64, entriesSize int) {
+	var entries EntrySum
 	body := b[GroupHeaderSize:]
-	copy(b, GroupHeader(salt, offset, after, last, [][]byte{body[:entriesSize]}, body[entriesSize:]))
+	entries.Add(body[:entriesSize])
+	copy(b, GroupHeader(salt, offset, after, last, entries, body[entriesSize:]))
 }
 
 // parseGroupHeader reports whether b starts with the header of a group written at that offset.
