@@ -36,7 +36,9 @@ func (r *Shards) Serve(ctx context.Context, listen string) error {
 	if err != nil {
 		return err
 	}
-	debug.SetGCPercent(400) // as for the peers' receivers
+	if r.Commit == 0 { // otherwise its memory is what is measured
+		debug.SetGCPercent(400) // as for the peers' receivers
+	}
 	stores := make([]shard.Store, r.Count)
 	for i := range stores {
 		var store shard.Store = &discarding{costs: r}
