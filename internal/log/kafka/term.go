@@ -136,7 +136,7 @@ func (t *Term) Claim(ctx context.Context) error {
 	t.appended.Broadcast()
 	t.mu.Unlock()
 	if t.Sync(ticket) != nil {
-		return context.Cause(ctx)
+		return t.reason()
 	}
 	if err := t.save(ctx); err != nil {
 		return err
