@@ -183,6 +183,9 @@ func (r *reshaping) layOutWithUsersTypes() (layout, error) {
 		return l, err
 	}
 	before, err := r.layOutBefore(r.tab.name, r.Alteration)
+	if err != nil {
+		return l, err
+	}
 	for i, c := range l.columns {
 		old, wasThere := r.Previous(c)
 		here, isHere := r.d.attribute(cmp.Or(old.Name, c.Name))
@@ -192,7 +195,7 @@ func (r *reshaping) layOutWithUsersTypes() (layout, error) {
 			l.types[i].declared = here.Declared
 		}
 	}
-	return l, err
+	return l, nil
 }
 
 // openCopy returns the description of a table's copy, if it has one. Until that has its index, it is written as if it had no key.
