@@ -60,6 +60,21 @@ func TestIndexesAreFollowed(t *testing.T) {
 	})
 }
 
+func TestAnIndexIsBuiltAfterTheRowsThatDoNotFitItAreGone(t *testing.T) {
+	r := newRig(t, `CREATE TABLE t (id int PRIMARY KEY, b text);
+		INSERT INTO t SELECT 1, string_agg(md5(i::text), '') FROM generate_series(1, 150) i`)
+	r.follow("")
+	r.sameDatabase()
+	r.act(pb.Action_ACTION_PAUSE, "copy") // so that it gets both steps in one span
+	r.sql("DELETE FROM t")
+	check.OK(t, r.wait(true))
+	r.sql("CREATE INDEX by_b ON t (b)")
+	check.OK(t, r.wait(true))
+	r.act(pb.Action_ACTION_RESUME, "copy")
+	r.sameDatabase()
+	check.Equal(t, r.copySQL(indexesSQL), r.sql(indexesSQL))
+}
+
 func TestUsersOwnChoiceOfIndexesStays(t *testing.T) {
 	r := newRig(t, `CREATE FUNCTION f(int) RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT $1'; CREATE TABLE t (id int PRIMARY KEY, a int, b int);
 		CREATE INDEX by_a ON t (a); CREATE INDEX by_b ON t (b); CREATE INDEX unmakable ON t (f(a)); INSERT INTO t VALUES (1, 2, 3)`)

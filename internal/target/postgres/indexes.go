@@ -11,6 +11,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/logplayer/logplayer/internal/deliver/apply"
 	"github.com/logplayer/logplayer/internal/driver/pg"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
@@ -71,6 +72,9 @@ func (t *transaction) tryForIndex(table pg.Name, statement string) error {
 		_, failure = query(t.ctx, t.conn, statement)
 		return failure
 	}, func(code string) bool { return !isTransient(code) })
+	if errors.Is(err, errUndone) && t.mayBeCut {
+		return apply.ErrTooMuch // a new index also takes the rows that this transaction has replaced, which may not fit it
+	}
 	if errors.Is(err, errUndone) {
 		t.Logger.Warn("cannot follow an index of the source's", "table", table.String(), "statement", statement, "error", pg.Plain(failure))
 		return nil

@@ -116,6 +116,7 @@ func (s *Store) Apply(ctx context.Context, log string, sp span.Span) error {
 	var err error
 	for range maxEnums {
 		err = s.write(ctx, log, func(t *transaction) error {
+			t.mayBeCut = hasSeveralEntries(sp)
 			t.advance(sp)
 			return t.apply(sp)
 		})
