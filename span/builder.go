@@ -21,9 +21,7 @@ type pickedEntry struct {
 }
 
 // Add adds a mutation of e. Calls must come in the log's order.
-func (b *Builder) Add(e Entry, m Mutation) { b.add(&e, &m) }
-
-func (b *Builder) add(e *Entry, m *Mutation) {
+func (b *Builder) Add(e Entry, m Mutation) {
 	encoded := m.encoded
 	if encoded == nil {
 		encoded = m.appendTo(nil, m.ordinal)

@@ -86,7 +86,6 @@ func (p *connectPipeline) copy(ctx context.Context) (err error) {
 	}
 	p.worker, err = kafka.StartWorker(ctx, p.broker, filepath.Join(p.Debezium, "connect"), filepath.Join(p.Debezium, "plugins"), p.dir)
 	if err != nil {
-		p.worker = nil
 		return err
 	}
 	if err := p.configure(ctx, sourceForRate, sinkForRate); err != nil {

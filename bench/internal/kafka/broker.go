@@ -81,9 +81,6 @@ func Start(ctx context.Context, jars, dir string) (*Broker, error) {
 	return b, nil
 }
 
-// Addr returns where clients reach the broker.
-func (b *Broker) Addr() string { return b.addr }
-
 // Pid returns the id of its process.
 func (b *Broker) Pid() int { return b.server.Pid() }
 

@@ -46,7 +46,10 @@ func StartWorker(ctx context.Context, broker *Broker, jars, plugins, dir string)
 	w.Server, err = peer.Start(ctx, java(ctx, jars, "-Xmx2G", "org.apache.kafka.connect.cli.ConnectStandalone", config), func(ctx context.Context) error {
 		return w.call(ctx, http.MethodGet, "", nil)
 	})
-	return w, err
+	if err != nil {
+		return nil, err
+	}
+	return w, nil
 }
 
 // Configure creates or changes a connector.
