@@ -58,10 +58,10 @@ test-static:
 test-live:
 	$(MAKE) --jobs 1 test-race test-e2e test-kafka test-upgrade test-python test-delta test-spark mutants test-bench test-monitoring test-deploy
 
-# The quick tests and those of PostgreSQL, under the race detector but for one long one.
+# The quick tests and those of PostgreSQL, under the race detector but for two long ones.
 test-race: system-packages
 	CGO_ENABLED=1 go test -race -timeout 20m -tags postgres ./...
-	go test -run TenThousandCommits ./internal/target/delta
+	go test -p 1 -tags postgres -run 'TenThousandCommits|ManyWideTables' ./internal/target/delta ./internal/source/postgres
 
 # The part of test-race that needs PostgreSQL, without the detector.
 test-postgres: system-packages

@@ -40,12 +40,3 @@ func TestLogGrowsInProportionToTheTables(t *testing.T) {
 	}
 	r.sameNow("t0", "t499")
 }
-
-func TestManyWideTablesAreFollowed(t *testing.T) {
-	r := newRig(t, "SELECT")
-	r.start(r.config(r.makeTables(80, 1500)))
-	check.OK(t, r.wait(true))
-	r.restart()
-	r.sql("UPDATE t79 SET column_number_1499 = 7")
-	r.same("t0", "t79")
-}
