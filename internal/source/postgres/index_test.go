@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/logplayer/logplayer/internal/testkit/check"
+	"github.com/logplayer/logplayer/internal/testkit/pgtest"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
 
@@ -72,6 +73,24 @@ func TestAnIndexIsBuiltAfterTheRowsThatDoNotFitItAreGone(t *testing.T) {
 	check.OK(t, r.wait(true))
 	r.act(pb.Action_ACTION_RESUME, "copy")
 	r.sameDatabase()
+	check.Equal(t, r.copySQL(indexesSQL), r.sql(indexesSQL))
+}
+
+func TestAnIndexIsBuiltOnceNoSnapshotSeesTheRowThatDoesNotFitIt(t *testing.T) {
+	r := newRig(t, `CREATE TABLE t (id int PRIMARY KEY, b int); INSERT INTO t VALUES (1, 0)`)
+	r.follow("")
+	r.sameDatabase()
+	reader := r.sessionIn("copy")
+	pgtest.On(t, reader, "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT")
+	r.sql("DELETE FROM t")
+	r.sql("VACUUM t")
+	r.sql("CREATE INDEX inverse ON t ((1 / b))")
+	r.same("t")
+	check.Equal(t, r.copySQL(indexesSQL), "")
+	pgtest.On(t, reader, "COMMIT")
+	r.restart()
+	r.sql("INSERT INTO t VALUES (2, 1)")
+	r.same("t")
 	check.Equal(t, r.copySQL(indexesSQL), r.sql(indexesSQL))
 }
 

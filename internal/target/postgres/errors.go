@@ -13,14 +13,15 @@ import (
 )
 
 const (
-	codeUnsupported = "0A000"
-	codeDuplicate   = "23505"
-	codeExclusion   = "23P01"
-	codeDeadlock    = "40P01"
-	codeNoPrivilege = "42501"
-	codeNoTable     = "42P01"
-	codeOutOfMemory = "53200"
-	codeLockTimeout = "55P03"
+	codeUnsupported   = "0A000"
+	codeDuplicate     = "23505"
+	codeExclusion     = "23P01"
+	codeDeadlock      = "40P01"
+	codeNoPrivilege   = "42501"
+	codeNoTable       = "42P01"
+	codeOutOfMemory   = "53200"
+	codeLimitExceeded = "54000"
+	codeLockTimeout   = "55P03"
 
 	// These are raised by logplayer.fail.
 	codeMoved   = "LP001"

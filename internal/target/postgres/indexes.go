@@ -11,7 +11,6 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/logplayer/logplayer/internal/deliver/apply"
 	"github.com/logplayer/logplayer/internal/driver/pg"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
@@ -67,19 +66,27 @@ func isSameIndex(a, b *pb.PostgresIndex) bool {
 
 // tryForIndex runs one statement, and logs its failure unless that may pass.
 func (t *transaction) tryForIndex(table pg.Name, statement string) error {
-	var failure error
-	err := t.attempt(func() error {
+	failure, err := t.attemptStatement(statement)
+	t.warnOfIndex(table, statement, failure)
+	return err
+}
+
+// attemptStatement undoes a statement whose failure would last, and returns that apart from any other error.
+func (t *transaction) attemptStatement(statement string) (failure, err error) {
+	err = t.attempt(func() error {
 		_, failure = query(t.ctx, t.conn, statement)
 		return failure
 	}, func(code string) bool { return !isTransient(code) })
-	if errors.Is(err, errUndone) && t.mayBeCut {
-		return apply.ErrTooMuch // a new index also takes the rows that this transaction has replaced, which may not fit it
-	}
 	if errors.Is(err, errUndone) {
-		t.Logger.Warn("cannot follow an index of the source's", "table", table.String(), "statement", statement, "error", pg.Plain(failure))
-		return nil
+		return failure, nil
 	}
-	return err
+	return nil, err
+}
+
+func (t *transaction) warnOfIndex(table pg.Name, statement string, failure error) {
+	if failure != nil {
+		t.Logger.Warn("cannot follow an index of the source's", "table", table.String(), "statement", statement, "error", pg.Plain(failure))
+	}
 }
 
 // dropIndexes drops those that the source no longer has, and renames the others as it has. It comes before any column changes.
@@ -155,7 +162,16 @@ func (t *transaction) buildIndex(table pg.Name, name string, x *pb.PostgresIndex
 	} else if x.GetIsUnique() {
 		statement = "CREATE UNIQUE INDEX %[2]s ON %[1]s %[3]s"
 	}
-	return t.tryForIndex(table, fmt.Sprintf(statement, table.SQL(), pg.Quote(name), x.GetDefinition()))
+	statement = fmt.Sprintf(statement, table.SQL(), pg.Quote(name), x.GetDefinition())
+	failure, err := t.attemptStatement(statement)
+	if mayBeForDeadRow(failure) {
+		err = t.oweIndex(table, x)
+		if t.owed.tries < triesBeforeWarning {
+			return err
+		}
+	}
+	t.warnOfIndex(table, statement, failure)
+	return err
 }
 
 // nameIndexes gives those with an interim name the source's, if that is free.

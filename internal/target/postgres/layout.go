@@ -29,6 +29,7 @@ var layoutSQL string
 // each table is left to the first that writes it.
 const fromFormat1 = `ALTER TABLE logplayer.tables ADD writers text[], ADD relation regclass, ADD schema bytea, ADD structure bytea;
 	CREATE TABLE logplayer.pieces (log text, op text, place bigint, bytes bytea NOT NULL, PRIMARY KEY (log, op, place));
+	CREATE TABLE logplayer.owed_indexes (relation regclass NOT NULL, id bigint NOT NULL);
 	UPDATE logplayer.tables SET writers = (SELECT array_agg(log) FROM logplayer.positions HAVING count(*) = 1),
 		relation = (SELECT c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname = schema_name AND relname = table_name);
 	UPDATE logplayer.format SET version = 2;`

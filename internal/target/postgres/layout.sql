@@ -23,6 +23,9 @@ CREATE TABLE logplayer.tables (
 -- The first pieces of a value that no entry could hold, until its last one comes.
 CREATE TABLE logplayer.pieces (log text, op text, place bigint, bytes bytea NOT NULL, PRIMARY KEY (log, op, place));
 
+-- The source's indexes, by their ids there, that have failed on a row which may be gone, and are to be tried again.
+CREATE TABLE logplayer.owed_indexes (relation regclass NOT NULL, id bigint NOT NULL);
+
 -- Ends the transaction from within a statement, so that a COMMIT may be sent without waiting.
 CREATE FUNCTION logplayer.fail(code text, message text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN

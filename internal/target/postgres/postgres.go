@@ -116,7 +116,6 @@ func (s *Store) Apply(ctx context.Context, log string, sp span.Span) error {
 	var err error
 	for range maxEnums {
 		err = s.write(ctx, log, func(t *transaction) error {
-			t.mayBeCut = hasSeveralEntries(sp)
 			t.advance(sp)
 			return t.apply(sp)
 		})
@@ -199,6 +198,9 @@ func (s *Store) write(ctx context.Context, log string, effects func(*transaction
 		}
 	}
 	err = w.commit(ctx, log, effects)
+	if err == nil {
+		err = w.buildOwedIndexes(ctx, log)
+	}
 	if !w.usable(err) {
 		w.close()
 		w = nil

@@ -18,7 +18,6 @@ type transaction struct {
 	log       string
 	from      span.Position
 	reseeding bool
-	mayBeCut  bool // its span has several entries, which could each have a transaction
 	batches   map[*table]*batch
 	latest    *batch   // that of the last mutation
 	waiting   []*batch // those that may hold rows, in order of their first

@@ -19,6 +19,7 @@ type writer struct {
 	rows        arena
 	scratch     []byte
 	copyBuffers [2][]byte // the second may be in use by a COPY
+	owed        owedIndexes
 	Options
 }
 

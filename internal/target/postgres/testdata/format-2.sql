@@ -17,6 +17,7 @@ CREATE TABLE logplayer.tables (
     PRIMARY KEY (schema_name, table_name)
 );
 
+CREATE TABLE logplayer.owed_indexes (relation regclass NOT NULL, id bigint NOT NULL);
 CREATE TABLE logplayer.pieces (log text, op text, place bigint, bytes bytea NOT NULL, PRIMARY KEY (log, op, place));
 
 CREATE FUNCTION logplayer.fail(code text, message text) RETURNS void LANGUAGE plpgsql AS $$
