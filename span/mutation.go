@@ -96,6 +96,12 @@ func (m Mutation) WithSchema(id uint64) Mutation {
 	return m
 }
 
+// WithKey returns the mutation with another key.
+func (m Mutation) WithKey(key []byte) Mutation {
+	m.key, m.encoded = key, nil
+	return m
+}
+
 // AsReplaced returns a delete that is marked as the first half of an update. See Replaced.
 func (m Mutation) AsReplaced() Mutation {
 	m.replaced, m.encoded = true, nil

@@ -37,23 +37,25 @@ type Column struct {
 // object with a member for each column, or for a source's delete with a key, for each column of the
 // key. It never changes; a table whose columns do gets another.
 type Schema struct {
-	id      uint64
-	encoded []byte
-	table   string
-	columns []Column
-	key     []string
-	rescue  bool
+	id          uint64
+	encoded     []byte
+	table       string
+	columns     []Column
+	key         []string
+	rescue      bool
+	deadLetters string
 
 	message     string
 	descriptors []byte
 }
 
 const (
-	tagSchemaTable   = 1<<3 | wire.Bytes
-	tagSchemaColumn  = 2<<3 | wire.Bytes
-	tagSchemaKey     = 3<<3 | wire.Bytes
-	tagSchemaRescue  = 4<<3 | wire.Varint
-	tagSchemaMessage = 5<<3 | wire.Bytes
+	tagSchemaTable       = 1<<3 | wire.Bytes
+	tagSchemaColumn      = 2<<3 | wire.Bytes
+	tagSchemaKey         = 3<<3 | wire.Bytes
+	tagSchemaRescue      = 4<<3 | wire.Varint
+	tagSchemaMessage     = 5<<3 | wire.Bytes
+	tagSchemaDeadLetters = 7<<3 | wire.Bytes
 
 	tagMessageName        = 1<<3 | wire.Bytes
 	tagMessageDescriptors = 2<<3 | wire.Bytes
@@ -98,6 +100,8 @@ func DecodeSchema(b []byte) (Schema, error) {
 			err = s.columns[len(s.columns)-1].decode(r.Bytes())
 		case tagSchemaRescue:
 			s.rescue = r.Uint != 0
+		case tagSchemaDeadLetters:
+			s.deadLetters = text(r.Bytes())
 		case tagSchemaMessage:
 			err = s.decodeMessage(r.Bytes())
 		}
@@ -201,6 +205,9 @@ func (s Schema) Registered() bool { return len(s.columns) > 0 && s.columns[0].Ty
 
 // Rescue reports whether a value may have fields that fit no column.
 func (s Schema) Rescue() bool { return s.rescue }
+
+// DeadLetters returns the table that gets the records which do not fit this one, or "".
+func (s Schema) DeadLetters() string { return s.deadLetters }
 
 // Message returns the full name of the protobuf message that the values are, and an encoded
 // FileDescriptorSet that defines it, which must not be changed. For JSON, the name is empty.

@@ -16,6 +16,7 @@ import (
 	"github.com/logplayer/logplayer/internal/connector/keys"
 	"github.com/logplayer/logplayer/internal/net/rpc"
 	"github.com/logplayer/logplayer/internal/net/secure"
+	"github.com/logplayer/logplayer/internal/row/record"
 	"github.com/logplayer/logplayer/internal/source"
 )
 
@@ -37,7 +38,7 @@ type Config struct {
 	Log      Log
 	// PoolFirst is the name of the log that takes a pool's named producers.
 	PoolFirst string
-	Tables    []Table
+	Tables    []record.Table
 	Sources   []source.Config
 	Targets   []Target
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/logplayer/logplayer/internal/base/problem"
 	"github.com/logplayer/logplayer/internal/connector"
 	"github.com/logplayer/logplayer/internal/connector/keys"
+	"github.com/logplayer/logplayer/internal/row/record"
 	"github.com/logplayer/logplayer/internal/source"
 )
 
@@ -127,5 +128,5 @@ func (c *Config) checkAgainstSources(t Target) error {
 
 // registers reports whether a name is that of one of the config's own tables.
 func (c *Config) registers(name string) bool {
-	return slices.ContainsFunc(c.Tables, func(t Table) bool { return t.Name == name })
+	return slices.ContainsFunc(c.Tables, func(t record.Table) bool { return t.Name == name })
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/logplayer/logplayer/internal/row/record"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 	"github.com/logplayer/logplayer/span"
 )
@@ -101,6 +102,13 @@ type LogLister interface {
 type ReseedChecker interface {
 	// CheckReseed returns why the store must not be emptied for a log, and then filled with rows of the schemas.
 	CheckReseed(ctx context.Context, log string, schemas ...span.Schema) error
+}
+
+// A TableChecker is a store that can tell beforehand whether it would take the records of a registered table.
+type TableChecker interface {
+	// CheckTable returns why it would not. WasRegistered means that what the store has under the table's name may be from
+	// an earlier registration in this log. A store that cannot be reached returns nil.
+	CheckTable(ctx context.Context, t record.Table, wasRegistered bool) error
 }
 
 // A Replacer is a store that takes a whole reseed in one transaction, so that one which fails changes nothing.

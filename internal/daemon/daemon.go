@@ -106,6 +106,7 @@ func (d *Daemon) open(ctx context.Context, c config.Config) (err error) {
 		return err
 	}
 	d.logServer, d.monitor = server.New(d.log), status.New(d.log, d.control, d.ownStatus)
+	d.logServer.CheckTable, d.logServer.CheckDrop = d.control.CheckTable, d.control.CheckDrop
 	_, err = d.apply(ctx, c) // which sets the holds before anything can be trimmed
 	return err
 }

@@ -54,7 +54,7 @@ func TestEveryCallNeedsItsRight(t *testing.T) {
 		"Append": "append", "Read": "read", "GetProducer": "read", "FindUndelivered": "append read admin", "Describe": "append read admin", "SetHolds": "read admin",
 		"Wait": "append read admin", "Status": "read admin", "Audit": "read admin", "SnapshotTarget": "read", "CompareWithSource": "read",
 		"GetLoad": "append read admin", "Drain": "admin", "CutOver": "admin", "PrepareSource": "admin", "CreateTable": "admin", "GetTables": "append read admin", "BindMessage": "append",
-		"GetColumns": "read", "ReadRows": "read",
+		"GetColumns": "read", "DropTable": "admin", "ReadRows": "read",
 		"Act": "admin", "Reload": "admin", // BackUpData needs both read and admin
 	}
 	d := guarded(t, "")

@@ -125,7 +125,7 @@ func handle(ctx context.Context, w *writer.Writer, stream *writer.Stream, messag
 	if errors.Is(malformed, rpc.ErrNoBatch) {
 		return handleOther(w, stream, message)
 	}
-	batch, unfit := w.ValidateBatch(batch)
+	batch, tally, unfit := w.ValidateBatch(batch)
 	for len(batch.Transactions) > 0 {
 		var piece rpc.Batch
 		piece, batch = cut(batch, min(pieceBytes, w.MaxEntry()))
@@ -133,6 +133,7 @@ func handle(ctx context.Context, w *writer.Writer, stream *writer.Stream, messag
 		if err != nil {
 			return err
 		}
+		tally = w.Count(tally, receipt.Number)
 		appended(receipt)
 	}
 	if err := cmp.Or(unfit, malformed); err != nil {

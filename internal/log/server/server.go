@@ -16,6 +16,7 @@ import (
 	"github.com/logplayer/logplayer/internal/log/txlog"
 	"github.com/logplayer/logplayer/internal/log/writer"
 	"github.com/logplayer/logplayer/internal/net/rpc"
+	"github.com/logplayer/logplayer/internal/row/record"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 	"github.com/logplayer/logplayer/span"
 )
@@ -24,6 +25,11 @@ import (
 // that commands work against either daemon.
 type Server struct {
 	pb.UnimplementedLogServer
+	// CheckTable and CheckDrop may refuse to register or drop a table, for a reason that the log cannot know. Set them
+	// before the first call, or leave them nil.
+	CheckTable func(ctx context.Context, w *writer.Writer, t record.Table) error
+	CheckDrop  func(table string) error
+
 	log       backend.Backend
 	remoteURL string // empty unless another daemon keeps the log
 	receivers sync.WaitGroup

@@ -2,7 +2,6 @@ package server
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"google.golang.org/protobuf/proto"
@@ -21,11 +20,16 @@ func (s *Server) CreateTable(ctx context.Context, request *pb.CreateTableRequest
 	if err != nil {
 		return nil, err
 	}
-	fields, err := fieldsOf(request.GetSchema())
+	table, err := tableOf(w, request)
 	if err != nil {
-		return nil, rpc.Invalid(err)
+		return nil, err
 	}
-	schema, changed, err := w.CreateTable(request.GetSchema().GetTable(), fields, request.GetSchema().GetRescue())
+	if s.CheckTable != nil {
+		if err := s.CheckTable(ctx, w, table); err != nil {
+			return nil, err
+		}
+	}
+	schema, changed, err := w.CreateTable(table)
 	if err != nil {
 		return nil, writer.ToStatus(err)
 	}
@@ -33,11 +37,27 @@ func (s *Server) CreateTable(ctx context.Context, request *pb.CreateTableRequest
 	return response, proto.Unmarshal(schema.Bytes(), response.GetSchema())
 }
 
+// tableOf returns the whole declaration that a request stands for.
+func tableOf(w *writer.Writer, request *pb.CreateTableRequest) (record.Table, error) {
+	schema := request.GetSchema()
+	fields, err := fieldsOf(schema)
+	table := record.Table{Name: schema.GetTable(), Columns: fields, Key: schema.GetKey(), Rescue: schema.GetRescue(), DeadLetters: schema.GetDeadLetters()}
+	if err != nil {
+		return table, rpc.Invalid(err)
+	}
+	if !request.GetAdds() {
+		return table, nil
+	}
+	present, err := w.Table(table.Name)
+	if err != nil {
+		return table, err
+	}
+	old, err := record.TableOf(present)
+	return old.With(table), err
+}
+
 func fieldsOf(schema *pb.Schema) (fields []column.Field, err error) {
-	switch message := schema.GetMessage(); {
-	case len(schema.GetKey()) > 0:
-		return nil, errors.New("a registered table declares no key")
-	case len(schema.GetColumns()) == 0 && message != nil:
+	if message := schema.GetMessage(); len(schema.GetColumns()) == 0 && message != nil {
 		descriptor, err := record.FindMessage(message.GetName(), message.GetDescriptors())
 		if err != nil {
 			return nil, err
@@ -52,6 +72,18 @@ func fieldsOf(schema *pb.Schema) (fields []column.Field, err error) {
 		fields = append(fields, column.Field{Name: c.GetName(), Type: t})
 	}
 	return fields, nil
+}
+
+// DropTable implements the call.
+func (s *Server) DropTable(ctx context.Context, request *pb.DropTableRequest) (*pb.DropTableResponse, error) {
+	w, err := s.Writer(ctx)
+	if err == nil && s.CheckDrop != nil {
+		err = s.CheckDrop(request.GetTable())
+	}
+	if err != nil {
+		return nil, err
+	}
+	return new(pb.DropTableResponse), writer.ToStatus(w.DropTable(request.GetTable()))
 }
 
 // GetTables implements the call.

@@ -23,10 +23,15 @@ func (w *Writer) AppendOnce(ctx context.Context, name string, number uint64, t r
 			return 0, false, err
 		}
 	}
+	return w.appendAndSync(ctx, number, t, func() (Receipt, bool, error) { return w.appendOnce(name, number, t) })
+}
+
+// appendAndSync calls add once the log has room for the transaction, and waits until what that has appended is durable.
+func (w *Writer) appendAndSync(ctx context.Context, number uint64, t rpc.Transaction, add func() (Receipt, bool, error)) (_ uint64, retried bool, err error) {
 	var receipt Receipt
 	err = w.space.UntilRoom(ctx, func() error {
 		return w.space.WithRoom(rpc.Batch{First: number, Transactions: []rpc.Transaction{t}}, func() (err error) {
-			receipt, retried, err = w.appendOnce(name, number, t)
+			receipt, retried, err = add()
 			return err
 		})
 	})

@@ -10,6 +10,7 @@ import (
 
 	"github.com/logplayer/logplayer/internal/net/rpc"
 	"github.com/logplayer/logplayer/internal/row/column"
+	"github.com/logplayer/logplayer/internal/row/record"
 	"github.com/logplayer/logplayer/internal/storage/disk"
 	"github.com/logplayer/logplayer/internal/testkit/check"
 	"github.com/logplayer/logplayer/internal/testkit/disktest"
@@ -70,9 +71,9 @@ func version(table string, n int) span.Schema {
 func TestWhatKeepsASchema(t *testing.T) {
 	r := newRig(t)
 	fields := check.Must(column.ParseList("a:long,b:long"))
-	first, _, err := r.CreateTable("registered", fields[:1], false)
+	first, _, err := r.CreateTable(record.Table{Name: "registered", Columns: fields[:1]})
 	check.OK(t, err)
-	second, _, err := r.CreateTable("registered", fields, false)
+	second, _, err := r.CreateTable(record.Table{Name: "registered", Columns: fields})
 	check.OK(t, err)
 	all := []span.Schema{first, second, version("t", 1), version("t", 2), version("inline", 1), version("no/id", 1), version("t", 3), version("t", 4)}
 	check.Must(r.ReserveSchemas(all[6]))

@@ -2,6 +2,7 @@ package writer
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -11,11 +12,9 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/logplayer/logplayer/internal/base/limit"
 	"github.com/logplayer/logplayer/internal/base/problem"
 	"github.com/logplayer/logplayer/internal/base/words"
 	"github.com/logplayer/logplayer/internal/net/rpc"
-	"github.com/logplayer/logplayer/internal/row/column"
 	"github.com/logplayer/logplayer/internal/row/descriptor"
 	"github.com/logplayer/logplayer/internal/row/record"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
@@ -42,63 +41,134 @@ func (w *Writer) Tables() (schemas []span.Schema) {
 	return schemas
 }
 
-// CreateTable registers a table or adds optional columns or units to it, and returns once that is durable.
-func (w *Writer) CreateTable(name string, fields []column.Field, rescue bool) (schema span.Schema, changed bool, err error) {
-	if err := errors.Join(limit.CheckName("table", name), record.CheckColumns(fields)); err != nil {
-		return schema, false, rpc.Invalid(err)
-	}
+// CreateTable registers a table, or gives it what record.Table.Extended allows. It returns once that is durable. A
+// dead-letter table that it names is registered with it.
+func (w *Writer) CreateTable(t record.Table) (schema span.Schema, changed bool, err error) {
 	w.tablesMu.Lock()
 	defer w.tablesMu.Unlock()
+	declared, err := w.Declared(t)
+	if err != nil {
+		return schema, false, err
+	}
 	tables := maps.Clone(*w.tables.Load())
-	old, exists := tables[name]
-	if exists {
-		fields, err = extend(old, fields, rescue)
+	var notes []wal.Note
+	for _, t := range declared {
+		described := &pb.Schema{Table: t.Name, Key: t.Key, Rescue: t.Rescue, DeadLetters: t.DeadLetters}
+		for _, f := range t.Columns {
+			described.Columns = append(described.Columns, &pb.Column{Name: f.Name, Type: f.String()})
+		}
+		schema, err = w.encodeAndAdd(described)
 		if err != nil {
-			return schema, false, cannotExtend(name, err)
+			return schema, false, err
+		}
+		if schema.ID() != tables[t.Name].ID() {
+			tables[t.Name] = schema
+			notes = append(notes, wal.Note{Key: tablePrefix + t.Name, Value: binary.BigEndian.AppendUint64(nil, schema.ID())})
 		}
 	}
-	described := &pb.Schema{Table: name, Rescue: rescue}
-	for _, f := range fields {
-		described.Columns = append(described.Columns, &pb.Column{Name: f.Name, Type: f.String()})
+	if notes == nil {
+		return schema, false, nil
 	}
-	schema, err = w.encodeAndAdd(described)
-	if err != nil || schema.ID() == old.ID() {
+	if err := w.Commit(notes...); err != nil {
 		return schema, false, err
 	}
-	if err := w.Commit(wal.Note{Key: tablePrefix + name, Value: binary.BigEndian.AppendUint64(nil, schema.ID())}); err != nil {
-		return schema, false, err
-	}
-	tables[name] = schema
 	w.tables.Store(&tables)
 	return schema, true, nil
 }
 
-// CheckTable returns the error with which CreateTable would refuse to change a table that exists.
-func (w *Writer) CheckTable(name string, fields []column.Field, rescue bool) error {
-	old, exists := (*w.tables.Load())[name]
-	if !exists {
-		return nil
+// Declared returns the tables as CreateTable would leave them, or the error with which it would refuse. The given
+// table comes last, after its dead-letter table if that is new.
+func (w *Writer) Declared(t record.Table) (all []record.Table, err error) {
+	if err := t.Check(); err != nil {
+		return nil, rpc.Invalid(err)
 	}
-	if _, err := extend(old, fields, rescue); err != nil {
-		return cannotExtend(name, err)
+	tables := *w.tables.Load()
+	if schema, exists := tables[t.Name]; exists {
+		old, err := record.TableOf(schema)
+		if err == nil {
+			t, err = old.Extended(t)
+		}
+		if err != nil {
+			return nil, rpc.Conflict(problem.Errorf("%w", err).Fix("A table can only gain optional columns and units. "+
+				"For another change, drop it first: logplayer table drop %s --yes", words.Arg(old.Name)))
+		}
 	}
+	if user := deadLetterUser(tables, t.Name); user != "" && record.CheckDeadLetterTable(t) != nil {
+		return nil, rpc.Conflict(fmt.Errorf("table %q is the dead-letter table of %q, so it cannot be changed", t.Name, user))
+	}
+	if schema, exists := tables[t.DeadLetters]; exists {
+		dead, err := record.TableOf(schema)
+		if err := cmp.Or(err, record.CheckDeadLetterTable(dead)); err != nil {
+			return nil, rpc.Conflict(err)
+		}
+	} else if t.DeadLetters != "" {
+		all = append(all, record.DeadLetterTable(t.DeadLetters))
+	}
+	return append(all, t), nil
+}
+
+// deadLetterUser returns the first table whose dead-letter table has a name, or "".
+func deadLetterUser(tables map[string]span.Schema, name string) string {
+	for _, user := range slices.Sorted(maps.Keys(tables)) {
+		if tables[user].DeadLetters() == name {
+			return user
+		}
+	}
+	return ""
+}
+
+// DropTable forgets a registered table, and returns once that is durable. Its schemas stay, for its records in the log.
+func (w *Writer) DropTable(name string) error {
+	w.tablesMu.Lock()
+	defer w.tablesMu.Unlock()
+	if _, err := w.Table(name); err != nil {
+		return err
+	}
+	tables := maps.Clone(*w.tables.Load())
+	if user := deadLetterUser(tables, name); user != "" {
+		return rpc.Conflict(problem.Errorf("table %q is the dead-letter table of %q", name, user).Fix("Drop that first, or give it another"))
+	}
+	if err := w.Commit(wal.Note{Key: tablePrefix + name}); err != nil {
+		return err
+	}
+	delete(tables, name)
+	w.tables.Store(&tables)
+	w.counts.Delete(name)
 	return nil
 }
 
-func cannotExtend(name string, err error) error {
-	return rpc.Conflict(problem.Errorf("%w", err).
-		Fix("Table %q can only gain optional columns and units; for another change, register a new table", name))
+// WasRegistered reports whether the log has or had a table of a name.
+func (w *Writer) WasRegistered(name string) bool {
+	for schema := range w.KnownSchemas().All() {
+		if schema.Registered() && schema.Table() == name {
+			return true
+		}
+	}
+	return false
 }
 
-func extend(old span.Schema, fields []column.Field, rescue bool) ([]column.Field, error) {
-	format, err := record.FormatOf(old)
+// checkEarlier returns an error unless a table can have come from one of its schemas to the present one. It cannot
+// if it was dropped in between, and registered with other columns.
+func (w *Writer) checkEarlier(earlier, present span.Schema) error {
+	pair := [2]uint64{earlier.ID(), present.ID()}
+	if _, isKnown := w.extensions.Load(pair); isKnown {
+		return nil
+	}
+	was, err := record.TableOf(earlier)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if old.Rescue() && !rescue {
-		return nil, errors.New("the table has a rescue column, which cannot be removed")
+	is, err := record.TableOf(present)
+	if err == nil && !slices.Equal(was.Key, is.Key) {
+		err = errors.New("it has another key")
 	}
-	return column.Extend(format.Fields, fields)
+	if err == nil {
+		_, err = was.Extended(is)
+	}
+	if err == nil {
+		w.extensions.Store(pair, true)
+	}
+	return err
 }
 
 // BindMessage returns, once it is durable, the schema under which a table takes a protobuf message.
@@ -133,12 +203,9 @@ func (w *Writer) Adopt(encoded []byte) error {
 	if err != nil {
 		return err
 	}
-	format, err := record.FormatOf(present)
-	if err == nil && (!schema.Registered() || len(schema.Key()) > 0) {
-		err = errors.New("the schema is a source's")
-	}
-	if err == nil {
-		_, err = extend(schema, format.Fields, present.Rescue())
+	err = errors.New("the schema is a source's")
+	if schema.Registered() {
+		err = w.checkEarlier(schema, present)
 	}
 	if err != nil {
 		return rpc.Conflict(fmt.Errorf("table %q of log %q is not as on the node that the message was bound on: %w", schema.Table(), w.name, err))

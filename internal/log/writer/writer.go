@@ -27,6 +27,7 @@ const (
 	schemaPrefix   = txlog.SchemaNotes
 	unusedPrefix   = txlog.UnusedNotes
 	producerPrefix = "producer/"
+	requestPrefix  = "request/"
 	tablePrefix    = "table/"
 	statePrefix    = "source/"
 )
@@ -68,10 +69,13 @@ type Writer struct {
 	first         string                       // the log that takes named producers, if that is known
 	intake        intake
 	rate          rate
+	requests      requests
 
 	tablesMu sync.Mutex
 	tables   atomic.Pointer[map[string]span.Schema] // durable; replaced under tablesMu
 	checker  record.Checker
+	// extensions has the pairs of schemas' ids that checkEarlier has passed, and counts a *recordCounts by table.
+	extensions, counts sync.Map
 }
 
 // Options say what a Writer writes to.
@@ -114,6 +118,8 @@ func (w *Writer) load(name, place string) (err error) {
 			w.producerBytes += p.size(name)
 		} else if name, ok := strings.CutPrefix(key, tablePrefix); ok {
 			tables[name] = value
+		} else if strings.HasPrefix(key, requestPrefix) {
+			err = w.requests.load(key, value)
 		} else if strings.HasPrefix(key, schemaPrefix) {
 			var schema span.Schema
 			schema, err = span.DecodeSchema(value)
@@ -129,6 +135,7 @@ func (w *Writer) load(name, place string) (err error) {
 			return fmt.Errorf("the log's note %q: %w", key, err)
 		}
 	}
+	w.requests.sort()
 	w.schemas.Store(new(span.Schemas{}.With(schemas...)))
 	if err := w.loadTables(tables); err != nil {
 		return err
@@ -182,13 +189,13 @@ func (w *Writer) Commit(notes ...wal.Note) error {
 // Info returns the state of the storage.
 func (w *Writer) Info() wal.Info { return w.log.Info() }
 
-// Maintain forgets expired producers, collects schemas, and syncs what nobody waits for.
+// Maintain forgets expired producers and requests, collects schemas, and syncs what nobody waits for.
 func (w *Writer) Maintain() error {
 	if err := w.expireProducers(); err != nil {
 		return err
 	}
 	w.mu.Lock()
-	err := w.collect()
+	err := cmp.Or(w.expireRequests(), w.collect())
 	w.mu.Unlock()
 	if err != nil {
 		return err

@@ -75,7 +75,7 @@ func (s *Setup) closeUnusedBy(other *Setup) (err error) {
 // checkTables returns an error if the log would refuse one of the config's tables.
 func (s *Setup) checkTables() error {
 	for i := 0; s.writer != nil && i < len(s.Tables); i++ {
-		if err := s.writer.CheckTable(s.Tables[i].Name, s.Tables[i].Columns, s.Tables[i].Rescue); err != nil {
+		if _, err := s.writer.Declared(s.Tables[i]); err != nil {
 			return fmt.Errorf("tables: %w", err)
 		}
 	}
@@ -85,7 +85,7 @@ func (s *Setup) checkTables() error {
 // createTables cannot be undone, so it comes last in a reload. The writer may be nil.
 func (s *Setup) createTables(w *writer.Writer) error {
 	for i := 0; w != nil && i < len(s.Tables); i++ {
-		if _, _, err := w.CreateTable(s.Tables[i].Name, s.Tables[i].Columns, s.Tables[i].Rescue); err != nil {
+		if _, _, err := w.CreateTable(s.Tables[i]); err != nil {
 			return fmt.Errorf("tables: %w", err)
 		}
 	}

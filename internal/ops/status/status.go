@@ -91,6 +91,7 @@ func (m *Monitor) Status(ctx context.Context) *pb.StatusResponse {
 	}
 	var producers []writer.ProducerInfo
 	if w := m.log.CurrentWriter(); w != nil {
+		response.Tables = w.TableCounts()
 		producers = w.Producers()
 		response.Producers = recentProducers(w, producers)
 	}

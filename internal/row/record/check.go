@@ -19,6 +19,8 @@ type Checker struct {
 type Trial struct {
 	batch   *column.Batch
 	decoder Decoder
+	key     []*column.Vector
+	rescued *column.Vector // nil if the table has no such column
 	pool    *sync.Pool
 	large   *sync.Mutex
 	// A record of up to smallBytes cannot take more than smallRow bytes as columns.
@@ -50,6 +52,12 @@ func (c *Checker) Begin(schema span.Schema) (*Trial, error) {
 	if err := checkUnits(t.decoder); err != nil {
 		return nil, err
 	}
+	if format.Rescue {
+		t.rescued = t.batch.Column(Rescued.Name)
+	}
+	for _, name := range schema.Key() {
+		t.key = append(t.key, t.batch.Column(name))
+	}
 	pool, _ = c.idle.LoadOrStore(schema.ID(), new(sync.Pool))
 	t.pool, t.large = pool.(*sync.Pool), &c.large
 	t.smallBytes = smallRow / max(t.batch.WidestItem(), memberBytes)
@@ -66,15 +74,22 @@ func checkUnits(d Decoder) error {
 	return nil
 }
 
+// A Fit is what a trial has found in a record that fits.
+type Fit struct {
+	// Key is made of the record's values. It is nil unless the schema declares a key.
+	Key       []byte
+	IsRescued bool
+}
+
 // Check returns an error if a mutation does not fit the schema.
-func (t *Trial) Check(m *span.Mutation) error {
+func (t *Trial) Check(m *span.Mutation) (fit Fit, err error) {
 	switch {
 	case m.Op() == span.OpAdd:
-		return errors.New("a table with columns takes no add")
+		return fit, errors.New("a table with columns takes no add")
 	case m.Key() != nil && !utf8.Valid(m.Key()):
-		return ErrKey
+		return fit, ErrKey
 	case !HasRecord(m):
-		return nil
+		return fit, nil
 	case t.batch.Size() > trialBytes:
 		t.batch.Reset()
 	}
@@ -87,7 +102,13 @@ func (t *Trial) Check(m *span.Mutation) error {
 			}
 		}()
 	}
-	return t.decoder.Decode(m.Value(), t.batch.AddRow())
+	row := t.batch.AddRow()
+	err = t.decoder.Decode(m.Value(), row)
+	if err == nil && t.key != nil {
+		fit.Key, err = appendKey([]byte{}, t.key, row)
+	}
+	fit.IsRescued = t.rescued != nil && t.rescued.Valid(row)
+	return fit, err
 }
 
 // End returns the trial to its pool. It may be called on nil.

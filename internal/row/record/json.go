@@ -248,6 +248,11 @@ func (d *jsonDecoder) text(v *column.Vector, slot int, quoted []byte) (err error
 	text := d.unquote(quoted)
 	switch v.Kind {
 	case column.String:
+	case column.Array:
+		if !d.postgres {
+			return typeMismatch(v, quoted)
+		}
+		return d.postgresArray(v, slot, string(text))
 	case column.Binary:
 		if d.postgres {
 			d.buffer, err = hex.AppendDecode(d.buffer[:0], bytes.TrimPrefix(text, []byte(`\x`)))

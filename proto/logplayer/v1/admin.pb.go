@@ -206,7 +206,9 @@ type StatusResponse struct {
 	Sources   []*SourceStatus   `protobuf:"bytes,5,rep,name=sources,proto3" json:"sources,omitempty"`
 	// The parts of the log that none of this daemon's targets takes, such as `table orders` or
 	// `partition 1/2 of all tables`.
-	Undelivered   []string `protobuf:"bytes,6,rep,name=undelivered,proto3" json:"undelivered,omitempty"`
+	Undelivered []string `protobuf:"bytes,6,rep,name=undelivered,proto3" json:"undelivered,omitempty"`
+	// The registered tables that have a rescue column or a dead-letter table, if this daemon writes the log.
+	Tables        []*RecordCounts `protobuf:"bytes,7,rep,name=tables,proto3" json:"tables,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -283,6 +285,85 @@ func (x *StatusResponse) GetUndelivered() []string {
 	return nil
 }
 
+func (x *StatusResponse) GetTables() []*RecordCounts {
+	if x != nil {
+		return x.Tables
+	}
+	return nil
+}
+
+// The counts are of the records that were appended since this daemon became the log's writer.
+type RecordCounts struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Those with a field in the rescue column.
+	Rescued uint64 `protobuf:"varint,2,opt,name=rescued,proto3" json:"rescued,omitempty"`
+	// Those that went to the dead-letter table.
+	Dead uint64 `protobuf:"varint,3,opt,name=dead,proto3" json:"dead,omitempty"`
+	// That table's name, if there is one.
+	DeadLetters   string `protobuf:"bytes,4,opt,name=dead_letters,json=deadLetters,proto3" json:"dead_letters,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RecordCounts) Reset() {
+	*x = RecordCounts{}
+	mi := &file_logplayer_v1_admin_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RecordCounts) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RecordCounts) ProtoMessage() {}
+
+func (x *RecordCounts) ProtoReflect() protoreflect.Message {
+	mi := &file_logplayer_v1_admin_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RecordCounts.ProtoReflect.Descriptor instead.
+func (*RecordCounts) Descriptor() ([]byte, []int) {
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *RecordCounts) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *RecordCounts) GetRescued() uint64 {
+	if x != nil {
+		return x.Rescued
+	}
+	return 0
+}
+
+func (x *RecordCounts) GetDead() uint64 {
+	if x != nil {
+		return x.Dead
+	}
+	return 0
+}
+
+func (x *RecordCounts) GetDeadLetters() string {
+	if x != nil {
+		return x.DeadLetters
+	}
+	return ""
+}
+
 type FindUndeliveredRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// At most 100.
@@ -293,7 +374,7 @@ type FindUndeliveredRequest struct {
 
 func (x *FindUndeliveredRequest) Reset() {
 	*x = FindUndeliveredRequest{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[2]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -305,7 +386,7 @@ func (x *FindUndeliveredRequest) String() string {
 func (*FindUndeliveredRequest) ProtoMessage() {}
 
 func (x *FindUndeliveredRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[2]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -318,7 +399,7 @@ func (x *FindUndeliveredRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FindUndeliveredRequest.ProtoReflect.Descriptor instead.
 func (*FindUndeliveredRequest) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{2}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *FindUndeliveredRequest) GetTables() []string {
@@ -338,7 +419,7 @@ type FindUndeliveredResponse struct {
 
 func (x *FindUndeliveredResponse) Reset() {
 	*x = FindUndeliveredResponse{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[3]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -350,7 +431,7 @@ func (x *FindUndeliveredResponse) String() string {
 func (*FindUndeliveredResponse) ProtoMessage() {}
 
 func (x *FindUndeliveredResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[3]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -363,7 +444,7 @@ func (x *FindUndeliveredResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FindUndeliveredResponse.ProtoReflect.Descriptor instead.
 func (*FindUndeliveredResponse) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{3}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *FindUndeliveredResponse) GetUndelivered() []string {
@@ -396,7 +477,7 @@ type SourceStatus struct {
 
 func (x *SourceStatus) Reset() {
 	*x = SourceStatus{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[4]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -408,7 +489,7 @@ func (x *SourceStatus) String() string {
 func (*SourceStatus) ProtoMessage() {}
 
 func (x *SourceStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[4]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -421,7 +502,7 @@ func (x *SourceStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SourceStatus.ProtoReflect.Descriptor instead.
 func (*SourceStatus) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{4}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *SourceStatus) GetName() string {
@@ -517,7 +598,7 @@ type TableStatus struct {
 
 func (x *TableStatus) Reset() {
 	*x = TableStatus{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[5]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -529,7 +610,7 @@ func (x *TableStatus) String() string {
 func (*TableStatus) ProtoMessage() {}
 
 func (x *TableStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[5]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -542,7 +623,7 @@ func (x *TableStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TableStatus.ProtoReflect.Descriptor instead.
 func (*TableStatus) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{5}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *TableStatus) GetName() string {
@@ -636,7 +717,7 @@ type DaemonStatus struct {
 
 func (x *DaemonStatus) Reset() {
 	*x = DaemonStatus{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[6]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -648,7 +729,7 @@ func (x *DaemonStatus) String() string {
 func (*DaemonStatus) ProtoMessage() {}
 
 func (x *DaemonStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[6]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -661,7 +742,7 @@ func (x *DaemonStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DaemonStatus.ProtoReflect.Descriptor instead.
 func (*DaemonStatus) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{6}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *DaemonStatus) GetVersion() string {
@@ -740,7 +821,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[7]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -752,7 +833,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[7]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -765,7 +846,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{7}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Usage) GetUsed() uint64 {
@@ -809,7 +890,7 @@ type LogStatus struct {
 
 func (x *LogStatus) Reset() {
 	*x = LogStatus{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[8]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -821,7 +902,7 @@ func (x *LogStatus) String() string {
 func (*LogStatus) ProtoMessage() {}
 
 func (x *LogStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[8]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -834,7 +915,7 @@ func (x *LogStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogStatus.ProtoReflect.Descriptor instead.
 func (*LogStatus) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{8}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *LogStatus) GetName() string {
@@ -909,7 +990,7 @@ type Storage struct {
 
 func (x *Storage) Reset() {
 	*x = Storage{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[9]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -921,7 +1002,7 @@ func (x *Storage) String() string {
 func (*Storage) ProtoMessage() {}
 
 func (x *Storage) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[9]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -934,7 +1015,7 @@ func (x *Storage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Storage.ProtoReflect.Descriptor instead.
 func (*Storage) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{9}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Storage) GetBytes() uint64 {
@@ -1013,7 +1094,7 @@ type HoldStatus struct {
 
 func (x *HoldStatus) Reset() {
 	*x = HoldStatus{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[10]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1025,7 +1106,7 @@ func (x *HoldStatus) String() string {
 func (*HoldStatus) ProtoMessage() {}
 
 func (x *HoldStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[10]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1038,7 +1119,7 @@ func (x *HoldStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HoldStatus.ProtoReflect.Descriptor instead.
 func (*HoldStatus) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{10}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *HoldStatus) GetName() string {
@@ -1076,7 +1157,7 @@ type ProducerStatus struct {
 
 func (x *ProducerStatus) Reset() {
 	*x = ProducerStatus{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[11]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1088,7 +1169,7 @@ func (x *ProducerStatus) String() string {
 func (*ProducerStatus) ProtoMessage() {}
 
 func (x *ProducerStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[11]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1101,7 +1182,7 @@ func (x *ProducerStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProducerStatus.ProtoReflect.Descriptor instead.
 func (*ProducerStatus) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{11}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ProducerStatus) GetName() string {
@@ -1183,7 +1264,7 @@ type TargetStatus struct {
 
 func (x *TargetStatus) Reset() {
 	*x = TargetStatus{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[12]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1195,7 +1276,7 @@ func (x *TargetStatus) String() string {
 func (*TargetStatus) ProtoMessage() {}
 
 func (x *TargetStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[12]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1208,7 +1289,7 @@ func (x *TargetStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TargetStatus.ProtoReflect.Descriptor instead.
 func (*TargetStatus) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{12}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *TargetStatus) GetName() string {
@@ -1354,7 +1435,7 @@ type DrainRequest struct {
 
 func (x *DrainRequest) Reset() {
 	*x = DrainRequest{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[13]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1366,7 +1447,7 @@ func (x *DrainRequest) String() string {
 func (*DrainRequest) ProtoMessage() {}
 
 func (x *DrainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[13]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1379,7 +1460,7 @@ func (x *DrainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainRequest.ProtoReflect.Descriptor instead.
 func (*DrainRequest) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{13}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *DrainRequest) GetCancel() bool {
@@ -1399,7 +1480,7 @@ type DrainResponse struct {
 
 func (x *DrainResponse) Reset() {
 	*x = DrainResponse{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[14]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1411,7 +1492,7 @@ func (x *DrainResponse) String() string {
 func (*DrainResponse) ProtoMessage() {}
 
 func (x *DrainResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[14]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1424,7 +1505,7 @@ func (x *DrainResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainResponse.ProtoReflect.Descriptor instead.
 func (*DrainResponse) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{14}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *DrainResponse) GetIndex() uint64 {
@@ -1454,7 +1535,7 @@ type WaitRequest struct {
 
 func (x *WaitRequest) Reset() {
 	*x = WaitRequest{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[15]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1466,7 +1547,7 @@ func (x *WaitRequest) String() string {
 func (*WaitRequest) ProtoMessage() {}
 
 func (x *WaitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[15]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1479,7 +1560,7 @@ func (x *WaitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitRequest.ProtoReflect.Descriptor instead.
 func (*WaitRequest) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{15}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *WaitRequest) GetIndex() uint64 {
@@ -1526,7 +1607,7 @@ type WaitResponse struct {
 
 func (x *WaitResponse) Reset() {
 	*x = WaitResponse{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[16]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1538,7 +1619,7 @@ func (x *WaitResponse) String() string {
 func (*WaitResponse) ProtoMessage() {}
 
 func (x *WaitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[16]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1551,7 +1632,7 @@ func (x *WaitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitResponse.ProtoReflect.Descriptor instead.
 func (*WaitResponse) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{16}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *WaitResponse) GetIndex() uint64 {
@@ -1570,7 +1651,7 @@ type SnapshotTargetRequest struct {
 
 func (x *SnapshotTargetRequest) Reset() {
 	*x = SnapshotTargetRequest{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[17]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1582,7 +1663,7 @@ func (x *SnapshotTargetRequest) String() string {
 func (*SnapshotTargetRequest) ProtoMessage() {}
 
 func (x *SnapshotTargetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[17]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1595,7 +1676,7 @@ func (x *SnapshotTargetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotTargetRequest.ProtoReflect.Descriptor instead.
 func (*SnapshotTargetRequest) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{17}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *SnapshotTargetRequest) GetTarget() string {
@@ -1618,7 +1699,7 @@ type SnapshotTargetResponse struct {
 
 func (x *SnapshotTargetResponse) Reset() {
 	*x = SnapshotTargetResponse{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[18]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1630,7 +1711,7 @@ func (x *SnapshotTargetResponse) String() string {
 func (*SnapshotTargetResponse) ProtoMessage() {}
 
 func (x *SnapshotTargetResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[18]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1643,7 +1724,7 @@ func (x *SnapshotTargetResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotTargetResponse.ProtoReflect.Descriptor instead.
 func (*SnapshotTargetResponse) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{18}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *SnapshotTargetResponse) GetPart() *SnapshotResponse {
@@ -1695,7 +1776,7 @@ type ActRequest struct {
 
 func (x *ActRequest) Reset() {
 	*x = ActRequest{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[19]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1707,7 +1788,7 @@ func (x *ActRequest) String() string {
 func (*ActRequest) ProtoMessage() {}
 
 func (x *ActRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[19]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1720,7 +1801,7 @@ func (x *ActRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActRequest.ProtoReflect.Descriptor instead.
 func (*ActRequest) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{19}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ActRequest) GetAction() Action {
@@ -1783,7 +1864,7 @@ type ActResponse struct {
 
 func (x *ActResponse) Reset() {
 	*x = ActResponse{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[20]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1795,7 +1876,7 @@ func (x *ActResponse) String() string {
 func (*ActResponse) ProtoMessage() {}
 
 func (x *ActResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[20]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1808,7 +1889,7 @@ func (x *ActResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActResponse.ProtoReflect.Descriptor instead.
 func (*ActResponse) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{20}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ActResponse) GetDescription() string {
@@ -1837,7 +1918,7 @@ type AuditRequest struct {
 
 func (x *AuditRequest) Reset() {
 	*x = AuditRequest{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[21]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1849,7 +1930,7 @@ func (x *AuditRequest) String() string {
 func (*AuditRequest) ProtoMessage() {}
 
 func (x *AuditRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[21]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1862,7 +1943,7 @@ func (x *AuditRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AuditRequest.ProtoReflect.Descriptor instead.
 func (*AuditRequest) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{21}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *AuditRequest) GetName() string {
@@ -1888,7 +1969,7 @@ type AuditResponse struct {
 
 func (x *AuditResponse) Reset() {
 	*x = AuditResponse{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[22]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1900,7 +1981,7 @@ func (x *AuditResponse) String() string {
 func (*AuditResponse) ProtoMessage() {}
 
 func (x *AuditResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[22]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1913,7 +1994,7 @@ func (x *AuditResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AuditResponse.ProtoReflect.Descriptor instead.
 func (*AuditResponse) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{22}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *AuditResponse) GetRecord() *AuditRecord {
@@ -1948,7 +2029,7 @@ type AuditRecord struct {
 
 func (x *AuditRecord) Reset() {
 	*x = AuditRecord{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[23]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1960,7 +2041,7 @@ func (x *AuditRecord) String() string {
 func (*AuditRecord) ProtoMessage() {}
 
 func (x *AuditRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[23]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1973,7 +2054,7 @@ func (x *AuditRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AuditRecord.ProtoReflect.Descriptor instead.
 func (*AuditRecord) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{23}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *AuditRecord) GetNumber() uint64 {
@@ -2068,7 +2149,7 @@ type ReloadRequest struct {
 
 func (x *ReloadRequest) Reset() {
 	*x = ReloadRequest{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[24]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2080,7 +2161,7 @@ func (x *ReloadRequest) String() string {
 func (*ReloadRequest) ProtoMessage() {}
 
 func (x *ReloadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[24]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2093,7 +2174,7 @@ func (x *ReloadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReloadRequest.ProtoReflect.Descriptor instead.
 func (*ReloadRequest) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{24}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{25}
 }
 
 type ReloadResponse struct {
@@ -2111,7 +2192,7 @@ type ReloadResponse struct {
 
 func (x *ReloadResponse) Reset() {
 	*x = ReloadResponse{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[25]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2123,7 +2204,7 @@ func (x *ReloadResponse) String() string {
 func (*ReloadResponse) ProtoMessage() {}
 
 func (x *ReloadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[25]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2136,7 +2217,7 @@ func (x *ReloadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReloadResponse.ProtoReflect.Descriptor instead.
 func (*ReloadResponse) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{25}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ReloadResponse) GetAdded() []string {
@@ -2183,7 +2264,7 @@ type CompareWithSourceRequest struct {
 
 func (x *CompareWithSourceRequest) Reset() {
 	*x = CompareWithSourceRequest{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[26]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2195,7 +2276,7 @@ func (x *CompareWithSourceRequest) String() string {
 func (*CompareWithSourceRequest) ProtoMessage() {}
 
 func (x *CompareWithSourceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[26]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2208,7 +2289,7 @@ func (x *CompareWithSourceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CompareWithSourceRequest.ProtoReflect.Descriptor instead.
 func (*CompareWithSourceRequest) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{26}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *CompareWithSourceRequest) GetTarget() string {
@@ -2234,7 +2315,7 @@ type CompareWithSourceResponse struct {
 
 func (x *CompareWithSourceResponse) Reset() {
 	*x = CompareWithSourceResponse{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[27]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2246,7 +2327,7 @@ func (x *CompareWithSourceResponse) String() string {
 func (*CompareWithSourceResponse) ProtoMessage() {}
 
 func (x *CompareWithSourceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[27]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2259,7 +2340,7 @@ func (x *CompareWithSourceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CompareWithSourceResponse.ProtoReflect.Descriptor instead.
 func (*CompareWithSourceResponse) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{27}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *CompareWithSourceResponse) GetIndex() uint64 {
@@ -2318,7 +2399,7 @@ type Difference struct {
 
 func (x *Difference) Reset() {
 	*x = Difference{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[28]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2330,7 +2411,7 @@ func (x *Difference) String() string {
 func (*Difference) ProtoMessage() {}
 
 func (x *Difference) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[28]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2343,7 +2424,7 @@ func (x *Difference) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Difference.ProtoReflect.Descriptor instead.
 func (*Difference) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{28}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Difference) GetTable() string {
@@ -2384,7 +2465,7 @@ type BackUpDataRequest struct {
 
 func (x *BackUpDataRequest) Reset() {
 	*x = BackUpDataRequest{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[29]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2396,7 +2477,7 @@ func (x *BackUpDataRequest) String() string {
 func (*BackUpDataRequest) ProtoMessage() {}
 
 func (x *BackUpDataRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[29]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2409,7 +2490,7 @@ func (x *BackUpDataRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackUpDataRequest.ProtoReflect.Descriptor instead.
 func (*BackUpDataRequest) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{29}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *BackUpDataRequest) GetTarget() string {
@@ -2429,7 +2510,7 @@ type BackUpDataResponse struct {
 
 func (x *BackUpDataResponse) Reset() {
 	*x = BackUpDataResponse{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[30]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2441,7 +2522,7 @@ func (x *BackUpDataResponse) String() string {
 func (*BackUpDataResponse) ProtoMessage() {}
 
 func (x *BackUpDataResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[30]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2454,7 +2535,7 @@ func (x *BackUpDataResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackUpDataResponse.ProtoReflect.Descriptor instead.
 func (*BackUpDataResponse) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{30}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *BackUpDataResponse) GetData() []byte {
@@ -2477,7 +2558,7 @@ type PrepareSourceRequest struct {
 
 func (x *PrepareSourceRequest) Reset() {
 	*x = PrepareSourceRequest{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[31]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2489,7 +2570,7 @@ func (x *PrepareSourceRequest) String() string {
 func (*PrepareSourceRequest) ProtoMessage() {}
 
 func (x *PrepareSourceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[31]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2502,7 +2583,7 @@ func (x *PrepareSourceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PrepareSourceRequest.ProtoReflect.Descriptor instead.
 func (*PrepareSourceRequest) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{31}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *PrepareSourceRequest) GetSource() string {
@@ -2538,7 +2619,7 @@ type PrepareSourceResponse struct {
 
 func (x *PrepareSourceResponse) Reset() {
 	*x = PrepareSourceResponse{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[32]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2550,7 +2631,7 @@ func (x *PrepareSourceResponse) String() string {
 func (*PrepareSourceResponse) ProtoMessage() {}
 
 func (x *PrepareSourceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[32]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2563,7 +2644,7 @@ func (x *PrepareSourceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PrepareSourceResponse.ProtoReflect.Descriptor instead.
 func (*PrepareSourceResponse) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{32}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *PrepareSourceResponse) GetNeeds() []*SourceNeed {
@@ -2594,7 +2675,7 @@ type SourceNeed struct {
 
 func (x *SourceNeed) Reset() {
 	*x = SourceNeed{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[33]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2606,7 +2687,7 @@ func (x *SourceNeed) String() string {
 func (*SourceNeed) ProtoMessage() {}
 
 func (x *SourceNeed) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[33]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2619,7 +2700,7 @@ func (x *SourceNeed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SourceNeed.ProtoReflect.Descriptor instead.
 func (*SourceNeed) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{33}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *SourceNeed) GetCause() string {
@@ -2671,7 +2752,7 @@ type CutOverRequest struct {
 
 func (x *CutOverRequest) Reset() {
 	*x = CutOverRequest{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[34]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2683,7 +2764,7 @@ func (x *CutOverRequest) String() string {
 func (*CutOverRequest) ProtoMessage() {}
 
 func (x *CutOverRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[34]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2696,7 +2777,7 @@ func (x *CutOverRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CutOverRequest.ProtoReflect.Descriptor instead.
 func (*CutOverRequest) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{34}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *CutOverRequest) GetSource() string {
@@ -2759,7 +2840,7 @@ type CutOverResponse struct {
 
 func (x *CutOverResponse) Reset() {
 	*x = CutOverResponse{}
-	mi := &file_logplayer_v1_admin_proto_msgTypes[35]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2771,7 +2852,7 @@ func (x *CutOverResponse) String() string {
 func (*CutOverResponse) ProtoMessage() {}
 
 func (x *CutOverResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_admin_proto_msgTypes[35]
+	mi := &file_logplayer_v1_admin_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2784,7 +2865,7 @@ func (x *CutOverResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CutOverResponse.ProtoReflect.Descriptor instead.
 func (*CutOverResponse) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{35}
+	return file_logplayer_v1_admin_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *CutOverResponse) GetText() string {
@@ -2806,14 +2887,20 @@ var File_logplayer_v1_admin_proto protoreflect.FileDescriptor
 const file_logplayer_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"\x18logplayer/v1/admin.proto\x12\flogplayer.v1\x1a\x18logplayer/v1/shard.proto\x1a\x17logplayer/v1/span.proto\"\x0f\n" +
-	"\rStatusRequest\"\xb9\x02\n" +
+	"\rStatusRequest\"\xed\x02\n" +
 	"\x0eStatusResponse\x12)\n" +
 	"\x03log\x18\x01 \x01(\v2\x17.logplayer.v1.LogStatusR\x03log\x124\n" +
 	"\atargets\x18\x02 \x03(\v2\x1a.logplayer.v1.TargetStatusR\atargets\x12:\n" +
 	"\tproducers\x18\x03 \x03(\v2\x1c.logplayer.v1.ProducerStatusR\tproducers\x122\n" +
 	"\x06daemon\x18\x04 \x01(\v2\x1a.logplayer.v1.DaemonStatusR\x06daemon\x124\n" +
 	"\asources\x18\x05 \x03(\v2\x1a.logplayer.v1.SourceStatusR\asources\x12 \n" +
-	"\vundelivered\x18\x06 \x03(\tR\vundelivered\"0\n" +
+	"\vundelivered\x18\x06 \x03(\tR\vundelivered\x122\n" +
+	"\x06tables\x18\a \x03(\v2\x1a.logplayer.v1.RecordCountsR\x06tables\"s\n" +
+	"\fRecordCounts\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
+	"\arescued\x18\x02 \x01(\x04R\arescued\x12\x12\n" +
+	"\x04dead\x18\x03 \x01(\x04R\x04dead\x12!\n" +
+	"\fdead_letters\x18\x04 \x01(\tR\vdeadLetters\"0\n" +
 	"\x16FindUndeliveredRequest\x12\x16\n" +
 	"\x06tables\x18\x01 \x03(\tR\x06tables\";\n" +
 	"\x17FindUndeliveredResponse\x12 \n" +
@@ -3071,103 +3158,105 @@ func file_logplayer_v1_admin_proto_rawDescGZIP() []byte {
 }
 
 var file_logplayer_v1_admin_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_logplayer_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
+var file_logplayer_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
 var file_logplayer_v1_admin_proto_goTypes = []any{
 	(Action)(0),                       // 0: logplayer.v1.Action
 	(Outcome)(0),                      // 1: logplayer.v1.Outcome
 	(*StatusRequest)(nil),             // 2: logplayer.v1.StatusRequest
 	(*StatusResponse)(nil),            // 3: logplayer.v1.StatusResponse
-	(*FindUndeliveredRequest)(nil),    // 4: logplayer.v1.FindUndeliveredRequest
-	(*FindUndeliveredResponse)(nil),   // 5: logplayer.v1.FindUndeliveredResponse
-	(*SourceStatus)(nil),              // 6: logplayer.v1.SourceStatus
-	(*TableStatus)(nil),               // 7: logplayer.v1.TableStatus
-	(*DaemonStatus)(nil),              // 8: logplayer.v1.DaemonStatus
-	(*Usage)(nil),                     // 9: logplayer.v1.Usage
-	(*LogStatus)(nil),                 // 10: logplayer.v1.LogStatus
-	(*Storage)(nil),                   // 11: logplayer.v1.Storage
-	(*HoldStatus)(nil),                // 12: logplayer.v1.HoldStatus
-	(*ProducerStatus)(nil),            // 13: logplayer.v1.ProducerStatus
-	(*TargetStatus)(nil),              // 14: logplayer.v1.TargetStatus
-	(*DrainRequest)(nil),              // 15: logplayer.v1.DrainRequest
-	(*DrainResponse)(nil),             // 16: logplayer.v1.DrainResponse
-	(*WaitRequest)(nil),               // 17: logplayer.v1.WaitRequest
-	(*WaitResponse)(nil),              // 18: logplayer.v1.WaitResponse
-	(*SnapshotTargetRequest)(nil),     // 19: logplayer.v1.SnapshotTargetRequest
-	(*SnapshotTargetResponse)(nil),    // 20: logplayer.v1.SnapshotTargetResponse
-	(*ActRequest)(nil),                // 21: logplayer.v1.ActRequest
-	(*ActResponse)(nil),               // 22: logplayer.v1.ActResponse
-	(*AuditRequest)(nil),              // 23: logplayer.v1.AuditRequest
-	(*AuditResponse)(nil),             // 24: logplayer.v1.AuditResponse
-	(*AuditRecord)(nil),               // 25: logplayer.v1.AuditRecord
-	(*ReloadRequest)(nil),             // 26: logplayer.v1.ReloadRequest
-	(*ReloadResponse)(nil),            // 27: logplayer.v1.ReloadResponse
-	(*CompareWithSourceRequest)(nil),  // 28: logplayer.v1.CompareWithSourceRequest
-	(*CompareWithSourceResponse)(nil), // 29: logplayer.v1.CompareWithSourceResponse
-	(*Difference)(nil),                // 30: logplayer.v1.Difference
-	(*BackUpDataRequest)(nil),         // 31: logplayer.v1.BackUpDataRequest
-	(*BackUpDataResponse)(nil),        // 32: logplayer.v1.BackUpDataResponse
-	(*PrepareSourceRequest)(nil),      // 33: logplayer.v1.PrepareSourceRequest
-	(*PrepareSourceResponse)(nil),     // 34: logplayer.v1.PrepareSourceResponse
-	(*SourceNeed)(nil),                // 35: logplayer.v1.SourceNeed
-	(*CutOverRequest)(nil),            // 36: logplayer.v1.CutOverRequest
-	(*CutOverResponse)(nil),           // 37: logplayer.v1.CutOverResponse
-	(*Selector)(nil),                  // 38: logplayer.v1.Selector
-	(*SnapshotResponse)(nil),          // 39: logplayer.v1.SnapshotResponse
-	(*Position)(nil),                  // 40: logplayer.v1.Position
-	(*Span)(nil),                      // 41: logplayer.v1.Span
+	(*RecordCounts)(nil),              // 4: logplayer.v1.RecordCounts
+	(*FindUndeliveredRequest)(nil),    // 5: logplayer.v1.FindUndeliveredRequest
+	(*FindUndeliveredResponse)(nil),   // 6: logplayer.v1.FindUndeliveredResponse
+	(*SourceStatus)(nil),              // 7: logplayer.v1.SourceStatus
+	(*TableStatus)(nil),               // 8: logplayer.v1.TableStatus
+	(*DaemonStatus)(nil),              // 9: logplayer.v1.DaemonStatus
+	(*Usage)(nil),                     // 10: logplayer.v1.Usage
+	(*LogStatus)(nil),                 // 11: logplayer.v1.LogStatus
+	(*Storage)(nil),                   // 12: logplayer.v1.Storage
+	(*HoldStatus)(nil),                // 13: logplayer.v1.HoldStatus
+	(*ProducerStatus)(nil),            // 14: logplayer.v1.ProducerStatus
+	(*TargetStatus)(nil),              // 15: logplayer.v1.TargetStatus
+	(*DrainRequest)(nil),              // 16: logplayer.v1.DrainRequest
+	(*DrainResponse)(nil),             // 17: logplayer.v1.DrainResponse
+	(*WaitRequest)(nil),               // 18: logplayer.v1.WaitRequest
+	(*WaitResponse)(nil),              // 19: logplayer.v1.WaitResponse
+	(*SnapshotTargetRequest)(nil),     // 20: logplayer.v1.SnapshotTargetRequest
+	(*SnapshotTargetResponse)(nil),    // 21: logplayer.v1.SnapshotTargetResponse
+	(*ActRequest)(nil),                // 22: logplayer.v1.ActRequest
+	(*ActResponse)(nil),               // 23: logplayer.v1.ActResponse
+	(*AuditRequest)(nil),              // 24: logplayer.v1.AuditRequest
+	(*AuditResponse)(nil),             // 25: logplayer.v1.AuditResponse
+	(*AuditRecord)(nil),               // 26: logplayer.v1.AuditRecord
+	(*ReloadRequest)(nil),             // 27: logplayer.v1.ReloadRequest
+	(*ReloadResponse)(nil),            // 28: logplayer.v1.ReloadResponse
+	(*CompareWithSourceRequest)(nil),  // 29: logplayer.v1.CompareWithSourceRequest
+	(*CompareWithSourceResponse)(nil), // 30: logplayer.v1.CompareWithSourceResponse
+	(*Difference)(nil),                // 31: logplayer.v1.Difference
+	(*BackUpDataRequest)(nil),         // 32: logplayer.v1.BackUpDataRequest
+	(*BackUpDataResponse)(nil),        // 33: logplayer.v1.BackUpDataResponse
+	(*PrepareSourceRequest)(nil),      // 34: logplayer.v1.PrepareSourceRequest
+	(*PrepareSourceResponse)(nil),     // 35: logplayer.v1.PrepareSourceResponse
+	(*SourceNeed)(nil),                // 36: logplayer.v1.SourceNeed
+	(*CutOverRequest)(nil),            // 37: logplayer.v1.CutOverRequest
+	(*CutOverResponse)(nil),           // 38: logplayer.v1.CutOverResponse
+	(*Selector)(nil),                  // 39: logplayer.v1.Selector
+	(*SnapshotResponse)(nil),          // 40: logplayer.v1.SnapshotResponse
+	(*Position)(nil),                  // 41: logplayer.v1.Position
+	(*Span)(nil),                      // 42: logplayer.v1.Span
 }
 var file_logplayer_v1_admin_proto_depIdxs = []int32{
-	10, // 0: logplayer.v1.StatusResponse.log:type_name -> logplayer.v1.LogStatus
-	14, // 1: logplayer.v1.StatusResponse.targets:type_name -> logplayer.v1.TargetStatus
-	13, // 2: logplayer.v1.StatusResponse.producers:type_name -> logplayer.v1.ProducerStatus
-	8,  // 3: logplayer.v1.StatusResponse.daemon:type_name -> logplayer.v1.DaemonStatus
-	6,  // 4: logplayer.v1.StatusResponse.sources:type_name -> logplayer.v1.SourceStatus
-	7,  // 5: logplayer.v1.SourceStatus.tables:type_name -> logplayer.v1.TableStatus
-	9,  // 6: logplayer.v1.DaemonStatus.connections:type_name -> logplayer.v1.Usage
-	9,  // 7: logplayer.v1.DaemonStatus.streams:type_name -> logplayer.v1.Usage
-	9,  // 8: logplayer.v1.DaemonStatus.buffered_bytes:type_name -> logplayer.v1.Usage
-	11, // 9: logplayer.v1.LogStatus.storage:type_name -> logplayer.v1.Storage
-	12, // 10: logplayer.v1.Storage.holds:type_name -> logplayer.v1.HoldStatus
-	38, // 11: logplayer.v1.TargetStatus.selector:type_name -> logplayer.v1.Selector
-	39, // 12: logplayer.v1.SnapshotTargetResponse.part:type_name -> logplayer.v1.SnapshotResponse
-	0,  // 13: logplayer.v1.ActRequest.action:type_name -> logplayer.v1.Action
-	25, // 14: logplayer.v1.AuditResponse.record:type_name -> logplayer.v1.AuditRecord
-	0,  // 15: logplayer.v1.AuditRecord.action:type_name -> logplayer.v1.Action
-	1,  // 16: logplayer.v1.AuditRecord.outcome:type_name -> logplayer.v1.Outcome
-	40, // 17: logplayer.v1.AuditRecord.from:type_name -> logplayer.v1.Position
-	40, // 18: logplayer.v1.AuditRecord.to:type_name -> logplayer.v1.Position
-	41, // 19: logplayer.v1.AuditRecord.skipped:type_name -> logplayer.v1.Span
-	30, // 20: logplayer.v1.CompareWithSourceResponse.difference:type_name -> logplayer.v1.Difference
-	35, // 21: logplayer.v1.PrepareSourceResponse.needs:type_name -> logplayer.v1.SourceNeed
-	2,  // 22: logplayer.v1.Admin.Status:input_type -> logplayer.v1.StatusRequest
-	17, // 23: logplayer.v1.Admin.Wait:input_type -> logplayer.v1.WaitRequest
-	4,  // 24: logplayer.v1.Admin.FindUndelivered:input_type -> logplayer.v1.FindUndeliveredRequest
-	19, // 25: logplayer.v1.Admin.SnapshotTarget:input_type -> logplayer.v1.SnapshotTargetRequest
-	21, // 26: logplayer.v1.Admin.Act:input_type -> logplayer.v1.ActRequest
-	23, // 27: logplayer.v1.Admin.Audit:input_type -> logplayer.v1.AuditRequest
-	26, // 28: logplayer.v1.Admin.Reload:input_type -> logplayer.v1.ReloadRequest
-	15, // 29: logplayer.v1.Admin.Drain:input_type -> logplayer.v1.DrainRequest
-	28, // 30: logplayer.v1.Admin.CompareWithSource:input_type -> logplayer.v1.CompareWithSourceRequest
-	33, // 31: logplayer.v1.Admin.PrepareSource:input_type -> logplayer.v1.PrepareSourceRequest
-	36, // 32: logplayer.v1.Admin.CutOver:input_type -> logplayer.v1.CutOverRequest
-	31, // 33: logplayer.v1.Admin.BackUpData:input_type -> logplayer.v1.BackUpDataRequest
-	3,  // 34: logplayer.v1.Admin.Status:output_type -> logplayer.v1.StatusResponse
-	18, // 35: logplayer.v1.Admin.Wait:output_type -> logplayer.v1.WaitResponse
-	5,  // 36: logplayer.v1.Admin.FindUndelivered:output_type -> logplayer.v1.FindUndeliveredResponse
-	20, // 37: logplayer.v1.Admin.SnapshotTarget:output_type -> logplayer.v1.SnapshotTargetResponse
-	22, // 38: logplayer.v1.Admin.Act:output_type -> logplayer.v1.ActResponse
-	24, // 39: logplayer.v1.Admin.Audit:output_type -> logplayer.v1.AuditResponse
-	27, // 40: logplayer.v1.Admin.Reload:output_type -> logplayer.v1.ReloadResponse
-	16, // 41: logplayer.v1.Admin.Drain:output_type -> logplayer.v1.DrainResponse
-	29, // 42: logplayer.v1.Admin.CompareWithSource:output_type -> logplayer.v1.CompareWithSourceResponse
-	34, // 43: logplayer.v1.Admin.PrepareSource:output_type -> logplayer.v1.PrepareSourceResponse
-	37, // 44: logplayer.v1.Admin.CutOver:output_type -> logplayer.v1.CutOverResponse
-	32, // 45: logplayer.v1.Admin.BackUpData:output_type -> logplayer.v1.BackUpDataResponse
-	34, // [34:46] is the sub-list for method output_type
-	22, // [22:34] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	11, // 0: logplayer.v1.StatusResponse.log:type_name -> logplayer.v1.LogStatus
+	15, // 1: logplayer.v1.StatusResponse.targets:type_name -> logplayer.v1.TargetStatus
+	14, // 2: logplayer.v1.StatusResponse.producers:type_name -> logplayer.v1.ProducerStatus
+	9,  // 3: logplayer.v1.StatusResponse.daemon:type_name -> logplayer.v1.DaemonStatus
+	7,  // 4: logplayer.v1.StatusResponse.sources:type_name -> logplayer.v1.SourceStatus
+	4,  // 5: logplayer.v1.StatusResponse.tables:type_name -> logplayer.v1.RecordCounts
+	8,  // 6: logplayer.v1.SourceStatus.tables:type_name -> logplayer.v1.TableStatus
+	10, // 7: logplayer.v1.DaemonStatus.connections:type_name -> logplayer.v1.Usage
+	10, // 8: logplayer.v1.DaemonStatus.streams:type_name -> logplayer.v1.Usage
+	10, // 9: logplayer.v1.DaemonStatus.buffered_bytes:type_name -> logplayer.v1.Usage
+	12, // 10: logplayer.v1.LogStatus.storage:type_name -> logplayer.v1.Storage
+	13, // 11: logplayer.v1.Storage.holds:type_name -> logplayer.v1.HoldStatus
+	39, // 12: logplayer.v1.TargetStatus.selector:type_name -> logplayer.v1.Selector
+	40, // 13: logplayer.v1.SnapshotTargetResponse.part:type_name -> logplayer.v1.SnapshotResponse
+	0,  // 14: logplayer.v1.ActRequest.action:type_name -> logplayer.v1.Action
+	26, // 15: logplayer.v1.AuditResponse.record:type_name -> logplayer.v1.AuditRecord
+	0,  // 16: logplayer.v1.AuditRecord.action:type_name -> logplayer.v1.Action
+	1,  // 17: logplayer.v1.AuditRecord.outcome:type_name -> logplayer.v1.Outcome
+	41, // 18: logplayer.v1.AuditRecord.from:type_name -> logplayer.v1.Position
+	41, // 19: logplayer.v1.AuditRecord.to:type_name -> logplayer.v1.Position
+	42, // 20: logplayer.v1.AuditRecord.skipped:type_name -> logplayer.v1.Span
+	31, // 21: logplayer.v1.CompareWithSourceResponse.difference:type_name -> logplayer.v1.Difference
+	36, // 22: logplayer.v1.PrepareSourceResponse.needs:type_name -> logplayer.v1.SourceNeed
+	2,  // 23: logplayer.v1.Admin.Status:input_type -> logplayer.v1.StatusRequest
+	18, // 24: logplayer.v1.Admin.Wait:input_type -> logplayer.v1.WaitRequest
+	5,  // 25: logplayer.v1.Admin.FindUndelivered:input_type -> logplayer.v1.FindUndeliveredRequest
+	20, // 26: logplayer.v1.Admin.SnapshotTarget:input_type -> logplayer.v1.SnapshotTargetRequest
+	22, // 27: logplayer.v1.Admin.Act:input_type -> logplayer.v1.ActRequest
+	24, // 28: logplayer.v1.Admin.Audit:input_type -> logplayer.v1.AuditRequest
+	27, // 29: logplayer.v1.Admin.Reload:input_type -> logplayer.v1.ReloadRequest
+	16, // 30: logplayer.v1.Admin.Drain:input_type -> logplayer.v1.DrainRequest
+	29, // 31: logplayer.v1.Admin.CompareWithSource:input_type -> logplayer.v1.CompareWithSourceRequest
+	34, // 32: logplayer.v1.Admin.PrepareSource:input_type -> logplayer.v1.PrepareSourceRequest
+	37, // 33: logplayer.v1.Admin.CutOver:input_type -> logplayer.v1.CutOverRequest
+	32, // 34: logplayer.v1.Admin.BackUpData:input_type -> logplayer.v1.BackUpDataRequest
+	3,  // 35: logplayer.v1.Admin.Status:output_type -> logplayer.v1.StatusResponse
+	19, // 36: logplayer.v1.Admin.Wait:output_type -> logplayer.v1.WaitResponse
+	6,  // 37: logplayer.v1.Admin.FindUndelivered:output_type -> logplayer.v1.FindUndeliveredResponse
+	21, // 38: logplayer.v1.Admin.SnapshotTarget:output_type -> logplayer.v1.SnapshotTargetResponse
+	23, // 39: logplayer.v1.Admin.Act:output_type -> logplayer.v1.ActResponse
+	25, // 40: logplayer.v1.Admin.Audit:output_type -> logplayer.v1.AuditResponse
+	28, // 41: logplayer.v1.Admin.Reload:output_type -> logplayer.v1.ReloadResponse
+	17, // 42: logplayer.v1.Admin.Drain:output_type -> logplayer.v1.DrainResponse
+	30, // 43: logplayer.v1.Admin.CompareWithSource:output_type -> logplayer.v1.CompareWithSourceResponse
+	35, // 44: logplayer.v1.Admin.PrepareSource:output_type -> logplayer.v1.PrepareSourceResponse
+	38, // 45: logplayer.v1.Admin.CutOver:output_type -> logplayer.v1.CutOverResponse
+	33, // 46: logplayer.v1.Admin.BackUpData:output_type -> logplayer.v1.BackUpDataResponse
+	35, // [35:47] is the sub-list for method output_type
+	23, // [23:35] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_logplayer_v1_admin_proto_init() }
@@ -3177,19 +3266,19 @@ func file_logplayer_v1_admin_proto_init() {
 	}
 	file_logplayer_v1_shard_proto_init()
 	file_logplayer_v1_span_proto_init()
-	file_logplayer_v1_admin_proto_msgTypes[4].OneofWrappers = []any{}
-	file_logplayer_v1_admin_proto_msgTypes[9].OneofWrappers = []any{}
-	file_logplayer_v1_admin_proto_msgTypes[12].OneofWrappers = []any{}
-	file_logplayer_v1_admin_proto_msgTypes[14].OneofWrappers = []any{}
+	file_logplayer_v1_admin_proto_msgTypes[5].OneofWrappers = []any{}
+	file_logplayer_v1_admin_proto_msgTypes[10].OneofWrappers = []any{}
+	file_logplayer_v1_admin_proto_msgTypes[13].OneofWrappers = []any{}
 	file_logplayer_v1_admin_proto_msgTypes[15].OneofWrappers = []any{}
-	file_logplayer_v1_admin_proto_msgTypes[19].OneofWrappers = []any{}
+	file_logplayer_v1_admin_proto_msgTypes[16].OneofWrappers = []any{}
+	file_logplayer_v1_admin_proto_msgTypes[20].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_logplayer_v1_admin_proto_rawDesc), len(file_logplayer_v1_admin_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   36,
+			NumMessages:   37,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -1183,9 +1183,11 @@ func (*SetHoldsResponse) Descriptor() ([]byte, []int) {
 
 type CreateTableRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// With `table`, each column's `name` and `type`, and perhaps `rescue`. If it has no columns, they
-	// are those of `message`.
-	Schema        *Schema `protobuf:"bytes,1,opt,name=schema,proto3" json:"schema,omitempty"`
+	// With `table`, each column's `name` and `type`, and perhaps `key`, `rescue` and `dead_letters`. If it
+	// has no columns, they are those of `message`.
+	Schema *Schema `protobuf:"bytes,1,opt,name=schema,proto3" json:"schema,omitempty"`
+	// The table must exist. It keeps what it has, and gains the schema's columns, if any.
+	Adds          bool `protobuf:"varint,2,opt,name=adds,proto3" json:"adds,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1225,6 +1227,13 @@ func (x *CreateTableRequest) GetSchema() *Schema {
 		return x.Schema
 	}
 	return nil
+}
+
+func (x *CreateTableRequest) GetAdds() bool {
+	if x != nil {
+		return x.Adds
+	}
+	return false
 }
 
 type CreateTableResponse struct {
@@ -1281,6 +1290,86 @@ func (x *CreateTableResponse) GetChanged() bool {
 	return false
 }
 
+type DropTableRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Table         string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DropTableRequest) Reset() {
+	*x = DropTableRequest{}
+	mi := &file_logplayer_v1_log_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DropTableRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DropTableRequest) ProtoMessage() {}
+
+func (x *DropTableRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_logplayer_v1_log_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DropTableRequest.ProtoReflect.Descriptor instead.
+func (*DropTableRequest) Descriptor() ([]byte, []int) {
+	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *DropTableRequest) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+type DropTableResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DropTableResponse) Reset() {
+	*x = DropTableResponse{}
+	mi := &file_logplayer_v1_log_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DropTableResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DropTableResponse) ProtoMessage() {}
+
+func (x *DropTableResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_logplayer_v1_log_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DropTableResponse.ProtoReflect.Descriptor instead.
+func (*DropTableResponse) Descriptor() ([]byte, []int) {
+	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{22}
+}
+
 type GetTablesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// When empty, all of them. A name that is not registered gets NOT_FOUND.
@@ -1291,7 +1380,7 @@ type GetTablesRequest struct {
 
 func (x *GetTablesRequest) Reset() {
 	*x = GetTablesRequest{}
-	mi := &file_logplayer_v1_log_proto_msgTypes[21]
+	mi := &file_logplayer_v1_log_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1303,7 +1392,7 @@ func (x *GetTablesRequest) String() string {
 func (*GetTablesRequest) ProtoMessage() {}
 
 func (x *GetTablesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_log_proto_msgTypes[21]
+	mi := &file_logplayer_v1_log_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1316,7 +1405,7 @@ func (x *GetTablesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetTablesRequest.ProtoReflect.Descriptor instead.
 func (*GetTablesRequest) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{21}
+	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *GetTablesRequest) GetTable() string {
@@ -1336,7 +1425,7 @@ type GetTablesResponse struct {
 
 func (x *GetTablesResponse) Reset() {
 	*x = GetTablesResponse{}
-	mi := &file_logplayer_v1_log_proto_msgTypes[22]
+	mi := &file_logplayer_v1_log_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1348,7 +1437,7 @@ func (x *GetTablesResponse) String() string {
 func (*GetTablesResponse) ProtoMessage() {}
 
 func (x *GetTablesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_log_proto_msgTypes[22]
+	mi := &file_logplayer_v1_log_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1361,7 +1450,7 @@ func (x *GetTablesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetTablesResponse.ProtoReflect.Descriptor instead.
 func (*GetTablesResponse) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{22}
+	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *GetTablesResponse) GetSchemas() []*Schema {
@@ -1381,7 +1470,7 @@ type BindMessageRequest struct {
 
 func (x *BindMessageRequest) Reset() {
 	*x = BindMessageRequest{}
-	mi := &file_logplayer_v1_log_proto_msgTypes[23]
+	mi := &file_logplayer_v1_log_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1393,7 +1482,7 @@ func (x *BindMessageRequest) String() string {
 func (*BindMessageRequest) ProtoMessage() {}
 
 func (x *BindMessageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_log_proto_msgTypes[23]
+	mi := &file_logplayer_v1_log_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1406,7 +1495,7 @@ func (x *BindMessageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BindMessageRequest.ProtoReflect.Descriptor instead.
 func (*BindMessageRequest) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{23}
+	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *BindMessageRequest) GetTable() string {
@@ -1425,7 +1514,7 @@ func (x *BindMessageRequest) GetMessage() *MessageType {
 
 type BindMessageResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Good for as long as the log lives, also once the table has more columns.
+	// Good until the table is dropped, also once the table has more columns.
 	SchemaId uint64 `protobuf:"fixed64,1,opt,name=schema_id,json=schemaId,proto3" json:"schema_id,omitempty"`
 	// The encoded Schema that has this id.
 	Schema        []byte `protobuf:"bytes,2,opt,name=schema,proto3" json:"schema,omitempty"`
@@ -1435,7 +1524,7 @@ type BindMessageResponse struct {
 
 func (x *BindMessageResponse) Reset() {
 	*x = BindMessageResponse{}
-	mi := &file_logplayer_v1_log_proto_msgTypes[24]
+	mi := &file_logplayer_v1_log_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1447,7 +1536,7 @@ func (x *BindMessageResponse) String() string {
 func (*BindMessageResponse) ProtoMessage() {}
 
 func (x *BindMessageResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_log_proto_msgTypes[24]
+	mi := &file_logplayer_v1_log_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1460,7 +1549,7 @@ func (x *BindMessageResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BindMessageResponse.ProtoReflect.Descriptor instead.
 func (*BindMessageResponse) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{24}
+	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *BindMessageResponse) GetSchemaId() uint64 {
@@ -1485,7 +1574,7 @@ type GetLoadRequest struct {
 
 func (x *GetLoadRequest) Reset() {
 	*x = GetLoadRequest{}
-	mi := &file_logplayer_v1_log_proto_msgTypes[25]
+	mi := &file_logplayer_v1_log_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1497,7 +1586,7 @@ func (x *GetLoadRequest) String() string {
 func (*GetLoadRequest) ProtoMessage() {}
 
 func (x *GetLoadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_log_proto_msgTypes[25]
+	mi := &file_logplayer_v1_log_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1510,7 +1599,7 @@ func (x *GetLoadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetLoadRequest.ProtoReflect.Descriptor instead.
 func (*GetLoadRequest) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{25}
+	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{27}
 }
 
 // A daemon that is not its log's writer answers with an error.
@@ -1531,7 +1620,7 @@ type GetLoadResponse struct {
 
 func (x *GetLoadResponse) Reset() {
 	*x = GetLoadResponse{}
-	mi := &file_logplayer_v1_log_proto_msgTypes[26]
+	mi := &file_logplayer_v1_log_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1543,7 +1632,7 @@ func (x *GetLoadResponse) String() string {
 func (*GetLoadResponse) ProtoMessage() {}
 
 func (x *GetLoadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_log_proto_msgTypes[26]
+	mi := &file_logplayer_v1_log_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1556,7 +1645,7 @@ func (x *GetLoadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetLoadResponse.ProtoReflect.Descriptor instead.
 func (*GetLoadResponse) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{26}
+	return file_logplayer_v1_log_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *GetLoadResponse) GetLogId() uint64 {
@@ -1673,12 +1762,16 @@ const file_logplayer_v1_log_proto_rawDesc = "" +
 	"\tof_target\x18\x04 \x01(\bR\bofTarget\";\n" +
 	"\x0fSetHoldsRequest\x12(\n" +
 	"\x05holds\x18\x01 \x03(\v2\x12.logplayer.v1.HoldR\x05holds\"\x12\n" +
-	"\x10SetHoldsResponse\"B\n" +
+	"\x10SetHoldsResponse\"V\n" +
 	"\x12CreateTableRequest\x12,\n" +
-	"\x06schema\x18\x01 \x01(\v2\x14.logplayer.v1.SchemaR\x06schema\"]\n" +
+	"\x06schema\x18\x01 \x01(\v2\x14.logplayer.v1.SchemaR\x06schema\x12\x12\n" +
+	"\x04adds\x18\x02 \x01(\bR\x04adds\"]\n" +
 	"\x13CreateTableResponse\x12,\n" +
 	"\x06schema\x18\x01 \x01(\v2\x14.logplayer.v1.SchemaR\x06schema\x12\x18\n" +
 	"\achanged\x18\x02 \x01(\bR\achanged\"(\n" +
+	"\x10DropTableRequest\x12\x14\n" +
+	"\x05table\x18\x01 \x01(\tR\x05table\"\x13\n" +
+	"\x11DropTableResponse\"(\n" +
 	"\x10GetTablesRequest\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\"C\n" +
 	"\x11GetTablesResponse\x12.\n" +
@@ -1696,7 +1789,7 @@ const file_logplayer_v1_log_proto_rawDesc = "" +
 	"\x05first\x18\x03 \x01(\bH\x00R\x05first\x88\x01\x01\x12(\n" +
 	"\x10bytes_per_second\x18\x04 \x01(\x01R\x0ebytesPerSecond\x12\x18\n" +
 	"\astreams\x18\x05 \x01(\x04R\astreamsB\b\n" +
-	"\x06_first2\xb7\x05\n" +
+	"\x06_first2\x85\x06\n" +
 	"\x03Log\x12G\n" +
 	"\x06Append\x12\x1b.logplayer.v1.AppendRequest\x1a\x1c.logplayer.v1.AppendResponse(\x010\x01\x12?\n" +
 	"\x04Read\x12\x19.logplayer.v1.ReadRequest\x1a\x1a.logplayer.v1.ReadResponse0\x01\x12I\n" +
@@ -1704,6 +1797,7 @@ const file_logplayer_v1_log_proto_rawDesc = "" +
 	"\vGetProducer\x12 .logplayer.v1.GetProducerRequest\x1a!.logplayer.v1.GetProducerResponse\x12I\n" +
 	"\bSetHolds\x12\x1d.logplayer.v1.SetHoldsRequest\x1a\x1e.logplayer.v1.SetHoldsResponse\x12R\n" +
 	"\vCreateTable\x12 .logplayer.v1.CreateTableRequest\x1a!.logplayer.v1.CreateTableResponse\x12L\n" +
+	"\tDropTable\x12\x1e.logplayer.v1.DropTableRequest\x1a\x1f.logplayer.v1.DropTableResponse\x12L\n" +
 	"\tGetTables\x12\x1e.logplayer.v1.GetTablesRequest\x1a\x1f.logplayer.v1.GetTablesResponse\x12R\n" +
 	"\vBindMessage\x12 .logplayer.v1.BindMessageRequest\x1a!.logplayer.v1.BindMessageResponse\x12F\n" +
 	"\aGetLoad\x12\x1c.logplayer.v1.GetLoadRequest\x1a\x1d.logplayer.v1.GetLoadResponseB?Z=github.com/logplayer/logplayer/proto/logplayer/v1;logplayerv1b\x06proto3"
@@ -1720,7 +1814,7 @@ func file_logplayer_v1_log_proto_rawDescGZIP() []byte {
 	return file_logplayer_v1_log_proto_rawDescData
 }
 
-var file_logplayer_v1_log_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
+var file_logplayer_v1_log_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
 var file_logplayer_v1_log_proto_goTypes = []any{
 	(*AppendRequest)(nil),       // 0: logplayer.v1.AppendRequest
 	(*Open)(nil),                // 1: logplayer.v1.Open
@@ -1743,18 +1837,20 @@ var file_logplayer_v1_log_proto_goTypes = []any{
 	(*SetHoldsResponse)(nil),    // 18: logplayer.v1.SetHoldsResponse
 	(*CreateTableRequest)(nil),  // 19: logplayer.v1.CreateTableRequest
 	(*CreateTableResponse)(nil), // 20: logplayer.v1.CreateTableResponse
-	(*GetTablesRequest)(nil),    // 21: logplayer.v1.GetTablesRequest
-	(*GetTablesResponse)(nil),   // 22: logplayer.v1.GetTablesResponse
-	(*BindMessageRequest)(nil),  // 23: logplayer.v1.BindMessageRequest
-	(*BindMessageResponse)(nil), // 24: logplayer.v1.BindMessageResponse
-	(*GetLoadRequest)(nil),      // 25: logplayer.v1.GetLoadRequest
-	(*GetLoadResponse)(nil),     // 26: logplayer.v1.GetLoadResponse
-	(*Mutation)(nil),            // 27: logplayer.v1.Mutation
-	(*Position)(nil),            // 28: logplayer.v1.Position
-	(*Selector)(nil),            // 29: logplayer.v1.Selector
-	(*Span)(nil),                // 30: logplayer.v1.Span
-	(*Schema)(nil),              // 31: logplayer.v1.Schema
-	(*MessageType)(nil),         // 32: logplayer.v1.MessageType
+	(*DropTableRequest)(nil),    // 21: logplayer.v1.DropTableRequest
+	(*DropTableResponse)(nil),   // 22: logplayer.v1.DropTableResponse
+	(*GetTablesRequest)(nil),    // 23: logplayer.v1.GetTablesRequest
+	(*GetTablesResponse)(nil),   // 24: logplayer.v1.GetTablesResponse
+	(*BindMessageRequest)(nil),  // 25: logplayer.v1.BindMessageRequest
+	(*BindMessageResponse)(nil), // 26: logplayer.v1.BindMessageResponse
+	(*GetLoadRequest)(nil),      // 27: logplayer.v1.GetLoadRequest
+	(*GetLoadResponse)(nil),     // 28: logplayer.v1.GetLoadResponse
+	(*Mutation)(nil),            // 29: logplayer.v1.Mutation
+	(*Position)(nil),            // 30: logplayer.v1.Position
+	(*Selector)(nil),            // 31: logplayer.v1.Selector
+	(*Span)(nil),                // 32: logplayer.v1.Span
+	(*Schema)(nil),              // 33: logplayer.v1.Schema
+	(*MessageType)(nil),         // 34: logplayer.v1.MessageType
 }
 var file_logplayer_v1_log_proto_depIdxs = []int32{
 	1,  // 0: logplayer.v1.AppendRequest.open:type_name -> logplayer.v1.Open
@@ -1762,42 +1858,44 @@ var file_logplayer_v1_log_proto_depIdxs = []int32{
 	5,  // 2: logplayer.v1.AppendRequest.finish:type_name -> logplayer.v1.Finish
 	2,  // 3: logplayer.v1.AppendRequest.adopt:type_name -> logplayer.v1.Adopt
 	4,  // 4: logplayer.v1.Batch.transactions:type_name -> logplayer.v1.Transaction
-	27, // 5: logplayer.v1.Transaction.mutations:type_name -> logplayer.v1.Mutation
+	29, // 5: logplayer.v1.Transaction.mutations:type_name -> logplayer.v1.Mutation
 	8,  // 6: logplayer.v1.AppendResponse.opened:type_name -> logplayer.v1.Opened
 	9,  // 7: logplayer.v1.AppendResponse.acknowledgement:type_name -> logplayer.v1.Acknowledgement
 	7,  // 8: logplayer.v1.AppendResponse.move:type_name -> logplayer.v1.Move
-	28, // 9: logplayer.v1.ReadRequest.after:type_name -> logplayer.v1.Position
-	29, // 10: logplayer.v1.ReadRequest.selectors:type_name -> logplayer.v1.Selector
-	30, // 11: logplayer.v1.ReadResponse.span:type_name -> logplayer.v1.Span
-	28, // 12: logplayer.v1.DescribeResponse.base:type_name -> logplayer.v1.Position
-	28, // 13: logplayer.v1.DescribeResponse.end:type_name -> logplayer.v1.Position
-	28, // 14: logplayer.v1.DescribeResponse.at:type_name -> logplayer.v1.Position
-	28, // 15: logplayer.v1.Hold.position:type_name -> logplayer.v1.Position
+	30, // 9: logplayer.v1.ReadRequest.after:type_name -> logplayer.v1.Position
+	31, // 10: logplayer.v1.ReadRequest.selectors:type_name -> logplayer.v1.Selector
+	32, // 11: logplayer.v1.ReadResponse.span:type_name -> logplayer.v1.Span
+	30, // 12: logplayer.v1.DescribeResponse.base:type_name -> logplayer.v1.Position
+	30, // 13: logplayer.v1.DescribeResponse.end:type_name -> logplayer.v1.Position
+	30, // 14: logplayer.v1.DescribeResponse.at:type_name -> logplayer.v1.Position
+	30, // 15: logplayer.v1.Hold.position:type_name -> logplayer.v1.Position
 	16, // 16: logplayer.v1.SetHoldsRequest.holds:type_name -> logplayer.v1.Hold
-	31, // 17: logplayer.v1.CreateTableRequest.schema:type_name -> logplayer.v1.Schema
-	31, // 18: logplayer.v1.CreateTableResponse.schema:type_name -> logplayer.v1.Schema
-	31, // 19: logplayer.v1.GetTablesResponse.schemas:type_name -> logplayer.v1.Schema
-	32, // 20: logplayer.v1.BindMessageRequest.message:type_name -> logplayer.v1.MessageType
+	33, // 17: logplayer.v1.CreateTableRequest.schema:type_name -> logplayer.v1.Schema
+	33, // 18: logplayer.v1.CreateTableResponse.schema:type_name -> logplayer.v1.Schema
+	33, // 19: logplayer.v1.GetTablesResponse.schemas:type_name -> logplayer.v1.Schema
+	34, // 20: logplayer.v1.BindMessageRequest.message:type_name -> logplayer.v1.MessageType
 	0,  // 21: logplayer.v1.Log.Append:input_type -> logplayer.v1.AppendRequest
 	10, // 22: logplayer.v1.Log.Read:input_type -> logplayer.v1.ReadRequest
 	12, // 23: logplayer.v1.Log.Describe:input_type -> logplayer.v1.DescribeRequest
 	14, // 24: logplayer.v1.Log.GetProducer:input_type -> logplayer.v1.GetProducerRequest
 	17, // 25: logplayer.v1.Log.SetHolds:input_type -> logplayer.v1.SetHoldsRequest
 	19, // 26: logplayer.v1.Log.CreateTable:input_type -> logplayer.v1.CreateTableRequest
-	21, // 27: logplayer.v1.Log.GetTables:input_type -> logplayer.v1.GetTablesRequest
-	23, // 28: logplayer.v1.Log.BindMessage:input_type -> logplayer.v1.BindMessageRequest
-	25, // 29: logplayer.v1.Log.GetLoad:input_type -> logplayer.v1.GetLoadRequest
-	6,  // 30: logplayer.v1.Log.Append:output_type -> logplayer.v1.AppendResponse
-	11, // 31: logplayer.v1.Log.Read:output_type -> logplayer.v1.ReadResponse
-	13, // 32: logplayer.v1.Log.Describe:output_type -> logplayer.v1.DescribeResponse
-	15, // 33: logplayer.v1.Log.GetProducer:output_type -> logplayer.v1.GetProducerResponse
-	18, // 34: logplayer.v1.Log.SetHolds:output_type -> logplayer.v1.SetHoldsResponse
-	20, // 35: logplayer.v1.Log.CreateTable:output_type -> logplayer.v1.CreateTableResponse
-	22, // 36: logplayer.v1.Log.GetTables:output_type -> logplayer.v1.GetTablesResponse
-	24, // 37: logplayer.v1.Log.BindMessage:output_type -> logplayer.v1.BindMessageResponse
-	26, // 38: logplayer.v1.Log.GetLoad:output_type -> logplayer.v1.GetLoadResponse
-	30, // [30:39] is the sub-list for method output_type
-	21, // [21:30] is the sub-list for method input_type
+	21, // 27: logplayer.v1.Log.DropTable:input_type -> logplayer.v1.DropTableRequest
+	23, // 28: logplayer.v1.Log.GetTables:input_type -> logplayer.v1.GetTablesRequest
+	25, // 29: logplayer.v1.Log.BindMessage:input_type -> logplayer.v1.BindMessageRequest
+	27, // 30: logplayer.v1.Log.GetLoad:input_type -> logplayer.v1.GetLoadRequest
+	6,  // 31: logplayer.v1.Log.Append:output_type -> logplayer.v1.AppendResponse
+	11, // 32: logplayer.v1.Log.Read:output_type -> logplayer.v1.ReadResponse
+	13, // 33: logplayer.v1.Log.Describe:output_type -> logplayer.v1.DescribeResponse
+	15, // 34: logplayer.v1.Log.GetProducer:output_type -> logplayer.v1.GetProducerResponse
+	18, // 35: logplayer.v1.Log.SetHolds:output_type -> logplayer.v1.SetHoldsResponse
+	20, // 36: logplayer.v1.Log.CreateTable:output_type -> logplayer.v1.CreateTableResponse
+	22, // 37: logplayer.v1.Log.DropTable:output_type -> logplayer.v1.DropTableResponse
+	24, // 38: logplayer.v1.Log.GetTables:output_type -> logplayer.v1.GetTablesResponse
+	26, // 39: logplayer.v1.Log.BindMessage:output_type -> logplayer.v1.BindMessageResponse
+	28, // 40: logplayer.v1.Log.GetLoad:output_type -> logplayer.v1.GetLoadResponse
+	31, // [31:41] is the sub-list for method output_type
+	21, // [21:31] is the sub-list for method input_type
 	21, // [21:21] is the sub-list for extension type_name
 	21, // [21:21] is the sub-list for extension extendee
 	0,  // [0:21] is the sub-list for field type_name
@@ -1822,14 +1920,14 @@ func file_logplayer_v1_log_proto_init() {
 		(*AppendResponse_Move)(nil),
 	}
 	file_logplayer_v1_log_proto_msgTypes[10].OneofWrappers = []any{}
-	file_logplayer_v1_log_proto_msgTypes[26].OneofWrappers = []any{}
+	file_logplayer_v1_log_proto_msgTypes[28].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_logplayer_v1_log_proto_rawDesc), len(file_logplayer_v1_log_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   27,
+			NumMessages:   29,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -25,6 +25,7 @@ const (
 	Log_GetProducer_FullMethodName = "/logplayer.v1.Log/GetProducer"
 	Log_SetHolds_FullMethodName    = "/logplayer.v1.Log/SetHolds"
 	Log_CreateTable_FullMethodName = "/logplayer.v1.Log/CreateTable"
+	Log_DropTable_FullMethodName   = "/logplayer.v1.Log/DropTable"
 	Log_GetTables_FullMethodName   = "/logplayer.v1.Log/GetTables"
 	Log_BindMessage_FullMethodName = "/logplayer.v1.Log/BindMessage"
 	Log_GetLoad_FullMethodName     = "/logplayer.v1.Log/GetLoad"
@@ -48,6 +49,8 @@ type LogClient interface {
 	SetHolds(ctx context.Context, in *SetHoldsRequest, opts ...grpc.CallOption) (*SetHoldsResponse, error)
 	// Registers a table, or adds optional columns to one. Its records are checked from then on.
 	CreateTable(ctx context.Context, in *CreateTableRequest, opts ...grpc.CallOption) (*CreateTableResponse, error)
+	// Forgets a registered table, so that its name is free. Its records stay in the log and in targets.
+	DropTable(ctx context.Context, in *DropTableRequest, opts ...grpc.CallOption) (*DropTableResponse, error)
 	// Tells the present schemas of registered tables.
 	GetTables(ctx context.Context, in *GetTablesRequest, opts ...grpc.CallOption) (*GetTablesResponse, error)
 	// Returns the schema id under which a registered table takes protobuf messages of a type.
@@ -136,6 +139,16 @@ func (c *logClient) CreateTable(ctx context.Context, in *CreateTableRequest, opt
 	return out, nil
 }
 
+func (c *logClient) DropTable(ctx context.Context, in *DropTableRequest, opts ...grpc.CallOption) (*DropTableResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DropTableResponse)
+	err := c.cc.Invoke(ctx, Log_DropTable_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *logClient) GetTables(ctx context.Context, in *GetTablesRequest, opts ...grpc.CallOption) (*GetTablesResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(GetTablesResponse)
@@ -184,6 +197,8 @@ type LogServer interface {
 	SetHolds(context.Context, *SetHoldsRequest) (*SetHoldsResponse, error)
 	// Registers a table, or adds optional columns to one. Its records are checked from then on.
 	CreateTable(context.Context, *CreateTableRequest) (*CreateTableResponse, error)
+	// Forgets a registered table, so that its name is free. Its records stay in the log and in targets.
+	DropTable(context.Context, *DropTableRequest) (*DropTableResponse, error)
 	// Tells the present schemas of registered tables.
 	GetTables(context.Context, *GetTablesRequest) (*GetTablesResponse, error)
 	// Returns the schema id under which a registered table takes protobuf messages of a type.
@@ -217,6 +232,9 @@ func (UnimplementedLogServer) SetHolds(context.Context, *SetHoldsRequest) (*SetH
 }
 func (UnimplementedLogServer) CreateTable(context.Context, *CreateTableRequest) (*CreateTableResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method CreateTable not implemented")
+}
+func (UnimplementedLogServer) DropTable(context.Context, *DropTableRequest) (*DropTableResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method DropTable not implemented")
 }
 func (UnimplementedLogServer) GetTables(context.Context, *GetTablesRequest) (*GetTablesResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetTables not implemented")
@@ -338,6 +356,24 @@ func _Log_CreateTable_Handler(srv interface{}, ctx context.Context, dec func(int
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Log_DropTable_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DropTableRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LogServer).DropTable(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Log_DropTable_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LogServer).DropTable(ctx, req.(*DropTableRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Log_GetTables_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(GetTablesRequest)
 	if err := dec(in); err != nil {
@@ -414,6 +450,10 @@ var Log_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "CreateTable",
 			Handler:    _Log_CreateTable_Handler,
+		},
+		{
+			MethodName: "DropTable",
+			Handler:    _Log_DropTable_Handler,
 		},
 		{
 			MethodName: "GetTables",

@@ -983,6 +983,8 @@ type Schema struct {
 	Message *MessageType `protobuf:"bytes,5,opt,name=message,proto3" json:"message,omitempty"`
 	// The PostgreSQL types that its columns need and that are not built in, each after those that it needs.
 	PostgresTypes []*PostgresType `protobuf:"bytes,6,rep,name=postgres_types,json=postgresTypes,proto3" json:"postgres_types,omitempty"`
+	// The table that gets each record which does not fit this registered one, in its place.
+	DeadLetters   string `protobuf:"bytes,7,opt,name=dead_letters,json=deadLetters,proto3" json:"dead_letters,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1057,6 +1059,13 @@ func (x *Schema) GetPostgresTypes() []*PostgresType {
 		return x.PostgresTypes
 	}
 	return nil
+}
+
+func (x *Schema) GetDeadLetters() string {
+	if x != nil {
+		return x.DeadLetters
+	}
+	return ""
 }
 
 // An enum, a domain, or a type of an extension.
@@ -1707,14 +1716,15 @@ const file_logplayer_v1_span_proto_rawDesc = "" +
 	"\aRelabel\x12\x16\n" +
 	"\x06column\x18\x01 \x01(\tR\x06column\x12\x12\n" +
 	"\x04from\x18\x02 \x01(\tR\x04from\x12\x0e\n" +
-	"\x02to\x18\x03 \x01(\tR\x02to\"\xf0\x01\n" +
+	"\x02to\x18\x03 \x01(\tR\x02to\"\x93\x02\n" +
 	"\x06Schema\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12.\n" +
 	"\acolumns\x18\x02 \x03(\v2\x14.logplayer.v1.ColumnR\acolumns\x12\x10\n" +
 	"\x03key\x18\x03 \x03(\tR\x03key\x12\x16\n" +
 	"\x06rescue\x18\x04 \x01(\bR\x06rescue\x123\n" +
 	"\amessage\x18\x05 \x01(\v2\x19.logplayer.v1.MessageTypeR\amessage\x12A\n" +
-	"\x0epostgres_types\x18\x06 \x03(\v2\x1a.logplayer.v1.PostgresTypeR\rpostgresTypes\"\xc2\x01\n" +
+	"\x0epostgres_types\x18\x06 \x03(\v2\x1a.logplayer.v1.PostgresTypeR\rpostgresTypes\x12!\n" +
+	"\fdead_letters\x18\a \x01(\tR\vdeadLetters\"\xc2\x01\n" +
 	"\fPostgresType\x12\x16\n" +
 	"\x06schema\x18\x01 \x01(\tR\x06schema\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x17\n" +

@@ -52,20 +52,34 @@ class StatusRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class StatusResponse(_message.Message):
-    __slots__ = ("log", "targets", "producers", "daemon", "sources", "undelivered")
+    __slots__ = ("log", "targets", "producers", "daemon", "sources", "undelivered", "tables")
     LOG_FIELD_NUMBER: _ClassVar[int]
     TARGETS_FIELD_NUMBER: _ClassVar[int]
     PRODUCERS_FIELD_NUMBER: _ClassVar[int]
     DAEMON_FIELD_NUMBER: _ClassVar[int]
     SOURCES_FIELD_NUMBER: _ClassVar[int]
     UNDELIVERED_FIELD_NUMBER: _ClassVar[int]
+    TABLES_FIELD_NUMBER: _ClassVar[int]
     log: LogStatus
     targets: _containers.RepeatedCompositeFieldContainer[TargetStatus]
     producers: _containers.RepeatedCompositeFieldContainer[ProducerStatus]
     daemon: DaemonStatus
     sources: _containers.RepeatedCompositeFieldContainer[SourceStatus]
     undelivered: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, log: _Optional[_Union[LogStatus, _Mapping]] = ..., targets: _Optional[_Iterable[_Union[TargetStatus, _Mapping]]] = ..., producers: _Optional[_Iterable[_Union[ProducerStatus, _Mapping]]] = ..., daemon: _Optional[_Union[DaemonStatus, _Mapping]] = ..., sources: _Optional[_Iterable[_Union[SourceStatus, _Mapping]]] = ..., undelivered: _Optional[_Iterable[str]] = ...) -> None: ...
+    tables: _containers.RepeatedCompositeFieldContainer[RecordCounts]
+    def __init__(self, log: _Optional[_Union[LogStatus, _Mapping]] = ..., targets: _Optional[_Iterable[_Union[TargetStatus, _Mapping]]] = ..., producers: _Optional[_Iterable[_Union[ProducerStatus, _Mapping]]] = ..., daemon: _Optional[_Union[DaemonStatus, _Mapping]] = ..., sources: _Optional[_Iterable[_Union[SourceStatus, _Mapping]]] = ..., undelivered: _Optional[_Iterable[str]] = ..., tables: _Optional[_Iterable[_Union[RecordCounts, _Mapping]]] = ...) -> None: ...
+
+class RecordCounts(_message.Message):
+    __slots__ = ("name", "rescued", "dead", "dead_letters")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    RESCUED_FIELD_NUMBER: _ClassVar[int]
+    DEAD_FIELD_NUMBER: _ClassVar[int]
+    DEAD_LETTERS_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    rescued: int
+    dead: int
+    dead_letters: str
+    def __init__(self, name: _Optional[str] = ..., rescued: _Optional[int] = ..., dead: _Optional[int] = ..., dead_letters: _Optional[str] = ...) -> None: ...
 
 class FindUndeliveredRequest(_message.Message):
     __slots__ = ("tables",)

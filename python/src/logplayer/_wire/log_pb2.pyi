@@ -176,10 +176,12 @@ class SetHoldsResponse(_message.Message):
     def __init__(self) -> None: ...
 
 class CreateTableRequest(_message.Message):
-    __slots__ = ("schema",)
+    __slots__ = ("schema", "adds")
     SCHEMA_FIELD_NUMBER: _ClassVar[int]
+    ADDS_FIELD_NUMBER: _ClassVar[int]
     schema: _span_pb2.Schema
-    def __init__(self, schema: _Optional[_Union[_span_pb2.Schema, _Mapping]] = ...) -> None: ...
+    adds: bool
+    def __init__(self, schema: _Optional[_Union[_span_pb2.Schema, _Mapping]] = ..., adds: _Optional[bool] = ...) -> None: ...
 
 class CreateTableResponse(_message.Message):
     __slots__ = ("schema", "changed")
@@ -188,6 +190,16 @@ class CreateTableResponse(_message.Message):
     schema: _span_pb2.Schema
     changed: bool
     def __init__(self, schema: _Optional[_Union[_span_pb2.Schema, _Mapping]] = ..., changed: _Optional[bool] = ...) -> None: ...
+
+class DropTableRequest(_message.Message):
+    __slots__ = ("table",)
+    TABLE_FIELD_NUMBER: _ClassVar[int]
+    table: str
+    def __init__(self, table: _Optional[str] = ...) -> None: ...
+
+class DropTableResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
 
 class GetTablesRequest(_message.Message):
     __slots__ = ("table",)

@@ -188,20 +188,22 @@ class Relabel(_message.Message):
     def __init__(self, column: _Optional[str] = ..., to: _Optional[str] = ..., **kwargs) -> None: ...
 
 class Schema(_message.Message):
-    __slots__ = ("table", "columns", "key", "rescue", "message", "postgres_types")
+    __slots__ = ("table", "columns", "key", "rescue", "message", "postgres_types", "dead_letters")
     TABLE_FIELD_NUMBER: _ClassVar[int]
     COLUMNS_FIELD_NUMBER: _ClassVar[int]
     KEY_FIELD_NUMBER: _ClassVar[int]
     RESCUE_FIELD_NUMBER: _ClassVar[int]
     MESSAGE_FIELD_NUMBER: _ClassVar[int]
     POSTGRES_TYPES_FIELD_NUMBER: _ClassVar[int]
+    DEAD_LETTERS_FIELD_NUMBER: _ClassVar[int]
     table: str
     columns: _containers.RepeatedCompositeFieldContainer[Column]
     key: _containers.RepeatedScalarFieldContainer[str]
     rescue: bool
     message: MessageType
     postgres_types: _containers.RepeatedCompositeFieldContainer[PostgresType]
-    def __init__(self, table: _Optional[str] = ..., columns: _Optional[_Iterable[_Union[Column, _Mapping]]] = ..., key: _Optional[_Iterable[str]] = ..., rescue: _Optional[bool] = ..., message: _Optional[_Union[MessageType, _Mapping]] = ..., postgres_types: _Optional[_Iterable[_Union[PostgresType, _Mapping]]] = ...) -> None: ...
+    dead_letters: str
+    def __init__(self, table: _Optional[str] = ..., columns: _Optional[_Iterable[_Union[Column, _Mapping]]] = ..., key: _Optional[_Iterable[str]] = ..., rescue: _Optional[bool] = ..., message: _Optional[_Union[MessageType, _Mapping]] = ..., postgres_types: _Optional[_Iterable[_Union[PostgresType, _Mapping]]] = ..., dead_letters: _Optional[str] = ...) -> None: ...
 
 class PostgresType(_message.Message):
     __slots__ = ("schema", "name", "is_enum", "labels", "base", "base_modifier", "extension")

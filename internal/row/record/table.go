@@ -1,0 +1,104 @@
+package record
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/logplayer/logplayer/internal/base/limit"
+	"github.com/logplayer/logplayer/internal/base/problem"
+	"github.com/logplayer/logplayer/internal/row/column"
+	"github.com/logplayer/logplayer/span"
+)
+
+// A Table is what a registered table declares.
+type Table struct {
+	Name    string
+	Columns []column.Field
+	// Key names the columns from which the log makes each record's key.
+	Key    []string
+	Rescue bool
+	// DeadLetters names the table that gets the records which do not fit this one.
+	DeadLetters string
+}
+
+// TableOf returns what a registered table's schema declares.
+func TableOf(schema span.Schema) (Table, error) {
+	format, err := FormatOf(schema)
+	return Table{schema.Table(), format.Fields, schema.Key(), schema.Rescue(), schema.DeadLetters()}, err
+}
+
+// Check returns an error if the table cannot be registered.
+func (t Table) Check() error {
+	if err := errors.Join(limit.CheckName("table", t.Name), CheckColumns(t.Columns)); err != nil {
+		return err
+	}
+	for i, name := range t.Key {
+		switch c := column.Find(t.Columns, name); {
+		case c < 0 || slices.Contains(t.Key[:i], name):
+			return fmt.Errorf("the key has %.255q twice, or that is no column", name)
+		case !canBeKey(t.Columns[c].Kind):
+			return fmt.Errorf("the key cannot have the column %q, which is a %v", name, t.Columns[c].Kind)
+		}
+	}
+	if t.DeadLetters == t.Name {
+		return errors.New("a table cannot be its own dead-letter table")
+	}
+	if t.DeadLetters != "" {
+		return limit.CheckName("dead-letter table", t.DeadLetters)
+	}
+	return nil
+}
+
+// canBeKey leaves out floats, since equal ones may differ in their bits.
+func canBeKey(k column.Kind) bool { return !k.Nested() && k != column.Float && k != column.Double }
+
+// Extended returns the table after it is declared again. It may gain optional columns, units and a rescue column, and
+// get another dead-letter table. A key or dead-letter table that the next declaration leaves out stays.
+func (t Table) Extended(next Table) (_ Table, err error) {
+	if t.Rescue && !next.Rescue {
+		return t, errors.New("the table has a rescue column, which cannot be removed")
+	}
+	if len(next.Key) > 0 && !slices.Equal(t.Key, next.Key) {
+		return t, fmt.Errorf("the table's key is %q, and cannot become %q", t.Key, next.Key)
+	}
+	if next.DeadLetters != "" {
+		t.DeadLetters = next.DeadLetters
+	}
+	t.Rescue = next.Rescue
+	t.Columns, err = column.Extend(t.Columns, next.Columns)
+	return t, err
+}
+
+// With returns the whole declaration for one that has only what the table is to gain. A column that the table has
+// already is declared anew.
+func (t Table) With(more Table) Table {
+	more.Rescue = more.Rescue || t.Rescue
+	columns := slices.Clone(t.Columns)
+	for _, c := range more.Columns {
+		if i := column.Find(t.Columns, c.Name); i >= 0 {
+			columns[i] = c
+		} else {
+			columns = append(columns, c)
+		}
+	}
+	more.Columns = columns
+	return more
+}
+
+// DeadLetterTable returns the declaration of the table with a name that gets other tables' refused records. A record
+// that is UTF-8 is in `record`, and any other in `bytes`.
+func DeadLetterTable(name string) Table {
+	return Table{Name: name, Columns: []column.Field{
+		fieldOf("table", column.String), fieldOf("cause", column.String), fieldOf("record", column.String), fieldOf("bytes", column.Binary),
+		fieldOf("key", column.Binary), fieldOf("op", column.String),
+	}}
+}
+
+// CheckDeadLetterTable returns an error unless a table that is registered already can take dead letters.
+func CheckDeadLetterTable(t Table) error {
+	if want := column.Format(DeadLetterTable(t.Name).Columns); column.Format(t.Columns) != want || len(t.Key) > 0 || t.DeadLetters != "" {
+		return problem.Errorf("table %q is registered, and is no dead-letter table", t.Name).Fix("Choose a new name, and the log registers it")
+	}
+	return nil
+}
