@@ -114,6 +114,9 @@ func formatOf(schema span.Schema) (record.Format, error) {
 	if err != nil {
 		return format, err
 	}
+	if schema.Registered() {
+		return format.NamedInOrder(), nil
+	}
 	named, renamed := record.Naming{}.Apply(format)
 	// Renames are not stored here. If one had to avoid another column's name, a name in a running query could
 	// come to mean a different column.
@@ -149,7 +152,7 @@ func parseColumns(columns []*pb.Column) (fields []column.Field, err error) {
 	case err != nil || len(plain) < len(fields):
 		return nil, errors.New("two wanted columns have one name, apart from case")
 	case column.Format(plain) != column.Format(fields):
-		return nil, errors.New("a wanted column has a unit or is `not null`, but any may be null: a delete has no values")
+		return nil, errors.New("a wanted column has a unit or zone, is json or is `not null`. Ask for the plain type, which may be null")
 	}
 	_, err = column.Union(append(slices.Clip(record.Metadata), record.Rescued, record.Value), fields)
 	return fields, err

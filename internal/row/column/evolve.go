@@ -7,7 +7,7 @@ import (
 )
 
 // Union returns the old fields, plus those that only next has, at any depth. The added fields are optional and
-// have no unit, while the old ones are unchanged. It fails if a field has different types in the two.
+// have Delta's plain types, with no unit, zone or json. The old ones are unchanged. It fails if a field has different types in the two.
 func Union(old, next []Field) ([]Field, error) { return union(old, next, "") }
 
 func union(old, next []Field, path string) (all []Field, err error) {
@@ -37,7 +37,7 @@ func union(old, next []Field, path string) (all []Field, err error) {
 }
 
 func (t Type) optional() Type {
-	t.Required, t.Unit, t.Fields = false, "", slices.Clone(t.Fields)
+	t = Type{Kind: t.Kind, Precision: t.Precision, Scale: t.Scale, Fields: slices.Clone(t.Fields)}
 	for i := range t.Fields {
 		t.Fields[i].Type = t.Fields[i].optional()
 	}
@@ -47,33 +47,44 @@ func (t Type) optional() Type {
 	return t
 }
 
-// Extend is Union for a table's next definition, which may only add optional fields and declare units.
-// A unit that was declared stays, even if the next definition leaves it out.
+// Extend is Union for a table's next definition, which may only add optional fields and declare units and zones.
+// One that was declared stays, even if the next definition leaves it out.
 func Extend(old, next []Field) ([]Field, error) {
-	all, err := Union(old, next)
+	all, err := extend(old, next, "")
 	if err != nil {
 		return nil, err
 	}
-	if err := checkSameRequired(all, next, ""); err != nil {
-		return nil, err
-	}
-	return all, declareUnits(all, next, "")
+	return all, checkSameRequired(all, next, "")
 }
 
-// declareUnits copies the units of next into all, which must be a result of Union.
-func declareUnits(all, next []Field, path string) error {
-	indexes := Indexes(all)
+// extend matches names exactly, since a registered table may have two that differ only by case.
+func extend(old, next []Field, path string) (all []Field, err error) {
+	all = slices.Clone(old)
+	indexes := Indexes(old)
 	for _, f := range next {
-		own := &all[indexes[f.Name]]
-		if own.Unit != "" && f.Unit != "" && own.Unit != f.Unit {
-			return fmt.Errorf("column %q has the unit %s in the table, which cannot become %s", path+f.Name, own.Unit, f.Unit)
+		i, found := indexes[f.Name]
+		if !found {
+			i, all = len(all), append(all, Field{f.Name, Type{Kind: f.Kind, Precision: f.Precision, Scale: f.Scale, JSON: f.JSON}})
 		}
-		own.Unit = cmp.Or(own.Unit, f.Unit)
-		if err := declareUnits(own.Fields, f.Fields, path+f.Name+"."); err != nil {
-			return err
+		own := &all[i]
+		switch {
+		case own.Kind != f.Kind || own.Precision != f.Precision || own.Scale != f.Scale || own.JSON != f.JSON:
+			return nil, fmt.Errorf("column %q is %v in the table, and cannot become %v", path+f.Name, own.Type, f.Type)
+		case own.Unit != "" && f.Unit != "" && own.Unit != f.Unit:
+			return nil, fmt.Errorf("column %q has the unit %s in the table, which cannot become %s", path+f.Name, own.Unit, f.Unit)
+		case own.Zone != nil && f.Zone != nil && own.Zone != f.Zone:
+			return nil, fmt.Errorf("column %q has the zone %v in the table, which cannot become %v", path+f.Name, own.Zone, f.Zone)
+		}
+		own.Unit, own.Zone = cmp.Or(own.Unit, f.Unit), cmp.Or(own.Zone, f.Zone)
+		own.Fields, err = extend(own.Fields, f.Fields, path+f.Name+".")
+		if err != nil {
+			return nil, err
+		}
+		if f.Kind == Map {
+			own.Fields[0].Required = true
 		}
 	}
-	return nil
+	return all, nil
 }
 
 func checkSameRequired(all, next []Field, path string) error {

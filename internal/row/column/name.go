@@ -3,30 +3,29 @@ package column
 import (
 	"fmt"
 	"strings"
-	"unicode"
 
 	"github.com/logplayer/logplayer/internal/base/limit"
 )
 
-// Check returns an error unless every engine that reads Delta tables will accept these columns.
+// Check returns an error unless a table can have these columns. A target that cannot keep a name chooses another.
 func Check(fields []Field) error {
 	count := 0
 	return checkNames(fields, &count)
 }
 
 func checkNames(fields []Field, count *int) error {
-	seen := map[string]string{}
+	seen := map[string]bool{}
 	for _, f := range fields {
 		if err := limit.CheckName("column", f.Name); err != nil {
 			return err
 		}
-		if i := strings.IndexFunc(f.Name, invalidInName); i >= 0 {
-			return fmt.Errorf("the name %q has %q, which a Delta column's may not", f.Name, []rune(f.Name[i:])[0])
+		if strings.ContainsRune(f.Name, 0) {
+			return fmt.Errorf("the name %q has a NUL", f.Name)
 		}
-		if other, twice := seen[Fold(f.Name)]; twice {
-			return fmt.Errorf("%q and %q are one name to Delta, which ignores case", other, f.Name)
+		if seen[f.Name] {
+			return fmt.Errorf("two columns are named %q", f.Name)
 		}
-		seen[Fold(f.Name)] = f.Name
+		seen[f.Name] = true
 		*count++
 		if *count > MaxFields {
 			return ErrTooMany
@@ -36,6 +35,14 @@ func checkNames(fields []Field, count *int) error {
 		}
 	}
 	return nil
+}
+
+// Quote returns a name as ParseList reads it, which is in backticks unless the name is plain.
+func Quote(name string) string {
+	if strings.HasPrefix(name, "`") || strings.ContainsFunc(name, endsWord) {
+		return "`" + strings.ReplaceAll(name, "`", "``") + "`"
+	}
+	return name
 }
 
 // Fold returns the same string for names that some engine would treat as equal.
@@ -52,11 +59,6 @@ func Sanitize(name string) string {
 }
 
 func refusedByDelta(r rune) bool { return strings.ContainsRune(" ,;{}()\n\t=", r) }
-
-// invalidInName also covers the characters that ParseList cannot read in a name.
-func invalidInName(r rune) bool {
-	return refusedByDelta(r) || unicode.IsSpace(r) || unicode.IsControl(r) || strings.ContainsRune(punctuation, r)
-}
 
 // Indexes maps each field's name to its index.
 func Indexes(fields []Field) map[string]int {

@@ -24,22 +24,75 @@ func ParseType(text string) (Type, error) {
 	return t, p.end(err)
 }
 
-type parser struct{ rest string }
+// ParseStored is ParseType for what String wrote, in this release or an earlier one. Before names could be quoted, a
+// backtick was a character like any other, and those tables' records must still fit.
+func ParseStored(text string) (Type, error) {
+	t, err := ParseType(text)
+	if strings.Contains(text, "`") && (err != nil || t.String() != text) {
+		p := parser{rest: text, noQuotes: true}
+		if old, err := p.parse(0); p.end(err) == nil {
+			return old, nil
+		}
+	}
+	return t, err
+}
 
-const punctuation = ",:<>()"
+// ParseNames reads names with commas between them, each quoted as in ParseList.
+func ParseNames(text string) (names []string, err error) {
+	p := parser{rest: text}
+	for more := true; more; more = p.consume(",") {
+		name, err := p.name()
+		if err != nil {
+			return nil, err
+		}
+		if name == "" {
+			return nil, p.expected("a name")
+		}
+		names = append(names, name)
+	}
+	return names, p.end(nil)
+}
+
+type parser struct {
+	rest     string
+	noQuotes bool
+}
+
+func endsWord(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(",:<>()", r) }
 
 // sqlNames are what people who know Spark's SQL will type.
 var sqlNames = map[string]string{"tinyint": "byte", "smallint": "short", "int": "integer", "bigint": "long"}
 
 func (p *parser) word() string {
 	p.rest = strings.TrimSpace(p.rest)
-	end := strings.IndexFunc(p.rest, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(punctuation, r) })
+	end := strings.IndexFunc(p.rest, endsWord)
 	if end < 0 {
 		end = len(p.rest)
 	}
 	word := p.rest[:end]
 	p.rest = p.rest[end:]
 	return word
+}
+
+// name reads a word, or else any text in backticks, in which two backticks stand for one.
+func (p *parser) name() (string, error) {
+	if p.noQuotes || !p.consume("`") {
+		return p.word(), nil
+	}
+	var name strings.Builder
+	for {
+		part, rest, isClosed := strings.Cut(p.rest, "`")
+		if !isClosed {
+			return "", fmt.Errorf("the name %.30q lacks its closing backtick", p.rest)
+		}
+		name.WriteString(part)
+		var isDoubled bool
+		p.rest, isDoubled = strings.CutPrefix(rest, "`")
+		if !isDoubled {
+			return name.String(), nil
+		}
+		name.WriteByte('`')
+	}
 }
 
 func (p *parser) consume(mark string) (found bool) {
@@ -71,9 +124,17 @@ func (p *parser) end(err error) error {
 
 func (p *parser) fields(depth int) (fields []Field, err error) {
 	for more := true; more; more = p.consume(",") {
-		f := Field{Name: p.word()}
+		var f Field
+		start := strings.TrimSpace(p.rest)
+		f.Name, err = p.name()
+		if err != nil {
+			return nil, err
+		}
 		if f.Name == "" || !p.consume(":") {
-			p.rest = strings.TrimSpace(f.Name + " " + p.rest)
+			p.rest = start
+			if item, _, _ := strings.Cut(start, ","); strings.Contains(item, ":") {
+				return nil, problem.Errorf("%w", p.expected("NAME:TYPE")).Fix("Put a name with a space or any of ,:<>() in backticks")
+			}
 			return nil, p.expected("NAME:TYPE")
 		}
 		f.Type, err = p.parse(depth)
@@ -99,20 +160,20 @@ func (p *parser) parse(depth int) (t Type, err error) {
 	if own, ok := sqlNames[name]; ok {
 		name = own
 	}
+	if name == jsonName {
+		name, t.JSON = String.String(), true
+	}
 	kind := slices.Index(kindNames, name)
 	t.Kind = Kind(kind)
 	switch {
 	case kind < 0:
-		return t, problem.Errorf("%.30q is not a type", name).Fix("Choose from: %s", strings.Join(kindNames, ", "))
+		return t, problem.Errorf("%.30q is not a type", name).Fix("Choose from: %s, %s", strings.Join(kindNames, ", "), jsonName)
 	case depth > MaxDepth:
 		return t, ErrTooDeep
 	case t.Kind == Decimal:
 		err = p.decimal(&t)
 	case t.Kind.IsTime() && p.consume("("):
-		t.Unit = Unit(strings.ToLower(p.word()))
-		if !t.Kind.takes(t.Unit) || !p.consume(")") {
-			err = fmt.Errorf("a %v with a unit is %s", t.Kind, t.Kind.UnitChoices())
-		}
+		err = p.unitAndZone(&t)
 	case t.Kind.Nested():
 		err = p.expect("<")
 		if err == nil {
@@ -127,6 +188,30 @@ func (p *parser) parse(depth int) (t Type, err error) {
 		*p, t.Required = ahead, true
 	}
 	return t, err
+}
+
+func (p *parser) unitAndZone(t *Type) (err error) {
+	inside, rest, isClosed := strings.Cut(p.rest, ")")
+	p.rest = rest
+	choices := fmt.Sprintf("a %v with a unit is %s", t.Kind, t.Kind.UnitChoices())
+	if t.Kind == Timestamp {
+		choices += ", and one with a zone is like timestamp(UTC) or timestamp(ms,Europe/Berlin)"
+	}
+	for item := range strings.SplitSeq(inside, ",") {
+		item = strings.TrimSpace(item)
+		switch unit := Unit(strings.ToLower(item)); {
+		case isClosed && t.Unit == "" && t.Kind.takes(unit):
+			t.Unit = unit
+		case isClosed && t.Zone == nil && t.Kind == Timestamp:
+			t.Zone, err = loadZone(item)
+			if err != nil {
+				return fmt.Errorf("%w: %s", err, choices)
+			}
+		default:
+			return errors.New(choices)
+		}
+	}
+	return nil
 }
 
 func (p *parser) decimal(t *Type) error {
@@ -151,7 +236,7 @@ func (p *parser) nested(kind Kind, depth int) (Type, error) {
 	if err := p.expect(","); err != nil {
 		return Type{}, err
 	}
-	if first.Kind > Long && first.Kind != String {
+	if first.Kind > Long && first.Kind != String || first.JSON {
 		return Type{}, errors.New("a map's key must be a string, a whole number or a boolean")
 	}
 	value, err := p.parse(depth)

@@ -107,34 +107,6 @@ func (v *Vector) setFloat(slot int, text string) error {
 	return nil
 }
 
-func (v *Vector) setTime(slot int, text string) error {
-	layout, example := time.RFC3339, "2026-01-31T09:30:00Z"
-	spaced := len(text) > 10 && text[10] == ' ' // SQL separates the date and time with a space
-	switch {
-	case v.Kind == Date:
-		layout, example = time.DateOnly, "2026-01-31"
-	case v.Kind == TimestampNTZ && spaced:
-		layout, example = time.DateTime, "2026-01-31T09:30:00"
-	case v.Kind == TimestampNTZ:
-		layout, example = "2006-01-02T15:04:05", "2026-01-31T09:30:00"
-	case spaced && text[len(text)-3] == ':':
-		layout = time.DateTime + "Z07:00"
-	case spaced:
-		layout = time.DateTime + "Z07"
-	}
-	t, err := time.Parse(layout, text)
-	if err != nil && v.Kind == Timestamp { // as strftime's %z writes it
-		t, err = time.Parse(layout[:len(time.DateTime)]+"Z0700", text)
-	}
-	switch {
-	case err != nil:
-		return fmt.Errorf("expected a %v such as %q, not %.40q", v.Kind, example, text)
-	case v.Kind == Date:
-		return v.SetInteger(slot, t.Unix()/SecondsPerDay)
-	}
-	return v.SetInteger(slot, t.UnixMicro())
-}
-
 // parseDecimal returns a number times ten to the type's scale, as 128 bits.
 func parseDecimal(text string, t Type) (high, low uint64, err error) {
 	number, negative := strings.CutPrefix(text, "-")

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 )
 
 // A Kind is a type without its parameters.
@@ -55,7 +56,11 @@ type Type struct {
 	Kind             Kind
 	Precision, Scale int
 	Unit             Unit
-	Required         bool
+	// Zone is that of a timestamp's text which has no offset. Like a Unit, only a registered table's column has one.
+	Zone *time.Location
+	// JSON means that a String takes any JSON value, and holds its text.
+	JSON     bool
+	Required bool
 	// Fields are a struct's fields, an array's element, or a map's key and value.
 	Fields []Field
 }
@@ -88,12 +93,19 @@ func (t Type) Has(k Kind) bool {
 	return t.Kind == k || slices.ContainsFunc(t.Fields, func(f Field) bool { return f.Has(k) })
 }
 
-const notNull = " not null"
+const (
+	notNull  = " not null"
+	jsonName = "json"
+)
 
 // String returns the form that ParseType reads.
 func (t Type) String() string {
 	text := t.Kind.String()
 	switch t.Kind {
+	case String:
+		if t.JSON {
+			text = jsonName
+		}
 	case Decimal:
 		text += fmt.Sprintf("(%d,%d)", t.Precision, t.Scale)
 	case Struct:
@@ -103,8 +115,13 @@ func (t Type) String() string {
 	case Map:
 		text += "<" + strings.TrimSuffix(t.Fields[0].String(), notNull) + "," + t.Fields[1].String() + ">"
 	}
-	if t.Unit != "" {
+	switch {
+	case t.Unit != "" && t.Zone != nil:
+		text += fmt.Sprintf("(%s,%v)", t.Unit, t.Zone)
+	case t.Unit != "":
 		text += "(" + string(t.Unit) + ")"
+	case t.Zone != nil:
+		text += "(" + t.Zone.String() + ")"
 	}
 	if t.Required {
 		text += notNull
@@ -116,7 +133,7 @@ func (t Type) String() string {
 func Format(fields []Field) string {
 	items := make([]string, len(fields))
 	for i, f := range fields {
-		items[i] = f.Name + ":" + f.String()
+		items[i] = Quote(f.Name) + ":" + f.String()
 	}
 	return strings.Join(items, ",")
 }

@@ -44,6 +44,8 @@ func (c *Checker) Begin(schema span.Schema) (*Trial, error) {
 	if err != nil {
 		return nil, err
 	}
+	declared := column.Indexes(format.Fields)
+	format = format.NamedInOrder() // a field may be named like the rescue column
 	t := &Trial{batch: column.NewBatch(format.Columns())}
 	t.decoder, err = format.NewDecoder(t.batch)
 	if err != nil {
@@ -52,11 +54,14 @@ func (c *Checker) Begin(schema span.Schema) (*Trial, error) {
 	if err := checkUnits(t.decoder); err != nil {
 		return nil, err
 	}
+	if d, isJSON := t.decoder.(*jsonDecoder); isJSON {
+		d.isTrial = true
+	}
 	if format.Rescue {
 		t.rescued = t.batch.Column(Rescued.Name)
 	}
 	for _, name := range schema.Key() {
-		t.key = append(t.key, t.batch.Column(name))
+		t.key = append(t.key, t.batch.Columns[declared[name]])
 	}
 	pool, _ = c.idle.LoadOrStore(schema.ID(), new(sync.Pool))
 	t.pool, t.large = pool.(*sync.Pool), &c.large
@@ -128,5 +133,5 @@ func CheckColumns(fields []column.Field) error {
 	if len(fields) == 0 {
 		return errors.New("it has no columns")
 	}
-	return errors.Join(checkNames(fields), column.Check(fields))
+	return column.Check(fields)
 }

@@ -36,6 +36,9 @@ var directOps = map[pairing]op{
 
 // planScalar returns opUnmapped if the field cannot go into the column.
 func (d *protoDecoder) planScalar(fd protoreflect.FieldDescriptor, v *column.Vector) (op, converter) {
+	if v.JSON { // a string need not be JSON
+		return opUnmapped, nil
+	}
 	if direct, ok := directOps[pairing{fd.Kind(), v.Kind}]; ok {
 		return direct, nil
 	}

@@ -25,7 +25,7 @@ type Format struct {
 	Fields  []column.Field
 	Rescue  bool
 	Message protoreflect.MessageDescriptor // nil for JSON
-	// members maps a column's name to its field's name in a record, where the two differ.
+	// members maps the path of a column, or of a part of one, to its field's name in a record, where the names differ.
 	members map[string]string
 	// postgres means that values are in PostgreSQL's text forms.
 	postgres bool
@@ -37,10 +37,12 @@ func FormatOf(schema span.Schema) (f Format, err error) {
 	// A source's tables always rescue, because PostgreSQL has values that Delta lacks, such as an infinite date.
 	f = Format{postgres: !schema.Registered(), Rescue: schema.Rescue() || !schema.Registered()}
 	for _, c := range schema.Columns() {
-		t, err := column.ParseType(logical.Of(c))
+		t, err := column.ParseStored(logical.Of(c))
 		switch {
 		case err != nil && schema.Registered():
 			return f, fmt.Errorf("column %q: %w", c.Name, err)
+		case t.JSON && !schema.Registered(): // a source sends its text as a string
+			t.JSON = false
 		case err != nil: // Delta lacks the type, or has too few digits for it, so the column keeps the values' text
 			t = column.Type{Kind: column.String}
 		}
@@ -70,7 +72,7 @@ type Decoder interface {
 // fails if a field of the message fits no column, and there is no rescue.
 func (f Format) NewDecoder(batch *column.Batch) (Decoder, error) {
 	known := formatVectors{}
-	known.add(nil, batch.Columns, f.Fields, f.members)
+	known.add(nil, batch.Columns, f.Fields, f.members, "")
 	var r rescuer
 	if f.Rescue {
 		r.into = batch.Column(Rescued.Name)
@@ -88,14 +90,14 @@ func (f Format) NewDecoder(batch *column.Batch) (Decoder, error) {
 // log checked it.
 type formatVectors map[*column.Vector][]*column.Vector
 
-// add also sets each vector's Member and Unit, which come from the format and not from the table's columns.
-func (k formatVectors) add(parent *column.Vector, vectors []*column.Vector, fields []column.Field, members map[string]string) {
+// add also sets each vector's Member, Unit, Zone and JSON, which come from the format and not from the table's columns.
+func (k formatVectors) add(parent *column.Vector, vectors []*column.Vector, fields []column.Field, members map[string]string, path string) {
 	byName := column.ByName(vectors)
 	for _, f := range fields {
 		v := byName[f.Name]
-		v.Member, v.Unit = cmp.Or(members[f.Name], f.Name), f.Unit
+		v.Member, v.Unit, v.Zone, v.JSON = cmp.Or(members[path+f.Name], f.Name), f.Unit, f.Zone, f.JSON
 		k[parent] = append(k[parent], v)
-		k.add(v, v.Children, f.Fields, nil)
+		k.add(v, v.Children, f.Fields, members, path+f.Name+pathSeparator)
 	}
 }
 

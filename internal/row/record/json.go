@@ -2,8 +2,6 @@ package record
 
 import (
 	"bytes"
-	"encoding/base64"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -11,7 +9,6 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/logplayer/logplayer/internal/base/problem"
 	"github.com/logplayer/logplayer/internal/row/column"
 )
 
@@ -21,6 +18,7 @@ type jsonDecoder struct {
 	root     *object
 	objects  map[*column.Vector]*object
 	postgres bool
+	isTrial  bool // the record has not been acknowledged yet
 
 	record  []byte
 	input   bytes.Buffer
@@ -162,7 +160,6 @@ func (d *jsonDecoder) named(v *column.Vector, slot int, name func() string) erro
 	return nil
 }
 
-// value is set for a map's entry whose value is a message, because an absent value means an empty message.
 func (d *jsonDecoder) value(v *column.Vector, slot int) error {
 	if v.Kind.Nested() {
 		v.State[slot] = column.Set
@@ -180,9 +177,13 @@ func (d *jsonDecoder) value(v *column.Vector, slot int) error {
 		return err
 	}
 	err = d.scalar(v, slot, value)
-	if err != nil && d.canRescue(v) {
+	switch {
+	case err == nil:
+	case d.canRescue(v):
 		d.rescueValue(value)
 		v.State[slot], err = column.Null, nil
+	case !d.isTrial && errors.Is(err, column.ErrClockChange):
+		return nil // the log has acknowledged it, so the zone's rules were different then
 	}
 	return err
 }
@@ -216,92 +217,4 @@ func (d *jsonDecoder) entry(v *column.Vector, slot int) error {
 		return d.skipValue(name(), fmt.Errorf("its key: %w", err))
 	}
 	return d.named(v.Children[1], item, name)
-}
-
-func (d *jsonDecoder) scalar(v *column.Vector, slot int, value []byte) error {
-	switch kind := jsontext.Value(value).Kind(); {
-	case kind == 'n' && v.Required:
-		return errMissing
-	case kind == 'n':
-		v.State[slot] = column.Null
-	case kind == '"':
-		return d.text(v, slot, value)
-	case kind == '0' && column.Byte <= v.Kind && v.Kind <= column.Decimal:
-		return v.SetText(slot, value)
-	case kind == '0' && v.Unit != "":
-		return v.SetCountText(slot, value)
-	case kind == '0' && v.Kind.IsTime():
-		return problem.Errorf("%w", typeMismatch(v, value)).Fix("For numbers, register the column as %s", v.Kind.UnitChoices())
-	case kind == '0' && v.Kind == column.String && d.postgres: // a numeric of any size
-		setBytes(v, slot, value)
-	case kind == 't' && v.Kind == column.Boolean:
-		v.U32[slot], v.State[slot] = 1, column.Set
-	case kind == 'f' && v.Kind == column.Boolean:
-		v.State[slot] = column.Set
-	default:
-		return typeMismatch(v, value)
-	}
-	return nil
-}
-
-func (d *jsonDecoder) text(v *column.Vector, slot int, quoted []byte) (err error) {
-	text := d.unquote(quoted)
-	switch v.Kind {
-	case column.String:
-	case column.Array:
-		if !d.postgres {
-			return typeMismatch(v, quoted)
-		}
-		return d.postgresArray(v, slot, string(text))
-	case column.Binary:
-		if d.postgres {
-			d.buffer, err = hex.AppendDecode(d.buffer[:0], bytes.TrimPrefix(text, []byte(`\x`)))
-		} else {
-			d.buffer, err = base64.StdEncoding.AppendDecode(d.buffer[:0], text)
-		}
-		if err != nil {
-			return fmt.Errorf("expected binary as base64, not %s", describe(quoted))
-		}
-		text = d.buffer
-	case column.Float, column.Double:
-		if s := string(text); s != "NaN" && s != "Infinity" && s != "-Infinity" {
-			return typeMismatch(v, quoted)
-		}
-		return v.SetText(slot, text)
-	case column.Long: // protobuf's JSON quotes these, because JavaScript's numbers cannot hold them
-		if !isInteger(text) {
-			return typeMismatch(v, quoted)
-		}
-		return v.SetText(slot, text)
-	case column.Decimal, column.Date, column.Timestamp, column.TimestampNTZ:
-		if v.Unit != "" && isInteger(text) {
-			return v.SetCountText(slot, text)
-		}
-		return v.SetText(slot, text)
-	default:
-		return typeMismatch(v, quoted)
-	}
-	setBytes(v, slot, text)
-	return nil
-}
-
-func isInteger(text []byte) bool {
-	digits := bytes.TrimPrefix(text, []byte("-"))
-	return len(digits) > 0 && len(bytes.TrimLeft(digits, "0123456789")) == 0
-}
-
-func typeMismatch(v *column.Vector, value []byte) error {
-	return fmt.Errorf("expected %v, not %s", v.Kind, describe(value))
-}
-
-func describe(value []byte) string {
-	switch jsontext.Value(value).Kind() {
-	case '{':
-		return "an object"
-	case '[':
-		return "an array"
-	case '"':
-		return fmt.Sprintf("the string %.40q", value[1:len(value)-1])
-	}
-	return fmt.Sprintf("%.40s", value)
 }

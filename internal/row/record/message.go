@@ -10,7 +10,6 @@ import (
 	"google.golang.org/protobuf/types/descriptorpb"
 	"google.golang.org/protobuf/types/known/structpb"
 
-	"github.com/logplayer/logplayer/internal/base/problem"
 	"github.com/logplayer/logplayer/internal/row/column"
 )
 
@@ -43,10 +42,6 @@ type columnMapper struct {
 }
 
 func (d *columnMapper) fields(message protoreflect.MessageDescriptor) (fields []column.Field, err error) {
-	if slices.Contains(d.within, message.FullName()) {
-		return nil, problem.Errorf("message %s contains itself, which no column can", message.FullName()).
-			Fix("Send it as a string or bytes")
-	}
 	if len(d.within) > column.MaxDepth {
 		return nil, column.ErrTooDeep
 	}
@@ -107,6 +102,8 @@ func (d *columnMapper) value(f protoreflect.FieldDescriptor) (column.Type, error
 		return column.Type{Kind: column.Timestamp}, nil
 	case isJSON(message):
 		return column.Type{Kind: column.String}, nil
+	case slices.Contains(d.within, message.FullName()): // no type of Delta's can contain itself
+		return column.Type{Kind: column.String, JSON: true}, nil
 	case wrapped(message) != nil:
 		return d.value(wrapped(message))
 	case message.Fields().Len() == 0: // Parquet has no empty struct

@@ -170,6 +170,8 @@ func (d *protoDecoder) planValue(f *field, fd protoreflect.FieldDescriptor, v *c
 		f.op, f.convert = opTimestamp, func(slot int, _ uint64, data []byte) error { return setTimestamp(v, slot, data) }
 	case isJSON(md) && v.Kind == column.String:
 		f.op, f.convert = opConvert, jsonText(md, v)
+	case v.JSON:
+		f.op, f.convert = opConvert, messageText(md, v)
 	case wrapped(md) != nil && !v.Kind.Nested():
 		inner := &field{name: "value"}
 		f.op, f.message = opMessage, &message{descriptor: md}

@@ -128,7 +128,7 @@ func (d *protoDecoder) field(f *field, n uint64, data, end, slot int) (unmapped 
 		err = d.message(f.message, data, end, into)
 	case f.convert != nil:
 		err = f.convert(into, n, d.record[data:end])
-		if err != nil && d.canRescue(v) {
+		if err != nil && d.canRescue(v) && !errors.Is(err, errInPieces) {
 			v.Clear(into, column.Null)
 			return true, nil
 		}

@@ -305,13 +305,10 @@ func TestAnIntegerIsATimeOnlyInADeclaredUnit(t *testing.T) {
 }
 
 func TestMessagesThatNoTableCanHold(t *testing.T) {
-	_, err := record.ColumnsOf(compile(`syntax = "proto3"; message M { N n = 1; } message N { repeated M again = 1; }`, "M"))
-	check.Error(t, err, `field "n.again": message M contains itself`)
-
 	source := `syntax = "proto3"; message M0 { int32 n = 1; }`
 	for i := 1; i <= 18; i++ {
 		source += fmt.Sprintf("message M%d { M%d a = 1; M%[2]d b = 2; M%[2]d c = 3; }", i, i-1)
 	}
-	_, err = record.ColumnsOf(compile(source, "M18"))
+	_, err := record.ColumnsOf(compile(source, "M18"))
 	check.Error(t, err, "more fields than the limit")
 }

@@ -37,8 +37,8 @@ func (t Table) Check() error {
 		switch c := column.Find(t.Columns, name); {
 		case c < 0 || slices.Contains(t.Key[:i], name):
 			return fmt.Errorf("the key has %.255q twice, or that is no column", name)
-		case !canBeKey(t.Columns[c].Kind):
-			return fmt.Errorf("the key cannot have the column %q, which is a %v", name, t.Columns[c].Kind)
+		case !canBeKey(t.Columns[c].Type):
+			return fmt.Errorf("the key cannot have the column %q, which is of the type %v", name, t.Columns[c].Type)
 		}
 	}
 	if t.DeadLetters == t.Name {
@@ -50,10 +50,12 @@ func (t Table) Check() error {
 	return nil
 }
 
-// canBeKey leaves out floats, since equal ones may differ in their bits.
-func canBeKey(k column.Kind) bool { return !k.Nested() && k != column.Float && k != column.Double }
+// canBeKey leaves out floats and JSON, since equal ones may differ in their bits or text.
+func canBeKey(t column.Type) bool {
+	return !t.Kind.Nested() && t.Kind != column.Float && t.Kind != column.Double && !t.JSON
+}
 
-// Extended returns the table after it is declared again. It may gain optional columns, units and a rescue column, and
+// Extended returns the table after it is declared again. It may gain optional columns, units, zones and a rescue column, and
 // get another dead-letter table. A key or dead-letter table that the next declaration leaves out stays.
 func (t Table) Extended(next Table) (_ Table, err error) {
 	if t.Rescue && !next.Rescue {

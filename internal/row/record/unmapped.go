@@ -2,7 +2,6 @@ package record
 
 import (
 	"encoding/base64"
-	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -15,9 +14,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/dynamicpb"
 
-	"github.com/logplayer/logplayer/internal/base/limit"
 	"github.com/logplayer/logplayer/internal/base/wire"
-	"github.com/logplayer/logplayer/internal/row/column"
 )
 
 // rescueFields rescues whole fields of a message. A field is kept under its name as protobuf's JSON if that loses
@@ -73,26 +70,4 @@ func asJSON(descriptor protoreflect.MessageDescriptor, number protowire.Number, 
 		return "", nil
 	}
 	return string(fd.Name()), value
-}
-
-// maxJSONText bounds a Struct, for the same reason as maxAsJSON.
-const maxJSONText = 1 << 20
-
-// jsonText stores a Struct, Value or ListValue as the JSON that it stands for.
-func jsonText(descriptor protoreflect.MessageDescriptor, v *column.Vector) converter {
-	return func(slot int, _ uint64, data []byte) error {
-		if len(data) > maxJSONText {
-			return fmt.Errorf("it is over the limit of %s for a %s", limit.Size(maxJSONText), descriptor.FullName())
-		}
-		m := jsonTypes[descriptor.FullName()].ProtoReflect().New().Interface()
-		if err := proto.Unmarshal(data, m); err != nil {
-			return wire.ErrMalformed
-		}
-		text, err := protojson.Marshal(m)
-		if err == nil {
-			err = (*jsontext.Value)(&text).Compact()
-		}
-		setBytes(v, slot, text)
-		return err
-	}
 }
