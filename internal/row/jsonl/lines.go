@@ -1,4 +1,4 @@
-// Package jsonl converts JSON Lines to mutations and back, for the command line and for HTTP ingest.
+// Package jsonl splits JSON text into lines or objects, and converts those to mutations and back.
 package jsonl
 
 import (
@@ -12,6 +12,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/logplayer/logplayer/internal/base/limit"
+	"github.com/logplayer/logplayer/internal/base/problem"
 )
 
 // maxLine leaves room for JSON's escapes around an entry of the largest size.
@@ -27,11 +28,17 @@ type Lines struct {
 }
 
 // NewLines returns the lines of r.
-func NewLines(r io.Reader) *Lines {
-	const buffer = 64 << 10
-	text := transform.NewReader(bufio.NewReaderSize(r, buffer), unicode.BOMOverride(transform.Nop))
-	return &Lines{reader: bufio.NewReaderSize(text, buffer)}
+func NewLines(r io.Reader) *Lines { return &Lines{reader: bufio.NewReaderSize(Text(r), bufferBytes)} }
+
+const bufferBytes = 64 << 10
+
+// Text removes a byte-order mark, and turns UTF-16 that has one into UTF-8. Other bytes pass unchanged.
+func Text(r io.Reader) io.Reader {
+	return transform.NewReader(bufio.NewReaderSize(r, bufferBytes), unicode.BOMOverride(transform.Nop))
 }
+
+// ErrNotUTF8 is for text in another encoding, and for input that is no text.
+var ErrNotUTF8 = problem.Errorf("the line is not UTF-8 text").Fix("Save it as UTF-8, or if it is compressed or binary, name its format")
 
 // Next returns the next line, which is valid until the next call, or io.EOF.
 func (l *Lines) Next() ([]byte, error) {
@@ -42,7 +49,7 @@ func (l *Lines) Next() ([]byte, error) {
 			return nil, err
 		}
 		// Files that were joined with cat keep their byte-order marks.
-		if line := bytes.Trim(bytes.TrimPrefix(l.line, []byte("\uFEFF")), " \t\r\n"); len(line) > 0 {
+		if line := bytes.Trim(bytes.TrimPrefix(l.line, byteOrderMark), " \t\r\n"); len(line) > 0 {
 			return line, nil
 		}
 		if err != nil {

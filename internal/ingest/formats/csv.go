@@ -1,0 +1,177 @@
+package formats
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/logplayer/logplayer/internal/base/problem"
+	"github.com/logplayer/logplayer/internal/base/words"
+	"github.com/logplayer/logplayer/internal/row/column"
+)
+
+// How far a file is read ahead for a value that shows how its column writes numbers and dates.
+const (
+	lookaheadRows  = 1000
+	lookaheadBytes = 1 << 20
+)
+
+type csvReader struct {
+	rows    *csvRows
+	header  []string
+	columns []csvColumn
+	// minCells leaves out the columns with no name at the header's end.
+	minCells int
+	warn     func(string)
+	record   []byte
+}
+
+func (r *Reader) openCSV(input io.Reader, format Format, options Options) error {
+	lines, index := newTextLines(input), indexColumns(options.Columns)
+	d, titles, err := findHeader(lines, format, index, options.IsStream)
+	if errors.Is(err, io.EOF) {
+		r.next = func() (Record, error) { return Record{}, io.EOF }
+		return nil
+	} else if err != nil {
+		return err
+	}
+	c := &csvReader{rows: newCSVRows(lines, d), warn: options.Warn}
+	if c.warn == nil {
+		c.warn = func(string) {}
+	}
+	header, err := c.rows.next()
+	if err == nil {
+		err = header.malformed
+	}
+	if err == nil {
+		err = c.setHeader(header.cells, index, options)
+	}
+	if err != nil {
+		return Place{Number: header.line}.Wrap(err)
+	}
+	if len(titles) > 0 {
+		c.warn(fmt.Sprintf("the header is line %d, so %s above it is left out: %.60q", header.line, words.Count(len(titles), "line"), titles[0]))
+	}
+	for _, each := range c.columns[:c.minCells] {
+		r.Columns = append(r.Columns, column.Field{Name: each.name, Type: column.Type{Kind: column.String}})
+	}
+	if !options.IsStream {
+		c.lookAhead()
+	}
+	r.next = c.next
+	return nil
+}
+
+func (c *csvReader) setHeader(cells []string, index columnIndex, options Options) error {
+	if len(cells) > maxCells {
+		return fmt.Errorf("the header has %d cells, which is %w of %d", len(cells), ErrTooLarge, maxCells)
+	}
+	c.header = slices.Clone(cells)
+	seen := map[string]bool{}
+	for i, cell := range cells {
+		name := cleanName(cell)
+		if name == "" {
+			name = "column_" + strconv.Itoa(i+1)
+		} else {
+			c.minCells = i + 1
+		}
+		field, ok := index.find(name)
+		if !ok {
+			field = column.Field{Name: name, Type: column.Type{Kind: column.String}}
+		}
+		if seen[field.Name] {
+			return problem.Errorf("the header has the column %.100q twice", field.Name).Fix("Give each column a name of its own")
+		}
+		seen[field.Name] = true
+		c.columns = append(c.columns, csvColumn{
+			name: field.Name, member: memberName(field.Name), typ: field.Type,
+			locale: options.Locale, separator: c.rows.separator, byAppearance: options.ByAppearance,
+		})
+	}
+	return nil
+}
+
+// lookAhead lets each column learn its locale from the first rows.
+func (c *csvReader) lookAhead() {
+	var sample []byte
+	for n := 0; n < lookaheadRows && len(sample) < lookaheadBytes; n++ {
+		line, err := c.rows.lines.next()
+		if err != nil {
+			break // it comes again, after the rows before it
+		}
+		sample = append(sample, line...)
+	}
+	c.rows.lines.unread(sample)
+	parser := c.rows.dialect.parser(strings.NewReader(string(sample)))
+	for {
+		cells, err := parser.Read()
+		if errors.Is(err, io.EOF) {
+			return
+		}
+		if err == nil && c.checkWidth(cells) == nil {
+			for i := range min(len(cells), len(c.columns)) {
+				c.columns[i].locale.learn(strings.TrimSpace(cells[i]))
+			}
+		}
+	}
+}
+
+func (c *csvReader) next() (Record, error) {
+	for {
+		row, err := c.rows.next()
+		record := Record{Place: Place{Number: row.line}, Malformed: row.malformed}
+		switch {
+		case err != nil:
+			return record, err
+		case row.malformed != nil:
+		case !slices.ContainsFunc(row.cells, func(cell string) bool { return !isBlank(cell) }):
+			continue
+		case len(row.cells) > 1 && slices.Equal(row.cells, c.header):
+			c.warn(fmt.Sprintf("line %d repeats the header, and is left out", row.line))
+			continue
+		default:
+			record.Malformed = c.spell(row.cells)
+			record.Value = c.record
+		}
+		if record.Malformed != nil {
+			record.Value = row.text
+			if value := jsontext.Value(row.text); value.Kind() == '{' && value.IsValid() { // the log would take it for a record
+				record.Value = appendString(nil, string(row.text))
+			}
+		}
+		return record, nil
+	}
+}
+
+func (c *csvReader) checkWidth(cells []string) error {
+	if len(cells) >= c.minCells && countFilled(cells[min(len(cells), len(c.columns)):]) == 0 {
+		return nil
+	}
+	return problem.Errorf("the row has %s, and the header has %d", words.Count(len(cells), "cell"), c.minCells).
+		Fix("Give it a cell for each column, and put quotes around any that holds %q", c.rows.separator)
+}
+
+// spell sets the record to the JSON of a row. It leaves out empty cells, which makes them null.
+func (c *csvReader) spell(cells []string) (err error) {
+	if err := c.checkWidth(cells); err != nil {
+		return err
+	}
+	out := append(c.record[:0], '{')
+	for i := range min(len(cells), len(c.columns)) {
+		each := &c.columns[i]
+		if cells[i] == "" && !each.typ.Required || i >= c.minCells && isBlank(cells[i]) {
+			continue
+		}
+		out, err = each.appendCell(append(appendComma(out), each.member...), cells[i])
+		if err != nil {
+			return fmt.Errorf("column %.100q: %w", each.name, err)
+		}
+	}
+	c.record = append(out, '}')
+	return nil
+}
