@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/logplayer/logplayer/internal/base/limit"
+	"github.com/logplayer/logplayer/internal/log/writer"
 	"github.com/logplayer/logplayer/internal/row/column"
 	"github.com/logplayer/logplayer/internal/row/record"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
@@ -33,7 +34,7 @@ func (s *Service) GetColumns(ctx context.Context, request *pb.GetColumnsRequest)
 	if err != nil {
 		return nil, withCode(err)
 	}
-	fields, err := columnsOf(slices.Collect(schemas.All()), selector)
+	fields, err := columnsOf(s.withoutDropped(slices.Collect(schemas.All())), selector)
 	if err != nil {
 		return nil, status.Errorf(codes.FailedPrecondition, "%v. Read fewer tables, or give a schema with the columns that you want", err)
 	}
@@ -43,6 +44,17 @@ func (s *Service) GetColumns(ctx context.Context, request *pb.GetColumnsRequest)
 	}
 	response.Arrow, err = newEncoder(fields).encode()
 	return response, err
+}
+
+// withoutDropped leaves out the schemas that a table had before it was dropped and registered anew, since their
+// columns may conflict with the present ones. Only the log's writer knows which those are.
+func (s *Service) withoutDropped(schemas []span.Schema) []span.Schema {
+	log, ok := s.log.(interface{ CurrentWriter() *writer.Writer })
+	if !ok {
+		return schemas
+	}
+	w := log.CurrentWriter()
+	return slices.DeleteFunc(schemas, func(schema span.Schema) bool { return w != nil && w.IsReplaced(schema) })
 }
 
 // columnsOf returns the columns that the selector's mutations may need.

@@ -89,7 +89,7 @@ func (w *Writer) Declared(t record.Table) (all []record.Table, err error) {
 			t, err = old.Extended(t)
 		}
 		if err != nil {
-			return nil, rpc.Conflict(problem.Errorf("%w", err).Fix("A table can only gain optional columns and units. "+
+			return nil, rpc.Conflict(problem.Errorf("%w", err).Fix("A table can only gain optional columns, units and zones. "+
 				"For another change, drop it first: logplayer table drop %s --yes", words.Arg(old.Name)))
 		}
 	}
@@ -145,6 +145,12 @@ func (w *Writer) WasRegistered(name string) bool {
 		}
 	}
 	return false
+}
+
+// IsReplaced reports whether a schema is that of a table which has been dropped, and registered again in another shape.
+func (w *Writer) IsReplaced(schema span.Schema) bool {
+	present, isRegistered := (*w.tables.Load())[schema.Table()]
+	return isRegistered && schema.Registered() && w.checkEarlier(schema, present) != nil
 }
 
 // checkEarlier returns an error unless a table can have come from one of its schemas to the present one. It cannot

@@ -55,10 +55,10 @@ func (v *Validator) Validate(m *span.Mutation) (changed bool, err error) {
 	}
 	fit, err := v.trial.Check(m)
 	if err == nil {
-		err = checkKey(m.Key(), fit.Key)
+		err = checkKey(m, fit.Key)
 	}
 	if err != nil {
-		return true, v.bury(m, err)
+		return true, v.toDeadLetter(m, err)
 	}
 	if fit.IsRescued {
 		v.Tally.add(v.number, v.schema.Table(), 1, 0)
@@ -66,24 +66,27 @@ func (v *Validator) Validate(m *span.Mutation) (changed bool, err error) {
 	if v.named == 0 {
 		*m, changed = m.WithSchema(v.schema.ID()), true
 	}
-	if fit.Key != nil && m.Key() == nil {
+	if fit.Key != nil && (m.Key() == nil || !bytes.Equal(m.Key(), fit.Key)) {
 		*m, changed = m.WithKey(fit.Key), true
+	}
+	if fit.IsOnlyKey {
+		*m, changed = m.WithValue(nil), true
 	}
 	return changed, nil
 }
 
-func checkKey(given, made []byte) error {
-	switch {
+func checkKey(m *span.Mutation, made []byte) error {
+	switch given := m.Key(); {
 	case len(made) > limit.Key:
 		return fmt.Errorf("its key has %d bytes, over the limit of %s", len(made), limit.Size(limit.Key))
-	case made != nil && given != nil && !bytes.Equal(given, made):
+	case made != nil && given != nil && record.HasRecord(m) && !bytes.Equal(given, made):
 		return problem.Errorf("it was sent with the key %.100q, and the table's key columns give %.100q", given, made).Fix("Send it with no key")
 	}
 	return nil
 }
 
-// bury replaces a mutation with its dead letter. It returns the cause if the table has no dead-letter table.
-func (v *Validator) bury(m *span.Mutation, cause error) error {
+// toDeadLetter replaces a mutation with its dead letter. It returns the cause if the table has no dead-letter table.
+func (v *Validator) toDeadLetter(m *span.Mutation, cause error) error {
 	if v.deadLetters.ID() == 0 {
 		return cause
 	}
@@ -95,7 +98,8 @@ func (v *Validator) bury(m *span.Mutation, cause error) error {
 		Key    []byte  `json:"key,omitzero"`
 		Op     string  `json:"op"`
 	}{Table: m.Table(), Cause: words.Error(cause), Bytes: m.Value(), Key: m.Key(), Op: m.Op().String()}
-	if message, _ := v.schema.Message(); message == "" && utf8.Valid(m.Value()) {
+	// A NUL is UTF-8, but would halt a PostgreSQL target.
+	if message, _ := v.schema.Message(); message == "" && utf8.Valid(m.Value()) && bytes.IndexByte(m.Value(), 0) < 0 {
 		letter.Record, letter.Bytes = new(string(m.Value())), nil
 	}
 	value, err := json.Marshal(letter)

@@ -2,6 +2,7 @@ package record
 
 import (
 	"errors"
+	"fmt"
 	"sync"
 	"unicode/utf8"
 
@@ -20,6 +21,7 @@ type Trial struct {
 	batch   *column.Batch
 	decoder Decoder
 	key     []*column.Vector
+	keyOnly *KeyReader     // nil if the table declares no key
 	rescued *column.Vector // nil if the table has no such column
 	pool    *sync.Pool
 	large   *sync.Mutex
@@ -44,7 +46,7 @@ func (c *Checker) Begin(schema span.Schema) (*Trial, error) {
 	if err != nil {
 		return nil, err
 	}
-	declared := column.Indexes(format.Fields)
+	declared := format.Fields
 	format = format.NamedInOrder() // a field may be named like the rescue column
 	t := &Trial{batch: column.NewBatch(format.Columns())}
 	t.decoder, err = format.NewDecoder(t.batch)
@@ -61,7 +63,10 @@ func (c *Checker) Begin(schema span.Schema) (*Trial, error) {
 		t.rescued = t.batch.Column(Rescued.Name)
 	}
 	for _, name := range schema.Key() {
-		t.key = append(t.key, t.batch.Columns[declared[name]])
+		t.key = append(t.key, t.batch.Columns[column.Find(declared, name)])
+	}
+	if t.key != nil {
+		t.keyOnly = NewKeyReader(declared, schema.Key())
 	}
 	pool, _ = c.idle.LoadOrStore(schema.ID(), new(sync.Pool))
 	t.pool, t.large = pool.(*sync.Pool), &c.large
@@ -81,8 +86,10 @@ func checkUnits(d Decoder) error {
 
 // A Fit is what a trial has found in a record that fits.
 type Fit struct {
-	// Key is made of the record's values. It is nil unless the schema declares a key.
-	Key       []byte
+	// Key is made of the record's values, or of a delete's key. It is nil unless the schema declares a key.
+	Key []byte
+	// IsOnlyKey means that a delete says no more than Key does, and that its value may not fit the table's other columns.
+	IsOnlyKey bool
 	IsRescued bool
 }
 
@@ -93,6 +100,12 @@ func (t *Trial) Check(m *span.Mutation) (fit Fit, err error) {
 		return fit, errors.New("a table with columns takes no add")
 	case m.Key() != nil && !utf8.Valid(m.Key()):
 		return fit, ErrKey
+	case m.Op() == span.OpDelete && t.key != nil && !HasRecord(m):
+		if err := t.keyOnly.Read(m.Key()); err != nil {
+			return fit, fmt.Errorf("its key %.100q: %w", m.Key(), err)
+		}
+		fit.Key, err = appendKey([]byte{}, t.keyOnly.Columns, 0)
+		return fit, err
 	case !HasRecord(m):
 		return fit, nil
 	case t.batch.Size() > trialBytes:
@@ -109,6 +122,11 @@ func (t *Trial) Check(m *span.Mutation) (fit Fit, err error) {
 	}
 	row := t.batch.AddRow()
 	err = t.decoder.Decode(m.Value(), row)
+	if _, isJSON := t.decoder.(*jsonDecoder); isJSON && err != nil && t.key != nil && m.Op() == span.OpDelete && t.keyOnly.readRecord(m.Value()) == nil {
+		fit.Key, err = appendKey([]byte{}, t.keyOnly.Columns, 0)
+		fit.IsOnlyKey = true
+		return fit, err
+	}
 	if err == nil && t.key != nil {
 		fit.Key, err = appendKey([]byte{}, t.key, row)
 	}

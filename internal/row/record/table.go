@@ -72,24 +72,33 @@ func (t Table) Extended(next Table) (_ Table, err error) {
 	return t, err
 }
 
-// With returns the whole declaration for one that has only what the table is to gain. A column that the table has
-// already is declared anew.
+// With returns the whole declaration for one that has only what the table is to gain.
 func (t Table) With(more Table) Table {
 	more.Rescue = more.Rescue || t.Rescue
-	columns := slices.Clone(t.Columns)
-	for _, c := range more.Columns {
-		if i := column.Find(t.Columns, c.Name); i >= 0 {
-			columns[i] = c
-		} else {
-			columns = append(columns, c)
-		}
-	}
-	more.Columns = columns
+	more.Columns = withFields(t.Columns, more.Columns)
 	return more
 }
 
+// withFields declares anew a field that is there already, but keeps its `not null` and the fields inside it.
+func withFields(old, more []column.Field) []column.Field {
+	all, indexes := slices.Clone(old), column.Indexes(old)
+	for _, f := range more {
+		i, exists := indexes[f.Name]
+		if !exists {
+			all = append(all, f)
+			continue
+		}
+		delete(indexes, f.Name) // so that a name which is given twice is refused
+		if f.Kind == old[i].Kind {
+			f.Required, f.Fields = f.Required || old[i].Required, withFields(old[i].Fields, f.Fields)
+		}
+		all[i] = f
+	}
+	return all
+}
+
 // DeadLetterTable returns the declaration of the table with a name that gets other tables' refused records. A record
-// that is UTF-8 is in `record`, and any other in `bytes`.
+// that is text is in `record`, and any other in `bytes`.
 func DeadLetterTable(name string) Table {
 	return Table{Name: name, Columns: []column.Field{
 		fieldOf("table", column.String), fieldOf("cause", column.String), fieldOf("record", column.String), fieldOf("bytes", column.Binary),

@@ -89,12 +89,16 @@ func (t *transaction) openTable(id tableID, schema span.Schema, forLookup bool) 
 	if err != nil {
 		return nil, shard.Reject(err)
 	}
-	if message, _ := schema.Message(); message != "" {
-		return nil, reject(name, "its records are protobuf, which a PostgreSQL target does not take. Leave it out of the target's `tables`")
-	} else if schema.Registered() {
-		id.schema, schema = 0, span.Schema{}
-	}
 	tab := &table{id: id, name: name, forLookup: forLookup}
+	if schema.Registered() {
+		schema, tab.records, err = readRegistered(schema)
+		if err != nil {
+			return nil, reject(name, "its records cannot be read: %w", err)
+		}
+		if tab.records == nil {
+			tab.id.schema = 0
+		}
+	}
 	if err := t.define(tab, schema); err != nil {
 		return nil, aboutTable(name, err)
 	}
@@ -203,7 +207,7 @@ func (t *transaction) openLive(tab *table, l layout) (d description, err error) 
 	var additions []string
 	for i, c := range l.columns {
 		a, ok := d.attribute(c.Name)
-		if tab.id.schema == 0 && a.Base != c.PostgresType {
+		if tab.isKeyValue() && a.Base != c.PostgresType {
 			return d, reject(tab.name, "mutations with no schema need the columns key bytea and value jsonb, which it lacks. Rename or drop it")
 		}
 		if !ok {

@@ -34,11 +34,14 @@ func (a *arena) reset() {
 
 // rowOf returns the row of a put, delete or add. That of a delete may have only the key.
 func (t *table) rowOf(a *arena, log string, e span.Entry, m span.Mutation) (pg.Row, error) {
-	if t.id.schema == 0 {
-		return keyValueRow(a, log, e, m)
+	if t.isKeyValue() {
+		return t.keyValueRow(a, log, e, m)
 	}
 	if m.Op() == span.OpAdd {
 		return nil, errors.New("only a table with no schema takes one")
+	}
+	if t.records != nil {
+		return t.recordRow(a, m)
 	}
 	want := t.all
 	if m.Op() == span.OpDelete && len(t.key) > 0 {

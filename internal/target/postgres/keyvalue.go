@@ -17,7 +17,12 @@ var (
 	keyValueKey     = []string{"key"}
 )
 
-func keyValueRow(a *arena, log string, e span.Entry, m span.Mutation) (pg.Row, error) {
+// isKeyValue reports whether the table has those columns.
+func (t *table) isKeyValue() bool {
+	return t.id.schema == 0 || t.records != nil && t.records.key == nil
+}
+
+func (t *table) keyValueRow(a *arena, log string, e span.Entry, m span.Mutation) (_ pg.Row, err error) {
 	key := kv.Key(log, e, m)
 	if key == nil {
 		return nil, errors.New("it has no key, which a table with no schema needs")
@@ -25,6 +30,10 @@ func keyValueRow(a *arena, log string, e span.Entry, m span.Mutation) (pg.Row, e
 	row, start := a.row(len(keyValueColumns)), len(a.text)
 	a.text = appendBytea(a.text, key)
 	row[0] = a.text[start:]
+	if m.Op() == span.OpPut && t.records != nil {
+		row[1], err = t.records.asJSON(a, m.Value())
+		return row, err
+	}
 	if m.Op() == span.OpPut {
 		row[1] = m.Value()
 		if len(row[1]) == 0 {

@@ -22,7 +22,7 @@ import (
 // register records a table, and keeps two tables of the log from sharing it.
 func (t *transaction) register(tab *table) error {
 	// A row for another relation is about a table that was dropped or renamed.
-	hasSchema := strconv.FormatBool(tab.id.schema != 0)
+	hasSchema := strconv.FormatBool(tab.id.schema != 0 && tab.records == nil) // only a source's counts
 	_, err := query(t.ctx, t.conn, `INSERT INTO logplayer.tables AS noted VALUES ($1, $2, $3, $4, ARRAY(SELECT '' FROM `+tab.only()+` LIMIT 1), $5::text::regclass)
 		ON CONFLICT (schema_name, table_name) DO UPDATE SET name_in_log = $3, has_schema = $4, writers = excluded.writers, relation = excluded.relation, schema = NULL, structure = NULL
 		WHERE noted.relation IS DISTINCT FROM excluded.relation`, tab.name.Schema, tab.name.Table, tab.id.name, hasSchema, tab.name.SQL())

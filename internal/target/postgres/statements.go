@@ -65,7 +65,7 @@ func (t *table) compose(d description, leadingKey int, oneByOne bool) {
 	if t.partitioned && d.Leaves == 1 { // PostgreSQL 18 scans a lone partition in a join, whatever enable_seqscan says
 		t.delete.forMany = ""
 	}
-	if t.id.schema == 0 {
+	if t.isKeyValue() {
 		t.checkAdd, t.add = t.addStatements()
 	}
 }

@@ -34,6 +34,8 @@ type table struct {
 	forLookup bool
 	// isCopy means that it is the table which holds a copy's rows. One whose beginning was skipped has none.
 	isCopy bool
+	// records is set for a registered table, unless its values are stored as they are.
+	records *recordReader
 
 	columns  []column // those of the schema. The lists below have places in it
 	all      []int

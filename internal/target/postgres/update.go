@@ -21,7 +21,7 @@ func (t *table) needsRealUpdates() bool {
 // it changes nothing unless the old row is there and the new one is not.
 func (t *table) updateStatement() statement {
 	set := t.filter(t.written, func(c *column) bool { return !c.Identity })
-	if len(set) == 0 || t.id.schema == 0 || t.any(t.key, func(c *column) bool { return c.Generated }) {
+	if len(set) == 0 || t.isKeyValue() || t.any(t.key, func(c *column) bool { return c.Generated }) {
 		return statement{}
 	}
 	finding := t.key

@@ -181,7 +181,7 @@ func (l layout) accepts(column int, typ string) bool {
 		typ == "text" && strings.Contains(c.PostgresType, ".")
 }
 
-// Others returns the tables that have been given mutations with no schema, which no source has to
+// Others returns the tables that have been given records, or mutations with no schema, which no source has to
 // compare with. They are named as in the log.
 func (v *View) Others(ctx context.Context) ([]string, error) {
 	if version, err := storedFormat(ctx, v.conn); version == "" {
