@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,12 +13,13 @@ import (
 
 // Without --all, these keep the status to about one screen however many targets there are.
 const (
-	maxProblems   = 5 // of targets, and as many of tables; the others are always shown
-	maxTargets    = 16
-	maxLastErrors = 3
-	maxHolds      = 5
-	maxProducers  = 5
-	maxNameLength = 32
+	maxProblems     = 5 // of targets, and as many of tables; the others are always shown
+	maxTargets      = 16
+	maxLastErrors   = 3
+	maxHolds        = 5
+	maxRecordTables = 5
+	maxProducers    = 5
+	maxNameLength   = 32
 )
 
 const unknown, none = "?", "-"
@@ -30,6 +32,7 @@ func statusText(status report.Status, all bool, s screen) string {
 		sourcesText(status.Sources, s),
 		targetsText(status.WorstFirst(), all),
 		pastErrorsText(status, all, s),
+		recordsText(status.Tables, all),
 		holdsText(status.Log.Storage, all),
 		producersText(status, all),
 		tablesText(status.Sources, all),
@@ -200,6 +203,27 @@ func pastErrorsText(status report.Status, all bool, s screen) (text string) {
 
 func ago(status report.Status, then time.Time) string {
 	return words.Seconds(status.Time.Sub(then).Truncate(time.Second).Seconds()) + " ago"
+}
+
+// recordsText lists the registered tables whose records have not all fitted, or with all, each that has counts.
+func recordsText(tables []report.RecordCounts, all bool) string {
+	tables = slices.DeleteFunc(slices.Clone(tables), func(t report.RecordCounts) bool { return !all && t.Rescued+t.Dead == 0 })
+	if len(tables) == 0 {
+		return ""
+	}
+	shown, rest := atMost(tables, maxRecordTables, all)
+	var rows [][]string
+	for _, t := range shown {
+		if !all {
+			t.Name, t.DeadLetters = shorten(t.Name, maxNameLength), shorten(t.DeadLetters, maxNameLength)
+		}
+		rows = append(rows, []string{t.Name, report.Count(t.Rescued), report.Count(t.Dead), cmp.Or(t.DeadLetters, none)})
+	}
+	text := table("TABLE RESCUED DEAD DEAD-LETTERS", rows)
+	if len(rest) > 0 {
+		text += fmt.Sprintf("and %s; --all lists them\n", words.Count(len(rest), "more table"))
+	}
+	return text
 }
 
 // holdsText lists the holds of readers and of other players, oldest first.

@@ -1,7 +1,7 @@
 // Package metrics serves a daemon's status to Prometheus. The status is read when it is scraped,
 // so delivery pays nothing for it.
 //
-// A value that is not known has no sample. Labels hold only what the config bounds: the names of
+// A value that is not known has no sample. Labels hold only what an operator bounds: the names of
 // producers and holds are chosen by clients, and are left out.
 package metrics
 
@@ -65,6 +65,9 @@ var (
 	targetTrimmed  = gauge("target_until_trimmed_seconds", "Time until Kafka's retention may delete what the target lacks.", "target")
 	targetSent     = counter("target_sent_bytes_total", "Bytes of spans sent to the target.", "target")
 	targetFailures = counter("target_failures_total", "Times that the target has become suspended or halted.", "target")
+
+	rescuedRecords = counter("table_rescued_records_total", "Records of a registered table with a field in the rescue column.", "table")
+	deadRecords    = counter("table_dead_records_total", "Records of a registered table that went to its dead-letter table.", "table")
 )
 
 var (
@@ -81,6 +84,10 @@ func (s *samples) add(status *pb.StatusResponse) {
 	}
 	for _, t := range status.GetTargets() {
 		s.addTarget(t)
+	}
+	for _, t := range status.GetTables() {
+		s.set(rescuedRecords, float64(t.GetRescued()), t.GetName())
+		s.set(deadRecords, float64(t.GetDead()), t.GetName())
 	}
 }
 

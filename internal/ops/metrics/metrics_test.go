@@ -33,6 +33,7 @@ func TestEachFactHasItsMetric(t *testing.T) {
 		targets {name: "a\"\n" state: "paused" index: 21 pending: 22 pending_age_seconds: 0.5 sent_bytes: 23 failures: 24 seconds_until_trimmed: 29}
 		sources {name: "s" state: "copying" lsn: "0/19" lag_bytes: 26 tables {name: "one of many" state: "refused"} tables {state: "refused"}
 			tables {state: "copying" copied_rows: 27 estimated_rows: 28}}
+		tables {name: "events" rescued: 30 dead: 31}
 		targets {name: "b" state: "new"}`)
 	for line := range strings.Lines(`build_info{version="v"} 1
 		config_last_reload_successful 0
@@ -70,6 +71,8 @@ func TestEachFactHasItsMetric(t *testing.T) {
 		source_tables{source="s",state="diverged"} 0
 		source_copied_rows{source="s"} 27
 		source_estimated_rows{source="s"} 28
+		table_rescued_records_total{table="events"} 30
+		table_dead_records_total{table="events"} 31
 		target_index{target="a\"\n"} 21
 		target_pending_entries{target="a\"\n"} 22
 		target_pending_age_seconds{target="a\"\n"} 0.5

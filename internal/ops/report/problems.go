@@ -21,7 +21,7 @@ const (
 type Problem struct {
 	// Critical means that entries are not being delivered, and not because an operator asked for that.
 	Critical bool `json:"critical"`
-	// These are empty for a problem of the log or the daemon. A table's problem also names its source.
+	// These are empty for a problem of the log or the daemon. A table's problem also names its source, if it has one.
 	Target string `json:"target"`
 	Source string `json:"source"`
 	Table  string `json:"table"`
@@ -44,6 +44,9 @@ func (s Status) problems() []Problem {
 		if t.Troubled() && (t.Error == "" || !strings.HasSuffix(s.Log.Error, t.Error)) {
 			problems = append(problems, t.problem())
 		}
+	}
+	for _, t := range s.Tables {
+		problems = append(problems, t.problems()...)
 	}
 	if len(s.Undelivered) > 0 {
 		problems = append(problems, Problem{

@@ -23,6 +23,8 @@ type Status struct {
 	Targets   []Target   `json:"targets"`
 	Producers []Producer `json:"producers"`
 	Daemon    Daemon     `json:"daemon"`
+	// Tables are the registered ones that have a rescue column or a dead-letter table.
+	Tables []RecordCounts `json:"tables"`
 	// Undelivered names the parts of the log that none of the daemon's targets takes.
 	Undelivered []string `json:"undelivered"`
 }
@@ -123,6 +125,7 @@ func New(response *pb.StatusResponse, now time.Time) Status {
 		isSource := slices.ContainsFunc(s.Sources, func(source Source) bool { return p.GetName() == writer.SourcePrefix+source.Name })
 		return Producer{p.GetName(), p.GetNumber(), p.GetIndex(), p.GetConnected(), timeOrNil(p.GetUsedUnixNano()), isSource}
 	})
+	s.Tables = mapSlice(response.GetTables(), newRecordCounts)
 	s.Undelivered = append([]string{}, response.GetUndelivered()...)
 	s.Problems = s.problems()
 	return s

@@ -46,6 +46,7 @@ func TestProblems(t *testing.T) {
 		{`targets {name: "a" state: "paused" seconds_until_trimmed: 7200}`, "target a paused, and Kafka may delete what it lacks in 2h00m"},
 		{`targets {name: "a" state: "live" advice: "look" seconds_until_trimmed: 0}`, "!target a live, and Kafka may delete what it lacks at any moment"},
 		{`daemon {drain: "draining"} targets {name: "a" state: "suspended"}`, "!target a suspended, the daemon is draining"},
+		{`tables {name: "a" rescued: 9} tables {name: "b" dead: 2 dead_letters: "bad"}`, "table b has 2 dead letters"},
 		{`daemon {drain: "drained"}`, "the daemon is drained"},
 		{`daemon {reload_error: "line 3"}`, "the last reload was refused"},
 		{`daemon {certificate_expiry_unix_nano: 1209700000000000}`, ""},

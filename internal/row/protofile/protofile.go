@@ -1,4 +1,4 @@
-// Package protofile reads a table's columns from a .proto file.
+// Package protofile finds the message in a .proto file that gives a table its columns.
 package protofile
 
 import (
@@ -19,15 +19,13 @@ import (
 
 	"github.com/logplayer/logplayer/internal/base/limit"
 	"github.com/logplayer/logplayer/internal/base/problem"
-	"github.com/logplayer/logplayer/internal/row/column"
-	"github.com/logplayer/logplayer/internal/row/record"
 )
 
 const maxFileBytes = 4 << 20
 
-// Columns returns the columns of a message in a file. If name is empty, it picks the only top-level message that
+// Message returns a message of a file. If name is empty, it picks the only top-level message that
 // no other message uses. Imports are looked up next to the file, in the folders, and in the working directory.
-func Columns(ctx context.Context, path, name string, folders []string) ([]column.Field, error) {
+func Message(ctx context.Context, path, name string, folders []string) (protoreflect.MessageDescriptor, error) {
 	if _, err := open(path); err != nil {
 		return nil, err
 	}
@@ -43,7 +41,7 @@ func Columns(ctx context.Context, path, name string, folders []string) ([]column
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	return record.ColumnsOf(message)
+	return message, nil
 }
 
 func open(path string) (io.ReadCloser, error) {

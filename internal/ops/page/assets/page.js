@@ -44,6 +44,7 @@ function draw() {
   views.log(status);
   sources(status, tableFilter.value.trim());
   views.targets(status, matching, wanted);
+  views.records(status);
   views.producers(status);
   views.holds(status);
   views.daemon(status);

@@ -95,6 +95,12 @@ export function targets(status, matching, filter) {
     matching.length > rows.length && el("p", { class: "note" }, `The first ${rows.length} of ${count(matching.length)}, the troubled ones first.`));
 }
 
+export function records({ tables }) {
+  document.getElementById("records-card").hidden = tables.length === 0;
+  const rows = tables.map((t) => [t.name, count(t.rescued), count(t.dead), t.dead_letters || "–"]);
+  show("records", table(["Table", " Rescued", " Dead", "Dead letters go to"], rows));
+}
+
 export function producers({ producers, log, time }) {
   const rows = producers.filter((p) => !p.is_source).map((p) => [p.name, p.connected ? "yes" : "no", p.number, p.index, `${between(p.used, time)} ago`]);
   const total = (log.storage?.producers ?? 0) - (producers.length - rows.length);
