@@ -197,3 +197,18 @@ def test_what_is_read_can_be_appended_to_another_log(client, start_daemon, start
             producer.append(*mutations(client))
         other.wait()
     assert ids == [1, 2]
+
+
+def test_a_table_has_a_key_and_dead_letters_and_can_be_dropped(client):
+    made = client.create_table("users", {"id": "long not null"}, key="id", dead_letters="refused")
+    assert (made.key, made.dead_letters) == (("id",), "refused")
+    grown = client.add_columns("users", {"Full name": "string"})
+    assert (grown.columns, grown.key) == ((Column("id", "long not null"), Column("Full name", "string")), ("id",))
+    with client.producer() as producer:
+        producer.append_records("users", [{"id": "07", "Full name": "Ann"}, {"id": "x"}])
+    user, letter = mutations(client)
+    assert (user.key, user.schema, letter.table, letter.record()["record"]) == (b"7", grown, "refused", '{"id":"x"}')
+    client.drop_table("users")
+    assert list(client.tables()) == ["refused"]
+    with pytest.raises(NotFoundError, match='no table "users"'):
+        client.add_columns("users", {"note": "string"})

@@ -137,22 +137,47 @@ class Client:
     def _set_hold(self, hold: log_pb2.Hold) -> None:
         self._connection.call("Log/SetHolds", log_pb2.SetHoldsRequest(holds=[hold]), log_pb2.SetHoldsResponse)
 
-    def create_table(self, name: str, columns: Mapping[str, str] | type[Message], *, rescue: bool = False) -> Schema:
+    def create_table(
+        self,
+        name: str,
+        columns: Mapping[str, str] | type[Message],
+        *,
+        key: str | Iterable[str] = (),
+        rescue: bool = False,
+        dead_letters: str | None = None,
+    ) -> Schema:
         """Registers a table, or adds optional columns to one, and returns it as it is now.
 
         The columns are names with their types, such as {"id": "long not null"}, or the fields of a
-        protobuf class. With rescue, fields that fit no column are kept instead of refused. In a pool this
-        reaches only the first node, so put the table in the nodes' config instead.
+        protobuf class. The key names the columns from which the log makes each record's key. With rescue,
+        fields that fit no column are kept instead of refused. With dead_letters, a record that does not fit
+        goes to the table of that name. In a pool this reaches only the first node, so put the table in the
+        nodes' config instead.
         """
         schema = span_pb2.Schema(table=check_name("table", name), rescue=rescue)
+        schema.key.extend(check_name("column", column) for column in several(key))
+        if dead_letters is not None:
+            schema.dead_letters = check_name("dead-letter table", dead_letters)
+        return self._declare(schema, columns, adds=False)
+
+    def add_columns(self, name: str, columns: Mapping[str, str]) -> Schema:
+        """Gives a registered table more optional columns, and returns it as it is now."""
+        return self._declare(span_pb2.Schema(table=check_name("table", name)), columns, adds=True)
+
+    def drop_table(self, name: str) -> None:
+        """Forgets a registered table, so that its name is free. Its records stay in the log and in targets."""
+        request = log_pb2.DropTableRequest(table=check_name("table", name))
+        self._connection.call("Log/DropTable", request, log_pb2.DropTableResponse)
+
+    def _declare(self, schema: span_pb2.Schema, columns: Mapping[str, str] | type[Message], adds: bool) -> Schema:
         if isinstance(columns, type) and issubclass(columns, Message):
-            schema.message.CopyFrom(message_type(schema_of(name, columns.DESCRIPTOR)))
+            schema.message.CopyFrom(message_type(schema_of(schema.table, columns.DESCRIPTOR)))
         elif isinstance(columns, Mapping) and all(isinstance(kind, str) for kind in columns.values()):
             for column, kind in columns.items():
                 schema.columns.add(name=check_name("column", column), type=kind)
         else:
             raise InvalidError('the columns must be a dict such as {"id": "long"}, or the class of a protobuf message')
-        request = log_pb2.CreateTableRequest(schema=schema)
+        request = log_pb2.CreateTableRequest(schema=schema, adds=adds)
         return decode_schema(self._connection.call("Log/CreateTable", request, log_pb2.CreateTableResponse).schema)
 
     def tables(self) -> dict[str, Schema]:

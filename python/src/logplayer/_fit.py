@@ -11,6 +11,7 @@ from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from typing import NamedTuple
 
+from ._frames import native
 from ._schema import Column
 
 BYTES = (bytes, bytearray, memoryview)
@@ -23,7 +24,7 @@ class ColumnType(NamedTuple):
     """A struct's fields, an array's `element`, or a map's `key` and `value`."""
 
     def part(self, name: str) -> "ColumnType":
-        return self if self is UNREGISTERED else self.parts.get(name, UNKNOWN)
+        return self if self is UNREGISTERED or self.kind == "json" else self.parts.get(name, UNKNOWN)
 
 
 UNKNOWN = ColumnType("", {})
@@ -31,13 +32,16 @@ UNREGISTERED = ColumnType("unregistered", {})
 """Stands for a table that has no columns in the log, and for every part of its records."""
 
 
+# A name in backticks, what follows a kind and does not matter here, a bracket, or a word.
+_TOKEN = re.compile(r"(`(?:[^`]|``)+`(?=:))|\([^)]*\)| not null|([<>]|[^<>,:( ]+)")
+
+
 def record_type(columns: Iterable[Column]) -> ColumnType:
-    return ColumnType("struct", {c.name: _parse(deque(re.findall(r"[<>]|[^<>,:]+", _bare(c.type)))) for c in columns})
+    return ColumnType("struct", {c.name: _parse(_words(c.type)) for c in columns})
 
 
-def _bare(text: str) -> str:
-    """Leaves out precisions, units and `not null`. No name has a space or a parenthesis."""
-    return re.sub(r"\(.*?\)| not null", "", text)
+def _words(text: str) -> deque[str]:
+    return deque(quoted or word for quoted, word in _TOKEN.findall(text) if quoted or word)
 
 
 def _parse(words: deque[str]) -> ColumnType:
@@ -47,6 +51,8 @@ def _parse(words: deque[str]) -> ColumnType:
         unnamed = iter(["element"] if kind == "array" else ["key", "value"])
         while words[0] != ">":
             name = words.popleft() if kind == "struct" else next(unnamed)
+            if name[0] == name[-1] == "`":
+                name = name[1:-1].replace("``", "`")
             parts[name] = _parse(words)
         words.popleft()
     return ColumnType(kind, parts)
@@ -73,8 +79,8 @@ class Fitter:
             return value if math.isfinite(value) else self._not_finite(value, math.isnan(value), column)
         if isinstance(value, BYTES):
             self.met_unknown |= column is UNKNOWN
-            if column.kind == "string":
-                raise MisfitError("bytes do not fit a string column. Decode them, or use a binary column")
+            if column.kind in ("string", "json"):
+                raise MisfitError(f"bytes do not fit a {column.kind} column. Decode them, or use a binary column")
             return bytes(value)
         if isinstance(value, (list, tuple)):
             return self._items(value, UNKNOWN if column.kind == "struct" else column.part("element"))
@@ -82,7 +88,8 @@ class Fitter:
             return self._members(value, column)
         if isinstance(value, Decimal) and not value.is_finite():
             return self._not_finite(value, value.is_nan(), column)
-        return value
+        own = native(value)
+        return value if own is value else self.fit(own, column)
 
     def _not_finite(self, value: object, is_nan: bool, column: ColumnType) -> object:
         self.met_unknown |= column is UNKNOWN
@@ -92,7 +99,7 @@ class Fitter:
             raise MisfitError("NaN may be a number or a missing value. Register the table to tell which, or give None")
         if is_nan:
             return None
-        if column.kind in ("string", "binary"):  # the daemon refuses it for any other
+        if column.kind in ("string", "binary", "json"):  # the daemon refuses it for any other
             raise MisfitError(f"{value} does not fit a {column.kind} column")
         return value
 

@@ -11,10 +11,14 @@ from uuid import UUID
 
 from ._errors import InvalidError
 from ._fit import BYTES, UNKNOWN, Fitter
+from ._frames import native
 
 
 def _convert(value: object) -> object:
     """Returns what stands for a value that JSON lacks."""
+    own = native(value)
+    if own is not value:
+        return own
     if isinstance(value, datetime):
         offset = value.utcoffset()
         if offset and offset % timedelta(minutes=1):  # RFC 3339 has no seconds in an offset
@@ -111,6 +115,7 @@ def encode_fitted(record: object, name: str = "the record") -> bytes:
 
 def _plain(value: object, path: str) -> object:
     """The slow way: it converts what the encoder has no hook for, and names the field that is at fault."""
+    value = native(value)
     if isinstance(value, Mapping):
         return {_plain(k, path): _plain(v, f"{path}.{k}" if path else str(k)) for k, v in value.items()}
     if isinstance(value, (list, tuple)):

@@ -4,14 +4,15 @@ import dataclasses
 import functools
 import itertools
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import TracebackType
-from typing import Any
+from typing import Any, cast
 
 from google.protobuf.message import EncodeError, Message
 
 from . import _encode, _limits
 from ._errors import Error, InvalidError
+from ._frames import Frame, Records, frame_records
 from ._json import UnfittedJSON, encode_fitted, encode_records
 from ._mutation import Mutation, encode_message, to_bytes
 from ._node import Response
@@ -20,6 +21,9 @@ from ._schema import Schema, decode_schema, message_type, schema_of
 from ._sender import Sender
 from ._tables import Tables
 from ._wire import log_pb2
+
+# The rows of a frame are cut at this many bytes, which leaves the log room to add each record's key.
+_FRAME_TRANSACTION = 4 << 20
 
 
 class Producer:
@@ -70,29 +74,36 @@ class Producer:
     def append_records(
         self,
         table: str,
-        records: Iterable[Mapping[str, Any] | Message],
+        records: Iterable[Mapping[str, Any] | Message] | Frame,
         *,
         checkpoint: bytes | str | None = None,
         timeout: float | None = None,
     ) -> int:
-        """Is append with a put(table, None, record) for each record, and several times as fast."""
+        """Is append with a put(table, None, record) for each record, and several times as fast.
+
+        The records may also be the rows of an Arrow table, batch or reader, or of a pandas DataFrame. Unless
+        there is a checkpoint, those are cut into transactions of about 4 MiB, and the result is the last number.
+        """
         deadline = _deadline(timeout)
         _limits.check_name("table", table)
         if isinstance(records, (Mapping, Message)):
             raise InvalidError("append_records takes several records. Put a lone one in a list")
+
+        def fit(run: Sequence[object], first_number: int) -> Sequence[object]:
+            return self._tables.fit(table, run, first_number, deadline)
+
+        parts = frame_records(records)
+        if parts is not None:
+            return self._append_rows(table, _encode_parts(parts, fit), checkpoint, deadline)
         heads: list[bytes] = []
         values: list[bytes] = []
         unbound: list[str] = []
-        listed: list[Any] = list(records)
+        listed: list[Any] = list(cast(Iterable[object], records))
         kinds = set(map(type, listed))
         for kind in kinds:
             if not issubclass(kind, (Mapping, Message)):
                 number = list(map(type, listed)).index(kind) + 1
                 raise InvalidError(f"record {number} is a {kind.__name__}, and not a dict or a protobuf message")
-
-        def fit(run: Sequence[object], first_number: int) -> Sequence[object]:
-            return self._tables.fit(table, run, first_number, deadline)
-
         for kind, run in itertools.groupby(listed, type):
             if issubclass(kind, Message):
                 encoded = _encode_messages(kind, list(run), len(values) + 1)
@@ -140,6 +151,37 @@ class Producer:
             if error is None or failure.args != error.args:  # or else it is on its way already
                 raise
 
+    def _append_rows(
+        self, table: str, rows: Iterable[bytes], checkpoint: bytes | str | None, deadline: float | None
+    ) -> int:
+        """A checkpoint stands for all of the rows, so with one they must be appended together or not at all."""
+        values: list[bytes] = []
+        size = queued = 0
+
+        def queue() -> int:
+            return self._queue(
+                _encode.record_heads(table, 0, values), values, [table] * len(values), checkpoint, deadline
+            )
+
+        overhead = len(table.encode()) + 8  # and the least that frames a mutation
+        try:
+            for row in rows:
+                if checkpoint is None and values and size + len(row) > _FRAME_TRANSACTION:
+                    queue()
+                    values, size, queued = [], 0, queued + len(values)
+                values.append(row)
+                size += len(row) + overhead
+                if checkpoint is not None and size > _limits.ENTRY:
+                    raise InvalidError(
+                        "with a checkpoint the rows are one transaction, and they are over the limit of 16 MiB. "
+                        "Append slices of them, each with its own checkpoint"
+                    )
+            return queue()
+        except Error as failure:
+            if not queued:
+                raise
+            raise type(failure)(f"{failure}. The first {queued} records are queued") from None
+
     def _queue(
         self,
         heads: list[bytes],
@@ -182,6 +224,15 @@ def _get_table(sender: Sender, table: str, deadline: float | None) -> Schema:
         "Log/GetTables", request, log_pb2.GetTablesResponse, _remaining(deadline), sender.need
     )
     return decode_schema(tables.schemas[0])
+
+
+def _encode_parts(
+    parts: Iterable[Records], fit: Callable[[Sequence[object], int], Sequence[object]]
+) -> Iterator[bytes]:
+    number = 1
+    for records in parts:
+        yield from encode_records(records, number, fit)
+        number += len(records)
 
 
 def _encode_messages(kind: type[Message], messages: list[Message], first_number: int) -> list[bytes]:

@@ -42,6 +42,8 @@ class Schema:
     """The full name of the values' protobuf type."""
     descriptors: bytes = field(default=b"", repr=False)
     """A serialized FileDescriptorSet with that type."""
+    dead_letters: str = ""
+    """The table that gets the records which do not fit this one."""
 
 
 def decode_schema(schema: span_pb2.Schema) -> Schema:
@@ -50,7 +52,9 @@ def decode_schema(schema: span_pb2.Schema) -> Schema:
         for c in schema.columns
     )
     message = schema.message
-    return Schema(schema.table, columns, tuple(schema.key), schema.rescue, message.name, message.descriptors)
+    return Schema(
+        schema.table, columns, tuple(schema.key), schema.rescue, message.name, message.descriptors, schema.dead_letters
+    )
 
 
 def message_type(schema: Schema) -> span_pb2.MessageType:

@@ -11,21 +11,25 @@ from ._schema import Schema
 
 # Seconds for which a table is taken to be still unregistered. Otherwise each append to it would wait for the daemon.
 _UNREGISTERED_FOR = 1
+# Seconds for which a table is taken not to have been dropped.
+_REGISTERED_FOR = 5
 
 
 class Tables:
-    """A column never changes its type, so the daemon is asked again only about a field that had none."""
+    """A column keeps its type until its table is dropped, so the daemon is seldom asked again, except about a field
+    that had none."""
 
     def __init__(self, fetch: Callable[[str, float | None], Schema]) -> None:
         self._fetch = fetch
         self._types: dict[str, ColumnType] = {}
+        self._registered_until: dict[str, float] = {}
         self._unregistered_until: dict[str, float] = {}
 
     def fit(
         self, table: str, records: Sequence[object], first_number: int | None, deadline: float | None
     ) -> Sequence[object]:
         """Returns the records as the table is to get them. A lone record has no number."""
-        if table in self._types:
+        if time.monotonic() < self._registered_until.get(table, -math.inf):
             fitter = Fitter()
             fitted = _fit_each(fitter, records, self._types[table], first_number)
             if not fitter.met_unknown:
@@ -40,7 +44,9 @@ class Tables:
             self._types[table] = record_type(self._fetch(table, deadline).columns)
         except NotFoundError:
             self._unregistered_until[table] = time.monotonic() + _UNREGISTERED_FOR
+            self._registered_until.pop(table, None)
             return UNREGISTERED
+        self._registered_until[table] = time.monotonic() + _REGISTERED_FOR
         return self._types[table]
 
 

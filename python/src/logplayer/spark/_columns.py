@@ -21,7 +21,11 @@ def wanted(schema: StructType) -> list[span_pb2.Column]:
 
 def _text(kind: DataType, nullable: bool = True) -> str:
     if isinstance(kind, StructType):
-        text = "struct<" + ",".join(f"{field.name}:{_text(field.dataType, field.nullable)}" for field in kind) + ">"
+        text = (
+            "struct<"
+            + ",".join(f"{_quoted(field.name)}:{_text(field.dataType, field.nullable)}" for field in kind)
+            + ">"
+        )
     elif isinstance(kind, ArrayType):
         text = f"array<{_text(kind.elementType, kind.containsNull)}>"
     elif isinstance(kind, MapType):
@@ -29,3 +33,7 @@ def _text(kind: DataType, nullable: bool = True) -> str:
     else:
         text = str(kind.jsonValue())
     return text if nullable else f"{text} not null"
+
+
+def _quoted(name: str) -> str:
+    return name if name.isidentifier() else "`" + name.replace("`", "``") + "`"
