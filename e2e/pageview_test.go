@@ -191,3 +191,9 @@ func TestPageMarksWholeCommands(t *testing.T) {
 		check.Equal(t, text, tables[i].GetError())
 	}
 }
+
+func TestPageCountsRecordsThatDidNotFit(t *testing.T) {
+	b := pageOf(t, &pb.StatusResponse{Tables: []*pb.RecordCounts{{Name: "<b>events", Rescued: 1204, Dead: 2, DeadLetters: "refused"}}})
+	b.sees("#problems", "table <b>events has 2 dead letters")
+	check.Equal(t, b.texts("#records td"), []string{"<b>events", "1,204", "2", "refused"})
+}

@@ -256,3 +256,10 @@ def test_tls_and_a_token_that_spark_shows_nowhere(spark, spark_folder, start_log
     )
     assert str(query.runId) in files[0].read_text() and "timeline" in shown
     assert "secret-0123" not in shown
+
+
+def test_fields_of_any_name(spark, log):
+    log.client.create_table("events", {"US Gross": "json", "_time": "long", "in": "struct<`a:``b`:long,c:long,C:long>"})
+    log.add({"US Gross": [1], "_time": 2, "in": {"a:`b": 3, "c": 4, "C": 5}})
+    [row] = read(spark, log).drop(*METADATA).collect()
+    assert row.asDict(recursive=True) == {"US Gross": "[1]", "_time_2": 2, "in": {"a:`b": 3, "c": 4, "C_2": 5}}

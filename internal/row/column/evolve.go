@@ -69,6 +69,7 @@ func extend(old, next []Field, path string) (all []Field, err error) {
 		own := &all[i]
 		switch {
 		case own.Kind != f.Kind || own.Precision != f.Precision || own.Scale != f.Scale || own.JSON != f.JSON:
+			own.Required, f.Required = false, false // which is not the difference
 			return nil, fmt.Errorf("column %q is %v in the table, and cannot become %v", path+f.Name, own.Type, f.Type)
 		case own.Unit != "" && f.Unit != "" && own.Unit != f.Unit:
 			return nil, fmt.Errorf("column %q has the unit %s in the table, which cannot become %s", path+f.Name, own.Unit, f.Unit)
