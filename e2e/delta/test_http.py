@@ -44,14 +44,36 @@ def test_a_retry_is_safe_and_any_other_reuse_is_refused(lake):
     assert lake.rows() == [{"id": 1}, {"id": 2}]
 
 
+def test_a_retry_with_an_idempotency_key_gives_one_row(start):
+    lake = start(tables="events")
+    lake.create("id:long")
+    lake.run("table", "create", "others", "--columns", "id:long")
+    key = ("", "-H", "Idempotency-Key: order-7")
+    assert lake.post([{"id": "bad"}], *key)[0] == 400
+    with ThreadPoolExecutor(4) as threads:
+        answers = list(threads.map(lambda _: lake.post([{"id": 1}], *key)[1], range(4)))
+    assert sorted(answer.get("retry", False) for answer in answers) == [False, True, True, True]
+    lake.restart()
+    lake.wait()
+    assert lake.post([{"id": 1}], *key) == (200, {"index": 1, "records": 1, "retry": True})
+    assert lake.post([{"id": 2}], *key)[0] == 409
+    assert lake.post([{"id": 2}], *key, table="others")[1]["index"] == 2
+    lake.wait()
+    assert lake.rows() == [{"id": 1}]
+
+
 def test_a_refused_request_appends_nothing(lake):
     lake.create("id:long")
     good, huge = '{"id":1}\n', '{"id":1}\n' * (2 << 20)
     for status, cause, *request in [
         (400, 'line 3: field "id": expected long, not the string "x"', good + '\n{"id":"x"}'),
         (400, 'line 2: field "idd": the table has no such column', good + '{"idd":1}'),
-        (400, "curl needs --data-binary", '{"id":1}{"id":2}'),
-        (400, "line 1: a record must be a JSON object, not an array", '[{"id":1}]'),
+        (400, "line 2: the JSON value is cut off", good + '{"id":'),
+        (400, "line 1: a record must be a JSON object", "[1]"),
+        (400, "both an Idempotency-Key and a producer", good, "?producer=a&number=1", "-H", "Idempotency-Key: k"),
+        (400, "one Idempotency-Key", good, "", "-H", "Idempotency-Key: " + "k" * 256),
+        (400, "it is not gzip", good, "", "-H", "Content-Encoding: gzip"),
+        (400, "not a Parquet file", good, "", "-H", "Content-Type: application/vnd.apache.parquet"),
         (400, "no records", ""),
         (400, "both a producer's name and a number", good, "?producer=a"),
         (400, '"prodcer" is unknown', good, "?prodcer=a&number=1"),
@@ -59,7 +81,7 @@ def test_a_refused_request_appends_nothing(lake):
         (413, "limit of 16 MiB", huge),
         (413, "limit of 16 MiB", huge, "", "-H", "Transfer-Encoding: chunked"),
         (413, "limit of 16 MiB", gzip.compress(b" " * (20 << 20)), "", "-H", "Content-Encoding: gzip"),
-        (415, "not known", good, "", "-H", "Content-Encoding: br"),
+        (415, "not known", good, "", "-H", "Content-Encoding: compress"),
     ]:
         got, answer = lake.post(*request)
         assert got == status and cause in answer["error"], (got, answer)

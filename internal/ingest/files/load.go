@@ -1,99 +1,133 @@
-// Package files appends files of JSON Lines to a log. A named producer can resume where it stopped, so an
-// interrupted load adds no line twice.
+// Package files appends files to a log, each line or record as one transaction. A named producer remembers its files,
+// so it loads none twice and can resume one that was interrupted.
 package files
 
 import (
-	"bytes"
 	"context"
-	"crypto/sha256"
 	"errors"
-	"fmt"
-	"hash"
 	"io"
-	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
 
 	"github.com/logplayer/logplayer/client"
-	"github.com/logplayer/logplayer/internal/base/problem"
+	"github.com/logplayer/logplayer/internal/ingest/formats"
 	"github.com/logplayer/logplayer/internal/row/jsonl"
+	"github.com/logplayer/logplayer/internal/row/record"
 	"github.com/logplayer/logplayer/span"
 )
 
-// Input is files to read in order. The name "-" is standard input.
-type Input struct {
-	// Size is the bytes of all files, or 0 if that is unknown. Done counts those read.
-	Size uint64
-	Done atomic.Uint64
-
-	files []string
+// A Producer is the part of client.Producer that a Job needs.
+type Producer interface {
+	AppendWithCheckpoint(ctx context.Context, checkpoint []byte, mutations ...span.Mutation) (number uint64, err error)
+	Progress() client.Progress
 }
 
-// NewInput checks that all the files exist, so that a mistyped name appends nothing.
-func NewInput(files []string) (*Input, error) {
-	if len(files) == 0 {
-		files = []string{"-"}
-	}
-	in, known := &Input{files: files}, true
-	for _, name := range files {
-		info, err := os.Stdin.Stat()
-		if name != "-" {
-			info, err = os.Stat(name)
-		}
-		switch {
-		case err != nil:
-			return nil, fmt.Errorf("cannot read %s: %w", name, errors.Unwrap(err))
-		case info.IsDir():
-			return nil, fmt.Errorf("cannot read %s: it is a folder", name)
-		}
-		in.Size += uint64(info.Size())
-		known = known && info.Mode().IsRegular()
-	}
-	if !known {
-		in.Size = 0
-	}
-	return in, nil
-}
-
-// Write counts what was read.
-func (in *Input) Write(b []byte) (int, error) {
-	in.Done.Add(uint64(len(b)))
-	return len(b), nil
-}
-
-// A Job appends each line of the input as one transaction.
-//
-// For a named producer, each transaction's checkpoint is a hash of all transactions so far. A second run
-// hashes as many as the log has, and goes on only if it comes to the same value.
+// A Job appends its input.
 type Job struct {
-	Input    *Input
-	Parser   *jsonl.Parser
-	Producer *client.Producer
+	Input  *Input
+	Parser *jsonl.Parser
+	// Schema is that of the parser's table, if that is registered.
+	Schema   span.Schema
+	Locale   formats.Locale
+	Producer Producer
 	// Name is the producer's, if it has one.
 	Name string
+	// AsNew loads a file that would be refused as a changed version of a loaded one.
+	AsNew bool
+	// Note is given each line that the user should see.
+	Note func(line string)
 	// OnTable, if set, is called with each table that the input names, for the first hundred.
 	OnTable func(table string)
 
+	// Skipped counts the transactions that an earlier run has appended. Rescued and Dead count queued records that the
+	// log will rescue or make dead letters.
+	Skipped, Rescued, Dead atomic.Uint64
+
+	table  record.Table
+	trial  *record.Trial // nil unless there is something to count
 	tables map[string]bool
-	before client.Progress
-	count  uint64
-	hash   hash.Hash
 
 	mu sync.Mutex
-	// locations belong to the most recently queued lines, and include every line that is not yet acknowledged.
+	// locations belong to the most recently queued transactions, and include every one that is not yet acknowledged.
 	locations []location
 	queued    uint64 // the number of the last of them
 }
 
-type location struct {
-	file string
-	line int
+// Run returns once every transaction is queued, or at the first that cannot be.
+func (j *Job) Run(ctx context.Context) (err error) {
+	j.tables = map[string]bool{}
+	j.mu.Lock()
+	j.queued = j.Producer.Progress().Number
+	j.mu.Unlock()
+	if j.Schema.ID() != 0 {
+		j.table, err = record.TableOf(j.Schema)
+		if err == nil && (j.table.Rescue || j.table.DeadLetters != "") {
+			j.trial, err = new(record.Checker).Begin(j.Schema)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if j.Name != "" {
+		return j.loadOnce(ctx)
+	}
+	for _, f := range j.Input.files {
+		if err := j.loadFile(ctx, f); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-func (p location) wrap(err error) error { return fmt.Errorf("%s, line %d: %w", p.file, p.line, err) }
+func (j *Job) loadFile(ctx context.Context, f inputFile) error {
+	s, err := j.open(f, nil)
+	if err != nil {
+		return err
+	}
+	defer s.close()
+	for {
+		mutations, err := s.next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err == nil {
+			err = j.queue(ctx, s.at, nil, mutations)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
 
-// Blame adds to an error the file and number of the first line that the log has not acknowledged.
+func (j *Job) queue(ctx context.Context, at location, checkpoint []byte, mutations []span.Mutation) error {
+	j.noteTables(mutations)
+	number, err := j.Producer.AppendWithCheckpoint(ctx, checkpoint, mutations...)
+	if err != nil {
+		return at.wrap(err)
+	}
+	j.remember(at, number)
+	if j.trial != nil { // an acknowledgement does not say what the log made of a record, so this runs the log's own check
+		if fit, err := j.trial.Check(&mutations[0]); err != nil {
+			j.Dead.Add(1)
+		} else if fit.IsRescued {
+			j.Rescued.Add(1)
+		}
+	}
+	return nil
+}
+
+func (j *Job) noteTables(mutations []span.Mutation) {
+	const most = 100
+	for _, m := range mutations {
+		if j.OnTable != nil && !j.tables[m.Table()] && len(j.tables) < most {
+			j.tables[strings.Clone(m.Table())] = true
+			j.OnTable(m.Table())
+		}
+	}
+}
+
+// Blame adds to an error the place of the first transaction that the log has not acknowledged.
 func (j *Job) Blame(err error) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -109,97 +143,11 @@ func (j *Job) unacknowledged() []location {
 	return j.locations[len(j.locations)-int(j.queued-acknowledged):]
 }
 
-func (j *Job) remember(p location) {
+func (j *Job) remember(at location, number uint64) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.locations, j.queued = append(j.locations, p), j.count
+	j.locations, j.queued = append(j.locations, at), number
 	if j.queued%1024 == 0 {
 		j.locations = j.unacknowledged()
 	}
-}
-
-// checkpointVersion starts a checkpoint. The hash is SHA-256 over each encoded transaction and
-// its length in decimal, so it does not depend on how the lines were spelled or split into files.
-const checkpointVersion = 1
-
-// Run returns once every line is queued, or at the first that cannot be.
-func (j *Job) Run(ctx context.Context) error {
-	j.before, j.hash, j.tables = j.Producer.Progress(), sha256.New(), map[string]bool{}
-	for _, name := range j.Input.files {
-		if err := j.file(ctx, name); err != nil {
-			return err
-		}
-	}
-	if j.count < j.before.Number {
-		return j.inputMismatch()
-	}
-	return nil
-}
-
-func (j *Job) file(ctx context.Context, name string) error {
-	file := os.Stdin
-	if name == "-" {
-		name = "standard input"
-	} else {
-		var err error
-		file, err = os.Open(name)
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-	}
-	for lines := jsonl.NewLines(io.TeeReader(file, j.Input)); ; {
-		line, err := lines.Next()
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
-		at := location{name, lines.Number}
-		if err == nil {
-			err = j.line(ctx, line, at)
-		}
-		if err != nil {
-			return at.wrap(err)
-		}
-	}
-}
-
-func (j *Job) line(ctx context.Context, line []byte, at location) error {
-	mutations, err := j.Parser.Parse(line)
-	if err != nil {
-		return err
-	}
-	j.noteTables(mutations)
-	var checkpoint []byte
-	if j.Name != "" {
-		t, err := span.NewTransaction(mutations...)
-		if err != nil {
-			return err
-		}
-		fmt.Fprintf(j.hash, "%d:%s", len(t.Bytes()), t.Bytes())
-		checkpoint = j.hash.Sum([]byte{checkpointVersion})
-	}
-	j.count++
-	switch {
-	case j.count > j.before.Number:
-		j.remember(at)
-		_, err = j.Producer.AppendWithCheckpoint(ctx, checkpoint, mutations...)
-	case j.count == j.before.Number && !bytes.Equal(checkpoint, j.before.Checkpoint):
-		err = j.inputMismatch()
-	}
-	return err
-}
-
-func (j *Job) noteTables(mutations []span.Mutation) {
-	const most = 100
-	for _, m := range mutations {
-		if j.OnTable != nil && !j.tables[m.Table()] && len(j.tables) < most {
-			j.tables[strings.Clone(m.Table())] = true
-			j.OnTable(m.Table())
-		}
-	}
-}
-
-func (j *Job) inputMismatch() error {
-	return problem.Errorf("the input does not begin with what producer %q has already appended, which is %d lines", j.Name, j.before.Number).
-		Fix("Give it the same input and flags, or use another --producer")
 }

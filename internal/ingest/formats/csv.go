@@ -62,6 +62,7 @@ func (r *Reader) openCSV(input io.Reader, format Format, options Options) error 
 	}
 	if !options.IsStream {
 		c.lookAhead()
+		c.shareDecimalMark()
 	}
 	r.next = c.next
 	return nil
@@ -118,6 +119,21 @@ func (c *csvReader) lookAhead() {
 				c.columns[i].locale.learn(strings.TrimSpace(cells[i]))
 			}
 		}
+	}
+}
+
+func (c *csvReader) shareDecimalMark() {
+	mark := ""
+	for _, each := range c.columns {
+		if own := each.locale.DecimalMark; own != "" && column.Byte <= each.typ.Kind && each.typ.Kind <= column.Decimal {
+			if mark != "" && mark != own {
+				return
+			}
+			mark = own
+		}
+	}
+	for i := range c.columns {
+		c.columns[i].fileMark = mark
 	}
 }
 

@@ -17,6 +17,7 @@ type csvColumn struct {
 	typ          column.Type
 	locale       Locale
 	separator    rune
+	fileMark     string // the decimal mark of the file's other numbers, if they agree
 	byAppearance bool
 }
 
@@ -62,7 +63,7 @@ func (c *csvColumn) appendCell(out []byte, cell string) ([]byte, error) {
 }
 
 func (c *csvColumn) appendNumber(out []byte, text string) ([]byte, error) {
-	number, err := c.locale.readNumber(text, c.separator)
+	number, err := c.locale.readNumber(text, c.separator, c.fileMark)
 	isFloat := c.typ.Kind == column.Float || c.typ.Kind == column.Double
 	switch {
 	case err != nil:
@@ -94,7 +95,7 @@ func (c *csvColumn) appendByAppearance(out []byte, cell, text string) []byte {
 	// Codes such as 12E3 look like numbers, but programs write an exponent with a point or a sign.
 	isCode := strings.ContainsAny(plain, "eE") && !strings.ContainsAny(plain[1:], ".+-")
 	if isPlainNumber(plain) && !isCode {
-		if number, err := c.locale.readNumber(text, c.separator); err == nil && number == plain {
+		if number, err := c.locale.readNumber(text, c.separator, c.fileMark); err == nil && number == plain {
 			return append(out, number...)
 		}
 	} else if iso, err := c.locale.readTime(text); err == nil {

@@ -126,7 +126,7 @@ func (f *headerFinder) headerByNames(rows [][]string) (index, score int) {
 	return index, score
 }
 
-// headerByShape chooses the first row, unless that looks like a title: it is set apart or has a single cell, and a wider
+// headerByShape chooses the first row, unless that looks like a title: it is set apart or has only a first cell, and a wider
 // row of text follows. The score is higher the more rows are as wide as the header.
 func headerByShape(rows [][]string) (index, score int) {
 	for i, cells := range rows {
@@ -135,7 +135,7 @@ func headerByShape(rows [][]string) (index, score int) {
 			continue
 		}
 		isSetApart := countFilled(rows[i-1]) == 0
-		if filled > above && (above == 1 || isSetApart) && !slices.ContainsFunc(cells, startsLikeNumber) {
+		if filled > above && (isSetApart || above == 1 && !isBlank(rows[index][0])) && !slices.ContainsFunc(cells, startsLikeNumber) {
 			index = i
 		} else if above > 1 && !isSetApart && len(cells) >= len(rows[index]) && (i+1 == len(rows) || countFilled(rows[i+1]) > 0) {
 			break

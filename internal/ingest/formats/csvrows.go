@@ -17,70 +17,58 @@ import (
 
 // textLines reads lines with their ends, and can take some back.
 type textLines struct {
-	scanner  *bufio.Scanner
-	returned []byte // lines that come before the scanner's
+	reader *bufio.Reader
+	end    byte // what ends a line, once the first has shown that
+	line   []byte
+	err    error
+
+	returned []byte // lines that come before the reader's
 	number   int    // of the last that was read
 }
 
 func newTextLines(input io.Reader) *textLines {
-	source := &endRecorder{Reader: jsonl.Text(input)}
-	scanner := bufio.NewScanner(source)
-	scanner.Buffer(make([]byte, 64<<10), limit.Entry)
-	var end byte // Excel for Mac ends lines with a carriage return alone, and the first line shows that
-	searched := 0
-	scanner.Split(func(data []byte, _ bool) (int, []byte, error) {
-		if end == 0 {
-			if i := bytes.IndexAny(data[searched:], "\r\n") + searched; i >= searched && (data[i] == '\n' || i+1 < len(data)) {
-				end = '\n'
-				if data[i] == '\r' && data[i+1] != '\n' && data[i+1] != '\r' {
-					end = '\r'
-				}
-			}
-		}
-		if i := bytes.IndexByte(data[searched:], end) + searched; end != 0 && i >= searched {
-			data[i], searched = '\n', 0
-			return i + 1, data[:i+1], nil
-		}
-		if source.hasEnded && len(data) > 0 {
-			searched = 0
-			return len(data), data, nil
-		}
-		searched = max(len(data)-1, 0)
-		return 0, nil, nil
-	})
-	return &textLines{scanner: scanner}
+	return &textLines{reader: bufio.NewReaderSize(jsonl.Text(input), 64<<10)}
 }
 
-// An endRecorder tells the end of the input from an error, after which a part of a line must not pass for all of it.
-type endRecorder struct {
-	io.Reader
-	hasEnded bool
-}
-
-func (r *endRecorder) Read(b []byte) (int, error) {
-	n, err := r.Reader.Read(b)
-	r.hasEnded = errors.Is(err, io.EOF)
-	return n, err
-}
-
-// next returns a line that is valid until the next call.
+// next returns a line that is valid until the next call. After an error, it returns that again.
 func (l *textLines) next() (line []byte, err error) {
 	for line = range bytes.Lines(l.returned) {
 		l.returned = l.returned[len(line):]
 		l.number++
 		return line, nil
 	}
-	if l.scanner.Scan() {
-		l.number++
-		return l.scanner.Bytes(), nil
+	if l.end == 0 {
+		l.end = l.findEnd()
 	}
-	switch err := l.scanner.Err(); {
-	case errors.Is(err, bufio.ErrTooLong):
-		return nil, errRecordTooLarge
-	case err != nil:
-		return nil, err
+	for l.line = l.line[:0]; l.err == nil; {
+		part, err := l.reader.ReadSlice(l.end)
+		l.line = append(l.line, part...)
+		switch {
+		case len(l.line) > limit.Entry:
+			l.err = errRecordTooLarge
+		case err == nil: // a program on Windows may write two carriage returns
+			l.number++
+			return append(bytes.TrimRight(l.line, "\r\n"), '\n'), nil
+		case errors.Is(err, io.EOF) && len(l.line) > 0:
+			l.number, l.err = l.number+1, err
+			return l.line, nil
+		case !errors.Is(err, bufio.ErrBufferFull):
+			l.err = err
+		}
 	}
-	return nil, io.EOF
+	return nil, l.err
+}
+
+// findEnd looks for the carriage return alone, with which Excel for Mac ends lines.
+func (l *textLines) findEnd() byte {
+	for n := 1; ; n++ {
+		start, err := l.reader.Peek(n)
+		if err != nil || start[n-1] == '\n' {
+			return '\n'
+		} else if n > 1 && start[n-2] == '\r' && start[n-1] != '\r' {
+			return '\r'
+		}
+	}
 }
 
 // unread takes back the lines that were read last, which must not change afterwards.

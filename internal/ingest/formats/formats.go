@@ -70,19 +70,18 @@ type Reader struct {
 	cleanup []func()
 }
 
-// A RandomAccess input lets Parquet be read in place. Any other is first copied to a temporary file.
-type RandomAccess interface {
-	io.ReaderAt
-	io.Seeker
-}
-
-// Open starts to read input that is not compressed. The Reader must be closed.
+// Open starts to read input that is not compressed. The Reader must be closed. Parquet is read in place if the input is
+// an io.ReaderAt that can seek, and is otherwise copied to a temporary file.
 func Open(input io.Reader, format Format, options Options) (r *Reader, err error) {
 	options.Memory = cmp.Or(options.Memory, defaultMemory)
 	r = new(Reader)
 	switch format {
 	case CSV, TSV:
 		err = r.openCSV(input, format, options)
+	case Parquet:
+		err = r.openParquet(input, options)
+	case Avro:
+		err = r.openAvro(input, options)
 	default:
 		r.openJSON(input)
 	}

@@ -33,7 +33,7 @@ func (l Locale) Check() error {
 
 func (l *Locale) learn(text string) {
 	if l.DecimalMark == "" {
-		_, _ = l.readNumber(text, ';')
+		_, _ = l.readNumber(text, ';', "")
 	}
 	if l.DateOrder == "" {
 		_, _ = l.readTime(text)
@@ -97,8 +97,9 @@ func matchNumber(pattern *regexp.Regexp, text string) string {
 	return number + parts[4]
 }
 
-// readNumber returns a number as JSON spells it, or "" if the text is none.
-func (l *Locale) readNumber(text string, separator rune) (string, error) {
+// readNumber returns a number as JSON spells it, or "" if the text is none. If neither the text nor its column shows the
+// decimal mark, it is fileMark.
+func (l *Locale) readNumber(text string, separator rune, fileMark string) (string, error) {
 	if isPlainNumber(text) && (l.DecimalMark == "point" || !strings.Contains(text, ".")) {
 		return text, nil
 	}
@@ -114,6 +115,10 @@ func (l *Locale) readNumber(text string, separator rune) (string, error) {
 		l.DecimalMark = "point"
 	case point == "":
 		l.DecimalMark = "comma"
+	case fileMark == "point":
+		return point, nil
+	case fileMark == "comma":
+		return comma, nil
 	case separator != ';' && isPlainNumber(text): // semicolons are the sign of a country in which 1.234 is over a thousand
 		l.DecimalMark = "point"
 	default:

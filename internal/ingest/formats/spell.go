@@ -11,7 +11,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/apache/arrow-go/v18/arrow/float16"
 	"github.com/go-json-experiment/json/jsontext"
+	"github.com/google/uuid"
 
 	"github.com/logplayer/logplayer/internal/row/column"
 )
@@ -97,6 +99,8 @@ func appendFloat(out []byte, f float64, bits int, to destination) []byte {
 // maxDecimalDigits bounds the work for one value. The widest decimals in use have 76.
 const maxDecimalDigits = 1000
 
+var errLongDecimal = fmt.Errorf("a decimal is %w of %d digits", ErrTooLarge, maxDecimalDigits)
+
 func decimalType(precision, scale int) column.Type {
 	if precision < 1 || precision > column.MaxPrecision || scale < 0 || scale > precision {
 		return typeOf(column.String)
@@ -106,20 +110,23 @@ func decimalType(precision, scale int) column.Type {
 
 // appendDecimal takes the unscaled value, big-endian in two's complement.
 func appendDecimal(out, unscaled []byte, scale int, to destination) ([]byte, error) {
-	if len(unscaled) > maxDecimalDigits/2 || scale > maxDecimalDigits || scale < -maxDecimalDigits {
-		return out, fmt.Errorf("a decimal is %w of %d digits", ErrTooLarge, maxDecimalDigits)
+	if len(unscaled) > maxDecimalDigits/2 {
+		return out, errLongDecimal
 	}
 	n := new(big.Int).SetBytes(unscaled)
 	if len(unscaled) > 0 && unscaled[0] >= 0x80 {
 		n.Sub(n, new(big.Int).Lsh(big.NewInt(1), uint(8*len(unscaled))))
 	}
 	if n.IsInt64() {
-		return appendScaled(out, strconv.FormatInt(n.Int64(), 10), scale, to), nil
+		return appendScaled(out, strconv.FormatInt(n.Int64(), 10), scale, to)
 	}
-	return appendScaled(out, n.String(), scale, to), nil
+	return appendScaled(out, n.String(), scale, to)
 }
 
-func appendScaled(out []byte, unscaled string, scale int, to destination) []byte {
+func appendScaled(out []byte, unscaled string, scale int, to destination) ([]byte, error) {
+	if scale > maxDecimalDigits || scale < -maxDecimalDigits {
+		return out, errLongDecimal
+	}
 	digits, isNegative := strings.CutPrefix(unscaled, "-")
 	if scale > 0 {
 		digits = strings.Repeat("0", max(scale+1-len(digits), 0)) + digits
@@ -131,9 +138,9 @@ func appendScaled(out []byte, unscaled string, scale int, to destination) []byte
 		digits = "-" + digits
 	}
 	if to.is(column.String) {
-		return appendString(out, digits)
+		return appendString(out, digits), nil
 	}
-	return append(out, digits...)
+	return append(out, digits...), nil
 }
 
 func appendDate(out []byte, days int64) []byte {
@@ -171,7 +178,27 @@ var intervalType = column.StructOf(
 	column.Field{Name: "milliseconds", Type: typeOf(column.Long)},
 )
 
-func appendInterval(out, value []byte) []byte {
+func spellInterval(out, value []byte) ([]byte, error) {
 	part := binary.LittleEndian.Uint32
-	return fmt.Appendf(out, `{"months":%d,"days":%d,"milliseconds":%d}`, part(value), part(value[4:]), part(value[8:]))
+	return fmt.Appendf(out, `{"months":%d,"days":%d,"milliseconds":%d}`, part(value), part(value[4:]), part(value[8:])), nil
 }
+
+// A bytesSpeller appends a value as JSON.
+type bytesSpeller = func(out, value []byte) ([]byte, error)
+
+func spellBoolean(out, b []byte) ([]byte, error) { return strconv.AppendBool(out, b[0] != 0), nil }
+
+// floatSpeller is for little-endian floats of 2, 4 or 8 bytes.
+func floatSpeller(to destination) bytesSpeller {
+	return func(out, b []byte) ([]byte, error) {
+		switch len(b) {
+		case 2:
+			return appendFloat(out, float64(float16.FromLEBytes(b).Float32()), 32, to), nil
+		case 4:
+			return appendFloat(out, float64(math.Float32frombits(binary.LittleEndian.Uint32(b))), 32, to), nil
+		}
+		return appendFloat(out, math.Float64frombits(binary.LittleEndian.Uint64(b)), 64, to), nil
+	}
+}
+
+func spellUUID(out, b []byte) ([]byte, error) { return appendString(out, uuid.UUID(b).String()), nil }

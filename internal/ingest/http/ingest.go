@@ -1,32 +1,29 @@
-// Package http appends records that are posted as JSON Lines, for producers that have no gRPC client.
+// Package http appends records that are posted in any of the formats of files, for producers that have no gRPC client.
 // docs/ingest.md describes its guarantees.
 package http
 
 import (
 	"cmp"
-	"compress/gzip"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
-	"strconv"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
-	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/logplayer/logplayer/internal/base/limit"
 	"github.com/logplayer/logplayer/internal/base/problem"
 	"github.com/logplayer/logplayer/internal/base/words"
+	"github.com/logplayer/logplayer/internal/ingest/formats"
 	"github.com/logplayer/logplayer/internal/log/server"
 	"github.com/logplayer/logplayer/internal/log/writer"
 	"github.com/logplayer/logplayer/internal/net/rpc"
-	"github.com/logplayer/logplayer/internal/row/jsonl"
 	"github.com/logplayer/logplayer/internal/row/record"
 	"github.com/logplayer/logplayer/span"
 )
@@ -34,32 +31,27 @@ import (
 // Route is the pattern under which to serve a Handler.
 const Route = "POST /v1/tables/{table}/records"
 
-const (
-	// memoryBudget limits the total size of the bodies being read at once. A body only counts once it is past
-	// smallBodyBytes, and one of unknown length counts as the largest that is allowed.
-	smallBodyBytes = 64 << 10
-	memoryBudget   = 8 * limit.Entry
-	bodyTimeout    = time.Minute
-	// checkpointVersion starts a producer's checkpoint; the SHA-256 of the table and its records
-	// follows. The number is not that of any checkpoint of `logplayer append`.
-	checkpointVersion = 0x81
-)
+// checkpointVersion starts a producer's checkpoint; the SHA-256 of the table and its records
+// follows. The number is not that of any checkpoint of `logplayer append`.
+const checkpointVersion = 0x81
 
 type handler struct {
 	server      *server.Server
 	undelivered func(tables ...string) []string
-	budget      *semaphore.Weighted
+	bodies      bodies
 }
 
 // Handler appends each request as one transaction. It refuses cross-origin requests from browsers. Its response
 // has a warning if undelivered reports that no target takes the table.
 func Handler(log *server.Server, undelivered func(tables ...string) []string) http.Handler {
-	return new(http.CrossOriginProtection).Handler(handler{log, undelivered, semaphore.NewWeighted(memoryBudget)})
+	return new(http.CrossOriginProtection).Handler(handler{log, undelivered, newBodies()})
 }
 
 type response struct {
 	Index   uint64 `json:"index,omitzero"`
 	Records int    `json:"records,omitzero"`
+	Rescued uint64 `json:"rescued,omitzero"`
+	Dead    uint64 `json:"dead,omitzero"`
 	Retry   bool   `json:"retry,omitzero"`
 	Warning string `json:"warning,omitzero"`
 	Error   string `json:"error,omitzero"`
@@ -103,7 +95,7 @@ func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func (h handler) append(w http.ResponseWriter, r *http.Request) (a response, err error) {
 	table := r.PathValue("table")
-	producer, number, err := parseQuery(r.URL.RawQuery)
+	request, err := parseRequest(r)
 	if err != nil {
 		return a, err
 	}
@@ -113,128 +105,112 @@ func (h handler) append(w http.ResponseWriter, r *http.Request) (a response, err
 	} else if err != nil {
 		return a, err
 	}
-	if _, err := log.Table(table); err != nil {
-		return a, err
-	}
-	size := r.ContentLength
-	if size > limit.Entry {
-		return a, errTooLarge
-	} else if size < 0 || r.Header.Get("Content-Encoding") != "" {
-		size = limit.Entry
-	}
-	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyTimeout)) // if this fails, the server's shorter deadline applies
-	body, err := bodyOf(w, r)
+	schema, err := log.Table(table)
 	if err != nil {
 		return a, err
 	}
-	budgeted := &budgetedReader{body: body, ctx: r.Context(), budget: h.budget, size: size}
-	defer budgeted.release()
-	t, count, err := read(log, table, budgeted)
-	if err != nil {
-		return a, err
-	}
-	a.Index, a.Retry, err = log.AppendOnce(r.Context(), producer, number, t)
-	a.Records = count
-	for _, part := range h.undelivered(table) {
-		a.Warning = "no target of this daemon takes " + part
-	}
+	err = h.bodies.withBody(w, r, request, func(body io.Reader, decoded func(size int)) error {
+		b, err := read(log, schema, body, request)
+		if err != nil {
+			return err
+		}
+		decoded(b.Size())
+		a, err = h.commit(r.Context(), log, table, request, b)
+		return err
+	})
 	return a, err
 }
 
-// A budgetedReader reserves a body's size from the memory budget once the body turns out to be large.
-type budgetedReader struct {
-	body       io.Reader
-	ctx        context.Context
-	budget     *semaphore.Weighted
-	size, read int64
-	holding    bool
-}
-
-func (m *budgetedReader) Read(b []byte) (n int, err error) {
-	if m.read >= smallBodyBytes && !m.holding {
-		if err := m.budget.Acquire(m.ctx, m.size); err != nil {
-			return 0, err
-		}
-		m.holding = true
+func (h handler) commit(ctx context.Context, log *writer.Writer, table string, request request, b batch) (a response, err error) {
+	if request.key != "" {
+		a.Index, a.Retry, err = log.AppendRequest(ctx, fmt.Sprintf("%q%s", table, request.key), b.Transaction)
+	} else {
+		a.Index, a.Retry, err = log.AppendOnce(ctx, request.producer, request.number, b.Transaction)
 	}
-	n, err = m.body.Read(b)
-	m.read += int64(n)
-	return n, err
-}
-
-func (m *budgetedReader) release() {
-	if m.holding {
-		m.budget.Release(m.size)
-	}
-}
-
-// parseQuery is strict, since a request whose producer was misspelt would not be safe to retry.
-func parseQuery(raw string) (producer string, number uint64, err error) {
-	query, err := url.ParseQuery(raw)
 	if err != nil {
-		return "", 0, badRequest("the query: %w", err)
+		return a, err
 	}
-	for name, values := range query {
-		if name != "producer" && name != "number" || len(values) > 1 {
-			return "", 0, badRequest("the parameter %.40q is unknown, or there twice. There are only producer and number", name)
-		}
+	if !a.Retry {
+		log.Count(b.tally, 0)
 	}
-	producer = query.Get("producer")
-	number, err = strconv.ParseUint(query.Get("number"), 10, 64)
-	if len(query) > 0 && (producer == "" || err != nil || number == 0) {
-		return "", 0, badRequest("expected both a producer's name and a number from 1, as in ?producer=web-1&number=1")
+	for _, part := range h.undelivered(table) {
+		b.warnings = append(b.warnings, "no target of this daemon takes "+part)
 	}
-	return producer, number, nil
+	a.Records, a.Warning = b.records, strings.Join(b.warnings, "; ")
+	a.Rescued, a.Dead = b.tally.Totals()
+	return a, nil
 }
 
-func bodyOf(w http.ResponseWriter, r *http.Request) (body io.ReadCloser, err error) {
-	switch encoding := r.Header.Get("Content-Encoding"); encoding {
-	case "", "identity":
-		body = r.Body
-	case "gzip":
-		body, err = gzip.NewReader(http.MaxBytesReader(w, r.Body, limit.Entry))
-		if err != nil {
-			return nil, badRequest("the body is not gzip: %w", err)
-		}
-	default:
-		return nil, statusError{http.StatusUnsupportedMediaType, problem.Errorf("the encoding %.40q is not known", encoding).
-			Fix("Use gzip or none")}
-	}
-	return http.MaxBytesReader(w, body, limit.Entry), nil
+// A batch is the records of a body, checked against their table.
+type batch struct {
+	rpc.Transaction
+	records  int
+	tally    writer.Tally
+	warnings []string
 }
 
-func read(log *writer.Writer, table string, body io.Reader) (t rpc.Transaction, count int, err error) {
+func read(log *writer.Writer, schema span.Schema, body io.Reader, request request) (b batch, err error) {
+	table, err := record.TableOf(schema)
+	if err != nil {
+		return b, err
+	}
+	records, err := formats.Open(body, request.format, formats.Options{
+		Columns: table.Columns, Locale: request.locale, Memory: decoderMemory,
+		Warn: func(message string) {
+			if len(b.warnings) < maxWarnings {
+				b.warnings = append(b.warnings, message)
+			}
+		},
+	})
+	if err != nil {
+		return b, refusal(err)
+	}
+	defer records.Close()
+
 	var draft span.Draft
 	hash, validator := sha256.New(), log.NewValidator()
 	defer validator.Close()
-	fmt.Fprintf(hash, "%q", table)
-	for lines := jsonl.NewLines(body); ; {
-		line, err := lines.Next()
+	fmt.Fprintf(hash, "%q", table.Name)
+	for {
+		next, err := records.Next()
 		if errors.Is(err, io.EOF) {
 			break
 		}
-		if _, large := errors.AsType[*http.MaxBytesError](err); large {
-			return t, 0, errTooLarge
+		m := span.Put(table.Name, nil, next.Value)
+		switch {
+		case err != nil:
+		case next.Malformed != nil && table.DeadLetters == "":
+			err = next.Malformed
+		default:
+			_, err = validator.Validate(&m)
 		}
 		if err != nil {
-			return t, 0, badRequest("cannot read the body: %w. Nothing was appended", err)
-		}
-		m := span.Put(table, nil, line)
-		_, err = validator.Validate(&m)
-		if errors.Is(err, record.ErrTrailing) || errors.Is(err, io.ErrUnexpectedEOF) {
-			return t, 0, badRequest("line %d: %w. Put each record on one line of its own; "+
-				"curl needs --data-binary to keep those. Nothing was appended", lines.Number, err)
-		} else if err != nil {
-			return t, 0, badRequest("line %d: %w. Nothing was appended", lines.Number, err)
+			return b, refusal(next.Place.Wrap(err))
 		}
 		if draft.Add(m) != nil { // a put of a registered table can only be too large
-			return t, 0, errTooLarge
+			return b, errTooLarge
 		}
-		hash.Write(append(line, '\n'))
+		hash.Write(next.Value)
+		hash.Write([]byte("\n"))
 	}
-	count = draft.Len()
-	if count == 0 {
-		return t, 0, badRequest("the body has no records. Send JSON Lines, as with: curl --data-binary @FILE")
+	b.records, b.tally = draft.Len(), validator.Tally
+	if b.records == 0 {
+		return b, badRequest("the body has no records. Send them as with: curl --data-binary @FILE")
 	}
-	return rpc.Transaction{Transaction: draft.Take(0, false), Checkpoint: hash.Sum([]byte{checkpointVersion})}, count, nil
+	b.Transaction = rpc.Transaction{Transaction: draft.Take(0, false), Checkpoint: hash.Sum([]byte{checkpointVersion})}
+	return b, nil
+}
+
+const maxWarnings = 3
+
+// refusal gives an error in reading a body its status.
+func refusal(err error) error {
+	if _, isLarge := errors.AsType[*http.MaxBytesError](err); isLarge {
+		return errTooLarge
+	}
+	status := http.StatusBadRequest
+	if errors.Is(err, formats.ErrTooLarge) {
+		status = http.StatusRequestEntityTooLarge
+	}
+	return statusError{status, fmt.Errorf("%w. Nothing was appended", err)}
 }

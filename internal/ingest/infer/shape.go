@@ -109,7 +109,8 @@ func (o *observer) columns() ([]column.Field, error) {
 	for o.root.size() > column.MaxFields {
 		o.giveUp(slices.MaxFunc(o.root.members, func(a, b *shape) int { return a.size() - b.size() }))
 	}
-	return o.fields(o.root), nil
+	fields := o.fields(o.root)
+	return fields, column.Check(fields)
 }
 
 func (o *observer) fields(s *shape) (fields []column.Field) {

@@ -76,17 +76,17 @@ func TestMutations(t *testing.T) {
 		check.Equal(t, check.Must(new(jsonl.Parser).Parse(b(line))), want)
 	}
 	record := `{"inner":{"id":1},"id":9007199254740993}`
-	check.Equal(t, check.Must((&jsonl.Parser{Table: "t", Key: "id"}).Parse(b(record))), []span.Mutation{span.Put("t", b("9007199254740993"), b(record))})
+	check.Equal(t, check.Must((&jsonl.Parser{Table: "t", Key: "id"}).Record(b(record))), []span.Mutation{span.Put("t", b("9007199254740993"), b(record))})
 }
 
 func TestBadLines(t *testing.T) {
-	refused := func(p jsonl.Parser, cases map[string]string) {
+	refused := func(parse func([]byte) ([]span.Mutation, error), cases map[string]string) {
 		for line, want := range cases {
-			_, err := p.Parse([]byte(line))
+			_, err := parse([]byte(line))
 			check.Error(t, err, want)
 		}
 	}
-	refused(jsonl.Parser{}, map[string]string{
+	refused(new(jsonl.Parser).Parse, map[string]string{
 		"table,key,value":                            "not CSV",
 		"{":                                          "pretty-printed",
 		`{"table":"t",}`:                             "bad JSON at byte 14",
@@ -105,8 +105,7 @@ func TestBadLines(t *testing.T) {
 		`{"table":"t","value":` + nested(1001) + `}`: "limit of 1000",
 		nested(1 << 20):                              "limit of 1000",
 	})
-	refused(jsonl.Parser{Table: "t", Key: "id"}, map[string]string{
-		`[{"id":1}]`:                        "is an array",
+	refused((&jsonl.Parser{Table: "t", Key: "id"}).Record, map[string]string{
 		`{"name":"x"}`:                      `no field "id"`,
 		`{"id":1,"id":2}`:                   "twice",
 		`{"id":[1]}`:                        "string or a number",
@@ -122,7 +121,7 @@ func FuzzParse(f *testing.F) {
 		if len(line) == 0 {
 			return
 		}
-		_, _ = (&jsonl.Parser{Table: "t", Key: "key"}).Parse(line) // it must not panic
+		_, _ = (&jsonl.Parser{Table: "t", Key: "key"}).Record(line) // it must not panic
 		mutations, err := new(jsonl.Parser).Parse(line)
 		if err != nil {
 			return

@@ -18,8 +18,7 @@ import (
 
 // A Parser turns a line into the mutations of one transaction.
 type Parser struct {
-	// Table, if set, makes each line a bare record for that table, put under its Key field if
-	// that is set too.
+	// Table is where Record puts each bare record, under its Key field if that is set.
 	Table, Key string
 
 	decoder   jsontext.Decoder
@@ -32,7 +31,7 @@ var lenient = []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.Al
 // Parse returns mutations that are valid until the line is changed or Parse is called again.
 func (p *Parser) Parse(line []byte) ([]span.Mutation, error) {
 	if !utf8.Valid(line) {
-		return nil, problem.Errorf("the line is not UTF-8 text").Fix("Expected JSON Lines, uncompressed and saved as UTF-8")
+		return nil, ErrNotUTF8
 	}
 	if err := p.checkSyntax(line); err != nil {
 		return nil, err
@@ -40,12 +39,9 @@ func (p *Parser) Parse(line []byte) ([]span.Mutation, error) {
 	p.mutations = p.mutations[:0]
 	var err error
 	p.start(line)
-	switch {
-	case p.Table != "":
-		err = p.record(line)
-	case line[0] == '[':
+	if line[0] == '[' {
 		err = p.array()
-	default:
+	} else {
 		err = p.mutation()
 	}
 	return p.mutations, err
@@ -57,7 +53,7 @@ func (p *Parser) start(b []byte) { p.decoder.Reset(bytes.NewBuffer(b), lenient..
 func (p *Parser) checkSyntax(line []byte) error {
 	const expected = "Expected JSON Lines: one JSON object on each line"
 	if line[0] != '{' && line[0] != '[' {
-		return problem.Errorf("the line starts with %.20q", line).Fix("%s, not CSV or other text", expected)
+		return problem.Errorf("the line starts with %.20q", line).Fix("%s, not CSV or other text. For bare records, use --table", expected)
 	}
 	p.start(line)
 	value, err := p.decoder.ReadValue()
@@ -116,16 +112,14 @@ func (p *Parser) members(f func(name string, value jsontext.Value) error) error 
 	return err
 }
 
-func (p *Parser) record(line []byte) error {
-	if line[0] != '{' {
-		return problem.Errorf("the line is an array").
-			Fix("With --table, expected one JSON object on each line (jq -c '.[]' converts an array)")
-	}
-	if tooDeep(line, limit.Nesting) {
-		return errTooDeep
+// Record is Parse for a bare record, which must be one JSON object.
+func (p *Parser) Record(object []byte) ([]span.Mutation, error) {
+	if len(object) > limit.Nesting && tooDeep(object, limit.Nesting) {
+		return nil, errTooDeep
 	}
 	var key []byte
 	if p.Key != "" {
+		p.start(object)
 		err := p.members(func(name string, value jsontext.Value) (err error) {
 			if name == p.Key && key != nil {
 				return fmt.Errorf("the key field %q is given twice", name)
@@ -135,14 +129,14 @@ func (p *Parser) record(line []byte) error {
 			return err
 		})
 		if err != nil {
-			return err
+			return nil, err
 		}
 		if key == nil {
-			return fmt.Errorf("the record has no field %q to take its key from", p.Key)
+			return nil, fmt.Errorf("the record has no field %q to take its key from", p.Key)
 		}
 	}
-	p.mutations = append(p.mutations, span.Put(p.Table, key, line))
-	return nil
+	p.mutations = append(p.mutations[:0], span.Put(p.Table, key, object))
+	return p.mutations, nil
 }
 
 func (p *Parser) array() error {

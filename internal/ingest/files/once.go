@@ -1,0 +1,291 @@
+package files
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"hash"
+	"io"
+	"slices"
+
+	"github.com/logplayer/logplayer/client"
+	"github.com/logplayer/logplayer/internal/base/problem"
+	"github.com/logplayer/logplayer/internal/base/words"
+	"github.com/logplayer/logplayer/span"
+)
+
+// A namedLoad appends what a named producer has not appended before.
+type namedLoad struct {
+	*Job
+	ctx    context.Context
+	loaded []loadedFile // while a file is being appended, it is the last
+	number uint64       // of the last transaction that was queued
+
+	// The open file, and what has been read of it.
+	source *source
+	read   loadedFile
+
+	// group waits for its checkpoint, which needs the hashes of all its transactions.
+	group      []located
+	hashes     []uint64
+	groupBytes int
+	queueErr   error
+	mutations  []span.Mutation
+
+	// earlier is set until the input has been matched with a checkpoint of the first version.
+	earlier *wholeInput
+}
+
+type located struct {
+	span.Transaction
+	at location
+}
+
+// A wholeInput is a checkpoint with one hash for all that a producer has appended, from any number of files.
+type wholeInput struct {
+	client.Progress
+	hash  hash.Hash
+	count uint64
+}
+
+func (j *Job) loadOnce(ctx context.Context) (err error) {
+	before := j.Producer.Progress()
+	l := &namedLoad{Job: j, ctx: ctx, number: before.Number}
+	if len(before.Checkpoint) == 1+sha256.Size && before.Checkpoint[0] == wholeInputVersion {
+		l.earlier = &wholeInput{Progress: before, hash: sha256.New()}
+	} else if before.Number > 0 {
+		l.loaded, err = decodeCheckpoint(before)
+		if err != nil {
+			return problem.Errorf("producer %q has been used by another program: %w", j.Name, err).Fix("Use another --producer")
+		}
+	}
+	for _, f := range j.Input.files {
+		if err := l.file(f); err != nil {
+			return err
+		}
+	}
+	if l.earlier != nil {
+		return l.errOtherInput()
+	}
+	return nil
+}
+
+func (l *namedLoad) file(f inputFile) (err error) {
+	l.source, err = l.open(f, l.flush)
+	if err != nil {
+		return err
+	}
+	defer func() { l.source.close() }()
+	l.read = loadedFile{Path: hashPath(f.path)}
+	var first *span.Transaction
+	if l.earlier != nil {
+		err = l.skipEarlier()
+	} else {
+		first, err = l.skipLoaded(f)
+	}
+	if err != nil {
+		return err
+	}
+	skipped := l.read.Count
+	if first != nil {
+		skipped = 0
+		l.hold(*first)
+	}
+	l.Skipped.Add(skipped)
+	for l.queueErr == nil {
+		var t span.Transaction
+		t, err = l.next()
+		if err != nil {
+			break
+		}
+		l.hold(t)
+	}
+	if queueErr := l.flush(); queueErr != nil { // what comes before a bad record is appended
+		return queueErr
+	} else if !errors.Is(err, io.EOF) {
+		return err
+	}
+	if l.earlier != nil {
+		return nil // whether it was loaded is not known yet
+	} else if skipped > 0 && skipped == l.read.Count {
+		l.Note(fmt.Sprintf("%v was loaded before, and is skipped", f))
+	} else if skipped > 0 {
+		l.Note(fmt.Sprintf("%v went on after its first %s, which had been loaded", f, words.Count(skipped, "transaction")))
+	}
+	return nil
+}
+
+func (l *namedLoad) next() (t span.Transaction, err error) {
+	mutations, err := l.source.next()
+	if err != nil {
+		return t, err
+	}
+	t, err = span.NewTransaction(mutations...)
+	if err != nil {
+		return t, l.source.at.wrap(err)
+	}
+	l.read.add(t)
+	return t, nil
+}
+
+// hold adds the transaction that was read last to the group.
+func (l *namedLoad) hold(t span.Transaction) {
+	const maxGroupBytes = 1 << 20
+	l.group, l.hashes = append(l.group, located{t, l.source.at}), append(l.hashes, l.read.Hash)
+	l.groupBytes += len(t.Bytes())
+	if len(l.group) == maxGroup || l.groupBytes > maxGroupBytes {
+		_ = l.flush() // the error is kept
+	}
+}
+
+// flush queues the group. It is also called before each read of a stream, so that no record waits for the next.
+func (l *namedLoad) flush() error {
+	if len(l.group) == 0 || l.queueErr != nil {
+		return l.queueErr
+	}
+	if len(l.loaded) > MaxFiles {
+		l.queueErr = problem.Errorf("%s: producer %q has loaded %d files, which is as many as it can remember", l.source.at.file, l.Name, MaxFiles).
+			Fix("Use another --producer for new files")
+		return l.queueErr
+	}
+	current := &l.loaded[len(l.loaded)-1]
+	checkpoint := encodeCheckpoint(l.number, l.loaded, l.hashes)
+	for _, each := range l.group {
+		l.mutations = slices.AppendSeq(l.mutations[:0], each.Mutations())
+		l.queueErr = l.queue(l.ctx, each.at, checkpoint, l.mutations)
+		if l.queueErr != nil {
+			return l.queueErr
+		}
+		checkpoint = nil
+	}
+	l.number += uint64(len(l.group))
+	current.Count, current.Hash = current.Count+uint64(len(l.group)), l.hashes[len(l.hashes)-1]
+	l.group, l.hashes, l.groupBytes = l.group[:0], l.hashes[:0], 0
+	return nil
+}
+
+// skipLoaded reads as much of the file as the log has, and makes it the last of the loaded ones. For a new file it
+// returns the first transaction, which it had to read.
+func (l *namedLoad) skipLoaded(f inputFile) (first *span.Transaction, err error) {
+	doneBefore := l.Input.Done.Load()
+	t, err := l.next()
+	if errors.Is(err, io.EOF) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	match, err := l.findMatch(f)
+	if err != nil {
+		return nil, err
+	}
+	known := loadedFile{Path: l.read.Path, First: l.read.First}
+	if match >= 0 {
+		known.Count, known.Hash = l.loaded[match].Count, l.loaded[match].Hash
+		l.loaded = slices.Delete(l.loaded, match, match+1)
+	}
+	l.loaded = append(l.loaded, known)
+	if count := max(known.Count, 1); l.read.Count > count {
+		l.Input.Done.Store(doneBefore)
+		if err := l.readAgain(f, count); err != nil {
+			return nil, err
+		}
+	}
+	if match < 0 {
+		return &t, nil
+	}
+	return nil, nil
+}
+
+// findMatch returns the longest loaded file with which the open one begins, or -1. It is called after the first
+// transaction, and reads on until no longer one can match.
+func (l *namedLoad) findMatch(f inputFile) (match int, err error) {
+	var candidates []int
+	for i, known := range l.loaded {
+		if known.First == l.read.First {
+			candidates = append(candidates, i)
+		}
+	}
+	slices.SortStableFunc(candidates, func(a, b int) int { return int(l.loaded[a].Count) - int(l.loaded[b].Count) })
+	match, doubt := -1, ""
+	if slices.ContainsFunc(l.loaded, func(known loadedFile) bool { return known.Path == l.read.Path }) {
+		doubt = "from there"
+	}
+	for _, i := range candidates {
+		known := l.loaded[i]
+		for err == nil && l.read.Count < known.Count {
+			_, err = l.next()
+		}
+		switch {
+		case err != nil && !errors.Is(err, io.EOF):
+			return 0, err
+		case err == nil && l.read.Hash == known.Hash:
+			match, doubt = i, ""
+		case match >= 0 && l.loaded[match].Count == known.Count:
+		case known.Path == l.read.Path:
+			doubt = "from there"
+		case err != nil && match < 0: // it may be a part of that file
+			doubt = "from a longer file with the same first record"
+		}
+	}
+	isWhollyLoaded := match >= 0 && l.loaded[match].Count == l.read.Count && err != nil
+	switch {
+	case doubt != "" && !l.AsNew && !isWhollyLoaded:
+		return 0, problem.Errorf("%v does not begin with what producer %q has already appended %s", f, l.Name, doubt).
+			Fix("Give it the same input and flags, or use --as-new to load all of it as another file")
+	case match < 0 && len(candidates) > 0:
+		l.Note(fmt.Sprintf("warning: %v has the first record of a file that was loaded before, but differs later, so all of it is loaded", f))
+	}
+	return match, nil
+}
+
+// readAgain goes back to just after a number of transactions.
+func (l *namedLoad) readAgain(f inputFile, count uint64) error {
+	if f.isStream || f.path == standardInput {
+		return problem.Errorf("%v begins like a file that producer %q has loaded, but differs later, and cannot be read again", f, l.Name).
+			Fix("Load it from a file")
+	}
+	again, err := l.open(f, nil)
+	if err != nil {
+		return err
+	}
+	l.source.close()
+	l.source, l.read = again, loadedFile{Path: l.read.Path}
+	for err == nil && l.read.Count < count {
+		_, err = l.next()
+	}
+	if errors.Is(err, io.EOF) {
+		return fmt.Errorf("%v has changed while it was read", f)
+	}
+	return err
+}
+
+// skipEarlier reads what a checkpoint of the first version covers of the file, and remembers that as a loaded file.
+func (l *namedLoad) skipEarlier() error {
+	for e := l.earlier; l.earlier != nil; {
+		t, err := l.next()
+		if errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return err
+		}
+		fmt.Fprintf(e.hash, "%d:%s", len(t.Bytes()), t.Bytes())
+		e.count++
+		if e.count == e.Number {
+			if !bytes.Equal(e.hash.Sum([]byte{wholeInputVersion}), e.Checkpoint) {
+				return l.errOtherInput()
+			}
+			l.earlier = nil
+		}
+	}
+	if l.read.Count > 0 {
+		l.loaded = append(l.loaded, l.read)
+	}
+	return nil
+}
+
+func (l *namedLoad) errOtherInput() error {
+	return problem.Errorf("the input does not begin with what producer %q has already appended, which is %d lines", l.Name, l.earlier.Number).
+		Fix("Give it the same input and flags, with any new files after that, or use another --producer")
+}
