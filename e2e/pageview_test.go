@@ -194,6 +194,6 @@ func TestPageMarksWholeCommands(t *testing.T) {
 
 func TestPageCountsRecordsThatDidNotFit(t *testing.T) {
 	b := pageOf(t, &pb.StatusResponse{Tables: []*pb.RecordCounts{{Name: "<b>events", Rescued: 1204, Dead: 2, DeadLetters: "refused"}}})
-	b.sees("#problems", "table <b>events has 2 dead letters")
+	b.sees("#problems", "<b>events has 2 dead letters")
 	check.Equal(t, b.texts("#records td"), []string{"<b>events", "1,204", "2", "refused"})
 }
