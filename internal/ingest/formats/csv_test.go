@@ -75,17 +75,17 @@ func TestCSVCells(t *testing.T) {
 
 func TestAmbiguousCellsAreNotGuessed(t *testing.T) {
 	options := into("n:long,price:double,day:date")
-	const text = "n;price;day\n1;1.234;\n2;;01/02/2024\n1.23457E+15;;\n"
+	const text = "n;price;day\n1;1.234;\n2;;01/02/2024\n"
 	got := check.Must(readCSV(text, options))
 	check.Equal(t, got[0], `line 2: column "price": "1.234" could be 1.234 or 1234. Set decimal-mark to point or comma <1;1.234;>`)
 	check.Contains(t, got[1], `line 3: column "day": "01/02/2024" could have its day or its month first. Set date-order`)
-	check.Contains(t, got[2], "line 4", "digits may be lost")
+	check.Contains(t, check.Must(readCSV("n\n1.23457E+15\n", options))[0], "line 2", "digits may be lost")
 
 	want := []string{`{"n":1,"price":1234}`, `{"n":2,"day":"2024-02-01"}`}
 	got = check.Must(readCSV(text+"3;2,5;13/02/2024\n4;2.5;\n5;;02/13/2024\n", options))
 	check.Equal(t, got[:2], want)
-	check.Contains(t, got[4], `line 6: column "price": "2.5" is no number in a column whose decimal mark is a comma`)
-	check.Contains(t, got[5], `line 7: column "day": "02/13/2024" is no date in a column whose order is dmy`)
+	check.Contains(t, got[3], `line 5: column "price": "2.5" is no number in a column whose decimal mark is a comma`)
+	check.Contains(t, got[4], `line 6: column "day": "02/13/2024" is no date in a column whose order is dmy`)
 
 	check.Equal(t, check.Must(readCSV("n,price\n\"1,500\",9.99\n", options)), []string{`{"n":1500,"price":9.99}`})
 
