@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -33,7 +34,7 @@ func (v verifier) compareWithSource(ctx context.Context, conn *grpc.ClientConn, 
 	if err != nil {
 		return outcome{}, err
 	}
-	v.say(t, fmt.Sprintf("at index %d, %s equal to the source, %d different",
-		last.GetIndex(), words.Count(last.GetEqual(), "row"), last.GetDifferent()))
+	v.say(t, fmt.Sprintf("at index %d, %s equal to %s, %d different",
+		last.GetIndex(), words.Count(last.GetEqual(), "row"), cmp.Or(last.GetComparedWith(), "the source"), last.GetDifferent()))
 	return outcome{last.GetDifferent(), last.GetUnchecked()}, nil
 }

@@ -35,7 +35,8 @@ func verifyCommand() *cobra.Command {
 It takes a snapshot of the target and replays the log up to there, so it may run under load. It
 keeps the keys in temporary files, in TMPDIR.
 
-The daemon compares a PostgreSQL target with its source instead, row by row.
+The daemon itself compares a PostgreSQL target with its source, row by row. It compares a Delta table with
+its source if it holds the source's present rows, and otherwise with the log.
 
 It exits 0 only if all that the targets should have was checked and is right.`,
 		Args: cobra.NoArgs,
@@ -232,18 +233,5 @@ func (v verifier) compareWithLog(ctx context.Context, conn *grpc.ClientConn, t *
 		v.say(t, fmt.Sprintf("that allows for %s by operators. To list them: logplayer target audit %s",
 			words.Count(result.Moves, "move"), words.Arg(t.GetName())))
 	}
-	found := outcome{different: uint64(result.Different)}
-	switch keys := words.Count(result.Unchecked, "key"); result.Start {
-	case verify.Trimmed:
-		found.unchecked = []string{fmt.Sprintf("%s whose value depends on entries 1 to %d, which are trimmed, "+
-			"nor whether a key that only they wrote is missing", keys, result.Base)}
-	case verify.Moved:
-		found.unchecked = []string{fmt.Sprintf("%s whose value depends on what it held at index %d, which the log cannot tell after such a move, "+
-			"nor whether a key from before it is missing", keys, result.Base)}
-	default:
-		if result.Unchecked > 0 {
-			found.unchecked = []string{keys + " whose row came from another key, since there are too many of those to follow"}
-		}
-	}
-	return found, nil
+	return outcome{uint64(result.Different), result.NotChecked()}, nil
 }

@@ -77,8 +77,11 @@ func (k *Takers) Takers(ctx context.Context, table string) (takers []source.Take
 	return takers
 }
 
-func (k *Takers) TakesOnly(table, other string) bool {
-	return slices.ContainsFunc(k.targets, func(t Target) bool { return t.Selector.TakesTable(table) && !t.Selector.TakesTable(other) })
+func (k *Takers) LacksRowsAfterRename(table, former string) bool {
+	return slices.ContainsFunc(k.targets, func(t Target) bool {
+		keeper, ok := t.Target.(connector.NameKeeper)
+		return t.Selector.TakesTable(table) && (!t.Selector.TakesTable(former) || ok && keeper.KeepsNames())
+	})
 }
 
 func (*Takers) AwaitNear(context.Context, string, uint64, uint64)        {}

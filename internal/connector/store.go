@@ -5,7 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/logplayer/logplayer/internal/row/record"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 	"github.com/logplayer/logplayer/span"
 )
@@ -108,7 +107,13 @@ type ReseedChecker interface {
 type TableChecker interface {
 	// CheckTable returns why it would not. WasRegistered means that what the store has under the table's name may be from
 	// an earlier registration in this log. A store that cannot be reached returns nil.
-	CheckTable(ctx context.Context, t record.Table, wasRegistered bool) error
+	CheckTable(ctx context.Context, schema span.Schema, wasRegistered bool) error
+}
+
+// A Typer is a store that can give the records from before their table was registered that table's columns.
+type Typer interface {
+	// UseTables is called before the store's first use, with a function that returns a table's present schema.
+	UseTables(registered func(table string) (span.Schema, bool))
 }
 
 // A Replacer is a store that takes a whole reseed in one transaction, so that one which fails changes nothing.

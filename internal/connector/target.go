@@ -50,6 +50,12 @@ type ChangeLog interface {
 	KeepsChanges()
 }
 
+// A NameKeeper is a target whose store may migrate, and yet be unable to rename a table.
+type NameKeeper interface {
+	// KeepsNames reports whether that is so. A source then copies a table that it would have renamed.
+	KeepsNames() bool
+}
+
 // An Adviser is a target that knows what an operator should do while it fails with an error.
 type Adviser interface {
 	Advise(err error) string

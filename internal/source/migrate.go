@@ -75,7 +75,7 @@ func (f *feed) Migrate(ctx context.Context, before uint64, m connector.Migration
 		t.Schema, t.Shown = m.Before.ID(), m.Before.ID()
 	}
 	name := m.Schema.Table()
-	if name != m.Table && (!t.isShown() || f.targets.TakesOnly(name, m.Table)) {
+	if name != m.Table && (!t.isShown() || f.targets.LacksRowsAfterRename(name, m.Table)) {
 		err := f.remove(ctx, before, m.Table, true)
 		f.Copy(m.Definition, t.Placement, false)
 		return err

@@ -19,8 +19,8 @@ type Targets interface {
 	FindGaps(ctx context.Context, unsent map[string]connector.Unsent) map[string]error
 	// Takers returns those that take a table, less any that has never said what it can do.
 	Takers(ctx context.Context, table string) []Taker
-	// TakesOnly reports whether a target takes one table and not another.
-	TakesOnly(table, other string) bool
+	// LacksRowsAfterRename reports whether a target would not find a renamed table's rows under its new name.
+	LacksRowsAfterRename(table, former string) bool
 	// AwaitNear returns once the targets that take a table have an index, or soon if they are slow. It waits only for those
 	// that are live, or are recovering and have reached the index near.
 	AwaitNear(ctx context.Context, table string, near, index uint64)

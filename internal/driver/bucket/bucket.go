@@ -11,6 +11,8 @@ import (
 // are safe for concurrent use, and do not keep the data that they are given.
 type Bucket interface {
 	Get(ctx context.Context, name string) ([]byte, error)
+	// GetRange returns exactly size bytes from an offset.
+	GetRange(ctx context.Context, name string, offset, size int64) ([]byte, error)
 	Stat(ctx context.Context, name string) (File, error)
 	// List returns the files directly in a folder ("" or "a/b") whose base names start with the
 	// prefix and sort after `after`, in order. A folder that is missing has none.

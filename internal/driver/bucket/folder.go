@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -28,6 +29,20 @@ func (f Folder) Get(ctx context.Context, name string) ([]byte, error) {
 		return nil, err
 	}
 	return os.ReadFile(f.path(name))
+}
+
+func (f Folder) GetRange(ctx context.Context, name string, offset, size int64) ([]byte, error) {
+	if err := context.Cause(ctx); err != nil {
+		return nil, err
+	}
+	file, err := os.Open(f.path(name))
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	data := make([]byte, size)
+	_, err = io.ReadFull(io.NewSectionReader(file, offset, size), data)
+	return data, err
 }
 
 func (f Folder) Stat(_ context.Context, name string) (File, error) {

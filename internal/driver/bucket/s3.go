@@ -118,9 +118,28 @@ func (s *s3) explain(err error) error {
 	return errors.New(reply)
 }
 
-func (s *s3) Get(ctx context.Context, name string) (data []byte, err error) {
+func (s *s3) Get(ctx context.Context, name string) ([]byte, error) {
+	return s.get(ctx, name, minio.GetObjectOptions{})
+}
+
+func (s *s3) GetRange(ctx context.Context, name string, offset, size int64) ([]byte, error) {
+	var options minio.GetObjectOptions
+	if size == 0 { // which a range cannot say
+		return nil, nil
+	}
+	if err := options.SetRange(offset, offset+size-1); err != nil {
+		return nil, err
+	}
+	data, err := s.get(ctx, name, options)
+	if err == nil && int64(len(data)) != size {
+		return nil, io.ErrUnexpectedEOF
+	}
+	return data, err
+}
+
+func (s *s3) get(ctx context.Context, name string, options minio.GetObjectOptions) (data []byte, err error) {
 	err = s.call(ctx, "get", name, func(key string) error {
-		body, _, _, err := s.client.GetObject(ctx, s.bucket, key, minio.GetObjectOptions{})
+		body, _, _, err := s.client.GetObject(ctx, s.bucket, key, options)
 		if err != nil {
 			return err
 		}

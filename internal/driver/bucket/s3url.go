@@ -146,3 +146,12 @@ func (u S3URL) server() (*url.URL, error) {
 	}
 	return url.Parse(cmp.Or(u.endpoint, "https://s3.amazonaws.com"))
 }
+
+// Prefix returns the folder in the bucket.
+func (u S3URL) Prefix() string { return u.prefix }
+
+// WithPrefix returns the URL of another folder in the same bucket.
+func (u S3URL) WithPrefix(prefix string) S3URL {
+	u.prefix = strings.Trim(prefix, "/")
+	return u
+}

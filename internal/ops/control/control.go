@@ -4,7 +4,6 @@
 package control
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -104,10 +103,13 @@ func (ctl *Controller) Apply(ctx context.Context, c config.Config) (*pb.ReloadRe
 		return nil, context.Cause(ctx) // whoever asked has given up
 	}
 	old, next := ctl.Setup(), &Setup{Config: c, takers: config.NewTakers(c.Targets), writer: ctl.log.CurrentWriter()}
-	if err := cmp.Or(next.checkTables(), ctl.openSources(old, next)); err != nil {
+	if err := ctl.openSources(old, next); err != nil {
 		return nil, err
 	}
-	err := next.openTargets(old, ctl.logger)
+	err := next.openTargets(old, ctl.registered, ctl.logger)
+	if err == nil {
+		err = next.checkTables(ctx)
+	}
 	if err == nil {
 		err = ctl.updatePlayer(ctx, next)
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/logplayer/logplayer/internal/log/writer"
 	"github.com/logplayer/logplayer/internal/source"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
+	"github.com/logplayer/logplayer/span"
 )
 
 // A Setup is a config with its stores open. It never changes.
@@ -39,7 +40,7 @@ func (s *Setup) Target(name string) (t config.Target, ok bool) {
 
 // openTargets opens the targets' stores. It reuses a store of the old setup if its settings are unchanged, even if the
 // target was renamed.
-func (s *Setup) openTargets(old *Setup, logger *slog.Logger) error {
+func (s *Setup) openTargets(old *Setup, registered func(string) (span.Schema, bool), logger *slog.Logger) error {
 	byURL := map[string]openTarget{}
 	for _, t := range old.targets {
 		byURL[t.String()] = t
@@ -52,6 +53,9 @@ func (s *Setup) openTargets(old *Setup, logger *slog.Logger) error {
 			open.store, err = t.Open(logger)
 			if err != nil {
 				return fmt.Errorf("target %s: %w", t.Name, err)
+			}
+			if typer, ok := connector.Ability[connector.Typer](open.store); ok {
+				typer.UseTables(registered)
 			}
 		}
 		s.targets[t.Name] = openTarget{t, open.store}
@@ -70,16 +74,6 @@ func (s *Setup) closeUnusedBy(other *Setup) (err error) {
 		}
 	}
 	return err
-}
-
-// checkTables returns an error if the log would refuse one of the config's tables.
-func (s *Setup) checkTables() error {
-	for i := 0; s.writer != nil && i < len(s.Tables); i++ {
-		if _, err := s.writer.Declared(s.Tables[i]); err != nil {
-			return fmt.Errorf("tables: %w", err)
-		}
-	}
-	return nil
 }
 
 // createTables cannot be undone, so it comes last in a reload. The writer may be nil.

@@ -18,8 +18,8 @@ func (s sourceTargets) FindGaps(ctx context.Context, unsent map[string]connector
 	return s.ctl.Setup().takers.FindGaps(ctx, unsent)
 }
 
-func (s sourceTargets) TakesOnly(table, other string) bool {
-	return s.ctl.Setup().takers.TakesOnly(table, other)
+func (s sourceTargets) LacksRowsAfterRename(table, former string) bool {
+	return s.ctl.Setup().takers.LacksRowsAfterRename(table, former)
 }
 
 func (s sourceTargets) Takers(ctx context.Context, table string) []source.Taker {

@@ -111,7 +111,9 @@ func (m *Monitor) targetStatus(ctx context.Context, now sample, t player.Status)
 	}
 	if isConfigured { // during a reload, the player has a new target before the setup does
 		s.Url = configured.String()
-		_, s.ComparedWithSource = configured.Target.(connector.Viewer)
+		_, isViewer := configured.Target.(connector.Viewer)
+		_, readsRows := configured.Target.(connector.RowsTarget)
+		s.ComparedWithSource = isViewer || readsRows
 	}
 	if t.LastErr != nil {
 		s.LastError, _ = problem.Split(t.LastErr) // its remedy is out of date

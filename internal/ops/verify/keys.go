@@ -5,9 +5,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"slices"
 	"sort"
+	"strconv"
 
 	"github.com/logplayer/logplayer/internal/row/kv"
 	"github.com/logplayer/logplayer/span"
@@ -17,9 +19,10 @@ type name struct{ table, key string }
 
 // A state is one key on both sides. A nil value means that the key is absent.
 type state struct {
-	actual, expected []byte
-	known            bool // expected does not depend on trimmed entries
-	impossible       bool // the store should have rejected a mutation
+	actual, expected   []byte
+	known              bool // expected does not depend on trimmed entries
+	impossible         bool // the store should have rejected a mutation
+	isTwice, isCounted bool
 	// If expected is a whole row, it is as of the mutation with a count.
 	isRow bool
 	count uint64
@@ -81,8 +84,12 @@ func (k *keyStates) take(r record) {
 		s = &state{known: version.isKnown}
 		k.states[n] = s
 	}
+	if r.kind == counted {
+		s.takeCounted(r)
+		return
+	}
 	if r.count == 0 {
-		s.actual = append([]byte{}, r.value...)
+		s.isTwice, s.actual = s.actual != nil, append([]byte{}, r.value...)
 		return
 	}
 	s.alterUpTo(r.count, version)
@@ -101,6 +108,20 @@ func (k *keyStates) take(r record) {
 	case s.known:
 		sum, err := kv.Add(s.expected, r.delta)
 		s.expected, s.impossible = sum, s.impossible || err != nil
+	}
+}
+
+// takeCounted keeps the counts as text, and nil for none. A delete of a row that is not there does nothing.
+func (s *state) takeCounted(r record) {
+	s.isCounted = true
+	side := &s.expected
+	if r.count == 0 {
+		side = &s.actual
+	}
+	n, _ := kv.Integer(*side)
+	*side = nil
+	if n+r.delta > 0 {
+		*side = strconv.AppendInt(nil, n+r.delta, 10)
 	}
 }
 
@@ -140,6 +161,11 @@ func (k *keyStates) check() {
 func (c *comparison) checkKey(n name, s *state) {
 	problem := Wrong
 	switch {
+	case s.isCounted && !s.known:
+		c.Unchecked++
+		return
+	case s.isTwice && (c.Moves == 0 || c.receiver.Migrates): // a store of changes gets them again after a seek
+		problem = Twice
 	case s.actual == nil && (s.expected != nil || !s.known): // even an add to an unknown value leaves a key
 		problem = Missing
 	case !s.known:
@@ -150,9 +176,18 @@ func (c *comparison) checkKey(n name, s *state) {
 		return
 	case s.expected == nil:
 		problem = Extra
+	case bytes.Equal(s.actual, s.expected) && s.isCounted:
+		times, _ := kv.Integer(s.actual)
+		c.Equal += int(times)
+		return
 	case bytes.Equal(s.actual, s.expected):
 		c.Equal++
 		return
+	case s.isCounted:
+		problem = fmt.Sprintf("is there %s times instead of %s", s.actual, s.expected)
+	}
+	if s.isCounted {
+		n.key = shownOf(n.key)
 	}
 	c.Different++
 	c.Differs(n.table, []byte(n.key), problem)

@@ -96,6 +96,9 @@ func (c *comparison) replaySpan(log string, s span.Span) error {
 
 func (c *comparison) replayMutation(log string, e span.Entry, previous, m span.Mutation) error {
 	schema, hasSchema := e.Schema(m)
+	if c.rows != nil {
+		return c.replayRow(e.Index(), schema, m)
+	}
 	if m.Op() == span.OpAlter {
 		return c.replayAlter(m, schema)
 	}

@@ -38,6 +38,7 @@ const (
 	wholeRow            // a source's, which a later mutation may build on
 	partialRow
 	movedRow // a partial row that builds on the row of the delete before it
+	counted  // a row with no key, under its own text. The store has it as often as the deltas add up to
 )
 
 // A spill keeps records on disk. Those of one key come back together, in the order of adding.

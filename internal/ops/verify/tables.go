@@ -92,13 +92,20 @@ func (t *tables) readReplica(ctx context.Context, replica connector.View, schema
 	return replica.Each(ctx, schema, func(key, value []byte) error { return t.add(inReplica, schema.Table(), key, value) })
 }
 
-// add spills one row. A keyless row gets its first bytes and its hash as its key, so that equal rows are counted
-// together.
+// keylessKey returns a row's first bytes and its hash, so that equal rows are counted together.
+func keylessKey(value []byte) []byte {
+	sum := sha256.Sum256(value)
+	return append(bytes.Clone(value[:min(len(value), shownBytes)]), sum[:16]...)
+}
+
+func shownOf(keylessKey string) string { return keylessKey[:len(keylessKey)-16] }
+
+// add spills one row.
 func (t *tables) add(side uint64, table string, key, value []byte) error {
 	sum := sha256.Sum256(value)
 	r := record{count: side, table: table, key: key, value: sum[:16]}
 	if key == nil {
-		r.op, r.key = span.OpAdd, append(bytes.Clone(value[:min(len(value), shownBytes)]), r.value...)
+		r.op, r.key = span.OpAdd, keylessKey(value)
 	}
 	t.read++
 	if t.read%reportEvery == 0 {
@@ -142,7 +149,7 @@ func (t *tables) compare(chunk func(func(record)) error) error {
 		}
 		t.different++
 		if each.keyless {
-			n.key = n.key[:len(n.key)-16]
+			n.key = shownOf(n.key)
 		}
 		err = t.send(&pb.Difference{Table: n.table, Key: []byte(n.key), Problem: problem})
 	}

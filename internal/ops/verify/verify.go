@@ -1,4 +1,4 @@
-// Package verify compares a key-value target with what its log says that it should hold, or a target's tables with a
+// Package verify compares a target with what its log says that it should hold, or a target's tables with a
 // snapshot of their source.
 //
 // Both sides are spilled to temporary files by the hash of their keys, and then compared one chunk of the keys at a
@@ -18,6 +18,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/logplayer/logplayer/internal/base/problem"
+	"github.com/logplayer/logplayer/internal/base/words"
+	"github.com/logplayer/logplayer/internal/connector"
 	"github.com/logplayer/logplayer/internal/log/adapt"
 	"github.com/logplayer/logplayer/internal/log/txlog"
 	"github.com/logplayer/logplayer/internal/net/rpc"
@@ -31,6 +33,10 @@ type Options struct {
 	Selector span.Selector
 	// Snapshot streams the target's state.
 	Snapshot func(take func(*pb.SnapshotTargetResponse) error) error
+	// Rows, if it is set, takes the place of Snapshot for a store that has rows in a form of its own. It is called once.
+	Rows func() (connector.StoredRows, error)
+	// Repairs is the target's, and goes with Rows.
+	Repairs bool
 	// Audit returns the target's audit records, oldest first.
 	Audit func() ([]*pb.AuditRecord, error)
 	// Differs is called for each key that is wrong.
@@ -55,13 +61,30 @@ const (
 	Missing = "is missing"
 	Extra   = "should not be there"
 	Wrong   = "has another value than the log gives"
+	Twice   = "is there more than once"
 )
+
+// NotChecked says what the comparison could not tell, if anything.
+func (r Result) NotChecked() []string {
+	switch keys := words.Count(r.Unchecked, "key"); {
+	case r.Start == Trimmed:
+		return []string{fmt.Sprintf("%s whose value depends on entries 1 to %d, which are trimmed, "+
+			"nor whether a key that only they wrote is missing", keys, r.Base)}
+	case r.Start == Moved:
+		return []string{fmt.Sprintf("%s whose value depends on what it held at index %d, which the log cannot tell after such a move, "+
+			"nor whether a key from before it is missing", keys, r.Base)}
+	case r.Unchecked > 0:
+		return []string{keys + " whose row came from another key, since there are too many of those to follow"}
+	}
+	return nil
+}
 
 type comparison struct {
 	Options
 	Result
 	spill    *spill
 	receiver adapt.Receiver
+	rows     connector.StoredRows // nil for a key-value store
 	replayed
 }
 
@@ -77,7 +100,7 @@ func Run(ctx context.Context, opts Options) (result Result, err error) {
 	if err != nil {
 		return Result{}, err
 	}
-	positions, err := c.takeSnapshot()
+	positions, err := c.takeSnapshot(ctx)
 	if err != nil {
 		return Result{}, err
 	}
@@ -97,7 +120,10 @@ func Run(ctx context.Context, opts Options) (result Result, err error) {
 	return c.Result, nil
 }
 
-func (c *comparison) takeSnapshot() (map[string]*pb.Position, error) {
+func (c *comparison) takeSnapshot(ctx context.Context) (map[string]*pb.Position, error) {
+	if c.Rows != nil {
+		return c.takeRows(ctx)
+	}
 	positions := map[string]*pb.Position{}
 	return positions, c.Snapshot(func(response *pb.SnapshotTargetResponse) error {
 		part := response.GetPart()

@@ -58,6 +58,8 @@ func (c *chunkReader) decodeWith(decoder encoding.Encoding, leaf *column.Leaf, d
 		leaf.U64, err = decodeNumbers[uint64](decoder.DecodeInt64, data)
 	case format.Double:
 		leaf.U64, err = decodeNumbers[uint64](decoder.DecodeDouble, data)
+	case format.Int96:
+		leaf.U64, err = decodeInt96(decoder, data)
 	case format.ByteArray:
 		values, offsets, err := decoder.DecodeByteArray(nil, data, nil)
 		if err != nil {
@@ -86,6 +88,17 @@ func (c *chunkReader) decodeWith(decoder encoding.Encoding, leaf *column.Leaf, d
 func decodeNumbers[To, T any](decode func([]T, []byte) ([]T, error), data []byte) ([]To, error) {
 	values, err := decode(nil, data)
 	return cast[To](values), err
+}
+
+// decodeInt96 returns Spark's timestamps as microseconds. They are the nanoseconds of a day, and then its Julian number.
+func decodeInt96(decoder encoding.Encoding, data []byte) (micros []uint64, err error) {
+	const julianDayOf1970 = 2440588
+	values, err := decoder.DecodeInt96(nil, data)
+	for _, v := range values {
+		nanos, days := int64(v[1])<<32|int64(v[0]), int64(int32(v[2]))-julianDayOf1970
+		micros = append(micros, uint64(days*column.SecondsPerDay*1e6+nanos/1e3))
+	}
+	return micros, err
 }
 
 func decodeBooleans(e format.Encoding, data []byte, count int) (values []uint32, err error) {

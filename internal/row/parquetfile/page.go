@@ -34,8 +34,13 @@ func (c *chunkReader) start() int64 {
 	return c.meta.DataPageOffset
 }
 
+// read calls yield with each data page of the chunk, which lies in a whole file.
 func (c *chunkReader) read(file []byte, wantRows int64, yield func(column.Leaf) error) error {
-	rest := file[c.start():]
+	return c.readPages(file[c.start():], wantRows, yield)
+}
+
+// readPages is read for bytes that begin with the chunk.
+func (c *chunkReader) readPages(rest []byte, wantRows int64, yield func(column.Leaf) error) error {
 	var rows int64
 	for c.levelsLeft = c.meta.NumValues; c.levelsLeft > 0; {
 		var header format.PageHeader

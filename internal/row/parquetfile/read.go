@@ -67,8 +67,12 @@ func newReader(data []byte) (*reader, error) {
 	if start < len(magic) {
 		return nil, errors.New("the Parquet file is shorter than its footer")
 	}
+	return parseFooter(data, data[start:end])
+}
+
+func parseFooter(data, footer []byte) (*reader, error) {
 	r := &reader{data: data}
-	_, err := decodeThrift(data[start:end], &r.footer)
+	_, err := decodeThrift(footer, &r.footer)
 	if err != nil {
 		return nil, fmt.Errorf("the Parquet file's footer is damaged: %w", err)
 	}

@@ -101,7 +101,8 @@ func primitiveOf(t column.Type) format.SchemaElement {
 type leafColumn struct {
 	element        *format.SchemaElement
 	path           []string
-	maxDef, maxRep uint8 // the highest definition and repetition levels
+	elements       []*format.SchemaElement // one for each name of the path
+	maxDef, maxRep uint8                   // the highest definition and repetition levels
 }
 
 func (c *leafColumn) physicalType() format.Type { return c.element.Type.V }
@@ -142,6 +143,7 @@ func leafColumns(schema []format.SchemaElement) ([]leafColumn, error) {
 			c := parent
 			c.element = &schema[next]
 			c.path = append(slices.Clip(parent.path), c.element.Name)
+			c.elements = append(slices.Clip(parent.elements), c.element)
 			next++
 			if c.element.RepetitionType.V != format.Required {
 				c.maxDef++

@@ -117,3 +117,8 @@ func (d textDecoder) Decode(value []byte, row int) error {
 	setBytes(d.into, row, value)
 	return nil
 }
+
+// AppendKey appends the key that the log gives a row with these key columns. It fails if one of them is null.
+func AppendKey(b []byte, key []*column.Vector, row int) ([]byte, error) {
+	return appendKey(b, key, row)
+}

@@ -7,6 +7,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/logplayer/logplayer/internal/target/delta/deletion"
 )
 
 // An action is one line of a commit, or one row of a checkpoint. At most one field is set. Once in a
@@ -51,22 +53,24 @@ type txn struct {
 type partition = map[string]*string
 
 type add struct {
-	Path             string             `json:"path"`
-	PartitionValues  partition          `json:"partitionValues"`
-	Size             int64              `json:"size"`
-	ModificationTime int64              `json:"modificationTime"`
-	DataChange       bool               `json:"dataChange"`
-	Stats            string             `json:"stats,omitzero"`
-	Tags             map[string]*string `json:"tags,omitzero"`
+	Path             string               `json:"path"`
+	PartitionValues  partition            `json:"partitionValues"`
+	Size             int64                `json:"size"`
+	ModificationTime int64                `json:"modificationTime"`
+	DataChange       bool                 `json:"dataChange"`
+	Stats            string               `json:"stats,omitzero"`
+	Tags             map[string]*string   `json:"tags,omitzero"`
+	Deleted          *deletion.Descriptor `json:"deletionVector,omitzero"`
 }
 
 type remove struct {
-	Path                 string    `json:"path"`
-	DeletionTimestamp    int64     `json:"deletionTimestamp"`
-	DataChange           bool      `json:"dataChange"`
-	ExtendedFileMetadata bool      `json:"extendedFileMetadata"`
-	PartitionValues      partition `json:"partitionValues,omitzero"`
-	Size                 int64     `json:"size,omitzero"`
+	Path                 string               `json:"path"`
+	DeletionTimestamp    int64                `json:"deletionTimestamp"`
+	DataChange           bool                 `json:"dataChange"`
+	ExtendedFileMetadata bool                 `json:"extendedFileMetadata"`
+	PartitionValues      partition            `json:"partitionValues,omitzero"`
+	Size                 int64                `json:"size,omitzero"`
+	Deleted              *deletion.Descriptor `json:"deletionVector,omitzero"`
 }
 
 func (a *add) removal(now int64, dataChange bool) action {
@@ -74,7 +78,7 @@ func (a *add) removal(now int64, dataChange bool) action {
 	if values == nil {
 		values = partition{}
 	}
-	return action{Remove: &remove{a.Path, now, dataChange, true, values, a.Size}}
+	return action{Remove: &remove{a.Path, now, dataChange, true, values, a.Size, a.Deleted}}
 }
 
 func encodeActions(actions []action) ([]byte, error) {

@@ -17,6 +17,7 @@ import (
 	"github.com/logplayer/logplayer/internal/row/column"
 	"github.com/logplayer/logplayer/internal/row/parquetfile"
 	"github.com/logplayer/logplayer/internal/row/record"
+	"github.com/logplayer/logplayer/internal/target/delta/deletion"
 )
 
 const (
@@ -28,9 +29,9 @@ const (
 			schemaString:string, partitionColumns:array<string>, configuration:map<string,string>, createdTime:long>,
 		txn:struct<appId:string, version:long, lastUpdated:long>,
 		add:struct<path:string, partitionValues:map<string,string>, size:long, modificationTime:long, dataChange:boolean,
-			stats:string, tags:map<string,string>>,
+			stats:string, tags:map<string,string>, deletionVector:` + deletion.Columns + `>,
 		remove:struct<path:string, deletionTimestamp:long, dataChange:boolean, extendedFileMetadata:boolean,
-			partitionValues:map<string,string>, size:long>`
+			partitionValues:map<string,string>, size:long, deletionVector:` + deletion.Columns + `>`
 )
 
 // A lastCheckpoint is the content of _last_checkpoint.
@@ -91,6 +92,7 @@ func (t *table) readCheckpoint(ctx context.Context, s *snapshot, parts []bucket.
 		}
 		s.apply(s.checkpointed, actions)
 	}
+	s.fileChanges = 0
 	// A clean-up may delete later commits before it deletes a checkpoint, so the commit is the better anchor.
 	s.anchor, err = t.bucket.Stat(ctx, logPath(commitName(s.checkpointed)))
 	if errors.Is(err, fs.ErrNotExist) {
@@ -143,13 +145,16 @@ func findActionField(path []string) (indexes []int, rest []string) {
 	return indexes, path
 }
 
-// fieldAt returns a field that findActionField has found, and allocates the struct that holds it if necessary.
+// fieldAt returns a field that findActionField has found, and allocates the structs that hold it if necessary.
 func fieldAt(a *action, indexes []int) reflect.Value {
-	kind := reflect.ValueOf(a).Elem().Field(indexes[0])
-	if kind.IsNil() {
-		kind.Set(reflect.New(kind.Type().Elem()))
+	field := reflect.ValueOf(a)
+	for _, i := range indexes {
+		if field.Kind() == reflect.Pointer && field.IsNil() {
+			field.Set(reflect.New(field.Type().Elem()))
+		}
+		field = reflect.Indirect(field).Field(i)
 	}
-	return kind.Elem().FieldByIndex(indexes[1:])
+	return field
 }
 
 func setItem(field reflect.Value, key string, value *string) {
@@ -163,11 +168,16 @@ func setItem(field reflect.Value, key string, value *string) {
 	}
 }
 
-// checkpointDue spaces checkpoints further apart as they grow, so that their cost per commit is bounded.
+// checkpointDue spaces checkpoints further apart as they grow, so that their cost per commit is bounded. One comes
+// sooner if commits change so many files that a reader would take far longer over them than over a checkpoint.
 func (s *snapshot) checkpointDue() bool {
 	interval, err := strconv.Atoi(s.definition.Configuration[checkpointInterval])
 	if err != nil {
-		interval = max(100, (len(s.files)+len(s.tombstones))/200)
+		size := len(s.files) + len(s.tombstones)
+		interval = max(100, size/200)
+		if s.fileChanges > max(2000, 2*size) {
+			interval = 1
+		}
 	}
 	return s.version-s.checkpointed >= int64(max(interval, 1))
 }
@@ -190,7 +200,9 @@ func (s *snapshot) state() []action {
 		actions = append(actions, action{Add: a})
 	}
 	for _, r := range s.tombstones {
-		actions = append(actions, action{Remove: r})
+		if !s.has(r.Path, r.Deleted) { // a RESTORE may have brought it back
+			actions = append(actions, action{Remove: r})
+		}
 	}
 	return actions
 }

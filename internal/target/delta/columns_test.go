@@ -122,7 +122,7 @@ func TestAMismatchNamesTheRemedyThatFixesIt(t *testing.T) {
 
 	s := open(t, newMemory())
 	check.OK(t, s.Apply(t.Context(), "main", rowOf(0, `{"n":1}`, integer)))
-	check.Contains(t, remedy(s, rowOf(1, `{"n":"x"}`, span.Column{Name: "n", Type: "string"})), "a new table")
+	check.Contains(t, remedy(s, changesOf(1, change{"other", `{"n":"x"}`, []span.Column{{Name: "n", Type: "string"}}})), "a new table")
 	check.Contains(t, remedy(s, changesOf(1, change{"other", `{"n":"x"}`, []span.Column{text}})), "logplayer target reseed "+connector.TargetName)
 	check.OK(t, s.CheckReseed(t.Context(), "main"))
 	check.OK(t, s.Empty(t.Context(), "main", span.Move(spantest.At(1), spantest.At(1))))

@@ -39,7 +39,7 @@ type group struct {
 func groupOf(a *add) (g group, small bool) {
 	tier := slices.IndexFunc(sizeTiers, func(size int64) bool { return a.Size < size })
 	name, ours := parseOwnName(a.Path)
-	if tier < 0 || !ours {
+	if tier < 0 || !ours || a.Deleted != nil && name.layout != latestLayout {
 		return g, false
 	}
 	return group{name.layout, string(mustMarshal(a.PartitionValues)), tier}, true
@@ -102,6 +102,14 @@ func (s smallFiles) inputs(g group) []*add {
 	return files
 }
 
+// pauseBetweenMerges is none by default once rows are deleted in place, since any commit then fails an OPTIMIZE.
+func (d *definition) pauseBetweenMerges() time.Duration {
+	if d.holdsLatest() && d.hasFeature(deletionsFeature) {
+		return d.duration(compactionInterval, 0)
+	}
+	return d.duration(compactionInterval, defaultPause)
+}
+
 // untilMerge returns the time until the next merge is due. The pause is measured from a time stored in the table,
 // so all daemons that write it pause together.
 func (s *snapshot) untilMerge(inRound bool) time.Duration {
@@ -109,7 +117,7 @@ func (s *snapshot) untilMerge(inRound bool) time.Duration {
 		return forever
 	}
 	g, count := s.small.fullest()
-	pause := s.definition.duration(compactionInterval, defaultPause)
+	pause := s.definition.pauseBetweenMerges()
 	switch {
 	case count == 0 || pause == forever:
 		return forever
@@ -129,31 +137,52 @@ func (s *snapshot) untilMerge(inRound bool) time.Duration {
 // compact does one merge if one is due, and returns how long to wait before the next call. The wait is 0 while a
 // round of merges continues.
 func (s *Store) compact(ctx context.Context, inRound bool) (wait time.Duration, err error) {
+	if s.Latest {
+		return s.compactLatest(ctx, inRound)
+	}
 	var staged *stagedFiles
 	var inputs []*add
 	var layout string
 	err = s.withTable(ctx, func(t *table) error {
-		wait = t.untilMerge(inRound)
-		if wait > 0 {
-			return nil
+		wait, err = t.whenDue(ctx, func() time.Duration { return t.untilMerge(inRound) })
+		if err == nil && wait == 0 && t.definition.holdsLatest() { // for which the target is no longer set up
+			wait = forever
 		}
-		if err := t.refresh(ctx); err != nil { // others may have merged the files during the pause
-			return err
-		}
-		wait = t.untilMerge(inRound)
-		if wait == 0 {
+		if err == nil && wait == 0 {
 			g, _ := t.small.fullest()
 			staged, inputs, layout = t.beginStaging(compactionFence), t.small.inputs(g), g.layout
 		}
-		return nil
+		return err
 	})
 	if err == nil && wait == 0 {
-		err = s.merge(ctx, staged, inputs, layout)
+		err = s.inCompactionSlot(ctx, func() error { return s.merge(ctx, staged, inputs, layout) })
 	}
 	if err != nil && !errors.Is(err, errStale) {
 		return forever, err
 	}
 	return wait, nil
+}
+
+// whenDue returns how long it is until some work is due. If that is now, the table has just been read, since others may
+// have done the work during the pause.
+func (t *table) whenDue(ctx context.Context, until func() time.Duration) (time.Duration, error) {
+	if wait := until(); wait > 0 {
+		return wait, nil
+	}
+	if err := t.refresh(ctx); err != nil {
+		return forever, err
+	}
+	return until(), nil
+}
+
+func (s *shared) inCompactionSlot(ctx context.Context, compact func() error) error {
+	select {
+	case s.compactions <- struct{}{}:
+		defer func() { <-s.compactions }()
+		return compact()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
 }
 
 func (s *Store) merge(ctx context.Context, staged *stagedFiles, inputs []*add, layout string) (err error) {
@@ -174,7 +203,7 @@ func (s *Store) merge(ctx context.Context, staged *stagedFiles, inputs []*add, l
 	return s.commitStaged(ctx, staged, "OPTIMIZE", func(t *table) ([]action, error) {
 		actions := []action{t.fenceAction(compactionFence)}
 		for _, a := range inputs {
-			if t.files[a.Path] == nil {
+			if !t.has(a.Path, nil) {
 				return nil, errStale
 			}
 			actions = append(actions, a.removal(time.Now().UnixMilli(), false))

@@ -4,16 +4,20 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	mathrand "math/rand/v2"
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
+	"github.com/google/uuid"
 
 	"github.com/logplayer/logplayer/internal/driver/bucket"
 	"github.com/logplayer/logplayer/internal/row/parquetfile"
+	"github.com/logplayer/logplayer/internal/target/delta/deletion"
 )
 
 // A data file is named logplayer-OWNER-VERSION-LAYOUT-RANDOM.parquet.
@@ -31,6 +35,40 @@ var fileName = regexp.MustCompile(`^` + filePrefix + `([0-9a-f]{16})-(\d+)-([0-9
 
 // foreignLayout is that of another engine's file after a rewrite. It may still have anybody's rows, in any form.
 const foreignLayout = "0000000000000000"
+
+// latestLayout is that of every file in a table of present rows. Those are merged by their rows, whatever their columns.
+const latestLayout = "1111111111111111"
+
+// A file of deletion vectors, and the list of a copy's files, are committed only in the version that they were written for,
+// which is in their names. The first has it in a UUID, after a mark that tells it from other engines' files.
+const uuidMark = "6c6f6770-6c61" // "logpla" in ASCII
+
+var (
+	vectorsName = regexp.MustCompile(`^` + deletion.FilePrefix + uuidMark + `-([0-9a-f]{4})-([0-9a-f]{4})-([0-9a-f]{2})[0-9a-f]{10}\.bin$`)
+	listName    = regexp.MustCompile(`^` + filePrefix + `copy-([0-9a-f]{10})[0-9a-f]{6}\.json$`)
+)
+
+func newVectorsFile(version int64) *deletion.File {
+	digits := fmt.Sprintf("%s%010x%010x", strings.ReplaceAll(uuidMark, "-", ""), version, mathrand.Int64N(1<<40))
+	return deletion.NewFile(uuid.MustParse(digits))
+}
+
+func newCopyID(version int64) int64 { return version<<24 | (1 + mathrand.Int64N(1<<24-1)) }
+
+func copyName(id int64) string { return fmt.Sprintf("%scopy-%016x.json", filePrefix, id) }
+
+// versionAimedAt returns the version that such a file was written for.
+func versionAimedAt(name string) (version int64, ours bool) {
+	match := vectorsName.FindStringSubmatch(name)
+	if match == nil {
+		match = listName.FindStringSubmatch(name)
+	}
+	if match == nil {
+		return 0, false
+	}
+	version, err := strconv.ParseInt(strings.Join(match[1:], ""), 16, 64)
+	return version, err == nil
+}
 
 type parsedName struct {
 	owner, layout string
@@ -87,10 +125,19 @@ func (staged *stagedFiles) write(ctx context.Context, f parquetfile.File, layout
 	return staged.create(ctx, &add{PartitionValues: values, DataChange: dataChange, Stats: statistics(f)}, layout, f.Data)
 }
 
-// create stores a file, and fills in the path, size and time of its action.
+// create names a file and stores it.
 func (staged *stagedFiles) create(ctx context.Context, a *add, layout string, data []byte) error {
+	staged.name(a, layout, data)
+	return staged.store(ctx, a, data)
+}
+
+// name fills in the path, size and time of a file's action.
+func (staged *stagedFiles) name(a *add, layout string, data []byte) {
 	a.Path = fmt.Sprintf("%s%s-%d-%s-%s.parquet", filePrefix, staged.owner, staged.version, layout, rand.Text())
 	a.Size, a.ModificationTime = int64(len(data)), time.Now().UnixMilli()
+}
+
+func (staged *stagedFiles) store(ctx context.Context, a *add, data []byte) error {
 	staged.addsMu.Lock()
 	staged.adds = append(staged.adds, a)
 	staged.addsMu.Unlock()

@@ -3,6 +3,7 @@ package delta
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strconv"
@@ -15,6 +16,7 @@ import (
 	"github.com/logplayer/logplayer/internal/base/problem"
 	"github.com/logplayer/logplayer/internal/row/column"
 	"github.com/logplayer/logplayer/internal/row/record"
+	"github.com/logplayer/logplayer/span"
 )
 
 // The names of table properties.
@@ -28,12 +30,16 @@ const (
 	appendOnly         = "delta.appendOnly"
 	protectedBefore    = "delta.requireCheckpointProtectionBeforeVersion"
 	compactionInterval = "logplayer.compactionInterval"
+	enableDeletions    = "delta.enableDeletionVectors"
+	// arraysProperty means that PostgreSQL's arrays are arrays here, and not their text.
+	arraysProperty = "logplayer.arrays"
 )
 
 const (
-	day        = 24 * time.Hour
-	forever    = time.Duration(math.MaxInt64)
-	ntzFeature = "timestampNtz"
+	day              = 24 * time.Hour
+	forever          = time.Duration(math.MaxInt64)
+	ntzFeature       = "timestampNtz"
+	deletionsFeature = "deletionVectors"
 	// protectionFeature is what DROP FEATURE leaves behind. It restricts the cleaning of the log.
 	protectionFeature = "checkpointProtection"
 )
@@ -79,7 +85,9 @@ func (d *definition) check() error {
 		return errors.New("has no protocol or no metadata in its log")
 	}
 	features := slices.Concat(d.ReaderFeatures, d.WriterFeatures)
-	features = slices.DeleteFunc(features, func(f string) bool { return slices.Contains(implemented, f) })
+	features = slices.DeleteFunc(features, func(f string) bool {
+		return slices.Contains(implemented, f) || f == deletionsFeature && d.Configuration[rowsProperty] != ""
+	})
 	slices.Sort(features)
 	features = slices.Compact(features)
 	switch writer := d.MinWriterVersion; {
@@ -118,12 +126,14 @@ func remedyForFeatures(features []string) string {
 	return "Drop each with ALTER TABLE … DROP FEATURE, or use another table"
 }
 
-// newDefinition keeps history for a day. Delta's usual 7 and 30 days would be millions of files
+// newDefinition keeps history for a day at most. Delta's usual 7 and 30 days would be millions of files
 // at a commit or two a second.
 func newDefinition() *definition {
 	m := &metadata{
 		ID: uuid.NewString(), CreatedTime: time.Now().UnixMilli(),
-		Configuration: map[string]string{formatProperty: "1", fileRetention: "interval 1 days", logRetention: "interval 1 days"},
+		Configuration: map[string]string{
+			formatProperty: "1", arraysProperty: "true", fileRetention: defaultRetention, logRetention: defaultRetention, historyProperty: "auto",
+		},
 	}
 	m.Format.Provider = "parquet"
 	return (&definition{protocol: &protocol{MinReaderVersion: 1, MinWriterVersion: 2}, metadata: m}).withoutDataColumns()
@@ -131,9 +141,64 @@ func newDefinition() *definition {
 
 // withoutDataColumns returns the definition with only the columns that say where a row came from.
 func (d *definition) withoutDataColumns() *definition {
-	m := *d.metadata
-	m.SchemaString = string(encodeType(column.StructOf(record.Metadata...), nil))
+	return d.withOnly(record.Metadata...)
+}
+
+// withOnly returns the definition with other columns, and with no partitions.
+func (d *definition) withOnly(columns ...column.Field) *definition {
+	m := *d.without(partitionProperty).metadata
+	m.SchemaString, m.PartitionColumns = string(encodeType(column.StructOf(columns...), nil)), nil
 	return define(d.protocol, &m)
+}
+
+// with returns the definition with some properties, given as pairs of a name and a value. It returns d if that has them.
+func (d *definition) with(properties ...string) *definition {
+	next := maps.Clone(d.Configuration)
+	if next == nil {
+		next = map[string]string{}
+	}
+	for pair := range slices.Chunk(properties, 2) {
+		next[pair[0]] = pair[1]
+	}
+	return d.withConfiguration(next)
+}
+
+// without returns the definition less the properties whose names begin with any of the prefixes.
+func (d *definition) without(prefixes ...string) *definition {
+	next := maps.Clone(d.Configuration)
+	for _, prefix := range prefixes {
+		maps.DeleteFunc(next, func(name, _ string) bool { return strings.HasPrefix(name, prefix) })
+	}
+	return d.withConfiguration(next)
+}
+
+func (d *definition) withConfiguration(next map[string]string) *definition {
+	if maps.Equal(next, d.Configuration) {
+		return d
+	}
+	m := *d.metadata
+	m.Configuration = next
+	return define(d.protocol, &m)
+}
+
+func (p *protocol) hasFeature(feature string) bool { return slices.Contains(p.ReaderFeatures, feature) }
+
+// withFeature returns the protocol with a feature that both readers and writers must know.
+func (p *protocol) withFeature(feature string) *protocol {
+	writer := p.WriterFeatures
+	if p.MinWriterVersion < 7 {
+		writer = legacyFeatures
+	}
+	return &protocol{3, 7, append(slices.Clip(p.ReaderFeatures), feature), append(slices.Clip(writer), feature)}
+}
+
+// formatOf returns the format in which the table takes the records of a schema.
+func (d *definition) formatOf(schema span.Schema) (record.Format, error) {
+	format, err := record.FormatOf(schema)
+	if err == nil && d.Configuration[arraysProperty] != "" {
+		format = format.WithArrays(schema)
+	}
+	return format, err
 }
 
 func (d *definition) createdByUs() bool { return d.Configuration[formatProperty] != "" }
@@ -145,16 +210,12 @@ func (d *definition) withColumns(more []column.Field) (*definition, error) {
 		return d, err
 	}
 	p, m := d.protocol, *d.metadata
-	if column.StructOf(columns...).Has(column.TimestampNTZ) && !slices.Contains(p.ReaderFeatures, ntzFeature) {
+	if column.StructOf(columns...).Has(column.TimestampNTZ) && !p.hasFeature(ntzFeature) {
 		if !d.createdByUs() {
 			return nil, problem.Errorf("it has a timestamp_ntz, and the table lacks the feature %s", ntzFeature).
 				Fix("Add that, if all its readers know it")
 		}
-		writer := p.WriterFeatures
-		if p.MinWriterVersion < 7 {
-			writer = legacyFeatures
-		}
-		p = &protocol{3, 7, append(slices.Clip(p.ReaderFeatures), ntzFeature), append(slices.Clip(writer), ntzFeature)}
+		p = p.withFeature(ntzFeature)
 	}
 	m.SchemaString = string(encodeType(column.StructOf(columns...), jsontext.Value(m.SchemaString)))
 	next := define(p, &m)

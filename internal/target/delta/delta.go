@@ -1,17 +1,15 @@
-// Package delta is the target that appends mutations to a Delta table, as rows.
-// docs/delta.md says what it promises.
+// Package delta is the target that writes to Delta tables. A table holds either every mutation as a row, or the present
+// rows of one table of the log, and a Lake has one for each of the log's. docs/delta.md and docs/lake.md say what they promise.
 //
 // A span becomes Parquet files and then one commit, which has the position in txn actions and is
-// written only if its version is free. In the background, the store compacts small files, writes
+// written only if its version is free. In the background, the store compacts files, writes
 // checkpoints and deletes what is no longer needed.
 package delta
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"log/slog"
-	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -24,9 +22,13 @@ import (
 
 // A Store is a shard.Store and a shard.Emptier.
 type Store struct {
+	Options
+	files bucket.Bucket
 	// table works as a lock that can be waited for with a context: whoever receives the table may use it,
 	// and must send it back.
-	table        chan *table
+	table chan *table
+	// turn works likewise. In a table of present rows, it is held from reading the files until the commit that changes them.
+	turn         chan knownFiles
 	spare        atomic.Pointer[[]*fileWriter]  // the last span's writers, whose memory is reused
 	lastMismatch atomic.Pointer[schemaMismatch] // set if the last span was rejected for its columns
 	unfinished   atomic.Pointer[rewrite]        // that of the last try, if it failed
@@ -44,11 +46,12 @@ var (
 
 // Open returns a store for the table in a bucket. It reads nothing yet. If there is no table, the first commit
 // creates it.
-func Open(files bucket.Bucket, logger *slog.Logger) *Store {
-	s := &Store{table: make(chan *table, 1), committed: notify.NewBell()}
+func Open(files bucket.Bucket, o Options, logger *slog.Logger) *Store {
+	s := &Store{Options: o.withShared(), files: files, table: make(chan *table, 1), turn: make(chan knownFiles, 1), committed: notify.NewBell()}
+	s.turn <- knownFiles{}
 	s.table <- &table{bucket: files}
 	s.lifetime, s.stop = context.WithCancelCause(context.Background())
-	s.background.Go(func() { s.maintain(files, logger) })
+	s.background.Go(func() { s.maintain(logger) })
 	return s
 }
 
@@ -57,6 +60,9 @@ func (s *Store) Close() error {
 	s.stop(errClosed)
 	s.table <- <-s.table
 	s.background.Wait()
+	known := <-s.turn
+	known.keepOnly()
+	s.turn <- known
 	return nil
 }
 
@@ -107,62 +113,35 @@ func (s *Store) Position(ctx context.Context, log string) (span.Position, error)
 	}
 }
 
+// Abilities implements shard.Able.
+func (o Options) Abilities() span.Abilities { return span.Abilities{Migrates: o.Latest} }
+
 // Apply implements shard.Store.
 func (s *Store) Apply(ctx context.Context, log string, sp span.Span) error {
-	for mayRetype := false; ; {
-		err := s.tryApply(ctx, log, sp, mayRetype)
-		if !mayRetype && isRetypable(err) {
-			mayRetype = true
-		} else if !errors.Is(err, errStale) {
+	for {
+		end, err := s.prepare(ctx, log, sp)
+		if err == nil {
+			err = end(true)
+		}
+		if !errors.Is(err, errStale) {
 			return err
 		}
 	}
 }
 
-func (s *Store) tryApply(ctx context.Context, log string, sp span.Span, mayRetype bool) (err error) {
-	var pending pendingCommit
-	defer func() {
-		if err != nil && pending.rewrite != nil {
-			s.unfinished.Store(pending.rewrite)
-		}
-	}()
-	err = s.withTable(ctx, func(t *table) error {
-		if err := t.refresh(ctx); err != nil {
-			return err
-		}
-		pending.stagedFiles, pending.definition = t.beginStaging(fencePrefix+log), t.definition
-		if mayRetype {
-			pending.rewrite = t.beginRewrite(fencePrefix+log, s.unfinished.Swap(nil))
-		}
-		return t.checkPosition(log, sp.From())
-	})
-	if err != nil {
-		return err
+// An ending commits a span whose files are written, or gives it up. It must be called once.
+type ending func(commit bool) error
+
+// prepare does all the work of a span but its commit. If the span is to be rejected, that happens here.
+func (s *Store) prepare(ctx context.Context, log string, sp span.Span) (ending, error) {
+	if s.Latest {
+		return s.prepareLatest(ctx, log, sp)
 	}
-	if pending.definition == nil {
-		pending.definition = newDefinition()
+	end, err := s.prepareChanges(ctx, log, sp, false)
+	if isRetypable(err) {
+		return s.prepareChanges(ctx, log, sp, true)
 	}
-	spare := cmp.Or(s.spare.Swap(nil), new([]*fileWriter))
-	writers, err := pending.writeFiles(ctx, log, sp, *spare)
-	cause, _ := errors.AsType[*schemaMismatch](err)
-	s.lastMismatch.Store(cause)
-	if err != nil {
-		pending.discard(ctx)
-		return err
-	}
-	s.spare.Store(&writers)
-	return s.commitStaged(ctx, pending.stagedFiles, "STREAMING UPDATE", func(t *table) ([]action, error) {
-		actions := slices.Concat(pending.definition.changesSince(pending.base), t.positionActions(log, sp.To()))
-		err := t.checkPosition(log, sp.From())
-		if err != nil || pending.rewrite == nil || !pending.canCommit(t.snapshot) {
-			return actions, err
-		}
-		replacements, err := pending.rewrite.actions(ctx, slices.Collect(maps.Values(t.files)))
-		if _, refused := errors.AsType[refusal](err); refused { // for a file that has just come; the next try rejects the span
-			err = errStale
-		}
-		return append(actions, replacements...), err
-	})
+	return end, err
 }
 
 func (s *snapshot) checkPosition(log string, from span.Position) error {
@@ -183,8 +162,7 @@ func (s *Store) commitStaged(ctx context.Context, staged *stagedFiles, operation
 				err = errStale
 			}
 			// The commit that seemed to win the race may have been our own, if its reply was lost. Then the files must stay.
-			inTable := func(a *add) bool { return t.files[a.Path] != nil || t.tombstones[a.Path] != nil }
-			lost = err != nil && !slices.ContainsFunc(staged.adds, inTable)
+			lost = err != nil && !slices.ContainsFunc(staged.adds, t.knows)
 			return append(actions, staged.actions()...), err
 		})
 	})

@@ -26,7 +26,7 @@ import (
 
 func passesTheKit(t *testing.T, files bucket.Bucket) {
 	check.OK(t, shardtest.Check(t.Context(), shardtest.Options[*Store]{
-		Open:   func(context.Context) (*Store, error) { return Open(files, quiet), nil },
+		Open:   func(context.Context) (*Store, error) { return Open(files, Options{}, quiet), nil },
 		Crash:  (*Store).Close, // it writes nothing
 		Keys:   func(context.Context, *Store) ([]string, error) { return texts(files, "_key") },
 		Bad:    span.Put("shardtest", nil, []byte{0xff}),
@@ -199,7 +199,7 @@ func TestTablesThatItMayNotWrite(t *testing.T) {
 		`column "x" that has an invariant`:          column(`"long"`, `"delta.invariants":"{}"`),
 		`column "x" that has the type variant`:      column(`"variant"`, ""),
 		`is "varchar(3)"`:                           column(`"string"`, `"__CHAR_VARCHAR_TYPE_STRING":"varchar(3)"`),
-		"a later release":                           {Txn: &txn{AppID: "logplayer/v2/index/main"}},
+		"a later release":                           {Txn: &txn{AppID: "logplayer/v3/index/main"}},
 	} {
 		files := newMemory()
 		s := open(t, files)

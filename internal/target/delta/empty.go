@@ -9,7 +9,6 @@ import (
 	"github.com/logplayer/logplayer/internal/base/problem"
 	"github.com/logplayer/logplayer/internal/row/column"
 	"github.com/logplayer/logplayer/internal/row/parquetfile"
-	"github.com/logplayer/logplayer/internal/row/record"
 	"github.com/logplayer/logplayer/span"
 )
 
@@ -30,7 +29,10 @@ func (s *Store) Empty(ctx context.Context, log string, move span.Span) error {
 			if err := t.checkRemovable(ctx); err != nil {
 				return nil, err
 			}
-			actions := append(t.emptiedDefinition().changesSince(t.definition), t.positionActions(log, move.To())...)
+			actions := append(s.emptiedDefinition(t.definition).changesSince(t.definition), t.positionActions(log, move.To())...)
+			if s.Latest || t.copyID() != 0 {
+				actions = append(actions, copyAction(0))
+			}
 			for _, other := range t.logs() {
 				if other != log {
 					actions = append(actions, t.positionActions(other, span.Position{})...)
@@ -47,18 +49,25 @@ func (s *Store) Empty(ctx context.Context, log string, move span.Span) error {
 // reseedDropsColumns reports whether the table loses its columns with its rows, so that they may come back
 // with other types.
 func (d *definition) reseedDropsColumns() bool {
-	return d.createdByUs() && len(d.PartitionColumns) == 0
+	return d.createdByUs() && (len(d.PartitionColumns) == 0 || d.Configuration[partitionProperty] != "")
 }
 
-// emptiedDefinition returns the definition that the table has after Empty.
-func (s *snapshot) emptiedDefinition() *definition {
+// newDefinition returns that of a table that the store makes.
+func (o Options) newDefinition() *definition { return o.emptiedDefinition(newDefinition()) }
+
+// emptiedDefinition returns the definition that a table has after Empty. The present one is nil if there is no table.
+func (o Options) emptiedDefinition(d *definition) *definition {
 	switch {
-	case s.definition == nil:
-		return newDefinition()
-	case s.definition.reseedDropsColumns():
-		return s.definition.withoutDataColumns()
+	case d == nil:
+		return o.newDefinition()
+	case !d.reseedDropsColumns():
+		return d
+	case o.Latest:
+		return d.undefined()
+	case d.holdsLatest():
+		d = d.without(tableProperty, keyProperty).with(rowsProperty, "changes")
 	}
-	return s.definition
+	return d.withoutDataColumns()
 }
 
 // CheckReseed returns an error if reseeding a log would remove rows that it cannot bring back. It changes nothing.
@@ -74,7 +83,7 @@ func (s *Store) CheckReseed(ctx context.Context, log string, schemas ...span.Sch
 		if m := s.lastMismatch.Load(); m != nil && m.table == t.definition && !m.table.reseedDropsColumns() {
 			return problem.Errorf("the Delta table would keep its columns, and take no rows afterwards: %w", m).Fix("%s", changeColumns)
 		}
-		if err := t.emptiedDefinition().checkRefill(schemas); err != nil {
+		if err := s.emptiedDefinition(t.definition).checkRefill(s.Options, schemas); err != nil {
 			return err
 		}
 		return t.checkNoOtherLog(ctx, log)
@@ -82,13 +91,16 @@ func (s *Store) CheckReseed(ctx context.Context, log string, schemas ...span.Sch
 }
 
 // checkRefill returns an error if the emptied table would reject rows with these schemas.
-func (d *definition) checkRefill(schemas []span.Schema) error {
+func (d *definition) checkRefill(o Options, schemas []span.Schema) error {
+	if o.Latest {
+		return d.checkLatestRefill(o, schemas)
+	}
 	remedy := changeColumns
 	if d.reseedDropsColumns() {
 		remedy = "Give " + ownTargets
 	}
 	for _, schema := range schemas {
-		format, err := record.FormatOf(schema)
+		format, err := d.formatOf(schema)
 		if err != nil {
 			return err
 		}
@@ -107,7 +119,7 @@ func (t *table) checkRemovable(ctx context.Context) error {
 		return problem.Errorf("the table has the property %s, so it cannot be emptied", appendOnly).Fix("Unset it. %s", orNewTable)
 	}
 	for path, a := range t.files {
-		if _, ours := parseOwnName(path); ours {
+		if _, ours := parseOwnName(path); ours || t.definition.holdsLatest() { // whose rows do not say who wrote them
 			continue
 		}
 		// Another engine's file may hold only our rows, as after its OPTIMIZE.
@@ -125,11 +137,10 @@ func (t *table) checkRemovable(ctx context.Context) error {
 
 // checkNoOtherLog refuses a table with another log's rows, which that log may no longer have.
 func (t *table) checkNoOtherLog(ctx context.Context, log string) error {
-	others := slices.DeleteFunc(t.logs(), func(other string) bool { return other == log || t.storedPosition(other).IsEmpty() })
+	others := t.logsBesides(log)
 	if len(others) == 0 {
 		return nil
 	}
-	slices.Sort(others)
 	for path, a := range t.files {
 		if name, ours := parseOwnName(path); ours && name.owner == t.ownerID(fencePrefix+log, name.version) {
 			continue

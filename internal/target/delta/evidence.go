@@ -15,14 +15,14 @@ const (
 	lastFileApp = formatPrefix + "file"
 )
 
-func nameHash(path string) int64 { return int64(xxhash.Sum64String(path)) }
+func nameHash(a *add) int64 { return int64(xxhash.Sum64String(unescapePath(a.Path) + a.Deleted.ID())) }
 
 // evidence returns those two txn actions for the next version, which will have the given actions.
 func (s *snapshot) evidence(actions []action) []action {
 	rows, file, removes := s.rows, int64(0), false
 	for _, a := range actions {
 		if a.Add != nil {
-			rows, file = rows+a.Add.rows(), nameHash(a.Add.Path)
+			rows, file = rows+a.Add.rows(), nameHash(a.Add)
 		}
 		if a.Remove != nil {
 			rows, removes = rows-s.files[unescapePath(a.Remove.Path)].rows(), true
@@ -42,9 +42,9 @@ func (s *snapshot) mayBeRestored() bool {
 		return false
 	}
 	file, last := s.txnVersion(lastFileApp, 0), s.lastOwnCommit()
-	for path := range s.files {
+	for path, a := range s.files {
 		name, ours := parseName(path)
-		if nameHash(path) == file || ours && name.version == last {
+		if nameHash(a) == file || ours && name.version == last {
 			return false
 		}
 	}

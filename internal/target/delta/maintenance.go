@@ -13,6 +13,7 @@ import (
 
 	"github.com/logplayer/logplayer/internal/base/retry"
 	"github.com/logplayer/logplayer/internal/driver/bucket"
+	"github.com/logplayer/logplayer/internal/target/delta/deletion"
 )
 
 const (
@@ -23,18 +24,24 @@ const (
 
 // maintain compacts, checkpoints and cleans up the table after commits, until the store is closed. Delivery does
 // not depend on any of it.
-func (s *Store) maintain(files bucket.Bucket, logger *slog.Logger) {
+func (s *Store) maintain(logger *slog.Logger) {
 	ctx := s.lifetime
-	var cleanedUp time.Time
+	var cleanup time.Time // when the next is due
 	wait := cleanupInterval
-	for err := s.committed.Wait(ctx); err == nil; err = retry.Sleep(ctx, min(wait, cleanupInterval), s.committed) {
+	for err := s.committed.Wait(ctx); err == nil; err = retry.Sleep(ctx, min(wait, time.Until(cleanup)), s.committed) {
 		var failure error
 		wait, failure = s.compact(ctx, wait == 0)
-		failure = errors.Join(failure, s.checkpoint(ctx, files))
-		if time.Since(cleanedUp) >= cleanupInterval {
-			s.spare.Store(nil) // a burst of writes may have made their buffers large
-			cleanedUp = time.Now()
-			failure = errors.Join(failure, s.deleteOrphans(ctx, files), s.trimLog(ctx, files))
+		failure = errors.Join(failure, s.checkpoint(ctx))
+		pause, err := s.pauseBetweenCleanups(ctx)
+		if latest := time.Now().Add(pause); cleanup.After(latest) { // commits have come again
+			cleanup = latest
+		}
+		if err == nil && !time.Now().Before(cleanup) {
+			if pause == cleanupInterval {
+				s.spare.Store(nil) // a burst of writes may have made their buffers large
+			}
+			cleanup = time.Now().Add(pause)
+			failure = errors.Join(failure, s.trimLog(ctx), s.deleteOrphans(ctx))
 		}
 		if failure != nil && ctx.Err() == nil {
 			logger.Warn("the upkeep of a Delta table failed, and will be tried again", "error", failure)
@@ -43,20 +50,35 @@ func (s *Store) maintain(files bucket.Bucket, logger *slog.Logger) {
 	}
 }
 
-func (s *Store) checkpoint(ctx context.Context, files bucket.Bucket) error {
+// pauseBetweenCleanups is a part of the table's history, for as long as our commits are still leaving that.
+func (s *Store) pauseBetweenCleanups(ctx context.Context) (pause time.Duration, err error) {
+	pause = cleanupInterval
+	err = s.withTable(ctx, func(t *table) error {
+		if t.writable() {
+			if history := min(t.shortestHistory(), day); time.Since(t.committedAt) < 2*history {
+				pause = min(max(history/4, time.Second), cleanupInterval)
+			}
+		}
+		return nil
+	})
+	return pause, err
+}
+
+func (s *Store) checkpoint(ctx context.Context) error {
 	var of *snapshot
 	var version int64
 	var actions []action
 	err := s.withTable(ctx, func(t *table) error {
 		if t.writable() && t.checkpointDue() {
 			of, version, actions = t.snapshot, t.version, t.state()
+			t.fileChanges = 0
 		}
 		return nil
 	})
 	if err != nil || of == nil {
 		return err
 	}
-	if err := writeCheckpoint(ctx, files, version, actions); err != nil {
+	if err := writeCheckpoint(ctx, s.files, version, actions); err != nil {
 		return err
 	}
 	return s.withTable(ctx, func(*table) error {
@@ -65,10 +87,14 @@ func (s *Store) checkpoint(ctx context.Context, files bucket.Bucket) error {
 	})
 }
 
-// deleteOrphans deletes our data files that are in no version within the table's retention, and can never be
-// committed.
-func (s *Store) deleteOrphans(ctx context.Context, files bucket.Bucket) error {
-	listed, err := files.List(ctx, "", filePrefix, "")
+// deleteOrphans deletes our files that are in no version within the table's history, and can never be committed.
+func (s *Store) deleteOrphans(ctx context.Context) error {
+	listed, err := s.files.List(ctx, "", filePrefix, "")
+	if err == nil && s.Latest {
+		var vectors []bucket.File
+		vectors, err = s.files.List(ctx, "", deletion.FilePrefix, "")
+		listed = append(listed, vectors...)
+	}
 	if err != nil {
 		return err
 	}
@@ -77,23 +103,37 @@ func (s *Store) deleteOrphans(ctx context.Context, files bucket.Bucket) error {
 			listed = nil
 			return err
 		}
-		listed = t.orphans(listed)
-		return nil
+		copied, err := t.readCopy(ctx)
+		if errors.Is(err, errCopyLost) { // the next delivery says so
+			err = nil
+		}
+		listed = t.orphans(listed, copied)
+		return err
 	})
 	for i := 0; err == nil && i < len(listed); i++ {
-		err = files.Delete(ctx, listed[i].Name)
+		err = s.files.Delete(ctx, listed[i].Name)
 	}
-	return errors.Join(err, files.RemoveTempFiles(ctx, ""), files.RemoveTempFiles(ctx, logFolder))
+	return errors.Join(err, s.files.RemoveTempFiles(ctx, ""), s.files.RemoveTempFiles(ctx, logFolder))
 }
 
-func (s *snapshot) orphans(listed []bucket.File) []bucket.File {
+// orphans returns the files that may go. The copy may be nil.
+func (s *snapshot) orphans(listed []bucket.File, copied *draft) []bucket.File {
 	s.expireTombstones()
-	needed := map[string]bool{} // by base name, since another engine may have rewritten our paths as absolute ones
-	for p := range s.files {
-		needed[path.Base(p)] = true
+	needed := map[string]bool{copyName(s.copyID()): true}
+	need := func(file string, deleted *deletion.Descriptor) {
+		// By base name, since another engine may have rewritten our paths as absolute ones.
+		needed[path.Base(unescapePath(file))], needed[deleted.File()] = true, true
 	}
-	for p := range s.tombstones {
-		needed[path.Base(p)] = true
+	for _, a := range s.files {
+		need(a.Path, a.Deleted)
+	}
+	for _, r := range s.tombstones {
+		need(r.Path, r.Deleted)
+	}
+	if copied != nil {
+		for _, a := range copied.files {
+			need(a.Path, a.Deleted)
+		}
 	}
 	fences := map[string]int64{}
 	for app, t := range s.txns {
@@ -102,40 +142,43 @@ func (s *snapshot) orphans(listed []bucket.File) []bucket.File {
 		}
 	}
 	return slices.DeleteFunc(listed, func(f bucket.File) bool {
+		if version, ours := versionAimedAt(f.Name); ours {
+			return version > s.version || needed[f.Name]
+		}
 		name, ours := parseName(f.Name)
 		fence, known := fences[name.owner]
 		return !ours || !known || fence < name.version || needed[f.Name]
 	})
 }
 
-// trimLog deletes the log's files before the latest checkpoint that is older than the table's retention.
-func (s *Store) trimLog(ctx context.Context, files bucket.Bucket) error {
-	var d *definition
-	err := s.withTable(ctx, func(t *table) error {
-		if t.writable() && t.definition.Configuration[logCleanup] != "false" && len(t.restoredLogs()) == 0 {
-			d = t.definition
-		}
-		return nil
-	})
-	if err != nil || d == nil {
-		return err
-	}
-	listed, err := files.List(ctx, logFolder, "0", "")
+// trimLog decides how far back the history reaches, and deletes the log's files before the latest checkpoint that is
+// older than that.
+func (s *Store) trimLog(ctx context.Context) error {
+	listed, err := s.files.List(ctx, logFolder, "0", "")
 	if err != nil {
 		return err
 	}
-	for _, f := range d.expired(listed) {
-		if err := files.Delete(ctx, logPath(f.Name)); err != nil {
-			return err
+	var expired []bucket.File
+	err = s.withTable(ctx, func(t *table) error {
+		if !t.writable() || len(t.restoredLogs()) > 0 {
+			return nil
 		}
+		t.cutHistory(listed)
+		if t.definition.Configuration[logCleanup] != "false" {
+			expired = t.definition.expired(listed, t.keptFrom)
+		}
+		return nil
+	})
+	for i := 0; err == nil && i < len(expired); i++ {
+		err = s.files.Delete(ctx, logPath(expired[i].Name))
 	}
-	return nil
+	return err
 }
 
 // expired returns the log files that may be deleted, in the order in which they must be.
-func (d *definition) expired(listed []bucket.File) []bucket.File {
+func (d *definition) expired(listed []bucket.File, keptFrom time.Time) []bucket.File {
 	retention := d.duration(logRetention, 30*day)
-	old := slices.DeleteFunc(listed, func(f bucket.File) bool { return time.Since(f.Modified) <= retention })
+	old := slices.DeleteFunc(listed, func(f bucket.File) bool { return time.Since(f.Modified) <= retention && !f.Modified.Before(keptFrom) })
 	parts := latestCheckpoint(old)
 	if parts == nil {
 		return nil

@@ -174,7 +174,7 @@ func TestProtectedHistoryGoesAllAtOnceAndCommitsFirst(t *testing.T) {
 			listed = append(listed, bucket.File{Name: name})
 		}
 		var got []string
-		for _, f := range d.expired(listed) {
+		for _, f := range d.expired(listed, time.Time{}) {
 			got = append(got, f.Name)
 		}
 		check.Equal(t, got, want)

@@ -1,5 +1,15 @@
 package delta
 
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/logplayer/logplayer/internal/base/problem"
+	"github.com/logplayer/logplayer/internal/connector"
+)
+
 // Parts of remedies.
 const (
 	orNewTable    = "Or set the target's url to a new table, and reload"
@@ -26,6 +36,34 @@ func (m *schemaMismatch) Remedy(target string) string {
 	case m.fromSource:
 		return ownTarget + ". If its type has changed in the source, rebuild the Delta table: logplayer target reseed " + target
 	}
-	// A registered table's types never change, so a reseed from the log would meet the same two types again.
+	// A reseed from the log would meet the same two types again.
 	return ownTarget + ". Otherwise set the target's url to a new table, and reload"
+}
+
+// A lastingError is the cause of a rejection that the entries after it would meet too, so that a skip is no remedy.
+type lastingError struct {
+	error
+	remedy string
+}
+
+// Remedy is shown by the player in place of its advice to skip the entry.
+func (e lastingError) Remedy(target string) string {
+	return strings.ReplaceAll(e.remedy, connector.TargetName, target)
+}
+
+const reseedIt = "To rebuild the Delta table: logplayer target reseed " + connector.TargetName
+
+func needsReseed(format string, args ...any) error {
+	return lastingError{fmt.Errorf(format, args...), reseedIt}
+}
+
+func otherMode(has, wanted string) error {
+	return lastingError{fmt.Errorf("the Delta table holds %s, and the target's `rows` asks for %s", has, wanted),
+		"Set that back, or set the url to a new table. " + reseedIt}
+}
+
+// withOwnRemedy makes a lastingError of a problem.
+func withOwnRemedy(err error) error {
+	cause, remedy := problem.Split(err)
+	return lastingError{errors.New(cause), cmp.Or(remedy, reseedIt)}
 }

@@ -1,12 +1,13 @@
 package delta
 
 import (
+	"cmp"
 	"fmt"
-	"maps"
 	"strings"
 
 	"github.com/logplayer/logplayer/internal/row/column"
 	"github.com/logplayer/logplayer/internal/row/record"
+	"github.com/logplayer/logplayer/span"
 )
 
 // When a column cannot have its field's name, a table property records that. Its key is this prefix and the
@@ -30,13 +31,16 @@ func (d *definition) nameColumns(format record.Format) (record.Format, *definiti
 	if err := d.checkCase(named, renamed); err != nil {
 		return named, d, err
 	}
-	m := *d.metadata
-	m.Configuration = map[string]string{}
-	maps.Copy(m.Configuration, d.Configuration)
+	var properties []string
 	for field, name := range renamed {
-		m.Configuration[renamedPrefix+name] = field
+		properties = append(properties, renamedPrefix+name, field)
 	}
-	return named, define(d.protocol, &m), nil
+	return named, d.with(properties...), nil
+}
+
+// fieldIn returns the name of the field that goes to a column.
+func (d *definition) fieldIn(name string) string {
+	return cmp.Or(d.Configuration[renamedPrefix+name], name)
 }
 
 // checkCase refuses to add a column id_2 next to another engine's column ID that no field fills. That column was
@@ -57,4 +61,16 @@ func (d *definition) checkCase(named record.Format, renamed map[string]string) e
 		}
 	}
 	return nil
+}
+
+// namedFormat is nameColumns for a schema, whose ID is 0 for mutations that have none.
+func (d *definition) namedFormat(schema span.Schema) (record.Format, *definition, error) {
+	if schema.ID() == 0 {
+		return record.Untyped, d, nil
+	}
+	format, err := d.formatOf(schema)
+	if err != nil {
+		return format, d, err
+	}
+	return d.nameColumns(format)
 }

@@ -1,6 +1,7 @@
 package delta
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -12,6 +13,8 @@ import (
 const (
 	appPrefix    = "logplayer/"
 	formatPrefix = appPrefix + "v1/"
+	// secondPrefix is for what a release that knows only format 1 must not write beside.
+	secondPrefix = appPrefix + "v2/"
 	fencePrefix  = formatPrefix + "version/"
 	indexPrefix  = formatPrefix + "index/"
 	// compactionFence holds the table version of the last compaction. It fences compactions as a log's fence does
@@ -47,6 +50,13 @@ func (s *snapshot) logs() (names []string) {
 	return names
 }
 
+// logsBesides returns the other logs that have a position in the table, in order.
+func (s *snapshot) logsBesides(log string) []string {
+	others := slices.DeleteFunc(s.logs(), func(other string) bool { return other == log || s.storedPosition(other).IsEmpty() })
+	slices.Sort(others)
+	return others
+}
+
 // positionActions returns the actions that store a position in the next version.
 func (s *snapshot) positionActions(log string, to span.Position) []action {
 	actions := []action{s.fenceAction(fencePrefix + log)}
@@ -63,7 +73,7 @@ func (s *snapshot) fenceAction(fence string) action {
 // laterFormat returns the id of a txn action that a later release has written, if there is one.
 func (s *snapshot) laterFormat() (app string, found bool) {
 	for app := range s.txns {
-		if strings.HasPrefix(app, appPrefix+"v") && !strings.HasPrefix(app, formatPrefix) {
+		if strings.HasPrefix(app, appPrefix+"v") && !strings.HasPrefix(app, formatPrefix) && !strings.HasPrefix(app, secondPrefix) {
 			return app, true
 		}
 	}

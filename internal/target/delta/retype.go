@@ -15,8 +15,8 @@ import (
 	"github.com/logplayer/logplayer/span"
 )
 
-// A retyping frees the names of some columns for the types that a source's table now gives them. Old values are
-// widened in their column if that keeps them exactly, and otherwise move to a column with another name.
+// A retyping frees the names of some columns for the types that a table now gives them, after a migration or after it was
+// dropped and registered again. Old values are widened in their column if that keeps them exactly, and otherwise move to a column with another name.
 type retyping struct {
 	log, table string
 	changes    []parquetfile.Change
@@ -28,17 +28,17 @@ type refusal struct{ error }
 // isRetypable reports whether an error is a mismatch that a retyping may resolve.
 func isRetypable(err error) bool {
 	m, found := errors.AsType[*schemaMismatch](err)
-	return found && m.fromSource && m.table.createdByUs()
+	return found && m.table.createdByUs()
 }
 
-// retype makes the span's definition and files, and those of the table, fit the schema of a mutation. The writer must
+// retype makes the span's definition and files, and those of the table, fit a schema. The writer must
 // be the span's only one.
-func (f *fileWriter) retype(ctx context.Context, log string, e span.Entry, m span.Mutation) error {
-	format, err := f.formatOf(e, m)
+func (f *fileWriter) retype(ctx context.Context, schema span.Schema, at record.Origin) error {
+	format, err := f.formatOf(schema)
 	if err != nil {
 		return refusal{err}
 	}
-	changes, err := f.definition.changesFor(format, e.Index())
+	changes, err := f.definition.changesFor(format, at.Index)
 	if err != nil {
 		return refusal{err}
 	}
@@ -53,7 +53,7 @@ func (f *fileWriter) retype(ctx context.Context, log string, e span.Entry, m spa
 		return err
 	}
 	clear(f.open)
-	step := &retyping{log, m.Table(), changes}
+	step := &retyping{at.Log, schema.Table(), changes}
 	if err := step.applyToStaged(ctx, f.stagedFiles); err != nil {
 		return err
 	}
@@ -102,7 +102,7 @@ func (d *definition) withChanges(changes []parquetfile.Change) (*definition, err
 	}
 	columns, indexes := slices.Clone(d.columns), column.Indexes(d.columns)
 	for _, c := range changes {
-		if c.From.Required || slices.Contains(d.PartitionColumns, c.From.Name) {
+		if c.From.Required || d.isPartitionedBy(c.From.Name) {
 			return nil, fmt.Errorf("the table requires %q, or is partitioned by it", c.From.Name)
 		}
 		columns[indexes[c.From.Name]] = c.To

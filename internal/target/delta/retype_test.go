@@ -92,7 +92,7 @@ func TestOneEntryMayChangeATypeSeveralTimes(t *testing.T) {
 	check.Equal(t, contents(files), "n_before_2:long[1 2 3 4] n_before_2_2:boolean[true] n:long[5]")
 
 	kept := latest(files)
-	check.OK(t, s.deleteOrphans(t.Context(), files))
+	check.OK(t, s.deleteOrphans(t.Context()))
 	check.Equal(t, len(dataFiles(files)), len(kept.files)+len(kept.tombstones))
 }
 
@@ -160,7 +160,7 @@ func TestARewriteIsAllOrNothingWhereverItStops(t *testing.T) {
 			check.Equal(t, contents(files), "n:integer[0 1 2]")
 			check.OK(t, s.Apply(t.Context(), "main", next))
 		}
-		check.OK(t, s.deleteOrphans(t.Context(), files))
+		check.OK(t, s.deleteOrphans(t.Context()))
 		check.Equal(t, contents(files), "n:long[0 1 2 3]")
 		check.Equal(t, len(dataFiles(files)), 3+4)
 	}

@@ -61,7 +61,9 @@ func (r *rewrite) actions(ctx context.Context, files []*add) (actions []action, 
 			next = r.done[key]
 		}
 		if next.Path != old.Path {
-			actions = append(actions, old.removal(time.Now().UnixMilli(), false), action{Add: next})
+			added := *next
+			added.Deleted = old.Deleted // the rows have kept their numbers
+			actions = append(actions, old.removal(time.Now().UnixMilli(), false), action{Add: &added})
 		}
 	}
 	return actions, nil

@@ -39,6 +39,14 @@ func (m *memory) Get(ctx context.Context, name string) ([]byte, error) {
 	return m.data[name], err
 }
 
+func (m *memory) GetRange(ctx context.Context, name string, offset, size int64) ([]byte, error) {
+	data, err := m.Get(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	return data[offset:][:size], nil
+}
+
 func (m *memory) Stat(_ context.Context, name string) (bucket.File, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -103,7 +111,7 @@ func isCommit(name string) bool { return strings.HasSuffix(name, ".json") }
 var quiet = slog.New(slog.DiscardHandler)
 
 func open(t *testing.T, files bucket.Bucket) *Store {
-	s := Open(files, quiet)
+	s := Open(files, Options{}, quiet)
 	t.Cleanup(func() { check.OK(t, s.Close()) })
 	return s
 }

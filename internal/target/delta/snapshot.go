@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/logplayer/logplayer/internal/driver/bucket"
+	"github.com/logplayer/logplayer/internal/target/delta/deletion"
 )
 
 // A snapshot is a table as of one version.
@@ -12,13 +13,17 @@ type snapshot struct {
 	version    int64       // -1 if there is no table
 	definition *definition // nil if there is no table
 	txns       map[string]*txn
-	files      map[string]*add // by decoded path, as are the tombstones
-	tombstones map[string]*remove
+	files      map[string]*add    // by decoded path
+	tombstones map[string]*remove // under keys that remove chooses
 	small      smallFiles
-	rows       int64     // the total of the files' statistics
+	rows       int64     // the total of the files' statistics, less their deleted rows
+	bytes      int64     // of the files
 	restores   []restore // oldest first
 
 	checkpointed int64 // the latest version that is known to have a checkpoint
+	fileChanges  int   // the adds and removes since then
+	// keptFrom is the time before which the history has been cut short, if it has.
+	keptFrom time.Time
 	// anchor is the last log file that was applied to the snapshot. If it is missing or has changed, then either the
 	// table was replaced, or the snapshot is too old to catch up from.
 	anchor bucket.File
@@ -45,18 +50,17 @@ func (s *snapshot) apply(version int64, actions []action) {
 			s.txns[a.Txn.AppID] = a.Txn
 		case a.Add != nil:
 			path := unescapePath(a.Add.Path)
-			delete(s.tombstones, path)
+			delete(s.tombstones, path+a.Add.Deleted.ID())
 			s.drop(path)
 			s.files[path] = a.Add
-			s.rows += a.Add.rows()
+			s.rows, s.bytes = s.rows+a.Add.rows(), s.bytes+a.Add.Size
 			s.small.add(a.Add)
-		case a.Remove != nil:
-			if a.Remove.DeletionTimestamp == 0 { // the field is optional, and 0 would make the tombstone expire at once
-				a.Remove.DeletionTimestamp = time.Now().UnixMilli()
-			}
-			path := unescapePath(a.Remove.Path)
-			s.drop(path)
-			s.tombstones[path] = a.Remove
+			s.fileChanges++
+		}
+	}
+	for _, a := range actions { // after the adds, which may give the same file another deletion vector
+		if a.Remove != nil {
+			s.remove(a.Remove)
 		}
 	}
 	s.version = version
@@ -65,11 +69,47 @@ func (s *snapshot) apply(version int64, actions []action) {
 	}
 }
 
+// has reports whether the table has a file with just that deletion vector.
+func (s *snapshot) has(path string, deleted *deletion.Descriptor) bool {
+	a := s.files[unescapePath(path)]
+	return a != nil && a.Deleted.ID() == deleted.ID()
+}
+
+// remove applies an action. A tombstone's use is to keep its files from being deleted. So of those that say only that a
+// file has another deletion vector now, one for each file of vectors is enough, and a commit leaves about one of them
+// instead of one for each file that it touches.
+func (s *snapshot) remove(r *remove) {
+	if r.DeletionTimestamp == 0 { // the field is optional, and 0 would make the tombstone expire at once
+		r.DeletionTimestamp = time.Now().UnixMilli()
+	}
+	s.fileChanges++
+	path := unescapePath(r.Path)
+	if s.has(path, r.Deleted) {
+		s.drop(path)
+	}
+	switch {
+	case s.files[path] == nil:
+		s.tombstones[path+r.Deleted.ID()] = r
+	case r.Deleted.File() != "":
+		s.tombstones[r.Deleted.File()] = r
+	}
+}
+
+// knows reports whether a file is in the table, or was within its history.
+func (s *snapshot) knows(a *add) bool {
+	for _, r := range s.tombstones {
+		if r.Path == a.Path {
+			return true
+		}
+	}
+	return s.files[a.Path] != nil
+}
+
 // drop takes a file out of the table, if it is there.
 func (s *snapshot) drop(path string) {
 	if a := s.files[path]; a != nil {
 		delete(s.files, path)
-		s.rows -= a.rows()
+		s.rows, s.bytes = s.rows-a.rows(), s.bytes-a.Size
 		s.small.remove(a)
 	}
 }
@@ -86,7 +126,7 @@ func unescapePath(path string) string {
 func (s *snapshot) expireTombstones() {
 	retention := s.definition.duration(fileRetention, 7*day)
 	for path, r := range s.tombstones {
-		if time.Since(time.UnixMilli(r.DeletionTimestamp)) > retention {
+		if removed := time.UnixMilli(r.DeletionTimestamp); time.Since(removed) > retention || removed.Before(s.keptFrom) {
 			delete(s.tombstones, path)
 		}
 	}

@@ -41,6 +41,7 @@ func statistics(f parquetfile.File) string {
 func alteredStatistics(text string, changes []parquetfile.Change) string {
 	var stats struct {
 		Rows  *int64                    `json:"numRecords,omitzero"`
+		Tight *bool                     `json:"tightBounds,omitzero"`
 		Min   map[string]jsontext.Value `json:"minValues"`
 		Max   map[string]jsontext.Value `json:"maxValues"`
 		Nulls map[string]jsontext.Value `json:"nullCount"`
@@ -157,7 +158,17 @@ func upperBound(s string) any {
 	return nil
 }
 
-// rows returns the number of rows in a file, or 0 if a is nil or its statistics do not say.
+// withWideBounds returns a file's stats as they must be once it has a deletion vector.
+func withWideBounds(text string, rows int) string {
+	var stats map[string]jsontext.Value
+	if json.Unmarshal([]byte(text), &stats) != nil || stats == nil {
+		stats = map[string]jsontext.Value{}
+	}
+	stats["numRecords"], stats["tightBounds"] = mustMarshal(rows), mustMarshal(false)
+	return string(mustMarshal(stats))
+}
+
+// rows returns the number of a file's rows that are not deleted, or 0 if a is nil or its statistics do not say.
 func (a *add) rows() int64 {
 	var stats struct {
 		Rows int64 `json:"numRecords"`
@@ -166,7 +177,7 @@ func (a *add) rows() int64 {
 	if a == nil || json.Unmarshal([]byte(a.Stats), &stats, jsontext.AllowDuplicateNames(true)) != nil {
 		return 0
 	}
-	return stats.Rows
+	return stats.Rows - a.Deleted.Rows()
 }
 
 // logStats are a file's statistics for the column _log.

@@ -32,7 +32,8 @@ func versionOf(name string) (int64, bool) {
 type table struct {
 	bucket bucket.Bucket
 	*snapshot
-	unsynced bool // the snapshot has commits that are not known to be durable
+	committedAt time.Time // of our last commit
+	unsynced    bool      // the snapshot has commits that are not known to be durable
 }
 
 func (t *table) readCommit(ctx context.Context, version int64) ([]action, error) {
@@ -169,7 +170,7 @@ func (t *table) commit(ctx context.Context, operation string, build func() ([]ac
 			return err
 		}
 		t.apply(t.version+1, actions)
-		t.restores = nil
+		t.restores, t.committedAt = nil, time.Now()
 		t.anchor, _ = t.bucket.Stat(ctx, name) // if this fails, the next refresh loads the table again
 		return nil
 	}

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
-	"strconv"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -45,10 +44,13 @@ type batch struct {
 
 // A pendingCommit collects the data files and new columns of one span.
 type pendingCommit struct {
+	Options
 	*stagedFiles
-	mu         sync.Mutex
-	definition *definition // with the columns that the span has needed so far
-	rewrite    *rewrite    // nil unless columns may get other types
+	// wasEmpty means that the table had no files, and laidOut that this commit gives it its partitions.
+	wasEmpty, laidOut bool
+	mu                sync.Mutex
+	definition        *definition // with the columns that the span has needed so far
+	rewrite           *rewrite    // nil unless columns may get other types
 }
 
 // A fileWriter turns a range of entries into data files. It keeps its memory for the next span.
@@ -85,6 +87,8 @@ func (f *fileWriter) writeEntries(ctx context.Context, log string, s span.Span, 
 	seeding, place := s.To().LogID() == connector.SeedingID, -1
 	var b *batch
 	var last kind
+	types := typer{shared: f.shared}
+	defer types.close()
 	for e := range s.Entries() {
 		place++
 		if place < from || place >= to {
@@ -98,22 +102,17 @@ func (f *fileWriter) writeEntries(ctx context.Context, log string, s span.Span, 
 			if seeding && m.Op() == span.OpTruncate {
 				continue
 			}
+			if m.SchemaID() == 0 && ours {
+				types.give(&m)
+			}
 			var err error
 			k := kind{schema: m.SchemaID(), change: !ours && (m.Op() != span.OpPut || m.Key() != nil)}
 			if b == nil || k != last {
 				last = k
-				b, err = f.batchFor(k, e, m)
+				b, err = f.batchFor(ctx, types.schemaOf(e, m), k, at)
 			}
-			if err != nil && f.rewrite != nil && isRetypable(err) {
-				failure := f.retype(ctx, log, e, m)
-				switch _, refused := errors.AsType[refusal](failure); {
-				case refused:
-					err = fmt.Errorf("%w: %w", err, failure)
-				case failure != nil:
-					return failure
-				default:
-					b, err = f.batchFor(k, e, m)
-				}
+			if failure, failed := errors.AsType[retypeFailure](err); failed {
+				return failure.error
 			}
 			if err == nil {
 				err = b.Add(&at, &m)
@@ -140,7 +139,29 @@ func (f *fileWriter) finish(ctx context.Context) error {
 	return nil
 }
 
-func (f *fileWriter) batchFor(k kind, e span.Entry, m span.Mutation) (b *batch, err error) {
+// A retypeFailure is an error of a retyping that says nothing against the mutation.
+type retypeFailure struct{ error }
+
+// batchFor returns the batch for a kind. If columns may get other types, it changes those that are in the way.
+func (f *fileWriter) batchFor(ctx context.Context, schema span.Schema, k kind, at record.Origin) (*batch, error) {
+	if k.schema != schema.ID() {
+		return nil, errNoSchema
+	}
+	b, err := f.openBatch(schema, k)
+	if f.rewrite == nil || !isRetypable(err) {
+		return b, err
+	}
+	failure := f.retype(ctx, schema, at)
+	switch _, refused := errors.AsType[refusal](failure); {
+	case refused:
+		return nil, fmt.Errorf("%w: %w", err, failure)
+	case failure != nil:
+		return nil, retypeFailure{failure}
+	}
+	return f.openBatch(schema, k)
+}
+
+func (f *fileWriter) openBatch(schema span.Schema, k kind) (b *batch, err error) {
 	b = f.open[k]
 	if b != nil {
 		return b, nil
@@ -149,7 +170,7 @@ func (f *fileWriter) batchFor(k kind, e span.Entry, m span.Mutation) (b *batch, 
 	defer f.mu.Unlock()
 	b = f.spare[k]
 	if b == nil || b.definition != f.definition {
-		b, err = f.newBatch(k, e, m)
+		b, err = f.newBatch(schema, k)
 		if err != nil {
 			return nil, err
 		}
@@ -159,22 +180,34 @@ func (f *fileWriter) batchFor(k kind, e span.Entry, m span.Mutation) (b *batch, 
 }
 
 // newBatch must be called with mu held.
-func (f *fileWriter) newBatch(k kind, e span.Entry, m span.Mutation) (*batch, error) {
-	format, err := f.formatOf(e, m)
+func (f *fileWriter) newBatch(schema span.Schema, k kind) (*batch, error) {
+	if f.definition.holdsLatest() {
+		return nil, otherMode("the present rows of a table", "every change")
+	}
+	format, err := f.formatOf(schema)
 	if err != nil {
 		return nil, err
 	}
-	schema, known := e.Schema(m)
-	fromSource := known && !schema.Registered()
+	fromSource := isSources(schema)
 	withMetadata := k.change || f.definition.createdByUs() || fromSource
 	var b *batch
-	if known {
+	if schema.ID() != 0 {
 		b, err = f.definition.newNamedBatch(format, withMetadata)
 	} else {
 		b, err = f.definition.newBatch(format, withMetadata)
 	}
 	if err != nil {
 		return nil, &schemaMismatch{err, cmp.Or(f.base, f.definition), fromSource}
+	}
+	if len(f.PartitionBy) > 0 && !b.definition.isLaidOutFor(f.PartitionBy) {
+		if !f.wasEmpty || !b.definition.createdByUs() || len(b.definition.PartitionColumns) > 0 {
+			return nil, needsReseed("the Delta table is partitioned by %q, and not by %v", b.definition.PartitionColumns, f.PartitionBy)
+		}
+		b.definition, err = b.definition.partitionedBy(f.Options)
+		if err != nil {
+			return nil, withOwnRemedy(err)
+		}
+		f.laidOut = true
 	}
 	f.definition = b.definition
 	return b, nil
@@ -194,6 +227,9 @@ func (d *definition) newBatch(format record.Format, withMetadata bool) (_ *batch
 	needed := format.Columns()
 	if withMetadata {
 		needed = slices.Concat(record.Metadata, needed)
+	}
+	if i := slices.IndexFunc(needed, func(c column.Field) bool { return d.isDerived(c.Name) }); i >= 0 {
+		return nil, fmt.Errorf("the Delta table derives its partition column %q, and the record's table has one of that name", needed[i].Name)
 	}
 	d, err = d.withColumns(needed)
 	if err != nil {
@@ -215,13 +251,10 @@ func (d *definition) newBatch(format record.Format, withMetadata bool) (_ *batch
 	return &batch{Rows: rows, layout: hash(column.Format(columns)), definition: d}, err
 }
 
-func (f *fileWriter) formatOf(e span.Entry, m span.Mutation) (record.Format, error) {
-	schema, known := e.Schema(m)
+func (f *fileWriter) formatOf(schema span.Schema) (record.Format, error) {
 	switch {
-	case known:
-		return record.FormatOf(schema)
-	case m.SchemaID() != 0:
-		return record.Format{}, errors.New("it came without its schema")
+	case schema.ID() != 0:
+		return f.definition.formatOf(schema)
 	case f.definition.createdByUs():
 		return record.Untyped, nil
 	}
@@ -234,12 +267,11 @@ func (f *fileWriter) formatOf(e span.Entry, m span.Mutation) (record.Format, err
 // flush writes a file for each partition that the batch has rows in, and empties it.
 func (f *fileWriter) flush(ctx context.Context, b *batch) error {
 	defer b.Reset()
-	by := b.definition.PartitionColumns
-	stored := slices.DeleteFunc(slices.Clone(b.Columns), func(v *column.Vector) bool { return slices.Contains(by, v.Name) })
+	stored := b.definition.storedColumns(b.Columns)
 	if len(stored) == 0 {
-		return shard.Reject(errors.New("it has only the columns that the Delta table is partitioned by"))
+		return shard.Reject(errOnlyPartitions)
 	}
-	parts, err := splitByPartition(b.Batch, by)
+	parts, err := b.definition.split(b.Batch, nil)
 	for i := 0; err == nil && i < len(parts); i++ {
 		var file parquetfile.File
 		file, err = f.parquet.Write(b.Batch, stored, parts[i].rows)
@@ -253,48 +285,4 @@ func (f *fileWriter) flush(ctx context.Context, b *batch) error {
 	return err
 }
 
-type part struct {
-	values partition
-	rows   []int32 // nil for all
-}
-
-// splitByPartition groups a batch's rows by their values in the partition columns.
-func splitByPartition(b *column.Batch, by []string) (parts []*part, err error) {
-	if len(by) == 0 && b.Len() > 0 {
-		return []*part{{}}, nil
-	}
-	vectors := make([]*column.Vector, len(by))
-	texts := make([]string, len(by))
-	byKey := map[string]*part{}
-	for i, name := range by {
-		vectors[i] = b.Column(name)
-	}
-	var key []byte
-	for row := range b.Len() {
-		key = key[:0]
-		for i, v := range vectors {
-			texts[i] = ""
-			if v != nil && v.Valid(row) { // Delta takes an empty partition value for null
-				texts[i] = v.Text(row)
-			}
-			if texts[i] == "" && v != nil && v.Required {
-				return nil, fmt.Errorf("%w: %q is required, and has no value", column.ErrMissingValue, v.Name)
-			}
-			key = strconv.AppendQuote(key, texts[i])
-		}
-		p := byKey[string(key)]
-		if p == nil {
-			p = &part{values: partition{}}
-			for i, name := range by {
-				p.values[name] = nil
-				if texts[i] != "" {
-					p.values[name] = new(texts[i])
-				}
-			}
-			byKey[string(key)] = p
-			parts = append(parts, p)
-		}
-		p.rows = append(p.rows, int32(row))
-	}
-	return parts, nil
-}
+var errOnlyPartitions = errors.New("it has only the columns that the Delta table is partitioned by")

@@ -2308,7 +2308,9 @@ type CompareWithSourceResponse struct {
 	Different  uint64                 `protobuf:"varint,4,opt,name=different,proto3" json:"different,omitempty"`
 	Difference *Difference            `protobuf:"bytes,5,opt,name=difference,proto3" json:"difference,omitempty"`
 	// In the last response: what the target has, or should have, that was not compared.
-	Unchecked     []string `protobuf:"bytes,6,rep,name=unchecked,proto3" json:"unchecked,omitempty"`
+	Unchecked []string `protobuf:"bytes,6,rep,name=unchecked,proto3" json:"unchecked,omitempty"`
+	// In the last response: "the log" or "the source and the log", if it was not the source alone.
+	ComparedWith  string `protobuf:"bytes,7,opt,name=compared_with,json=comparedWith,proto3" json:"compared_with,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2383,6 +2385,13 @@ func (x *CompareWithSourceResponse) GetUnchecked() []string {
 		return x.Unchecked
 	}
 	return nil
+}
+
+func (x *CompareWithSourceResponse) GetComparedWith() string {
+	if x != nil {
+		return x.ComparedWith
+	}
+	return ""
 }
 
 type Difference struct {
@@ -3065,7 +3074,7 @@ const file_logplayer_v1_admin_proto_rawDesc = "" +
 	"\x0fstarted_sources\x18\x04 \x03(\tR\x0estartedSources\x12'\n" +
 	"\x0fstopped_sources\x18\x05 \x03(\tR\x0estoppedSources\"2\n" +
 	"\x18CompareWithSourceRequest\x12\x16\n" +
-	"\x06target\x18\x01 \x01(\tR\x06target\"\xd1\x01\n" +
+	"\x06target\x18\x01 \x01(\tR\x06target\"\xf6\x01\n" +
 	"\x19CompareWithSourceResponse\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\x12\x12\n" +
 	"\x04read\x18\x02 \x01(\x04R\x04read\x12\x14\n" +
@@ -3074,7 +3083,8 @@ const file_logplayer_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"difference\x18\x05 \x01(\v2\x18.logplayer.v1.DifferenceR\n" +
 	"difference\x12\x1c\n" +
-	"\tunchecked\x18\x06 \x03(\tR\tunchecked\"i\n" +
+	"\tunchecked\x18\x06 \x03(\tR\tunchecked\x12#\n" +
+	"\rcompared_with\x18\a \x01(\tR\fcomparedWith\"i\n" +
 	"\n" +
 	"Difference\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12\x10\n" +

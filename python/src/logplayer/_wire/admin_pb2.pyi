@@ -419,20 +419,22 @@ class CompareWithSourceRequest(_message.Message):
     def __init__(self, target: _Optional[str] = ...) -> None: ...
 
 class CompareWithSourceResponse(_message.Message):
-    __slots__ = ("index", "read", "equal", "different", "difference", "unchecked")
+    __slots__ = ("index", "read", "equal", "different", "difference", "unchecked", "compared_with")
     INDEX_FIELD_NUMBER: _ClassVar[int]
     READ_FIELD_NUMBER: _ClassVar[int]
     EQUAL_FIELD_NUMBER: _ClassVar[int]
     DIFFERENT_FIELD_NUMBER: _ClassVar[int]
     DIFFERENCE_FIELD_NUMBER: _ClassVar[int]
     UNCHECKED_FIELD_NUMBER: _ClassVar[int]
+    COMPARED_WITH_FIELD_NUMBER: _ClassVar[int]
     index: int
     read: int
     equal: int
     different: int
     difference: Difference
     unchecked: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, index: _Optional[int] = ..., read: _Optional[int] = ..., equal: _Optional[int] = ..., different: _Optional[int] = ..., difference: _Optional[_Union[Difference, _Mapping]] = ..., unchecked: _Optional[_Iterable[str]] = ...) -> None: ...
+    compared_with: str
+    def __init__(self, index: _Optional[int] = ..., read: _Optional[int] = ..., equal: _Optional[int] = ..., different: _Optional[int] = ..., difference: _Optional[_Union[Difference, _Mapping]] = ..., unchecked: _Optional[_Iterable[str]] = ..., compared_with: _Optional[str] = ...) -> None: ...
 
 class Difference(_message.Message):
     __slots__ = ("table", "key", "problem", "of_table")
