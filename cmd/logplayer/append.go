@@ -164,7 +164,11 @@ func appendAll(ctx context.Context, job *files.Job, producer *client.Producer) e
 		case <-ctx.Done():
 			stopped, running = context.Cause(ctx), false
 		case <-ticker.C:
-			bar.set(job.Input.Done.Load(), job.Input.Size)
+			read, size := job.Input.Done.Load(), job.Input.Size
+			if size > 0 { // parts of a Parquet file are read twice
+				read = min(read, size)
+			}
+			bar.set(read, size)
 		}
 	}
 

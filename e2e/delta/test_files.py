@@ -144,7 +144,8 @@ def test_what_is_no_record_becomes_a_dead_letter(start: Callable[..., Lake]) -> 
 
     request = ("id,day\n3,\n4\nfive,\n6,01/02/2024\n", "", "-H", "Content-Type: text/csv", "-H", "Idempotency-Key: k")
     assert lake.post(*request)[1].items() >= {"records": 4, "rescued": 1, "dead": 2}.items()
-    assert lake.post(*request)[1]["retry"]
+    again = lake.post(*request)[1]
+    assert again["retry"] and "line 3: the row has 1 cell" in again["warning"]
     (counts,) = json.loads(lake.run("status", "--json").stdout)["tables"]
     assert (counts["rescued"], counts["dead"]) == (2, 4)
     lake.wait()

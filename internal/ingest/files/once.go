@@ -107,11 +107,11 @@ func (l *namedLoad) file(f inputFile) (err error) {
 	} else if !errors.Is(err, io.EOF) {
 		return err
 	}
-	if l.earlier != nil {
-		return nil // whether it was loaded is not known yet
-	} else if skipped > 0 && skipped == l.read.Count {
+	switch {
+	case skipped == 0 || l.earlier != nil: // in the second case, it is not known yet whether the file was loaded
+	case skipped == l.read.Count:
 		l.Note(fmt.Sprintf("%v was loaded before, and is skipped", f))
-	} else if skipped > 0 {
+	default:
 		l.Note(fmt.Sprintf("%v went on after its first %s, which had been loaded", f, words.Count(skipped, "transaction")))
 	}
 	return nil

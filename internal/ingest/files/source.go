@@ -100,6 +100,7 @@ func (j *Job) readRecords(s *source, plain io.Reader, f inputFile) error {
 	if j.table.Columns == nil && (f.format == formats.CSV || f.format == formats.TSV) {
 		j.Note(fmt.Sprintf("warning: table %q is not registered, so every value of %v is text. To give them types: logplayer table create --infer", j.Parser.Table, f))
 	}
+	warningsLeft := 10
 	s.read = func() ([]span.Mutation, error) {
 		record, err := records.Next()
 		s.at.Place = record.Place
@@ -110,6 +111,9 @@ func (j *Job) readRecords(s *source, plain io.Reader, f inputFile) error {
 			return j.Parser.Record(record.Value)
 		case j.table.DeadLetters == "":
 			return nil, record.Malformed
+		case warningsLeft > 0: // the log can say only that it is not JSON
+			warningsLeft--
+			j.Note(fmt.Sprintf("warning: a dead letter: %v", s.at.wrap(record.Malformed)))
 		}
 		return []span.Mutation{span.Put(j.Parser.Table, nil, record.Value)}, nil
 	}

@@ -58,7 +58,11 @@ func fullName(namespace, name string) string {
 
 func (p *avroPlanner) plan(s *avro.SchemaNode, namespace string, to destination) (*avroNode, error) {
 	const maxNodes = 4 * maxCells // a few named types that use each other can stand for any number
-	p.nodes++
+	const nameBytes = 64          // the names that count as much as a node, since each use copies them
+	p.nodes += 1 + (len(namespace)+len(s.Namespace)+len(s.Name)+len(s.Type))/nameBytes
+	for _, f := range s.Fields {
+		p.nodes += len(f.Name) / nameBytes
+	}
 	if p.nodes > maxNodes {
 		return nil, fmt.Errorf("the Avro schema is %w of %d types", ErrTooLarge, maxNodes)
 	}

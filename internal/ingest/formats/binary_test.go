@@ -69,6 +69,8 @@ func TestDamagedAndOversizedParquet(t *testing.T) {
 	refusedCheaply(t, withFooter(make([]byte, 3<<20)), formats.Parquet, "footer is over the limit of 2 MiB")
 	refusedCheaply(t, sample("long-list.parquet"), formats.Parquet, "row 1: the record is over the limit of 16 MiB")
 	refusedCheaply(t, sample("large-page.parquet"), formats.Parquet, "over the limit of 64 MiB")
+	_, err := read(bytes.NewReader(good), formats.Parquet, formats.Options{MaxPageBytes: 1024})
+	check.Error(t, err, "pages are together over the limit of 1 KiB")
 }
 
 func TestAvroValues(t *testing.T) {

@@ -1,6 +1,7 @@
 package formats
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -69,9 +70,6 @@ func (r *Reader) openCSV(input io.Reader, format Format, options Options) error 
 }
 
 func (c *csvReader) setHeader(cells []string, index columnIndex, options Options) error {
-	if len(cells) > maxCells {
-		return fmt.Errorf("the header has %d cells, which is %w of %d", len(cells), ErrTooLarge, maxCells)
-	}
 	c.header = slices.Clone(cells)
 	seen := map[string]bool{}
 	for i, cell := range cells {
@@ -108,7 +106,10 @@ func (c *csvReader) lookAhead() {
 		sample = append(sample, line...)
 	}
 	c.rows.lines.unread(sample)
-	parser := c.rows.dialect.parser(strings.NewReader(string(sample)))
+	if len(sample) > lookaheadBytes {
+		sample = sample[:bytes.LastIndexByte(sample[:lookaheadBytes], '\n')+1]
+	}
+	parser := c.rows.dialect.parser(bytes.NewReader(sample))
 	for {
 		cells, err := parser.Read()
 		if errors.Is(err, io.EOF) {
@@ -177,17 +178,17 @@ func (c *csvReader) spell(cells []string) (err error) {
 	if err := c.checkWidth(cells); err != nil {
 		return err
 	}
-	out := append(c.record[:0], '{')
+	c.record = append(c.record[:0], '{')
 	for i := range min(len(cells), len(c.columns)) {
 		each := &c.columns[i]
 		if cells[i] == "" && !each.typ.Required || i >= c.minCells && isBlank(cells[i]) {
 			continue
 		}
-		out, err = each.appendCell(append(appendComma(out), each.member...), cells[i])
+		c.record, err = each.appendCell(append(appendComma(c.record), each.member...), cells[i])
 		if err != nil {
 			return fmt.Errorf("column %.100q: %w", each.name, err)
 		}
 	}
-	c.record = append(out, '}')
+	c.record = append(c.record, '}')
 	return nil
 }

@@ -29,6 +29,7 @@ func TestCSVAsSpreadsheetsSaveIt(t *testing.T) {
 		"UTF-16":          check.Must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(with(",", "\t", "\n", "\r\n"))),
 		"Mac":             with("\n", "\r"),
 		"Windows twice":   with("\n", "\r\r\n"),
+		"wrapped":         with("id,unit_price", "id,\"Unit\nPrice\""),
 		"no last break":   strings.TrimSpace(clean),
 		"German":          with(",", ";", "1234.5", "1.234,5", "0.125", "0,125", "2024-02-01", "01.02.2024", "2024-01-31", "31.01.2024"),
 		"American":        with("1234.5", `"1,234.5"`, "true", "TRUE", "false", "No", "2024-02-01", "2/1/2024", "2024-01-31", "1/31/2024 12:00 AM"),
@@ -104,6 +105,14 @@ func TestMalformedRowsLeaveTheOthers(t *testing.T) {
 	got, err := read(io.MultiReader(strings.NewReader("a,b\n1,x\n2,cu"), iotest.ErrReader(io.ErrClosedPipe)), formats.CSV, into("a:long,b:string"))
 	check.Equal(t, got, []string{`{"a":1,"b":"x"}`})
 	check.Error(t, err, "line 3", "closed pipe")
+}
+
+func TestRowsWithTooManyCells(t *testing.T) {
+	commas := strings.Repeat(",", 1<<20)
+	got := check.Must(readCSV("a,b\n1"+commas+"\n1\""+commas+"\n2,\""+commas+"\"\n", into("a:long,b:string")))
+	check.Contains(t, got[0][:100], "line 2: the row is over the limit of 16384 cells")
+	check.Contains(t, got[1][:100], "line 3: the row is over the limit of 16384 cells")
+	check.Equal(t, got[2] == `{"a":2,"b":"`+commas+`"}`, true)
 }
 
 func TestCSVHeaders(t *testing.T) {

@@ -8,14 +8,16 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/logplayer/logplayer/internal/base/limit"
 	"github.com/logplayer/logplayer/internal/base/problem"
 	"github.com/logplayer/logplayer/internal/row/column"
 	"github.com/logplayer/logplayer/internal/row/jsonl"
 )
 
-// headerLines is how far down a header is looked for.
-const headerLines = 50
+// How far down a header is looked for.
+const (
+	headerLines = 50
+	sampleBytes = 1 << 20
+)
 
 // A headerFinder chooses the separator of a CSV file, and the line that names its columns.
 type headerFinder struct {
@@ -63,7 +65,7 @@ func findHeader(lines *textLines, format Format, columns columnIndex, isStream b
 
 // sample reads the lines among which the header must be. It returns io.EOF if all are blank.
 func (f *headerFinder) sample(lines *textLines, isStream bool) error {
-	for size := 0; len(f.lines) < headerLines && size < limit.Entry/16; {
+	for size := 0; len(f.lines) < headerLines && size < sampleBytes; {
 		line, err := lines.next()
 		if err != nil && len(f.lines) > 0 && (errors.Is(err, io.EOF) || f.best().score > 0) {
 			return nil // an error comes again, after the rows before it
@@ -72,14 +74,19 @@ func (f *headerFinder) sample(lines *textLines, isStream bool) error {
 		}
 		if len(f.lines) == 0 {
 			text := strings.Trim(string(line), "\"\r\n")
-			if named, ok := strings.CutPrefix(text, "sep="); ok && len(named) == 1 { // Excel's way to name the separator
+			if named, ok := strings.CutPrefix(text, "sep="); ok && len(named) == 1 && named[0] < utf8.RuneSelf && named != "\x00" { // Excel's way to name the separator
 				f.separators = []rune(named)
 				continue
 			} else if strings.Trim(text, " \t,;") == "" {
 				continue
 			}
 		}
-		f.lines, size = append(f.lines, bytes.Clone(line)), size+len(line)
+		line = bytes.Clone(line)
+		for n := 0; n < headerLines && len(line) < sampleBytes && f.endsInQuotes(line); n++ { // a heading is wrapped in its cell
+			more, _ := lines.next()
+			line = append(line, more...)
+		}
+		f.lines, size = append(f.lines, line), size+len(line)
 		if isStream && f.best().score > 0 {
 			break
 		}
@@ -87,14 +94,20 @@ func (f *headerFinder) sample(lines *textLines, isStream bool) error {
 	return nil
 }
 
+func (f *headerFinder) endsInQuotes(line []byte) bool {
+	last := bytes.LastIndexByte(line, '"')
+	if bytes.Count(line, []byte(`"`))%2 == 0 {
+		return false
+	}
+	return line[0] == '"' || slices.Contains(f.separators, rune(line[last-1]))
+}
+
 func (f *headerFinder) best() (best header) {
 	for _, separator := range f.separators {
 		d := dialect{separator: separator}
 		rows := make([][]string, len(f.lines))
 		for i, line := range f.lines {
-			if bytes.Count(line, []byte(string(separator))) <= maxCells {
-				rows[i] = d.splitLeniently(line)
-			}
+			rows[i] = d.splitLeniently(line)
 		}
 		index, score := headerByShape(rows)
 		if f.columns.isRegistered() {

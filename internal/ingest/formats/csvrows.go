@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"encoding/csv"
 	"errors"
+	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -95,8 +96,12 @@ func (d dialect) parser(input io.Reader) *csv.Reader {
 	return parser
 }
 
-// splitLeniently takes a quote inside a cell that does not start with one for text, as spreadsheets do.
+// splitLeniently takes a quote inside a cell that does not start with one for text, as spreadsheets do. It gives no
+// cells for a line that may have too many.
 func (d dialect) splitLeniently(line []byte) []string {
+	if bytes.Count(line, []byte(string(d.separator))) > maxCells {
+		return nil
+	}
 	parser := d.parser(bytes.NewReader(line))
 	parser.LazyQuotes = true
 	cells, _ := parser.Read() // it fails only for a blank line, which has no cells
@@ -118,6 +123,9 @@ type csvRows struct {
 	parser *csv.Reader
 	text   []byte // of the row so far
 	fed    int    // how much of that the parser has
+	// The separators outside quotes in as much of the text as has been counted.
+	counted, separators int
+	isInQuotes          bool
 }
 
 func newCSVRows(lines *textLines, d dialect) *csvRows {
@@ -128,6 +136,8 @@ func newCSVRows(lines *textLines, d dialect) *csvRows {
 
 var errOpenQuote = problem.Errorf("a quoted cell is not closed, or text follows its closing quote").
 	Fix(`Put the whole cell in quotes, and write each quote inside it twice`)
+
+var errTooManyCells = fmt.Errorf("the row is %w of %d cells", ErrTooLarge, maxCells)
 
 // Read is for the parser.
 func (r *csvRows) Read(into []byte) (int, error) {
@@ -145,14 +155,29 @@ func (r *csvRows) Read(into []byte) (int, error) {
 		if len(r.text) > 0 || len(bytes.TrimSpace(line)) > 0 {
 			r.text = append(r.text, line...)
 		}
+		if len(r.text) > maxCells && r.countSeparators() > maxCells {
+			return 0, errTooManyCells
+		}
 	}
 	n := copy(into, r.text[r.fed:])
 	r.fed += n
 	return n, nil
 }
 
+// countSeparators comes before the parser, which takes forty bytes for each cell.
+func (r *csvRows) countSeparators() int {
+	for _, c := range r.text[r.counted:] {
+		r.isInQuotes = r.isInQuotes != (c == '"')
+		if rune(c) == r.separator && !r.isInQuotes {
+			r.separators++
+		}
+	}
+	r.counted = len(r.text)
+	return r.separators
+}
+
 func (r *csvRows) next() (row csvRow, err error) {
-	r.text, r.fed = r.text[:0], 0
+	r.text, r.fed, r.counted, r.separators, r.isInQuotes = r.text[:0], 0, 0, 0, false
 	row.cells, err = r.parser.Read()
 	row.text, row.line = r.text, r.lines.number+1
 	for range bytes.Lines(r.text) {
@@ -163,6 +188,11 @@ func (r *csvRows) next() (row csvRow, err error) {
 	switch {
 	case errors.Is(err, csv.ErrBareQuote) && isOneLine && bytes.Count(r.text, []byte(string(r.separator)+`"`)) == 0:
 		row.cells = r.splitLeniently(r.text)
+		if row.cells == nil {
+			row.malformed = errTooManyCells
+		}
+	case errors.Is(err, errTooManyCells):
+		row.malformed = err
 	case errors.Is(err, csv.ErrBareQuote) || errors.Is(err, csv.ErrQuote) || errors.Is(err, errOpenQuote):
 		if !isOneLine { // the lines that the quote has swallowed may be good rows
 			r.lines.unread(bytes.Clone(r.text[firstEnd:]))

@@ -52,6 +52,8 @@ type Options struct {
 	IsStream bool
 	// Memory bounds the buffers whose size the input dictates. The default is 1 GiB.
 	Memory int
+	// MaxPageBytes, if set, bounds the work on Parquet's pages, which need not be in proportion to the records they give.
+	MaxPageBytes int
 	// Warn, if set, is told of text that is neither a record nor malformed, such as a title.
 	Warn func(message string)
 }

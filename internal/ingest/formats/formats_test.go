@@ -128,7 +128,8 @@ func FuzzRead(f *testing.F) {
 				return
 			}
 			value := jsontext.Value(record.Value)
-			if record.Malformed == nil && !(value.Kind() == '{' && value.IsValid(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))) {
+			isObject := value.Kind() == '{' && value.IsValid(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+			if record.Malformed == nil && !isObject {
 				t.Fatalf("%q is no JSON object", value)
 			} else if record.Malformed != nil && value.Kind() == '{' && value.IsValid() {
 				t.Fatalf("%q would pass for a record, though %v", value, record.Malformed)

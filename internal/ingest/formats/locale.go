@@ -77,6 +77,9 @@ var withPoint, withComma = numberPattern(".", ","), numberPattern(",", ".")
 
 // matchNumber returns the number as JSON spells it, or "".
 func matchNumber(pattern *regexp.Regexp, text string) string {
+	if len(text) > maxDecimalDigits {
+		return ""
+	}
 	parts := pattern.FindStringSubmatch(text)
 	if parts == nil || parts[2]+parts[3] == "" {
 		return ""

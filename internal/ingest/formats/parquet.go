@@ -18,8 +18,9 @@ type parquetReader struct {
 	groups []parquetGroup // those that have not been opened
 	root   *parquetNode
 
-	memory, reserved int
-	packed           []byte // a page as the file has it
+	memory, reserved        int
+	maxPageBytes, pageBytes int
+	packed                  []byte // a page as the file has it
 
 	rowsLeft int64 // in the open row group
 	row      int
@@ -49,7 +50,7 @@ func damagedParquet(cause error) error {
 }
 
 func (r *Reader) openParquet(input io.Reader, options Options) (err error) {
-	p := &parquetReader{memory: options.Memory}
+	p := &parquetReader{memory: options.Memory, maxPageBytes: options.MaxPageBytes}
 	p.input, err = r.randomAccess(input)
 	if err != nil {
 		return err

@@ -130,6 +130,10 @@ func (c *parquetColumn) readHeader() (header format.PageHeader) {
 
 func (c *parquetColumn) readPage() {
 	p, header := c.file, c.readHeader()
+	p.pageBytes += len(p.packed) + int(max(header.CompressedPageSize, header.UncompressedPageSize))
+	if p.maxPageBytes > 0 && p.pageBytes > p.maxPageBytes {
+		panic(fmt.Errorf("the Parquet file's pages are together %w of %s", ErrTooLarge, limit.Size(p.maxPageBytes)))
+	}
 	p.packed = p.resize(p.packed, int(header.CompressedPageSize))
 	c.offset += int64(must(p.input.ReadAt(p.packed, c.offset)))
 	if header.CRC != 0 && uint32(header.CRC) != crc32.ChecksumIEEE(p.packed) {

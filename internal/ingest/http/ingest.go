@@ -155,12 +155,8 @@ func read(log *writer.Writer, schema span.Schema, body io.Reader, request reques
 		return b, err
 	}
 	records, err := formats.Open(body, request.format, formats.Options{
-		Columns: table.Columns, Locale: request.locale, Memory: decoderMemory,
-		Warn: func(message string) {
-			if len(b.warnings) < maxWarnings {
-				b.warnings = append(b.warnings, message)
-			}
-		},
+		Columns: table.Columns, Locale: request.locale, Memory: decoderMemory, MaxPageBytes: decoderMemory,
+		Warn: b.warn,
 	})
 	if err != nil {
 		return b, refusal(err)
@@ -181,6 +177,9 @@ func read(log *writer.Writer, schema span.Schema, body io.Reader, request reques
 		case err != nil:
 		case next.Malformed != nil && table.DeadLetters == "":
 			err = next.Malformed
+		case next.Malformed != nil: // the log can say only that it is not JSON
+			b.warn("a dead letter: " + words.Error(next.Place.Wrap(next.Malformed)))
+			fallthrough
 		default:
 			_, err = validator.Validate(&m)
 		}
@@ -201,7 +200,12 @@ func read(log *writer.Writer, schema span.Schema, body io.Reader, request reques
 	return b, nil
 }
 
-const maxWarnings = 3
+func (b *batch) warn(message string) {
+	const most = 3
+	if len(b.warnings) < most {
+		b.warnings = append(b.warnings, message)
+	}
+}
 
 // refusal gives an error in reading a body its status.
 func refusal(err error) error {

@@ -40,6 +40,8 @@ type Objects struct {
 	afterValue     bool
 	// lastWasOneLine makes it likely that the input is JSON Lines.
 	lastWasOneLine bool
+	// The bytes that have been consumed, and those that were decoded in vain as part of something malformed.
+	consumed, wasted int
 
 	decoder   jsontext.Decoder
 	fed       int // how much of unread the decoder has
@@ -120,6 +122,7 @@ func (o *Objects) has(n int) bool {
 // skip consumes n bytes, and returns them.
 func (o *Objects) skip(n int) []byte {
 	text := o.unread[:n:n]
+	o.consumed += n
 	o.unread, o.column = o.unread[n:], o.column+n
 	if breaks := bytes.Count(text, lineBreak); breaks > 0 {
 		o.line, o.column = o.line+breaks, n-1-bytes.LastIndexByte(text, '\n')
@@ -193,6 +196,10 @@ func (o *Objects) value() (Object, error) {
 // lines too, so that an object inside it is not taken for a record.
 func (o *Objects) malformed(cause error) (Object, error) {
 	end := o.lineEnd(0)
+	o.wasted += o.fed
+	if o.fed > end && o.wasted > limit.Entry+4*o.consumed { // lines that each open a value would take quadratic time
+		end = o.lineEnd(o.fed - 1)
+	}
 	for isOpen := o.fed > end; isOpen && o.has(end+1); {
 		next := o.lineEnd(end)
 		text := bytes.TrimLeft(o.unread[end:next], " \t\r\n")

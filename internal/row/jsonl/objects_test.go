@@ -52,6 +52,13 @@ func TestObjects(t *testing.T) {
 	}
 }
 
+func TestLinesThatEachOpenAValueTakeLinearTime(t *testing.T) {
+	text := strings.Repeat("{\"a\":[\n", 1000) + `"` + strings.Repeat("x", 1<<20) + "\n{}"
+	got := check.Must(objects(strings.NewReader(text)))
+	check.Equal(t, len(got) < 20, true)
+	check.Equal(t, got[len(got)-1], "{}")
+}
+
 func TestObjectsThatCannotGoOn(t *testing.T) {
 	got, err := objects(strings.NewReader(`[{},{}`))
 	check.Equal(t, got, []string{"{}", "{}"})
