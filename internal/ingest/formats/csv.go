@@ -145,6 +145,8 @@ func (c *csvReader) next() (Record, error) {
 		switch {
 		case err != nil:
 			return record, err
+		case outgrowsEntry(row.text):
+			return record, errRecordTooLarge
 		case row.malformed != nil:
 		case !slices.ContainsFunc(row.cells, func(cell string) bool { return !isBlank(cell) }):
 			continue

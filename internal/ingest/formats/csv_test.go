@@ -115,6 +115,12 @@ func TestRowsWithTooManyCells(t *testing.T) {
 	check.Equal(t, got[2] == `{"a":2,"b":"`+commas+`"}`, true)
 }
 
+func TestTextThatItsEscapesMakeTooLarge(t *testing.T) {
+	text := []byte("a\n" + strings.Repeat("\x01", 3<<20))
+	refusedCheaply(t, text, formats.CSV, "line 2: the record is over the limit of 16 MiB")
+	refusedCheaply(t, text, formats.JSON, "line 2: the record is over the limit of 16 MiB")
+}
+
 func TestCSVHeaders(t *testing.T) {
 	_, err := readCSV("1,2\n3,4\n", into("a:long"))
 	check.Error(t, err, `no header names a column of the table, and the first line is "1,2"`)

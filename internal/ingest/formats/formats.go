@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"unicode/utf8"
 
 	"github.com/logplayer/logplayer/internal/base/limit"
 	"github.com/logplayer/logplayer/internal/row/column"
@@ -110,6 +111,9 @@ func (r *Reader) openJSON(input io.Reader) {
 	objects := jsonl.NewObjects(input)
 	r.next = func() (Record, error) {
 		object, err := objects.Next()
+		if object.Malformed != nil && utf8.Valid(object.Text) && outgrowsEntry(object.Text) { // as a dead letter
+			err = fmt.Errorf("%w, and %w", errRecordTooLarge, object.Malformed)
+		}
 		return Record{object.Text, Place{Number: object.Line}, object.Malformed}, err
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/google/uuid"
 
+	"github.com/logplayer/logplayer/internal/base/limit"
 	"github.com/logplayer/logplayer/internal/row/column"
 )
 
@@ -56,7 +57,25 @@ func appendString(out []byte, text string) []byte {
 	return out
 }
 
+// outgrowsEntry reports whether text is sure to be too large for a record, before its escapes have taken the memory.
+func outgrowsEntry(text []byte) bool {
+	const escapeBytes = len(`\u0000`)
+	size := len(text)
+	if size < limit.Entry/escapeBytes {
+		return false
+	}
+	for _, c := range text {
+		if c < ' ' && strings.IndexByte("\b\t\n\f\r", c) < 0 {
+			size += escapeBytes - 1
+		}
+	}
+	return size > limit.Entry
+}
+
 func appendText(out, text []byte) ([]byte, error) {
+	if outgrowsEntry(text) {
+		return out, errRecordTooLarge
+	}
 	out, err := jsontext.AppendQuote(out, text)
 	if err != nil {
 		return out, fmt.Errorf("the text %.40q is not UTF-8", text)
