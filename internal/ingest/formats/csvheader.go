@@ -107,7 +107,9 @@ func (f *headerFinder) best() (best header) {
 		d := dialect{separator: separator}
 		rows := make([][]string, len(f.lines))
 		for i, line := range f.lines {
-			rows[i] = d.splitLeniently(line)
+			if len(line) <= sampleBytes {
+				rows[i] = d.splitLeniently(line)
+			}
 		}
 		index, score := headerByShape(rows)
 		if f.columns.isRegistered() {
