@@ -20,6 +20,7 @@ POSTGRES_PACKAGES := ./internal/source/postgres ./internal/target/postgres ./int
 SEAWEEDFS_VERSION := 4.18
 export WEED := $(TOOLS)/seaweedfs-$(SEAWEEDFS_VERSION)/bin/weed
 ISO_CODES := $(TOOLS)/iso_3166-2.json
+SPARK_DELTA := $(TOOLS)/spark-delta
 VENV := $(TOOLS)/venv
 OLD_PYTHON := $(TOOLS)/python-3.10
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check --no-cache-dir --only-binary :all:
@@ -106,8 +107,9 @@ test-upgrade: $(RELEASED)/logplayer kafka venv build
 test-delta: venv build
 	$(VENV)/bin/pytest --quiet e2e/delta
 
-test-spark: system-packages venv build
+test-spark: system-packages venv build $(SPARK_DELTA)/pom.xml
 	$(VENV)/bin/pytest --quiet e2e/spark
+	$(VENV)/bin/pytest --quiet e2e/sparkdelta
 
 # The oldest Python, grpcio and protobuf that the package allows.
 test-python-oldest: $(OLD_PYTHON)/installed build
@@ -213,6 +215,14 @@ $(RELEASED)/logplayer:
 	mv $(RELEASED)/source/python/src $(RELEASED)/python
 	rm -rf $(RELEASED)/source
 	mv $(RELEASED)/built $@
+
+# Delta's connector runs only in the Spark that it was built for, which is older than the venv's. The copy of the pom marks a finished install.
+$(SPARK_DELTA)/pom.xml: e2e/sparkdelta/pom.xml | system-packages $(VENV)/installed
+	rm -rf $(SPARK_DELTA)
+	$(VENV)/bin/python $(PIP_INSTALL) --no-binary pyspark --no-deps --target $(SPARK_DELTA)/python pyspark==4.2.1
+	mvn --batch-mode --quiet -Dmaven.repo.local=$(TOOLS)/kafka/repository --file $< org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies \
+		-DincludeGroupIds=io.delta,io.unitycatalog -DoutputDirectory=$(SPARK_DELTA)
+	cp $< $@
 
 $(ISO_CODES):
 	scripts/debian-file iso-codes usr/share/iso-codes/json/iso_3166-2.json $@

@@ -33,8 +33,8 @@ var (
 	migrationCount = flag.Int("migrations", 200, "how many random migrations must succeed")
 )
 
-// A migrationRun is a source that changes at random. A PostgreSQL target takes all of its tables, two shards take those
-// that may be sharded, and a key-value target those that always have a key.
+// A migrationRun is a source that changes at random. A PostgreSQL target takes all of its tables, two shards and a lake take
+// those that may be sharded, and a key-value target those that always have a key.
 type migrationRun struct {
 	*fleet
 	generator *ddlGenerator
@@ -95,6 +95,7 @@ func startMigrationRun(t *testing.T, seed uint64) *migrationRun {
 	f.sql("CREATE TYPE mood AS ENUM ('label 0', 'label 1'); CREATE DOMAIN positive AS integer")
 	config := fmt.Sprintf("sources: [{name: shop, url: %q, copy_bytes_per_second: 4MB}]\ntargets:\n  - {name: copy, url: %q}\n"+
 		"  - {name: kv, url: bolt://kv, tables: ['public.k*']}\n", f.source.URL("postgres"), f.shards[0].URL("postgres"))
+	config += "  - {name: lake, url: 'delta://lake/{schema}/{table}', rows: latest, tables: ['public.s*'], commit_interval: 5ms}\n"
 	for i := range 2 {
 		database := fmt.Sprint("half", i)
 		pgtest.SQL(t, f.shards[0].URL("postgres"), "CREATE DATABASE "+database)
@@ -203,6 +204,7 @@ func (r *migrationRun) compare() {
 	r.daemon().start()
 	r.run("wait", "--source", "shop", "--timeout", "1m")
 	pgtest.SameTables(r.t, r.shards[0].URL("postgres"), r.source.URL("postgres"))
+	sameLake(r.t, r.source.URL("postgres"), filepath.Join(r.folder, "lake"), "^s")
 	r.run("verify")
 	records := map[string][]string{}
 	for line := range strings.Lines(string(r.run("dump", "--target", "kv"))) {

@@ -109,6 +109,11 @@ type boundedReader struct {
 // The alias is needed to embed the interface, which has a method named Reader.
 type thriftReader = thrift.Reader
 
+// Discard lets the decoder pass over a field that it does not know.
+func (r boundedReader) Discard(n int) (int, error) {
+	return r.thriftReader.(interface{ Discard(int) (int, error) }).Discard(n)
+}
+
 func (r boundedReader) ReadList() (thrift.List, error) {
 	list, err := r.thriftReader.ReadList()
 	if err == nil && int(list.Size) > r.size-r.BytesRead() {

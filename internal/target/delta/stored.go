@@ -260,7 +260,11 @@ func (d *definition) newNormalizer(table string, schema span.Schema) (*normalize
 		if err != nil {
 			return nil, err
 		}
-		rows, err := record.NewRows(format, slices.Concat(record.Metadata, format.Columns()))
+		columns, err := column.Union(record.Metadata, format.Columns()) // which makes them optional, as a delete needs
+		if err != nil {
+			return nil, err
+		}
+		rows, err := record.NewRows(format, columns)
 		return &normalizer{&rowBatch{Rows: rows}, newDescriber(d, rows.Batch)}, err
 	}
 	s, err := d.shapeAsIs(schema)
