@@ -53,12 +53,11 @@ func (w *Writer) CreateTable(t record.Table) (schema span.Schema, changed bool, 
 	tables := maps.Clone(*w.tables.Load())
 	var notes []wal.Note
 	for _, t := range declared {
-		described := &pb.Schema{Table: t.Name, Key: t.Key, Rescue: t.Rescue, DeadLetters: t.DeadLetters}
-		for _, f := range t.Columns {
-			described.Columns = append(described.Columns, &pb.Column{Name: f.Name, Type: f.String()})
-		}
-		schema, err = w.encodeAndAdd(described)
+		schema, err = t.Schema()
 		if err != nil {
+			return schema, false, rpc.Invalid(err)
+		}
+		if err := w.addDecodable(schema); err != nil {
 			return schema, false, err
 		}
 		if schema.ID() != tables[t.Name].ID() {

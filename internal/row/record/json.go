@@ -68,7 +68,7 @@ func (d *jsonDecoder) Decode(value []byte, row int) error {
 		}
 	}
 	if err == nil && len(bytes.TrimSpace(d.record[d.tokens.InputOffset():])) > 0 {
-		err = ErrTrailing
+		err = errTrailing
 	}
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 		err = fmt.Errorf("it is not JSON: %w at byte %d", syntax.Err, syntax.ByteOffset+1)
@@ -78,8 +78,8 @@ func (d *jsonDecoder) Decode(value []byte, row int) error {
 	return d.finish(row, err)
 }
 
-// ErrTrailing means that a value has more than one record.
-var ErrTrailing = errors.New("more follows the record's end")
+// errTrailing means that a value has more than one record.
+var errTrailing = errors.New("more follows the record's end")
 
 // next returns the next value as a slice of the record, which stays valid when the library reuses its buffer.
 func (d *jsonDecoder) next() ([]byte, error) {

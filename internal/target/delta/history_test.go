@@ -53,6 +53,7 @@ func TestAHistoryThatIsAskedForIsKept(t *testing.T) {
 		func(f *feeder) { f.options.History = time.Hour; f.reopen() },
 		func(f *feeder) { setProperty(f.T, f.files.(*memory), logRetention, "interval 2 days") },
 		func(f *feeder) { setProperty(f.T, f.files.(*memory), historyProperty, "") }, // as in a table of format 1
+		func(f *feeder) { commitAsOther(f.T, f.files, theirFile(f.T, f.files.(*memory), true, "{}")) },
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			f := newFeeder(t, newMemory(), "", Options{})
@@ -63,9 +64,24 @@ func TestAHistoryThatIsAskedForIsKept(t *testing.T) {
 			for range 3 * keptVersions {
 				f.commit(put(schema, "{}"))
 				time.Sleep(10 * time.Second)
+				if len(f.entries) == 2*keptVersions {
+					f.reopen()
+				}
 			}
 			check.Must(latest(f.files).readCommit(t.Context(), 0))
 			check.Must(f.files.Stat(t.Context(), first.Name))
 		})
 	}
+}
+
+func TestAnotherEnginesCommitThatCameTooLateIsNamed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		files := newMemory()
+		s := open(t, files)
+		trickle(t, s, 0, 3*time.Minute)
+		check.OK(t, s.trimLog(t.Context()))
+		check.OK(t, files.Create(t.Context(), logPath(commitName(7)), check.Must(encodeActions([]action{theirFile(t, files, true, "{}")}))))
+		check.Error(t, s.trimLog(t.Context()), commitName(7), "Run it again")
+		check.OK(t, s.trimLog(t.Context()))
+	})
 }

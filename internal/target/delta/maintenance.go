@@ -163,6 +163,11 @@ func (s *Store) trimLog(ctx context.Context) error {
 		if !t.writable() || len(t.restoredLogs()) > 0 {
 			return nil
 		}
+		if t.cutsHistory() {
+			if err := t.findLostWrite(ctx, listed); err != nil {
+				return err
+			}
+		}
 		t.cutHistory(listed)
 		if t.definition.Configuration[logCleanup] != "false" {
 			expired = t.definition.expired(listed, t.keptFrom)

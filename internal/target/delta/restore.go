@@ -159,6 +159,7 @@ func (t *table) findRestores(ctx context.Context, s *snapshot) error {
 		} else if err != nil {
 			return err
 		}
+		s.hasOtherWriter = s.hasOtherWriter || isOthersWrite(actions)
 		if err := t.noteRestore(ctx, s, v, actions); err != nil {
 			return err
 		}

@@ -22,6 +22,8 @@ type snapshot struct {
 
 	checkpointed int64 // the latest version that is known to have a checkpoint
 	fileChanges  int   // the adds and removes since then
+	// hasOtherWriter means that a commit has been read in which another engine changed rows.
+	hasOtherWriter bool
 	// keptFrom is the time before which the history has been cut short, if it has.
 	keptFrom time.Time
 	// anchor is the last log file that was applied to the snapshot. If it is missing or has changed, then either the

@@ -110,7 +110,7 @@ func (t *table) catchUp(ctx context.Context, s *snapshot) (err error) {
 			return err
 		}
 		s.apply(s.version+1, actions)
-		t.unsynced = true
+		t.unsynced, s.hasOtherWriter = true, s.hasOtherWriter || isOthersWrite(actions)
 	}
 }
 
@@ -154,7 +154,7 @@ func (t *table) commit(ctx context.Context, operation string, build func() ([]ac
 		if err != nil {
 			return err
 		}
-		actions = slices.Concat([]action{commitInfo(operation, actions)}, actions, t.haltActions(actions), t.evidence(actions))
+		actions = slices.Concat([]action{commitInfo(operation, actions)}, actions, t.haltActions(actions), t.historyActions(), t.evidence(actions))
 		data, err := encodeActions(actions)
 		if err != nil {
 			return err
