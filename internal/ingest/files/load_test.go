@@ -141,9 +141,41 @@ func TestFilesWithTheSameFirstRecord(t *testing.T) {
 	check.OK(t, r.load("a", "b"))
 	check.Contains(t, r.notes, "b has the first record of a file that was loaded before")
 	check.Error(t, r.load("part"), "a longer file with the same first record")
+	r.write("joined", 1, 3, 4, 1, 2)
+	check.OK(t, r.load("joined"))
 	r.write("a", 1, 2, 5, 6)
 	check.OK(t, r.load("b", "a", "b", "a"))
 	r.has(1, 2, 1, 3, 4, 5, 6)
+}
+
+func TestLoadedFilesAreNotLoadedAgainOnceTheyAreJoined(t *testing.T) {
+	r := newRig(t)
+	r.write("a", 1, 2)
+	r.write("b", 3, 4)
+	r.write("c", 5)
+	check.OK(t, r.load("a", "b", "c"))
+	r.write("all", 1, 2, 5, 3, 4)
+	check.OK(t, r.load("all"))
+	check.Contains(t, r.notes, "all is joined from files that were loaded before", "all was loaded before, and is skipped")
+	r.has(1, 2, 3, 4, 5)
+
+	r.write("all", 1, 2, 5, 3, 4, 6, 7)
+	r.failAt = 7
+	check.Error(t, r.load("all"), "all, line 7: interrupted")
+	check.OK(t, r.load("all", "a", "b", "c", "all"))
+	r.has(1, 2, 3, 4, 5, 6, 7)
+}
+
+func TestAFileMayGrowByRecordsThatOnlyBeginLikeALoadedFile(t *testing.T) {
+	for _, growth := range [][]int{{3}, {3, 9}, {3, 4, 9, 9}, {1, 2}} {
+		r := newRig(t)
+		r.write("a", 1, 2)
+		r.write("b", 3, 4, 5)
+		check.OK(t, r.load("a", "b"))
+		r.write("a", append([]int{1, 2}, growth...)...)
+		check.OK(t, r.load("a", "b", "a"))
+		r.has(append([]int{1, 2, 3, 4, 5}, growth...)...)
+	}
 }
 
 func TestAFullProducerForgetsNoFile(t *testing.T) {

@@ -2,6 +2,7 @@ package files
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -26,6 +27,8 @@ type namedLoad struct {
 	// The open file, and what has been read of it.
 	source *source
 	read   loadedFile
+	// doneBefore is how much of the input had been read when the file was opened.
+	doneBefore uint64
 
 	// group waits for its checkpoint, which needs the hashes of all its transactions.
 	group      []located
@@ -78,7 +81,7 @@ func (l *namedLoad) file(f inputFile) (err error) {
 		return err
 	}
 	defer func() { l.source.close() }()
-	l.read = loadedFile{Path: hashPath(f.path)}
+	l.read, l.doneBefore = loadedFile{Path: hashPath(f.path)}, l.Input.Done.Load()
 	var first *span.Transaction
 	if l.earlier != nil {
 		err = l.skipEarlier()
@@ -90,7 +93,7 @@ func (l *namedLoad) file(f inputFile) (err error) {
 	}
 	skipped := l.read.Count
 	if first != nil {
-		skipped = 0
+		skipped--
 		l.hold(*first)
 	}
 	l.Skipped.Add(skipped)
@@ -166,10 +169,9 @@ func (l *namedLoad) flush() error {
 	return nil
 }
 
-// skipLoaded reads as much of the file as the log has, and makes it the last of the loaded ones. For a new file it
-// returns the first transaction, which it had to read.
+// skipLoaded reads as much of the file as the log has, and makes it the last of the loaded ones. It returns the
+// first transaction that the log lacks, if it had to read that.
 func (l *namedLoad) skipLoaded(f inputFile) (first *span.Transaction, err error) {
-	doneBefore := l.Input.Done.Load()
 	t, err := l.next()
 	if errors.Is(err, io.EOF) {
 		return nil, nil
@@ -180,34 +182,74 @@ func (l *namedLoad) skipLoaded(f inputFile) (first *span.Transaction, err error)
 	if err != nil {
 		return nil, err
 	}
-	known := loadedFile{Path: l.read.Path, First: l.read.First}
-	if match >= 0 {
-		known.Count, known.Hash = l.loaded[match].Count, l.loaded[match].Hash
+	if match < 0 {
+		l.loaded = append(l.loaded, loadedFile{Path: l.read.Path, First: l.read.First})
+		return &t, l.goBackTo(f, 1)
+	}
+	if err := l.goBackTo(f, l.loaded[match].Count); err != nil {
+		return nil, err
+	}
+	known, first, err := l.skipJoined(f, match)
+	if known.Count == l.loaded[match].Count { // a joined file is remembered beside its first part
 		l.loaded = slices.Delete(l.loaded, match, match+1)
 	}
 	l.loaded = append(l.loaded, known)
-	if count := max(known.Count, 1); l.read.Count > count {
-		l.Input.Done.Store(doneBefore)
-		if err := l.readAgain(f, count); err != nil {
-			return nil, err
+	return first, err
+}
+
+// skipJoined reads past the other loaded files that follow the one with which the open file begins. It returns what the
+// log has of the open file, and the transaction after that if there is one.
+func (l *namedLoad) skipJoined(f inputFile, match int) (known loadedFile, first *span.Transaction, err error) {
+	for {
+		known = l.read
+		t, err := l.next()
+		if errors.Is(err, io.EOF) {
+			return known, nil, nil
+		} else if err != nil {
+			return known, nil, err
+		}
+		var part loadedFile
+		part.add(t)
+		var longest uint64
+		for _, i := range l.beginningWith(part.First) {
+			if i == match { // a file may grow by the records that it has already
+				continue
+			}
+			for err == nil && part.Count < l.loaded[i].Count {
+				var next span.Transaction
+				if next, err = l.next(); err == nil {
+					part.add(next)
+				}
+			}
+			if err != nil && !errors.Is(err, io.EOF) {
+				return known, nil, err
+			} else if err == nil && part.Hash == l.loaded[i].Hash {
+				longest = part.Count
+			}
+		}
+		if err := l.goBackTo(f, known.Count+max(longest, 1)); err != nil || longest == 0 {
+			return known, &t, err
+		}
+		l.Note(fmt.Sprintf("%v is joined from files that were loaded before: after its first %s, it has another of %d",
+			f, words.Count(known.Count, "transaction"), longest))
+	}
+}
+
+// beginningWith returns the indexes of the loaded files that have a first transaction, the shortest first.
+func (l *namedLoad) beginningWith(first uint32) (indexes []int) {
+	for i, known := range l.loaded {
+		if known.First == first {
+			indexes = append(indexes, i)
 		}
 	}
-	if match < 0 {
-		return &t, nil
-	}
-	return nil, nil
+	slices.SortStableFunc(indexes, func(a, b int) int { return cmp.Compare(l.loaded[a].Count, l.loaded[b].Count) })
+	return indexes
 }
 
 // findMatch returns the longest loaded file with which the open one begins, or -1. It is called after the first
 // transaction, and reads on until no longer one can match.
 func (l *namedLoad) findMatch(f inputFile) (match int, err error) {
-	var candidates []int
-	for i, known := range l.loaded {
-		if known.First == l.read.First {
-			candidates = append(candidates, i)
-		}
-	}
-	slices.SortStableFunc(candidates, func(a, b int) int { return int(l.loaded[a].Count) - int(l.loaded[b].Count) })
+	candidates := l.beginningWith(l.read.First)
 	match, doubt := -1, ""
 	if slices.ContainsFunc(l.loaded, func(known loadedFile) bool { return known.Path == l.read.Path }) {
 		doubt = "from there"
@@ -240,12 +282,16 @@ func (l *namedLoad) findMatch(f inputFile) (match int, err error) {
 	return match, nil
 }
 
-// readAgain goes back to just after a number of transactions.
-func (l *namedLoad) readAgain(f inputFile, count uint64) error {
+// goBackTo reads the file again up to a number of transactions, if more than those have been read.
+func (l *namedLoad) goBackTo(f inputFile, count uint64) error {
+	if l.read.Count == count {
+		return nil
+	}
 	if f.isStream || f.path == standardInput {
 		return problem.Errorf("%v begins like a file that producer %q has loaded, but differs later, and cannot be read again", f, l.Name).
 			Fix("Load it from a file")
 	}
+	l.Input.Done.Store(l.doneBefore)
 	again, err := l.open(f, nil)
 	if err != nil {
 		return err
