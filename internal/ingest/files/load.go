@@ -92,7 +92,7 @@ func (j *Job) loadFile(ctx context.Context, f inputFile) error {
 			return nil
 		}
 		if err == nil {
-			err = j.queue(ctx, s.at, nil, mutations)
+			err = j.queue(ctx, s.at, s.malformed, nil, mutations)
 		}
 		if err != nil {
 			return err
@@ -100,14 +100,25 @@ func (j *Job) loadFile(ctx context.Context, f inputFile) error {
 	}
 }
 
-func (j *Job) queue(ctx context.Context, at location, checkpoint []byte, mutations []span.Mutation) error {
+// queue sends malformed input as a dead letter. That is made only here, so that neither the file's name nor the wording
+// of a cause is in the hash by which a producer knows the file.
+func (j *Job) queue(ctx context.Context, at location, malformed error, checkpoint []byte, mutations []span.Mutation) error {
+	if malformed != nil {
+		letter, err := record.DeadLetter(j.table.DeadLetters, mutations[0], false, at.wrap(malformed))
+		if err != nil {
+			return at.wrap(err)
+		}
+		mutations = []span.Mutation{letter}
+	}
 	j.noteTables(mutations)
 	number, err := j.Producer.AppendWithCheckpoint(ctx, checkpoint, mutations...)
 	if err != nil {
 		return at.wrap(err)
 	}
 	j.remember(at, number)
-	if j.trial != nil { // an acknowledgement does not say what the log made of a record, so this runs the log's own check
+	if malformed != nil {
+		j.Dead.Add(1)
+	} else if j.trial != nil { // an acknowledgement does not say what the log made of a record, so this runs the log's own check
 		if fit, err := j.trial.Check(&mutations[0]); err != nil {
 			j.Dead.Add(1)
 		} else if fit.IsRescued {

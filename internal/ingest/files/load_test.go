@@ -13,7 +13,9 @@ import (
 
 	"github.com/logplayer/logplayer/client"
 	"github.com/logplayer/logplayer/internal/base/limit"
+	"github.com/logplayer/logplayer/internal/row/column"
 	"github.com/logplayer/logplayer/internal/row/jsonl"
+	"github.com/logplayer/logplayer/internal/row/record"
 	"github.com/logplayer/logplayer/internal/testkit/check"
 	"github.com/logplayer/logplayer/span"
 )
@@ -27,6 +29,7 @@ type rig struct {
 	failAt uint64
 	asNew  bool
 	notes  string
+	schema span.Schema
 	added  chan struct{}
 }
 
@@ -68,6 +71,7 @@ func (r *rig) write(name string, ids ...int) {
 func (r *rig) load(names ...string) error {
 	r.notes = ""
 	job := Job{Input: check.Must(NewInput(names, "")), Parser: &jsonl.Parser{Table: "t"}, Producer: r, Name: "p", AsNew: r.asNew}
+	job.Schema = r.schema
 	job.Note = func(line string) { r.notes += line + "\n" }
 	return job.Run(r.t.Context())
 }
@@ -176,6 +180,20 @@ func TestAFileMayGrowByRecordsThatOnlyBeginLikeALoadedFile(t *testing.T) {
 		check.OK(t, r.load("a", "b", "a"))
 		r.has(append([]int{1, 2, 3, 4, 5}, growth...)...)
 	}
+}
+
+func TestADeadLetterHasItsCauseAndDoesNotChangeWhatItsFileIs(t *testing.T) {
+	r := newRig(t)
+	r.schema = check.Must(record.Table{Name: "t", Columns: check.Must(column.ParseList("id:long,day:date")), DeadLetters: "bad"}.Schema())
+	for _, name := range []string{"a.csv", "copy.csv"} {
+		check.OK(t, os.WriteFile(name, []byte("id,day\n1,01/02/2026\n2,\n"), 0o600))
+		check.OK(t, r.load(name))
+	}
+	check.Equal(t, r.values, []string{
+		`{"table":"t","cause":"a.csv, line 2: column \"day\": \"01/02/2026\" could have its day or its month first. Set date-order to dmy or mdy",` +
+			`"record":"1,01/02/2026","op":"put"}`,
+		`{"id":2}`,
+	})
 }
 
 func TestAFullProducerForgetsNoFile(t *testing.T) {

@@ -43,7 +43,8 @@ type namedLoad struct {
 
 type located struct {
 	span.Transaction
-	at location
+	at        location
+	malformed error
 }
 
 // A wholeInput is a checkpoint with one hash for all that a producer has appended, from any number of files.
@@ -136,7 +137,7 @@ func (l *namedLoad) next() (t span.Transaction, err error) {
 // hold adds the transaction that was read last to the group.
 func (l *namedLoad) hold(t span.Transaction) {
 	const maxGroupBytes = 1 << 20
-	l.group, l.hashes = append(l.group, located{t, l.source.at}), append(l.hashes, l.read.Hash)
+	l.group, l.hashes = append(l.group, located{t, l.source.at, l.source.malformed}), append(l.hashes, l.read.Hash)
 	l.groupBytes += len(t.Bytes())
 	if len(l.group) == maxGroup || l.groupBytes > maxGroupBytes {
 		_ = l.flush() // the error is kept
@@ -157,7 +158,7 @@ func (l *namedLoad) flush() error {
 	checkpoint := encodeCheckpoint(l.number, l.loaded, l.hashes)
 	for _, each := range l.group {
 		l.mutations = slices.AppendSeq(l.mutations[:0], each.Mutations())
-		l.queueErr = l.queue(l.ctx, each.at, checkpoint, l.mutations)
+		l.queueErr = l.queue(l.ctx, each.at, each.malformed, checkpoint, l.mutations)
 		if l.queueErr != nil {
 			return l.queueErr
 		}

@@ -27,9 +27,11 @@ func (l location) wrap(err error) error {
 // A source reads one file as transactions.
 type source struct {
 	// at is the place of the last transaction.
-	at      location
-	read    func() ([]span.Mutation, error)
-	cleanup []func()
+	at location
+	// malformed, if set, is why the last transaction has input that makes no record.
+	malformed error
+	read      func() ([]span.Mutation, error)
+	cleanup   []func()
 }
 
 // next returns mutations that are valid until the next call, or io.EOF.
@@ -103,7 +105,7 @@ func (j *Job) readRecords(s *source, plain io.Reader, f inputFile) error {
 	warningsLeft := 10
 	s.read = func() ([]span.Mutation, error) {
 		record, err := records.Next()
-		s.at.Place = record.Place
+		s.at.Place, s.malformed = record.Place, record.Malformed
 		switch {
 		case err != nil:
 			return nil, err
@@ -111,7 +113,7 @@ func (j *Job) readRecords(s *source, plain io.Reader, f inputFile) error {
 			return j.Parser.Record(record.Value)
 		case j.table.DeadLetters == "":
 			return nil, record.Malformed
-		case warningsLeft > 0: // the log can say only that it is not JSON
+		case warningsLeft > 0:
 			warningsLeft--
 			j.Note(fmt.Sprintf("warning: a dead letter: %v", s.at.wrap(record.Malformed)))
 		}

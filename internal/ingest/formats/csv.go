@@ -9,8 +9,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/logplayer/logplayer/internal/base/problem"
 	"github.com/logplayer/logplayer/internal/base/words"
 	"github.com/logplayer/logplayer/internal/row/column"
@@ -159,9 +157,6 @@ func (c *csvReader) next() (Record, error) {
 		}
 		if record.Malformed != nil {
 			record.Value = row.text
-			if value := jsontext.Value(row.text); value.Kind() == '{' && value.IsValid() { // the log would take it for a record
-				record.Value = appendString(nil, string(row.text))
-			}
 		}
 		return record, nil
 	}

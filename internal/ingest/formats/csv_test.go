@@ -98,7 +98,7 @@ func TestMalformedRowsLeaveTheOthers(t *testing.T) {
 	got := check.Must(readCSV("a,b\n1,\"open\n2,x\n3\n4,y,z\n5,Z\xfcrich\n{}\n6,w\n", into("a:long,b:string")))
 	for i, parts := range [][]string{
 		{"line 2: a quoted cell is not closed", `<1,"open>`}, {`{"a":2,"b":"x"}`}, {"line 4: the row has 1 cell, and the header has 2", "<3>"},
-		{"line 5: the row has 3 cells"}, {"line 6: the line is not UTF-8", "<5,Z\xfcrich>"}, {"line 7", `<"{}">`}, {`{"a":6,"b":"w"}`},
+		{"line 5: the row has 3 cells"}, {"line 6: the line is not UTF-8", "<5,Z\xfcrich>"}, {"line 7", "<{}>"}, {`{"a":6,"b":"w"}`},
 	} {
 		check.Contains(t, got[i], parts...)
 	}

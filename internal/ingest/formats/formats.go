@@ -21,7 +21,7 @@ type Record struct {
 	// Value is valid until the next record is read.
 	Value []byte
 	Place Place
-	// Malformed, if set, is why the input makes no record. Value then has that input, and the log will not accept it.
+	// Malformed, if set, is why the input makes no record. Value then has that input, for a dead letter.
 	Malformed error
 }
 

@@ -131,8 +131,6 @@ func FuzzRead(f *testing.F) {
 			isObject := value.Kind() == '{' && value.IsValid(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 			if record.Malformed == nil && !isObject {
 				t.Fatalf("%q is no JSON object", value)
-			} else if record.Malformed != nil && value.Kind() == '{' && value.IsValid() {
-				t.Fatalf("%q would pass for a record, though %v", value, record.Malformed)
 			}
 		}
 	})

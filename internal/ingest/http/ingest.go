@@ -177,10 +177,11 @@ func read(log *writer.Writer, schema span.Schema, body io.Reader, request reques
 		case err != nil:
 		case next.Malformed != nil && table.DeadLetters == "":
 			err = next.Malformed
-		case next.Malformed != nil: // the log can say only that it is not JSON
+		case next.Malformed != nil:
 			b.warn("a dead letter: " + words.Error(next.Place.Wrap(next.Malformed)))
-			fallthrough
-		default:
+			m, err = record.DeadLetter(table.DeadLetters, m, false, next.Place.Wrap(next.Malformed))
+		}
+		if err == nil {
 			_, err = validator.Validate(&m)
 		}
 		if err != nil {

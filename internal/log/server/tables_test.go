@@ -94,6 +94,12 @@ func TestOnlyRecordsThatAreAppendedAreCounted(t *testing.T) {
 	check.Equal(t, r.entries(), []string{"[a1 bad a2 bad]", "[bad b4]", "[bad]"})
 }
 
+func TestAProducersOwnDeadLetterIsCounted(t *testing.T) {
+	r := start(t, `tables: [{name: a, columns: "id:long", dead_letters: z}, {name: b, columns: "table:string"}]`)
+	check.OK(t, r.send(1, []string{`z{"table":"a","cause":"a short row"}`, `z{"table":"b"}`, `b{"table":"a"}`}))
+	check.Equal(t, r.counts(), []string{"a: 0 rescued, 1 dead"})
+}
+
 func TestAddsKeepsWhatATableHas(t *testing.T) {
 	r := start(t, "")
 	create := func(schema *pb.Schema, list string, adds bool) (string, error) {

@@ -5,13 +5,9 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"unicode/utf8"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/logplayer/logplayer/internal/base/limit"
 	"github.com/logplayer/logplayer/internal/base/problem"
-	"github.com/logplayer/logplayer/internal/base/words"
 	"github.com/logplayer/logplayer/internal/net/rpc"
 	"github.com/logplayer/logplayer/internal/row/record"
 	"github.com/logplayer/logplayer/span"
@@ -63,6 +59,9 @@ func (v *Validator) Validate(m *span.Mutation) (changed bool, err error) {
 	if fit.IsRescued {
 		v.Tally.add(v.number, v.schema.Table(), 1, 0)
 	}
+	if user := record.RefusedBy(m.Value()); user != "" && (*v.writer.tables.Load())[user].DeadLetters() == m.Table() {
+		v.Tally.add(v.number, user, 0, 1) // the producer has made this dead letter
+	}
 	if v.named == 0 {
 		*m, changed = m.WithSchema(v.schema.ID()), true
 	}
@@ -90,20 +89,9 @@ func (v *Validator) toDeadLetter(m *span.Mutation, cause error) error {
 	if v.deadLetters.ID() == 0 {
 		return cause
 	}
-	letter := struct {
-		Table  string  `json:"table"`
-		Cause  string  `json:"cause"`
-		Record *string `json:"record,omitzero"`
-		Bytes  []byte  `json:"bytes,omitzero"`
-		Key    []byte  `json:"key,omitzero"`
-		Op     string  `json:"op"`
-	}{Table: m.Table(), Cause: words.Error(cause), Bytes: m.Value(), Key: m.Key(), Op: m.Op().String()}
-	// A NUL is UTF-8, but would halt a PostgreSQL target.
-	if message, _ := v.schema.Message(); message == "" && utf8.Valid(m.Value()) && bytes.IndexByte(m.Value(), 0) < 0 {
-		letter.Record, letter.Bytes = new(string(m.Value())), nil
-	}
-	value, err := json.Marshal(letter)
-	*m = span.Put(v.deadLetters.Table(), nil, value).WithSchema(v.deadLetters.ID())
+	message, _ := v.schema.Message()
+	letter, err := record.DeadLetter(v.deadLetters.Table(), *m, message != "", cause)
+	*m = letter.WithSchema(v.deadLetters.ID())
 	v.Tally.add(v.number, v.schema.Table(), 0, 1)
 	return err
 }

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/logplayer/logplayer/internal/base/limit"
-	"github.com/logplayer/logplayer/internal/base/problem"
 	"github.com/logplayer/logplayer/internal/row/column"
 	"github.com/logplayer/logplayer/span"
 )
@@ -95,21 +94,4 @@ func withFields(old, more []column.Field) []column.Field {
 		all[i] = f
 	}
 	return all
-}
-
-// DeadLetterTable returns the declaration of the table with a name that gets other tables' refused records. A record
-// that is text is in `record`, and any other in `bytes`.
-func DeadLetterTable(name string) Table {
-	return Table{Name: name, Columns: []column.Field{
-		fieldOf("table", column.String), fieldOf("cause", column.String), fieldOf("record", column.String), fieldOf("bytes", column.Binary),
-		fieldOf("key", column.Binary), fieldOf("op", column.String),
-	}}
-}
-
-// CheckDeadLetterTable returns an error unless a table that is registered already can take dead letters.
-func CheckDeadLetterTable(t Table) error {
-	if want := column.Format(DeadLetterTable(t.Name).Columns); column.Format(t.Columns) != want || len(t.Key) > 0 || t.DeadLetters != "" {
-		return problem.Errorf("table %q is registered, and is no dead-letter table", t.Name).Fix("Choose a new name, and the log registers it")
-	}
-	return nil
 }
