@@ -143,7 +143,7 @@ lint: lint-python $(call installed,$(LINT))
 lint-python: venv
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
-	$(VENV)/bin/mypy --config-file python/pyproject.toml --cache-dir $(TOOLS)/mypy python/src python/generate.py examples/python examples/adcounts bench/delta/baseline.py bench/compute/scan.py
+	$(VENV)/bin/mypy --config-file python/pyproject.toml --cache-dir $(TOOLS)/mypy python/src python/generate.py examples/python examples/adcounts bench/delta/baseline.py bench/delta/latest.py bench/compute/scan.py
 
 generate: venv $(BUF) $(call installed,$(GEN_GO) $(GEN_GRPC))
 	cd proto && buf format -w && buf generate

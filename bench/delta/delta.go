@@ -1,4 +1,4 @@
-// Package delta is the benchmark of the path from a producer's records to a Delta table.
+// Package delta is the benchmark of the path from a producer's records, or from PostgreSQL, to Delta tables.
 // README.md, one folder up, gives the method.
 package delta
 
@@ -10,7 +10,7 @@ import (
 )
 
 // patience keeps a broken measure from hanging.
-const patience = 10 * time.Minute
+const patience = 15 * time.Minute
 
 // Options configure a run.
 type Options struct {
@@ -35,6 +35,8 @@ var measures = report.Measures[*run]{
 	{Name: "fresh", Run: (*run).fresh}, // before the floods, after which a disk is uneven
 	{Name: "ingest", Run: (*run).ingest},
 	{Name: "streams", Run: (*run).streams},
+	{Name: "latest", Run: (*run).latest},
+	{Name: "mirror", Run: (*run).mirror},
 }
 
 // Measures returns the names of all measures.

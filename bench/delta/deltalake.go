@@ -30,9 +30,14 @@ const (
 // each record once and in its stream's order, and returns how long each write of its own took.
 func (r *run) deltalake(ctx context.Context, g *rig, records int, how rewrite) (took []time.Duration, err error) {
 	g.daemon.Kill()
+	return r.python(ctx, script, g.table, fmt.Sprint(records), fmt.Sprint(len(g.streams)), string(how))
+}
+
+// python runs a script that prints times in nanoseconds, as a JSON array.
+func (r *run) python(ctx context.Context, script string, args ...string) (took []time.Duration, err error) {
 	unix.Sync()
 	var stderr strings.Builder
-	python := exec.CommandContext(ctx, r.Python, "-c", script, g.table, fmt.Sprint(records), fmt.Sprint(len(g.streams)), string(how))
+	python := exec.CommandContext(ctx, r.Python, append([]string{"-c", script}, args...)...)
 	python.Stderr, python.SysProcAttr = &stderr, proc.ChildAttributes()
 	out, err := python.Output()
 	if err != nil {

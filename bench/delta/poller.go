@@ -9,6 +9,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
+	"strings"
 	"time"
 )
 
@@ -21,13 +23,22 @@ const (
 // A poller follows a table as any reader could: by its _delta_log, with none of the product's code.
 type poller struct {
 	table string
-	// rows are those of the versions before next.
-	next, rows int
+	// rows and the highest step are those of the versions before next.
+	next, rows, step int
 }
 
 // await returns once the table has at least so many rows.
 func (p *poller) await(ctx context.Context, rows int) error {
-	for moved := time.Now(); p.rows < rows; {
+	return p.until(ctx, func() bool { return p.rows >= rows })
+}
+
+// awaitStep returns once the table has a row with at least that number in its column `step`.
+func (p *poller) awaitStep(ctx context.Context, step int) error {
+	return p.until(ctx, func() bool { return p.step >= step })
+}
+
+func (p *poller) until(ctx context.Context, done func() bool) error {
+	for moved := time.Now(); !done(); {
 		commit, err := os.ReadFile(filepath.Join(p.table, "_delta_log", fmt.Sprintf("%020d.json", p.next)))
 		switch {
 		case err == nil:
@@ -38,7 +49,7 @@ func (p *poller) await(ctx context.Context, rows int) error {
 		case !errors.Is(err, fs.ErrNotExist):
 			return err
 		case time.Since(moved) > stall:
-			return fmt.Errorf("the table has stayed at %d rows of %d for %v", p.rows, rows, stall)
+			return fmt.Errorf("the table has stayed before version %d for %v", p.next, stall)
 		default:
 			select {
 			case <-ctx.Done():
@@ -50,7 +61,18 @@ func (p *poller) await(ctx context.Context, rows int) error {
 	return nil
 }
 
-// count passes over compaction's files, which change no data.
+// skipToEnd makes the poller go on after the table's latest version.
+func (p *poller) skipToEnd() error {
+	commits, err := filepath.Glob(filepath.Join(p.table, "_delta_log", "0*.json"))
+	if len(commits) == 0 {
+		return errors.Join(err, fmt.Errorf("%s has no commit", p.table))
+	}
+	latest, err := strconv.Atoi(strings.TrimSuffix(filepath.Base(commits[len(commits)-1]), ".json"))
+	p.next = latest + 1
+	return err
+}
+
+// count passes over compaction's files, which change no data, and over those that have only lost rows.
 func (p *poller) count(commit []byte) error {
 	for line := range bytes.Lines(commit) {
 		var action struct {
@@ -59,15 +81,21 @@ func (p *poller) count(commit []byte) error {
 				Stats      string
 			}
 		}
+		if !bytes.HasPrefix(line, []byte(`{"add"`)) || bytes.Contains(line, []byte(`"deletionVector"`)) {
+			continue
+		}
 		if err := json.Unmarshal(line, &action); err != nil {
 			return err
 		}
 		if action.Add.DataChange {
-			var stats struct{ NumRecords int }
+			var stats struct {
+				NumRecords int
+				MaxValues  struct{ Step int }
+			}
 			if err := json.Unmarshal([]byte(action.Add.Stats), &stats); err != nil {
 				return err
 			}
-			p.rows += stats.NumRecords
+			p.rows, p.step = p.rows+stats.NumRecords, max(p.step, stats.MaxValues.Step)
 		}
 	}
 	return nil

@@ -21,7 +21,7 @@ func theirFile(t *testing.T, files *memory, withStats bool, records ...string) a
 		check.OK(t, decoder.Decode([]byte(r), batch.AddRow()))
 	}
 	file := check.Must(new(parquetfile.Writer).Write(batch, batch.Columns, nil))
-	a := &add{Path: fmt.Sprintf("part-%d.parquet", latest(files).version), Size: int64(len(file.Data))}
+	a := &add{Path: fmt.Sprintf("part-%d.parquet", latest(files).version), Size: int64(len(file.Data)), DataChange: true}
 	if withStats {
 		a.Stats = statistics(file)
 	}
