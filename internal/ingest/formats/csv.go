@@ -28,6 +28,8 @@ type csvReader struct {
 	minCells int
 	warn     func(string)
 	record   []byte
+	// hasEmptyRows means that one has been warned of.
+	hasEmptyRows bool
 }
 
 func (r *Reader) openCSV(input io.Reader, format Format, options Options) error {
@@ -146,7 +148,11 @@ func (c *csvReader) next() (Record, error) {
 		case outgrowsEntry(row.text):
 			return record, errRecordTooLarge
 		case row.malformed != nil:
-		case !slices.ContainsFunc(row.cells, func(cell string) bool { return !isBlank(cell) }):
+		case max(len(c.header), len(row.cells)) > 1 && countFilled(row.cells) == 0: // with one column, "" is how programs write a null
+			if !c.hasEmptyRows {
+				c.warn(fmt.Sprintf("line %d has only empty cells, and is left out, as are any more such lines", row.line))
+			}
+			c.hasEmptyRows = true
 			continue
 		case len(row.cells) > 1 && slices.Equal(row.cells, c.header):
 			c.warn(fmt.Sprintf("line %d repeats the header, and is left out", row.line))

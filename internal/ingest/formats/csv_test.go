@@ -107,6 +107,15 @@ func TestMalformedRowsLeaveTheOthers(t *testing.T) {
 	check.Error(t, err, "line 3", "closed pipe")
 }
 
+func TestRowsOfEmptyCells(t *testing.T) {
+	var warnings []string
+	options := into("a:long,b:long")
+	options.Warn = func(message string) { warnings = append(warnings, message) }
+	check.Equal(t, check.Must(readCSV("a\n1\n\"\"\n\n3\n", options)), []string{`{"a":1}`, `{}`, `{"a":3}`})
+	check.Equal(t, check.Must(readCSV("a,b\n\n1,2\n,\n,\n", options)), []string{`{"a":1,"b":2}`})
+	check.Equal(t, warnings, []string{"line 4 has only empty cells, and is left out, as are any more such lines"})
+}
+
 func TestRowsWithTooManyCells(t *testing.T) {
 	commas := strings.Repeat(",", 1<<20)
 	got := check.Must(readCSV("a,b\n1"+commas+"\n1\""+commas+"\n2,\""+commas+"\"\n", into("a:long,b:string")))

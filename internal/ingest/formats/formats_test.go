@@ -72,6 +72,10 @@ func TestNames(t *testing.T) {
 	}
 	_, _, err := formats.OfFile("x", "xlsx")
 	check.Error(t, err, `"xlsx" is not a format`)
+	_, _, err = formats.OfFile("sales.XLSX", "")
+	check.Error(t, err, "sales.XLSX is a .xlsx file", "Save it as CSV")
+	_, _, err = formats.OfFile("sales.csv.xz", "")
+	check.Error(t, err, "Unpack it first")
 	check.Equal(t, formats.OfContentType("Text/CSV; charset=utf-8"), formats.CSV)
 	check.Equal(t, formats.OfContentType("application/x-www-form-urlencoded"), formats.JSON)
 }

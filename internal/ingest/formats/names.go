@@ -24,6 +24,14 @@ var formatsByExtension = map[string]Format{
 	"json": JSON, "jsonl": JSON, "ndjson": JSON, "csv": CSV, "tsv": TSV, "tab": TSV, "parquet": Parquet, "pq": Parquet, "avro": Avro,
 }
 
+const unpackFirst, saveAsCSV, saveAsParquet = "Unpack it first", "Save it as CSV in UTF-8", "Save it as Parquet"
+
+// unsupportedExtensions has the remedies for files that would otherwise be refused as JSON that is not UTF-8.
+var unsupportedExtensions = map[string]string{
+	".xz": unpackFirst, ".zip": unpackFirst, ".7z": unpackFirst, ".tar": unpackFirst, ".tgz": unpackFirst,
+	".xlsx": saveAsCSV, ".xls": saveAsCSV, ".ods": saveAsCSV, ".feather": saveAsParquet, ".arrow": saveAsParquet, ".orc": saveAsParquet,
+}
+
 var formatsByMediaType = map[string]Format{
 	"text/csv": CSV, "application/csv": CSV, "text/tab-separated-values": TSV, "text/tsv": TSV,
 	"application/vnd.apache.parquet": Parquet, "application/parquet": Parquet, "application/x-parquet": Parquet,
@@ -46,6 +54,10 @@ func OfFile(path, named string) (Format, Compression, error) {
 		}
 	}
 	if format == "" {
+		extension := strings.ToLower(filepath.Ext(path))
+		if remedy := unsupportedExtensions[extension]; remedy != "" {
+			return "", "", problem.Errorf("%s is a %s file, which LogPlayer does not read", path, extension).Fix("%s", remedy)
+		}
 		format = JSON
 	}
 	return format, compression, nil
