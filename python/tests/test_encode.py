@@ -1,6 +1,6 @@
 import json
 import random
-from datetime import date, datetime, timedelta, timezone
+from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from types import MappingProxyType
 from uuid import UUID
@@ -41,6 +41,7 @@ def test_generated_classes_parse_what_is_written_by_hand():
     ("value", "text"),
     [
         (datetime(2026, 1, 2, 3, 4, 5, 6, timezone.utc), '"2026-01-02T03:04:05.000006+00:00"'),
+        (time(23, 59, 59, 1), '"23:59:59.000001"'),
         (datetime(1890, 1, 1, 1, tzinfo=timezone(timedelta(seconds=1172))), '"1890-01-01T00:40:28+00:00"'),
         (datetime(2026, 1, 2), '"2026-01-02T00:00:00"'),
         (date(33, 1, 2), '"0033-01-02"'),
