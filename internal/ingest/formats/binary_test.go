@@ -62,8 +62,8 @@ func TestDamagedAndOversizedParquet(t *testing.T) {
 		return slices.Concat([]byte("PAR1"), footer, binary.LittleEndian.AppendUint32(nil, uint32(len(footer))), []byte("PAR1"))
 	}
 	good := sample("types.parquet")
-	refusedCheaply(t, good[:len(good)-1], formats.Parquet, "cut off")
-	refusedCheaply(t, bytes.Replace(good, []byte("rich"), []byte("poor"), 1), formats.Parquet, `column "text" does not match its checksum`)
+	refusedCheaply(t, good[:len(good)-1], formats.Parquet, "cut short")
+	refusedCheaply(t, bytes.Replace(good, []byte("rich"), []byte("poor"), 1), formats.Parquet, `column "text": a page does not match its checksum`)
 	refusedCheaply(t, withFooter([]byte("\x29\xfc\xff\xff\xff\xff\x07")), formats.Parquet, "its footer") // a list of two billion
 	refusedCheaply(t, withFooter(bytes.Repeat([]byte{0x19}, 1<<20)), formats.Parquet, "its footer")      // lists in lists
 	refusedCheaply(t, withFooter(make([]byte, 3<<20)), formats.Parquet, "footer is over the limit of 2 MiB")

@@ -1,7 +1,6 @@
 package formats
 
 import (
-	"bytes"
 	"cmp"
 	"compress/bzip2"
 	"errors"
@@ -72,19 +71,4 @@ func unexpected(err error) error {
 		return io.ErrUnexpectedEOF
 	}
 	return err
-}
-
-// fill unpacks into a buffer. It reads past the buffer's end, where a checksum is verified, and counts a byte found there.
-func (c Compression) fill(buffer, packed []byte) (int, error) {
-	plain, release, err := c.Decompress(bytes.NewReader(packed), 0)
-	if err != nil {
-		return 0, err
-	}
-	defer release()
-	n, err := io.ReadFull(plain, buffer)
-	if err != nil {
-		return n, err
-	}
-	excess, err := io.Copy(io.Discard, io.LimitReader(plain, 1))
-	return n + int(excess), err
 }

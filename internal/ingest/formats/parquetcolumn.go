@@ -1,20 +1,15 @@
 package formats
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"io"
 	"math/bits"
-	"sync"
 
-	"github.com/klauspost/compress/s2"
-	"github.com/klauspost/compress/zstd"
 	"github.com/parquet-go/parquet-go/format"
-	"github.com/pierrec/lz4/v4"
 
 	"github.com/logplayer/logplayer/internal/base/limit"
+	"github.com/logplayer/logplayer/internal/row/parquetpage"
 )
 
 // A parquetColumn is a position in the levels and values of one leaf. Its methods panic if the file is damaged.
@@ -63,10 +58,7 @@ func (p *parquetReader) resize(old []byte, size int) []byte {
 func (c *parquetColumn) open(chunk parquetChunk) {
 	*c = parquetColumn{
 		file: c.file, path: c.path, physical: c.physical, width: c.width, highest: c.highest, spell: c.spell,
-		chunk: chunk, offset: chunk.DataOffset, levelsLeft: chunk.Levels,
-	}
-	if chunk.DictionaryOffset > 0 && chunk.DictionaryOffset < chunk.DataOffset {
-		c.offset = chunk.DictionaryOffset
+		chunk: chunk, offset: parquetpage.ChunkStart(chunk.DictionaryOffset, chunk.DataOffset), levelsLeft: chunk.Levels,
 	}
 }
 
@@ -118,7 +110,7 @@ func (c *parquetColumn) readHeader() (header format.PageHeader) {
 		if err != nil && !errors.Is(err, io.EOF) {
 			panic(err)
 		}
-		used, err := decodeThrift(p.packed[:n], &header)
+		used, err := parquetpage.DecodeThrift(p.packed[:n], &header)
 		if err == nil {
 			c.offset += int64(used)
 			return header
@@ -136,108 +128,34 @@ func (c *parquetColumn) readPage() {
 	}
 	p.packed = p.resize(p.packed, int(header.CompressedPageSize))
 	c.offset += int64(must(p.input.ReadAt(p.packed, c.offset)))
-	if header.CRC != 0 && uint32(header.CRC) != crc32.ChecksumIEEE(p.packed) {
-		panic(fmt.Errorf("a page of column %.100q does not match its checksum", c.path))
-	}
-	size := int(header.UncompressedPageSize)
-	var repetitions, definitions, values []byte
-	var encoding format.Encoding
-	switch header.Type {
-	case format.DictionaryPage:
+	buffer := &c.page
+	if header.Type == format.DictionaryPage {
 		if c.dictionary != nil {
 			panic(fmt.Errorf("column %.100q has two dictionaries", c.path))
 		}
-		c.dictionaryPage = p.resize(nil, size)
-		unpackPage(c.chunk.Codec, c.dictionaryPage, p.packed)
+		buffer = &c.dictionaryPage
+	}
+	*buffer = p.resize(*buffer, int(header.UncompressedPageSize))
+	chunk := parquetpage.Chunk{Codec: c.chunk.Codec, HasRepetitions: c.highest.repetition > 0, HasDefinitions: c.highest.definition > 0}
+	page, err := chunk.Unpack(&header, p.packed, *buffer)
+	if err != nil {
+		panic(fmt.Errorf("column %.100q: %w", c.path, err))
+	}
+	if header.Type == format.DictionaryPage {
 		c.setDictionary()
 		return
-	case format.DataPage:
-		v1 := &header.DataPageHeader.V
-		c.page = p.resize(c.page, size)
-		unpackPage(c.chunk.Codec, c.page, p.packed)
-		repetitions, values = cutLevels(c.page[:size:size], c.highest.repetition, v1.RepetitionLevelEncoding)
-		definitions, values = cutLevels(values, c.highest.definition, v1.DefinitionLevelEncoding)
-		c.inPage, encoding = int(v1.NumValues), v1.Encoding
-	case format.DataPageV2: // its levels are never compressed
-		v2, codec := &header.DataPageHeaderV2.V, c.chunk.Codec
-		if isCompressed, isStated := v2.IsCompressed.Get(); isStated && !isCompressed {
-			codec = format.Uncompressed
-		}
-		c.page = p.resize(c.page, size)
-		values = c.page[:size:size]
-		repetitions, definitions = cut(&values, int(v2.RepetitionLevelsByteLength)), cut(&values, int(v2.DefinitionLevelsByteLength))
-		unpackPage(codec, values, p.packed[copy(c.page, p.packed[:size-len(values)]):])
-		c.inPage, encoding = int(v2.NumValues), v2.Encoding
-	default:
-		return
 	}
+	c.inPage = page.Count
 	if c.inPage < 0 || int64(c.inPage) > c.levelsLeft {
 		panic(fmt.Errorf("a page of column %.100q has more values than its row group", c.path))
 	}
 	c.levelsLeft -= int64(c.inPage)
-	c.repetitions = hybridRuns{data: repetitions, width: bits.Len(uint(c.highest.repetition))}
-	c.definitions = hybridRuns{data: definitions, width: bits.Len(uint(c.highest.definition))}
+	c.repetitions = hybridRuns{data: page.Repetitions, width: bits.Len(uint(c.highest.repetition))}
+	c.definitions = hybridRuns{data: page.Definitions, width: bits.Len(uint(c.highest.definition))}
 	p.reserve(-c.decodedBytes)
 	c.decodedBytes = 0
 	c.nextValue = func() []byte { // a page of nulls need not have even the start of its encoding
-		c.nextValue = c.values(encoding, values)
+		c.nextValue = c.values(page.Encoding, page.Values)
 		return c.nextValue()
-	}
-}
-
-// cut removes bytes from the front of data.
-func cut(data *[]byte, n int) []byte {
-	front := (*data)[:n:n]
-	*data = (*data)[n:]
-	return front
-}
-
-func cutPrefixed(data *[]byte) []byte {
-	return cut(data, int(binary.LittleEndian.Uint32(cut(data, 4))))
-}
-
-func cutLevels(page []byte, highest int, encoding format.Encoding) (runs, rest []byte) {
-	if highest == 0 {
-		return nil, page
-	} else if encoding != format.RLE {
-		panic(fmt.Errorf("it has levels in the encoding %v", encoding))
-	}
-	runs = cutPrefixed(&page)
-	return runs, page
-}
-
-var zstdPages = sync.OnceValues(func() (*zstd.Decoder, error) { return zstd.NewReader(nil, zstd.WithDecodeAllCapLimit(true)) })
-
-// unpackPage fills the page, whatever size the compressed data claims.
-func unpackPage(codec format.CompressionCodec, page, packed []byte) {
-	var n int
-	switch {
-	case len(page) == 0:
-	case codec == format.Uncompressed:
-		n = copy(page, packed)
-	case codec == format.Snappy:
-		if must(s2.DecodedLen(packed)) == len(page) {
-			n = len(must(s2.Decode(page, packed)))
-		}
-	case codec == format.Zstd:
-		n = copy(page, must(must(zstdPages()).DecodeAll(packed, page[:0:len(page)])))
-	case codec == format.Lz4Raw:
-		n = must(lz4.UncompressBlock(packed, page))
-	case codec == format.Lz4: // Hadoop's frames, each of which has its plain size and then blocks with their own
-		length := func() int { return int(binary.BigEndian.Uint32(cut(&packed, 4))) }
-		for len(packed) > 0 {
-			for end := n + length(); n < end; {
-				n += must(lz4.UncompressBlock(cut(&packed, length()), page[n:]))
-			}
-		}
-	case codec == format.Gzip:
-		n = must(Compression("gzip").fill(page, packed))
-	case codec == format.Brotli:
-		n = must(Compression("brotli").fill(page, packed))
-	default:
-		panic(fmt.Errorf("it is compressed with %v", codec))
-	}
-	if n != len(page) {
-		panic(errors.New("a page is not of the size that its header says"))
 	}
 }

@@ -7,6 +7,8 @@ import (
 
 	"github.com/parquet-go/parquet-go/encoding/delta"
 	"github.com/parquet-go/parquet-go/format"
+
+	"github.com/logplayer/logplayer/internal/row/parquetpage"
 )
 
 // This file reads a page's values one at a time, each as the bytes of its plain encoding. A few bytes of runs or of
@@ -23,27 +25,18 @@ type hybridRuns struct {
 	loaded   int
 }
 
-func varint(data *[]byte) uint64 {
-	n, size := binary.Uvarint(*data)
-	if size <= 0 {
-		panic(errors.New("a page is cut off"))
-	}
-	*data = (*data)[size:]
-	return n
-}
-
 func (h *hybridRuns) next() uint32 {
 	if h.width == 0 {
 		return 0
 	}
 	for h.left == 0 {
-		header := varint(&h.data)
+		header := parquetpage.CutVarint(&h.data)
 		h.left, h.isPacked, h.bits, h.loaded = header>>1, header&1 == 1, 0, 0
 		if h.isPacked {
 			h.left *= 8
 			continue
 		}
-		for i, b := range cut(&h.data, (h.width+7)/8) {
+		for i, b := range parquetpage.Cut(&h.data, (h.width+7)/8) {
 			h.bits |= uint64(b) << (8 * i)
 		}
 	}
@@ -52,7 +45,7 @@ func (h *hybridRuns) next() uint32 {
 		return uint32(h.bits)
 	}
 	for ; h.loaded < h.width; h.loaded += 8 {
-		h.bits |= uint64(cut(&h.data, 1)[0]) << h.loaded
+		h.bits |= uint64(parquetpage.Cut(&h.data, 1)[0]) << h.loaded
 	}
 	n := uint32(h.bits & (1<<h.width - 1))
 	h.bits, h.loaded = h.bits>>h.width, h.loaded-h.width
@@ -66,13 +59,13 @@ func (c *parquetColumn) setDictionary() {
 		return
 	}
 	var starts []uint32
-	for rest := page; len(rest) > 0; cutPrefixed(&rest) {
+	for rest := page; len(rest) > 0; parquetpage.CutPrefixed(&rest) {
 		c.file.reserve(4)
 		starts = append(starts, uint32(len(page)-len(rest)))
 	}
 	c.dictionary = func(i uint32) []byte {
 		rest := page[starts[i]:]
-		return cutPrefixed(&rest)
+		return parquetpage.CutPrefixed(&rest)
 	}
 }
 
@@ -86,12 +79,12 @@ func (c *parquetColumn) values(encoding format.Encoding, data []byte) func() []b
 	case encoding == format.Plain && isBoolean:
 		return func() []byte { i++; return booleanBytes[data[i/8]>>(i%8)&1] }
 	case encoding == format.RLE && isBoolean:
-		runs := hybridRuns{data: cutPrefixed(&data), width: 1}
+		runs := hybridRuns{data: parquetpage.CutPrefixed(&data), width: 1}
 		return func() []byte { return booleanBytes[runs.next()&1] }
 	case encoding == format.Plain && isBytes:
-		return func() []byte { return cutPrefixed(&data) }
+		return func() []byte { return parquetpage.CutPrefixed(&data) }
 	case encoding == format.Plain:
-		return func() []byte { return cut(&data, c.width) }
+		return func() []byte { return parquetpage.Cut(&data, c.width) }
 	case (encoding == format.RLEDictionary || encoding == format.PlainDictionary) && c.dictionary != nil && data[0] <= 32: //nolint:staticcheck // Spark still writes the older name
 		runs := hybridRuns{data: data[1:], width: int(data[0])}
 		return func() []byte { return c.dictionary(runs.next()) }
@@ -113,7 +106,7 @@ func (c *parquetColumn) values(encoding format.Encoding, data []byte) func() []b
 		}
 	case encoding == format.DeltaLengthByteArray && isBytes:
 		lengths := c.cutDeltas(&data)
-		return func() []byte { i++; return cut(&data, int(int32(lengths[i]))) }
+		return func() []byte { i++; return parquetpage.Cut(&data, int(int32(lengths[i]))) }
 	case encoding == format.DeltaByteArray && (isBytes || c.physical == format.FixedLenByteArray):
 		shared := c.cutDeltas(&data)
 		lengths := c.cutDeltas(&data)
@@ -121,7 +114,7 @@ func (c *parquetColumn) values(encoding format.Encoding, data []byte) func() []b
 		return func() []byte {
 			i++
 			if prefix := int(int32(shared[i])); prefix <= len(value) {
-				value = append(value[:prefix], cut(&data, int(int32(lengths[i])))...)
+				value = append(value[:prefix], parquetpage.Cut(&data, int(int32(lengths[i])))...)
 				return value
 			}
 			panic(errors.New("a value shares more with the one before than that has"))
@@ -137,19 +130,7 @@ func (c *parquetColumn) reserveForPage(size int) {
 
 // cutDeltas decodes a run in DELTA_BINARY_PACKED from the front of data. Numbers of 32 bits are right in their low bits.
 func (c *parquetColumn) cutDeltas(data *[]byte) []int64 {
-	run := *data
-	size := func() int { return int(min(varint(data), 1<<32)) }
-	blockSize, miniBlocks, count := size(), size(), size()
+	run, count := parquetpage.CutDeltas(data)
 	c.reserveForPage(8 * count)
-	varint(data) // the first number
-	for left := count - 1; left > 0; {
-		varint(data) // the block's least delta
-		for _, width := range cut(data, miniBlocks) {
-			if left > 0 {
-				cut(data, min(int(width)*(blockSize/miniBlocks)/8, len(*data))) // some writers do not pad the last
-				left -= blockSize / miniBlocks
-			}
-		}
-	}
-	return must(new(delta.BinaryPackedEncoding).DecodeInt64(nil, run[:len(run)-len(*data)]))
+	return must(new(delta.BinaryPackedEncoding).DecodeInt64(nil, run))
 }

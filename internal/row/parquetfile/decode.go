@@ -13,6 +13,7 @@ import (
 	"github.com/parquet-go/parquet-go/format"
 
 	"github.com/logplayer/logplayer/internal/row/column"
+	"github.com/logplayer/logplayer/internal/row/parquetpage"
 )
 
 var valueDecoders = map[format.Encoding]encoding.Encoding{
@@ -108,8 +109,7 @@ func decodeBooleans(e format.Encoding, data []byte, count int) (values []uint32,
 		}
 		return values, nil
 	}
-	runs, _ := cutLengthPrefixed(data)
-	flags, err := decodeLevels(runs, 1, count)
+	flags, err := decodeLevels(parquetpage.CutPrefixed(&data), 1, count)
 	for _, flag := range flags {
 		values = append(values, uint32(flag&1))
 	}
@@ -197,40 +197,11 @@ func checkRuns(data []byte, width, count int) ([]byte, error) {
 func deltaCountsMatch(e format.Encoding, data []byte, count int) bool {
 	switch e {
 	case format.DeltaBinaryPacked, format.DeltaLengthByteArray:
-		_, ok := skipDeltas(data, count)
-		return ok
+		_, claimed := parquetpage.CutDeltas(&data)
+		return claimed == count
 	case format.DeltaByteArray: // the lengths of the prefixes, and then those of the suffixes
-		rest, ok := skipDeltas(data, count)
-		return ok && deltaCountsMatch(format.DeltaLengthByteArray, rest, count)
+		_, claimed := parquetpage.CutDeltas(&data)
+		return claimed == count && deltaCountsMatch(format.DeltaLengthByteArray, data, count)
 	}
 	return true
-}
-
-// skipDeltas returns what follows count numbers in the encoding DELTA_BINARY_PACKED.
-func skipDeltas(data []byte, count int) (rest []byte, ok bool) {
-	varint := func() int {
-		value, n := binary.Uvarint(data)
-		data = data[n:]
-		return int(value)
-	}
-	blockSize, miniBlocks, total := varint(), varint(), varint()
-	if total != count || miniBlocks <= 0 || blockSize < miniBlocks {
-		return nil, false
-	}
-	varint() // the first value
-	perMiniBlock := blockSize / miniBlocks
-	for left := count - 1; left > 0; {
-		varint() // the block's smallest delta
-		widths := take(&data, miniBlocks)
-		if len(widths) < miniBlocks {
-			return nil, false
-		}
-		for _, width := range widths {
-			if left > 0 {
-				take(&data, int(width)*perMiniBlock/8)
-				left -= perMiniBlock
-			}
-		}
-	}
-	return data, true
 }

@@ -1,11 +1,10 @@
 package parquetfile
 
 import (
-	"encoding/binary"
-	"errors"
 	"fmt"
 
 	"github.com/logplayer/logplayer/internal/row/column"
+	"github.com/logplayer/logplayer/internal/row/parquetpage"
 )
 
 // A Source is a file from any engine that is read in ranges, so that it need not fit in memory.
@@ -27,20 +26,15 @@ func (s Source) read(offset, size int64) ([]byte, error) {
 }
 
 func (s Source) footer() (*reader, error) {
-	const tailBytes = int64(4 + len(magic))
-	tail, err := s.read(s.Size-tailBytes, tailBytes)
+	offset, size, err := parquetpage.FindFooter(s.Size, s.read)
 	if err != nil {
 		return nil, err
 	}
-	if string(tail[4:]) != magic {
-		return nil, errors.New("it is not a Parquet file, or it is cut short or encrypted")
-	}
-	size := int64(binary.LittleEndian.Uint32(tail))
-	footer, err := s.read(s.Size-tailBytes-size, size)
+	footer, err := s.read(offset, size)
 	if err != nil {
 		return nil, err
 	}
-	return parseFooter(nil, footer)
+	return parseFooter(footer)
 }
 
 // A Load adds a file's rows to a batch, one row group at a time.

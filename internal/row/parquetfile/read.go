@@ -1,15 +1,12 @@
 package parquetfile
 
 import (
-	"bytes"
-	"encoding/binary"
-	"errors"
 	"fmt"
 
-	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
 
 	"github.com/logplayer/logplayer/internal/row/column"
+	"github.com/logplayer/logplayer/internal/row/parquetpage"
 )
 
 // recoverDamage turns a panic into an error, since a damaged file can put any offset or index out of range.
@@ -59,20 +56,16 @@ type reader struct {
 }
 
 func newReader(data []byte) (*reader, error) {
-	end := len(data) - 4 - len(magic)
-	if end < len(magic) || !bytes.HasSuffix(data, []byte(magic)) {
-		return nil, errors.New("it is not a Parquet file, or it is cut short or encrypted")
+	r, err := InMemory(data).footer()
+	if err == nil {
+		r.data = data
 	}
-	start := end - int(binary.LittleEndian.Uint32(data[end:]))
-	if start < len(magic) {
-		return nil, errors.New("the Parquet file is shorter than its footer")
-	}
-	return parseFooter(data, data[start:end])
+	return r, err
 }
 
-func parseFooter(data, footer []byte) (*reader, error) {
-	r := &reader{data: data}
-	_, err := decodeThrift(footer, &r.footer)
+func parseFooter(footer []byte) (*reader, error) {
+	r := new(reader)
+	_, err := parquetpage.DecodeThrift(footer, &r.footer)
 	if err != nil {
 		return nil, fmt.Errorf("the Parquet file's footer is damaged: %w", err)
 	}
@@ -91,35 +84,6 @@ func parseFooter(data, footer []byte) (*reader, error) {
 		return nil, fmt.Errorf("the Parquet file should have %d rows, but its row groups have %d", r.footer.NumRows, rows)
 	}
 	return r, nil
-}
-
-// decodeThrift decodes a struct from the front of data, and returns the rest. The struct's strings point into data.
-func decodeThrift(data []byte, into any) (rest []byte, err error) {
-	r := boundedReader{compactProtocol.NewReaderFromBytes(data), len(data)}
-	err = thrift.NewDecoder(r).Decode(into)
-	return data[r.BytesRead():], err
-}
-
-// A boundedReader refuses a list with more items than there are bytes left, before the decoder allocates it.
-type boundedReader struct {
-	thriftReader
-	size int
-}
-
-// The alias is needed to embed the interface, which has a method named Reader.
-type thriftReader = thrift.Reader
-
-// Discard lets the decoder pass over a field that it does not know.
-func (r boundedReader) Discard(n int) (int, error) {
-	return r.thriftReader.(interface{ Discard(int) (int, error) }).Discard(n)
-}
-
-func (r boundedReader) ReadList() (thrift.List, error) {
-	list, err := r.thriftReader.ReadList()
-	if err == nil && int(list.Size) > r.size-r.BytesRead() {
-		err = errCutShort
-	}
-	return list, err
 }
 
 func (r *reader) scanColumn(i int, visit Visitor) error {

@@ -2,7 +2,6 @@ package parquetfile
 
 import (
 	"bytes"
-	"encoding/binary"
 	"fmt"
 	"os"
 	"slices"
@@ -14,8 +13,6 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/compress"
 	"github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
-	"github.com/parquet-go/parquet-go/format"
-	"github.com/pierrec/lz4/v4"
 
 	"github.com/logplayer/logplayer/internal/testkit/check"
 )
@@ -70,16 +67,6 @@ func TestEveryCodecAndEncodingIsRead(t *testing.T) {
 			readBack(t, check.Must(Merge([][]byte{data})), rows)
 		})
 	}
-}
-
-func TestHadoopLZ4IsRead(t *testing.T) {
-	text := bytes.Repeat([]byte("some text "), 50)
-	block := make([]byte, lz4.CompressBlockBound(len(text)))
-	block = block[:check.Must(lz4.CompressBlock(text, block, nil))]
-	length := func(n int) []byte { return binary.BigEndian.AppendUint32(nil, uint32(n)) }
-	block = slices.Concat(length(len(block)), block)
-	frames := slices.Concat(length(2*len(text)), block, block, length(len(text)), block)
-	check.Equal(t, check.Must(decompress(format.Lz4, frames, 3*len(text))), bytes.Repeat(text, 3))
 }
 
 // Tables still have files whose footers and page headers were encoded by Arrow's library.

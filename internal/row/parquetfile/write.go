@@ -15,6 +15,7 @@ import (
 
 	"github.com/logplayer/logplayer/internal/base/version"
 	"github.com/logplayer/logplayer/internal/row/column"
+	"github.com/logplayer/logplayer/internal/row/parquetpage"
 )
 
 // A File is a complete Parquet file with one row group.
@@ -36,8 +37,6 @@ type Writer struct {
 	chunk    chunkWriter
 	allRows  []int32 // 0, 1, 2…
 }
-
-const magic = "PAR1"
 
 var compactProtocol thrift.CompactProtocol
 
@@ -72,7 +71,7 @@ func (w *Writer) Write(batch *column.Batch, columns []*column.Vector, rows []int
 
 func (w *Writer) begin(schema []format.SchemaElement) (err error) {
 	w.out.Reset()
-	w.out.WriteString(magic)
+	w.out.WriteString(parquetpage.Magic)
 	w.schema, w.chunks, w.stats = schema, w.chunks[:0], nil
 	w.leaves, err = leafColumns(schema)
 	return err
@@ -94,7 +93,7 @@ func (w *Writer) writeChunk(fill func(*chunkWriter) error) error {
 }
 
 func (w *Writer) finish(rows int) (File, error) {
-	rowGroup := format.RowGroup{Columns: w.chunks, NumRows: int64(rows), FileOffset: int64(len(magic))}
+	rowGroup := format.RowGroup{Columns: w.chunks, NumRows: int64(rows), FileOffset: int64(len(parquetpage.Magic))}
 	// Readers ignore the bounds of a column that does not declare its sort order.
 	orders := make([]format.ColumnOrder, len(w.chunks))
 	for i := range w.chunks {
@@ -120,6 +119,6 @@ func (w *Writer) writeFooter(metadata *format.FileMetaData) ([]byte, error) {
 		return nil, err
 	}
 	w.out.Write(binary.LittleEndian.AppendUint32(footer, uint32(len(footer))))
-	w.out.WriteString(magic)
+	w.out.WriteString(parquetpage.Magic)
 	return w.out.Bytes(), nil
 }

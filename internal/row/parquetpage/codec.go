@@ -1,8 +1,9 @@
-package parquetfile
+package parquetpage
 
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 	"sync"
@@ -15,38 +16,35 @@ import (
 	"github.com/pierrec/lz4/v4"
 )
 
-// decompress returns exactly size bytes, or fails. It calls the compression libraries directly, because
-// parquet-go's wrappers put no limit on their output: for a damaged LZ4 page, the buffer doubles for ever.
-func decompress(codec format.CompressionCodec, data []byte, size int) ([]byte, error) {
-	if codec == format.Uncompressed {
-		return data, nil
-	}
-	if size == 0 {
-		return nil, nil
+// decompress fills out exactly, or fails. It calls the compression libraries directly, because parquet-go's
+// wrappers put no limit on their output: for a damaged LZ4 page, the buffer doubles for ever.
+func decompress(codec format.CompressionCodec, data, out []byte) error {
+	if len(out) == 0 {
+		return nil
 	}
 	decode := decompressors[codec]
 	if decode == nil {
-		return nil, fmt.Errorf("it is compressed with %v, which LogPlayer does not implement", codec)
+		return fmt.Errorf("it is compressed with %v, which LogPlayer does not implement", codec)
 	}
-	out := make([]byte, size)
 	n, err := decode(data, out)
 	if err != nil {
-		return nil, fmt.Errorf("a page's %v data is damaged: %w", codec, err)
+		return fmt.Errorf("a page's %v data is damaged: %w", codec, err)
 	}
-	if n != size {
-		return nil, errBadSize
+	if n != len(out) {
+		return errors.New("a page is not of the size that its header says")
 	}
-	return out, nil
+	return nil
 }
 
 // Each decompressor writes into out, and returns the decompressed length.
 var decompressors = map[format.CompressionCodec]func(data, out []byte) (int, error){
-	format.Snappy: decodeSnappy,
-	format.Gzip:   decodeGzip,
-	format.Brotli: decodeBrotli,
-	format.Zstd:   decodeZstd,
-	format.Lz4:    decodeHadoopLZ4,
-	format.Lz4Raw: lz4.UncompressBlock,
+	format.Uncompressed: func(data, out []byte) (int, error) { return copy(out, data), nil },
+	format.Snappy:       decodeSnappy,
+	format.Gzip:         decodeGzip,
+	format.Brotli:       decodeBrotli,
+	format.Zstd:         decodeZstd,
+	format.Lz4:          decodeHadoopLZ4,
+	format.Lz4Raw:       lz4.UncompressBlock,
 }
 
 func decodeSnappy(data, out []byte) (int, error) {
@@ -88,7 +86,7 @@ func decodeZstd(data, out []byte) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	decoded, err := decoder.DecodeAll(data, out[:0])
+	decoded, err := decoder.DecodeAll(data, out[:0:len(out)])
 	return copy(out, decoded), err
 }
 
@@ -96,10 +94,10 @@ func decodeZstd(data, out []byte) (int, error) {
 // more blocks, each after its own length.
 func decodeHadoopLZ4(data, out []byte) (written int, err error) {
 	for len(data) > 0 {
-		frameEnd := written + int(binary.BigEndian.Uint32(take(&data, 4)))
+		frameEnd := written + int(binary.BigEndian.Uint32(Cut(&data, 4)))
 		for written < frameEnd {
-			size := int(binary.BigEndian.Uint32(take(&data, 4)))
-			n, err := lz4.UncompressBlock(take(&data, size), out[written:])
+			size := int(binary.BigEndian.Uint32(Cut(&data, 4)))
+			n, err := lz4.UncompressBlock(Cut(&data, size), out[written:])
 			if err != nil {
 				return 0, err
 			}
