@@ -71,6 +71,14 @@ def test_a_dataframe_keeps_its_integers_and_a_named_index(client):
     ]
 
 
+def test_a_missing_float_of_a_dataframe_is_null(client):
+    client.create_table("t", {"x": "double", "y": "float"})
+    frame = pd.DataFrame({"x": [None, 0.5], "y": np.array([np.inf, np.nan], "float32")}).set_index("x")
+    with client.producer() as producer:
+        producer.append_records("t", frame)
+    assert records(client) == [{"x": None, "y": "Infinity"}, {"x": 0.5, "y": None}]
+
+
 def test_values_of_numpy_and_pandas(client):
     cases = [
         ("long", np.int64(2**63 - 1), 2**63 - 1),

@@ -73,6 +73,8 @@ def _pandas_values(column: Any) -> list[Any]:
     if hasattr(column.dtype, "pyarrow_dtype"):
         arrow = sys.modules["pyarrow"]
         return _arrow_values(arrow, arrow.array(column.array))
+    if column.dtype.kind == "f" and column.hasnans:  # NaN is what a column of floats has for a missing value
+        return [None if is_missing else value for value, is_missing in zip(column.tolist(), column.isna(), strict=True)]
     return list(column.tolist())
 
 
