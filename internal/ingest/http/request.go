@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/logplayer/logplayer/internal/base/limit"
+	"github.com/logplayer/logplayer/internal/base/problem"
 	"github.com/logplayer/logplayer/internal/ingest/formats"
 )
 
@@ -52,6 +53,10 @@ func parseRequest(r *http.Request) (p request, err error) {
 	p.locale = formats.Locale{DecimalMark: query.Get("decimal-mark"), DateOrder: query.Get("date-order")}
 	if err := p.locale.Check(); err != nil {
 		return p, badRequest("%w", err)
+	}
+	if strings.HasPrefix(strings.ToLower(r.Header.Get("Content-Type")), "multipart/") { // as JSON, its framing would become dead letters
+		return p, statusError{http.StatusUnsupportedMediaType,
+			problem.Errorf("the body is a multipart form").Fix("Send the file itself, as with: curl --data-binary @FILE")}
 	}
 	p.format = formats.OfContentType(r.Header.Get("Content-Type"))
 	p.compression, err = formats.OfContentEncoding(strings.Join(r.Header.Values("Content-Encoding"), ", "))
