@@ -30,6 +30,7 @@ type rig struct {
 	asNew  bool
 	notes  string
 	schema span.Schema
+	key    string
 	added  chan struct{}
 }
 
@@ -70,7 +71,7 @@ func (r *rig) write(name string, ids ...int) {
 
 func (r *rig) load(names ...string) error {
 	r.notes = ""
-	job := Job{Input: check.Must(NewInput(names, "")), Parser: &jsonl.Parser{Table: "t"}, Producer: r, Name: "p", AsNew: r.asNew}
+	job := Job{Input: check.Must(NewInput(names, "")), Parser: &jsonl.Parser{Table: "t", Key: r.key}, Producer: r, Name: "p", AsNew: r.asNew}
 	job.Schema = r.schema
 	job.Note = func(line string) { r.notes += line + "\n" }
 	return job.Run(r.t.Context())
@@ -193,6 +194,18 @@ func TestADeadLetterHasItsCauseAndDoesNotChangeWhatItsFileIs(t *testing.T) {
 		`{"table":"t","cause":"a.csv, line 2: column \"day\": \"01/02/2026\" could have its day or its month first. Set date-order to dmy or mdy",` +
 			`"record":"1,01/02/2026","op":"put"}`,
 		`{"id":2}`,
+	})
+}
+
+func TestARecordThatLacksItsKeyFieldIsADeadLetter(t *testing.T) {
+	r := newRig(t)
+	r.key = "id"
+	check.OK(t, os.WriteFile("a", []byte("{}\n"+`{"id":2}`), 0o600))
+	check.Error(t, r.load("a"), `a, line 1: the record has no field "id"`)
+	r.schema = check.Must(record.Table{Name: "t", Columns: check.Must(column.ParseList("id:long")), DeadLetters: "bad"}.Schema())
+	check.OK(t, r.load("a"))
+	check.Equal(t, r.values, []string{
+		`{"table":"t","cause":"a, line 1: the record has no field \"id\" to take its key from","record":"{}","op":"put"}`, `{"id":2}`,
 	})
 }
 

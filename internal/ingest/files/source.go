@@ -106,16 +106,19 @@ func (j *Job) readRecords(s *source, plain io.Reader, f inputFile) error {
 	s.read = func() ([]span.Mutation, error) {
 		record, err := records.Next()
 		s.at.Place, s.malformed = record.Place, record.Malformed
-		switch {
-		case err != nil:
+		if err != nil {
 			return nil, err
-		case record.Malformed == nil:
-			return j.Parser.Record(record.Value)
-		case j.table.DeadLetters == "":
-			return nil, record.Malformed
-		case warningsLeft > 0:
+		}
+		var mutations []span.Mutation
+		if s.malformed == nil {
+			mutations, s.malformed = j.Parser.Record(record.Value)
+		}
+		if s.malformed == nil || j.table.DeadLetters == "" {
+			return mutations, s.malformed
+		}
+		if warningsLeft > 0 {
 			warningsLeft--
-			j.Note(fmt.Sprintf("warning: a dead letter: %v", s.at.wrap(record.Malformed)))
+			j.Note(fmt.Sprintf("warning: a dead letter: %v", s.at.wrap(s.malformed)))
 		}
 		return []span.Mutation{span.Put(j.Parser.Table, nil, record.Value)}, nil
 	}
