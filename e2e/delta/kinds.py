@@ -84,7 +84,9 @@ class Kinds(Daemon):
             path, present = self.path(name), "t"
             if name.startswith("changes"):
                 assert query(path, "SELECT count(*) AS n FROM t") == [{"n": self.changes[name]}]
-                ages = "SELECT *, row_number() OVER (PARTITION BY _key ORDER BY _index DESC, _ordinal DESC) AS age FROM t"
+                ages = (
+                    "SELECT *, row_number() OVER (PARTITION BY _key ORDER BY _index DESC, _ordinal DESC) AS age FROM t"
+                )
                 present = f"(SELECT * FROM ({ages}) AS aged WHERE age = 1 AND _op = 'put') AS present"
             found = query(path, f"SELECT * FROM {present} ORDER BY id")
             assert [plain(row) for row in found] == [plain(rows[n]) for n in sorted(rows)], name

@@ -11,9 +11,9 @@ from rig import Daemon, free_address, listens, until
 
 
 class Lake(Daemon):
-    def __init__(self, folder, path, url, log="main", interval="1ms", tables="*", more=""):
+    def __init__(self, folder, path, url, log="main", interval="1ms", tables="*", more="", **keys):
         self.path, self.http = path, free_address()
-        target = {"name": "lake", "url": url, "commit_interval": interval, "tables": [tables]}
+        target = {"name": "lake", "url": url, "commit_interval": interval, "tables": [tables]} | keys
         super().__init__(folder, f"http: {self.http}\nlog: {{name: {log}}}\ntargets: [{json.dumps(target)}]\n{more}")
         until(lambda: listens(self.http))
         self.client = Client(self.addr)

@@ -1,7 +1,10 @@
+import os
+
 import kinds
 import pyarrow as pa
 import pytest
 from deltalake import DeltaTable, QueryBuilder
+from lake import Lake
 
 
 @pytest.fixture
@@ -77,3 +80,26 @@ def test_a_table_that_is_dropped_may_come_back_with_other_types(lake):
         {"id_before_2": None, "zip": "08000", "id": True},
     ]
     lake.run("verify")
+
+
+@pytest.mark.s3
+def test_a_lake_with_deletion_vectors_goes_on_after_a_kill(tmp_path, place):
+    path, url = place
+    folder, mark, query = url.partition("?")
+    lake = Lake(
+        tmp_path / "daemon", f"{path}/default/events", folder + "/{schema}/{table}" + mark + query, rows="latest"
+    )
+    try:
+        lake.create("id:long,text:string", "--key", "id")
+        lake.add(*({"id": n, "text": os.urandom(4000).hex()} for n in range(1000)))
+        for first in (0, 5):
+            lake.add(*({"id": n, "text": "changed"} for n in range(first, first + 10)))
+            lake.restart()
+        assert lake.table().protocol().reader_features == ["deletionVectors"]
+        assert lake.sql("SELECT count(*) AS n, count(*) FILTER (text = 'changed') AS changed FROM t") == [
+            {"n": 1000, "changed": 15}
+        ]
+        lake.run("verify")
+    finally:
+        lake.client.close()
+        lake.kill()

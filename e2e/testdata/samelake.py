@@ -37,7 +37,9 @@ def compare(conn, path, columns, name):
     texts = []
     for row in rows.to_pylist():
         rescued = json.loads(row.pop("_rescued", None) or "{}", parse_float=str, parse_int=str)
-        texts.append([rescued.get(column, text(value)) for (column, _), value in zip(columns, row.values(), strict=True)])
+        texts.append(
+            [rescued.get(column, text(value)) for (column, _), value in zip(columns, row.values(), strict=True)]
+        )
     casts = ", ".join(f"(r->>{i})::{kind}" for i, (_, kind) in enumerate(columns))
     got = Counter(conn.execute(f"SELECT ROW({casts})::text FROM json_array_elements(%s) r", [json.dumps(texts)]))
     want = Counter(conn.execute(f"SELECT ROW(r.*)::text FROM {name} r"))

@@ -26,6 +26,7 @@ func contract(t *testing.T, open func(t *testing.T, place string) Bucket) {
 		listing(t, open(t, oddName))
 	})
 	t.Run("sizes", func(t *testing.T) { sizes(t, open(t, "sizes")) })
+	t.Run("ranges, under a folder", func(t *testing.T) { ranges(t, Under(open(t, "ranges"), "a/b")) })
 	t.Run("listing", func(t *testing.T) {
 		must(t, open(t, "list-neighbour").Create(t.Context(), "x", nil))
 		listing(t, open(t, "list"))
@@ -38,6 +39,21 @@ func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
+	}
+}
+
+func ranges(t *testing.T, b Bucket) {
+	oneFile(t, b, "log/file")
+	must(t, b.Create(t.Context(), "digits", []byte("0123456789")))
+	for want, offset := range map[string]int64{"0": 0, "345": 3, "89": 8, "": 5} {
+		if got, err := b.GetRange(t.Context(), "digits", offset, int64(len(want))); err != nil || string(got) != want {
+			t.Errorf("from %d on it has %q, and not %q: %v", offset, got, want, err)
+		}
+	}
+	_, past := b.GetRange(t.Context(), "digits", 8, 3)
+	_, absent := b.GetRange(t.Context(), "absent", 0, 1)
+	if past == nil || !errors.Is(absent, fs.ErrNotExist) {
+		t.Errorf("a range past the end gives %v, and one of no file %v", past, absent)
 	}
 }
 
