@@ -13,7 +13,7 @@ COLUMNS = (
     "id:long,site:string,at:timestamp,price:decimal(9,2),tags:array<string>,"
     "who:struct<name:string,scores:map<string,integer>>,padding:string"
 )
-# Each name is also that of the table in the log. Those with padding grow past the size up to which a table is rewritten.
+# Each name is also that of the table in the log. The large ones are past the size up to which a table is rewritten.
 KINDS = {
     "small": {"rows": "latest"},
     "large": {"rows": "latest"},

@@ -111,10 +111,21 @@ def test_a_table_that_it_cannot_write_is_left_alone(start, place, configuration,
     assert lake.table().version() == 0
 
 
-def test_a_column_of_another_type_halts_the_target(start, place):
+def test_a_column_of_another_type_is_refused_by_table_create(start, place):
     write_deltalake(place[0], ONE)
     lake = start()
+    refused = lake.run("table", "create", "events", "--columns", "id:string", check=False)
+    assert refused.returncode == 1 and 'column "id" is long in the table, and cannot become string' in refused.stderr
+    lake.run("table", "create", "events", "--infer", place[0])
+    lake.add({"id": 2})
+    assert lake.column("id", "ORDER BY id") == [1, 2]
+
+
+def test_a_column_that_another_engine_gives_another_type_halts_the_target(start, place):
+    write_deltalake(place[0], ONE.set_column(0, "id", [["1"]]))
+    lake = start()
     lake.create("id:string")
+    write_deltalake(lake.path, ONE, mode="overwrite", schema_mode="overwrite")
     assert lake.post([{"id": "2"}])[0] == 200
     assert 'column "id" is long in the table, and cannot become string' in lake.halt()
     assert "with the engine that made it" in lake.halt() and "skip" not in lake.halt()

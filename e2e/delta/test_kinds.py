@@ -69,6 +69,18 @@ def test_records_from_before_their_table_was_registered_are_typed_by_a_reseed(la
     lake.run("verify")
 
 
+def test_verify_does_not_blame_present_rows_from_before_their_table_was_registered(start):
+    lake = start(rows="latest")
+    lake.run("append", "--table", "events", input='{"id":1}')
+    lake.wait()
+    lake.create("id:long")
+    result = lake.run("verify", check=False)
+    assert (result.returncode, result.stdout) == (1, "")
+    assert "could not check table events" in result.stderr
+    lake.run("target", "reseed", "lake", "--yes")
+    lake.run("verify")
+
+
 def test_a_table_that_is_dropped_may_come_back_with_other_types(lake):
     lake.create("id:long,zip:long")
     lake.add({"id": 1, "zip": 8000})
@@ -96,7 +108,7 @@ def test_a_lake_with_deletion_vectors_goes_on_after_a_kill(tmp_path, place):
             lake.add(*({"id": n, "text": "changed"} for n in range(first, first + 10)))
             lake.restart()
         assert lake.table().protocol().reader_features == ["deletionVectors"]
-        assert lake.sql("SELECT count(*) AS n, count(*) FILTER (text = 'changed') AS changed FROM t") == [
+        assert lake.sql("SELECT count(*) AS n, count(nullif(text = 'changed', false)) AS changed FROM t") == [
             {"n": 1000, "changed": 15}
         ]
         lake.run("verify")

@@ -2,6 +2,7 @@ package connector
 
 import (
 	"context"
+	"errors"
 
 	"github.com/logplayer/logplayer/span"
 )
@@ -16,6 +17,9 @@ type RowReader interface {
 type RowsTarget interface {
 	ReadsRows()
 }
+
+// ErrIncomparable is wrapped by the error of Normalize for a mutation that makes its whole table's rows uncertain.
+var ErrIncomparable = errors.New("its rows cannot be told from the log")
 
 // StoredRows are a store's rows at one position. They are for one goroutine.
 type StoredRows interface {

@@ -161,6 +161,8 @@ func (k *keyStates) check() {
 func (c *comparison) checkKey(n name, s *state) {
 	problem := Wrong
 	switch {
+	case c.Incomparable[n.table] != nil:
+		return
 	case s.isCounted && !s.known:
 		c.Unchecked++
 		return

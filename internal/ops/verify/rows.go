@@ -2,6 +2,8 @@ package verify
 
 import (
 	"context"
+	"errors"
+	"strings"
 
 	"github.com/logplayer/logplayer/internal/connector"
 	"github.com/logplayer/logplayer/internal/log/adapt"
@@ -23,6 +25,7 @@ func (c *comparison) takeRows(ctx context.Context) (_ map[string]*pb.Position, e
 	if err != nil {
 		return nil, err
 	}
+	c.Incomparable = map[string]error{}
 	c.receiver = adapt.Receiver{Abilities: span.Abilities{Migrates: c.rows.Tables() != nil}, Repairs: c.Repairs}
 	return map[string]*pb.Position{log.Name: rpc.FromPosition(c.rows.Position())}, c.rows.Each(ctx, "", func(table string, key, value []byte) error {
 		r := rowRecord(span.Put(table, key, value))
@@ -45,8 +48,15 @@ func (c *comparison) replayRow(index uint64, schema span.Schema, m span.Mutation
 	if c.receiver.Migrates && schema.ID() != 0 && !schema.Registered() { // its present rows are compared with the source
 		return nil
 	}
+	if c.Incomparable[m.Table()] != nil {
+		return nil
+	}
+	table := m.Table()
 	m, err := c.rows.Normalize(index, schema, m)
-	if err != nil {
+	if errors.Is(err, connector.ErrIncomparable) {
+		c.Incomparable[strings.Clone(table)] = err
+		return nil
+	} else if err != nil {
 		return err
 	}
 	if m.Op() == span.OpTruncate {

@@ -54,6 +54,8 @@ type Result struct {
 	Moves int
 	// Unchecked keys are those whose right value depends on what the store held at Base.
 	Equal, Different, Unchecked int
+	// Incomparable says why tables were left out altogether.
+	Incomparable map[string]error
 }
 
 // The problems that a key can have.
@@ -66,6 +68,14 @@ const (
 
 // NotChecked says what the comparison could not tell, if anything.
 func (r Result) NotChecked() []string {
+	all := r.uncheckedKeys()
+	for _, table := range slices.Sorted(maps.Keys(r.Incomparable)) {
+		all = append(all, fmt.Sprintf("table %s: %v", table, r.Incomparable[table]))
+	}
+	return all
+}
+
+func (r Result) uncheckedKeys() []string {
 	switch keys := words.Count(r.Unchecked, "key"); {
 	case r.Start == Trimmed:
 		return []string{fmt.Sprintf("%s whose value depends on entries 1 to %d, which are trimmed, "+

@@ -61,7 +61,13 @@ type add struct {
 	Stats            string               `json:"stats,omitzero"`
 	Tags             map[string]*string   `json:"tags,omitzero"`
 	Deleted          *deletion.Descriptor `json:"deletionVector,omitzero"`
+
+	// storedRows is numRecords of the stats, or 0 if those have yet to be read.
+	storedRows int64
 }
+
+// partitionKey is the same for the files of one partition.
+func (a *add) partitionKey() string { return string(mustMarshal(a.PartitionValues)) }
 
 type remove struct {
 	Path                 string               `json:"path"`

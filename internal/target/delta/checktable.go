@@ -26,7 +26,7 @@ func (s *Store) CheckTable(ctx context.Context, schema span.Schema, wasRegistere
 		d = s.newDefinition()
 	}
 	if s.Latest {
-		err = d.checkLatest(schema, isEmpty, s.Options)
+		err = d.checkLatest(schema, isEmpty, wasRegistered, s.Options)
 	} else {
 		err = d.checkChanges(schema, wasRegistered, s.Options)
 	}
@@ -36,13 +36,21 @@ func (s *Store) CheckTable(ctx context.Context, schema span.Schema, wasRegistere
 	return err
 }
 
-func (d *definition) checkLatest(schema span.Schema, isEmpty bool, o Options) error {
+func (d *definition) checkLatest(schema span.Schema, isEmpty, wasRegistered bool, o Options) error {
 	if err := d.checkTable(schema.Table()); err != nil {
 		return err
 	}
 	_, err := d.shapeAnew(schema.Table(), schema, o)
-	if err == nil && !isEmpty {
-		_, err = d.shapeAsIs(schema)
+	if err != nil || isEmpty {
+		return err
+	}
+	_, unfit := d.shapeAsIs(schema)
+	if unfit == nil || !d.mayBeRedeclared(schema) {
+		return unfit
+	}
+	_, changes, err := d.redeclared(schema, 0)
+	if err == nil && changes != nil && !wasRegistered {
+		return unfit
 	}
 	return err
 }

@@ -1,7 +1,6 @@
 package delta
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -42,7 +41,7 @@ func groupOf(a *add) (g group, small bool) {
 	if tier < 0 || !ours || a.Deleted != nil && name.layout != latestLayout {
 		return g, false
 	}
-	return group{name.layout, string(mustMarshal(a.PartitionValues)), tier}, true
+	return group{name.layout, a.partitionKey(), tier}, true
 }
 
 // smallFiles are the candidates for compaction. They are indexed by group, so that a commit need not look at every
@@ -91,7 +90,7 @@ func (s smallFiles) fullest() (most group, count int) {
 
 // inputs returns the files for one merge of a group, oldest first.
 func (s smallFiles) inputs(g group) []*add {
-	files := slices.SortedFunc(maps.Keys(s.groups[g]), func(a, b *add) int { return cmp.Compare(a.ModificationTime, b.ModificationTime) })
+	files := oldestFirst(maps.Keys(s.groups[g]))
 	var size int64
 	for i, a := range files {
 		size += a.Size

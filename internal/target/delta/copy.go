@@ -57,7 +57,7 @@ func (f *rowFiles) writeCopy(ctx context.Context, d *draft) (id int64, err error
 func (f *rowFiles) checkCopy(ctx context.Context, d *draft) error {
 	for path, a := range d.files {
 		for _, name := range []string{path, a.Deleted.File()} {
-			if name == "" || f.unstored[name] != nil {
+			if name == "" || f.unstored[name].add != nil {
 				continue
 			}
 			if _, err := f.bucket.Stat(ctx, name); errors.Is(err, fs.ErrNotExist) {

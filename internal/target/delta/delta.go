@@ -28,7 +28,7 @@ type Store struct {
 	// and must send it back.
 	table chan *table
 	// turn works likewise. In a table of present rows, it is held from reading the files until the commit that changes them.
-	turn         chan knownFiles
+	turn         chan *knownFiles
 	spare        atomic.Pointer[[]*fileWriter]  // the last span's writers, whose memory is reused
 	lastMismatch atomic.Pointer[schemaMismatch] // set if the last span was rejected for its columns
 	unfinished   atomic.Pointer[rewrite]        // that of the last try, if it failed
@@ -47,8 +47,8 @@ var (
 // Open returns a store for the table in a bucket. It reads nothing yet. If there is no table, the first commit
 // creates it.
 func Open(files bucket.Bucket, o Options, logger *slog.Logger) *Store {
-	s := &Store{Options: o.withShared(), files: files, table: make(chan *table, 1), turn: make(chan knownFiles, 1), committed: notify.NewBell()}
-	s.turn <- knownFiles{}
+	s := &Store{Options: o.withShared(), files: files, table: make(chan *table, 1), turn: make(chan *knownFiles, 1), committed: notify.NewBell()}
+	s.turn <- newKnownFiles()
 	s.table <- &table{bucket: files}
 	s.lifetime, s.stop = context.WithCancelCause(context.Background())
 	s.background.Go(func() { s.maintain(logger) })

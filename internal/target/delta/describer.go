@@ -13,7 +13,7 @@ import (
 )
 
 // A describer writes rows as text, for verify. A row has the same text in any file, whatever columns of nulls the table
-// has gained. In a table of changes it also has after its column has got another type.
+// has gained. Unless those are a source's present rows, it also has after its column has got another type.
 type describer struct {
 	batch    *column.Batch
 	identity *identifier
@@ -37,7 +37,7 @@ var (
 )
 
 func newDescriber(d *definition, b *column.Batch) *describer {
-	x := &describer{batch: b, identity: newIdentifier(d, b), mayBeWidened: !d.holdsLatest()}
+	x := &describer{batch: b, identity: newIdentifier(d, b), mayBeWidened: !d.isSources()}
 	for _, v := range b.Columns {
 		if !slices.Contains(whereFrom, v.Name) {
 			x.columns = append(x.columns, describedColumn{movedAside.ReplaceAllString(v.Name, ""), v})

@@ -3,6 +3,7 @@ package delta
 import (
 	"cmp"
 	"context"
+	"iter"
 	"maps"
 	"slices"
 	"time"
@@ -41,67 +42,64 @@ func (d *draft) drop(a *add) {
 	delete(d.deleted, a)
 }
 
-// oldestFirst returns the files in an order that does not change from run to run.
-func (d *draft) oldestFirst() []*add {
-	return slices.SortedFunc(maps.Values(d.files), func(a, b *add) int {
+// oldestFirst returns files in an order that does not change from run to run.
+func oldestFirst(files iter.Seq[*add]) []*add {
+	return slices.SortedFunc(files, func(a, b *add) int {
 		return cmp.Or(cmp.Compare(a.ModificationTime, b.ModificationTime), cmp.Compare(a.Path, b.Path))
 	})
 }
 
-// inputs returns files with their deleted rows, which must not be changed.
-func (d *draft) inputs(ctx context.Context, f *rowFiles, files []*add) (inputs []input, err error) {
-	for _, a := range files {
-		deleted := d.deleted[a]
-		if deleted == nil {
-			deleted, err = f.deletedIn(ctx, a)
-		}
-		if err != nil {
-			return nil, err
-		}
-		inputs = append(inputs, input{a, deleted})
+// input returns a file with its deleted rows, which must not be changed.
+func (d *draft) input(ctx context.Context, f *rowFiles, a *add) (in input, err error) {
+	in = input{a, d.deleted[a]}
+	if in.deleted == nil {
+		in.deleted, err = f.deletedIn(ctx, a)
 	}
-	return inputs, nil
+	return in, err
 }
 
-// A removal asks for some of the rows with a hash to be deleted.
-type removal struct {
-	rowindex.Hash
-	count int
+func (d *draft) inputs(ctx context.Context, f *rowFiles, files []*add) (inputs []input, err error) {
+	inputs = make([]input, len(files))
+	for i := 0; err == nil && i < len(files); i++ {
+		inputs[i], err = d.input(ctx, f, files[i])
+	}
+	return inputs, err
 }
 
-// remove deletes rows, and counts each off its removal. It goes file by file, so that one index at a time is in the
-// processor's cache.
-func (d *draft) remove(ctx context.Context, f *rowFiles, removals []removal) error {
-	if len(removals) == 0 {
+// remove deletes rows with some hashes: of each, up to its count.
+func (d *draft) remove(ctx context.Context, f *rowFiles, hashes []rowindex.Hash, counts []int) (err error) {
+	if len(hashes) == 0 {
 		return nil
 	}
-	for _, a := range d.files {
-		index, err := f.indexOf(ctx, d.definition, a)
-		if err != nil {
+	for path, a := range d.files {
+		if err := f.index(ctx, d.definition, path, a); err != nil {
 			return err
 		}
-		before, err := d.inputs(ctx, f, []*add{a})
-		if err != nil {
-			return err
+	}
+	type finds struct {
+		input
+		rows []uint32
+	}
+	byPath := map[string]*finds{}
+	failure := f.known.rows.Find(hashes, func(i int, path string, row uint32) bool {
+		in := byPath[path]
+		if a := d.files[path]; in == nil && a != nil && err == nil {
+			in = new(finds)
+			in.input, err = d.input(ctx, f, a)
+			byPath[path] = in
 		}
-		var found []uint32
-		var wanted *removal
-		take := func(row uint32) bool {
-			if !before[0].deleted.Contains(row) {
-				found = append(found, row)
-				wanted.count--
-			}
-			return wanted.count > 0
+		if err == nil && in != nil && counts[i] > 0 && !in.deleted.Contains(row) {
+			in.rows = append(in.rows, row)
+			counts[i]--
 		}
-		for i := range removals {
-			wanted = &removals[i]
-			if wanted.count > 0 {
-				if err := index.Find(wanted.Hash, take); err != nil {
-					return err
-				}
-			}
-		}
-		d.markDeleted(before[0], found, index.Rows())
+		return counts[i] > 0
+	})
+	if err := cmp.Or(err, failure); err != nil {
+		return err
+	}
+	for path, in := range byPath {
+		all, _ := f.known.rows.Rows(path)
+		d.markDeleted(in.input, in.rows, all)
 	}
 	return nil
 }
@@ -121,47 +119,69 @@ func (d *draft) markDeleted(in input, rows []uint32, all int) {
 	}
 }
 
-// dropDeletedRows leaves a small table with no deleted rows, or else gives the table the feature for them.
-func (d *draft) dropDeletedRows(ctx context.Context, f *rowFiles) error {
+// dropDeletedRows leaves a small table with no deleted rows, or else gives the table the feature for them. Replaced is the
+// size of the files that only its history has.
+func (d *draft) dropDeletedRows(ctx context.Context, f *rowFiles, replaced int64) error {
+	def := d.definition
+	if def.hasFeature(deletionsFeature) && def.Configuration[enableDeletions] == "true" {
+		return nil
+	}
 	var size int64
 	thinned := map[string][]*add{} // by partition
 	for _, a := range d.files {
 		size += a.Size
 		if a.Deleted != nil || d.deleted[a] != nil {
-			thinned[string(mustMarshal(a.PartitionValues))] = nil
+			thinned[a.partitionKey()] = append(thinned[a.partitionKey()], a)
 		}
 	}
-	def := d.definition
-	switch {
-	case len(thinned) == 0 || def.hasFeature(deletionsFeature) && def.Configuration[enableDeletions] == "true":
-		return nil
-	case size > smallTable && def.Configuration[enableDeletions] != "false":
+	if len(thinned) > 0 && (size > smallTable || replaced > maxReplaced) && def.Configuration[enableDeletions] != "false" {
 		if !def.hasFeature(deletionsFeature) {
 			def = define(def.withFeature(deletionsFeature), def.metadata)
 		}
 		d.definition = def.with(enableDeletions, "true")
 		return nil
 	}
-	for _, a := range d.oldestFirst() {
-		partition := string(mustMarshal(a.PartitionValues))
-		_, isThinned := thinned[partition]
-		if a.Deleted != nil || d.deleted[a] != nil || isThinned && f.unstored[a.Path] != nil {
-			thinned[partition] = append(thinned[partition], a)
+	for path, file := range f.unstored { // the new rows go into the same file
+		a := d.files[path]
+		if others := thinned[file.partitionKey()]; a != nil && others != nil && d.deleted[a] == nil {
+			thinned[a.partitionKey()] = append(others, a)
 		}
 	}
 	for _, files := range thinned {
-		inputs, err := d.inputs(ctx, f, files)
-		if err != nil {
+		if err := d.join(ctx, f, files); err != nil {
 			return err
 		}
-		joined, err := f.join(ctx, def, inputs)
-		if err != nil {
+	}
+	return nil
+}
+
+// join replaces files of one partition with as few as hold their rows.
+func (d *draft) join(ctx context.Context, f *rowFiles, files []*add) error {
+	inputs, err := d.inputs(ctx, f, oldestFirst(slices.Values(files)))
+	if err != nil {
+		return err
+	}
+	joined, err := f.join(ctx, d.definition, inputs)
+	if err != nil {
+		return err
+	}
+	for _, a := range files {
+		d.drop(a)
+	}
+	d.add(joined...)
+	return nil
+}
+
+// mergeSmallFiles is the compaction of a copy, which adds a file to each of its partitions with each commit.
+func (d *draft) mergeSmallFiles(ctx context.Context, f *rowFiles) error {
+	small := newSmallFiles()
+	for _, a := range d.files {
+		small.add(a)
+	}
+	for g := range small.full {
+		if err := d.join(ctx, f, small.inputs(g)); err != nil {
 			return err
 		}
-		for _, a := range files {
-			d.drop(a)
-		}
-		d.add(joined...)
 	}
 	return nil
 }
@@ -169,21 +189,20 @@ func (d *draft) dropDeletedRows(ctx context.Context, f *rowFiles) error {
 // seal gives each file that has lost rows a new action, whose deletion vector it adds to a file of those.
 func (d *draft) seal(ctx context.Context, f *rowFiles, vectors *deletion.File) error {
 	for a, rows := range d.deleted {
-		next := *a
+		path, next := unescapePath(a.Path), *a
 		next.Deleted = vectors.Add(rows)
 		if a.Deleted == nil {
-			index, err := f.indexOf(ctx, d.definition, a)
-			if err != nil {
+			if err := f.index(ctx, d.definition, path, a); err != nil {
 				return err
 			}
-			next.Stats = withWideBounds(a.Stats, index.Rows())
+			all, _ := f.known.rows.Rows(path)
+			next.Stats, next.storedRows = withWideBounds(a.Stats, all), int64(all)
 		}
-		known := f.known.of(a)
-		known.deleted, known.id = rows, next.Deleted.ID()
+		f.known.vectors[path] = knownVector{next.Deleted.ID(), rows}
 		d.add(&next)
 	}
 	clear(d.deleted)
-	return f.storeFilesOf(ctx, d)
+	return f.storeFiles(ctx, func(path string) bool { return d.files[path] != nil })
 }
 
 // changesFrom returns the actions that turn a table's files into those of a draft that is sealed.
@@ -194,12 +213,16 @@ func (d *draft) changesFrom(files map[string]*add, dataChange bool) (actions []a
 			actions = append(actions, a.removal(now, dataChange))
 		}
 	}
-	for _, a := range d.oldestFirst() {
-		if files[unescapePath(a.Path)] != a {
-			added := *a
-			added.DataChange = dataChange
-			actions = append(actions, action{Add: &added})
+	var added []*add
+	for path, a := range d.files {
+		if files[path] != a {
+			next := *a
+			next.DataChange = dataChange
+			added = append(added, &next)
 		}
+	}
+	for _, a := range oldestFirst(slices.Values(added)) {
+		actions = append(actions, action{Add: a})
 	}
 	return actions
 }

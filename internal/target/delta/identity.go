@@ -17,19 +17,20 @@ import (
 //
 // A row is known by its key's columns, or else by `_key`. A row with neither is known by all that it has.
 type identifier struct {
-	definition        *definition
-	key, all          []*column.Vector
-	ownKey, rescued   *column.Vector // nil if the batch lacks them
-	keyHasNestedValue bool
-	buffer            []byte
+	definition               *definition
+	key, all                 []*column.Vector
+	ownKey, rescued, untyped *column.Vector // nil if the batch lacks them
+	keyHasNestedValue        bool
+	buffer                   []byte
 }
 
 // newIdentifier takes a batch whose columns are in the table's order.
 func newIdentifier(d *definition, b *column.Batch) *identifier {
-	x := &identifier{definition: d, ownKey: b.Column(keyColumn.Name), rescued: b.Column(record.Rescued.Name)}
+	x := &identifier{definition: d, ownKey: b.Column(keyColumn.Name), rescued: b.Column(record.Rescued.Name), untyped: b.Column(record.Value.Name)}
 	for _, name := range d.key() {
-		x.key = append(x.key, b.Column(name))
-		x.keyHasNestedValue = x.keyHasNestedValue || b.Column(name).Kind.Nested()
+		if v := b.Column(name); v != nil { // a batch of records with no schema has none
+			x.key, x.keyHasNestedValue = append(x.key, v), x.keyHasNestedValue || v.Kind.Nested()
+		}
 	}
 	x.all = slices.DeleteFunc(slices.Clone(b.Columns), func(v *column.Vector) bool { return v == x.rescued || v == x.ownKey })
 	if x.rescued != nil { // last, since the table may have got it at any time
@@ -42,7 +43,7 @@ func newIdentifier(d *definition, b *column.Batch) *identifier {
 func (d *definition) identifyingColumns() []column.Field {
 	key := d.key()
 	return slices.DeleteFunc(d.rowColumns(), func(c column.Field) bool {
-		return len(key) > 0 && !slices.Contains(key, c.Name) && c.Name != record.Rescued.Name
+		return len(key) > 0 && !slices.Contains(key, c.Name) && !record.IsReserved(c.Name)
 	})
 }
 
@@ -51,8 +52,12 @@ func (d *definition) rowColumns() []column.Field {
 	return slices.DeleteFunc(slices.Clone(d.columns), func(c column.Field) bool { return d.isDerived(c.Name) })
 }
 
+func (x *identifier) hasKeyColumns(row int) bool {
+	return x.key != nil && (x.untyped == nil || !x.untyped.Valid(row))
+}
+
 func (x *identifier) hasKey(row int) bool {
-	return x.key != nil || x.ownKey != nil && x.ownKey.Valid(row)
+	return x.hasKeyColumns(row) || x.ownKey != nil && x.ownKey.Valid(row)
 }
 
 // unusual begins an identity that is not a key's text. No text has that byte.
@@ -67,7 +72,7 @@ func (x *identifier) of(row int) []byte {
 			x.buffer = v.AppendCanonical(x.buffer, row)
 		}
 		return x.buffer
-	case x.key == nil:
+	case !x.hasKeyColumns(row):
 		return x.ownKey.Bytes(row)
 	case !x.keyHasNestedValue:
 		if key, err := record.AppendKey(x.buffer[:0], x.key, row); err == nil {

@@ -9,17 +9,12 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
-	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/logplayer/logplayer/internal/base/problem"
 	"github.com/logplayer/logplayer/internal/base/words"
 	"github.com/logplayer/logplayer/internal/connector"
-	"github.com/logplayer/logplayer/internal/deliver/apply"
 	"github.com/logplayer/logplayer/internal/driver/bucket"
 	"github.com/logplayer/logplayer/span"
 )
@@ -45,9 +40,6 @@ type Lake struct {
 	mu     sync.Mutex
 	tables map[string]*Store // by their names in the log; nil once the lake is closed
 }
-
-// reachedPrefix, a log's name in quotes and a table's name make the id of the catalog's txn action for that table.
-const reachedPrefix = secondPrefix + "reached/"
 
 // OpenLake returns a store for the tables that a pattern places in a bucket. It reads nothing yet.
 func OpenLake(files bucket.Bucket, pattern Pattern, o Options, logger *slog.Logger) *Lake {
@@ -98,61 +90,6 @@ func (l *Lake) inTurn(ctx context.Context, f func() error) error {
 	}
 }
 
-// reached returns what the catalog has for each table of a log, or of anyLog, by the table's name.
-func (s *snapshot) reached(log string) map[string]uint64 {
-	indexes := map[string]uint64{}
-	for app, t := range s.txns {
-		rest, isOfTable := strings.CutPrefix(app, reachedPrefix)
-		if quoted, err := strconv.QuotedPrefix(rest); isOfTable && err == nil && (log == anyLog || quoted == strconv.Quote(log)) {
-			indexes[rest[len(quoted):]] = uint64(t.Version)
-		}
-	}
-	return indexes
-}
-
-func reachedAction(log, table string, index uint64) action {
-	return action{Txn: &txn{reachedPrefix + strconv.Quote(log) + table, int64(index), time.Now().UnixMilli()}}
-}
-
-// readCatalog returns reached for a log and for all logs, if the lake is at a position.
-func (l *Lake) readCatalog(ctx context.Context, log string, at span.Position) (own, all map[string]uint64, err error) {
-	err = l.catalog.withTable(ctx, func(t *table) error {
-		if err := t.refresh(ctx); err != nil {
-			return err
-		}
-		own, all = t.reached(log), t.reached(anyLog)
-		return t.checkPosition(log, at)
-	})
-	return own, all, err
-}
-
-// updateCatalog moves the lake from a position to another, which may be the same, and commits more actions with that.
-func (l *Lake) updateCatalog(ctx context.Context, log string, from, to span.Position, more func(*table) []action) error {
-	err := l.catalog.withTable(ctx, func(t *table) error {
-		return t.commit(ctx, "STREAMING UPDATE", func() ([]action, error) {
-			actions := append(t.positionActions(log, to), more(t)...)
-			if t.definition == nil {
-				actions = append(newDefinition().changesSince(nil), actions...)
-			}
-			return actions, t.checkPosition(log, from)
-		})
-	})
-	if err == nil {
-		l.catalog.committed.Ring()
-	}
-	return err
-}
-
-// forEach calls f for several of some tables at a time, and returns the first error.
-func forEach[T any](all []T, f func(T) error) error {
-	var group errgroup.Group
-	group.SetLimit(concurrentWrites)
-	for _, each := range all {
-		group.Go(func() error { return f(each) })
-	}
-	return group.Wait()
-}
-
 // Apply implements shard.Store.
 func (l *Lake) Apply(ctx context.Context, log string, sp span.Span) error {
 	return l.inTurn(ctx, func() error {
@@ -165,14 +102,6 @@ func (l *Lake) Apply(ctx context.Context, log string, sp span.Span) error {
 			}
 		}
 	})
-}
-
-// A share is one table's part in a span.
-type share struct {
-	name    string
-	part    span.Span
-	reached uint64 // the catalog's, and then the table's own once the span is through
-	end     ending // nil unless it has something to commit
 }
 
 func (l *Lake) deliver(ctx context.Context, log string, sp span.Span) error {
@@ -215,38 +144,10 @@ func inTable(name string, err error) error {
 	switch {
 	case errors.Is(err, connector.ErrMoved):
 		return errStale
-	case err == nil || errors.As(err, new(apply.Rejected)):
+	case err == nil || strings.Contains(err.Error(), fmt.Sprintf("table %q", name)):
 		return err
 	}
 	return fmt.Errorf("table %q: %w", name, err)
-}
-
-// sharesOf returns one for each table that has mutations in a span, or may be ahead of its beginning.
-func sharesOf(sp span.Span, reached map[string]uint64) (shares []*share) {
-	builders := map[string]*span.Builder{}
-	var last string
-	var builder *span.Builder
-	for e := range sp.Entries() {
-		for m := range e.Mutations() {
-			if m.Table() != last {
-				last, builder = m.Table(), builders[m.Table()]
-			}
-			if builder == nil {
-				builder = new(span.Builder)
-				builders[last] = builder
-			}
-			builder.Add(e, m)
-		}
-	}
-	for name, index := range reached {
-		if index > sp.From().Index() && builders[name] == nil {
-			builders[name] = new(span.Builder)
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(builders)) {
-		shares = append(shares, &share{name: name, part: builders[name].Span(sp.From(), sp.To()), reached: reached[name]})
-	}
-	return shares
 }
 
 // prepare writes the files for what a table lacks of its share.
@@ -268,25 +169,6 @@ func (l *Lake) prepare(ctx context.Context, log string, s *share) error {
 		s.end, err = store.prepare(ctx, log, lacking)
 	}
 	return inTable(s.name, err)
-}
-
-// lackedAt returns a span from a table's position to its last entry in the share. It is empty if the table has them all.
-func (s *share) lackedAt(pos span.Position) (span.Span, error) {
-	from, to := s.part.From(), s.part.To()
-	had, rest := s.part.Cut(pos.Index())
-	switch isInside := from.Index() < pos.Index() && pos.Index() <= to.Index(); {
-	case pos.LogID() == restoredID:
-		return span.Span{}, errors.New("has lost rows to a RESTORE")
-	case s.reached <= from.Index() && pos.Index() < s.reached:
-		return span.Span{}, fmt.Errorf("had entry %d, and has since been deleted or put back to an older state", s.reached)
-	case !pos.IsEmpty() && (pos.LogID() != to.LogID() || pos.Selector() != to.Selector()), isInside && pos != had.To() && pos != to:
-		return span.Span{}, fmt.Errorf("is at %v, which is not on the log's history or is for other tables", pos)
-	case rest.Size() == 0:
-		return span.Span{}, nil
-	}
-	rest, _ = rest.Cut(to.Index())
-	lacking, err := span.Decode(pos, rest.To(), rest.Bytes())
-	return lacking.WithSchemas(rest.Schemas()), err
 }
 
 // Empty implements shard.Emptier.

@@ -103,6 +103,8 @@ func TestALakeNoticesATableThatIsGoneAndAReseedBringsItBack(t *testing.T) {
 	f := newFeeder(t, files, "{schema}/{table}", Options{Latest: true})
 	f.commit(span.Put("s.a", nil, []byte("1")), span.Put("b", nil, []byte("1")))
 	check.OK(t, files.Delete(t.Context(), "s/a/"+logPath(commitName(0))))
+	_, err := f.ReadRows(t.Context(), "main")
+	check.Error(t, err, `the Delta table of "s.a" had entry 1`)
 	f.refuses(span.Put("s.a", nil, []byte("2")), "had entry 1, and has since been deleted", "target reseed")
 	check.OK(t, f.CheckReseed(t.Context(), "main"))
 	check.OK(t, f.Empty(t.Context(), "main", span.Move(spantest.At(1), spantest.At(0))))

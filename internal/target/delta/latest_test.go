@@ -308,9 +308,45 @@ func TestRecordsAreKeptByTheirKeys(t *testing.T) {
 	f.commit(span.Delete("t", []byte(`["a",1]`)).WithSchema(schema.ID()), keyed(put(more, `{"site":"a","n":2,"more":true}`), `["a",2]`))
 	f.has("more=true n=2 site=a")
 	check.Equal(t, f.columns(), "site:string,n:long,note:string,more:boolean")
-	check.Error(t, f.CheckTable(t.Context(), f.registered("t", "site:string", "site"), true), "its key is", "a new table")
-	f.commit(span.Truncate("t").WithSchema(more.ID()))
-	check.OK(t, f.CheckTable(t.Context(), f.registered("t", "site:long", "site"), true))
+}
+
+func TestATableGoesOnThroughItsDropAndAnotherKeyAndTypes(t *testing.T) {
+	f := newLatest(t)
+	f.commit(span.Put("t", []byte("1"), []byte("early")))
+	first, second := f.registered("t", "id:integer,zip:long", "id"), f.registered("t", "id:long,zip:boolean,name:string", "name")
+	f.commit(put(first, `{"id":1,"zip":8000}`).WithKey([]byte("1")), put(first, `{"id":2}`).WithKey([]byte("2")))
+	f.commit(span.Put("t", nil, []byte("while it is dropped")), span.Put("t", nil, []byte("while it is dropped")))
+	check.Error(t, f.CheckTable(t.Context(), second, false), `"id" is integer in the table`)
+	check.OK(t, f.CheckTable(t.Context(), second, true))
+	f.commit(put(second, `{"id":3,"name":"a"}`).WithKey([]byte("a")))
+	f.reopen()
+	f.commit(put(second, `{"id":4,"zip":true,"name":"a"}`).WithKey([]byte("a")))
+	f.has("_value=while it is dropped", "_value=while it is dropped", "id=1 zip=8000", "id=2", "id=4 name=a zip=true")
+	check.Equal(t, f.columns(), "_value:string,_key:string,id:long,zip_before_4:long,zip:boolean,name:string")
+}
+
+func TestASmallTableThatChangesOftenStopsBeingRewritten(t *testing.T) {
+	files := newMemory()
+	f := newFeeder(t, files, "", Options{Latest: true, History: day})
+	schema := f.source("t", "*1:id:integer", "2:text:text")
+	f.commit(large(schema, 0, 3500)...)
+	for id := range 40 {
+		f.commit(large(schema, id, id+1)...)
+	}
+	_, bytes := files.size()
+	check.Equal(t, bytes < maxReplaced+3*smallTable, true)
+	check.Equal(t, latest(files).definition.ReaderFeatures, []string{deletionsFeature})
+}
+
+func TestACopyMergesItsFiles(t *testing.T) {
+	f := newLatest(t, "n")
+	schema := f.source("t", "*1:id:integer", "2:n:integer")
+	f.commit(span.Alter(schema, span.Alteration{Kind: span.BeginCopy}))
+	for i := range 2*minMerged + 1 {
+		f.commit(put(schema, fmt.Sprintf(`{"id":%d,"n":0}`, i)).AsCopied(span.AskedCopy), put(schema, fmt.Sprintf(`{"id":%d,"n":1}`, -i-1)).AsCopied(span.AskedCopy))
+	}
+	f.commit(span.Alter(schema, span.Alteration{Kind: span.EndCopy}))
+	check.Equal(t, []int{len(latest(f.files).files), len(rowsIn(f.files))}, []int{6, 66})
 }
 
 func TestATableChangesWhatItHoldsOnlyByAReseed(t *testing.T) {

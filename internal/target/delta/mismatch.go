@@ -8,6 +8,7 @@ import (
 
 	"github.com/logplayer/logplayer/internal/base/problem"
 	"github.com/logplayer/logplayer/internal/connector"
+	"github.com/logplayer/logplayer/shard"
 )
 
 // Parts of remedies.
@@ -62,8 +63,16 @@ func otherMode(has, wanted string) error {
 		"Set that back, or set the url to a new table. " + reseedIt}
 }
 
+// unfitPartition returns the cause for rejecting a row that has no partition.
+func unfitPartition(err error) error {
+	return lastingError{err, "Take the column out of the target's partition_by, and reload. A table of changes then needs a reseed"}
+}
+
 // withOwnRemedy makes a lastingError of a problem.
 func withOwnRemedy(err error) error {
 	cause, remedy := problem.Split(err)
 	return lastingError{errors.New(cause), cmp.Or(remedy, reseedIt)}
+}
+func reject(table string, err error) error {
+	return shard.Reject(fmt.Errorf("table %q: %w", table, err))
 }

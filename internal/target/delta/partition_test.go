@@ -28,7 +28,7 @@ func TestPartitionsAreOfColumnsAndOfPeriodsInUTC(t *testing.T) {
 			`{"US_site":null,"at_day":null,"at_hour":null,"at_month":null}`,
 		})
 		check.Contains(t, f.columns(), "at_month:string,at_day:date,at_hour:string")
-		f.refuses(put(schema, `{"US site":""}`), "empty string")
+		f.refuses(put(schema, `{"US site":""}`), "empty string", "out of the target's partition_by")
 		f.refuses(put(f.registered("t", "at:timestamp,`US site`:string,at_day:date"), `{}`), "at_day", "derives")
 	}
 }

@@ -3,6 +3,7 @@ package delta
 import (
 	"context"
 	"errors"
+	"maps"
 	"math"
 	"slices"
 
@@ -142,14 +143,12 @@ func (d *draft) flush(ctx context.Context, f *rowFiles) error {
 		return nil
 	}
 	d.pending = nil
-	removals := make([]removal, 0, len(p.byKey)+len(p.owed))
-	for hash := range p.byKey {
-		removals = append(removals, removal{hash, math.MaxInt}) // another engine may have added the key again
-	}
+	hashes := slices.AppendSeq(make([]rowindex.Hash, 0, len(p.byKey)+len(p.owed)), maps.Keys(p.byKey))
+	counts := slices.Repeat([]int{math.MaxInt}, len(hashes)) // another engine may have added a key again
 	for hash, count := range p.owed {
-		removals = append(removals, removal{hash, count})
+		hashes, counts = append(hashes, hash), append(counts, count)
 	}
-	if err := d.remove(ctx, f, removals); err != nil {
+	if err := d.remove(ctx, f, hashes, counts); err != nil {
 		return err
 	}
 	for _, b := range p.batches {

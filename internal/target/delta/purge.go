@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 	"time"
 
@@ -45,7 +44,7 @@ func (s *snapshot) filesToPurge() (files []*add) {
 	var size int64
 	for _, a := range slices.SortedFunc(maps.Keys(shares), func(a, b *add) int { return cmp.Compare(shares[b], shares[a]) }) {
 		isFirst := files == nil && shares[a] >= purgedShare
-		if isFirst || files != nil && size+a.Size <= purgedBytes && reflect.DeepEqual(a.PartitionValues, files[0].PartitionValues) {
+		if isFirst || files != nil && size+a.Size <= purgedBytes && a.partitionKey() == files[0].partitionKey() {
 			files, size = append(files, a), size+a.Size
 		}
 	}
@@ -87,8 +86,8 @@ func (s *Store) compactLatest(ctx context.Context, inRound bool) (wait time.Dura
 
 func (s *Store) purge(ctx context.Context) error {
 	var files []*add
-	rows := &rowFiles{known: knownFiles{}}
-	defer func() { rows.known.keepOnly() }()
+	rows := &rowFiles{known: newKnownFiles()}
+	defer rows.known.keepOnly()
 	err := s.withTable(ctx, func(t *table) error {
 		files, _ = t.nextCompaction(true)
 		rows.stagedFiles = t.beginStaging(compactionFence)
@@ -97,15 +96,13 @@ func (s *Store) purge(ctx context.Context) error {
 	if err != nil || files == nil {
 		return err
 	}
-	joined := newDraft(rows.base, nil)
-	inputs, err := joined.inputs(ctx, rows, files)
+	inputs, err := new(draft).inputs(ctx, rows, files)
 	if err != nil {
 		return err
 	}
 	outputs, err := rows.join(ctx, rows.base, inputs)
 	if err == nil {
-		joined.add(outputs...)
-		err = rows.storeFilesOf(ctx, joined)
+		err = rows.storeFiles(ctx, func(string) bool { return true })
 	}
 	if err != nil {
 		rows.discard(ctx)
@@ -127,11 +124,7 @@ func (s *Store) commitPurge(ctx context.Context, rows *rowFiles, inputs []input,
 		return err
 	}
 	defer e.release()
-	for _, a := range outputs {
-		e.rows.known[a.Path] = rows.known.of(a)
-		delete(rows.known, a.Path)
-	}
-	if err := e.replace(ctx, inputs, outputs); err != nil {
+	if err := cmp.Or(e.rows.known.rows.TakeAll(&rows.known.rows), e.replace(ctx, inputs, outputs)); err != nil {
 		return err
 	}
 	actions, err := e.seal(ctx, false)

@@ -116,7 +116,7 @@ func (r *reshaping) rewrite(ctx context.Context, f *rowFiles, d *draft) error {
 
 // rewriteAll gives the draft another definition, and the rows that a load makes of its files.
 func (d *draft) rewriteAll(ctx context.Context, f *rowFiles, next *definition, load parquetfile.Load) error {
-	inputs, err := d.inputs(ctx, f, d.oldestFirst())
+	inputs, err := d.inputs(ctx, f, oldestFirst(maps.Values(d.files)))
 	if err != nil {
 		return err
 	}
@@ -130,8 +130,17 @@ func (d *draft) repartition(ctx context.Context, f *rowFiles, o Options) error {
 	if err != nil {
 		return reject(d.definition.Configuration[tableProperty], withOwnRemedy(err))
 	}
+	return d.rewriteAs(ctx, f, next, nil)
+}
+
+// rewriteAs is rewriteAll for a definition that has all of the draft's columns, some perhaps changed.
+func (d *draft) rewriteAs(ctx context.Context, f *rowFiles, next *definition, changes []parquetfile.Change) error {
 	batch := column.NewBatch(next.rowColumns())
-	return d.rewriteAll(ctx, f, next, parquetfile.Load{Batch: batch, Columns: column.ByName(batch.Columns), Added: func(int) error { return nil }})
+	load := parquetfile.Load{Batch: batch, Columns: column.ByName(batch.Columns), Added: func(int) error { return nil }}
+	for _, c := range changes {
+		load.Columns[c.From.Name] = batch.Column(c.To.Name)
+	}
+	return d.rewriteAll(ctx, f, next, load)
 }
 
 // complete gives the rows from one on their new labels and the defaults. It also decodes what was rescued again, under

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2"
@@ -21,52 +22,56 @@ import (
 // rowFiles reads and writes the data files of a table of present rows, for one try at a commit.
 type rowFiles struct {
 	*stagedFiles
-	known knownFiles
+	known *knownFiles
 	// unstored are new files that are still in memory, since the same commit may well replace them.
-	unstored      map[string][]byte
+	unstored      map[string]unstoredFile
 	unstoredBytes int
 	parquet       parquetfile.Writer
 }
 
-// smallTable is the size up to which a table's files are written again without their deleted rows. So until then it needs
-// no deletion vectors, which not all readers know.
-const smallTable = 4 << 20
-
-// knownFiles is what has been read of a table's files, by their paths. Any of it may be forgotten.
-type knownFiles map[string]*knownFile
-
-type knownFile struct {
-	index *rowindex.Index
-	// deleted are the rows of the deletion vector with an id. They are never changed.
-	deleted *roaring.Bitmap
-	id      string
+type unstoredFile struct {
+	*add
+	data []byte
 }
 
-func (k knownFiles) of(a *add) *knownFile {
-	if k[a.Path] == nil {
-		k[a.Path] = new(knownFile)
-	}
-	return k[a.Path]
+// A table's files are written again without their deleted rows while it is small, so that it needs no deletion vectors,
+// which not all readers know. That ends sooner if the files which it has replaced, and still keeps as history, pile up.
+const smallTable, maxReplaced = 4 << 20, 64 << 20
+
+// knownFiles is what has been read of a table's files, by their decoded paths. Any of it may be forgotten.
+type knownFiles struct {
+	rows    rowindex.Set
+	vectors map[string]knownVector
 }
+
+// A knownVector is the rows of the deletion vector with an id. They are never changed.
+type knownVector struct {
+	id   string
+	rows *roaring.Bitmap
+}
+
+func newKnownFiles() *knownFiles { return &knownFiles{vectors: map[string]knownVector{}} }
 
 // keepOnly forgets all files but those of some drafts, which may be nil.
-func (k knownFiles) keepOnly(drafts ...*draft) {
-	for path, f := range k {
-		if !slices.ContainsFunc(drafts, func(d *draft) bool { return d != nil && d.files[unescapePath(path)] != nil }) {
-			f.index.Close()
-			delete(k, path)
-		}
+func (k *knownFiles) keepOnly(drafts ...*draft) {
+	isNeeded := func(path string) bool {
+		return slices.ContainsFunc(drafts, func(d *draft) bool { return d != nil && d.files[path] != nil })
 	}
+	k.rows.KeepOnly(isNeeded)
+	maps.DeleteFunc(k.vectors, func(path string, _ knownVector) bool { return !isNeeded(path) })
 }
 
 // deletedIn returns the rows of a file's deletion vector, which must not be changed.
-func (f *rowFiles) deletedIn(ctx context.Context, a *add) (_ *roaring.Bitmap, err error) {
-	known := f.known.of(a)
-	if known.deleted == nil || known.id != a.Deleted.ID() {
-		known.id = a.Deleted.ID()
-		known.deleted, err = readDeleted(ctx, f.bucket, a)
+func (f *rowFiles) deletedIn(ctx context.Context, a *add) (*roaring.Bitmap, error) {
+	path, id := unescapePath(a.Path), a.Deleted.ID()
+	if known, found := f.known.vectors[path]; found && known.id == id {
+		return known.rows, nil
 	}
-	return known.deleted, err
+	rows, err := readDeleted(ctx, f.bucket, a)
+	if err == nil {
+		f.known.vectors[path] = knownVector{id, rows}
+	}
+	return rows, err
 }
 
 func readDeleted(ctx context.Context, files bucket.Bucket, a *add) (*roaring.Bitmap, error) {
@@ -77,10 +82,10 @@ func readDeleted(ctx context.Context, files bucket.Bucket, a *add) (*roaring.Bit
 	return rows, nil
 }
 
-func (f *rowFiles) indexOf(ctx context.Context, d *definition, a *add) (_ *rowindex.Index, err error) {
-	known := f.known.of(a)
-	if known.index != nil {
-		return known.index, nil
+// index reads a file's keys, unless they are known.
+func (f *rowFiles) index(ctx context.Context, d *definition, path string, a *add) (err error) {
+	if _, found := f.known.rows.Rows(path); found {
+		return nil
 	}
 	batch := column.NewBatch(d.identifyingColumns())
 	rows := newIdentifier(d, batch)
@@ -93,15 +98,15 @@ func (f *rowFiles) indexOf(ctx context.Context, d *definition, a *add) (_ *rowin
 		batch.Reset()
 		return nil
 	}})
-	if err == nil {
-		known.index, err = rowindex.New(hashes)
+	if err != nil {
+		return err
 	}
-	return known.index, err
+	return f.known.rows.Add(path, hashes)
 }
 
 // load reads the rows of a file but for the deleted ones, which may be nil.
 func (f *rowFiles) load(ctx context.Context, a *add, deleted *roaring.Bitmap, load parquetfile.Load) error {
-	return loadRows(ctx, f.bucket, a, f.unstored[a.Path], deleted, load)
+	return loadRows(ctx, f.bucket, a, f.unstored[a.Path].data, deleted, load)
 }
 
 // loadRows also fills the partition columns. The file's data is nil unless the caller has it.
@@ -141,7 +146,7 @@ func loadRows(ctx context.Context, files bucket.Bucket, a *add, data []byte, del
 func (f *rowFiles) writeRows(ctx context.Context, d *definition, b *column.Batch, rows []int32) (added []*add, err error) {
 	parts, err := d.split(b, rows)
 	if errors.Is(err, column.ErrMissingValue) {
-		return nil, shard.Reject(err)
+		return nil, reject(d.Configuration[tableProperty], unfitPartition(err))
 	}
 	for i := 0; err == nil && i < len(parts); i++ {
 		var a *add
@@ -172,29 +177,40 @@ func (f *rowFiles) writePart(ctx context.Context, d *definition, b *column.Batch
 				hashes[i] = rows.hash(int(p.rows[i]))
 			}
 		}
-		f.known.of(a).index, err = rowindex.New(hashes)
-	}
-	if err != nil || f.unstoredBytes+len(file.Data) > smallTable {
-		return a, cmp.Or(err, f.store(ctx, a, file.Data))
+		if err := f.known.rows.Add(a.Path, hashes); err != nil {
+			return nil, err
+		}
 	}
 	if f.unstored == nil {
-		f.unstored = map[string][]byte{}
+		f.unstored = map[string]unstoredFile{}
 	}
-	f.unstored[a.Path], f.unstoredBytes = slices.Clone(file.Data), f.unstoredBytes+len(file.Data)
-	return a, nil
+	f.unstored[a.Path], f.unstoredBytes = unstoredFile{a, slices.Clone(file.Data)}, f.unstoredBytes+len(file.Data)
+	if f.unstoredBytes > 2*smallTable {
+		err = f.storeFiles(ctx, func(string) bool { return true })
+	}
+	return a, err
 }
 
-// storeFilesOf stores those of the new files that a draft has, and that are still in memory.
-func (f *rowFiles) storeFilesOf(ctx context.Context, d *draft) error {
-	var storing errgroup.Group
-	storing.SetLimit(concurrentWrites)
-	for path, data := range f.unstored {
-		if a := d.files[path]; a != nil {
-			storing.Go(func() error { return f.store(ctx, a, data) })
+// storeFiles stores some of the new files that are still in memory.
+func (f *rowFiles) storeFiles(ctx context.Context, chosen func(path string) bool) error {
+	var files []unstoredFile
+	for path, file := range f.unstored {
+		if chosen(path) {
+			files, f.unstoredBytes = append(files, file), f.unstoredBytes-len(file.data)
 			delete(f.unstored, path)
 		}
 	}
-	return storing.Wait()
+	return forEach(files, func(file unstoredFile) error { return f.store(ctx, file.add, file.data) })
+}
+
+// forEach calls f for several of some files or tables at a time, and returns the first error.
+func forEach[T any](all []T, f func(T) error) error {
+	var group errgroup.Group
+	group.SetLimit(concurrentWrites)
+	for _, each := range all {
+		group.Go(func() error { return f(each) })
+	}
+	return group.Wait()
 }
 
 // concurrentWrites is how many small files or commits are written at once. Each mostly waits for its sync or its server.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/logplayer/logplayer/internal/base/problem"
 	"github.com/logplayer/logplayer/internal/row/column"
+	"github.com/logplayer/logplayer/internal/row/parquetfile"
 	"github.com/logplayer/logplayer/internal/row/record"
 	"github.com/logplayer/logplayer/span"
 )
@@ -103,12 +104,38 @@ func (d *definition) shapeAsIs(schema span.Schema) (shape, error) {
 	switch {
 	case err != nil:
 		return s, err
-	case !slices.Equal(s.key, d.key()):
+	case !slices.Equal(s.key, d.key()) && (schema.ID() != 0 || d.isSources()): // a record with no schema goes by its own key
 		return s, fmt.Errorf("its key is %q, and that of the Delta table is %q", s.key, d.key())
 	case isSources(schema) && (s.definition != d || len(s.Fields) != len(d.ownColumns())):
 		return s, fmt.Errorf("its columns are %.300s, and those of the Delta table are %.300s", column.Format(s.Fields), column.Format(d.ownColumns()))
 	}
 	return s, nil
+}
+
+func (d *definition) isSources() bool { return d.Configuration[sourceProperty] != "" }
+
+func (d *definition) mayBeRedeclared(schema span.Schema) bool {
+	return schema.Registered() && !d.isSources()
+}
+
+// redeclared returns the definition for a table that has been registered since the Delta table got its rows, or dropped and
+// registered again. It has the new key, and the changes of columns that a table of changes would get at an index.
+func (d *definition) redeclared(schema span.Schema, index uint64) (_ *definition, changes []parquetfile.Change, err error) {
+	format, err := d.formatOf(schema)
+	if err == nil {
+		changes, err = d.changesFor(format, index)
+	}
+	if err == nil {
+		d, err = d.withChanges(changes)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	s, err := d.shapeOf(schema)
+	if err != nil {
+		return nil, nil, err
+	}
+	return s.definition.with(keyProperty, string(mustMarshal(s.key))), changes, nil
 }
 
 // checkTable returns an error unless the Delta table may hold the present rows of a table of the log.

@@ -54,9 +54,11 @@ func (s *snapshot) apply(version int64, actions []action) {
 			path := unescapePath(a.Add.Path)
 			delete(s.tombstones, path+a.Add.Deleted.ID())
 			s.drop(path)
-			s.files[path] = a.Add
-			s.rows, s.bytes = s.rows+a.Add.rows(), s.bytes+a.Add.Size
-			s.small.add(a.Add)
+			added := *a.Add
+			added.storedRows = added.countStored()
+			s.files[path] = &added
+			s.rows, s.bytes = s.rows+added.rows(), s.bytes+added.Size
+			s.small.add(&added)
 			s.fileChanges++
 		}
 	}
@@ -95,6 +97,16 @@ func (s *snapshot) remove(r *remove) {
 	case r.Deleted.File() != "":
 		s.tombstones[r.Deleted.File()] = r
 	}
+}
+
+// replacedBytes adds up the files whose rows have been changed, and that the history still has.
+func (s *snapshot) replacedBytes() (bytes int64) {
+	for _, r := range s.tombstones {
+		if r.DataChange {
+			bytes += r.Size
+		}
+	}
+	return bytes
 }
 
 // knows reports whether a file is in the table, or was within its history.

@@ -170,14 +170,21 @@ func withWideBounds(text string, rows int) string {
 
 // rows returns the number of a file's rows that are not deleted, or 0 if a is nil or its statistics do not say.
 func (a *add) rows() int64 {
+	if a == nil {
+		return 0
+	}
+	return a.countStored() - a.Deleted.Rows()
+}
+
+func (a *add) countStored() int64 {
 	var stats struct {
 		Rows int64 `json:"numRecords"`
 	}
 	// Skipping the check for duplicate names makes this faster.
-	if a == nil || json.Unmarshal([]byte(a.Stats), &stats, jsontext.AllowDuplicateNames(true)) != nil {
-		return 0
+	if a.storedRows > 0 || json.Unmarshal([]byte(a.Stats), &stats, jsontext.AllowDuplicateNames(true)) != nil {
+		return a.storedRows
 	}
-	return stats.Rows - a.Deleted.Rows()
+	return stats.Rows
 }
 
 // logStats are a file's statistics for the column _log.

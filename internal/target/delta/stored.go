@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/logplayer/logplayer/internal/base/problem"
 	"github.com/logplayer/logplayer/internal/connector"
 	"github.com/logplayer/logplayer/internal/driver/bucket"
 	"github.com/logplayer/logplayer/internal/row/column"
@@ -26,6 +27,7 @@ type storedRows struct {
 	// tables are a lake's by their names in the log, or a single one under "".
 	tables map[string]*storedTable
 
+	reseeded    int // counts the rows from a reseed
 	types       typer
 	normalizers map[normalizerKey]*normalizer
 }
@@ -68,28 +70,47 @@ func (s *Store) ReadRows(ctx context.Context, log string) (_ connector.StoredRow
 // ReadRows implements connector.RowReader.
 func (l *Lake) ReadRows(ctx context.Context, log string) (connector.StoredRows, error) {
 	rows := l.newStoredRows(log)
-	return rows, l.inTurn(ctx, func() (err error) {
-		rows.position, err = l.Position(ctx, log)
-		if err != nil {
-			return err
-		}
-		reached, _, err := l.readCatalog(ctx, log, rows.position)
-		for name := range reached {
-			s, err := l.table(name)
-			if err != nil {
-				return err
-			}
+	err := l.inTurn(ctx, func() (err error) {
+		rows.position, err = l.checkTables(ctx, log, func(name string, s *Store, lake span.Position) (err error) {
 			var pos span.Position
 			rows.tables[name], pos, err = s.readVersion(ctx, log)
-			if err == nil && pos.Index() > rows.position.Index() {
+			if err == nil && pos.Index() > lake.Index() {
 				err = errors.New("it is ahead of the lake, as after a crash or while another player delivers")
 			}
-			if err != nil {
-				return inTable(name, err)
-			}
-		}
+			return err
+		})
 		return err
 	})
+	return rows, err
+}
+
+// checkTables returns the lake's position, unless one of its tables has lost rows from before that. It calls more for each.
+func (l *Lake) checkTables(ctx context.Context, log string, more func(name string, s *Store, lake span.Position) error) (lake span.Position, err error) {
+	var reached map[string]uint64
+	err = l.catalog.withTable(ctx, func(t *table) error {
+		if err := t.refresh(ctx); err != nil {
+			return err
+		}
+		lake, reached = t.position(log), t.reached(log)
+		return nil
+	})
+	for _, name := range slices.Sorted(maps.Keys(reached)) {
+		s, err := l.table(name)
+		if err != nil {
+			return lake, err
+		}
+		pos, err := s.Position(ctx, log)
+		if err != nil {
+			return lake, inTable(name, err)
+		}
+		if err := checkReached(pos, reached[name], lake); err != nil {
+			return lake, problem.Errorf("the Delta table of %q %w", name, err).Fix("To rebuild the lake's tables, reseed the target")
+		}
+		if err := more(name, s, lake); err != nil {
+			return lake, inTable(name, err)
+		}
+	}
+	return lake, err
 }
 
 func (r *storedRows) Position() span.Position { return r.position }
@@ -101,7 +122,7 @@ func (r *storedRows) Tables() map[string]bool {
 	tables := map[string]bool{}
 	for _, t := range r.tables {
 		if t.isDefined() {
-			tables[t.Configuration[tableProperty]] = t.Configuration[sourceProperty] != ""
+			tables[t.Configuration[tableProperty]] = t.isSources()
 		}
 	}
 	return tables
@@ -142,7 +163,7 @@ func (r *storedRows) Each(ctx context.Context, name string, f func(table string,
 		return nil
 	}
 	for _, t := range slices.Collect(maps.Values(r.tables)) {
-		if t.createdByUs() && t.Configuration[sourceProperty] == "" {
+		if t.createdByUs() && !t.isSources() {
 			if err := r.eachOf(ctx, t, f); err != nil {
 				return err
 			}
@@ -184,10 +205,14 @@ func (r *storedRows) give(rows *describer, row int, f func(table string, key, va
 		return f(rows.identity.definition.Configuration[tableProperty], rows.key(row), rows.values(row))
 	}
 	index, table := text("_index"), text(tableColumn)
-	if text(logColumn) != r.log || index == "0" { // a reseed's rows are of no entry
+	if text(logColumn) != r.log {
 		return nil
 	}
 	key, value := []byte(index+"/"+text("_ordinal")), rows.values(row)
+	if index == "0" { // a reseed's rows are of no entry, and their ordinals repeat
+		r.reseeded++
+		key = fmt.Appendf(nil, "0/%d", r.reseeded)
+	}
 	// A record from before its table was registered may have been delivered with or without the table's columns.
 	if v := rows.batch.Column(record.Value.Name); v != nil && v.Valid(row) && text("_op") == "put" {
 		m := span.Put(table, nil, v.Bytes(row))
@@ -222,6 +247,9 @@ func (r *storedRows) Normalize(index uint64, schema span.Schema, m span.Mutation
 	if m.SchemaID() == 0 {
 		r.types.give(&m)
 		schema = r.types.schemaOf(span.Entry{}, m)
+		if r.Latest && schema.ID() != 0 && column.Find(t.columns, record.Value.Name) >= 0 {
+			return m, fmt.Errorf("%w, since it has records from before it was registered. A reseed gives those its columns", connector.ErrIncomparable)
+		}
 	}
 	if r.Latest && m.Op() == span.OpTruncate {
 		return m, nil
@@ -247,7 +275,9 @@ func (r *storedRows) normalizerFor(t *storedTable, table string, schema span.Sch
 		return n, nil
 	}
 	n, err := t.newNormalizer(table, schema)
-	if err != nil {
+	if errors.Is(err, connector.ErrIncomparable) {
+		return nil, err
+	} else if err != nil {
 		return nil, fmt.Errorf("table %q: %w", table, err)
 	}
 	r.normalizers[normalizerKey{strings.Clone(table), schema.ID()}] = n
@@ -273,6 +303,9 @@ func (d *definition) newNormalizer(table string, schema span.Schema) (*normalize
 	}
 	if err != nil {
 		return nil, err
+	}
+	if d.isDefined() && schema.Registered() && !slices.Equal(s.key, d.key()) {
+		return nil, fmt.Errorf("%w, since it has had another key", connector.ErrIncomparable)
 	}
 	b, err := newRowBatch(s, schema)
 	return &normalizer{b, newDescriber(s.definition, b.Batch)}, err

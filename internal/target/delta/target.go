@@ -181,6 +181,12 @@ func (t *target) Check(ctx context.Context, e *connector.TargetExam) {
 		e.Failed(fmt.Errorf("it would halt: %w", mark), "")
 		return
 	}
+	if lake, isLake := store.(*Lake); isLake {
+		if _, err := lake.checkTables(ctx, e.Log, func(string, *Store, span.Position) error { return nil }); err != nil {
+			e.Failed(err, "")
+			return
+		}
+	}
 	e.CheckPosition(pos, read)
 }
 

@@ -279,7 +279,9 @@ func (f *fileWriter) flush(ctx context.Context, b *batch) error {
 			err = f.write(ctx, file, b.layout, parts[i].values, true)
 		}
 	}
-	if errors.Is(err, column.ErrMissingValue) {
+	if errors.Is(err, column.ErrMissingValue) && b.definition.Configuration[partitionProperty] != "" {
+		return shard.Reject(unfitPartition(err))
+	} else if errors.Is(err, column.ErrMissingValue) {
 		return shard.Reject(err)
 	}
 	return err
