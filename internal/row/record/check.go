@@ -16,15 +16,17 @@ type Checker struct {
 	idle  sync.Map   // a *sync.Pool of *Trial for each schema id
 }
 
-// A Trial checks the records of one schema by decoding them into a batch that nobody reads.
+// A Trial checks the records of one schema: by a skim if that will do, and else by decoding them into a batch that nobody reads.
 type Trial struct {
-	batch   *column.Batch
-	decoder Decoder
-	key     []*column.Vector
-	keyOnly *KeyReader     // nil if the table declares no key
-	rescued *column.Vector // nil if the table has no such column
-	pool    *sync.Pool
-	large   *sync.Mutex
+	batch    *column.Batch
+	decoder  Decoder
+	skimming *skimPlan // nil if records must be decoded
+	padded   []byte
+	key      []*column.Vector
+	keyOnly  *KeyReader     // nil if the table declares no key
+	rescued  *column.Vector // nil if the table has no such column
+	pool     *sync.Pool
+	large    *sync.Mutex
 	// A record of up to smallBytes cannot take more than smallRow bytes as columns.
 	smallBytes int
 }
@@ -68,6 +70,9 @@ func (c *Checker) Begin(schema span.Schema) (*Trial, error) {
 	if t.key != nil {
 		t.keyOnly = NewKeyReader(declared, schema.Key())
 	}
+	if proto, isProto := t.decoder.(*protoDecoder); isProto && t.key == nil {
+		t.skimming = newSkimPlan(proto.root)
+	}
 	pool, _ = c.idle.LoadOrStore(schema.ID(), new(sync.Pool))
 	t.pool, t.large = pool.(*sync.Pool), &c.large
 	t.smallBytes = smallRow / max(t.batch.WidestItem(), memberBytes)
@@ -110,6 +115,12 @@ func (t *Trial) Check(m *span.Mutation) (fit Fit, err error) {
 		return fit, nil
 	case t.batch.Size() > trialBytes:
 		t.batch.Reset()
+	}
+	if t.skimming != nil && len(m.Value()) <= t.smallBytes {
+		t.padded = padded(t.padded, m.Value())
+		if t.skimming.skim(t.padded, 0, len(m.Value())) {
+			return fit, nil
+		}
 	}
 	if len(m.Value()) > t.smallBytes {
 		t.large.Lock()
