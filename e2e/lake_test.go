@@ -56,7 +56,9 @@ targets:
 	}
 	same("5")
 	check.Equal(t, runPython(t, queryDelta, lake+"/sales", "orders", "SELECT sum(counts[1] + prices[1]) FROM orders WHERE id < 3"), "6.00")
-	var status struct{ Targets []struct{ Name, State string } }
+	var status struct {
+		Targets []struct{ Name, State string }
+	}
 	check.OK(t, json.Unmarshal(c.run("status", "--json"), &status))
 	check.Equal(t, fmt.Sprint(status.Targets), "[{lake live} {history live}]")
 

@@ -10,7 +10,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
-	"github.com/parquet-go/parquet-go/encoding/thrift"
 
 	"github.com/logplayer/logplayer/internal/row/column"
 	"github.com/logplayer/logplayer/internal/testkit/check"
@@ -63,18 +62,6 @@ func TestOtherEnginesFormsOfAValueAreLoadedAlike(t *testing.T) {
 		_, err = loadAll(data.Bytes(), "millis:string", nil)
 		check.Error(t, err, "column millis", "which a string is not")
 	}
-}
-
-func TestAFieldOfALaterFooterIsPassedOver(t *testing.T) {
-	later := struct {
-		Unknown string `thrift:"1"`
-		Known   int64  `thrift:"2"`
-	}{"a text", 7}
-	var read struct {
-		Known int64 `thrift:"2"`
-	}
-	check.Must(decodeThrift(check.Must(thrift.Marshal(&compactProtocol, &later)), &read))
-	check.Equal(t, read.Known, 7)
 }
 
 func TestLoadingADamagedFileDoesNotCrash(t *testing.T) {

@@ -79,12 +79,10 @@ func (p *skimPlan) skim(b []byte, at, end int) bool {
 			at += 8
 			continue
 		}
-		if n&continuationBits == continuationBits { // a negative number, or a very large one
-			n, at = varint(b, at)
-		} else if n&0x80 == 0 {
+		if n&0x80 == 0 {
 			n, at = n&0x7f, at+1
 		} else {
-			n, at = decodeVarint(n), at+varintSize(n)
+			n, at = varint(b, at)
 		}
 		if kind == skimVarint {
 			continue

@@ -8,7 +8,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/logplayer/logplayer/internal/target/delta/deletion"
+	"github.com/logplayer/logplayer/internal/row/deletion"
 )
 
 // An action is one line of a commit, or one row of a checkpoint. At most one field is set. Once in a

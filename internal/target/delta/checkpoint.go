@@ -15,9 +15,9 @@ import (
 
 	"github.com/logplayer/logplayer/internal/driver/bucket"
 	"github.com/logplayer/logplayer/internal/row/column"
+	"github.com/logplayer/logplayer/internal/row/deletion"
 	"github.com/logplayer/logplayer/internal/row/parquetfile"
 	"github.com/logplayer/logplayer/internal/row/record"
-	"github.com/logplayer/logplayer/internal/target/delta/deletion"
 )
 
 const (

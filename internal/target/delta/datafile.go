@@ -16,8 +16,8 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/logplayer/logplayer/internal/driver/bucket"
+	"github.com/logplayer/logplayer/internal/row/deletion"
 	"github.com/logplayer/logplayer/internal/row/parquetfile"
-	"github.com/logplayer/logplayer/internal/target/delta/deletion"
 )
 
 // A data file is named logplayer-OWNER-VERSION-LAYOUT-RANDOM.parquet.

@@ -10,8 +10,8 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2"
 
-	"github.com/logplayer/logplayer/internal/target/delta/deletion"
-	"github.com/logplayer/logplayer/internal/target/delta/rowindex"
+	"github.com/logplayer/logplayer/internal/row/deletion"
+	"github.com/logplayer/logplayer/internal/row/rowindex"
 )
 
 // A draft is the next version of a table of present rows, or of the copy that is to replace its rows. An entry may change

@@ -9,7 +9,7 @@ import (
 
 	"github.com/logplayer/logplayer/internal/row/column"
 	"github.com/logplayer/logplayer/internal/row/record"
-	"github.com/logplayer/logplayer/internal/target/delta/rowindex"
+	"github.com/logplayer/logplayer/internal/row/rowindex"
 )
 
 // An identifier tells which rows of a table of present rows are the same one. It goes by the values that the table
@@ -80,12 +80,12 @@ func (x *identifier) of(row int) []byte {
 			return key
 		}
 	}
-	b, rescued := append(x.buffer[:0], unusual), rescuedFields(x.rescued, row)
+	x.buffer = append(x.buffer[:0], unusual)
+	rescued := rescuedFields(x.rescued, row)
 	for _, v := range x.key { // a value that Delta lacks, such as an infinite date, is null in its column
-		b = append(append(v.AppendCanonical(b, row), rescued[x.definition.fieldIn(v.Name)]...), 0)
+		x.buffer = append(append(v.AppendCanonical(x.buffer, row), rescued[x.definition.fieldIn(v.Name)]...), 0)
 	}
-	x.buffer = b
-	return b
+	return x.buffer
 }
 
 func (x *identifier) hash(row int) rowindex.Hash { return rowindex.HashOf(x.of(row)) }

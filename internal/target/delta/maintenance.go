@@ -13,7 +13,7 @@ import (
 
 	"github.com/logplayer/logplayer/internal/base/retry"
 	"github.com/logplayer/logplayer/internal/driver/bucket"
-	"github.com/logplayer/logplayer/internal/target/delta/deletion"
+	"github.com/logplayer/logplayer/internal/row/deletion"
 )
 
 const (

@@ -15,7 +15,7 @@ import (
 	"github.com/logplayer/logplayer/internal/row/column"
 	"github.com/logplayer/logplayer/internal/row/parquetfile"
 	"github.com/logplayer/logplayer/internal/row/record"
-	"github.com/logplayer/logplayer/internal/target/delta/rowindex"
+	"github.com/logplayer/logplayer/internal/row/rowindex"
 	"github.com/logplayer/logplayer/shard"
 )
 

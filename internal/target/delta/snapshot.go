@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/logplayer/logplayer/internal/driver/bucket"
-	"github.com/logplayer/logplayer/internal/target/delta/deletion"
+	"github.com/logplayer/logplayer/internal/row/deletion"
 )
 
 // A snapshot is a table as of one version.

@@ -1,6 +1,7 @@
 package deletion
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/RoaringBitmap/roaring/v2"
@@ -27,7 +28,7 @@ func TestVectorsComeBackUnlessTheyAreDamaged(t *testing.T) {
 		d := f.Add(rows)
 		check.Equal(t, check.Must(d.Read(get)).ToArray(), rows.ToArray())
 
-		padded := append(f.Bytes()[d.Offset+4:][:d.Size:d.Size], make([]byte, 3)...)
+		padded := slices.Concat(f.Bytes()[d.Offset+4:][:d.Size], make([]byte, 3))
 		inlined := &Descriptor{StorageType: "i", PathOrData: encodeZ85(padded[:len(padded)/4*4]), Size: d.Size, Cardinality: d.Cardinality}
 		check.Equal(t, check.Must(inlined.Read(nil)).ToArray(), rows.ToArray())
 
