@@ -59,10 +59,10 @@ test-static:
 test-live:
 	$(MAKE) --jobs 1 test-race test-e2e test-kafka test-upgrade test-python test-delta test-spark mutants test-bench test-monitoring test-deploy
 
-# The quick tests and those of PostgreSQL, under the race detector but for two long ones.
+# The quick tests and those of PostgreSQL, under the race detector but for three long ones.
 test-race: system-packages
 	CGO_ENABLED=1 go test -race -timeout 20m -tags postgres ./...
-	go test -p 1 -tags postgres -run 'TenThousandCommits|ManyWideTables' ./internal/target/delta ./internal/source/postgres
+	go test -p 1 -tags postgres -run 'TenThousandCommits|ManyWideTables|EndlessObject' ./internal/row/jsonl ./internal/target/delta ./internal/source/postgres
 
 # The part of test-race that needs PostgreSQL, without the detector.
 test-postgres: system-packages

@@ -63,8 +63,6 @@ func TestObjectsThatCannotGoOn(t *testing.T) {
 	got, err := objects(strings.NewReader(`[{},{}`))
 	check.Equal(t, got, []string{"{}", "{}"})
 	check.Error(t, err, "ends inside an array")
-	_, err = objects(io.MultiReader(strings.NewReader(`{"a":"`), endless{}))
-	check.Error(t, err, "limit is 16 MiB")
 	got, err = objects(io.MultiReader(strings.NewReader("{}\n{\"a\""), iotest.ErrReader(io.ErrClosedPipe)))
 	check.Equal(t, got, []string{"{}"})
 	check.Equal(t, err, io.ErrClosedPipe)
