@@ -7,7 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/logplayer/logplayer/internal/log/kafka"
 	"github.com/logplayer/logplayer/internal/net/secure"
 	"github.com/logplayer/logplayer/internal/testkit/check"
 	"github.com/logplayer/logplayer/internal/testkit/kafkatest"
@@ -21,7 +20,7 @@ func TestTheChartGivesKafkasCredentialsToTheDaemon(t *testing.T) {
 	check.Equal(t, objects["HorizontalPodAutoscaler"], nil)
 	check.Equal(t, p.container.at("lifecycle"), nil)
 	check.Equal(t, p.given.Log.Credentials.TLS.CA, "/secrets/kv/ca.crt")
-	check.Equal(t, p.given.Log.SASL, kafka.SASL{Mechanism: "scram-sha-512", User: "logplayer", Password: secure.Secret{File: "/secrets/kv/token"}})
+	check.Equal(t, p.given.Log.SASL, secure.SASL{Mechanism: "scram-sha-512", User: "logplayer", Password: secure.Secret{File: "/secrets/kv/token"}})
 }
 
 func TestReplicasShareAKafkaLog(t *testing.T) {

@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"math"
 	"os"
-	"slices"
 	"strings"
 	"time"
 
@@ -15,6 +14,7 @@ import (
 	"github.com/logplayer/logplayer/internal/base/limit"
 	"github.com/logplayer/logplayer/internal/base/problem"
 	"github.com/logplayer/logplayer/internal/connector/keys"
+	driver "github.com/logplayer/logplayer/internal/driver/kafka"
 	"github.com/logplayer/logplayer/internal/log/kafka"
 	"github.com/logplayer/logplayer/internal/net/rpc"
 	"github.com/logplayer/logplayer/internal/net/secure"
@@ -26,9 +26,9 @@ const minLogBytes = 1 << 20
 type Log struct {
 	Name        string
 	Addr        string // of a remote log
-	Kafka       kafka.URL
+	Kafka       driver.URL
 	Credentials secure.Credentials
-	SASL        kafka.SASL
+	SASL        secure.SASL
 	PlaysOnly   bool // it never becomes a Kafka log's writer
 	Retain      time.Duration
 	MaxBytes    int64
@@ -38,7 +38,7 @@ type Log struct {
 }
 
 // OnKafka reports whether the log is a topic.
-func (l Log) OnKafka() bool { return l.Kafka != kafka.URL{} }
+func (l Log) OnKafka() bool { return l.Kafka != driver.URL{} }
 
 // Embedded reports whether the log is in the daemon's data folder.
 func (l Log) Embedded() bool { return l.Addr == "" && !l.OnKafka() }
@@ -46,7 +46,7 @@ func (l Log) Embedded() bool { return l.Addr == "" && !l.OnKafka() }
 // KafkaOptions returns those for a log that is OnKafka.
 func (l Log) KafkaOptions(logger *slog.Logger) kafka.Options {
 	return kafka.Options{
-		URL: l.Kafka, TLS: l.Credentials.TLS, SASL: l.SASL, Logger: logger,
+		Access: driver.Access{URL: l.Kafka, TLS: l.Credentials.TLS, SASL: l.SASL}, Logger: logger,
 		Retain: l.Retain, MaxBytes: l.MaxBytes, Replicas: l.Replicas, AcceptStateLoss: l.AcceptStateLoss,
 	}
 }
@@ -63,7 +63,7 @@ func (l *Log) parse(n *yaml.Node, f keys.Folder) error {
 		"writer":            keys.Boolean(&writer),
 		"replicas":          keys.Count(&l.Replicas),
 		"accept_state_loss": keys.Count(&l.AcceptStateLoss),
-		"sasl":              func(n *yaml.Node) error { return l.parseSASL(n, f) },
+		"sasl":              f.SASL(&l.SASL),
 	})
 	l.PlaysOnly = !writer
 	switch {
@@ -73,7 +73,7 @@ func (l *Log) parse(n *yaml.Node, f keys.Folder) error {
 		return errors.New("retain and max_bytes belong in the config of the daemon that keeps the log, not beside a url")
 	case l.Embedded() && l.Credentials != secure.Credentials{}:
 		return problem.Errorf("tls and token here are for reaching a url").Fix("To guard this daemon, use tls and tokens at the top")
-	case !l.OnKafka() && (l.PlaysOnly || l.SASL != kafka.SASL{}):
+	case !l.OnKafka() && (l.PlaysOnly || l.SASL != secure.SASL{}):
 		return errors.New("sasl and writer are for a kafka:// url")
 	case !l.OnKafka() && (l.Replicas != 0 || l.AcceptStateLoss != 0):
 		return errors.New("replicas and accept_state_loss are for a kafka:// url")
@@ -89,7 +89,7 @@ func (l *Log) parse(n *yaml.Node, f keys.Folder) error {
 func (l *Log) parseURL(s string) (err error) {
 	s = strings.TrimSuffix(s, "/")
 	if strings.HasPrefix(s, "kafka://") {
-		l.Kafka, err = kafka.ParseURL(s)
+		l.Kafka, err = driver.ParseURL(s)
 		return err
 	}
 	addr, ok := strings.CutPrefix(s, "grpc://")
@@ -98,31 +98,6 @@ func (l *Log) parseURL(s string) (err error) {
 	}
 	l.Addr = addr
 	return nil
-}
-
-func (l *Log) parseSASL(n *yaml.Node, f keys.Folder) error {
-	// A slip such as `password:sesame` makes the password part of a key, which mapping would quote.
-	if !hasOnlyKeys(n, "mechanism", "user", "password", "file", "env") {
-		return problem.Errorf("it has an unknown key").
-			Fix("Expected {mechanism: NAME, user: NAME, password: {file: PATH}}, or {env: VARIABLE} as the password")
-	}
-	if err := keys.Mapping(n, keys.Map{"mechanism": keys.Word(&l.SASL.Mechanism), "user": keys.Word(&l.SASL.User), "password": f.Secret(&l.SASL.Password)}); err != nil {
-		return err
-	}
-	return l.SASL.Check()
-}
-
-// hasOnlyKeys looks at a mapping and at those that are its values.
-func hasOnlyKeys(n *yaml.Node, known ...string) bool {
-	if n.Kind != yaml.MappingNode {
-		return true
-	}
-	for pair := range slices.Chunk(n.Content, 2) {
-		if !slices.Contains(known, pair[0].Value) || !hasOnlyKeys(pair[1], known...) {
-			return false
-		}
-	}
-	return true
 }
 
 func (l *Log) parseRetain(s string) (err error) {

@@ -103,7 +103,7 @@ func (l *Log) lockCatalog(ctx context.Context) (*catalog, error) {
 }
 
 func (l *Log) readCatalog(ctx context.Context, log view, c *catalog, enough func() bool) error {
-	state, err := l.currentView(ctx, l.URL.StateTopic())
+	state, err := l.currentView(ctx, l.stateTopic())
 	if err != nil {
 		return err
 	}

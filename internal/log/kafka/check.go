@@ -8,6 +8,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	driver "github.com/logplayer/logplayer/internal/driver/kafka"
 )
 
 // CheckState returns the notes that the next writer would start with, or the reason why it would refuse them. It
@@ -62,7 +64,7 @@ var ErrRightsUnknown = errors.New("the broker does not say what its user may do"
 // a member id and a producer id that do not exist, so it cannot disturb a writer. Kafka checks the user's rights before
 // it notices that the ids are unknown.
 func (l *Log) CheckCoordinators(ctx context.Context) error {
-	id := l.URL.writerID()
+	id := l.writerID()
 	err := l.expectRefusal(ctx, kerr.UnknownMemberID, func(ctx context.Context) (int16, error) {
 		request := kmsg.NewPtrHeartbeatRequest()
 		request.Group, request.MemberID = id, "doctor"
@@ -91,7 +93,7 @@ func (l *Log) CheckCoordinators(ctx context.Context) error {
 }
 
 func (l *Log) expectRefusal(ctx context.Context, refusal *kerr.Error, request func(context.Context) (code int16, err error)) error {
-	return retryRequestFor(ctx, coordinatorTimeout, func(ctx context.Context) error {
+	return driver.Retry(ctx, coordinatorTimeout, func(ctx context.Context) error {
 		code, err := request(ctx)
 		if err != nil || code == refusal.Code {
 			return err

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/logplayer/logplayer/internal/base/retry"
+	driver "github.com/logplayer/logplayer/internal/driver/kafka"
 	"github.com/logplayer/logplayer/internal/log/kafka/partition"
 )
 
@@ -123,7 +124,7 @@ func (t *Term) followLeader(ctx context.Context, offset int64) (v view, err erro
 		return v, err
 	}
 	var extent partition.Extent
-	err = retryRequestFor(ctx, commitTimeout, func(ctx context.Context) (err error) {
+	err = driver.Retry(ctx, commitTimeout, func(ctx context.Context) (err error) {
 		v, err = t.log.requestView(ctx, t.log.URL.Topic)
 		if err == nil {
 			extent, err = t.log.extentOf(ctx, v)

@@ -71,10 +71,10 @@ func (l *Log) Campaign(ctx context.Context, c Candidate) {
 // joinGroup joins the writers' group and leads whenever this daemon is assigned the partition. It leaves the group
 // before it returns.
 func (l *Log) joinGroup(ctx context.Context, c Candidate) error {
-	s := &membership{topic: l.URL.StateTopic(), why: ErrElecting}
+	s := &membership{topic: l.stateTopic(), why: ErrElecting}
 	life, end := context.WithCancel(context.Background())
-	member, err := l.newClient(kgo.WithContext(life), kgo.ClientID(memberPrefix+c.Address()),
-		kgo.ConsumerGroup(l.URL.writerID()), kgo.ConsumeTopics(s.topic), kgo.DisableAutoCommit(), kgo.ConsumeResetOffset(kgo.NewOffset().AtEnd()),
+	member, err := l.NewClient(kgo.WithContext(life), kgo.ClientID(memberPrefix+c.Address()),
+		kgo.ConsumerGroup(l.writerID()), kgo.ConsumeTopics(s.topic), kgo.DisableAutoCommit(), kgo.ConsumeResetOffset(kgo.NewOffset().AtEnd()),
 		kgo.SessionTimeout(sessionTimeout), kgo.RebalanceTimeout(sessionTimeout), kgo.HeartbeatInterval(heartbeat), kgo.WithHooks(s),
 		kgo.OnPartitionsAssigned(s.assigned), kgo.OnPartitionsRevoked(s.revoked), kgo.OnPartitionsLost(s.revoked))
 	if err != nil {

@@ -9,7 +9,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -18,6 +17,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/logplayer/logplayer/internal/base/limit"
+	driver "github.com/logplayer/logplayer/internal/driver/kafka"
 	"github.com/logplayer/logplayer/internal/log/txlog"
 	"github.com/logplayer/logplayer/internal/net/rpc"
 	"github.com/logplayer/logplayer/wal"
@@ -26,8 +26,7 @@ import (
 // A Log reads a log in Kafka. It implements txlog.Log.
 type Log struct {
 	Options
-	dialer        *dialer
-	clientOptions []kgo.Opt
+	*driver.Cluster
 	// shared is for requests that are answered at once. A fetch may wait, and holds up its
 	// connection meanwhile, so each reader has a client to itself.
 	shared *kgo.Client
@@ -48,23 +47,15 @@ const maxIdle = 16
 
 // Open returns a log without contacting a broker.
 func Open(opts Options) (*Log, error) {
-	d, err := opts.newDialer()
+	cluster, err := opts.NewCluster(opts.Logger)
 	if err != nil {
 		return nil, err
 	}
-	options, err := opts.clientOptions(d)
-	if err != nil {
-		return nil, err
-	}
-	l := &Log{Options: opts, dialer: d, clientOptions: options, idle: make(chan *kgo.Client, maxIdle), catalog: make(chan *catalog, 1)}
+	l := &Log{Options: opts, Cluster: cluster, idle: make(chan *kgo.Client, maxIdle), catalog: make(chan *catalog, 1)}
 	l.catalog <- new(catalog)
 	// Without franz-go's own retries, the cause of a failure is not lost in them.
-	l.shared, err = l.newClient(kgo.RequestRetries(0))
+	l.shared, err = l.NewClient(kgo.RequestRetries(0))
 	return l, err
-}
-
-func (l *Log) newClient(more ...kgo.Opt) (*kgo.Client, error) {
-	return kgo.NewClient(slices.Concat(l.clientOptions, more)...)
 }
 
 // Close must come after all other calls have ended.
@@ -82,7 +73,7 @@ func (l *Log) borrowClient() (*kgo.Client, error) {
 	case client := <-l.idle:
 		return client, nil
 	default:
-		return l.newClient()
+		return l.NewClient()
 	}
 }
 
@@ -102,7 +93,7 @@ func (l *Log) asUnavailable(err error) error {
 	if _, coded := status.FromError(err); coded || errors.Is(err, wal.ErrNotOnLog) {
 		return err
 	}
-	return rpc.Plain(status.Errorf(codes.Unavailable, "Kafka at %s: %v", l.URL.brokers, err))
+	return rpc.Plain(status.Errorf(codes.Unavailable, "Kafka at %s: %v", l.URL.Brokers, err))
 }
 
 // Describe implements txlog.Log. The log's end is the index of a batch's notes, which is not an entry.

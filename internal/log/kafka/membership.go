@@ -12,15 +12,16 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/logplayer/logplayer/internal/base/notify"
+	driver "github.com/logplayer/logplayer/internal/driver/kafka"
 )
 
 // memberPrefix starts the client id of each daemon in the group. Its address follows.
-const memberPrefix = clientID + "@"
+const memberPrefix = driver.ClientID + "@"
 
 // WriterAddress returns the address of the daemon that writes the log, or "" if Kafka cannot tell right now.
 func (l *Log) WriterAddress(ctx context.Context) string {
-	groups, _ := kadm.NewClient(l.shared).DescribeGroups(ctx, l.URL.writerID()) // after an error it has no members
-	for _, member := range groups[l.URL.writerID()].Members {
+	groups, _ := kadm.NewClient(l.shared).DescribeGroups(ctx, l.writerID()) // after an error it has no members
+	for _, member := range groups[l.writerID()].Members {
 		assigned, isConsumer := member.Assigned.AsConsumer()
 		address, named := strings.CutPrefix(member.ClientID, memberPrefix)
 		if named && isConsumer && len(assigned.Topics) > 0 {
@@ -84,7 +85,7 @@ func (s *membership) OnGroupManageError(err error) {
 // have heard yet that it was removed, and would otherwise fence its successor.
 func (l *Log) confirmMembership(ctx context.Context, member *kgo.Client) error {
 	request := kmsg.NewPtrHeartbeatRequest()
-	request.Group = l.URL.writerID()
+	request.Group = l.writerID()
 	request.MemberID, request.Generation = member.GroupMetadata()
 	response, err := request.RequestWith(ctx, member)
 	if err == nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/logplayer/logplayer/internal/base/problem"
+	driver "github.com/logplayer/logplayer/internal/driver/kafka"
 )
 
 const (
@@ -51,22 +52,22 @@ func (l *Log) ReplicasFor(ctx context.Context, topic string) (int, error) {
 // of one that has never started, but it makes its own topic of offsets only once there are as many
 // brokers as its operator has asked for.
 func (l *Log) expectedBrokers(ctx context.Context) (brokers int, reason string, err error) {
-	err = retryRequestFor(ctx, coordinatorTimeout, func(ctx context.Context) error {
-		return kadm.NewClient(l.shared).FindGroupCoordinators(ctx, l.URL.writerID())[l.URL.writerID()].Err
+	err = driver.Retry(ctx, coordinatorTimeout, func(ctx context.Context) error {
+		return kadm.NewClient(l.shared).FindGroupCoordinators(ctx, l.writerID())[l.writerID()].Err
 	})
 	if errors.Is(err, kerr.CoordinatorNotAvailable) {
 		return 0, "", problem.Errorf("Kafka has no coordinator for groups yet").
 			Fix("Start as many brokers as its offsets.topic.replication.factor says")
 	} else if err != nil {
-		return 0, "", fmt.Errorf("cannot use the group %s: %w", l.URL.writerID(), err)
+		return 0, "", fmt.Errorf("cannot use the group %s: %w", l.writerID(), err)
 	}
 	topics, err := l.describeTopics(ctx, offsetsTopic)
 	if err != nil {
 		return 0, "", err
 	}
 	// A cluster with ZooKeeper counts only brokers that are up. ACLs may hide this topic.
-	if partitions := topics[offsetsTopic].Partitions; len(partitions) > 0 && len(partitions[0].Replicas) > len(l.dialer.seeds) {
+	if partitions := topics[offsetsTopic].Partitions; len(partitions) > 0 && len(partitions[0].Replicas) > len(l.URL.Seeds()) {
 		return len(partitions[0].Replicas), "its own topics have that many", nil
 	}
-	return len(l.dialer.seeds), fmt.Sprintf("log.url names %d brokers", len(l.dialer.seeds)), nil
+	return len(l.URL.Seeds()), fmt.Sprintf("log.url names %d brokers", len(l.URL.Seeds())), nil
 }

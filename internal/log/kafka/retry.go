@@ -1,40 +1,31 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-
-	"github.com/logplayer/logplayer/internal/base/retry"
+	driver "github.com/logplayer/logplayer/internal/driver/kafka"
 )
 
-// retryRequest repeats a request that fails while a broker is down, a leader changes, or a broker has yet
-// to hear of a new topic.
 func retryRequest(ctx context.Context, try func(context.Context) error) error {
-	return retryRequestFor(ctx, requestTimeout, try)
+	return driver.Retry(ctx, requestTimeout, try, errUnusableTopic)
 }
 
-func retryRequestFor(ctx context.Context, limit time.Duration, try func(context.Context) error) (err error) {
-	limited, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	for {
-		if failure := try(limited); failure == nil || err == nil || limited.Err() == nil { // a cause says more than the deadline
-			err = failure
-		}
-		if err == nil || isPermanent(err) || retry.Sleep(limited, retryEvery, nil) != nil {
-			break
-		}
+// askAnyBroker makes a request that any broker can answer, and repeats it for as long as none has.
+// The shared client sends each attempt to the next broker, and one that hangs keeps its turn until
+// Kafka has noticed.
+func askAnyBroker[T any](ctx context.Context, l *Log, request func(context.Context) (T, error)) (T, error) {
+	type answer struct {
+		value T
+		// An error is an answer too, and ends the attempts. The caller decides whether to try again.
+		err error
 	}
-	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
-		return fmt.Errorf("no broker answers within %v", limit)
-	}
-	return err
-}
-
-// isPermanent reports whether an error will last until an operator acts.
-func isPermanent(err error) bool {
-	return errors.Is(err, errUnusableTopic) || errors.Is(err, kerr.GroupAuthorizationFailed) || errors.Is(err, kerr.TransactionalIDAuthorizationFailed)
+	first, err := driver.FirstAnswer(ctx, &l.attempts, int(requestTimeout/driver.HedgeAfter), func(int) (a answer, _ error) {
+		// Cancelling the slower attempt would close a connection that other requests share.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestTimeout)
+		defer cancel()
+		a.value, a.err = request(ctx)
+		return a, nil
+	})
+	return first.value, cmp.Or(err, first.err)
 }

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"testing"
 
+	driver "github.com/logplayer/logplayer/internal/driver/kafka"
 	"github.com/logplayer/logplayer/internal/testkit/check"
 	"github.com/logplayer/logplayer/internal/testkit/kafkatest"
 )
@@ -30,7 +31,7 @@ func TestMain(m *testing.M) {
 }
 
 func open(t *testing.T, seeds, topic string) *Log {
-	l := check.Must(Open(Options{URL: check.Must(ParseURL("kafka://" + seeds + "/" + topic)), Logger: slog.New(slog.DiscardHandler)}))
+	l := check.Must(Open(Options{Access: driver.Access{URL: driver.URL{Brokers: seeds, Topic: topic}}, Logger: slog.New(slog.DiscardHandler)}))
 	t.Cleanup(func() { l.Close() })
 	return l
 }

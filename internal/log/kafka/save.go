@@ -67,8 +67,8 @@ type saver struct {
 
 // newSaver returns once the last transaction of any earlier term, of whatever release, is committed or aborted.
 func (l *Log) newSaver(ctx context.Context, maxNote int) (*saver, error) {
-	client, err := l.newClient(
-		kgo.TransactionalID(l.URL.writerID()), kgo.TransactionTimeout(commitTimeout), kgo.StopProducerOnDataLossDetected(),
+	client, err := l.NewClient(
+		kgo.TransactionalID(l.writerID()), kgo.TransactionTimeout(commitTimeout), kgo.StopProducerOnDataLossDetected(),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ManualFlushing(), kgo.MaxBufferedRecords(math.MaxInt32),
 		kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.ConcurrentTransactionsBackoff(time.Millisecond),
 		kgo.ProducerBatchMaxBytes(int32(maxNote+partition.BatchOverhead)))
@@ -77,9 +77,9 @@ func (l *Log) newSaver(ctx context.Context, maxNote int) (*saver, error) {
 	}
 	if _, _, err := client.ProducerID(ctx); err != nil {
 		client.Close()
-		return nil, fmt.Errorf("cannot take the transactional id %s: %w", l.URL.writerID(), err)
+		return nil, fmt.Errorf("cannot take the transactional id %s: %w", l.writerID(), err)
 	}
-	return &saver{client: client, topic: l.URL.StateTopic()}, nil
+	return &saver{client: client, topic: l.stateTopic()}, nil
 }
 
 func (s *saver) close() { s.client.Close() }

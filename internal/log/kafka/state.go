@@ -32,9 +32,9 @@ func formatNotes(log view) []wal.Note {
 func (l *Log) checkNote(log view, key string, value []byte) error {
 	switch {
 	case key == formatNote && string(value) != firstFormat && string(value) != format:
-		return fmt.Errorf("topic %s has format %.20q, and this release reads formats up to %s", l.URL.StateTopic(), value, format)
+		return fmt.Errorf("topic %s has format %.20q, and this release reads formats up to %s", l.stateTopic(), value, format)
 	case key == topicNote && string(value) != hex.EncodeToString(log.id[:]):
-		return problem.Errorf("topic %s was deleted and made again, and %s is the state of the old one", l.URL.Topic, l.URL.StateTopic()).
+		return problem.Errorf("topic %s was deleted and made again, and %s is the state of the old one", l.URL.Topic, l.stateTopic()).
 			Fix("To start a new log, delete both")
 	}
 	return nil
@@ -101,7 +101,7 @@ func (l *Log) readState(ctx context.Context, client *kgo.Client) (s storedState,
 }
 
 func (l *Log) readSaved(ctx context.Context, client *kgo.Client, s *storedState) (map[string][]byte, error) {
-	state, err := l.currentView(ctx, l.URL.StateTopic())
+	state, err := l.currentView(ctx, l.stateTopic())
 	if err != nil {
 		return nil, err
 	}
@@ -137,10 +137,10 @@ func (l *Log) explain(err error) error {
 	switch gap, isGap := errors.AsType[partition.GapError](err); {
 	case isGap:
 		return problem.Errorf("topic %s has deleted its records from index %d on, and %s lacks their notes, "+
-			"so producers and sources could append those entries again", l.URL.Topic, gap.Index, l.URL.StateTopic()).
+			"so producers and sources could append those entries again", l.URL.Topic, gap.Index, l.stateTopic()).
 			Fix("To go on all the same, set log.accept_state_loss to %d, restart, and run `logplayer source recopy` for each source", gap.Index)
 	case errors.Is(err, partition.ErrSchemasLost):
-		return problem.Errorf("topic %s has lost records, as in an unclean election, and among them %w", l.URL.StateTopic(), partition.ErrSchemasLost).
+		return problem.Errorf("topic %s has lost records, as in an unclean election, and among them %w", l.stateTopic(), partition.ErrSchemasLost).
 			Fix("Start a new log, with a new topic and another log.name")
 	case err != nil:
 		return fmt.Errorf("topic %s: %w", l.URL.Topic, err)
@@ -149,6 +149,6 @@ func (l *Log) explain(err error) error {
 }
 
 func (l *Log) errMissingState() error {
-	return problem.Errorf("topic %s has records that %s does not account for", l.URL.Topic, l.URL.StateTopic()).
+	return problem.Errorf("topic %s has records that %s does not account for", l.URL.Topic, l.stateTopic()).
 		Fix("Either they are another program's, or that topic has lost its own. Use a new topic")
 }

@@ -60,7 +60,7 @@ func (l *Log) begin(ctx context.Context) (*Term, error) {
 	if err != nil {
 		return nil, err
 	}
-	t.client, err = l.newClient()
+	t.client, err = l.NewClient()
 	if err != nil {
 		t.saver.close()
 		return nil, err
@@ -175,7 +175,7 @@ func (t *Term) Append(transactions []span.Transaction, notes func(last uint64) [
 func (t *Term) checkNoteSize(n wal.Note) error {
 	if len(n.Key)+len(n.Value) > t.maxNote {
 		return problem.Errorf("the log's note %.300q is over the limit of %s", n.Key, limit.Size(t.maxNote)).
-			Fix("Raise max.message.bytes of topic %s", t.log.URL.StateTopic())
+			Fix("Raise max.message.bytes of topic %s", t.log.stateTopic())
 	}
 	return nil
 }

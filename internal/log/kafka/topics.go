@@ -64,7 +64,7 @@ func (l *Log) existingTopics(ctx context.Context) (log, state Topic, err error) 
 // alone by accident.
 func (l *Log) tryTopics(ctx context.Context) (log, state Topic, err error) {
 	admin := kadm.NewClient(l.shared)
-	log.Name, state.Name = l.URL.Topic, l.URL.StateTopic()
+	log.Name, state.Name = l.URL.Topic, l.stateTopic()
 	topics, err := l.describeTopics(ctx, log.Name, state.Name)
 	for _, t := range []*Topic{&log, &state} {
 		if err := cmp.Or(err, errorOf(topics[t.Name])); errors.Is(err, errNoTopic) {

@@ -17,9 +17,12 @@ import (
 // answers. Given them all, franz-go would keep coming back to one that hangs, and wait for it each time.
 const anySeed = "seeds.invalid:1"
 
-const dialTimeout = 5 * time.Second
+const (
+	dialTimeout  = 5 * time.Second
+	probeTimeout = 3 * time.Second
+)
 
-// A dialer opens the connections of all a log's clients.
+// A dialer opens the connections of all a cluster's clients.
 type dialer struct {
 	seeds []string
 	// connect dials one address, with TLS if that is configured.
@@ -48,7 +51,7 @@ func (d *dialer) chooseSeed(ctx context.Context) string {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	first := int(d.preferred.Load())
-	chosen, err := firstAnswer(ctx, &probes, len(d.seeds), func(i int) (int, error) {
+	chosen, err := FirstAnswer(ctx, &probes, len(d.seeds), func(i int) (int, error) {
 		seed := (first + i) % len(d.seeds)
 		return seed, d.probe(ctx, d.seeds[seed])
 	})
@@ -69,7 +72,7 @@ func (d *dialer) probe(ctx context.Context, addr string) error {
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
 	const correlationID = 0x4c6f6750
-	request := kmsg.NewRequestFormatter(kmsg.FormatterClientID(clientID)).AppendRequest(nil, kmsg.NewPtrApiVersionsRequest(), correlationID)
+	request := kmsg.NewRequestFormatter(kmsg.FormatterClientID(ClientID)).AppendRequest(nil, kmsg.NewPtrApiVersionsRequest(), correlationID)
 	if _, err := conn.Write(request); err != nil {
 		return err
 	}
@@ -86,16 +89,16 @@ func (d *dialer) probe(ctx context.Context, addr string) error {
 }
 
 // UnreachableSeeds returns the URL's addresses at which no broker answers.
-func (l *Log) UnreachableSeeds(ctx context.Context) (silent []string) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+func (c *Cluster) UnreachableSeeds(ctx context.Context) (silent []string) {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	var probes sync.WaitGroup
-	failures := make([]error, len(l.dialer.seeds))
-	for i, seed := range l.dialer.seeds {
-		probes.Go(func() { failures[i] = l.dialer.probe(ctx, seed) })
+	failures := make([]error, len(c.dialer.seeds))
+	for i, seed := range c.dialer.seeds {
+		probes.Go(func() { failures[i] = c.dialer.probe(ctx, seed) })
 	}
 	probes.Wait()
-	for i, seed := range l.dialer.seeds {
+	for i, seed := range c.dialer.seeds {
 		if failures[i] != nil {
 			silent = append(silent, seed)
 		}
