@@ -14,7 +14,7 @@ import (
 	"github.com/logplayer/logplayer/internal/base/words"
 	"github.com/logplayer/logplayer/internal/connector"
 	"github.com/logplayer/logplayer/internal/connector/keys"
-	"github.com/logplayer/logplayer/internal/net/rpc"
+	kafkaingest "github.com/logplayer/logplayer/internal/ingest/kafka"
 	"github.com/logplayer/logplayer/internal/net/secure"
 	"github.com/logplayer/logplayer/internal/row/record"
 	"github.com/logplayer/logplayer/internal/source"
@@ -30,6 +30,7 @@ const (
 type Config struct {
 	Listen   string
 	HTTP     string
+	Kafka    kafkaingest.Config
 	Insecure bool
 	TLS      secure.TLS
 	Tokens   []Token
@@ -85,8 +86,9 @@ func Parse(r io.Reader, dir string, connectors connector.Table) (Config, error) 
 	}
 	c, f := Default(), keys.Folder(dir)
 	err = keys.Mapping(root, keys.Map{
-		"listen":   address(&c.Listen),
-		"http":     address(&c.HTTP),
+		"listen":   keys.Address(&c.Listen),
+		"http":     keys.Address(&c.HTTP),
+		"kafka":    c.Kafka.Parser(),
 		"insecure": keys.Boolean(&c.Insecure),
 		"tls":      f.ServerTLS(&c.TLS),
 		"tokens":   keys.List(func(n *yaml.Node) error { return c.parseToken(n, f) }),
@@ -105,10 +107,6 @@ func Parse(r io.Reader, dir string, connectors connector.Table) (Config, error) 
 	return c, c.check()
 }
 
-func address(addr *string) keys.Parser {
-	return keys.Text(func(s string) error { *addr = s; return rpc.CheckAddr(s) })
-}
-
 // LogDir returns the folder of the embedded log.
 func (c *Config) LogDir() string { return filepath.Join(c.Data, LogFolder) }
 
@@ -125,6 +123,9 @@ func (c *Config) check() error {
 	}
 	if c.Log.Addr != "" && len(c.Sources) > 0 {
 		return errors.New("sources belong in the config of the daemon that keeps the log, not beside log.url")
+	}
+	if on := c.Listeners(); c.Log.Addr != "" && len(on) > 0 {
+		return fmt.Errorf("%s belongs in the config of the daemon that keeps the log, not beside log.url", on[0].Key)
 	}
 	for _, t := range c.Targets {
 		if err := c.checkAgainstSources(t); err != nil {

@@ -44,7 +44,8 @@ type Daemon struct {
 	load         func() (config.Config, error)
 	logger       *slog.Logger
 	started      time.Time
-	grpc, http   net.Listener         // http may be nil
+	grpc, http   net.Listener // http may be nil
+	listeners    []listener
 	certificates *secure.Certificates // nil without TLS
 	guard        secure.Guard
 	gate         *admit.Gate
@@ -67,10 +68,8 @@ func Open(ctx context.Context, load func() (config.Config, error), logger *slog.
 	d := &Daemon{load: load, logger: logger, started: time.Now()}
 	d.gate = admit.New(c.Limits.Connections, c.Limits.Streams, c.Limits.BufferedBytes)
 	if err := d.open(ctx, c); err != nil {
-		for _, l := range []net.Listener{d.grpc, d.http} {
-			if l != nil {
-				_ = l.Close() // never served
-			}
+		for _, l := range d.sockets() {
+			_ = l.Close() // never served
 		}
 		return nil, errors.Join(err, d.close())
 	}
@@ -87,15 +86,18 @@ func (d *Daemon) open(ctx context.Context, c config.Config) (err error) {
 			return err
 		}
 	}
-	d.grpc, err = listen(c.Listen, c.MayBeExposed(), "--listen")
+	d.grpc, err = openSocket(c.Listen, c.MayBeExposed(), "--listen")
 	if err != nil {
 		return err
 	}
 	if addr := c.HTTPAddr(); addr != "" {
-		d.http, err = listen(addr, c.MayBeExposed(), "--http")
+		d.http, err = openSocket(addr, c.MayBeExposed(), "--http")
 		if err != nil {
 			return err
 		}
+	}
+	if err := d.openListeners(c); err != nil {
+		return err
 	}
 	d.log, err = openLog(c, d.logger)
 	if err != nil {
@@ -140,7 +142,7 @@ func openLog(c config.Config, logger *slog.Logger) (backend.Backend, error) {
 
 const exposedRemedy = "Use 127.0.0.1, or set `tls` and `tokens` in the config, or allow it with `insecure: true` or --insecure"
 
-func listen(addr string, exposed bool, flag string) (net.Listener, error) {
+func openSocket(addr string, exposed bool, flag string) (net.Listener, error) {
 	listener, err := rpc.Listen(addr, exposed)
 	if errors.Is(err, rpc.ErrExposed) {
 		return nil, problem.Errorf("%w", err).Fix("%s", exposedRemedy)
@@ -174,6 +176,10 @@ func (d *Daemon) Run(ctx context.Context, hangups <-chan os.Signal) error {
 	if d.http != nil {
 		details = append(details, "http", d.http.Addr().String())
 		group.Go(func() error { return d.serveHTTP(ctx) })
+	}
+	for _, l := range d.listeners {
+		details = append(details, l.Key, l.socket.Addr().String())
+		group.Go(func() error { d.serveListener(ctx, l); return nil })
 	}
 	d.logger.Info("serving", append(details, "targets", len(d.control.Setup().Targets), "version", version.String())...)
 	group.Go(func() error { return rpc.Serve(ctx, services, d.gate.Listener(d.grpc)) })

@@ -3,7 +3,6 @@ package daemon
 import (
 	"context"
 	"fmt"
-	"net"
 	"os"
 
 	"github.com/logplayer/logplayer/internal/base/problem"
@@ -69,6 +68,7 @@ func (d *Daemon) mayReplace(old, next config.Config) error {
 		same bool
 	}{
 		{"listen", old.Listen == next.Listen}, {"http", old.HTTPAddr() == next.HTTPAddr()}, {"tls", old.TLS == next.TLS},
+		{"kafka", old.Kafka == next.Kafka},
 		{"data", old.Data == next.Data}, {"log", old.Log == next.Log}, {"pool", old.PoolFirst == next.PoolFirst}, {"limits", old.Limits == next.Limits},
 	} {
 		if !key.same {
@@ -79,8 +79,8 @@ func (d *Daemon) mayReplace(old, next config.Config) error {
 	if len(old.Tokens) > 0 && len(next.Tokens) == 0 {
 		return problem.Errorf("it has no `tokens`, which would give every caller every right").Fix("If that is meant, restart")
 	}
-	for _, l := range []net.Listener{d.grpc, d.http} {
-		if l != nil && !isLoopback(l) && !next.MayBeExposed() {
+	for _, l := range d.sockets() {
+		if !isLoopback(l) && !next.MayBeExposed() {
 			return problem.Errorf("the daemon listens on %v: %w", l.Addr(), rpc.ErrExposed).Fix("%s", exposedRemedy)
 		}
 	}

@@ -94,6 +94,29 @@ func Peek(n *yaml.Node, key string, parse Parser) error {
 	return nil
 }
 
+// Short takes a mapping, or the value of its main key alone.
+func Short(main string, known Map) Parser {
+	return func(n *yaml.Node) error {
+		if n.Kind == yaml.ScalarNode {
+			return known[main](n)
+		}
+		if err := Mapping(n, known); err != nil {
+			return err
+		}
+		isGiven := false
+		_ = Peek(n, main, func(value *yaml.Node) error { isGiven = !isNull(value); return nil })
+		if !isGiven {
+			return fmt.Errorf("it lacks `%s`", main)
+		}
+		return nil
+	}
+}
+
+// Address takes a HOST:PORT.
+func Address(addr *string) Parser {
+	return Text(func(s string) error { *addr = s; return rpc.CheckAddr(s) })
+}
+
 // Ignore takes any value, such as one that Peek has read.
 func Ignore(*yaml.Node) error { return nil }
 
@@ -194,6 +217,16 @@ func Count(n *int) Parser {
 		}
 		return nil
 	})
+}
+
+// CountUpTo is Count with a limit.
+func CountUpTo(n *int, most int) Parser {
+	return func(node *yaml.Node) error {
+		if err := Count(n)(node); err != nil || *n <= most {
+			return err
+		}
+		return fmt.Errorf("%d is over the limit of %d", *n, most)
+	}
 }
 
 // Size takes a number of bytes, with a unit.

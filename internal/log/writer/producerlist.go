@@ -70,14 +70,17 @@ func (w *Writer) expireProducers() error {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.forget(w.idleUnnamed(now.Add(-unnamedLife))...)
+	return w.forget(w.idle(unnamedLife)...)
 }
 
 // The methods below need mu.
 
-func (w *Writer) idleUnnamed(since time.Time) (names []string) {
+// idle returns the sessions whose life is over, and the unnamed producers that have not been used for some time.
+func (w *Writer) idle(unnamedFor time.Duration) (names []string) {
+	now := w.env.Now()
 	for name, p := range w.producers {
-		if p.unnamed && p.stream == nil && !p.used.After(since) {
+		unused := now.Sub(p.used)
+		if p.stream == nil && (p.unnamed && unused >= unnamedFor || p.life != 0 && unused >= p.life) {
 			names = append(names, name)
 		}
 	}
@@ -87,10 +90,17 @@ func (w *Writer) idleUnnamed(since time.Time) (names []string) {
 
 // reserve makes room for the producers' states to grow. It would rather expire idle unnamed producers early than refuse.
 func (w *Writer) reserve(bytes int) error {
-	room := w.maxProducerBytes
+	err := w.makeRoom(bytes, w.maxProducerBytes)
+	if err == nil {
+		w.producerBytes += bytes
+	}
+	return err
+}
+
+func (w *Writer) makeRoom(bytes, room int) error {
 	full := func() bool { return bytes > 0 && w.producerBytes+bytes > room }
 	if full() {
-		if err := w.forget(w.idleUnnamed(w.env.Now().Add(-reconnectGrace))...); err != nil {
+		if err := w.forget(w.idle(reconnectGrace)...); err != nil {
 			return err
 		}
 	}
@@ -98,7 +108,6 @@ func (w *Writer) reserve(bytes int) error {
 		return rpc.Exhausted(problem.Errorf("the names and checkpoints of the log's %d producers have reached their limit of %s", len(w.producers), limit.Size(room)).
 			Fix("A larger log.max_bytes raises it, up to %s, and this frees the room of one: logplayer producer forget NAME", limit.Size(MaxProducerBytes)))
 	}
-	w.producerBytes += bytes
 	return nil
 }
 

@@ -51,6 +51,9 @@ type Receipt struct {
 	ticket        wal.Ticket
 }
 
+// Covers reports whether a Sync of the receipt is one of the other too. Every receipt covers the zero one.
+func (r Receipt) Covers(other Receipt) bool { return r.ticket >= other.ticket }
+
 // OpenStream starts a producer, or with a token resumes one that has seen the given number
 // acknowledged. It returns once all that older streams appended is durable. The function is
 // called if a newer stream takes this one's place.
@@ -117,12 +120,18 @@ func (w *Writer) takeOver(o Opening) (*Stream, wal.Ticket, error) {
 func (w *Writer) mayUse(name string, p *producer, unnamed bool) error {
 	switch {
 	case p != nil && p.lost:
-		return rpc.Conflict(problem.Errorf("the log has lost entry %d, which it had acknowledged to producer %q, so its number and checkpoint are ahead of the log", p.Index, name).
-			Fix("To start it over: logplayer producer forget %s", words.Arg(name)))
+		return p.errLost(name)
+	case p != nil && p.life != 0:
+		return rpc.Conflict(fmt.Errorf("%q is the session of a Kafka or MQTT client", name))
 	case w.first != "" && w.first != w.name && !unnamed && (p == nil || !p.unnamed) && !strings.HasPrefix(name, SourcePrefix):
 		return rpc.Conflict(fmt.Errorf("named producers belong on the pool's first node, whose log is %q, and this is %q", w.first, w.name))
 	}
 	return nil
+}
+
+func (p *producer) errLost(name string) error {
+	return rpc.Conflict(problem.Errorf("the log has lost entry %d, which it had acknowledged to producer %q, so its number and checkpoint are ahead of the log", p.Index, name).
+		Fix("To start it over: logplayer producer forget %s", words.Arg(name)))
 }
 
 // mayResume refuses a producer that could not tell, from the log's latest number, which of its
@@ -205,7 +214,9 @@ func (w *Writer) advance(name string, p *producer, next producerState, transacti
 		return Receipt{}, err
 	}
 	ticket, err := w.append(transactions, func(last uint64) []wal.Note {
-		next.Index = last
+		if len(transactions) > 0 {
+			next.Index = last
+		}
 		return append(slices.Clip(notes), next.note(name))
 	})
 	if err != nil {

@@ -20,6 +20,8 @@ type producerState struct {
 	used    time.Time
 	unnamed bool
 	lost    bool // the log no longer has its entry
+	// life is how long a session is kept while it is idle. It is 0 for any other producer.
+	life time.Duration
 }
 
 const (
@@ -30,6 +32,7 @@ const (
 	tagUsed       = 5<<3 | wire.Varint
 	tagUnnamed    = 6<<3 | wire.Varint
 	tagLost       = 7<<3 | wire.Varint
+	tagLife       = 8<<3 | wire.Varint
 )
 
 func (r producerState) size(name string) int { return len(name) + len(r.Checkpoint) + producerOverhead }
@@ -45,6 +48,9 @@ func (r producerState) note(name string) wal.Note {
 	}
 	if r.lost {
 		b = wire.AppendVarint(b, tagLost, 1)
+	}
+	if r.life != 0 {
+		b = wire.AppendVarint(b, tagLife, uint64(r.life/time.Second))
 	}
 	return wal.Note{Key: producerPrefix + name, Value: b}
 }
@@ -68,6 +74,8 @@ func parseProducerState(b []byte) (producerState, error) {
 			parsed.unnamed = r.Uint != 0
 		case tagLost:
 			parsed.lost = r.Uint != 0
+		case tagLife:
+			parsed.life = time.Duration(r.Uint) * time.Second
 		default:
 			return producerState{}, r.Unknown()
 		}

@@ -15,6 +15,7 @@ import (
 	"github.com/logplayer/logplayer/internal/base/problem"
 	"github.com/logplayer/logplayer/internal/base/words"
 	"github.com/logplayer/logplayer/internal/net/rpc"
+	"github.com/logplayer/logplayer/internal/row/column"
 	"github.com/logplayer/logplayer/internal/row/descriptor"
 	"github.com/logplayer/logplayer/internal/row/record"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
@@ -46,6 +47,28 @@ func (w *Writer) Tables() (schemas []span.Schema) {
 func (w *Writer) CreateTable(t record.Table) (schema span.Schema, changed bool, err error) {
 	w.tablesMu.Lock()
 	defer w.tablesMu.Unlock()
+	return w.createTable(t)
+}
+
+// AddColumns gives a registered table those of the columns whose names it lacks.
+func (w *Writer) AddColumns(name string, columns []column.Field) (span.Schema, error) {
+	w.tablesMu.Lock()
+	defer w.tablesMu.Unlock()
+	schema, err := w.Table(name)
+	if err != nil {
+		return schema, err
+	}
+	t, err := record.TableOf(schema)
+	if err != nil {
+		return schema, err
+	}
+	t.Columns = column.WithMissing(t.Columns, columns)
+	schema, _, err = w.createTable(t)
+	return schema, err
+}
+
+// createTable needs tablesMu.
+func (w *Writer) createTable(t record.Table) (schema span.Schema, changed bool, err error) {
 	declared, err := w.Declared(t)
 	if err != nil {
 		return schema, false, err

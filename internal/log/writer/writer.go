@@ -114,7 +114,7 @@ func (w *Writer) load(name, place string) (err error) {
 		if name, ok := strings.CutPrefix(key, producerPrefix); ok {
 			p := new(producer)
 			p.producerState, err = parseProducerState(value)
-			w.producers[name], p.movable = p, p.unnamed
+			w.producers[name], p.movable = p, p.unnamed && p.life == 0
 			w.producerBytes += p.size(name)
 		} else if name, ok := strings.CutPrefix(key, tablePrefix); ok {
 			tables[name] = value

@@ -23,7 +23,7 @@ const (
 // reserve is how many connections and streams operators may have past the limits.
 const reserve = 64
 
-// A Gate keeps one gRPC server within its limits.
+// A Gate keeps a daemon's listeners within its limits.
 type Gate struct {
 	Connections, Streams, Bytes Meter
 

@@ -1,6 +1,7 @@
 package admit
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -24,6 +25,26 @@ const (
 	pieceBytes   = 1 << 20
 	stallTimeout = 20 * time.Second
 )
+
+func (g *Gate) acquireBytes(ctx context.Context, size int64) error {
+	if g.byteBudget.TryAcquire(size) {
+		return nil
+	}
+	g.Bytes.reached.Add(1)
+	return g.byteBudget.Acquire(ctx, size)
+}
+
+// Reserve waits until a request of another protocol than gRPC fits in the byte budget. It may have up to rpc.MaxRequest.
+func (g *Gate) Reserve(ctx context.Context, size int64) (release func(), err error) {
+	if size <= smallRequest {
+		return func() {}, nil
+	}
+	if err := g.acquireBytes(ctx, size); err != nil {
+		return nil, err
+	}
+	g.Bytes.used.Add(size)
+	return func() { g.Bytes.used.Add(-size); g.byteBudget.Release(size) }, nil
+}
 
 // A transport is the stream beneath gRPC's RecvMsg. RecvMsg buffers a whole request of any size, whereas these methods
 // give the size first, and the sender gets no window for the rest until it is read. They are not part of gRPC's public
@@ -61,11 +82,8 @@ func (m *meteredStream) RecvMsg(v any) error {
 	case size > rpc.MaxRequest:
 		return status.Errorf(codes.ResourceExhausted, "the request has %d bytes, over the limit of %s", size, limit.Size(rpc.MaxRequest))
 	case size > smallRequest:
-		if !m.gate.byteBudget.TryAcquire(size) {
-			m.gate.Bytes.reached.Add(1)
-			if err := m.gate.byteBudget.Acquire(m.Context(), size); err != nil {
-				return status.FromContextError(err).Err()
-			}
+		if err := m.gate.acquireBytes(m.Context(), size); err != nil {
+			return status.FromContextError(err).Err()
 		}
 		m.hold(size)
 	}

@@ -13,6 +13,14 @@ import (
 // since one may be an operator's, and any other client should be told why it is refused.
 func (g *Gate) Listener(l net.Listener) net.Listener { return listener{l, g} }
 
+// CountConnection counts one of another protocol than gRPC, until release is called. The reserve is not for those.
+func (g *Gate) CountConnection() (release func(), err error) {
+	if !g.Connections.tryAcquire() {
+		return nil, g.Connections.refuse("connections")
+	}
+	return g.Connections.release, nil
+}
+
 type listener struct {
 	net.Listener
 	gate *Gate

@@ -91,10 +91,19 @@ func (g *Guard) SetGrants(grants []Grant) {
 	}
 }
 
+// Admit checks the token of a connection that stays open. If that later loses the right, end is called with the cause,
+// until leave has been called.
+func (g *Guard) Admit(token string, needs Rights, end context.CancelCauseFunc) (leave func(), err error) {
+	call := &activeCall{token, needs, end}
+	_, err = g.watch(call)
+	return func() { g.unwatch(call) }, err
+}
+
 // Denied counts the calls that were turned away.
 func (g *Guard) Denied() uint64 { return g.denied.Load() }
 
-func (g *Guard) hasTokens() bool {
+// HasTokens reports whether callers need one.
+func (g *Guard) HasTokens() bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return len(g.callers) > 0

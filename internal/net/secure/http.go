@@ -55,7 +55,7 @@ func (g HTTPGuard) OwnNamesOnly(own string, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		name := strings.ToLower(strings.TrimSuffix((&url.URL{Host: r.Host}).Hostname(), "."))
 		isOwn := name == "" || name == "localhost" || strings.EqualFold(name, own) || net.ParseIP(name).IsLoopback()
-		if !isOwn && !g.hasTokens() {
+		if !isOwn && !g.HasTokens() {
 			http.Error(w, "without tokens or TLS, this server answers only to localhost and loopback addresses. "+
 				"Have a proxy send one of those as Host, or set `tokens`", http.StatusForbidden)
 			return

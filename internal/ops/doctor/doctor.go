@@ -21,6 +21,9 @@ func Examine(ctx context.Context, c config.Config) []exam.Finding {
 	about("config").OK("it is well formed, with %s", words.Count(len(c.Targets), "target"))
 	log := e.findLog(ctx)
 	e.checkPorts(ctx, about("listen"), about("http"), log)
+	for _, l := range c.Listeners() {
+		e.checkListener(about(l.Key), l)
+	}
 	e.checkData(about("data"))
 	e.checkServerTLS(about("tls"))
 	e.checkTokens(about("tokens"))

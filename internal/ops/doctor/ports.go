@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"syscall"
 
+	"github.com/logplayer/logplayer/internal/config"
 	"github.com/logplayer/logplayer/internal/connector/exam"
 	"github.com/logplayer/logplayer/internal/net/rpc"
 )
@@ -39,6 +41,28 @@ func (e *checker) checkPorts(ctx context.Context, grpc, web exam.Report, log *lo
 		web.OK("%s is held by a LogPlayer daemon that already runs", addr)
 	default:
 		reportPortInUse(web, addr)
+	}
+}
+
+func (e *checker) checkListener(s exam.Report, l config.Listener) {
+	others := []string{e.Listen, e.HTTPAddr()}
+	for _, other := range e.Listeners() {
+		if other.Key != l.Key {
+			others = append(others, other.Addr)
+		}
+	}
+	if slices.Contains(others, l.Addr) && portOf(l.Addr) != "0" {
+		s.Fault(l.Addr+" is the address of another listener too", fmt.Sprintf("Give `%s` a port of its own", l.Key))
+		return
+	}
+	switch free, taken := e.checkPort(s, l.Addr); {
+	case free != nil:
+		_ = free.Close() // never served
+	case !taken:
+	case e.portOwner.isDaemon:
+		s.OK("%s is in use, and a LogPlayer daemon already runs", l.Addr)
+	default:
+		reportPortInUse(s, l.Addr)
 	}
 }
 

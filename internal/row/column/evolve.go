@@ -47,6 +47,17 @@ func (t Type) optional() Type {
 	return t
 }
 
+// WithMissing returns the fields, and after them those of more whose names they lack.
+func WithMissing(fields, more []Field) []Field {
+	all := slices.Clip(fields)
+	for _, f := range more {
+		if Find(fields, f.Name) < 0 {
+			all = append(all, f)
+		}
+	}
+	return all
+}
+
 // Extend is Union for a table's next definition, which may only add optional fields and declare units and zones.
 // One that was declared stays, even if the next definition leaves it out.
 func Extend(old, next []Field) ([]Field, error) {

@@ -55,7 +55,7 @@ func canBeKey(t column.Type) bool {
 }
 
 // Extended returns the table after it is declared again. It may gain optional columns, units, zones and a rescue column, and
-// get another dead-letter table. A key or dead-letter table that the next declaration leaves out stays.
+// get another dead-letter table. A key, dead-letter table or protocol's column that the next declaration leaves out stays.
 func (t Table) Extended(next Table) (_ Table, err error) {
 	if t.Rescue && !next.Rescue {
 		return t, errors.New("the table has a rescue column, which cannot be removed")
@@ -67,7 +67,7 @@ func (t Table) Extended(next Table) (_ Table, err error) {
 		t.DeadLetters = next.DeadLetters
 	}
 	t.Rescue = next.Rescue
-	t.Columns, err = column.Extend(t.Columns, next.Columns)
+	t.Columns, err = column.Extend(t.Columns, column.WithMissing(next.Columns, ProtocolColumnsOf(t)))
 	return t, err
 }
 
