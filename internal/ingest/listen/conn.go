@@ -180,6 +180,28 @@ func (c *Conn) LogIn(token string) error {
 	return nil
 }
 
+// Holder returns the name of a token. On a daemon without tokens it returns the name in the client's certificate, or "".
+func (c *Conn) Holder(token string) string {
+	name := c.server.Guard.NameOf(token)
+	if secured, ok := c.socket.(*tls.Conn); ok && name == "" {
+		if chain := secured.ConnectionState().PeerCertificates; len(chain) > 0 {
+			return chain[0].Subject.CommonName
+		}
+	}
+	return name
+}
+
+// StopReading makes a read fail that would wait for the client, while answers are still sent. Any goroutine may call it.
+func (c *Conn) StopReading() {
+	raw := c.socket
+	if secured, ok := raw.(*tls.Conn); ok {
+		raw = secured.NetConn()
+	}
+	if tcp, ok := raw.(*net.TCPConn); !ok || tcp.CloseRead() != nil {
+		c.end(io.EOF)
+	}
+}
+
 // Await returns once the next request has begun to arrive, or fails after a time. Its header then has stallTimeout.
 func (c *Conn) Await(idle time.Duration) error {
 	if c.In.Buffered() == 0 {

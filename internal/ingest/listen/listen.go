@@ -29,6 +29,12 @@ type Protocol interface {
 	Serve(ctx context.Context, c *Conn) error
 }
 
+// A Worker is a Protocol that also has work to do apart from its connections.
+type Worker interface {
+	// Work returns once ctx has ended.
+	Work(ctx context.Context, host Host)
+}
+
 // A Host is the daemon, as a listener needs it.
 type Host struct {
 	// Writer returns the log's writer, or why that is not here.
@@ -46,6 +52,9 @@ func Serve(ctx context.Context, l net.Listener, host Host, protocol Protocol) {
 	var conns sync.WaitGroup
 	defer conns.Wait()
 	defer context.AfterFunc(ctx, func() { _ = l.Close() })()
+	if worker, ok := protocol.(Worker); ok {
+		conns.Go(func() { worker.Work(ctx, host) })
+	}
 	for {
 		accepted, err := l.Accept()
 		if errors.Is(err, net.ErrClosed) {

@@ -99,6 +99,13 @@ func (g *Guard) Admit(token string, needs Rights, end context.CancelCauseFunc) (
 	return func() { g.unwatch(call) }, err
 }
 
+// NameOf returns the name of a token, or "" if it is not known.
+func (g *Guard) NameOf(token string) string {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.callers[sha256.Sum256([]byte(token))].Name
+}
+
 // Denied counts the calls that were turned away.
 func (g *Guard) Denied() uint64 { return g.denied.Load() }
 
