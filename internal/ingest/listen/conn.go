@@ -58,17 +58,20 @@ type answer struct {
 func (s *server) serve(ctx context.Context, raw net.Conn) (err error) {
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
-	context.AfterFunc(ctx, func() { _ = raw.Close() })
 	c := &Conn{server: s, socket: raw, end: end, answers: make(chan answer, maxAnswers)}
 	c.login = time.AfterFunc(loginTimeout, func() { end(fmt.Errorf("it has not logged in within %v", loginTimeout)) })
 	defer c.login.Stop()
 	if s.TLS != nil {
-		secured := tls.Server(raw, s.TLS)
+		c.socket = tls.Server(raw, s.TLS)
+	}
+	hangUp := sync.OnceFunc(func() { endTLS(c.socket); _ = raw.Close() })
+	defer hangUp()
+	context.AfterFunc(ctx, hangUp)
+	if secured, ok := c.socket.(*tls.Conn); ok {
 		if err := secured.HandshakeContext(ctx); err != nil {
 			drain(raw)
 			return fmt.Errorf("TLS: %w", cmp.Or(context.Cause(ctx), err))
 		}
-		c.socket = secured
 	}
 	c.In = bufio.NewReader(c.socket)
 	c.Writer, err = s.Writer(ctx)
@@ -88,9 +91,19 @@ func (s *server) serve(ctx context.Context, raw net.Conn) (err error) {
 		c.leave()
 	}
 	if !isDeparture(err) {
+		endTLS(c.socket)
 		drain(raw)
 	}
 	return cmp.Or(context.Cause(ctx), err)
+}
+
+// endTLS tells a client of TLS that the end is meant. Without that, libmosquitto gives up instead of connecting again.
+func endTLS(socket net.Conn) {
+	if secured, ok := socket.(*tls.Conn); ok {
+		stalled := time.AfterFunc(linger, func() { _ = secured.NetConn().Close() })
+		defer stalled.Stop()
+		_ = secured.CloseWrite() // the connection is closed next either way
+	}
 }
 
 // drain lets the last answer reach a client that is still sending, since closing with unread bytes resets the connection.
