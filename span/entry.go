@@ -19,6 +19,9 @@ type Entry struct {
 // Index returns the entry's place in the log. Indexes start at 1 and rise; they may have holes.
 func (e Entry) Index() uint64 { return e.index }
 
+// Timeline returns the id of the run of the log that wrote the entry. See Position.Timeline.
+func (e Entry) Timeline() uint64 { return e.timeline }
+
 // Time returns when the log took the entry, by the log's clock.
 func (e Entry) Time() time.Time { return time.Unix(0, e.unixNano) }
 

@@ -150,7 +150,11 @@ func targetsText(targets []report.Target, all bool) string {
 	}
 	shown, rest := atMost(targets, maxTargets, all)
 	var rows [][]string
+	var atLeastOnce []string
 	for _, t := range shown {
+		if t.AtLeastOnce {
+			atLeastOnce = append(atLeastOnce, t.Name)
+		}
 		name, takes := t.Name, strings.NewReplacer("partition ", "", " of all tables", "").Replace(t.Takes)
 		if !all {
 			name, takes = shorten(name, maxNameLength), shorten(takes, 24)
@@ -168,6 +172,9 @@ func targetsText(targets []report.Target, all bool) string {
 	text := table("TARGET STATE INDEX PENDING AGE RATE CATCH-UP TAKES", rows)
 	if len(rest) > 0 {
 		text += printable("and "+countBy(rest, func(t report.Target) string { return t.State })) + "; --all lists them\n"
+	}
+	if atLeastOnce != nil {
+		text += printable("at least once: "+words.List(atLeastOnce)) + "\n"
 	}
 	return text
 }

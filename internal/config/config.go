@@ -2,6 +2,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -128,7 +129,7 @@ func (c *Config) check() error {
 		return fmt.Errorf("%s belongs in the config of the daemon that keeps the log, not beside log.url", on[0].Key)
 	}
 	for _, t := range c.Targets {
-		if err := c.checkAgainstSources(t); err != nil {
+		if err := cmp.Or(c.checkAgainstSources(t), c.checkAgainstLog(t)); err != nil {
 			return err
 		}
 	}

@@ -92,7 +92,7 @@ func (c *Config) AddTarget(name, url string, connectors connector.Table) (err er
 		return err
 	}
 	_, t.Repairs = t.Target.(connector.ChangeLog)
-	return cmp.Or(c.addTarget(t), c.checkAgainstSources(t))
+	return cmp.Or(c.addTarget(t), c.checkAgainstSources(t), c.checkAgainstLog(t))
 }
 
 // addTarget adds a target, if it is whole and unlike the others.
@@ -124,4 +124,24 @@ func Selectors(targets []Target) (selectors []span.Selector) {
 		selectors = append(selectors, t.Selector)
 	}
 	return selectors
+}
+
+// checkAgainstLog refuses a target that keeps its position in the log, on a daemon that never writes that.
+func (c *Config) checkAgainstLog(t Target) error {
+	if connector.IsAtLeastOnce(t.Target) && (c.Log.Addr != "" || c.Log.PlaysOnly) {
+		return problem.Errorf("target %q keeps its position in the log, which this daemon only plays", t.Name).
+			Fix("Move it to the config of the daemon that writes the log")
+	}
+	return nil
+}
+
+// AtLeastOnce returns the names of the targets that are a connector.AtLeastOnce, by their places.
+func (c *Config) AtLeastOnce() map[string]string {
+	names := map[string]string{}
+	for _, t := range c.Targets {
+		if connector.IsAtLeastOnce(t.Target) {
+			names[t.Places()[0]] = t.Name
+		}
+	}
+	return names
 }

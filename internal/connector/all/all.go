@@ -8,6 +8,7 @@ import (
 	"github.com/logplayer/logplayer/internal/target/delta"
 	grpctarget "github.com/logplayer/logplayer/internal/target/grpc"
 	pgtarget "github.com/logplayer/logplayer/internal/target/postgres"
+	"github.com/logplayer/logplayer/internal/target/webhook"
 )
 
 // Connectors has a line for each URL scheme.
@@ -16,6 +17,8 @@ var Connectors = connector.Table{
 	"delta":      {Form: "delta://DIR", Target: delta.Connector},
 	"delta+s3":   {Form: "delta+s3://BUCKET/PREFIX", Target: delta.S3Connector},
 	"grpc":       {Form: "grpc://HOST:PORT", Target: grpctarget.Connector},
+	"http":       {HasLogin: true, Target: webhook.Connector},
+	"https":      {Form: "https://HOST/PATH", HasLogin: true, Target: webhook.Connector},
 	"postgres":   {Form: "postgres://USER@HOST/DATABASE", HasLogin: true, Target: pgtarget.Connector, Source: pgsource.Connector},
 	"postgresql": {HasLogin: true, Target: pgtarget.Connector, Source: pgsource.Connector},
 }

@@ -2,6 +2,7 @@ package player
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 
@@ -203,7 +204,7 @@ func (f *feed) stored() (pos span.Position, current bool) {
 // reported records the outcome of the monitor's latest try.
 func (f *feed) reported(report health.Report) {
 	f.mu.Lock()
-	if report.Err != nil {
+	if report.Err != nil && !errors.Is(report.Err, connector.ErrStandby) {
 		f.counters.failed(report.Err, f.report.Err == nil || f.report.Try == 0)
 	}
 	f.report = report

@@ -20,6 +20,8 @@ const (
 	Suspended  = "suspended"
 	Paused     = "paused"
 	Halted     = "halted"
+	// Standby means that another daemon feeds it for now.
+	Standby = "standby"
 )
 
 // Status is one target at one moment.
@@ -96,6 +98,10 @@ func (f *feed) fillStatus(s *Status, dispatched uint64) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	s.State, s.Checked, s.Err = f.state(), f.checked, f.report.Err
+	if errors.Is(s.Err, connector.ErrStandby) { // nothing is wrong, and the position that this daemon last saw is old
+		s.Checked, s.Err = false, nil
+		return
+	}
 	if r, ok := errors.AsType[rejection](s.Err); ok {
 		s.Rejection = r.entry
 	}
@@ -136,6 +142,8 @@ func (f *feed) state() string {
 	switch queue := f.queue.Status(); {
 	case f.paused:
 		return Paused
+	case errors.Is(f.report.Err, connector.ErrStandby):
+		return Standby
 	case f.reseeding:
 		return Recovering
 	case problem.IsHalt(f.report.Err):
@@ -159,7 +167,9 @@ func (f *feed) logState() {
 	}
 	f.mu.Unlock()
 	level, detail := slog.LevelInfo, slog.Uint64("index", index)
-	if report.Err != nil {
+	if errors.Is(report.Err, connector.ErrStandby) {
+		detail = slog.Any("reason", report.Err)
+	} else if report.Err != nil {
 		level, detail = slog.LevelWarn, slog.Any("error", report.Err)
 	}
 	if changed {

@@ -213,6 +213,13 @@ func (t *Term) Info() wal.Info {
 	return wal.Info{Base: span.NewPosition(t.id, 0, t.base, 0), End: span.NewPosition(t.id, 0, uint64(t.sequencer.End()), 0), Failure: t.failure}
 }
 
+// LastEntry returns the index of the last entry that has been sent to Kafka, or a higher one.
+func (t *Term) LastEntry() uint64 {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return uint64(t.sequencer.LastEntry())
+}
+
 // MaxEntry returns the size of the largest transaction that the topic takes.
 func (t *Term) MaxEntry() int { return t.maxEntry }
 

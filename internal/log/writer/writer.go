@@ -71,6 +71,8 @@ type Writer struct {
 	rate          rate
 	requests      requests
 
+	targets targets
+
 	tablesMu sync.Mutex
 	tables   atomic.Pointer[map[string]span.Schema] // durable; replaced under tablesMu
 	checker  record.Checker

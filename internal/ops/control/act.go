@@ -167,7 +167,12 @@ func (a action) forget(ctx context.Context) (*pb.ActResponse, error) {
 	case isTarget:
 		return response, a.changeFlags(ctx, opstate.Forgotten, 0)
 	}
-	return response, a.audited(^opstate.Flags(0), func() error { return a.log.SetHolds(ctx, []txlog.Hold{{Name: name, Release: true}}) })
+	return response, a.audited(^opstate.Flags(0), func() error {
+		if err := a.forgetProgress(name); err != nil {
+			return err
+		}
+		return a.log.SetHolds(ctx, []txlog.Hold{{Name: name, Release: true}})
+	})
 }
 
 func (a action) forgetProducer() (*pb.ActResponse, error) {

@@ -66,6 +66,9 @@ func (a *Admin) Wait(ctx context.Context, request *pb.WaitRequest) (*pb.WaitResp
 	if i := slices.IndexFunc(names, a.IsCutOver); i >= 0 {
 		return nil, Refused(fmt.Errorf("target %s has been cut over, and takes nothing more", names[i]))
 	}
+	if err := a.checkFeeds(ctx, names...); err != nil {
+		return nil, Refused(a.redirectToWriter(ctx, err))
+	}
 	err := a.player.Wait(ctx, index, names)
 	if err == nil && request.GetHolds() {
 		err = a.awaitHolds(ctx, index)

@@ -40,6 +40,8 @@ type Controller struct {
 	// actionMu serializes reloads and operators' actions.
 	actionMu sync.Mutex
 	setup    atomic.Pointer[Setup]
+	// targetNames is of the setup that the player has, which during a reload is ahead of the one in use.
+	targetNames atomic.Pointer[writer.TargetNames]
 }
 
 // Open returns a controller with no targets or sources. Give it those with Apply.
@@ -51,6 +53,7 @@ func Open(c config.Config, log backend.Backend, logger *slog.Logger) (*Controlle
 	ctl := &Controller{log: log, logger: logger, operator: operator, coverage: coverage.NewTracker(log), seeded: notify.NewBell()}
 	ctl.keeper, _ = log.(backend.Keeper)
 	ctl.setup.Store(new(Setup))
+	ctl.targetNames.Store(new(writer.TargetNames))
 	options := player.Options{Log: log, LogName: c.Log.Name, Remote: ctl.keeper == nil, Logger: logger, Found: operator.Found}
 	if ctl.expectsFullCoverage() {
 		options.Untaken = ctl.coverage.ObserveTable
@@ -106,7 +109,7 @@ func (ctl *Controller) Apply(ctx context.Context, c config.Config) (*pb.ReloadRe
 	if err := ctl.openSources(old, next); err != nil {
 		return nil, err
 	}
-	err := next.openTargets(old, ctl.registered, ctl.logger)
+	err := next.openTargets(old, ctl.openStore)
 	if err == nil {
 		err = next.checkTables(ctx)
 	}
@@ -182,7 +185,11 @@ func (ctl *Controller) updatePlayer(ctx context.Context, s *Setup) error {
 			seeders[t.Name] = &seeder{target: played, source: only}
 		}
 	}
-	if err := ctl.player.TakeOver(ctx, targets, func() { ctl.seeders.keepOnly(seeders) }); err != nil {
+	err := ctl.player.TakeOver(ctx, targets, func() {
+		ctl.seeders.keepOnly(seeders)
+		ctl.targetNames.Store(new(writer.TargetNames(s.AtLeastOnce())))
+	})
+	if err != nil {
 		return err
 	}
 	for _, each := range seeders {

@@ -21,6 +21,9 @@ func (a action) move(ctx context.Context) (*pb.ActResponse, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := a.checkFeeds(ctx, t.Name); err != nil {
+		return nil, err
+	}
 	if a.GetAction() == pb.Action_ACTION_RESEED && !a.GetFromLog() {
 		if s, err := a.Setup().sourceOf(t.Selector); err != nil {
 			return nil, fmt.Errorf("cannot reseed target %s from a source: %w", t.Name, err)

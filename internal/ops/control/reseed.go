@@ -37,6 +37,10 @@ func (a action) reseedFromSource(ctx context.Context, t player.Target, s *source
 				"Its other tables stay, since the log %s feeds it too, but miss what this log has for them until then. To follow that: logplayer status",
 			t.Name, s.Name, words.List(others))
 	}
+	if a.isAtLeastOnce(t.Name) {
+		response = actResponse(a.GetConfirmed(), "target %s is sent a truncate and all rows for each table of source %s, from a snapshot. "+
+			"It misses what else the log has for it until then. To follow that: logplayer status", t.Name, s.Name)
+	}
 	if t.Paused {
 		response.Description += ". It starts once the target is resumed"
 	}

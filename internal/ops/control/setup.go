@@ -3,7 +3,6 @@ package control
 import (
 	"errors"
 	"fmt"
-	"log/slog"
 	"maps"
 	"reflect"
 	"slices"
@@ -13,7 +12,6 @@ import (
 	"github.com/logplayer/logplayer/internal/log/writer"
 	"github.com/logplayer/logplayer/internal/source"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
-	"github.com/logplayer/logplayer/span"
 )
 
 // A Setup is a config with its stores open. It never changes.
@@ -40,27 +38,41 @@ func (s *Setup) Target(name string) (t config.Target, ok bool) {
 
 // openTargets opens the targets' stores. It reuses a store of the old setup if its settings are unchanged, even if the
 // target was renamed.
-func (s *Setup) openTargets(old *Setup, registered func(string) (span.Schema, bool), logger *slog.Logger) error {
+func (s *Setup) openTargets(old *Setup, openStore func(config.Target) (connector.Store, error)) error {
+	// URLs that are shown alike may differ in what they hide, but then their places do.
+	urlOf := func(t connector.Target) string { return fmt.Sprint(t, t.Places()) }
 	byURL := map[string]openTarget{}
 	for _, t := range old.targets {
-		byURL[t.String()] = t
+		byURL[urlOf(t)] = t
 	}
 	s.targets = map[string]openTarget{}
 	for _, t := range s.Targets {
-		open, found := byURL[t.String()]
+		open, found := byURL[urlOf(t)]
 		if !found || !reflect.DeepEqual(open.Target.Target, t.Target) {
 			var err error
-			open.store, err = t.Open(logger)
+			open.store, err = openStore(t)
 			if err != nil {
 				return fmt.Errorf("target %s: %w", t.Name, err)
-			}
-			if typer, ok := connector.Ability[connector.Typer](open.store); ok {
-				typer.UseTables(registered)
 			}
 		}
 		s.targets[t.Name] = openTarget{t, open.store}
 	}
 	return nil
+}
+
+// openStore opens a target's store, and gives it what it asks for of the daemon.
+func (ctl *Controller) openStore(t config.Target) (connector.Store, error) {
+	store, err := t.Open(ctl.logger)
+	if err != nil {
+		return nil, err
+	}
+	if typer, ok := connector.Ability[connector.Typer](store); ok {
+		typer.UseTables(ctl.registered)
+	}
+	if user, ok := connector.Ability[connector.ProgressUser](store); ok {
+		user.UseProgress(progressKeeper{ctl, t.Places()[0]})
+	}
+	return store, nil
 }
 
 func (s *Setup) closeUnusedBy(other *Setup) (err error) {

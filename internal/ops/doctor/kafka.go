@@ -129,6 +129,10 @@ func (e *checker) checkState(ctx context.Context, s exam.Report, cluster *kafka.
 		}
 		known.sources[c.Name] = stored
 	}
+	if err := e.readPositions(w, known); err != nil {
+		s.Failed(err, "Run the release that wrote the log")
+		return false
+	}
 	return true
 }
 

@@ -15,11 +15,13 @@ import (
 	"github.com/logplayer/logplayer/internal/log/embedded"
 	"github.com/logplayer/logplayer/internal/log/remote"
 	"github.com/logplayer/logplayer/internal/log/txlog"
+	"github.com/logplayer/logplayer/internal/log/writer"
 	"github.com/logplayer/logplayer/internal/net/rpc"
 	"github.com/logplayer/logplayer/internal/source"
 	"github.com/logplayer/logplayer/internal/storage/disk"
 	"github.com/logplayer/logplayer/internal/storage/segment"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
+	"github.com/logplayer/logplayer/span"
 	"github.com/logplayer/logplayer/wal"
 )
 
@@ -31,8 +33,10 @@ type logInfo struct {
 	locked    bool
 	// sources is the state that the log stores for each source. An embedded log can be asked only while its daemon is
 	// stopped.
-	sources  map[string]source.Stored
-	findings []exam.Finding
+	sources map[string]source.Stored
+	// positions are those that the log keeps for targets, by name, if it could be asked for its sources.
+	positions map[string]span.Position
+	findings  []exam.Finding
 }
 
 func (e *checker) findLog(ctx context.Context) *logInfo {
@@ -102,7 +106,7 @@ func (e *checker) openEmbeddedLog(s exam.Report, log *logInfo) txlog.Log {
 			log.sources[e.Sources[i].Name], err = source.ReadStored(service.Writer, e.Sources[i])
 		}
 		// Closing unlocks the folder. Describe still works afterwards.
-		err = errors.Join(err, service.Close())
+		err = errors.Join(err, e.readPositions(service.Writer, log), service.Close())
 	}
 	switch {
 	case errors.Is(err, disk.ErrLocked):
@@ -116,6 +120,20 @@ func (e *checker) openEmbeddedLog(s exam.Report, log *logInfo) txlog.Log {
 		s.Failed(err, "See what else is wrong with it: logplayer log check "+words.Arg(e.Data))
 	default:
 		return service
+	}
+	return nil
+}
+
+// readPositions reads those of the targets that cannot keep their own.
+func (e *checker) readPositions(w *writer.Writer, log *logInfo) error {
+	names := e.AtLeastOnce()
+	log.positions = map[string]span.Position{}
+	for place, name := range names {
+		progress, err := w.TargetProgress(place, names)
+		if err != nil {
+			return err
+		}
+		log.positions[name] = progress.Position
 	}
 	return nil
 }

@@ -54,6 +54,9 @@ func (e *checker) checkTarget(ctx context.Context, s exam.Report, t config.Targe
 			e.checkPosition(ctx, s, t, pos, readAgain, log)
 		},
 	})
+	if pos, isKept := log.positions[t.Name]; isKept {
+		e.reportPosition(s, t, pos, log.check(ctx, t, pos), log)
+	}
 }
 
 func (e *checker) checkPosition(

@@ -71,7 +71,7 @@ var (
 )
 
 var (
-	targetStates = []string{"live", "recovering", "suspended", "paused", "halted"}
+	targetStates = []string{"live", "recovering", "suspended", "paused", "halted", "standby"}
 	roles        = []string{"writer", "standby", "player"}
 	drainStates  = []string{"none", "draining", "drained"}
 )

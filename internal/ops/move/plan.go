@@ -149,6 +149,9 @@ func (p *Plan) reseed(ctx context.Context, log txlog.Description) error {
 	p.Effect = fmt.Sprintf("loses all its data, including what other logs fed it, and is rebuilt from the log's first entry. "+
 		"Its store is at index %d, and the log ends at %d",
 		p.from.Index(), log.End.Index())
+	if _, keepsData := connector.Ability[connector.ProgressUser](p.Conn); keepsData {
+		p.Effect = "is sent the whole log again, with the ids that its events had before. Nothing is removed at its receiver"
+	}
 	return CanEmpty(ctx, p.Conn, p.Log)
 }
 

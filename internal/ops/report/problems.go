@@ -116,6 +116,8 @@ func (t Target) severity() int {
 	switch {
 	case t.State == "halted":
 		return halted
+	case t.State == "standby":
+		return healthy
 	case t.State == "paused":
 		return paused
 	case t.State != "live" && t.State != "recovering" || t.Error != "":

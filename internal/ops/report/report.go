@@ -82,6 +82,7 @@ type Target struct {
 	Hold                bool       `json:"hold"`
 	SentBytes           uint64     `json:"sent_bytes"`
 	Failures            uint64     `json:"failures"`
+	AtLeastOnce         bool       `json:"at_least_once"`
 
 	remedy string
 }
@@ -179,7 +180,7 @@ func (l Log) newTarget(t *pb.TargetStatus) Target {
 		EntriesPerSecond: t.GetEntriesPerSecond(), SecondsToCatchUp: t.SecondsToCatchUp, SecondsUntilTrimmed: t.SecondsUntilTrimmed,
 		LastError: t.GetLastError(), remedy: t.GetRemedy(), LastErrorTime: timeOrNil(t.GetLastErrorUnixNano()),
 		URL: t.GetUrl(), Takes: describeSelector(t.GetSelector()), Hold: t.GetHold(),
-		SentBytes: t.GetSentBytes(), Failures: t.GetFailures(),
+		SentBytes: t.GetSentBytes(), Failures: t.GetFailures(), AtLeastOnce: t.GetAtLeastOnce(),
 	}
 	if l.Last != nil {
 		target.Lag = new(*l.Last - min(target.Index, *l.Last))

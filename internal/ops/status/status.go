@@ -110,7 +110,7 @@ func (m *Monitor) targetStatus(ctx context.Context, now sample, t player.Status)
 		EntriesPerSecond: m.trend.rate(now, targetCounter(t.Name)),
 	}
 	if isConfigured { // during a reload, the player has a new target before the setup does
-		s.Url = configured.String()
+		s.Url, s.AtLeastOnce = configured.String(), connector.IsAtLeastOnce(configured.Target)
 		_, isViewer := configured.Target.(connector.Viewer)
 		_, readsRows := configured.Target.(connector.RowsTarget)
 		s.ComparedWithSource = isViewer || readsRows
@@ -137,7 +137,9 @@ func (m *Monitor) targetStatus(ctx context.Context, now sample, t player.Status)
 	}
 	if expirer, ok := m.log.(backend.Expirer); ok && now.log.Name != "" {
 		s.Hold = false
-		expirer.AdviseOnRetention(ctx, s, m.trend.rate(now, endCounter))
+		if t.State != player.Standby {
+			expirer.AdviseOnRetention(ctx, s, m.trend.rate(now, endCounter))
+		}
 	}
 	if t.Reseeding {
 		m.control.AddReseedStatus(s)

@@ -36,6 +36,16 @@ func appendEntry(b []byte, e span.Entry, extended bool) []byte {
 	return append(b, "]}\n"...)
 }
 
+// AppendEvent appends one of an entry's mutations as AppendEntry does, with an id before its other members.
+func AppendEvent(b []byte, id string, e span.Entry, m span.Mutation) []byte {
+	b = appendString(append(b, `{"id":`...), id)
+	start := len(b)
+	schema, _ := e.Schema(m)
+	b = appendMembers(b, m, schema)
+	b[start] = ','
+	return append(b, '}')
+}
+
 // appendMembers leaves the mutation's object open.
 func appendMembers(b []byte, m span.Mutation, schema span.Schema) []byte {
 	b = appendString(append(b, `{"table":`...), m.Table())

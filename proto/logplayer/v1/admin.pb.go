@@ -1223,7 +1223,7 @@ func (x *ProducerStatus) GetUsedUnixNano() int64 {
 type TargetStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// live, recovering, suspended, paused or halted. More may be added.
+	// live, recovering, suspended, paused, halted or standby. More may be added.
 	State string `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
 	// The target has all of its part of the log up to here. Absent while its position has not
 	// passed a check against the log.
@@ -1258,8 +1258,10 @@ type TargetStatus struct {
 	Remedy string `protobuf:"bytes,18,opt,name=remedy,proto3" json:"remedy,omitempty"`
 	// To verify it, call CompareWithSource rather than compare its snapshot with the log.
 	ComparedWithSource bool `protobuf:"varint,19,opt,name=compared_with_source,json=comparedWithSource,proto3" json:"compared_with_source,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
+	// It cannot commit a position with what it is sent, so it may get an event again after a failure.
+	AtLeastOnce   bool `protobuf:"varint,20,opt,name=at_least_once,json=atLeastOnce,proto3" json:"at_least_once,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TargetStatus) Reset() {
@@ -1421,6 +1423,13 @@ func (x *TargetStatus) GetRemedy() string {
 func (x *TargetStatus) GetComparedWithSource() bool {
 	if x != nil {
 		return x.ComparedWithSource
+	}
+	return false
+}
+
+func (x *TargetStatus) GetAtLeastOnce() bool {
+	if x != nil {
+		return x.AtLeastOnce
 	}
 	return false
 }
@@ -2983,7 +2992,7 @@ const file_logplayer_v1_admin_proto_rawDesc = "" +
 	"\x06number\x18\x02 \x01(\x04R\x06number\x12\x14\n" +
 	"\x05index\x18\x03 \x01(\x04R\x05index\x12\x1c\n" +
 	"\tconnected\x18\x04 \x01(\bR\tconnected\x12$\n" +
-	"\x0eused_unix_nano\x18\x05 \x01(\x10R\fusedUnixNano\"\xff\x05\n" +
+	"\x0eused_unix_nano\x18\x05 \x01(\x10R\fusedUnixNano\"\xa3\x06\n" +
 	"\fTargetStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x19\n" +
@@ -3006,7 +3015,8 @@ const file_logplayer_v1_admin_proto_rawDesc = "" +
 	"\bfailures\x18\x10 \x01(\x04R\bfailures\x127\n" +
 	"\x15seconds_until_trimmed\x18\x11 \x01(\x01H\x04R\x13secondsUntilTrimmed\x88\x01\x01\x12\x16\n" +
 	"\x06remedy\x18\x12 \x01(\tR\x06remedy\x120\n" +
-	"\x14compared_with_source\x18\x13 \x01(\bR\x12comparedWithSourceB\b\n" +
+	"\x14compared_with_source\x18\x13 \x01(\bR\x12comparedWithSource\x12\"\n" +
+	"\rat_least_once\x18\x14 \x01(\bR\vatLeastOnceB\b\n" +
 	"\x06_indexB\n" +
 	"\n" +
 	"\b_pendingB\x16\n" +

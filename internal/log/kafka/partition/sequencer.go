@@ -255,3 +255,6 @@ func (q *Sequencer) Commit() {
 	q.batches, q.answered = q.batches[1:], false
 	q.committed, q.waiting = b.ticket, q.waiting-b.size
 }
+
+// LastEntry returns the index of the last entry that has been sealed into a batch, or a higher one.
+func (q *Sequencer) LastEntry() int64 { return q.sealedEntry }

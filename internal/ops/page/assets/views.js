@@ -71,7 +71,7 @@ export function table(heads, rows) {
 // Any other state is critical: halted, suspended, diverged, incomplete, refused, or one that is not known.
 const tones = new Map([
   ["live", "live"], ["recovering", "recovering"], ["copying", "recovering"], ["waiting", "recovering"],
-  ["repairing", "warning"], ["paused", "warning"], ["dropped", "warning"], ["stopped", "idle"],
+  ["repairing", "warning"], ["paused", "warning"], ["dropped", "warning"], ["stopped", "idle"], ["standby", "idle"],
 ]);
 
 export const pill = (state) => el("span", { class: `pill ${tones.get(state) ?? "critical"}` }, state);
@@ -86,7 +86,7 @@ export function targets(status, matching, filter) {
     seconds(t.pending_age_seconds),
     rate(t.entries_per_second),
     t.seconds_to_catch_up === null ? "–" : seconds(t.seconds_to_catch_up),
-    el("span", { class: "takes" }, t.takes),
+    el("span", { class: "takes" }, t.at_least_once ? `${t.takes}, at least once` : t.takes),
     el("span", { class: t.error ? "error" : "error note" }, error(t), filter && t.advice && el("p", {}, withCommands(t.advice))),
   ]);
   show("targets",

@@ -236,7 +236,7 @@ class ProducerStatus(_message.Message):
     def __init__(self, name: _Optional[str] = ..., number: _Optional[int] = ..., index: _Optional[int] = ..., connected: _Optional[bool] = ..., used_unix_nano: _Optional[int] = ...) -> None: ...
 
 class TargetStatus(_message.Message):
-    __slots__ = ("name", "state", "index", "error", "selector", "url", "pending", "pending_age_seconds", "entries_per_second", "seconds_to_catch_up", "advice", "last_error", "last_error_unix_nano", "hold", "sent_bytes", "failures", "seconds_until_trimmed", "remedy", "compared_with_source")
+    __slots__ = ("name", "state", "index", "error", "selector", "url", "pending", "pending_age_seconds", "entries_per_second", "seconds_to_catch_up", "advice", "last_error", "last_error_unix_nano", "hold", "sent_bytes", "failures", "seconds_until_trimmed", "remedy", "compared_with_source", "at_least_once")
     NAME_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
     INDEX_FIELD_NUMBER: _ClassVar[int]
@@ -256,6 +256,7 @@ class TargetStatus(_message.Message):
     SECONDS_UNTIL_TRIMMED_FIELD_NUMBER: _ClassVar[int]
     REMEDY_FIELD_NUMBER: _ClassVar[int]
     COMPARED_WITH_SOURCE_FIELD_NUMBER: _ClassVar[int]
+    AT_LEAST_ONCE_FIELD_NUMBER: _ClassVar[int]
     name: str
     state: str
     index: int
@@ -275,7 +276,8 @@ class TargetStatus(_message.Message):
     seconds_until_trimmed: float
     remedy: str
     compared_with_source: bool
-    def __init__(self, name: _Optional[str] = ..., state: _Optional[str] = ..., index: _Optional[int] = ..., error: _Optional[str] = ..., selector: _Optional[_Union[_span_pb2.Selector, _Mapping]] = ..., url: _Optional[str] = ..., pending: _Optional[int] = ..., pending_age_seconds: _Optional[float] = ..., entries_per_second: _Optional[float] = ..., seconds_to_catch_up: _Optional[float] = ..., advice: _Optional[str] = ..., last_error: _Optional[str] = ..., last_error_unix_nano: _Optional[int] = ..., hold: _Optional[bool] = ..., sent_bytes: _Optional[int] = ..., failures: _Optional[int] = ..., seconds_until_trimmed: _Optional[float] = ..., remedy: _Optional[str] = ..., compared_with_source: _Optional[bool] = ...) -> None: ...
+    at_least_once: bool
+    def __init__(self, name: _Optional[str] = ..., state: _Optional[str] = ..., index: _Optional[int] = ..., error: _Optional[str] = ..., selector: _Optional[_Union[_span_pb2.Selector, _Mapping]] = ..., url: _Optional[str] = ..., pending: _Optional[int] = ..., pending_age_seconds: _Optional[float] = ..., entries_per_second: _Optional[float] = ..., seconds_to_catch_up: _Optional[float] = ..., advice: _Optional[str] = ..., last_error: _Optional[str] = ..., last_error_unix_nano: _Optional[int] = ..., hold: _Optional[bool] = ..., sent_bytes: _Optional[int] = ..., failures: _Optional[int] = ..., seconds_until_trimmed: _Optional[float] = ..., remedy: _Optional[str] = ..., compared_with_source: _Optional[bool] = ..., at_least_once: _Optional[bool] = ...) -> None: ...
 
 class DrainRequest(_message.Message):
     __slots__ = ("cancel",)
