@@ -97,8 +97,8 @@ test-python: venv build
 kafka: system-packages
 	$(MAKE) -C bench kafka
 
-test-kafka: kafka build
-	go test -count=1 -timeout 20m -parallel 8 -tags kafka,postgres -p 1 ./internal/log/kafka ./e2e/kafka
+test-kafka: kafka venv build
+	go test -count=1 -timeout 20m -parallel 8 -tags kafka,postgres -p 1 ./internal/log/kafka ./e2e/kafka ./e2e/producers
 
 test-upgrade: $(RELEASED)/logplayer kafka venv build
 	LOGPLAYER_RELEASED=$(RELEASED) go test -count=1 -timeout 20m -parallel 2 -tags upgrade ./e2e/upgrade

@@ -16,17 +16,24 @@ func sourcesText(sources []report.Source, s screen) string {
 	}
 	var rows [][]string
 	var copies string
+	heading := "LSN"
 	for _, source := range sources {
 		states := countBy(source.WorstFirst(), func(t report.Table) string { return t.State })
-		lsn := orUnknown(source.LSN, func(lsn string) string { return lsn })
-		rows = append(rows, []string{source.Name, source.State, lsn, orUnknown(source.LagBytes, words.Bytes), cmp.Or(states, none)})
+		position, lag := orUnknown(source.LSN, func(lsn string) string { return lsn }), orUnknown(source.LagBytes, words.Bytes)
+		if source.Position != "" {
+			position, heading = source.Position, "POSITION"
+		}
+		if source.LagRecords != nil {
+			lag = report.Count(*source.LagRecords)
+		}
+		rows = append(rows, []string{source.Name, source.State, position, lag, cmp.Or(states, none)})
 		for _, t := range source.Tables {
 			if progress := t.Progress(); progress != "" {
 				copies += s.paragraph(fmt.Sprintf("%s %s: %s", t.Activity(), t.Name, progress))
 			}
 		}
 	}
-	return table("SOURCE STATE LSN LAG TABLES", rows) + copies
+	return table("SOURCE STATE "+heading+" LAG TABLES", rows) + copies
 }
 
 func tablesText(sources []report.Source, all bool) string {

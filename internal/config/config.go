@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -127,6 +128,11 @@ func (c *Config) check() error {
 	}
 	if on := c.Listeners(); c.Log.Addr != "" && len(on) > 0 {
 		return fmt.Errorf("%s belongs in the config of the daemon that keeps the log, not beside log.url", on[0].Key)
+	}
+	for _, s := range c.Sources {
+		if slices.Contains(s.Places(), c.Log.Kafka.String()) {
+			return fmt.Errorf("source %q is the topic of the log itself", s.Name)
+		}
 	}
 	for _, t := range c.Targets {
 		if err := cmp.Or(c.checkAgainstSources(t), c.checkAgainstLog(t)); err != nil {

@@ -116,6 +116,10 @@ func (c *Config) checkAgainstSources(t Target) error {
 		if connector.SamePlace(s, t) && s.Feeds(t.Selector) {
 			return fmt.Errorf("target %q is the database of source %q, so the first copy would empty the tables that it reads", t.Name, s.Name)
 		}
+		if records, ok := s.Source.(connector.RecordSource); ok && t.Selector.TakesTable(records.RecordTable()) && connector.Reaches(t.Target, records.RecordTable(), s) {
+			return problem.Errorf("target %q would write what source %q reads back to %v, without end", t.Name, s.Name, s.Source).
+				Fix("Give it another topic, or `tables` without %s", records.RecordTable())
+		}
 		for _, table := range s.Tables() {
 			if table.ShortName != "" && !t.Selector.TakesTable(table.Name) && t.Selector.TakesTable(table.ShortName) && !c.registers(table.ShortName) {
 				return problem.Errorf("target %q would miss the table %s of source %q, which has its schema in the log", t.Name, table.ShortName, s.Name).

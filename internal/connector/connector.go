@@ -90,3 +90,11 @@ func SamePlace(a, b Endpoint) bool {
 	places := a.Places()
 	return slices.ContainsFunc(b.Places(), func(place string) bool { return slices.Contains(places, place) })
 }
+
+// Reaches reports whether a target plainly puts a table's mutations where an endpoint is. One whose URL has {table} does
+// so if that, filled in, is among the endpoint's places.
+func Reaches(t Target, table string, e Endpoint) bool {
+	return slices.ContainsFunc(t.Places(), func(place string) bool {
+		return slices.Contains(e.Places(), strings.ReplaceAll(place, "{table}", table))
+	})
+}

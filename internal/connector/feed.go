@@ -35,7 +35,7 @@ type Appender interface {
 	// the format that it was stored in, or 0 if there is none.
 	ReadDetail(into any) (format int, err error)
 	// SetDetail gives the source's own part of later checkpoints. It must encode as a JSON object, and not change
-	// afterwards. Call it before Connected, or within a transaction.
+	// afterwards. Call it before Connected or within a transaction, unless the source has neither copies nor surveys.
 	SetDetail(detail any)
 
 	// Begin starts the transaction that commits at an offset. Its id is what a Visibility knows it by. Begin returns how
@@ -95,10 +95,21 @@ type Progress interface {
 	Await(ctx context.Context, offset Offset) error
 	// SetHead tells where the database's history ends now, for the lag.
 	SetHead(Offset)
+	// SetPlace is SetHead for a source whose offsets count no bytes.
+	SetPlace(Place)
 	// SetDelay says why tables that are still to be copied have to wait, or with "" that they do not.
 	SetDelay(why string)
 	// LeftOut logs a row that the log does not get. The caller must also mark its table.
 	LeftOut(table, row string, cause error)
 	// Logger is for any other warning.
 	Logger() *slog.Logger
+}
+
+// A Place is how far the log has a source, as status shows it.
+type Place struct {
+	Position string
+	// A lag is nil if it is not known.
+	LagBytes, LagRecords *uint64
+	// Warning is a problem that will halt the source unless somebody acts, or nil.
+	Warning error
 }

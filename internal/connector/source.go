@@ -110,6 +110,13 @@ type SourceExam struct {
 	Surveyed func(Survey)
 }
 
+// A RecordSource appends records as a producer does. They have no copy, so the runner keeps no state of their table.
+type RecordSource interface {
+	RecordTable() string
+	// StartOverEffect says what it appends after an operator has had it start over.
+	StartOverEffect() string
+}
+
 // A Namer is a source whose tables can be spelled in more than one way.
 type Namer interface {
 	// TableName returns the name in the log of a table that a user has typed.

@@ -39,8 +39,12 @@ func (f *feed) Durable() (durable, wanted connector.Offset)  { return f.progress
 func (f *feed) Hurry() notify.Bell                           { return f.hurry }
 func (f *feed) Logger() *slog.Logger                         { return f.logger }
 func (f *feed) SetHead(head connector.Offset)                { f.update(func(s *status) { s.head = head }) }
+func (f *feed) SetPlace(p connector.Place)                   { f.update(func(s *status) { s.place = p }) }
 func (f *feed) SetDelay(why string)                          { f.update(func(s *status) { s.delay = why }) }
 func (f *feed) LeftOut(table, row string, cause error)       { f.logLeftOut(table, row, cause) }
+
+// Writer is for a connector.RecordSource, which checks its records against their table as a listener does.
+func (f *feed) Writer() *writer.Writer { return f.log }
 
 func (f *feed) Connected() {
 	f.stream.advance(f.at.Offset, true)

@@ -59,6 +59,9 @@ func (r *Runner) Recopy(tables []string) error {
 
 // StartOverEffect says what StartOver does.
 func (c Config) StartOverEffect() string {
+	if records, ok := c.Source.(connector.RecordSource); ok {
+		return fmt.Sprintf("source %s starts over at %v: %s", c.Name, c.Source, records.StartOverEffect())
+	}
 	return fmt.Sprintf("source %s starts over at %v: it replaces %s, and copies every table again, so targets lose the rows that are not there. "+
 		"Changes and outbox messages since its last entry never arrive one by one", c.Name, c.Source, c.objects())
 }

@@ -123,10 +123,16 @@ func (r *Runner) try(ctx context.Context, worked func()) error {
 }
 
 func (r *Runner) failed(err error) {
-	r.update(func(s *status) { s.failure, s.failedTry, s.head = err, s.tries, 0 })
+	r.update(func(s *status) {
+		s.failure, s.failedTry, s.head = err, s.tries, 0
+		s.place.LagBytes, s.place.LagRecords = nil, nil
+	})
 }
 
 func (c Config) mustStartOver(cause error) error {
+	if _, ok := c.Source.(connector.RecordSource); ok {
+		return problem.Halt(problem.Errorf("%w", cause).Fix("To go on with the records that are there: logplayer source recopy %s", words.Arg(c.Name)))
+	}
 	return problem.Halt(problem.Errorf("%w", cause).Fix("To start over and copy every table again: logplayer source recopy %s", words.Arg(c.Name)))
 }
 

@@ -45,7 +45,8 @@ type status struct {
 	unsettled                  bool                // a table of the survey is
 	missedBy                   map[string][]string // the targets that lack a table's migration
 	head                       connector.Offset    // 0 while the database cannot be asked
-	delay                      string              // why copies wait
+	place                      connector.Place
+	delay                      string // why copies wait
 	copying                    map[string]*copyProgress
 	copyFailures               map[string]copyFailure
 	closed                     bool
@@ -159,6 +160,9 @@ func (r *Runner) Status() *pb.SourceStatus {
 	defer r.mu.Unlock()
 	failure := r.status.failure
 	shown := &pb.SourceStatus{Name: r.Name, State: r.state(), Error: words.Error(failure), Remedy: problem.Remedy(failure), Url: r.String()}
+	place := r.status.place
+	shown.Position, shown.LagBytes, shown.LagRecords = place.Position, place.LagBytes, place.LagRecords
+	shown.Warning, shown.WarningRemedy = words.Error(place.Warning), problem.Remedy(place.Warning)
 	if durable > 0 && r.status.head > 0 {
 		shown.LagBytes = new(uint64(max(r.status.head, durable) - durable))
 	}

@@ -3,6 +3,7 @@ package all
 
 import (
 	"github.com/logplayer/logplayer/internal/connector"
+	kafkasource "github.com/logplayer/logplayer/internal/source/kafka"
 	pgsource "github.com/logplayer/logplayer/internal/source/postgres"
 	"github.com/logplayer/logplayer/internal/target/bolt"
 	"github.com/logplayer/logplayer/internal/target/delta"
@@ -19,6 +20,7 @@ var Connectors = connector.Table{
 	"grpc":       {Form: "grpc://HOST:PORT", Target: grpctarget.Connector},
 	"http":       {HasLogin: true, Target: webhook.Connector},
 	"https":      {Form: "https://HOST/PATH", HasLogin: true, Target: webhook.Connector},
+	"kafka":      {Form: "kafka://HOST:PORT/TOPIC", Source: kafkasource.Connector},
 	"postgres":   {Form: "postgres://USER@HOST/DATABASE", HasLogin: true, Target: pgtarget.Connector, Source: pgsource.Connector},
 	"postgresql": {HasLogin: true, Target: pgtarget.Connector, Source: pgsource.Connector},
 }

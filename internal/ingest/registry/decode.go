@@ -3,13 +3,17 @@ package registry
 import (
 	"cmp"
 	"context"
+	"encoding/base64"
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/bufbuild/protocompile"
 	"github.com/twmb/avro"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/descriptorpb"
 
 	"github.com/logplayer/logplayer/internal/ingest/formats"
 	"github.com/logplayer/logplayer/internal/row/column"
@@ -50,7 +54,19 @@ func compileProto(name string, documents []document) (protoreflect.FileDescripto
 	for _, d := range documents {
 		texts[d.name] = d.Text
 	}
-	resolver := &protocompile.SourceResolver{Accessor: protocompile.SourceAccessorFromMap(texts)}
+	resolver := protocompile.ResolverFunc(func(path string) (protocompile.SearchResult, error) {
+		text, exists := texts[path]
+		if !exists {
+			return protocompile.SearchResult{}, fmt.Errorf("its import %.200q is not among its references", path)
+		}
+		// Some serializers register a descriptor in base64, and a registry may hand that back as it is.
+		described := new(descriptorpb.FileDescriptorProto)
+		if encoded, err := base64.StdEncoding.DecodeString(text); err == nil && proto.Unmarshal(encoded, described) == nil {
+			described.Name = &path
+			return protocompile.SearchResult{Proto: described}, nil
+		}
+		return protocompile.SearchResult{Source: strings.NewReader(text)}, nil
+	})
 	compiler := protocompile.Compiler{Resolver: protocompile.WithStandardImports(resolver), MaxParallelism: 1}
 	// With a caller's context, that one's leaving would be remembered as a fault of the schema.
 	files, err := compiler.Compile(context.Background(), name)

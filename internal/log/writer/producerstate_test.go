@@ -8,7 +8,7 @@ import (
 )
 
 func FuzzParseProducerState(f *testing.F) {
-	f.Add(producerState{Progress{1, 2, []byte("c")}, 3, time.Unix(4, 0), true, true}.note("p").Value)
+	f.Add(producerState{Progress{1, 2, []byte("c")}, 3, time.Unix(4, 0), true, true, time.Hour}.note("p").Value)
 	f.Fuzz(func(t *testing.T, b []byte) {
 		if r, err := parseProducerState(b); err == nil {
 			stored := r.note("p").Value

@@ -12,6 +12,7 @@ import (
 	"github.com/logplayer/logplayer/internal/base/problem"
 	"github.com/logplayer/logplayer/internal/base/retry"
 	"github.com/logplayer/logplayer/internal/base/words"
+	"github.com/logplayer/logplayer/internal/connector"
 	"github.com/logplayer/logplayer/internal/source"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 	"github.com/logplayer/logplayer/span"
@@ -122,7 +123,9 @@ func (a action) recopy() (*pb.ActResponse, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !s.MustStartOver() {
+	if _, hasNoCopy := s.Source.(connector.RecordSource); hasNoCopy && !s.MustStartOver() {
+		return nil, fmt.Errorf("source %s has no table to copy, and nothing that it must start over for", s.Name)
+	} else if !s.MustStartOver() {
 		return actResponse(true, "source %s copies %s again. A store that does not migrate shows a large table in part until its copy is through", s.Name, words.List(tables)),
 			a.audited(0, func() error { return s.Recopy(tables) })
 	}

@@ -18,9 +18,14 @@ type Source struct {
 	Slot     string  `json:"slot"`
 	LSN      *string `json:"lsn"`
 	LagBytes *uint64 `json:"lag_bytes"`
-	Tables   []Table `json:"tables"`
+	// Only the sources of some kinds have these.
+	Position   string  `json:"position,omitempty"`
+	LagRecords *uint64 `json:"lag_records,omitempty"`
+	Warning    string  `json:"warning,omitempty"`
 
-	remedy string
+	Tables []Table `json:"tables"`
+
+	remedy, warningRemedy string
 }
 
 // Table is a pb.TableStatus.
@@ -52,6 +57,7 @@ func newSource(s *pb.SourceStatus) Source {
 	source := Source{
 		Name: s.GetName(), State: s.GetState(), Error: s.GetError(), remedy: s.GetRemedy(), URL: s.GetUrl(), Slot: s.GetSlot(),
 		LagBytes: s.LagBytes, Tables: mapSlice(s.GetTables(), NewTable),
+		Position: s.GetPosition(), LagRecords: s.LagRecords, Warning: s.GetWarning(), warningRemedy: s.GetWarningRemedy(),
 	}
 	if s.GetLsn() != "" {
 		source.LSN = new(s.GetLsn())
@@ -131,15 +137,25 @@ func (s Source) problems() (problems []Problem) {
 	own := Problem{Source: s.Name, Summary: "source " + s.Name + " " + s.State, Cause: s.Error, Remedy: s.remedy}
 	switch {
 	case s.State == "suspended":
-		own.Critical, own.Advice = true, "It keeps trying, and goes on where it stopped. Meanwhile its slot keeps WAL on the server"
+		own.Critical, own.Advice = true, "It keeps trying, and goes on where it stopped"
+		if s.Slot != "" {
+			own.Advice += ". Meanwhile its slot keeps WAL on the server"
+		}
 		problems = append(problems, own)
 	case s.State != "live" && s.State != "copying":
 		own.Critical = s.State != "dropped"
+		problems = append(problems, own)
+	case orZero(s.LagBytes) >= sourceBehindAfter && s.Slot == "":
+		own.Summary = "source " + s.Name + " is behind by " + words.Bytes(*s.LagBytes)
+		own.Advice = "A source falls behind in a large transaction, and while the log is full"
 		problems = append(problems, own)
 	case orZero(s.LagBytes) >= sourceBehindAfter:
 		own.Summary = "source " + s.Name + " is behind by " + words.Bytes(*s.LagBytes) + " of WAL"
 		own.Advice = "The server keeps that much for its slot. A source falls behind in a large transaction, and while the log is full"
 		problems = append(problems, own)
+	}
+	if s.Warning != "" {
+		problems = append(problems, Problem{Source: s.Name, Summary: "source " + s.Name + " is at risk", Cause: s.Warning, Remedy: s.warningRemedy})
 	}
 	return append(problems, s.tableProblems()...)
 }

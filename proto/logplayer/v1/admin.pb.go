@@ -466,11 +466,18 @@ type SourceStatus struct {
 	Slot string `protobuf:"bytes,5,opt,name=slot,proto3" json:"slot,omitempty"`
 	// The log has every transaction that committed before this, written as PostgreSQL does. Empty at first.
 	Lsn string `protobuf:"bytes,6,opt,name=lsn,proto3" json:"lsn,omitempty"`
-	// The WAL that the server has written since. Absent while it cannot be asked.
+	// The WAL or binlog that the server has written since. Absent while it cannot be asked.
 	LagBytes *uint64        `protobuf:"varint,7,opt,name=lag_bytes,json=lagBytes,proto3,oneof" json:"lag_bytes,omitempty"`
 	Tables   []*TableStatus `protobuf:"bytes,8,rep,name=tables,proto3" json:"tables,omitempty"`
 	// The end of `error` that says what to do, if it has one.
-	Remedy        string `protobuf:"bytes,9,opt,name=remedy,proto3" json:"remedy,omitempty"`
+	Remedy string `protobuf:"bytes,9,opt,name=remedy,proto3" json:"remedy,omitempty"`
+	// How far the log has a source that has no LSN, for people: a GTID set, a binlog's file and offset, or a topic's offsets.
+	Position string `protobuf:"bytes,10,opt,name=position,proto3" json:"position,omitempty"`
+	// The offsets that a Kafka topic has gained since. Absent while it cannot be asked.
+	LagRecords *uint64 `protobuf:"varint,11,opt,name=lag_records,json=lagRecords,proto3,oneof" json:"lag_records,omitempty"`
+	// What will halt the source unless somebody acts, and the end of that which says what to do.
+	Warning       string `protobuf:"bytes,12,opt,name=warning,proto3" json:"warning,omitempty"`
+	WarningRemedy string `protobuf:"bytes,13,opt,name=warning_remedy,json=warningRemedy,proto3" json:"warning_remedy,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -564,6 +571,34 @@ func (x *SourceStatus) GetTables() []*TableStatus {
 func (x *SourceStatus) GetRemedy() string {
 	if x != nil {
 		return x.Remedy
+	}
+	return ""
+}
+
+func (x *SourceStatus) GetPosition() string {
+	if x != nil {
+		return x.Position
+	}
+	return ""
+}
+
+func (x *SourceStatus) GetLagRecords() uint64 {
+	if x != nil && x.LagRecords != nil {
+		return *x.LagRecords
+	}
+	return 0
+}
+
+func (x *SourceStatus) GetWarning() string {
+	if x != nil {
+		return x.Warning
+	}
+	return ""
+}
+
+func (x *SourceStatus) GetWarningRemedy() string {
+	if x != nil {
+		return x.WarningRemedy
 	}
 	return ""
 }
@@ -2922,7 +2957,7 @@ const file_logplayer_v1_admin_proto_rawDesc = "" +
 	"\x16FindUndeliveredRequest\x12\x16\n" +
 	"\x06tables\x18\x01 \x03(\tR\x06tables\";\n" +
 	"\x17FindUndeliveredResponse\x12 \n" +
-	"\vundelivered\x18\x01 \x03(\tR\vundelivered\"\x81\x02\n" +
+	"\vundelivered\x18\x01 \x03(\tR\vundelivered\"\x94\x03\n" +
 	"\fSourceStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x14\n" +
@@ -2932,9 +2967,16 @@ const file_logplayer_v1_admin_proto_rawDesc = "" +
 	"\x03lsn\x18\x06 \x01(\tR\x03lsn\x12 \n" +
 	"\tlag_bytes\x18\a \x01(\x04H\x00R\blagBytes\x88\x01\x01\x121\n" +
 	"\x06tables\x18\b \x03(\v2\x19.logplayer.v1.TableStatusR\x06tables\x12\x16\n" +
-	"\x06remedy\x18\t \x01(\tR\x06remedyB\f\n" +
+	"\x06remedy\x18\t \x01(\tR\x06remedy\x12\x1a\n" +
+	"\bposition\x18\n" +
+	" \x01(\tR\bposition\x12$\n" +
+	"\vlag_records\x18\v \x01(\x04H\x01R\n" +
+	"lagRecords\x88\x01\x01\x12\x18\n" +
+	"\awarning\x18\f \x01(\tR\awarning\x12%\n" +
+	"\x0ewarning_remedy\x18\r \x01(\tR\rwarningRemedyB\f\n" +
 	"\n" +
-	"_lag_bytes\"\xae\x02\n" +
+	"_lag_bytesB\x0e\n" +
+	"\f_lag_records\"\xae\x02\n" +
 	"\vTableStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x14\n" +

@@ -33,8 +33,9 @@ function placedBy(t) {
 
 export function sources({ sources }, filter) {
   document.getElementById("sources-card").hidden = sources.length === 0;
-  show("sources", table(["Source", "State", "LSN", " Lag", "Tables", "Slot"],
-    sources.map((s) => [el("b", { title: s.url }, s.name), pill(s.state), s.lsn ?? "?", bytes(s.lag_bytes), tally(s.tables), s.slot])));
+  show("sources", table(["Source", "State", sources.some((s) => s.position) ? "Position" : "LSN", " Lag", "Tables", "Slot"],
+    sources.map((s) => [el("b", { title: s.url }, s.name), pill(s.state), s.lsn ?? s.position ?? "?",
+      s.lag_records === undefined ? bytes(s.lag_bytes) : count(s.lag_records), tally(s.tables), s.slot])));
 
   const matching = sources.flatMap((s) => s.tables.map((t) => ({ ...t, source: s.name })))
     .filter((t) => matches(t, filter)).sort((a, b) => rank(a) - rank(b));

@@ -94,7 +94,7 @@ class FindUndeliveredResponse(_message.Message):
     def __init__(self, undelivered: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class SourceStatus(_message.Message):
-    __slots__ = ("name", "state", "error", "url", "slot", "lsn", "lag_bytes", "tables", "remedy")
+    __slots__ = ("name", "state", "error", "url", "slot", "lsn", "lag_bytes", "tables", "remedy", "position", "lag_records", "warning", "warning_remedy")
     NAME_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
@@ -104,6 +104,10 @@ class SourceStatus(_message.Message):
     LAG_BYTES_FIELD_NUMBER: _ClassVar[int]
     TABLES_FIELD_NUMBER: _ClassVar[int]
     REMEDY_FIELD_NUMBER: _ClassVar[int]
+    POSITION_FIELD_NUMBER: _ClassVar[int]
+    LAG_RECORDS_FIELD_NUMBER: _ClassVar[int]
+    WARNING_FIELD_NUMBER: _ClassVar[int]
+    WARNING_REMEDY_FIELD_NUMBER: _ClassVar[int]
     name: str
     state: str
     error: str
@@ -113,7 +117,11 @@ class SourceStatus(_message.Message):
     lag_bytes: int
     tables: _containers.RepeatedCompositeFieldContainer[TableStatus]
     remedy: str
-    def __init__(self, name: _Optional[str] = ..., state: _Optional[str] = ..., error: _Optional[str] = ..., url: _Optional[str] = ..., slot: _Optional[str] = ..., lsn: _Optional[str] = ..., lag_bytes: _Optional[int] = ..., tables: _Optional[_Iterable[_Union[TableStatus, _Mapping]]] = ..., remedy: _Optional[str] = ...) -> None: ...
+    position: str
+    lag_records: int
+    warning: str
+    warning_remedy: str
+    def __init__(self, name: _Optional[str] = ..., state: _Optional[str] = ..., error: _Optional[str] = ..., url: _Optional[str] = ..., slot: _Optional[str] = ..., lsn: _Optional[str] = ..., lag_bytes: _Optional[int] = ..., tables: _Optional[_Iterable[_Union[TableStatus, _Mapping]]] = ..., remedy: _Optional[str] = ..., position: _Optional[str] = ..., lag_records: _Optional[int] = ..., warning: _Optional[str] = ..., warning_remedy: _Optional[str] = ...) -> None: ...
 
 class TableStatus(_message.Message):
     __slots__ = ("name", "state", "error", "copied_rows", "estimated_rows", "shard_by", "in_all_partitions", "key", "remedy", "rows_per_second")
