@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [conda, deploy, e2e, kafka, mutants, postgres, soak, tla, upgrade]
+  build-tags: [conda, deploy, e2e, kafka, mutants, mysql, postgres, soak, tla, upgrade]
 linters:
   default: standard
   enable: [bodyclose, copyloopvar, depguard, errorlint, gocritic, intrange, misspell, nolintlint, revive, unconvert, usestdlibvars]

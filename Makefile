@@ -17,6 +17,8 @@ POSTGRES_VERSION := 18.6
 NEW_POSTGRES := $(TOOLS)/postgres-$(POSTGRES_VERSION)
 OLD_POSTGRES := $(TOOLS)/postgres-14.23
 POSTGRES_PACKAGES := ./internal/source/postgres ./internal/target/postgres ./internal/driver/pg ./internal/ops/doctor
+MYSQL := $(TOOLS)/mysql-8.4
+MYSQL_PACKAGES := ./internal/driver/mysql
 SEAWEEDFS_VERSION := 4.18
 export WEED := $(TOOLS)/seaweedfs-$(SEAWEEDFS_VERSION)/bin/weed
 ISO_CODES := $(TOOLS)/iso_3166-2.json
@@ -29,7 +31,7 @@ PYTHON_WIRE := python/src/logplayer/_wire
 RELEASED_COMMIT := 8311bb48558da18877ed799465dc04643c163ba9
 RELEASED := $(TOOLS)/released-$(RELEASED_COMMIT)
 
-.PHONY: demo demo-postgres build install dist test test-live test-static test-quick test-race test-postgres test-e2e test-bench test-monitoring test-deploy test-kubernetes test-extra test-old-postgres test-new-postgres test-s3 kafka test-kafka test-upgrade test-delta test-spark test-python test-python-oldest system-packages venv lint lint-python generate generated arm64 tla mutants fuzz soak bench clean
+.PHONY: demo demo-postgres build install dist test test-live test-static test-quick test-race test-postgres test-mariadb test-mysql test-e2e test-bench test-monitoring test-deploy test-kubernetes test-extra test-old-postgres test-new-postgres test-s3 kafka test-kafka test-upgrade test-delta test-spark test-python test-python-oldest system-packages venv lint lint-python generate generated arm64 tla mutants fuzz soak bench clean
 
 demo: build
 	bin/logplayer demo
@@ -61,12 +63,15 @@ test-live:
 
 # The quick tests and those of PostgreSQL, under the race detector but for three long ones.
 test-race: system-packages
-	CGO_ENABLED=1 go test -race -timeout 20m -tags postgres ./...
+	CGO_ENABLED=1 go test -race -timeout 20m -tags postgres,mysql ./...
 	go test -p 1 -tags postgres -run 'TenThousandCommits|ManyWideTables|EndlessObject' ./internal/row/jsonl ./internal/target/delta ./internal/source/postgres
 
 # The part of test-race that needs PostgreSQL, without the detector.
 test-postgres: system-packages
 	go test -count=1 -timeout 20m -tags postgres $(POSTGRES_PACKAGES)
+
+test-mariadb: system-packages
+	go test -count=1 -timeout 20m -tags mysql,postgres $(MYSQL_PACKAGES)
 
 test-e2e: system-packages venv $(ISO_CODES)
 	go test -count=1 -p 1 -timeout 20m -tags e2e,postgres ./e2e ./examples/...
@@ -86,7 +91,7 @@ arm64:
 
 system-packages:
 	scripts/debian-commands gcc=build-essential java=openjdk-17-jre-headless mvn=maven pip3=python3-pip \
-		chromium=chromium curl=curl openssl=openssl pgbouncer=pgbouncer
+		chromium=chromium curl=curl openssl=openssl pgbouncer=pgbouncer mariadbd=mariadb-server-core mariadb=mariadb-client-core sysbench=sysbench
 	@ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || scripts/debian-commands /usr/lib/postgresql/bin/initdb=postgresql
 
 venv: $(VENV)/installed
@@ -116,8 +121,8 @@ test-python-oldest: $(OLD_PYTHON)/installed build
 	cd python && $(OLD_PYTHON)/bin/python -m pytest --quiet --ignore tests/test_install.py --ignore tests/test_delta.py
 
 # For checks that need programs from conda-forge.
-test-extra: venv test-python-oldest $(OLD_POSTGRES) $(NEW_POSTGRES) $(WEED)
-	$(MAKE) --jobs 2 test-new-postgres test-s3 test-old-postgres
+test-extra: venv test-python-oldest $(OLD_POSTGRES) $(NEW_POSTGRES) $(WEED) $(MYSQL)
+	$(MAKE) --jobs 2 test-new-postgres test-mysql test-s3 test-old-postgres
 	$(MAKE) test-kubernetes
 
 test-kubernetes:
@@ -129,6 +134,9 @@ test-old-postgres: $(OLD_POSTGRES)
 test-new-postgres: $(OLD_POSTGRES) $(NEW_POSTGRES)
 	POSTGRES_BIN=$(NEW_POSTGRES)/bin go test -count=1 -timeout 20m -tags postgres,conda $(POSTGRES_PACKAGES)
 	POSTGRES_BIN=$(NEW_POSTGRES)/bin OLD_POSTGRES_BIN=$(OLD_POSTGRES)/bin go test -count=1 -tags e2e,postgres,conda -run 'OldestVersion|Superuser' ./e2e
+
+test-mysql: system-packages $(MYSQL)
+	MYSQLD=$(MYSQL)/bin/mysqld go test -count=1 -timeout 20m -tags mysql,postgres $(MYSQL_PACKAGES)
 
 test-s3: $(WEED)
 	go test -count=1 -tags conda ./internal/driver/bucket
@@ -229,6 +237,9 @@ $(ISO_CODES):
 
 $(TOOLS)/postgres-%:
 	micromamba create --quiet --yes --prefix $@ --channel conda-forge postgresql=$*
+
+$(MYSQL):
+	micromamba create --quiet --yes --prefix $@ --channel conda-forge mysql-server=8.4
 
 $(WEED):
 	micromamba create --quiet --yes --prefix $(@:/bin/weed=) --channel conda-forge seaweedfs=$(SEAWEEDFS_VERSION)

@@ -26,6 +26,9 @@ type Column struct {
 	// is in PostgresModifier, as in pg_attribute.atttypmod: -1 for none.
 	PostgresType     string
 	PostgresModifier int32
+	// MySQLType is the native type of a column from MySQL or MariaDB, such as "bigint unsigned" or "varchar(20)".
+	// MySQLCollation is empty unless it holds text.
+	MySQLType, MySQLCollation string
 	// Required means that a source's column is never null.
 	Required bool
 	// Type is set instead for a registered table. It is in Delta's names, such as "long" or
@@ -67,6 +70,8 @@ const (
 	tagColumnID        = 5<<3 | wire.Varint
 	tagColumnLogical   = 6<<3 | wire.Bytes
 	tagColumnRequired  = 7<<3 | wire.Varint
+	tagColumnMySQLType = 9<<3 | wire.Bytes
+	tagColumnCollation = 10<<3 | wire.Bytes
 )
 
 // NewSchema returns the schema of a table. The key names columns, and may be empty.
@@ -142,6 +147,12 @@ func (c Column) encode() []byte {
 	if c.Required {
 		b = wire.AppendVarint(b, tagColumnRequired, 1)
 	}
+	if c.MySQLType != "" {
+		b = wire.AppendBytes(b, tagColumnMySQLType, c.MySQLType)
+	}
+	if c.MySQLCollation != "" {
+		b = wire.AppendBytes(b, tagColumnCollation, c.MySQLCollation)
+	}
 	return b
 }
 
@@ -161,6 +172,10 @@ func (c *Column) decode(b []byte) error {
 			c.ID = uint32(r.Uint)
 		case tagColumnLogical:
 			c.LogicalType = text(r.Bytes())
+		case tagColumnMySQLType:
+			c.MySQLType = text(r.Bytes())
+		case tagColumnCollation:
+			c.MySQLCollation = text(r.Bytes())
 		case tagColumnRequired:
 			c.Required = r.Uint != 0
 		}
@@ -174,7 +189,8 @@ func (s Schema) check() error {
 		if err := limit.CheckName("column", c.Name); err != nil {
 			return err
 		}
-		if unkeyed[c.Name] || !utf8.ValidString(c.PostgresType) || !utf8.ValidString(c.Type) || !utf8.ValidString(c.LogicalType) {
+		if unkeyed[c.Name] || !utf8.ValidString(c.PostgresType) || !utf8.ValidString(c.Type) || !utf8.ValidString(c.LogicalType) ||
+			!utf8.ValidString(c.MySQLType) || !utf8.ValidString(c.MySQLCollation) {
 			return fmt.Errorf("column %q is there twice, or its type is not UTF-8", c.Name)
 		}
 		unkeyed[c.Name] = true

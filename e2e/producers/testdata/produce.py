@@ -12,7 +12,9 @@ from google.protobuf import api_pb2
 
 
 def producer(addr, **more):
-    return Producer({"bootstrap.servers": addr, "enable.idempotence": True, "reconnect.backoff.max.ms": 100, "log_level": 2} | more)
+    return Producer(
+        {"bootstrap.servers": addr, "enable.idempotence": True, "reconnect.backoff.max.ms": 100, "log_level": 2} | more
+    )
 
 
 def count(addr, total, codec):

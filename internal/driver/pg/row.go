@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"slices"
+	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -39,12 +40,20 @@ var forms = map[string]form{
 	"boolean": asBoolean, "smallint": asNumber, "integer": asNumber, "bigint": asNumber, "real": asNumber, "double precision": asNumber, "numeric": asNumber,
 }
 
+// logicalForms are for the columns of another kind of database, whose source gives their values the same text forms.
+var logicalForms = map[string]form{
+	"boolean": asBoolean, "byte": asNumber, "short": asNumber, "integer": asNumber, "long": asNumber, "float": asNumber, "double": asNumber, "decimal": asNumber,
+}
+
 // NewEncoder returns the encoder for a schema.
 func NewEncoder(schema span.Schema) *Encoder {
 	e, columns := new(Encoder), schema.Columns()
 	for i, c := range columns {
 		form := forms[c.PostgresType]
-		if HasAmounts(c) && c.PostgresType == Money {
+		if c.PostgresType == "" {
+			kind, _, _ := strings.Cut(c.LogicalType, "(")
+			form = logicalForms[kind]
+		} else if HasAmounts(c) && c.PostgresType == Money {
 			form = asNumber
 		}
 		member := append(appendString(nil, []byte(c.Name)), ':')

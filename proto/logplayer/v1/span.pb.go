@@ -1183,6 +1183,9 @@ type Column struct {
 	Required bool `protobuf:"varint,7,opt,name=required,proto3" json:"required,omitempty"`
 	// Set if the column is declared with a domain. `postgres_type` is then the type under that.
 	PostgresDomain string `protobuf:"bytes,8,opt,name=postgres_domain,json=postgresDomain,proto3" json:"postgres_domain,omitempty"`
+	// The type of a column from MySQL or MariaDB, such as `bigint unsigned` or `varchar(20)`, and its collation if it has one.
+	MysqlType      string `protobuf:"bytes,9,opt,name=mysql_type,json=mysqlType,proto3" json:"mysql_type,omitempty"`
+	MysqlCollation string `protobuf:"bytes,10,opt,name=mysql_collation,json=mysqlCollation,proto3" json:"mysql_collation,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
@@ -1269,6 +1272,20 @@ func (x *Column) GetRequired() bool {
 func (x *Column) GetPostgresDomain() string {
 	if x != nil {
 		return x.PostgresDomain
+	}
+	return ""
+}
+
+func (x *Column) GetMysqlType() string {
+	if x != nil {
+		return x.MysqlType
+	}
+	return ""
+}
+
+func (x *Column) GetMysqlCollation() string {
+	if x != nil {
+		return x.MysqlCollation
 	}
 	return ""
 }
@@ -1732,7 +1749,7 @@ const file_logplayer_v1_span_proto_rawDesc = "" +
 	"\x06labels\x18\x04 \x03(\tR\x06labels\x12\x12\n" +
 	"\x04base\x18\x05 \x01(\tR\x04base\x12#\n" +
 	"\rbase_modifier\x18\x06 \x01(\x05R\fbaseModifier\x12\x1c\n" +
-	"\textension\x18\a \x01(\tR\textension\"\xfa\x01\n" +
+	"\textension\x18\a \x01(\tR\textension\"\xc2\x02\n" +
 	"\x06Column\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12#\n" +
 	"\rpostgres_type\x18\x02 \x01(\tR\fpostgresType\x12+\n" +
@@ -1741,7 +1758,11 @@ const file_logplayer_v1_span_proto_rawDesc = "" +
 	"\x02id\x18\x05 \x01(\rR\x02id\x12!\n" +
 	"\flogical_type\x18\x06 \x01(\tR\vlogicalType\x12\x1a\n" +
 	"\brequired\x18\a \x01(\bR\brequired\x12'\n" +
-	"\x0fpostgres_domain\x18\b \x01(\tR\x0epostgresDomain\"C\n" +
+	"\x0fpostgres_domain\x18\b \x01(\tR\x0epostgresDomain\x12\x1d\n" +
+	"\n" +
+	"mysql_type\x18\t \x01(\tR\tmysqlType\x12'\n" +
+	"\x0fmysql_collation\x18\n" +
+	" \x01(\tR\x0emysqlCollation\"C\n" +
 	"\vMessageType\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
 	"\vdescriptors\x18\x02 \x01(\fR\vdescriptors\"\xe2\x01\n" +

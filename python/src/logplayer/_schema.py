@@ -14,7 +14,7 @@ from ._wire import span_pb2
 
 @dataclass(frozen=True)
 class Column:
-    """A registered table's column has a type, and a source's has a logical_type, a postgres_type or both."""
+    """A registered table's column has a type, and a source's has a logical_type, its database's own type or both."""
 
     name: str
     type: str = ""
@@ -27,6 +27,8 @@ class Column:
     """One of Delta's names, or `json`, `uuid`, `time`, `interval`, `enum`, or a `decimal` of any size."""
     required: bool = False
     """A source's column is never null."""
+    mysql_type: str = ""
+    mysql_collation: str = ""
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,17 @@ class Schema:
 
 def decode_schema(schema: span_pb2.Schema) -> Schema:
     columns = tuple(
-        Column(c.name, c.type, c.postgres_type, c.postgres_modifier, c.id, c.logical_type, c.required)
+        Column(
+            c.name,
+            c.type,
+            c.postgres_type,
+            c.postgres_modifier,
+            c.id,
+            c.logical_type,
+            c.required,
+            c.mysql_type,
+            c.mysql_collation,
+        )
         for c in schema.columns
     )
     message = schema.message

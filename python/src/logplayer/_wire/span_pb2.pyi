@@ -224,7 +224,7 @@ class PostgresType(_message.Message):
     def __init__(self, schema: _Optional[str] = ..., name: _Optional[str] = ..., is_enum: _Optional[bool] = ..., labels: _Optional[_Iterable[str]] = ..., base: _Optional[str] = ..., base_modifier: _Optional[int] = ..., extension: _Optional[str] = ...) -> None: ...
 
 class Column(_message.Message):
-    __slots__ = ("name", "postgres_type", "postgres_modifier", "type", "id", "logical_type", "required", "postgres_domain")
+    __slots__ = ("name", "postgres_type", "postgres_modifier", "type", "id", "logical_type", "required", "postgres_domain", "mysql_type", "mysql_collation")
     NAME_FIELD_NUMBER: _ClassVar[int]
     POSTGRES_TYPE_FIELD_NUMBER: _ClassVar[int]
     POSTGRES_MODIFIER_FIELD_NUMBER: _ClassVar[int]
@@ -233,6 +233,8 @@ class Column(_message.Message):
     LOGICAL_TYPE_FIELD_NUMBER: _ClassVar[int]
     REQUIRED_FIELD_NUMBER: _ClassVar[int]
     POSTGRES_DOMAIN_FIELD_NUMBER: _ClassVar[int]
+    MYSQL_TYPE_FIELD_NUMBER: _ClassVar[int]
+    MYSQL_COLLATION_FIELD_NUMBER: _ClassVar[int]
     name: str
     postgres_type: str
     postgres_modifier: int
@@ -241,7 +243,9 @@ class Column(_message.Message):
     logical_type: str
     required: bool
     postgres_domain: str
-    def __init__(self, name: _Optional[str] = ..., postgres_type: _Optional[str] = ..., postgres_modifier: _Optional[int] = ..., type: _Optional[str] = ..., id: _Optional[int] = ..., logical_type: _Optional[str] = ..., required: _Optional[bool] = ..., postgres_domain: _Optional[str] = ...) -> None: ...
+    mysql_type: str
+    mysql_collation: str
+    def __init__(self, name: _Optional[str] = ..., postgres_type: _Optional[str] = ..., postgres_modifier: _Optional[int] = ..., type: _Optional[str] = ..., id: _Optional[int] = ..., logical_type: _Optional[str] = ..., required: _Optional[bool] = ..., postgres_domain: _Optional[str] = ..., mysql_type: _Optional[str] = ..., mysql_collation: _Optional[str] = ...) -> None: ...
 
 class MessageType(_message.Message):
     __slots__ = ("name", "descriptors")
