@@ -76,6 +76,8 @@ linters:
             - {pkg: go.etcd.io/bbolt, desc: the core imports no database}
             - {pkg: encoding/json, desc: payloads stay bytes}
             - {pkg: github.com/logplayer/logplayer/internal/deliver/player, desc: imports point from the player to its parts}
+    misspell:
+      ignore-rules: [mosquitto]
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -91,7 +91,7 @@ arm64:
 
 system-packages:
 	scripts/debian-commands gcc=build-essential java=openjdk-17-jre-headless mvn=maven pip3=python3-pip \
-		chromium=chromium curl=curl openssl=openssl pgbouncer=pgbouncer mariadbd=mariadb-server-core mariadb=mariadb-client-core sysbench=sysbench
+		chromium=chromium curl=curl openssl=openssl pgbouncer=pgbouncer mosquitto_pub=mosquitto-clients mariadbd=mariadb-server-core mariadb=mariadb-client-core sysbench=sysbench
 	@ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || scripts/debian-commands /usr/lib/postgresql/bin/initdb=postgresql
 
 venv: $(VENV)/installed

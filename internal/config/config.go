@@ -17,6 +17,7 @@ import (
 	"github.com/logplayer/logplayer/internal/connector"
 	"github.com/logplayer/logplayer/internal/connector/keys"
 	kafkaingest "github.com/logplayer/logplayer/internal/ingest/kafka"
+	"github.com/logplayer/logplayer/internal/ingest/mqtt"
 	"github.com/logplayer/logplayer/internal/net/secure"
 	"github.com/logplayer/logplayer/internal/row/record"
 	"github.com/logplayer/logplayer/internal/source"
@@ -33,6 +34,7 @@ type Config struct {
 	Listen   string
 	HTTP     string
 	Kafka    kafkaingest.Config
+	MQTT     mqtt.Config
 	Insecure bool
 	TLS      secure.TLS
 	Tokens   []Token
@@ -91,6 +93,7 @@ func Parse(r io.Reader, dir string, connectors connector.Table) (Config, error) 
 		"listen":   keys.Address(&c.Listen),
 		"http":     keys.Address(&c.HTTP),
 		"kafka":    c.Kafka.Parser(),
+		"mqtt":     c.MQTT.Parser(),
 		"insecure": keys.Boolean(&c.Insecure),
 		"tls":      f.ServerTLS(&c.TLS),
 		"tokens":   keys.List(func(n *yaml.Node) error { return c.parseToken(n, f) }),

@@ -14,5 +14,8 @@ func (c *Config) Listeners() (on []Listener) {
 	if c.Kafka.Listen != "" {
 		on = append(on, Listener{"kafka", c.Kafka.Listen, c.Kafka.NewProtocol})
 	}
+	if c.MQTT.Listen != "" {
+		on = append(on, Listener{"mqtt", c.MQTT.Listen, c.MQTT.NewProtocol})
+	}
 	return on
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"reflect"
 
 	"github.com/logplayer/logplayer/internal/base/problem"
 	"github.com/logplayer/logplayer/internal/base/words"
@@ -68,7 +69,7 @@ func (d *Daemon) mayReplace(old, next config.Config) error {
 		same bool
 	}{
 		{"listen", old.Listen == next.Listen}, {"http", old.HTTPAddr() == next.HTTPAddr()}, {"tls", old.TLS == next.TLS},
-		{"kafka", old.Kafka == next.Kafka},
+		{"kafka", old.Kafka == next.Kafka}, {"mqtt", reflect.DeepEqual(old.MQTT, next.MQTT)},
 		{"data", old.Data == next.Data}, {"log", old.Log == next.Log}, {"pool", old.PoolFirst == next.PoolFirst}, {"limits", old.Limits == next.Limits},
 	} {
 		if !key.same {
