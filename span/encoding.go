@@ -21,6 +21,8 @@ const (
 	tagCopied    = 11<<3 | wire.Varint
 	tagPartial   = 12<<3 | wire.Varint
 	tagPiece     = 13<<3 | wire.Bytes
+	tagUpdated   = 14<<3 | wire.Varint
+	tagOrigin    = 15<<3 | wire.Bytes
 )
 
 // decodeUsual fills a zero m from a mutation that has short fields, once each and in the order in
@@ -55,8 +57,17 @@ func (m *Mutation) decodeUsual(b []byte) bool {
 	if end+9 <= len(b) && wire.Tag(b[end]) == tagSchema {
 		m.schema, end = binary.LittleEndian.Uint64(b[end+1:]), end+9
 	}
-	if end+4 == len(b) && wire.Tag(b[end]) == tagCopy && b[end+1] < 0x80 && wire.Tag(b[end+2]) == tagCopied && b[end+3] == 1 {
-		m.copy, m.copied, end = Copy(b[end+1]), true, len(b)
+	if end == len(b) {
+		return true
+	}
+	if end+4 <= len(b) && wire.Tag(b[end]) == tagCopy && b[end+1] < 0x80 && wire.Tag(b[end+2]) == tagCopied && b[end+3] == 1 {
+		m.copy, m.copied, end = Copy(b[end+1]), true, end+4
+	}
+	if end+2 <= len(b) && wire.Tag(b[end]) == tagUpdated && b[end+1] == 1 {
+		m.updated, end = true, end+2
+	}
+	if tag, v, at = wire.Short(b, end); tag == tagOrigin && at+v <= len(b) {
+		m.origin, end = text(b[at:at+v]), at+v
 	}
 	return end == len(b)
 }
@@ -107,6 +118,10 @@ func (m *Mutation) decode(outer *wire.Reader, strict bool) (usual bool, err erro
 			if err := m.piece.decode(r.Bytes()); err != nil {
 				return false, err
 			}
+		case tagUpdated:
+			m.updated = r.Uint != 0
+		case tagOrigin:
+			m.origin = text(r.Bytes())
 		default:
 			if strict {
 				return false, r.Unknown()
@@ -152,6 +167,12 @@ func (m *Mutation) size(ordinal uint32) int {
 	if m.isPiece {
 		size += wire.SizeBytes(len(m.piece.encode()))
 	}
+	if m.updated {
+		size += wire.SizeVarint(1)
+	}
+	if m.origin != "" {
+		size += wire.SizeBytes(len(m.origin))
+	}
 	return size
 }
 
@@ -194,6 +215,12 @@ func (m *Mutation) appendTo(b []byte, ordinal uint32) []byte {
 	}
 	if m.isPiece {
 		b = wire.AppendBytes(b, tagPiece, m.piece.encode())
+	}
+	if m.updated {
+		b = wire.AppendVarint(b, tagUpdated, 1)
+	}
+	if m.origin != "" {
+		b = wire.AppendBytes(b, tagOrigin, m.origin)
 	}
 	return b
 }

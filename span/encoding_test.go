@@ -25,9 +25,18 @@ var everyKind = []span.Mutation{
 	span.Truncate("städte"),
 }
 
+var ofASource = []span.Mutation{
+	span.Put("t", []byte("k"), []byte("{}")).AsUpdated(),
+	span.Put("t", []byte("k"), nil).AsUpdated().WithOrigin(span.Origin{Database: "shop", Offset: 1 << 40, Transaction: 7, UnixMicro: -1, Before: make([]byte, 20000)}),
+	span.Truncate("t").WithOrigin(span.Origin{Offset: 3}),
+}
+
 // generated is a mutation as protobuf's own code would hold it.
 func generated(m span.Mutation) *pb.Mutation {
-	g := &pb.Mutation{Table: m.Table(), Op: pb.Op(m.Op()), Key: m.Key(), Value: m.Value(), Ordinal: uint32(m.Ordinal())}
+	g := &pb.Mutation{Table: m.Table(), Op: pb.Op(m.Op()), Key: m.Key(), Value: m.Value(), Ordinal: uint32(m.Ordinal()), Updated: m.Updated()}
+	if o := m.Origin(); o.Offset != 0 {
+		g.Origin = &pb.Origin{Database: o.Database, Offset: o.Offset, Transaction: o.Transaction, TimeUnixMicro: o.UnixMicro, Before: o.Before}
+	}
 	if p, ok := m.Partition(); ok {
 		g.Placement = &pb.Mutation_Partition{Partition: p}
 	} else if m.AllPartitions() {
@@ -53,6 +62,11 @@ func checkAgainstProtobuf(t *testing.T, transaction span.Transaction, source []b
 	}
 	for i, m := range want.GetMutations() {
 		m.Ordinal = uint32(i)
+		if m.GetOrigin().GetOffset() == 0 {
+			m.Origin = nil
+		} else {
+			m.GetOrigin().ProtoReflect().SetUnknown(nil)
+		}
 		if all, ok := m.GetPlacement().(*pb.Mutation_AllPartitions); ok && !all.AllPartitions {
 			m.Placement = nil
 		}
@@ -72,6 +86,19 @@ func unnumbered() []byte {
 
 func TestNewTransactionEncodesAsProtobufDoes(t *testing.T) {
 	checkAgainstProtobuf(t, check.Must(span.NewTransaction(everyKind...)), unnumbered())
+}
+
+func TestUpdatesAndOriginsEncodeAsProtobufDoes(t *testing.T) {
+	var want pb.Transaction
+	for _, m := range ofASource {
+		want.Mutations = append(want.Mutations, generated(m))
+	}
+	check.Equal(t, want.GetMutations()[1].GetOrigin().GetTransaction(), 7)
+	encoded := check.Must(proto.Marshal(&want))
+	checkAgainstProtobuf(t, check.Must(span.NewTransaction(ofASource...)), encoded)
+	checkAgainstProtobuf(t, check.Must(span.DecodeTransaction(encoded)), encoded)
+	_, err := span.NewTransaction(span.Truncate("t").WithOrigin(span.Origin{Database: "\xff"}))
+	check.Error(t, err, "its origin is malformed")
 }
 
 func FuzzDecodeTransaction(f *testing.F) {

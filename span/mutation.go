@@ -43,20 +43,21 @@ const (
 // A Mutation is one change to one table. The slices that it takes and returns are shared, not
 // copied, and must not be changed.
 type Mutation struct {
-	table           string
-	key             []byte // nil means no key
-	value           []byte
-	encoded         []byte // the whole field, if the mutation was read from an entry
-	partition       uint64 // meaningful when placement is byNumber
-	schema          uint64 // 0 for none
-	ordinal         uint32
-	op              Op
-	placement       placement
-	replaced        bool
-	copy            Copy
-	copied, partial bool
-	isPiece         bool
-	piece           Piece
+	table             string
+	key               []byte // nil means no key
+	value             []byte
+	encoded           []byte // the whole field, if the mutation was read from an entry
+	origin            string // an encoded Origin, or empty
+	partition         uint64 // meaningful when placement is byNumber
+	schema            uint64 // 0 for none
+	ordinal           uint32
+	op                Op
+	placement         placement
+	replaced, updated bool
+	copy              Copy
+	copied, partial   bool
+	isPiece           bool
+	piece             Piece
 }
 
 // NewMutation returns a mutation of any op. A nil key means no key.
@@ -169,6 +170,12 @@ func (m *Mutation) check(goodTable string) error {
 		return errors.New("only a delete can be marked as replaced")
 	case m.partial && m.op != OpPut:
 		return errors.New("only a put can be partial")
+	case m.updated && m.op != OpPut:
+		return errors.New("only a put can be marked as updated")
+	case m.origin != "":
+		if err := m.checkOrigin(); err != nil {
+			return err
+		}
 	}
 	switch m.op {
 	case OpPut:

@@ -21,7 +21,8 @@ const askTimeout = 3 * time.Second
 
 // Takers answers a source's questions about a config's targets. It is a source.Targets for a daemon that is not running.
 type Takers struct {
-	targets []Target
+	targets     []Target
+	wantOrigins []span.Selector
 
 	mu    sync.Mutex
 	asked time.Time
@@ -30,7 +31,13 @@ type Takers struct {
 
 // NewTakers asks nothing yet.
 func NewTakers(targets []Target) *Takers {
-	return &Takers{targets: targets, known: map[string]span.Abilities{}}
+	k := &Takers{targets: targets, known: map[string]span.Abilities{}}
+	for _, t := range targets {
+		if user, ok := t.Target.(connector.OriginUser); ok && user.WantsOrigins() {
+			k.wantOrigins = append(k.wantOrigins, t.Selector)
+		}
+	}
+	return k
 }
 
 // abilities asks all targets at once, and at most every few seconds, since a shard may be replaced by one that can do more.
@@ -82,6 +89,10 @@ func (k *Takers) LacksRowsAfterRename(table, former string) bool {
 		keeper, ok := t.Target.(connector.NameKeeper)
 		return t.Selector.TakesTable(table) && (!t.Selector.TakesTable(former) || ok && keeper.KeepsNames())
 	})
+}
+
+func (k *Takers) WantsOrigins(table string) bool {
+	return slices.ContainsFunc(k.wantOrigins, func(s span.Selector) bool { return s.TakesTable(table) })
 }
 
 func (*Takers) AwaitNear(context.Context, string, uint64, uint64)        {}

@@ -179,3 +179,8 @@ func PatternsOverlap(a, b string) bool {
 	endA, endB := a[strings.LastIndex(a, "*")+1:], b[strings.LastIndex(b, "*")+1:]
 	return (strings.HasPrefix(startA, startB) || strings.HasPrefix(startB, startA)) && (strings.HasSuffix(endA, endB) || strings.HasSuffix(endB, endA))
 }
+
+// A DatabaseNamer is a source that can name its database, for the span.Origin of a copied row.
+type DatabaseNamer interface {
+	DatabaseName() string
+}

@@ -84,6 +84,8 @@ type Tables interface {
 	AddSchemas(schemas ...span.Schema) error
 	// NeedsWholeRows returns why a table's updates must not be partial, or "".
 	NeedsWholeRows(ctx context.Context, table string, p Placement) string
+	// WantsOrigins reports whether a table's changes should have a span.Origin. It is quick enough to ask for each.
+	WantsOrigins(table string) bool
 	// Between calls f in its turn, between two transactions of the stream, and appends what that has done.
 	Between(ctx context.Context, f func() error) error
 	// Survey has a source look at its catalog, to find its tables and what it cannot learn from its stream. The runner

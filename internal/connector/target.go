@@ -56,6 +56,11 @@ type NameKeeper interface {
 	KeepsNames() bool
 }
 
+// An OriginUser is a target that may ask sources for the span.Origin of each change, which has the old row too.
+type OriginUser interface {
+	WantsOrigins() bool
+}
+
 // An Adviser is a target that knows what an operator should do while it fails with an error.
 type Adviser interface {
 	Advise(err error) string

@@ -234,14 +234,14 @@ func (c *tableCopy) appendChunk(k *chunk, oldest connector.Visibility) error {
 // addRows stores the copy's progress with each entry that it fills, so that no row of a range is ever appended twice. It
 // needs the turn.
 func (c *tableCopy) addRows(t *tableState, k *chunk) error {
-	progress := t.editCopy()
+	progress, asOf := t.editCopy(), c.stream.advance(0, false)
 	for i := range k.rows {
 		row := &k.rows[i]
 		value, ok, err := c.window.latest(row.put.Key(), row.put.Value(), k.sees)
 		if row.flaw == nil && err != nil {
 			return err
 		}
-		put := row.put.WithValue(value).AsCopied(c.kind)
+		put := c.withCopyOrigin(row.put.WithValue(value).AsCopied(c.kind), asOf)
 		if c.draft.Len() > 0 && c.draft.SizeWith(put) > min(c.maxEntry, partBytes) {
 			c.put(c.name, t)
 			if err := c.cut(c.try, true); err != nil {

@@ -229,7 +229,8 @@ func (c *tableCopy) begin(t *tableState, keyless bool, repaired []string) error 
 	}
 	t.Copy, t.Refilling = next, t.Refilling || next.Kind == span.FallbackCopy
 	t.Generation++
-	err := c.add(c.try, 0, span.Alter(c.schema, c.alteration(span.BeginCopy, *t)).AsCopied(next.Kind), truncate(c.schema).AsCopied(next.Kind))
+	emptying := c.withCopyOrigin(truncate(c.schema).AsCopied(next.Kind), c.stream.advance(0, false))
+	err := c.add(c.try, 0, span.Alter(c.schema, c.alteration(span.BeginCopy, *t)).AsCopied(next.Kind), emptying)
 	c.put(c.name, t)
 	c.logger.Info("copying a table", "table", c.name)
 	return err

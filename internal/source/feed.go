@@ -101,6 +101,7 @@ func (f *feed) AddToPartition(ctx context.Context, before uint64, partition uint
 		return nil
 	}
 	name := mutations[0].Table()
+	f.dropOldRows(mutations)
 	if mutations[len(mutations)-1].Partial() {
 		f.markIfLacking(name, mutations)
 	}

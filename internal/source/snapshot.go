@@ -154,7 +154,7 @@ func (s *Snapshot) Each(ctx context.Context, f func(m span.Mutation, leftOut boo
 				return err
 			}
 		}
-		if err := f(truncate(t.Schema()), false); err != nil {
+		if err := f(s.withOrigin(truncate(t.Schema())), false); err != nil {
 			return err
 		}
 		var own error // of f
@@ -162,6 +162,7 @@ func (s *Snapshot) Each(ctx context.Context, f func(m span.Mutation, leftOut boo
 			if !s.selector.Takes(span.Entry{}, row.Put) { // no row is placed by its entry
 				return nil
 			}
+			row.Put = s.withOrigin(row.Put)
 			own = s.give(&row, f)
 			return own
 		})
@@ -173,6 +174,13 @@ func (s *Snapshot) Each(ctx context.Context, f func(m span.Mutation, leftOut boo
 		}
 	}
 	return nil
+}
+
+func (s *Snapshot) withOrigin(m span.Mutation) span.Mutation {
+	if s.purpose != ForFilling {
+		return m
+	}
+	return s.runner.withCopyOrigin(m, s.taken.Offset())
 }
 
 func (s *Snapshot) give(row *connector.Row, f func(m span.Mutation, leftOut bool) error) error {

@@ -21,6 +21,8 @@ type Targets interface {
 	Takers(ctx context.Context, table string) []Taker
 	// LacksRowsAfterRename reports whether a target would not find a renamed table's rows under its new name.
 	LacksRowsAfterRename(table, former string) bool
+	// WantsOrigins reports whether a target that takes a table asks for its changes' origins.
+	WantsOrigins(table string) bool
 	// AwaitNear returns once the targets that take a table have an index, or soon if they are slow. It waits only for those
 	// that are live, or are recovering and have reached the index near.
 	AwaitNear(ctx context.Context, table string, near, index uint64)

@@ -44,6 +44,9 @@ func ParseURL(text string) (URL, error) {
 
 func (u URL) String() string { return "postgres://" + u.user + "@" + u.hosts + "/" + u.database }
 
+// Database returns the name of the database.
+func (u URL) Database() string { return u.database }
+
 // Places names the database at each of its hosts, as whatever user.
 func (u URL) Places() (places []string) {
 	for host := range strings.SplitSeq(u.hosts, ",") {

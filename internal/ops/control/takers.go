@@ -22,6 +22,10 @@ func (s sourceTargets) LacksRowsAfterRename(table, former string) bool {
 	return s.ctl.Setup().takers.LacksRowsAfterRename(table, former)
 }
 
+func (s sourceTargets) WantsOrigins(table string) bool {
+	return s.ctl.Setup().takers.WantsOrigins(table)
+}
+
 func (s sourceTargets) Takers(ctx context.Context, table string) []source.Taker {
 	takers := s.ctl.Setup().takers.Takers(ctx, table)
 	for i, t := range takers {

@@ -133,8 +133,12 @@ func (st *stream) addRows(ctx context.Context, r *relation, kind pglogrepl.Messa
 	if st.old.present {
 		old = r.out.apply(st.old.row)
 	}
+	var before pg.Row // a delete from a table with no key has it as its value
+	if was && st.old.present && st.old.marker == 'O' && r.out.keyed() {
+		before = old
+	}
 	if !is {
-		return st.add(ctx, r.partition, r.out.delete(old))
+		return st.add(ctx, r.partition, st.withOrigin(r.out.delete(old), r.out.mapper, before))
 	}
 	var put span.Mutation
 	if len(st.new.unchanged) > 0 {
@@ -143,9 +147,27 @@ func (st *stream) addRows(ctx context.Context, r *relation, kind pglogrepl.Messa
 		put = r.out.put(next)
 	}
 	if was && st.old.present && r.out.moves(old, next) {
-		return st.add(ctx, r.partition, r.out.delete(old).AsReplaced(), put)
+		return st.add(ctx, r.partition, st.withOrigin(r.out.delete(old).AsReplaced(), r.out.mapper, before), st.withOrigin(put, nil, nil))
 	}
-	return st.add(ctx, r.partition, put)
+	if was {
+		put = put.AsUpdated()
+	}
+	return st.add(ctx, r.partition, st.withOrigin(put, r.out.mapper, before))
+}
+
+// withOrigin gives a mutation of the present change its origin, if a target wants that. The old row may be nil.
+func (st *stream) withOrigin(m span.Mutation, rows *mapper, before pg.Row) span.Mutation {
+	if !st.feed.WantsOrigins(m.Table()) {
+		return m
+	}
+	origin := st.origin
+	if before != nil {
+		origin.Before = rows.encoder.AppendRow(st.oldRow[:0], before)
+		if cap(origin.Before) <= keptBuffer {
+			st.oldRow = origin.Before
+		}
+	}
+	return m.WithOrigin(origin)
 }
 
 // truncate may be repeated after a failure, since no other change comes between its tables.
@@ -182,7 +204,7 @@ func (st *stream) truncateTable(ctx context.Context, oid uint32, partitions []ui
 	switch {
 	case !isFollowed:
 	case partitions[0] == 0 || !slices.ContainsFunc(t.Shape.Leaves, func(l leaf) bool { return !slices.Contains(partitions, l.OID) }):
-		err = st.add(ctx, 0, span.Truncate(t.name.String()).WithSchema(t.Schema))
+		err = st.add(ctx, 0, st.withOrigin(span.Truncate(t.name.String()).WithSchema(t.Schema), nil, nil))
 	case t.Shape.hasPortablePartitions():
 		err = st.feed.EmptyPartitions(ctx, st.changes, t.name.String(), partitions)
 		st.follow(oid, t.name.String())

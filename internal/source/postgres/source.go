@@ -156,3 +156,6 @@ func (s *Source) Drop(ctx context.Context) error {
 func lastingBreakf(format string, args ...any) error {
 	return connector.Break{Cause: fmt.Errorf(format, args...), Lasting: true}
 }
+
+// DatabaseName implements connector.DatabaseNamer.
+func (s *Source) DatabaseName() string { return s.URL.Database() }

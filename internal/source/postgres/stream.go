@@ -47,6 +47,8 @@ type stream struct {
 	changes, known uint64
 	mutations      []span.Mutation // of one change; kept, so that a change allocates nothing
 	transaction    uint64          // its id
+	origin         span.Origin     // of the present change, but for its old row
+	oldRow         []byte          // kept, like mutations
 	isVisible      bool            // the catalog shows it, or has been waited for long enough
 	described      *relation       // that of the last message, if it was a description
 	old, new       tuple
@@ -146,6 +148,7 @@ func (st *stream) read(ctx context.Context) error {
 			err = connector.Break{Cause: fmt.Errorf("PostgreSQL cannot decode its WAL after %v: %w", st.seen, pg.Plain(err))}
 		case err != nil || kind != 'd':
 		case len(body) > dataHead && body[0] == pglogrepl.XLogDataByteID:
+			st.origin.Offset = binary.BigEndian.Uint64(body[1:])
 			err = st.handleMessage(ctx, body[dataHead:], whole)
 		case len(body) == keepaliveSize && body[0] == pglogrepl.PrimaryKeepaliveMessageByteID:
 			err = st.keepalive(ctx, LSN(binary.BigEndian.Uint64(body[1:])), body[keepaliveSize-1] != 0)
@@ -202,6 +205,7 @@ func (st *stream) handleMessage(ctx context.Context, m []byte, whole bool) error
 		if err := begin.Decode(m[1:]); err != nil {
 			return err
 		}
+		st.origin = span.Origin{Database: st.DatabaseName(), Transaction: uint64(begin.Xid), UnixMicro: begin.CommitTime.UnixMicro()}
 		return st.begin(transactionMark{begin.FinalLSN, xxhash.Sum64(m)}, begin.Xid)
 	case pglogrepl.MessageTypeCommit:
 		var commit pglogrepl.CommitMessage

@@ -210,7 +210,7 @@ func (x Alteration_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Alteration_Kind.Descriptor instead.
 func (Alteration_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{2, 0}
+	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{3, 0}
 }
 
 // One change to one table.
@@ -248,7 +248,11 @@ type Mutation struct {
 	Partial bool `protobuf:"varint,12,opt,name=partial,proto3" json:"partial,omitempty"`
 	// A put or delete that no entry can hold comes in pieces, over the parts of a transaction. Each piece is such a
 	// mutation with some of the value. Only a PostgreSQL target, or a reader that asks, is sent one.
-	Piece         *Piece `protobuf:"bytes,13,opt,name=piece,proto3" json:"piece,omitempty"`
+	Piece *Piece `protobuf:"bytes,13,opt,name=piece,proto3" json:"piece,omitempty"`
+	// Set on a source's put that changes a row which was there under the same key.
+	Updated bool `protobuf:"varint,14,opt,name=updated,proto3" json:"updated,omitempty"`
+	// Set by a source for the tables of a target that asks for it.
+	Origin        *Origin `protobuf:"bytes,15,opt,name=origin,proto3" json:"origin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -385,6 +389,20 @@ func (x *Mutation) GetPiece() *Piece {
 	return nil
 }
 
+func (x *Mutation) GetUpdated() bool {
+	if x != nil {
+		return x.Updated
+	}
+	return false
+}
+
+func (x *Mutation) GetOrigin() *Origin {
+	if x != nil {
+		return x.Origin
+	}
+	return nil
+}
+
 type isMutation_Placement interface {
 	isMutation_Placement()
 }
@@ -401,6 +419,86 @@ func (*Mutation_Partition) isMutation_Placement() {}
 
 func (*Mutation_AllPartitions) isMutation_Placement() {}
 
+// Where in its database a source found a change. What is not known is 0.
+type Origin struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Database string                 `protobuf:"bytes,1,opt,name=database,proto3" json:"database,omitempty"`
+	// The change's place in the database's own log, such as an LSN. A copied row is as of that place.
+	Offset      uint64 `protobuf:"varint,2,opt,name=offset,proto3" json:"offset,omitempty"`
+	Transaction uint64 `protobuf:"varint,3,opt,name=transaction,proto3" json:"transaction,omitempty"`
+	// When the transaction committed.
+	TimeUnixMicro int64 `protobuf:"varint,4,opt,name=time_unix_micro,json=timeUnixMicro,proto3" json:"time_unix_micro,omitempty"`
+	// The whole row that an update or a delete found, in the form of a put's value.
+	Before        []byte `protobuf:"bytes,5,opt,name=before,proto3" json:"before,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Origin) Reset() {
+	*x = Origin{}
+	mi := &file_logplayer_v1_span_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Origin) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Origin) ProtoMessage() {}
+
+func (x *Origin) ProtoReflect() protoreflect.Message {
+	mi := &file_logplayer_v1_span_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Origin.ProtoReflect.Descriptor instead.
+func (*Origin) Descriptor() ([]byte, []int) {
+	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Origin) GetDatabase() string {
+	if x != nil {
+		return x.Database
+	}
+	return ""
+}
+
+func (x *Origin) GetOffset() uint64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+func (x *Origin) GetTransaction() uint64 {
+	if x != nil {
+		return x.Transaction
+	}
+	return 0
+}
+
+func (x *Origin) GetTimeUnixMicro() int64 {
+	if x != nil {
+		return x.TimeUnixMicro
+	}
+	return 0
+}
+
+func (x *Origin) GetBefore() []byte {
+	if x != nil {
+		return x.Before
+	}
+	return nil
+}
+
 type Piece struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Where its bytes begin in the value. A piece at 0 replaces any earlier ones of the same op.
@@ -415,7 +513,7 @@ type Piece struct {
 
 func (x *Piece) Reset() {
 	*x = Piece{}
-	mi := &file_logplayer_v1_span_proto_msgTypes[1]
+	mi := &file_logplayer_v1_span_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -427,7 +525,7 @@ func (x *Piece) String() string {
 func (*Piece) ProtoMessage() {}
 
 func (x *Piece) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_span_proto_msgTypes[1]
+	mi := &file_logplayer_v1_span_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -440,7 +538,7 @@ func (x *Piece) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Piece.ProtoReflect.Descriptor instead.
 func (*Piece) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{1}
+	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Piece) GetOffset() uint64 {
@@ -487,7 +585,7 @@ type Alteration struct {
 
 func (x *Alteration) Reset() {
 	*x = Alteration{}
-	mi := &file_logplayer_v1_span_proto_msgTypes[2]
+	mi := &file_logplayer_v1_span_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -499,7 +597,7 @@ func (x *Alteration) String() string {
 func (*Alteration) ProtoMessage() {}
 
 func (x *Alteration) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_span_proto_msgTypes[2]
+	mi := &file_logplayer_v1_span_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -512,7 +610,7 @@ func (x *Alteration) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Alteration.ProtoReflect.Descriptor instead.
 func (*Alteration) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{2}
+	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Alteration) GetKind() Alteration_Kind {
@@ -588,7 +686,7 @@ type PostgresTable struct {
 
 func (x *PostgresTable) Reset() {
 	*x = PostgresTable{}
-	mi := &file_logplayer_v1_span_proto_msgTypes[3]
+	mi := &file_logplayer_v1_span_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -600,7 +698,7 @@ func (x *PostgresTable) String() string {
 func (*PostgresTable) ProtoMessage() {}
 
 func (x *PostgresTable) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_span_proto_msgTypes[3]
+	mi := &file_logplayer_v1_span_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -613,7 +711,7 @@ func (x *PostgresTable) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PostgresTable.ProtoReflect.Descriptor instead.
 func (*PostgresTable) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{3}
+	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *PostgresTable) GetPartitionKey() string {
@@ -689,7 +787,7 @@ type PostgresIndex struct {
 
 func (x *PostgresIndex) Reset() {
 	*x = PostgresIndex{}
-	mi := &file_logplayer_v1_span_proto_msgTypes[4]
+	mi := &file_logplayer_v1_span_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -701,7 +799,7 @@ func (x *PostgresIndex) String() string {
 func (*PostgresIndex) ProtoMessage() {}
 
 func (x *PostgresIndex) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_span_proto_msgTypes[4]
+	mi := &file_logplayer_v1_span_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -714,7 +812,7 @@ func (x *PostgresIndex) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PostgresIndex.ProtoReflect.Descriptor instead.
 func (*PostgresIndex) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{4}
+	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *PostgresIndex) GetId() uint32 {
@@ -776,7 +874,7 @@ type PostgresPartition struct {
 
 func (x *PostgresPartition) Reset() {
 	*x = PostgresPartition{}
-	mi := &file_logplayer_v1_span_proto_msgTypes[5]
+	mi := &file_logplayer_v1_span_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -788,7 +886,7 @@ func (x *PostgresPartition) String() string {
 func (*PostgresPartition) ProtoMessage() {}
 
 func (x *PostgresPartition) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_span_proto_msgTypes[5]
+	mi := &file_logplayer_v1_span_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -801,7 +899,7 @@ func (x *PostgresPartition) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PostgresPartition.ProtoReflect.Descriptor instead.
 func (*PostgresPartition) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{5}
+	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *PostgresPartition) GetId() uint32 {
@@ -852,7 +950,7 @@ type PostgresGenerated struct {
 
 func (x *PostgresGenerated) Reset() {
 	*x = PostgresGenerated{}
-	mi := &file_logplayer_v1_span_proto_msgTypes[6]
+	mi := &file_logplayer_v1_span_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -864,7 +962,7 @@ func (x *PostgresGenerated) String() string {
 func (*PostgresGenerated) ProtoMessage() {}
 
 func (x *PostgresGenerated) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_span_proto_msgTypes[6]
+	mi := &file_logplayer_v1_span_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -877,7 +975,7 @@ func (x *PostgresGenerated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PostgresGenerated.ProtoReflect.Descriptor instead.
 func (*PostgresGenerated) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{6}
+	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *PostgresGenerated) GetColumn() *Column {
@@ -920,7 +1018,7 @@ type Relabel struct {
 
 func (x *Relabel) Reset() {
 	*x = Relabel{}
-	mi := &file_logplayer_v1_span_proto_msgTypes[7]
+	mi := &file_logplayer_v1_span_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -932,7 +1030,7 @@ func (x *Relabel) String() string {
 func (*Relabel) ProtoMessage() {}
 
 func (x *Relabel) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_span_proto_msgTypes[7]
+	mi := &file_logplayer_v1_span_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -945,7 +1043,7 @@ func (x *Relabel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Relabel.ProtoReflect.Descriptor instead.
 func (*Relabel) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{7}
+	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Relabel) GetColumn() string {
@@ -991,7 +1089,7 @@ type Schema struct {
 
 func (x *Schema) Reset() {
 	*x = Schema{}
-	mi := &file_logplayer_v1_span_proto_msgTypes[8]
+	mi := &file_logplayer_v1_span_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1003,7 +1101,7 @@ func (x *Schema) String() string {
 func (*Schema) ProtoMessage() {}
 
 func (x *Schema) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_span_proto_msgTypes[8]
+	mi := &file_logplayer_v1_span_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1016,7 +1114,7 @@ func (x *Schema) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Schema.ProtoReflect.Descriptor instead.
 func (*Schema) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{8}
+	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Schema) GetTable() string {
@@ -1086,7 +1184,7 @@ type PostgresType struct {
 
 func (x *PostgresType) Reset() {
 	*x = PostgresType{}
-	mi := &file_logplayer_v1_span_proto_msgTypes[9]
+	mi := &file_logplayer_v1_span_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1098,7 +1196,7 @@ func (x *PostgresType) String() string {
 func (*PostgresType) ProtoMessage() {}
 
 func (x *PostgresType) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_span_proto_msgTypes[9]
+	mi := &file_logplayer_v1_span_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1111,7 +1209,7 @@ func (x *PostgresType) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PostgresType.ProtoReflect.Descriptor instead.
 func (*PostgresType) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{9}
+	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *PostgresType) GetSchema() string {
@@ -1192,7 +1290,7 @@ type Column struct {
 
 func (x *Column) Reset() {
 	*x = Column{}
-	mi := &file_logplayer_v1_span_proto_msgTypes[10]
+	mi := &file_logplayer_v1_span_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1204,7 +1302,7 @@ func (x *Column) String() string {
 func (*Column) ProtoMessage() {}
 
 func (x *Column) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_span_proto_msgTypes[10]
+	mi := &file_logplayer_v1_span_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1217,7 +1315,7 @@ func (x *Column) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Column.ProtoReflect.Descriptor instead.
 func (*Column) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{10}
+	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Column) GetName() string {
@@ -1303,7 +1401,7 @@ type MessageType struct {
 
 func (x *MessageType) Reset() {
 	*x = MessageType{}
-	mi := &file_logplayer_v1_span_proto_msgTypes[11]
+	mi := &file_logplayer_v1_span_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1315,7 +1413,7 @@ func (x *MessageType) String() string {
 func (*MessageType) ProtoMessage() {}
 
 func (x *MessageType) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_span_proto_msgTypes[11]
+	mi := &file_logplayer_v1_span_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1328,7 +1426,7 @@ func (x *MessageType) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MessageType.ProtoReflect.Descriptor instead.
 func (*MessageType) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{11}
+	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *MessageType) GetName() string {
@@ -1363,7 +1461,7 @@ type Entry struct {
 
 func (x *Entry) Reset() {
 	*x = Entry{}
-	mi := &file_logplayer_v1_span_proto_msgTypes[12]
+	mi := &file_logplayer_v1_span_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1375,7 +1473,7 @@ func (x *Entry) String() string {
 func (*Entry) ProtoMessage() {}
 
 func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_span_proto_msgTypes[12]
+	mi := &file_logplayer_v1_span_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1388,7 +1486,7 @@ func (x *Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry.ProtoReflect.Descriptor instead.
 func (*Entry) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{12}
+	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Entry) GetIndex() uint64 {
@@ -1455,7 +1553,7 @@ type Position struct {
 
 func (x *Position) Reset() {
 	*x = Position{}
-	mi := &file_logplayer_v1_span_proto_msgTypes[13]
+	mi := &file_logplayer_v1_span_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1467,7 +1565,7 @@ func (x *Position) String() string {
 func (*Position) ProtoMessage() {}
 
 func (x *Position) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_span_proto_msgTypes[13]
+	mi := &file_logplayer_v1_span_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1480,7 +1578,7 @@ func (x *Position) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Position.ProtoReflect.Descriptor instead.
 func (*Position) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{13}
+	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Position) GetLogId() uint64 {
@@ -1525,7 +1623,7 @@ type Span struct {
 
 func (x *Span) Reset() {
 	*x = Span{}
-	mi := &file_logplayer_v1_span_proto_msgTypes[14]
+	mi := &file_logplayer_v1_span_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1537,7 +1635,7 @@ func (x *Span) String() string {
 func (*Span) ProtoMessage() {}
 
 func (x *Span) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_span_proto_msgTypes[14]
+	mi := &file_logplayer_v1_span_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1550,7 +1648,7 @@ func (x *Span) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Span.ProtoReflect.Descriptor instead.
 func (*Span) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{14}
+	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Span) GetFrom() *Position {
@@ -1595,7 +1693,7 @@ type Selector struct {
 
 func (x *Selector) Reset() {
 	*x = Selector{}
-	mi := &file_logplayer_v1_span_proto_msgTypes[15]
+	mi := &file_logplayer_v1_span_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1607,7 +1705,7 @@ func (x *Selector) String() string {
 func (*Selector) ProtoMessage() {}
 
 func (x *Selector) ProtoReflect() protoreflect.Message {
-	mi := &file_logplayer_v1_span_proto_msgTypes[15]
+	mi := &file_logplayer_v1_span_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1620,7 +1718,7 @@ func (x *Selector) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Selector.ProtoReflect.Descriptor instead.
 func (*Selector) Descriptor() ([]byte, []int) {
-	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{15}
+	return file_logplayer_v1_span_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Selector) GetTables() []string {
@@ -1648,7 +1746,7 @@ var File_logplayer_v1_span_proto protoreflect.FileDescriptor
 
 const file_logplayer_v1_span_proto_rawDesc = "" +
 	"\n" +
-	"\x17logplayer/v1/span.proto\x12\flogplayer.v1\"\xa5\x03\n" +
+	"\x17logplayer/v1/span.proto\x12\flogplayer.v1\"\xed\x03\n" +
 	"\bMutation\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12 \n" +
 	"\x02op\x18\x02 \x01(\x0e2\x10.logplayer.v1.OpR\x02op\x12\x15\n" +
@@ -1663,9 +1761,17 @@ const file_logplayer_v1_span_proto_rawDesc = "" +
 	" \x01(\x0e2\x12.logplayer.v1.CopyR\x04copy\x12\x16\n" +
 	"\x06copied\x18\v \x01(\bR\x06copied\x12\x18\n" +
 	"\apartial\x18\f \x01(\bR\apartial\x12)\n" +
-	"\x05piece\x18\r \x01(\v2\x13.logplayer.v1.PieceR\x05pieceB\v\n" +
+	"\x05piece\x18\r \x01(\v2\x13.logplayer.v1.PieceR\x05piece\x12\x18\n" +
+	"\aupdated\x18\x0e \x01(\bR\aupdated\x12,\n" +
+	"\x06origin\x18\x0f \x01(\v2\x14.logplayer.v1.OriginR\x06originB\v\n" +
 	"\tplacementB\x06\n" +
-	"\x04_key\"O\n" +
+	"\x04_key\"\x9e\x01\n" +
+	"\x06Origin\x12\x1a\n" +
+	"\bdatabase\x18\x01 \x01(\tR\bdatabase\x12\x16\n" +
+	"\x06offset\x18\x02 \x01(\x04R\x06offset\x12 \n" +
+	"\vtransaction\x18\x03 \x01(\x04R\vtransaction\x12&\n" +
+	"\x0ftime_unix_micro\x18\x04 \x01(\x03R\rtimeUnixMicro\x12\x16\n" +
+	"\x06before\x18\x05 \x01(\fR\x06before\"O\n" +
 	"\x05Piece\x12\x16\n" +
 	"\x06offset\x18\x01 \x01(\x04R\x06offset\x12\x12\n" +
 	"\x04last\x18\x02 \x01(\bR\x04last\x12\x1a\n" +
@@ -1822,58 +1928,60 @@ func file_logplayer_v1_span_proto_rawDescGZIP() []byte {
 }
 
 var file_logplayer_v1_span_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_logplayer_v1_span_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_logplayer_v1_span_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_logplayer_v1_span_proto_goTypes = []any{
 	(Op)(0),                   // 0: logplayer.v1.Op
 	(Copy)(0),                 // 1: logplayer.v1.Copy
 	(Alteration_Kind)(0),      // 2: logplayer.v1.Alteration.Kind
 	(*Mutation)(nil),          // 3: logplayer.v1.Mutation
-	(*Piece)(nil),             // 4: logplayer.v1.Piece
-	(*Alteration)(nil),        // 5: logplayer.v1.Alteration
-	(*PostgresTable)(nil),     // 6: logplayer.v1.PostgresTable
-	(*PostgresIndex)(nil),     // 7: logplayer.v1.PostgresIndex
-	(*PostgresPartition)(nil), // 8: logplayer.v1.PostgresPartition
-	(*PostgresGenerated)(nil), // 9: logplayer.v1.PostgresGenerated
-	(*Relabel)(nil),           // 10: logplayer.v1.Relabel
-	(*Schema)(nil),            // 11: logplayer.v1.Schema
-	(*PostgresType)(nil),      // 12: logplayer.v1.PostgresType
-	(*Column)(nil),            // 13: logplayer.v1.Column
-	(*MessageType)(nil),       // 14: logplayer.v1.MessageType
-	(*Entry)(nil),             // 15: logplayer.v1.Entry
-	(*Position)(nil),          // 16: logplayer.v1.Position
-	(*Span)(nil),              // 17: logplayer.v1.Span
-	(*Selector)(nil),          // 18: logplayer.v1.Selector
-	nil,                       // 19: logplayer.v1.PostgresTable.CollationsEntry
-	nil,                       // 20: logplayer.v1.Span.SchemasEntry
+	(*Origin)(nil),            // 4: logplayer.v1.Origin
+	(*Piece)(nil),             // 5: logplayer.v1.Piece
+	(*Alteration)(nil),        // 6: logplayer.v1.Alteration
+	(*PostgresTable)(nil),     // 7: logplayer.v1.PostgresTable
+	(*PostgresIndex)(nil),     // 8: logplayer.v1.PostgresIndex
+	(*PostgresPartition)(nil), // 9: logplayer.v1.PostgresPartition
+	(*PostgresGenerated)(nil), // 10: logplayer.v1.PostgresGenerated
+	(*Relabel)(nil),           // 11: logplayer.v1.Relabel
+	(*Schema)(nil),            // 12: logplayer.v1.Schema
+	(*PostgresType)(nil),      // 13: logplayer.v1.PostgresType
+	(*Column)(nil),            // 14: logplayer.v1.Column
+	(*MessageType)(nil),       // 15: logplayer.v1.MessageType
+	(*Entry)(nil),             // 16: logplayer.v1.Entry
+	(*Position)(nil),          // 17: logplayer.v1.Position
+	(*Span)(nil),              // 18: logplayer.v1.Span
+	(*Selector)(nil),          // 19: logplayer.v1.Selector
+	nil,                       // 20: logplayer.v1.PostgresTable.CollationsEntry
+	nil,                       // 21: logplayer.v1.Span.SchemasEntry
 }
 var file_logplayer_v1_span_proto_depIdxs = []int32{
 	0,  // 0: logplayer.v1.Mutation.op:type_name -> logplayer.v1.Op
 	1,  // 1: logplayer.v1.Mutation.copy:type_name -> logplayer.v1.Copy
-	4,  // 2: logplayer.v1.Mutation.piece:type_name -> logplayer.v1.Piece
-	2,  // 3: logplayer.v1.Alteration.kind:type_name -> logplayer.v1.Alteration.Kind
-	11, // 4: logplayer.v1.Alteration.before:type_name -> logplayer.v1.Schema
-	10, // 5: logplayer.v1.Alteration.relabels:type_name -> logplayer.v1.Relabel
-	6,  // 6: logplayer.v1.Alteration.postgres:type_name -> logplayer.v1.PostgresTable
-	8,  // 7: logplayer.v1.PostgresTable.partitions:type_name -> logplayer.v1.PostgresPartition
-	9,  // 8: logplayer.v1.PostgresTable.generated:type_name -> logplayer.v1.PostgresGenerated
-	7,  // 9: logplayer.v1.PostgresTable.indexes:type_name -> logplayer.v1.PostgresIndex
-	19, // 10: logplayer.v1.PostgresTable.collations:type_name -> logplayer.v1.PostgresTable.CollationsEntry
-	12, // 11: logplayer.v1.PostgresIndex.extensions:type_name -> logplayer.v1.PostgresType
-	13, // 12: logplayer.v1.PostgresGenerated.column:type_name -> logplayer.v1.Column
-	13, // 13: logplayer.v1.Schema.columns:type_name -> logplayer.v1.Column
-	14, // 14: logplayer.v1.Schema.message:type_name -> logplayer.v1.MessageType
-	12, // 15: logplayer.v1.Schema.postgres_types:type_name -> logplayer.v1.PostgresType
-	3,  // 16: logplayer.v1.Entry.mutations:type_name -> logplayer.v1.Mutation
-	16, // 17: logplayer.v1.Span.from:type_name -> logplayer.v1.Position
-	16, // 18: logplayer.v1.Span.to:type_name -> logplayer.v1.Position
-	15, // 19: logplayer.v1.Span.entries:type_name -> logplayer.v1.Entry
-	20, // 20: logplayer.v1.Span.schemas:type_name -> logplayer.v1.Span.SchemasEntry
-	11, // 21: logplayer.v1.Span.SchemasEntry.value:type_name -> logplayer.v1.Schema
-	22, // [22:22] is the sub-list for method output_type
-	22, // [22:22] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	5,  // 2: logplayer.v1.Mutation.piece:type_name -> logplayer.v1.Piece
+	4,  // 3: logplayer.v1.Mutation.origin:type_name -> logplayer.v1.Origin
+	2,  // 4: logplayer.v1.Alteration.kind:type_name -> logplayer.v1.Alteration.Kind
+	12, // 5: logplayer.v1.Alteration.before:type_name -> logplayer.v1.Schema
+	11, // 6: logplayer.v1.Alteration.relabels:type_name -> logplayer.v1.Relabel
+	7,  // 7: logplayer.v1.Alteration.postgres:type_name -> logplayer.v1.PostgresTable
+	9,  // 8: logplayer.v1.PostgresTable.partitions:type_name -> logplayer.v1.PostgresPartition
+	10, // 9: logplayer.v1.PostgresTable.generated:type_name -> logplayer.v1.PostgresGenerated
+	8,  // 10: logplayer.v1.PostgresTable.indexes:type_name -> logplayer.v1.PostgresIndex
+	20, // 11: logplayer.v1.PostgresTable.collations:type_name -> logplayer.v1.PostgresTable.CollationsEntry
+	13, // 12: logplayer.v1.PostgresIndex.extensions:type_name -> logplayer.v1.PostgresType
+	14, // 13: logplayer.v1.PostgresGenerated.column:type_name -> logplayer.v1.Column
+	14, // 14: logplayer.v1.Schema.columns:type_name -> logplayer.v1.Column
+	15, // 15: logplayer.v1.Schema.message:type_name -> logplayer.v1.MessageType
+	13, // 16: logplayer.v1.Schema.postgres_types:type_name -> logplayer.v1.PostgresType
+	3,  // 17: logplayer.v1.Entry.mutations:type_name -> logplayer.v1.Mutation
+	17, // 18: logplayer.v1.Span.from:type_name -> logplayer.v1.Position
+	17, // 19: logplayer.v1.Span.to:type_name -> logplayer.v1.Position
+	16, // 20: logplayer.v1.Span.entries:type_name -> logplayer.v1.Entry
+	21, // 21: logplayer.v1.Span.schemas:type_name -> logplayer.v1.Span.SchemasEntry
+	12, // 22: logplayer.v1.Span.SchemasEntry.value:type_name -> logplayer.v1.Schema
+	23, // [23:23] is the sub-list for method output_type
+	23, // [23:23] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_logplayer_v1_span_proto_init() }
@@ -1891,7 +1999,7 @@ func file_logplayer_v1_span_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_logplayer_v1_span_proto_rawDesc), len(file_logplayer_v1_span_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   18,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -36,7 +36,7 @@ COPY_FALLBACK: Copy
 COPY_PARTITION: Copy
 
 class Mutation(_message.Message):
-    __slots__ = ("table", "op", "key", "value", "partition", "all_partitions", "ordinal", "schema_id", "replaced", "copy", "copied", "partial", "piece")
+    __slots__ = ("table", "op", "key", "value", "partition", "all_partitions", "ordinal", "schema_id", "replaced", "copy", "copied", "partial", "piece", "updated", "origin")
     TABLE_FIELD_NUMBER: _ClassVar[int]
     OP_FIELD_NUMBER: _ClassVar[int]
     KEY_FIELD_NUMBER: _ClassVar[int]
@@ -50,6 +50,8 @@ class Mutation(_message.Message):
     COPIED_FIELD_NUMBER: _ClassVar[int]
     PARTIAL_FIELD_NUMBER: _ClassVar[int]
     PIECE_FIELD_NUMBER: _ClassVar[int]
+    UPDATED_FIELD_NUMBER: _ClassVar[int]
+    ORIGIN_FIELD_NUMBER: _ClassVar[int]
     table: str
     op: Op
     key: bytes
@@ -63,7 +65,23 @@ class Mutation(_message.Message):
     copied: bool
     partial: bool
     piece: Piece
-    def __init__(self, table: _Optional[str] = ..., op: _Optional[_Union[Op, str]] = ..., key: _Optional[bytes] = ..., value: _Optional[bytes] = ..., partition: _Optional[int] = ..., all_partitions: _Optional[bool] = ..., ordinal: _Optional[int] = ..., schema_id: _Optional[int] = ..., replaced: _Optional[bool] = ..., copy: _Optional[_Union[Copy, str]] = ..., copied: _Optional[bool] = ..., partial: _Optional[bool] = ..., piece: _Optional[_Union[Piece, _Mapping]] = ...) -> None: ...
+    updated: bool
+    origin: Origin
+    def __init__(self, table: _Optional[str] = ..., op: _Optional[_Union[Op, str]] = ..., key: _Optional[bytes] = ..., value: _Optional[bytes] = ..., partition: _Optional[int] = ..., all_partitions: _Optional[bool] = ..., ordinal: _Optional[int] = ..., schema_id: _Optional[int] = ..., replaced: _Optional[bool] = ..., copy: _Optional[_Union[Copy, str]] = ..., copied: _Optional[bool] = ..., partial: _Optional[bool] = ..., piece: _Optional[_Union[Piece, _Mapping]] = ..., updated: _Optional[bool] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ...) -> None: ...
+
+class Origin(_message.Message):
+    __slots__ = ("database", "offset", "transaction", "time_unix_micro", "before")
+    DATABASE_FIELD_NUMBER: _ClassVar[int]
+    OFFSET_FIELD_NUMBER: _ClassVar[int]
+    TRANSACTION_FIELD_NUMBER: _ClassVar[int]
+    TIME_UNIX_MICRO_FIELD_NUMBER: _ClassVar[int]
+    BEFORE_FIELD_NUMBER: _ClassVar[int]
+    database: str
+    offset: int
+    transaction: int
+    time_unix_micro: int
+    before: bytes
+    def __init__(self, database: _Optional[str] = ..., offset: _Optional[int] = ..., transaction: _Optional[int] = ..., time_unix_micro: _Optional[int] = ..., before: _Optional[bytes] = ...) -> None: ...
 
 class Piece(_message.Message):
     __slots__ = ("offset", "last", "optional")
