@@ -19,7 +19,7 @@ else ifneq ($(PEERS),no)
 $(error PEERS is "$(PEERS)": expected yes or no)
 endif
 
-.PHONY: kafka run smoke build peers python generate
+.PHONY: kafka debezium run smoke build peers python generate
 
 run: build peers $(if $(filter delta compute,$(or $(ONLY),delta)),python)
 	"$(BUILT)/bench" --logplayer "$(BUILT)/logplayer" --python "$(TOOLS)/venv/bin/python" $(PEER_FLAGS) --length "$(LENGTH)" --measures "$(MEASURES)" $(FLAGS) $(ONLY)
@@ -34,6 +34,8 @@ build:
 peers: $(PEER_FILES)
 
 kafka: $(KAFKA)/pom.xml
+
+debezium: $(DEBEZIUM)/pom.xml
 
 python:
 	$(MAKE) -C .. venv

@@ -5,13 +5,11 @@ import (
 	"errors"
 	"log"
 	"maps"
-	"net/url"
-	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/logplayer/logplayer/bench/internal/kafka"
 	"github.com/logplayer/logplayer/bench/internal/report"
+	"github.com/logplayer/logplayer/internal/testkit/connecttest"
 )
 
 var debezium = system{name: "Debezium and its JDBC sink"}
@@ -21,7 +19,7 @@ type connectPipeline struct {
 	*rig
 	follower *follower
 	broker   *kafka.Broker
-	worker   *kafka.Worker
+	worker   *connecttest.Worker
 }
 
 // These are each side's settings for a backlog, and those that differ for latency.
@@ -38,34 +36,26 @@ var (
 )
 
 func (p *connectPipeline) configure(ctx context.Context, sourceTuning, sinkTuning map[string]string) error {
-	from, err := url.Parse(p.source.url())
-	if err != nil {
+	source, sourceErr := p.debeziumSource("bench", p.follower.slot)
+	sink, sinkErr := connecttest.PostgresSink(p.follower.target.url(), "bench", p.tables)
+	if err := errors.Join(sourceErr, sinkErr); err != nil {
 		return err
 	}
-	to, err := url.Parse(p.follower.target.url())
-	if err != nil {
-		return err
-	}
-	source := map[string]string{
-		"connector.class": "io.debezium.connector.postgresql.PostgresConnector", "topic.prefix": "bench", "snapshot.mode": "no_data",
-		"database.hostname": from.Hostname(), "database.port": from.Port(), "database.user": from.User.Username(), "database.dbname": "postgres",
-		"plugin.name": "pgoutput", "publication.name": "everything", "slot.name": p.follower.slot,
-		// Without the envelope, each record's JSON and its schema are a fraction of the size.
-		"transforms": "row", "transforms.row.type": "io.debezium.transforms.ExtractNewRecordState",
-	}
-	source["database.password"], _ = from.User.Password()
-	sink := map[string]string{
-		"connector.class": "io.debezium.connector.jdbc.JdbcSinkConnector", "topics": strings.Join(p.topics(), ","),
-		"connection.url": "jdbc:postgresql://" + to.Host + "/postgres?reWriteBatchedInserts=true", "connection.username": to.User.Username(),
-		// It delivers at least once, so it must upsert.
-		"insert.mode": "upsert", "primary.key.mode": "record_key",
-		"transforms": "table", "transforms.table.type": "org.apache.kafka.connect.transforms.RegexRouter",
-		"transforms.table.regex": `bench\.public\.(.*)`, "transforms.table.replacement": "$1",
-	}
-	sink["connection.password"], _ = to.User.Password()
+	sink["connection.url"] += "?reWriteBatchedInserts=true"
+	// Without the envelope, each record's JSON and its schema are a fraction of the size.
+	source["transforms"], source["transforms.row.type"] = "row", "io.debezium.transforms.ExtractNewRecordState"
 	maps.Copy(source, sourceTuning)
 	maps.Copy(sink, sinkTuning)
 	return errors.Join(p.worker.Configure(ctx, "sink", sink), p.worker.Configure(ctx, "source", source))
+}
+
+// debeziumSource returns the config of a connector that writes each table to the topic PREFIX.public.TABLE.
+func (g *rig) debeziumSource(prefix, slot string) (map[string]string, error) {
+	source, err := connecttest.PostgresSource(g.source.url(), prefix, slot)
+	if err == nil {
+		source["snapshot.mode"], source["publication.name"] = "no_data", "everything"
+	}
+	return source, err
 }
 
 func (p *connectPipeline) topics() (names []string) {
@@ -84,7 +74,7 @@ func (p *connectPipeline) copy(ctx context.Context) (err error) {
 	if err := p.broker.CreateTopics(ctx, p.topics()...); err != nil {
 		return err
 	}
-	p.worker, err = kafka.StartWorker(ctx, p.broker, filepath.Join(p.Debezium, "connect"), filepath.Join(p.Debezium, "plugins"), p.dir)
+	p.worker, err = p.broker.StartConnect(ctx, p.Debezium, p.dir)
 	if err != nil {
 		return err
 	}

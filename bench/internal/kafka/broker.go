@@ -18,6 +18,7 @@ import (
 
 	"github.com/logplayer/logplayer/bench/internal/peer"
 	"github.com/logplayer/logplayer/internal/base/proc"
+	"github.com/logplayer/logplayer/internal/testkit/connecttest"
 )
 
 //go:embed server.properties
@@ -80,6 +81,26 @@ func Start(ctx context.Context, jars, dir string) (*Broker, error) {
 	}
 	return b, nil
 }
+
+// StartConnect starts a Connect worker for the broker, from a folder of jars and with its files under dir.
+func (b *Broker) StartConnect(ctx context.Context, jars, dir string) (*connecttest.Worker, error) {
+	// Its own start script gives it twice a broker's heap.
+	return connecttest.Start(ctx, connecttest.Options{Jars: jars, Broker: b.addr, Dir: dir, JVM: append(slices.Clip(jvm), "-Xmx2G")})
+}
+
+// StartExactlyOnceConnect starts a worker whose sources may write in transactions. Its memory is measured, so its heap starts as
+// small as its own start script has it.
+func (b *Broker) StartExactlyOnceConnect(ctx context.Context, jars, dir string) (*connecttest.Worker, error) {
+	return connecttest.Start(ctx, connecttest.Options{Jars: jars, Broker: b.addr, Dir: dir, JVM: append(slices.Clip(jvm), "-Xms256M", "-Xmx2G"), ExactlyOnce: true})
+}
+
+// NewConsumer returns a client that reads what is committed in a topic, from its start.
+func (b *Broker) NewConsumer(topic string) (*kgo.Client, error) {
+	return newClient(b.addr, kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(kgo.ReadCommitted()))
+}
+
+// Addr returns the address at which it serves.
+func (b *Broker) Addr() string { return b.addr }
 
 // Pid returns the id of its process.
 func (b *Broker) Pid() int { return b.server.Pid() }
