@@ -31,7 +31,7 @@ PYTHON_WIRE := python/src/logplayer/_wire
 RELEASED_COMMIT := 8311bb48558da18877ed799465dc04643c163ba9
 RELEASED := $(TOOLS)/released-$(RELEASED_COMMIT)
 
-.PHONY: demo demo-postgres build install dist test test-live test-static test-quick test-race test-postgres test-mariadb test-mysql test-e2e test-bench test-monitoring test-deploy test-kubernetes test-extra test-old-postgres test-new-postgres test-s3 kafka test-kafka test-upgrade test-delta test-spark test-python test-python-oldest system-packages venv lint lint-python generate generated arm64 tla mutants fuzz soak bench clean
+.PHONY: demo demo-postgres build install dist test test-live test-static test-quick test-race test-postgres test-mariadb test-mysql test-e2e test-bench test-monitoring test-deploy test-kubernetes test-extra test-old-postgres test-new-postgres test-s3 kafka debezium test-kafka test-upgrade test-delta test-spark test-python test-python-oldest system-packages venv lint lint-python generate generated arm64 tla mutants fuzz soak bench clean
 
 demo: build
 	bin/logplayer demo
@@ -102,8 +102,11 @@ test-python: venv build
 kafka: system-packages
 	$(MAKE) -C bench kafka
 
-test-kafka: kafka venv build
-	go test -count=1 -timeout 20m -parallel 8 -tags kafka,postgres -p 1 ./internal/log/kafka ./e2e/kafka ./e2e/producers
+debezium: system-packages
+	$(MAKE) -C bench debezium
+
+test-kafka: kafka debezium venv build
+	go test -count=1 -timeout 20m -parallel 8 -tags kafka,postgres -p 1 ./internal/log/kafka ./e2e/kafka ./e2e/kafkatarget ./e2e/producers
 
 test-upgrade: $(RELEASED)/logplayer kafka venv build
 	LOGPLAYER_RELEASED=$(RELEASED) go test -count=1 -timeout 20m -parallel 2 -tags upgrade ./e2e/upgrade

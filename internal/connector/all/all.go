@@ -8,6 +8,7 @@ import (
 	"github.com/logplayer/logplayer/internal/target/bolt"
 	"github.com/logplayer/logplayer/internal/target/delta"
 	grpctarget "github.com/logplayer/logplayer/internal/target/grpc"
+	kafkatarget "github.com/logplayer/logplayer/internal/target/kafka"
 	pgtarget "github.com/logplayer/logplayer/internal/target/postgres"
 	"github.com/logplayer/logplayer/internal/target/webhook"
 )
@@ -20,7 +21,7 @@ var Connectors = connector.Table{
 	"grpc":       {Form: "grpc://HOST:PORT", Target: grpctarget.Connector},
 	"http":       {HasLogin: true, Target: webhook.Connector},
 	"https":      {Form: "https://HOST/PATH", HasLogin: true, Target: webhook.Connector},
-	"kafka":      {Form: "kafka://HOST:PORT/TOPIC", Source: kafkasource.Connector},
+	"kafka":      {Form: "kafka://HOST:PORT/TOPIC", Target: kafkatarget.Connector, Source: kafkasource.Connector},
 	"postgres":   {Form: "postgres://USER@HOST/DATABASE", HasLogin: true, Target: pgtarget.Connector, Source: pgsource.Connector},
 	"postgresql": {HasLogin: true, Target: pgtarget.Connector, Source: pgsource.Connector},
 }

@@ -205,6 +205,15 @@ func Boolean(b *bool) Parser {
 	}
 }
 
+// Negated takes true or false, and stores the opposite. It is for a key that is true by default.
+func Negated(b *bool) Parser {
+	return func(n *yaml.Node) error {
+		err := Boolean(b)(n)
+		*b = !*b
+		return err
+	}
+}
+
 // Word takes any text.
 func Word(value *string) Parser { return Text(func(s string) error { *value = s; return nil }) }
 

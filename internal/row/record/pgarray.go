@@ -38,7 +38,7 @@ func (d *jsonDecoder) postgresArray(v *column.Vector, slot int, text string) err
 	}
 	for rest != "}" && rest != "" {
 		var element []byte
-		element, rest = cutElement(d.scratch[:0], rest)
+		element, rest = CutElement(d.scratch[:0], rest)
 		item, ok := v.AddItem(slot)
 		if !ok {
 			return column.ErrRowTooLarge
@@ -56,8 +56,8 @@ func (d *jsonDecoder) postgresArray(v *column.Vector, slot int, text string) err
 	return nil
 }
 
-// cutElement appends the first element's text to b, and returns the text after its delimiter. A NULL is nil.
-func cutElement(b []byte, text string) (element []byte, rest string) {
+// CutElement appends to b the first element in the text of a PostgreSQL array, and returns the text after its delimiter. A NULL is nil.
+func CutElement(b []byte, text string) (element []byte, rest string) {
 	if b == nil {
 		b = []byte{}
 	}

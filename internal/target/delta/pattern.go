@@ -6,16 +6,16 @@ import (
 	"regexp"
 	"strings"
 	"unicode"
+
+	"github.com/logplayer/logplayer/internal/row/tablename"
 )
 
 // A Pattern is the part of a target's URL from its first folder that has {schema} or {table}.
 type Pattern string
 
 const (
-	schemaMark, tableMark = "{schema}", "{table}"
-	// defaultSchema stands for the schema of a table whose name has none.
-	defaultSchema = "default"
-	catalogFolder = "_logplayer"
+	schemaMark, tableMark = tablename.SchemaMark, tablename.TableMark
+	catalogFolder         = "_logplayer"
 )
 
 var marks = regexp.MustCompile(`\{[^{}/]*\}`)
@@ -41,23 +41,7 @@ func cutPattern(path string) (root string, pattern Pattern, err error) {
 // catalog returns the folder of a lake's catalog. Lakes with different patterns may share their root.
 func (p Pattern) catalog() string { return catalogFolder + "/" + hash(string(p)) }
 
-// qualified is a name as a source writes it, with double quotes around a part that has a dot or a quote.
-var qualified = regexp.MustCompile(`(?s)^([^."]+|"(?:[^"]|"")+")\.(.+)$`)
-
-func (p Pattern) folderOf(name string) string {
-	schema, table := defaultSchema, name
-	if match := qualified.FindStringSubmatch(name); match != nil {
-		schema, table = unquote(match[1]), unquote(match[2])
-	}
-	return strings.NewReplacer(schemaMark, escapeName(schema), tableMark, escapeName(table)).Replace(string(p))
-}
-
-func unquote(part string) string {
-	if len(part) > 2 && part[0] == '"' && part[len(part)-1] == '"' {
-		return strings.ReplaceAll(part[1:len(part)-1], `""`, `"`)
-	}
-	return part
-}
+func (p Pattern) folderOf(name string) string { return tablename.Fill(string(p), name, escapeName) }
 
 // escapeName returns a name that is one part of a path in any file system or URL, and none that Delta or the lake has a
 // use for. Each other byte becomes ~ and its two hex digits, since engines disagree on whether to decode a %.

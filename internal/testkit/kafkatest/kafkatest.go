@@ -31,8 +31,8 @@ const (
 	startTime = 3 * time.Minute
 )
 
-// quickJVM starts soonest and takes least of the machine.
-var quickJVM = []string{"-Xmx512M", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"}
+// QuickJVM starts soonest and takes least of the machine.
+var QuickJVM = []string{"-Xmx512M", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"}
 
 // Options describe a cluster.
 type Options struct {
@@ -71,9 +71,6 @@ func Start(ctx context.Context, dir string, opts Options) (_ *Cluster, err error
 	addrs, err := proc.FreeAddrs(2*opts.Brokers*(1+opts.Routes) + 1)
 	if err != nil {
 		return nil, err
-	}
-	if opts.JVM == nil {
-		opts.JVM = quickJVM
 	}
 	c, control := new(Cluster), addrs[2*opts.Brokers]
 	common := fmt.Sprintf("%scontroller.quorum.voters=0@%s\noffsets.topic.replication.factor=%d\ntransaction.state.log.replication.factor=%[3]d\n"+
@@ -178,13 +175,22 @@ func (c *Cluster) Stop() {
 	}
 }
 
-var jars = sync.OnceValue(func() string {
+// Tools returns the folder into which the Makefile installs.
+var Tools = sync.OnceValue(func() string {
 	root := check.Must(exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "github.com/logplayer/logplayer").Output())
-	return filepath.Join(strings.TrimSpace(string(root)), ".tools/kafka/libs/*")
+	return filepath.Join(strings.TrimSpace(string(root)), ".tools")
 })
 
+// Java returns the command line that runs one of Kafka's classes, with flags for the JVM or else those for a quick start.
+func Java(jvm []string, args ...string) []string {
+	if jvm == nil {
+		jvm = QuickJVM
+	}
+	return slices.Concat([]string{"java"}, jvm, []string{"-XX:-UsePerfData", "-Dorg.slf4j.simpleLogger.defaultLogLevel=error", "-cp", filepath.Join(Tools(), "kafka/libs/*")}, args)
+}
+
 func (b *Broker) java(args ...string) *exec.Cmd {
-	cmd := exec.Command("java", slices.Concat(b.jvm, []string{"-XX:-UsePerfData", "-Dorg.slf4j.simpleLogger.defaultLogLevel=error", "-cp", jars()}, args)...)
+	cmd := exec.Command("java", Java(b.jvm, args...)[1:]...)
 	cmd.Dir, cmd.SysProcAttr = b.dir, proc.ChildAttributes()
 	return cmd
 }
