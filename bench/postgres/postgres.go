@@ -40,6 +40,7 @@ var measures = report.Measures[*run]{
 	{Name: "pgbench", Run: (*run).pgbench},
 	{Name: "bulk", Run: (*run).bulk},
 	{Name: "debezium", Run: (*run).againstDebezium},
+	{Name: "topic", Run: (*run).intoTopics},
 	{Name: "huge", Run: (*run).huge},
 	{Name: "copy", Run: (*run).firstCopy},
 	{Name: "repair", Run: (*run).repair},

@@ -85,7 +85,11 @@ type daemon struct {
 
 func (g *rig) newDaemon(f *follower) (*daemon, error) {
 	config := fmt.Sprintf("sources: [{name: bench, url: %q, slot: %s}]\ntargets: [{name: copy, url: %q}]\n", g.source.url(), f.slot, f.target.url())
-	path := filepath.Join(g.dir, "logplayer.yaml")
+	return g.daemonIn(g.dir, config)
+}
+
+func (g *rig) daemonIn(dir, config string) (*daemon, error) {
+	path := filepath.Join(dir, "logplayer.yaml")
 	return &daemon{proc.New(g.LogPlayer, "serve", "--config", path), g.LogPlayer}, os.WriteFile(path, []byte(config), 0o600)
 }
 

@@ -41,7 +41,7 @@ func (g *rig) timeMarks(ctx context.Context, untimed int, fromCommit, fromDue ma
 				return err
 			}
 			trips := make([]trip, max(int(g.Paced.Seconds()*float64(g.Rate)), 2))
-			u, err := g.during(f, func() error { return g.pace(ctx, f, trips) })
+			u, err := g.during(f, func() error { return g.pace(ctx, f.awaitMark, trips) })
 			var afterCommit, afterDue []time.Duration
 			for _, t := range trips {
 				// A target that does not sync can announce a row before the source's answer is read.
@@ -77,7 +77,7 @@ func (g *rig) warm(ctx context.Context, f *follower, marks int) error {
 }
 
 // pace commits a mark for each trip, on time however the follower keeps up.
-func (g *rig) pace(ctx context.Context, f *follower, trips []trip) error {
+func (g *rig) pace(ctx context.Context, awaitMark func(context.Context, int) error, trips []trip) error {
 	pacer, err := clock.NewPacer(g.Rate)
 	if err != nil {
 		return err
@@ -100,7 +100,7 @@ func (g *rig) pace(ctx context.Context, f *follower, trips []trip) error {
 	})
 	group.Go(func() error {
 		for i := range trips {
-			if err := f.awaitMark(ctx, first+i); err != nil {
+			if err := awaitMark(ctx, first+i); err != nil {
 				return err
 			}
 			trips[i].visible = clock.Now()
