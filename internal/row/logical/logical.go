@@ -53,3 +53,25 @@ func Kind(logicalType string) string {
 	kind, _, _ := strings.Cut(logicalType, "(")
 	return kind
 }
+
+var toPostgres = map[string]string{
+	"boolean": "boolean", "byte": "smallint", "short": "smallint", "integer": "integer", "long": "bigint",
+	"float": "real", "double": "double precision", Decimal: "numeric", "binary": "bytea",
+	"date": "date", "timestamp": "timestamp with time zone", "timestamp_ntz": "timestamp without time zone",
+	JSON: "json", UUID: "uuid", Time: "time without time zone", Interval: "interval",
+}
+
+// ToPostgres is the reverse of FromPostgres. A type with no counterpart is text, and JSON is json, since jsonb would not keep its text.
+func ToPostgres(logicalType string) (name string, modifier int32) {
+	modifier = -1
+	if precision, scale, ok := Digits(logicalType); ok {
+		modifier = int32(precision<<16|scale) + 4
+	}
+	return cmp.Or(toPostgres[Kind(logicalType)], "text"), modifier
+}
+
+// Digits returns the precision and scale of a decimal that has them.
+func Digits(logicalType string) (precision, scale int, ok bool) {
+	_, err := fmt.Sscanf(logicalType, "decimal(%d,%d)", &precision, &scale)
+	return precision, scale, err == nil
+}

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/logplayer/logplayer/internal/driver/pg"
+	"github.com/logplayer/logplayer/internal/row/textrow"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 	"github.com/logplayer/logplayer/shard"
 	"github.com/logplayer/logplayer/span"
@@ -91,7 +92,7 @@ func (t *transaction) openTable(id tableID, schema span.Schema, forLookup bool) 
 	}
 	tab := &table{id: id, name: name, forLookup: forLookup}
 	if schema.Registered() {
-		schema, tab.records, err = readRegistered(schema)
+		schema, tab.records, err = textrow.ReadRegistered(schema)
 		if err != nil {
 			return nil, reject(name, "its records cannot be read: %w", err)
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/logplayer/logplayer/internal/driver/pg"
 	"github.com/logplayer/logplayer/internal/row/kv"
+	"github.com/logplayer/logplayer/internal/row/textrow"
 	"github.com/logplayer/logplayer/span"
 )
 
@@ -19,19 +20,18 @@ var (
 
 // isKeyValue reports whether the table has those columns.
 func (t *table) isKeyValue() bool {
-	return t.id.schema == 0 || t.records != nil && t.records.key == nil
+	return t.id.schema == 0 || t.records != nil && !t.records.HasKey()
 }
 
-func (t *table) keyValueRow(a *arena, log string, e span.Entry, m span.Mutation) (_ pg.Row, err error) {
+func (t *table) keyValueRow(a *textrow.Arena, log string, e span.Entry, m span.Mutation) (_ pg.Row, err error) {
 	key := kv.Key(log, e, m)
 	if key == nil {
 		return nil, errors.New("it has no key, which a table with no schema needs")
 	}
-	row, start := a.row(len(keyValueColumns)), len(a.text)
-	a.text = appendBytea(a.text, key)
-	row[0] = a.text[start:]
+	row := a.Row(len(keyValueColumns))
+	row[0] = a.Bytes(key)
 	if m.Op() == span.OpPut && t.records != nil {
-		row[1], err = t.records.asJSON(a, m.Value())
+		row[1], err = t.records.AsJSON(a, m.Value())
 		return row, err
 	}
 	if m.Op() == span.OpPut {

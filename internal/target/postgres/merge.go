@@ -16,8 +16,8 @@ func (t *transaction) merge(b *batch, old pg.Row, put span.Mutation) error {
 	if old == nil { // which is otherwise among the rows that a flush lets go of, and follows one
 		t.flushAll()
 	}
-	next, found := t.rows.row(len(b.columns)), make([]bool, len(b.columns))
-	err := b.decodeSome(&t.rows, put.Value(), b.key, next, found)
+	next, found := t.rows.Row(len(b.columns)), make([]bool, len(b.columns))
+	err := b.decoder.DecodeSome(&t.rows, put.Value(), b.key, next, found)
 	if err == nil && len(b.key) == 0 {
 		err = errors.New("it has no key")
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/logplayer/logplayer/internal/base/problem"
 	"github.com/logplayer/logplayer/internal/driver/pg"
+	"github.com/logplayer/logplayer/internal/row/textrow"
 	"github.com/logplayer/logplayer/span"
 )
 
@@ -81,12 +82,7 @@ func (r *reshaping) defaults() (map[string]string, error) {
 	if r.Defaults == nil {
 		return values, nil
 	}
-	probe := table{columns: make([]column, len(r.after.columns))}
-	for i, c := range r.after.columns {
-		probe.columns[i].Name = c.Name
-	}
-	row := make(pg.Row, len(probe.columns))
-	err := probe.decodeAny(new(arena), r.Defaults, nil, row)
+	row, err := textrow.NewDecoder(r.after.columns).Decode(new(textrow.Arena), r.Defaults, nil)
 	for i, c := range r.after.columns {
 		a, isHere := r.d.attribute(c.Name)
 		if err == nil && row[i] != nil && pg.HasAmounts(c) && (pg.IsMoney(a.Base) || !isHere && pg.IsMoney(r.after.types[i].declared)) {

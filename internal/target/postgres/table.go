@@ -5,9 +5,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/logplayer/logplayer/internal/driver/pg"
+	"github.com/logplayer/logplayer/internal/row/textrow"
 	"github.com/logplayer/logplayer/span"
 )
 
@@ -35,7 +34,8 @@ type table struct {
 	// isCopy means that it is the table which holds a copy's rows. One whose beginning was skipped has none.
 	isCopy bool
 	// records is set for a registered table, unless its values are stored as they are.
-	records *recordReader
+	records *textrow.RecordReader
+	decoder *textrow.Decoder
 
 	columns  []column // those of the schema. The lists below have places in it
 	all      []int
@@ -63,8 +63,7 @@ type table struct {
 type column struct {
 	attribute
 	source     sourceType
-	member     []byte // its quoted name and a colon
-	leadsIndex bool   // it is first in a searchable index
+	leadsIndex bool // it is first in a searchable index
 	// checksValue, unless it is nil, succeeds only for text that the column takes.
 	checksValue pg.BinaryEncoder
 }
@@ -72,7 +71,7 @@ type column struct {
 // plan works out how far mutations may be regrouped, and the statements that write them.
 func (t *table) plan(d description, columns []span.Column, types []sourceType, key []string) error {
 	t.root, t.shape, t.checked, t.triggered, t.deferrable = d.Root, d.Shape, time.Now(), d.Triggered, d.Deferrable
-	t.columns = d.columnsOf(columns, types)
+	t.columns, t.decoder = d.columnsOf(columns, types), textrow.NewDecoder(columns)
 	for i, c := range t.columns {
 		t.all = append(t.all, i)
 		if !c.Generated {
@@ -118,8 +117,7 @@ func (d *description) storedColumns() (n int) {
 func (d *description) columnsOf(columns []span.Column, types []sourceType) (paired []column) {
 	for i, c := range columns {
 		a, _ := d.attribute(c.Name)
-		member, _ := jsontext.AppendQuote(nil, c.Name) // a schema has only UTF-8
-		paired = append(paired, column{attribute: a, source: types[i], member: append(member, ':')})
+		paired = append(paired, column{attribute: a, source: types[i]})
 		if c := &paired[i]; c.hasSourceType() && slices.Contains(fixedSize, c.Base) {
 			c.checksValue = c.binaryEncoder()
 		}

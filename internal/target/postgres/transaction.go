@@ -58,7 +58,7 @@ func (t *transaction) end(err error) error {
 
 // release lets go of the span, and of buffers that a rare large row has grown.
 func (t *transaction) release() {
-	t.rows.reset()
+	t.rows.Reset()
 	for table := range t.batches {
 		if table.id.inCopy && !table.isCopy { // another player may begin a copy at any time
 			delete(t.tables, table.id)
@@ -276,7 +276,7 @@ func (t *transaction) flushAll() {
 		b.listed = false
 	}
 	t.waiting, t.held = t.waiting[:0], 0
-	t.rows.reset()
+	t.rows.Reset()
 }
 
 // checkUnaltered fails the transaction if a table is no longer as described. By now the writes hold

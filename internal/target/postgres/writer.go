@@ -8,6 +8,7 @@ import (
 
 	"github.com/logplayer/logplayer/internal/base/problem"
 	"github.com/logplayer/logplayer/internal/driver/pg"
+	"github.com/logplayer/logplayer/internal/row/textrow"
 	"github.com/logplayer/logplayer/shard"
 )
 
@@ -16,7 +17,7 @@ type writer struct {
 	conn        *pgconn.PgConn
 	prepared    map[string]string // names, by SQL
 	tables      map[tableID]*table
-	rows        arena
+	rows        textrow.Arena
 	scratch     []byte
 	copyBuffers [2][]byte // the second may be in use by a COPY
 	owed        owedIndexes

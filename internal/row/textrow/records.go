@@ -1,29 +1,30 @@
-package postgres
+package textrow
 
 import (
-	"bytes"
-	"fmt"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/logplayer/logplayer/internal/driver/pg"
 	rowcolumn "github.com/logplayer/logplayer/internal/row/column"
+	"github.com/logplayer/logplayer/internal/row/logical"
 	"github.com/logplayer/logplayer/internal/row/record"
 	"github.com/logplayer/logplayer/span"
 )
 
-// A recordReader decodes the records of one schema of a registered table, just as the log did.
-type recordReader struct {
+// A RecordReader decodes the records of one schema of a registered table, just as the log did.
+type RecordReader struct {
 	batch   *rowcolumn.Batch
 	decoder record.Decoder
 	key     *record.KeyReader // nil if the table declares no key
+	// all and keyPlaces are places among the columns that are kept.
+	all, keyPlaces []int
 }
 
-// readRegistered returns the schema under which a registered table is kept here. One that declares a key has a
+// ReadRegistered returns the schema under which a registered table is kept in SQL. One that declares a key has a
 // column for each field. Any other is kept as keys and values, for which the zero Schema stands, and has a reader only
 // if its records have to become JSON first.
-func readRegistered(schema span.Schema) (kept span.Schema, r *recordReader, err error) {
+func ReadRegistered(schema span.Schema) (kept span.Schema, r *RecordReader, err error) {
 	if message, _ := schema.Message(); message == "" && len(schema.Key()) == 0 {
 		return kept, nil, nil
 	}
@@ -32,7 +33,7 @@ func readRegistered(schema span.Schema) (kept span.Schema, r *recordReader, err 
 		return kept, nil, err
 	}
 	format := declared.NamedInOrder()
-	r = &recordReader{batch: rowcolumn.NewBatch(format.Columns())}
+	r = &RecordReader{batch: rowcolumn.NewBatch(format.Columns())}
 	r.decoder, err = format.NewDecoder(r.batch)
 	if err != nil {
 		return kept, nil, err
@@ -54,7 +55,11 @@ func readRegistered(schema span.Schema) (kept span.Schema, r *recordReader, err 
 	}
 	key := schema.Key()
 	for i, name := range key {
-		key[i] = names[rowcolumn.Find(declared.Fields, name)]
+		place := rowcolumn.Find(declared.Fields, name)
+		key[i], r.keyPlaces = names[place], append(r.keyPlaces, place)
+	}
+	for i := range columns {
+		r.all = append(r.all, i)
 	}
 	kept, err = span.NewSchema(schema.Table(), columns, key)
 	return kept, r, err
@@ -78,14 +83,13 @@ func namesOfFields(fields []rowcolumn.Field) (names []string) {
 }
 
 func columnFor(name string, t rowcolumn.Type) span.Column {
-	c := span.Column{Name: name, PostgresType: ofLogical[t.Kind.String()], PostgresModifier: -1, Required: t.Required}
+	c := span.Column{Name: name, Required: t.Required}
+	c.PostgresType, c.PostgresModifier = logical.ToPostgres(t.Kind.String())
 	switch {
 	case t.JSON: // jsonb would not keep its text, and refuses some values
 		c.PostgresType = "json"
 	case t.Kind.Nested():
 		c.PostgresType = "jsonb"
-	case t.Kind == rowcolumn.String:
-		c.PostgresType = "text"
 	case t.Kind == rowcolumn.Decimal: // the modifier is 4 more than the precision and scale, in 16 bits each
 		c.PostgresModifier = int32(t.Precision<<16|t.Scale) + 4
 	}
@@ -93,16 +97,16 @@ func columnFor(name string, t rowcolumn.Type) span.Column {
 }
 
 // decode leaves a record in the batch's slot 0.
-func (r *recordReader) decode(value []byte) error {
-	if r.batch.Size() > maxHeld {
+func (r *RecordReader) decode(value []byte) error {
+	if r.batch.Size() > maxKept/2 {
 		r.batch.Release()
 	}
 	r.batch.Reset()
 	return r.decoder.Decode(value, r.batch.AddRow())
 }
 
-// asJSON returns a protobuf record as JSON.
-func (r *recordReader) asJSON(a *arena, value []byte) ([]byte, error) {
+// AsJSON returns a protobuf record as JSON.
+func (r *RecordReader) AsJSON(a *Arena, value []byte) ([]byte, error) {
 	if err := r.decode(value); err != nil {
 		return nil, err
 	}
@@ -111,19 +115,22 @@ func (r *recordReader) asJSON(a *arena, value []byte) ([]byte, error) {
 	return a.text[start:], nil
 }
 
-// recordRow is rowOf for a registered table that declares a key.
-func (t *table) recordRow(a *arena, m span.Mutation) (row pg.Row, err error) {
-	vectors, places := t.records.batch.Columns, t.all
+// HasKey reports whether the table declares a key, and so has a column for each field.
+func (r *RecordReader) HasKey() bool { return r.key != nil }
+
+// Row returns the row of a put, or the key of a delete, in a table that declares a key.
+func (r *RecordReader) Row(a *Arena, m span.Mutation) (row pg.Row, err error) {
+	vectors, places := r.batch.Columns, r.all
 	if m.Op() == span.OpDelete {
-		vectors, places = t.records.key.Columns, t.key
-		err = t.records.key.Read(m.Key())
+		vectors, places = r.key.Columns, r.keyPlaces
+		err = r.key.Read(m.Key())
 	} else {
-		err = t.records.decode(m.Value())
+		err = r.decode(m.Value())
 	}
 	if err != nil {
 		return nil, err
 	}
-	row = a.row(len(t.columns))
+	row = a.Row(len(r.all))
 	for i, v := range vectors {
 		if !v.Valid(0) {
 			continue
@@ -133,9 +140,6 @@ func (t *table) recordRow(a *arena, m span.Mutation) (row pg.Row, err error) {
 		row[places[i]] = a.text[start:]
 		if start == len(a.text) {
 			row[places[i]] = []byte{} // the arena may be nil, which would be NULL
-		}
-		if bytes.IndexByte(a.text[start:], 0) >= 0 {
-			return nil, fmt.Errorf("column %q has a NUL, which PostgreSQL's text cannot hold", t.columns[places[i]].Name)
 		}
 	}
 	return row, nil
@@ -147,7 +151,7 @@ func appendText(b []byte, v *rowcolumn.Vector) []byte {
 	case rowcolumn.String:
 		return append(b, v.Bytes(0)...)
 	case rowcolumn.Binary:
-		return appendBytea(b, v.Bytes(0))
+		return appendBinary(b, v.Bytes(0))
 	case rowcolumn.Boolean:
 		return append(b, v.Text(0)[0])
 	case rowcolumn.Float, rowcolumn.Double:
