@@ -85,6 +85,12 @@ type Viewer interface {
 	View(ctx context.Context, log string, schemas []span.Schema) (View, error)
 }
 
+// A Normalizer is a View that spells some values in another way than their source, such as 1.5 for 1.50.
+type Normalizer interface {
+	// Normalize returns a source's put with the key and value that Each would give its row. They last until the next call.
+	Normalize(schema span.Schema, put span.Mutation) (span.Mutation, error)
+}
+
 // A View is a target's tables at one position.
 type View interface {
 	Position() span.Position

@@ -9,6 +9,7 @@ import (
 	"github.com/logplayer/logplayer/internal/target/delta"
 	grpctarget "github.com/logplayer/logplayer/internal/target/grpc"
 	kafkatarget "github.com/logplayer/logplayer/internal/target/kafka"
+	mysqltarget "github.com/logplayer/logplayer/internal/target/mysql"
 	pgtarget "github.com/logplayer/logplayer/internal/target/postgres"
 	"github.com/logplayer/logplayer/internal/target/webhook"
 )
@@ -22,6 +23,7 @@ var Connectors = connector.Table{
 	"http":       {HasLogin: true, Target: webhook.Connector},
 	"https":      {Form: "https://HOST/PATH", HasLogin: true, Target: webhook.Connector},
 	"kafka":      {Form: "kafka://HOST:PORT/TOPIC", Target: kafkatarget.Connector, Source: kafkasource.Connector},
+	"mysql":      {Form: "mysql://USER@HOST/DATABASE", HasLogin: true, Target: mysqltarget.Connector},
 	"postgres":   {Form: "postgres://USER@HOST/DATABASE", HasLogin: true, Target: pgtarget.Connector, Source: pgsource.Connector},
 	"postgresql": {HasLogin: true, Target: pgtarget.Connector, Source: pgsource.Connector},
 }

@@ -38,11 +38,11 @@ func (ctl *Controller) compare(ctx context.Context, name string, report func(*pb
 		}
 	}
 	for _, s := range sources {
-		snapshot, origin, view, err := ctl.snapshotBoth(ctx, name, s)
+		snapshot, view, err := ctl.snapshotBoth(ctx, name, s)
 		if err != nil {
 			return err
 		}
-		err = verify.Tables(ctx, snapshot.Index, origin, view, addingUp())
+		err = verify.Tables(ctx, snapshot.Index, snapshot, view, addingUp())
 		view.Close()
 		snapshot.Close()
 		if err != nil {
@@ -103,11 +103,11 @@ func (ctl *Controller) compareWithLog(ctx context.Context, t player.Target, read
 
 // snapshotBoth returns snapshots of a source and of its target at the same index. Delivery to the target is interrupted
 // until it has both.
-func (ctl *Controller) snapshotBoth(ctx context.Context, name string, s *source.Runner) (snapshot *source.Snapshot, origin verify.Origin, view connector.View, err error) {
+func (ctl *Controller) snapshotBoth(ctx context.Context, name string, s *source.Runner) (snapshot *source.Snapshot, view connector.View, err error) {
 	ctl.actionMu.Lock()
 	defer ctl.actionMu.Unlock()
 	if _, _, err := ctl.findComparable(name); err != nil {
-		return nil, nil, nil, err
+		return nil, nil, err
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, actTimeout, errTooSlow)
 	defer cancel()
@@ -116,7 +116,7 @@ func (ctl *Controller) snapshotBoth(ctx context.Context, name string, s *source.
 		if err != nil {
 			return err
 		}
-		origin, view, err = ctl.viewAt(ctx, t, snapshot)
+		view, err = ctl.viewAt(ctx, t, snapshot)
 		if err != nil {
 			snapshot.Close()
 		}
@@ -125,7 +125,7 @@ func (ctl *Controller) snapshotBoth(ctx context.Context, name string, s *source.
 	if err != nil && ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
-	return snapshot, origin, view, err
+	return snapshot, view, err
 }
 
 var errTooSlow = problem.Errorf("it did not meet its source within %v: it is far behind, or a transaction stays open in the source", actTimeout).
@@ -156,21 +156,20 @@ func (ctl *Controller) findComparable(name string) (player.Target, []*source.Run
 	return t, s, err
 }
 
-// viewAt returns the target's view at a snapshot, and the snapshot in the same form.
-func (ctl *Controller) viewAt(ctx context.Context, t player.Target, snapshot *source.Snapshot) (origin verify.Origin, view connector.View, err error) {
+// viewAt returns the target's view at a snapshot.
+func (ctl *Controller) viewAt(ctx context.Context, t player.Target, snapshot *source.Snapshot) (view connector.View, err error) {
 	log, err := ctl.log.Describe(ctx, snapshot.Index)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	if err := seed.CatchUp(ctx, t, ctl.log, snapshot.Index); err != nil {
-		return nil, nil, fmt.Errorf("cannot bring it to index %d: %w", snapshot.Index, err)
+		return nil, fmt.Errorf("cannot bring it to index %d: %w", snapshot.Index, err)
 	}
 	if reader, ok := connector.Ability[connector.RowReader](t.Store); ok {
 		var rows connector.StoredRows
 		rows, err = reader.ReadRows(ctx, log.Name)
-		origin, view = verify.RowsAsView(snapshot, rows)
+		view = verify.RowsAsView(rows)
 	} else {
-		origin = snapshot
 		view, err = ctl.Setup().targets[t.Name].Target.Target.(connector.Viewer).View(ctx, log.Name, snapshot.Schemas())
 	}
 	if err == nil && view.Position() != log.At.Under(t.Selector.Fingerprint()) {
@@ -178,5 +177,5 @@ func (ctl *Controller) viewAt(ctx context.Context, t player.Target, snapshot *so
 		err = problem.Errorf("it is not at the snapshot's index %d of this log", snapshot.Index).
 			Fix("If another player feeds it, pause it there first")
 	}
-	return origin, view, err
+	return view, err
 }

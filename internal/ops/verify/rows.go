@@ -68,21 +68,19 @@ func (c *comparison) replayRow(index uint64, schema span.Schema, m span.Mutation
 	return c.spill.add(r)
 }
 
-// RowsAsView returns the two sides of a comparison with a source.
-func RowsAsView(origin Origin, rows connector.StoredRows) (Origin, connector.View) {
-	return normalized{origin, rows}, rowsView{rows}
-}
+// RowsAsView returns a store's side of a comparison with a source.
+func RowsAsView(rows connector.StoredRows) connector.View { return rowsView{rows} }
 
 type normalized struct {
 	Origin
-	rows connector.StoredRows
+	connector.Normalizer
 }
 
 func (n normalized) Each(ctx context.Context, f func(m span.Mutation, leftOut bool) error) error {
 	schemas := span.Schemas{}.With(n.Schemas()...)
 	return n.Origin.Each(ctx, func(m span.Mutation, leftOut bool) (err error) {
 		if schema, _ := schemas.Get(m.SchemaID()); m.Op() == span.OpPut && !leftOut {
-			m, err = n.rows.Normalize(0, schema, m)
+			m, err = n.Normalize(schema, m)
 		}
 		if err != nil {
 			return err
@@ -94,6 +92,10 @@ func (n normalized) Each(ctx context.Context, f func(m span.Mutation, leftOut bo
 type rowsView struct{ rows connector.StoredRows }
 
 func (v rowsView) Position() span.Position { return v.rows.Position() }
+
+func (v rowsView) Normalize(schema span.Schema, put span.Mutation) (span.Mutation, error) {
+	return v.rows.Normalize(0, schema, put)
+}
 
 func (v rowsView) Each(ctx context.Context, schema span.Schema, f func(key, value []byte) error) error {
 	return v.rows.Each(ctx, schema.Table(), func(_ string, key, value []byte) error { return f(key, value) })

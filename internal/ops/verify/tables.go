@@ -41,6 +41,9 @@ type tables struct {
 // Tables compares the rows of two snapshots. It reports each difference, now and then its
 // progress, and last the totals.
 func Tables(ctx context.Context, index uint64, origin Origin, replica connector.View, report func(*pb.CompareWithSourceResponse) error) (err error) {
+	if normalizer, ok := replica.(connector.Normalizer); ok {
+		origin = normalized{origin, normalizer}
+	}
 	t := &tables{index: index, report: report}
 	t.spill, err = newSpill()
 	if err != nil {

@@ -18,7 +18,11 @@ func Of(after uint64, transactions ...[]span.Mutation) span.Span {
 	last := after
 	for _, mutations := range transactions {
 		last++
-		entries = wire.AppendEntry(entries, last, 1, 0, check.Must(span.NewTransaction(mutations...)).Bytes())
+		var draft span.Draft // which, unlike a producer's transaction, takes what only a source may append
+		for _, m := range mutations {
+			check.Must(0, draft.Add(m))
+		}
+		entries = wire.AppendEntry(entries, last, 1, 0, draft.Take(0, false).Bytes())
 	}
 	return check.Must(span.Decode(At(after), At(last), entries))
 }

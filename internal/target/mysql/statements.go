@@ -1,0 +1,130 @@
+package mysql
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	wire "github.com/go-mysql-org/go-mysql/mysql"
+
+	"github.com/logplayer/logplayer/internal/driver/mysql"
+)
+
+const (
+	// packetSize is where longer statements stop being faster.
+	packetSize = 512 << 10
+	// deletesAtOnce keeps the optimizer from giving up on the index.
+	deletesAtOnce = 500
+	// Strict mode lets some changes of a value pass with a note.
+	showWarnings = ";SHOW WARNINGS;"
+	// packetSlack is for the statements around one that is as long as can be.
+	packetSlack = 256
+)
+
+// flush sends all that waits.
+func (b *batch) flush() error {
+	err := b.addReplaced()
+	if err == nil {
+		err = b.writeChanges()
+	}
+	if err == nil {
+		err = b.send(0)
+	}
+	return aboutTable(b.name, err)
+}
+
+// writeChanges turns each run of puts or of deletes into as few statements as can be.
+func (b *batch) writeChanges() error {
+	changes := slices.DeleteFunc(b.changes, func(c change) bool { return c.isOutdated })
+	if b.regroups { // with the deletes first
+		var puts []change
+		changes = slices.DeleteFunc(changes, func(c change) bool {
+			if !c.isDelete {
+				puts = append(puts, c)
+			}
+			return !c.isDelete
+		})
+		changes = append(changes, puts...)
+	}
+	var statement []byte
+	for len(changes) > 0 {
+		head, separator, tail, most := b.insert, ",", b.onDuplicate, len(changes)
+		isDelete := changes[0].isDelete
+		if isDelete {
+			head, separator, tail, most = "DELETE FROM "+b.quoted+" WHERE ", " OR ", "", deletesAtOnce
+		}
+		if isDelete && len(b.key) == 0 {
+			tail, most = " LIMIT 1", 1
+		}
+		statement = append(append(statement[:0], head...), b.text[changes[0].start:changes[0].end]...)
+		n := 1
+		for ; n < min(most, len(changes)) && changes[n].isDelete == isDelete; n++ {
+			next := b.text[changes[n].start:changes[n].end]
+			if len(statement)+len(next)+len(tail) > b.fullPacket() {
+				break
+			}
+			statement = append(append(statement, separator...), next...)
+		}
+		if err := b.queue(string(append(statement, tail...))); err != nil {
+			return err
+		}
+		changes = changes[n:]
+	}
+	b.changes, b.text = b.changes[:0], b.text[:0]
+	clear(b.latest)
+	return nil
+}
+
+func (b *batch) fullPacket() int { return min(packetSize, b.maxPacket-2*packetSlack) }
+
+// queue adds a statement to the packet. Any row that it returns is taken for a warning.
+func (b *batch) queue(statement string) error {
+	if needed := len(statement) + packetSlack; needed > b.maxPacket {
+		const mebibyte = 1 << 20
+		return rejectUntil(b.name, fmt.Sprintf("a row needs a statement of %d bytes, and the server's max_allowed_packet is %d", needed, b.maxPacket),
+			fmt.Sprintf("Run, and put in the server's config: SET GLOBAL max_allowed_packet = %d", (needed/mebibyte+1)*mebibyte))
+	}
+	if len(b.packet)+len(statement) > b.fullPacket() {
+		if err := b.send(0); err != nil {
+			return err
+		}
+	}
+	b.packet = append(append(b.packet, statement...), showWarnings...)
+	return nil
+}
+
+// changedValueCodes are the warnings and notes which say that a value was not stored as it was given. 0 is the target's own.
+var changedValueCodes = []string{"0", "1048", "1263", "1264", "1265", "1292", "1299", "1300", "1364", "1366", "1367", "1406", "1411", "1916", "1917", "1918", "1977", "3854"}
+
+// send runs the packet, which may change so many values.
+func (b *batch) send(expected int) error {
+	if len(b.packet) == 0 {
+		return nil
+	}
+	warnings, err := b.query(string(b.packet[:len(b.packet)-1]))
+	b.packet = b.packet[:0]
+	warnings = slices.DeleteFunc(warnings, func(row []string) bool { return !slices.Contains(changedValueCodes, row[1]) })
+	switch {
+	case mysql.Code(err) == wire.ER_DATA_OUT_OF_RANGE && strings.Contains(err.Error(), largestInteger):
+		return rejectUntil(b.name, "a row has the same value in a unique index as a row with another key", "Drop that index, or remove the other row")
+	case err == nil && len(warnings) > expected:
+		return reject(b.name, "%s", join(warnings[:expected+1], "; ", func(row []string) string { return row[2] }))
+	}
+	return err
+}
+
+// runLeniently runs a statement with the error values of so many enums, for each of which the server warns once.
+func (b *batch) runLeniently(statement string, enumErrors int) error {
+	err := b.writeChanges()
+	if err == nil {
+		err = b.send(0)
+	}
+	if err == nil {
+		err = b.queue("SET @logplayer_mode = @@sql_mode, sql_mode = 'NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES';" + statement)
+	}
+	if err != nil {
+		return err
+	}
+	b.packet = append(b.packet, "SET sql_mode = @logplayer_mode;"...)
+	return b.send(enumErrors)
+}
