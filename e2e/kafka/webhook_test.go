@@ -44,7 +44,7 @@ func TestOnlyTheWriterFeedsAWebhook(t *testing.T) {
 
 	// The writer dies when the receiver has an event, and the log does not say so.
 	hasEvent, killed := make(chan struct{}), make(chan struct{})
-	receiver.Answer(func(r webhooktest.Request) int {
+	receiver.Answer(func(webhooktest.Request) int {
 		select {
 		case hasEvent <- struct{}{}:
 			<-killed

@@ -21,6 +21,7 @@ import (
 	"github.com/logplayer/logplayer/internal/base/systemd"
 	"github.com/logplayer/logplayer/internal/base/version"
 	"github.com/logplayer/logplayer/internal/config"
+	"github.com/logplayer/logplayer/internal/ingest/otlp"
 	"github.com/logplayer/logplayer/internal/log/backend"
 	"github.com/logplayer/logplayer/internal/log/embedded"
 	"github.com/logplayer/logplayer/internal/log/kafka"
@@ -51,6 +52,7 @@ type Daemon struct {
 	gate         *admit.Gate
 	log          backend.Backend
 	logServer    *server.Server
+	otlp         *otlp.Receiver
 	control      *control.Controller
 	monitor      *status.Monitor
 
@@ -109,6 +111,7 @@ func (d *Daemon) open(ctx context.Context, c config.Config) (err error) {
 	}
 	d.logServer, d.monitor = server.New(d.log), status.New(d.log, d.control, d.ownStatus)
 	d.logServer.CheckTable, d.logServer.CheckDrop = d.control.CheckTable, d.control.CheckDrop
+	d.otlp = otlp.New(d.logServer, d.gate)
 	_, err = d.apply(ctx, c) // which sets the holds before anything can be trimmed
 	return err
 }
@@ -170,6 +173,7 @@ func (d *Daemon) Run(ctx context.Context, hangups <-chan os.Signal) error {
 	pb.RegisterLogServer(services, guardedLog{d.logServer, d})
 	pb.RegisterRowsServer(services, rows.New(d.log))
 	pb.RegisterAdminServer(services, admin{&control.Admin{Controller: d.control}, d})
+	d.otlp.Register(services)
 
 	group, ctx := errgroup.WithContext(ctx)
 	details := []any{"listen", d.Addr()}

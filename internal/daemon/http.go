@@ -28,6 +28,9 @@ func (d *Daemon) serveHTTP(ctx context.Context) error {
 	mux.Handle("GET /", guard.Require(mayLook, page.Handler(d.monitor.Status, d.flagsFor)))
 	mux.Handle("GET /metrics", guard.Require(mayLook, metrics.Handler(d.monitor.Status)))
 	mux.Handle(httpingest.Route, guard.Require(secure.Append, httpingest.Handler(d.logServer, d.control.Coverage().UndeliveredOf)))
+	for route, handler := range d.otlp.Handlers() {
+		mux.Handle(route, guard.Require(secure.Append, handler))
+	}
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	// Ready is about the log alone: a target that is down is no reason to turn producers away.
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {

@@ -6,6 +6,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/logplayer/logplayer/internal/ingest/otlp"
 	"github.com/logplayer/logplayer/internal/log/backend"
 	"github.com/logplayer/logplayer/internal/log/server"
 	"github.com/logplayer/logplayer/internal/net/secure"
@@ -33,6 +34,12 @@ var needs = secure.Needs{
 	pb.Admin_Audit_FullMethodName:             mayLook,
 	pb.Admin_SnapshotTarget_FullMethodName:    secure.Read,
 	pb.Admin_CompareWithSource_FullMethodName: secure.Read,
+}
+
+func init() {
+	for _, method := range otlp.Methods() {
+		needs[method] = secure.Append
+	}
 }
 
 // guardedLog keeps a mere reader from letting go of what this daemon's own targets still need.

@@ -72,10 +72,16 @@ func (r *requests) forget(n int) {
 // AppendRequest is AppendOnce for a client that gives each transaction an id of its own choice, and no number. The id
 // is stored with the entry. A call with a known id and the same checkpoint is a retry, and with another it is refused.
 func (w *Writer) AppendRequest(ctx context.Context, id string, t rpc.Transaction) (index uint64, retried bool, err error) {
-	return w.appendAndSync(ctx, 1, t, func() (Receipt, bool, error) { return w.appendRequest(id, t) })
+	return w.appendAndSync(ctx, 1, t, func() (Receipt, bool, error) { return w.appendRequest(id, t, false) })
 }
 
-func (w *Writer) appendRequest(id string, t rpc.Transaction) (r Receipt, retried bool, err error) {
+// AppendDistinct is AppendRequest on any node of a pool, for a client that cannot choose one. A retry that goes to
+// another node is appended there too.
+func (w *Writer) AppendDistinct(ctx context.Context, id string, t rpc.Transaction) (index uint64, retried bool, err error) {
+	return w.appendAndSync(ctx, 1, t, func() (Receipt, bool, error) { return w.appendRequest(id, t, true) })
+}
+
+func (w *Writer) appendRequest(id string, t rpc.Transaction, onAnyNode bool) (r Receipt, retried bool, err error) {
 	name, content := sha256.Sum256([]byte(id)), sha256.Sum256(t.Checkpoint)
 	key := fmt.Sprintf("%s%x", requestPrefix, name[:16])
 	next := request{unixSeconds: uint64(w.env.Now().Unix()), digest: binary.BigEndian.Uint64(content[:])}
@@ -92,10 +98,11 @@ func (w *Writer) appendRequest(id string, t rpc.Transaction) (r Receipt, retried
 		r.ticket, err = w.note() // the first try may not be durable yet
 		return Receipt{Index: earlier.index, ticket: r.ticket}, true, err
 	}
-	if w.first != "" && w.first != w.name {
+	if !onAnyNode && w.first != "" && w.first != w.name {
 		return r, false, rpc.Conflict(fmt.Errorf("requests with an idempotency key belong on the pool's first node, whose log is %q, and this is %q", w.first, w.name))
 	}
-	excess := max(len(w.requests.notes)+1-MaxRequests, 0)
+	// Each segment starts with all notes, so a small log keeps one request for each KiB of its size, or they would fill it.
+	excess := max(len(w.requests.notes)+1-min(MaxRequests, max(w.maxProducerBytes/256, 1)), 0)
 	r.ticket, err = w.append([]span.Transaction{t.Transaction}, func(last uint64) []wal.Note {
 		r.Index, next.index = last, last
 		value, _ := binary.Append(nil, binary.BigEndian, [...]uint64{next.index, next.unixSeconds, next.digest}) // numbers always encode

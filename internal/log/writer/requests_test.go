@@ -45,7 +45,7 @@ func TestARequestIsAppendedOnce(t *testing.T) {
 func TestTheOldestRequestsAreForgottenAtTheBound(t *testing.T) {
 	r := newRig(t)
 	for i := 1; i <= MaxRequests; i++ {
-		_, _, err := r.appendRequest(strconv.Itoa(i), requestOf("records"))
+		_, _, err := r.appendRequest(strconv.Itoa(i), requestOf("records"), false)
 		check.OK(t, err)
 	}
 	r.expectRequest("1", 1, true)
@@ -80,4 +80,14 @@ func TestAStoredRequestIsKnown(t *testing.T) {
 	check.OK(t, r.Commit(wal.Note{Key: "request/ca978112ca1bbdcafac231b39a23dc4d", Value: value}))
 	r.restart()
 	r.expectRequest("a", 7, true)
+}
+
+func TestASmallLogRemembersFewerRequests(t *testing.T) {
+	r := newRig(t)
+	r.maxProducerBytes = MinProducerBytes
+	for i := range 2000 {
+		_, _, err := r.appendRequest(strconv.Itoa(i), requestOf("records"), false)
+		check.OK(t, err)
+	}
+	check.Equal(t, len(r.requests.byNote), 1024)
 }

@@ -42,10 +42,11 @@ func New(connections, streams int, bytes int64) *Gate {
 }
 
 // ServerOptions put the gate before a server that listens on the gate's Listener. Only calls of
-// the log and its rows are limited, so that an operator can still see and fix a daemon in a flood.
+// the log, its rows and OTLP are limited, so that an operator can still see and fix a daemon in a flood.
 func (g *Gate) ServerOptions() []grpc.ServerOption {
 	limited := func(method string) bool {
-		return strings.HasPrefix(method, "/"+pb.Log_ServiceDesc.ServiceName+"/") || strings.HasPrefix(method, "/"+pb.Rows_ServiceDesc.ServiceName+"/")
+		return strings.HasPrefix(method, "/"+pb.Log_ServiceDesc.ServiceName+"/") || strings.HasPrefix(method, "/"+pb.Rows_ServiceDesc.ServiceName+"/") ||
+			strings.HasPrefix(method, "/opentelemetry.")
 	}
 	return []grpc.ServerOption{
 		grpc.StaticStreamWindowSize(int32(min(max(windowBytes/g.Streams.limit, minWindow), maxWindow))),

@@ -18,12 +18,13 @@ import (
 )
 
 const (
-	// A request this small does not count against the byte budget, so it never waits behind a flood of large ones.
-	smallRequest = 16 << 10
-	// A sender that holds part of the budget is disconnected if one piece of its request takes longer than
-	// stallTimeout.
-	pieceBytes   = 1 << 20
-	stallTimeout = 20 * time.Second
+	// SmallRequest is the size up to which a request does not count against the byte budget, so that it never waits behind
+	// a flood of large ones.
+	SmallRequest = 16 << 10
+	// PieceBytes is how much of a request has to arrive within each StallTimeout.
+	PieceBytes = 1 << 20
+	// StallTimeout is when a sender that holds part of the budget is disconnected.
+	StallTimeout = 20 * time.Second
 )
 
 func (g *Gate) acquireBytes(ctx context.Context, size int64) error {
@@ -36,7 +37,7 @@ func (g *Gate) acquireBytes(ctx context.Context, size int64) error {
 
 // Reserve waits until a request of another protocol than gRPC fits in the byte budget. It may have up to rpc.MaxRequest.
 func (g *Gate) Reserve(ctx context.Context, size int64) (release func(), err error) {
-	if size <= smallRequest {
+	if size <= SmallRequest {
 		return func() {}, nil
 	}
 	if err := g.acquireBytes(ctx, size); err != nil {
@@ -70,18 +71,25 @@ func (g *Gate) meter(stream grpc.ServerStream) *meteredStream {
 	return &meteredStream{ServerStream: stream, gate: g, transport: grpc.ServerTransportStreamFromContext(stream.Context()).(transport)}
 }
 
+// A Packed is a request as it was sent, for a handler that unpacks it itself. Only the gate's streams can receive one.
+type Packed struct {
+	Bytes        []byte
+	IsCompressed bool
+}
+
 func (m *meteredStream) RecvMsg(v any) error {
+	packed, takesPacked := v.(*Packed)
 	m.hold(0)
 	if err := m.transport.ReadMessageHeader(m.header[:]); err != nil {
 		return err
 	}
 	size := int64(binary.BigEndian.Uint32(m.header[1:]))
 	switch {
-	case m.header[0] != 0:
+	case m.header[0] != 0 && !takesPacked:
 		return status.Error(codes.Unimplemented, "the daemon takes no compressed requests")
 	case size > rpc.MaxRequest:
 		return status.Errorf(codes.ResourceExhausted, "the request has %d bytes, over the limit of %s", size, limit.Size(rpc.MaxRequest))
-	case size > smallRequest:
+	case size > SmallRequest:
 		if err := m.gate.acquireBytes(m.Context(), size); err != nil {
 			return status.FromContextError(err).Err()
 		}
@@ -94,17 +102,21 @@ func (m *meteredStream) RecvMsg(v any) error {
 	} else if err != nil {
 		return err
 	}
+	if takesPacked {
+		*packed = Packed{data.Materialize(), m.header[0] != 0}
+		return nil
+	}
 	return rpc.Unmarshal(data, v)
 }
 
 func (m *meteredStream) read(size int64) (data mem.BufferSlice, err error) {
-	if size <= smallRequest {
+	if size <= SmallRequest {
 		return m.transport.Read(int(size))
 	}
-	for ; size > 0 && err == nil; size -= pieceBytes {
-		timer := time.AfterFunc(stallTimeout, func() { _ = connOf(m.Context()).Close() })
+	for ; size > 0 && err == nil; size -= PieceBytes {
+		timer := time.AfterFunc(StallTimeout, func() { _ = connOf(m.Context()).Close() })
 		var piece mem.BufferSlice
-		piece, err = m.transport.Read(int(min(size, pieceBytes)))
+		piece, err = m.transport.Read(int(min(size, PieceBytes)))
 		timer.Stop()
 		data = append(data, piece...)
 	}
