@@ -290,8 +290,12 @@ func (r *run) paceIntoTopics(ctx context.Context, g *topicRig, pair []*feeder) (
 	}
 	err := connectSource{g, pair[1]}.configure(ctx, sourceForLatency)
 	for round := 0; err == nil && round < r.Rounds; round++ {
+		untimed := warmMarks
+		if round == 0 { // the JVMs stay up, and warm
+			untimed = jvmWarmMarks
+		}
 		err = g.takeTurns(ctx, pair, round, func(f *feeder) error {
-			if err := g.warmFeeder(ctx, f, jvmWarmMarks); err != nil {
+			if err := g.warmFeeder(ctx, f, untimed); err != nil {
 				return err
 			}
 			trips := make([]trip, int(r.Paced.Seconds()*float64(r.Rate)))
