@@ -44,6 +44,7 @@ func (c *client) appendBatch(ctx context.Context, topic string, partition int32,
 	}
 	if a.isIdempotent() {
 		a.session = sessionOf(a.ProducerID, topic, partition)
+		c.conn.Hold(a.session)
 	}
 	defer func() {
 		if a.isExpanding {

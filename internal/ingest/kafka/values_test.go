@@ -66,12 +66,12 @@ func TestKeysHeadersAndTimestampsAreKept(t *testing.T) {
 	check.OK(t, r.send(p, kgo.Record{Topic: "t", Key: []byte("k"), Value: []byte(`{"id":1}`), Headers: headers}))
 	r.Restart(t) // whose config lacks the columns that the table has gained
 	check.OK(t, r.send(p, kgo.Record{Topic: "t", Key: []byte{0, 7}}))
-	check.OK(t, r.send(p, kgo.Record{Topic: "t", Key: []byte("outer"), Value: []byte(`{"kafka_key":"inner"}`)}))
+	check.OK(t, r.send(p, kgo.Record{Topic: "unregistered", Key: []byte("outer"), Value: []byte(`{"kafka_key":"inner"}`)}))
 	check.OK(t, r.send(p, kgo.Record{Topic: "raw", Key: []byte("k"), Value: []byte(`{}`)}))
 	check.Equal(t, r.log(), []string{
 		`t put  {"id":1,` + atNoon + `,"kafka_key":"k","kafka_headers":[{"key":"a","value":"\"1\""},{"key":"a","bytes":"/w=="},{"key":"none"}]}`,
 		`t put  {` + atNoon + `,"kafka_key_bytes":"AAc="}`,
-		`t put  {"kafka_key":"inner",` + atNoon + `}`,
+		`unregistered put  {"kafka_key_2":"inner",` + atNoon + `,"kafka_key":"outer"}`,
 		`raw put  {` + atNoon + `,"kafka_key":"aw=="}`,
 	})
 }

@@ -32,6 +32,8 @@ const (
 	// An answer of more than smallAnswer bytes is sent before the next request is read.
 	smallAnswer = 1 << 10
 	linger      = 200 * time.Millisecond
+	// A connection holds no more than its first maxSessions.
+	maxSessions = 1024
 )
 
 // A Conn is one client's connection. Its methods are for the goroutine that runs Protocol.Serve.
@@ -47,6 +49,8 @@ type Conn struct {
 	login   *time.Timer
 	leave   func() // nil until the login
 	answers chan answer
+	// sessions has what releases each session that it holds.
+	sessions map[string]func()
 }
 
 type answer struct {
@@ -58,7 +62,7 @@ type answer struct {
 func (s *server) serve(ctx context.Context, raw net.Conn) (err error) {
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
-	c := &Conn{server: s, socket: raw, end: end, answers: make(chan answer, maxAnswers)}
+	c := &Conn{server: s, socket: raw, end: end, answers: make(chan answer, maxAnswers), sessions: map[string]func(){}}
 	c.login = time.AfterFunc(loginTimeout, func() { end(fmt.Errorf("it has not logged in within %v", loginTimeout)) })
 	defer c.login.Stop()
 	if s.TLS != nil {
@@ -87,6 +91,9 @@ func (s *server) serve(ctx context.Context, raw net.Conn) (err error) {
 	err = s.protocol.Serve(ctx, c)
 	close(c.answers)
 	sender.Wait()
+	for _, release := range c.sessions {
+		release()
+	}
 	if c.leave != nil {
 		c.leave()
 	}
@@ -170,6 +177,13 @@ func (c *Conn) Answer(ctx context.Context, receipt writer.Receipt, bytes []byte)
 		}
 	}
 	return context.Cause(ctx)
+}
+
+// Hold counts a session as connected for as long as the connection lasts.
+func (c *Conn) Hold(s writer.Session) {
+	if c.sessions[s.Name] == nil && len(c.sessions) < maxSessions {
+		c.sessions[s.Name] = c.Writer.HoldSession(s.Name)
+	}
 }
 
 // NeedsToken reports whether LogIn would refuse an empty token.

@@ -9,7 +9,6 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"slices"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
@@ -100,7 +99,7 @@ func (c *Converter) TakesBytes() bool { return c.isWhole && c.value.Kind == colu
 // Put returns the mutation for a message, which may be a dead letter, or why the table refuses it. The payload is nil if
 // there is none. The mutation lasts until the next call.
 func (c *Converter) Put(payload []byte, fields []Field) (span.Mutation, error) {
-	if len(payload) > limit.Entry {
+	if isTooLarge(payload) {
 		return span.Mutation{}, ErrTooLarge
 	}
 	isRegistered := c.schemaID != 0
@@ -109,8 +108,8 @@ func (c *Converter) Put(payload []byte, fields []Field) (span.Mutation, error) {
 	case payload == nil:
 		c.record = append(c.record[:0], '{')
 	case object != nil && !c.isWhole && (isRegistered && c.table.DeadLetters == "" || jsontext.Value(object).IsValid()):
+		object, fields = keepBoth(object, fields)
 		c.record = append(c.record[:0], bytes.TrimRight(object[:len(object)-1], whitespace)...)
-		fields = notIn(object, fields)
 	case !isRegistered:
 		c.record = appendTextOrBytes(append(c.record[:0], '{'), payload)
 	case c.value == nil || !c.isWhole && bytes.HasPrefix(trim(payload), []byte("{")):
@@ -132,6 +131,8 @@ func (c *Converter) Delete(key, object []byte) (span.Mutation, error) {
 func (c *Converter) Refuse(payload []byte, fields []Field, cause error) (span.Mutation, error) {
 	if c.table.DeadLetters == "" {
 		return span.Mutation{}, cause
+	} else if isTooLarge(payload) {
+		return span.Mutation{}, ErrTooLarge
 	}
 	c.record = appendTextOrBytes(append(c.record[:0], '{'), payload)
 	letter, err := record.DeadLetter(c.table.DeadLetters, span.Put(c.table.Name, nil, c.finish(fields)), false, cause)
@@ -143,6 +144,20 @@ func (c *Converter) Refuse(payload []byte, fields []Field, cause error) (span.Mu
 
 // ErrTooLarge is the error for a message that no entry could hold.
 var ErrTooLarge = fmt.Errorf("it is over the limit of %s for an entry", limit.Size(limit.Entry))
+
+// isTooLarge reports whether a payload is over the limit, or would be as text, in which a control character takes six bytes.
+func isTooLarge(payload []byte) bool {
+	size := len(payload)
+	if size <= limit.Entry/6 || size > limit.Entry || !IsText(payload) {
+		return size > limit.Entry
+	}
+	for _, b := range payload {
+		if b < ' ' && b != '\t' && b != '\n' && b != '\r' {
+			size += 5
+		}
+	}
+	return size > limit.Entry
+}
 
 func (c *Converter) checked(m span.Mutation) (span.Mutation, error) {
 	_, err := c.validator.Validate(&m)
@@ -196,16 +211,6 @@ func whyNoObject(payload []byte) error {
 		return fmt.Errorf("it is malformed JSON: %w", errors.Unwrap(json.Unmarshal(text, &object)))
 	}
 	return problem.Errorf("it is not a JSON object, but %.24q", payload).Fix("A column named `value` would take it")
-}
-
-// notIn returns the fields that an object does not have itself, as it may if it has come this way before.
-func notIn(object []byte, fields []Field) []Field {
-	if !slices.ContainsFunc(fields, func(f Field) bool { return bytes.Contains(object, []byte(f.Name)) }) {
-		return fields
-	}
-	var members map[string]jsontext.Value
-	_ = json.Unmarshal(object, &members) // the table's check refuses what is malformed
-	return slices.DeleteFunc(slices.Clone(fields), func(f Field) bool { return members[f.Name] != nil })
 }
 
 // IsText reports whether every store can keep some bytes in a column of text.

@@ -75,6 +75,8 @@ func (c *client) admit(p connect) error {
 func (c *client) openSession(ctx context.Context, p connect, expiry uint32, w *welcome) (receipt writer.Receipt, err error) {
 	log := c.conn.Writer
 	since := c.adopt(log)
+	c.conn.Hold(c.session.place(c.who))
+	c.conn.Hold(placeOfWill(c.who))
 	c.session, err = decodeSession(log.SessionState(c.session.place(c.who).Name))
 	if err != nil {
 		return receipt, err

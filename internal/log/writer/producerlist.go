@@ -39,7 +39,7 @@ func (w *Writer) Producers() []ProducerInfo {
 	defer w.mu.Unlock()
 	listed := make([]ProducerInfo, 0, len(w.producers))
 	for name, p := range w.producers {
-		listed = append(listed, ProducerInfo{name, p.used, p.stream != nil, p.lost})
+		listed = append(listed, ProducerInfo{name, p.used, w.isConnected(name), p.lost})
 	}
 	return listed
 }
@@ -48,7 +48,7 @@ func (w *Writer) Producers() []ProducerInfo {
 func (w *Writer) ForgetProducer(name string) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if p := w.producers[name]; p == nil || p.stream != nil {
+	if w.producers[name] == nil || w.isConnected(name) {
 		return rpc.Conflict(fmt.Errorf("producer %q has been opened or forgotten meanwhile", name))
 	}
 	if err := w.forget(name); err != nil {
@@ -75,12 +75,16 @@ func (w *Writer) expireProducers() error {
 
 // The methods below need mu.
 
+func (w *Writer) isConnected(name string) bool {
+	return w.producers[name].stream != nil || w.heldSessions[name] > 0
+}
+
 // idle returns the sessions whose life is over, and the unnamed producers that have not been used for some time.
 func (w *Writer) idle(unnamedFor time.Duration) (names []string) {
 	now := w.env.Now()
 	for name, p := range w.producers {
 		unused := now.Sub(p.used)
-		if p.stream == nil && (p.unnamed && unused >= unnamedFor || p.life != 0 && unused >= p.life) {
+		if !w.isConnected(name) && (p.unnamed && unused >= unnamedFor || p.life != 0 && unused >= p.life) {
 			names = append(names, name)
 		}
 	}

@@ -79,14 +79,17 @@ func (w *Writer) appendInSession(s Session, transactions []span.Transaction, ste
 	if err := limit.CheckCheckpoint(state); err != nil {
 		return r, rpc.Invalid(fmt.Errorf("session %q: %w", s.Name, err))
 	}
-	if w.producers[s.Name] == nil { // clients must not take the room that sources and named producers need to grow
-		if err := w.makeRoom(len(s.Name)+len(state)+producerOverhead, w.maxProducerBytes/4*3); err != nil {
-			return r, err
-		}
+	growth := len(state) - len(p.Checkpoint)
+	if w.producers[s.Name] == nil {
+		growth += len(s.Name) + producerOverhead
+	}
+	p.used = w.env.Now() // or making room for its growth could forget it
+	// Clients must not take the room that sources and named producers need to grow.
+	if err := w.makeRoom(growth, w.maxProducerBytes/4*3); err != nil {
+		return r, err
 	}
 	next := p.producerState
 	next.life, next.unnamed = max(s.Life, time.Second), s.IsDisposable
-	p.used = w.env.Now() // or making room for its growth could forget it
 	return w.advance(s.Name, p, next, transactions, state)
 }
 
@@ -119,4 +122,23 @@ func (w *Writer) EndSession(name string) (r Receipt, err error) {
 	}
 	r.ticket, err = w.note()
 	return r, err
+}
+
+// HoldSession counts a session as connected until release is called, so that it is not forgotten meanwhile. The log need
+// not have its state yet.
+func (w *Writer) HoldSession(name string) (release func()) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.heldSessions == nil {
+		w.heldSessions = map[string]int{}
+	}
+	w.heldSessions[name]++
+	return func() {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.heldSessions[name]--
+		if w.heldSessions[name] == 0 {
+			delete(w.heldSessions, name)
+		}
+	}
 }

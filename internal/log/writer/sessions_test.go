@@ -48,6 +48,7 @@ func TestSessionsLeaveRoomForOtherProducers(t *testing.T) {
 	}
 	first, err := fill("kafka", true)
 	check.Error(t, err, "have reached their limit")
+	check.Error(t, r.step(Session{"kafka0", time.Hour, true}, make([]byte, 63<<10)), "have reached their limit")
 	_, _, err = r.AppendOnce(t.Context(), "named", 1, requestOf("records"))
 	check.OK(t, err)
 	check.Error(t, r.step(Session{Name: "named", Life: time.Hour}, []byte("x")), "another kind of producer")
@@ -57,4 +58,16 @@ func TestSessionsLeaveRoomForOtherProducers(t *testing.T) {
 	r.age(reconnectGrace)
 	third, _ := fill("later", false)
 	check.Equal(t, []int{second, third}, []int{first, 1})
+}
+
+func TestAHeldSessionIsNotForgotten(t *testing.T) {
+	r := newRig(t)
+	release := r.HoldSession("client")
+	check.OK(t, r.step(Session{Name: "client", Life: time.Hour}, []byte("one")))
+	r.age(2 * time.Hour)
+	check.OK(t, r.Maintain())
+	check.Equal(t, r.Producers()[0].Connected, true)
+	check.Error(t, r.ForgetProducer("client"), "has been opened")
+	release()
+	check.OK(t, r.ForgetProducer("client"))
 }

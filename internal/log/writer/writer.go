@@ -64,6 +64,7 @@ type Writer struct {
 	mu            sync.Mutex
 	producers     map[string]*producer
 	producerBytes int
+	heldSessions  map[string]int // how many connections hold each
 	use           schemaUse
 	schemas       atomic.Pointer[span.Schemas] // replaced under mu
 	first         string                       // the log that takes named producers, if that is known
