@@ -62,6 +62,7 @@ var measures = report.Measures[*run]{
 	{Name: "latency", Run: (*run).latency},
 	{Name: "throughput", Run: (*run).throughput},
 	{Name: "loaded", Run: (*run).loaded},
+	{Name: "producer", Run: (*run).producer},
 	{Name: "dispatch", Run: alone((*run).dispatch)},
 	{Name: "targets", Run: alone((*run).targets)},
 	{Name: "backlog", Run: alone((*run).backlog)},

@@ -28,19 +28,35 @@ func (b *Broker) System(syncs bool) system.System {
 		name = "Kafka, syncing"
 	}
 	return system.System{Name: name, Syncs: syncs, Start: func(ctx context.Context, s *system.Session) error {
-		if err := b.setSyncing(ctx, syncs); err != nil {
+		topic, err := b.NewTopic(ctx, s, syncs)
+		if err != nil {
 			return err
 		}
-		b.topics++
-		topic := fmt.Sprint("turn", b.topics)
-		if _, err := b.admin.CreateTopic(ctx, int32(s.Shards), 1, nil, topic); err != nil {
-			return err
-		}
-		s.Defer(func() error { return b.deleteTopic(ctx, topic) })
-		s.Processes.Server = b.server.Pid()
-		s.LogFiles = []string{filepath.Join(b.dir, topic+"-*", "*.log"), filepath.Join(b.dir, "__transaction_state-*", "*.log")}
+		s.LogFiles = append(s.LogFiles, filepath.Join(b.dir, "__transaction_state-*", "*.log"))
 		return Connect(ctx, s, b.addr, topic)
 	}}
+}
+
+// NewTopic makes a topic that lasts as long as a session, with a partition for each shard.
+func (b *Broker) NewTopic(ctx context.Context, s *system.Session, syncs bool) (topic string, err error) {
+	if err := b.setSyncing(ctx, syncs); err != nil {
+		return "", err
+	}
+	b.topics++
+	topic = fmt.Sprint("turn", b.topics)
+	if _, err := b.admin.CreateTopic(ctx, int32(s.Shards), 1, nil, topic); err != nil {
+		return "", err
+	}
+	s.Defer(func() error { return b.deleteTopic(ctx, topic) })
+	s.Processes.Server, s.LogFiles = b.server.Pid(), []string{filepath.Join(b.dir, topic+"-*", "*.log")}
+	return topic, nil
+}
+
+// Count returns how many records a topic has.
+func (b *Broker) Count(ctx context.Context, topic string) (records int, err error) {
+	ends, err := b.admin.ListEndOffsets(ctx, topic)
+	ends.Each(func(end kadm.ListedOffset) { records += int(end.Offset) })
+	return records, cmp.Or(err, ends.Error())
 }
 
 // Connect gives a session a transactional producer and consumers, for a topic that has a partition for each shard.
