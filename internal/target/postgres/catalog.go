@@ -187,6 +187,7 @@ func (t *transaction) define(tab *table, schema span.Schema) error {
 	if err := tab.findMoneyColumns(d, l.columns, l.types); err != nil {
 		return err
 	}
+	tab.findForeignColumns(d, l)
 	if tab.forLookup && len(l.key) == 0 {
 		d, err = t.addRowIndex(tab, d, l.columns, l.types)
 		if err != nil {

@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -34,7 +35,7 @@ func (t *table) rowOf(a *textrow.Arena, log string, e span.Entry, m span.Mutatio
 			return nil, fmt.Errorf("column %q of its key is null", t.columns[c].Name)
 		}
 	}
-	return row, t.convertMoney(row)
+	return row, cmp.Or(t.convertMoney(row), t.convertForeign(row))
 }
 
 // recordRow is rowOf for a registered table that declares a key.

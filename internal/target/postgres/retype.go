@@ -83,8 +83,14 @@ func (r *reshaping) defaults() (map[string]string, error) {
 		return values, nil
 	}
 	row, err := textrow.NewDecoder(r.after.columns).Decode(new(textrow.Arena), r.Defaults, nil)
+	asSent := r.after.schema.Columns()
 	for i, c := range r.after.columns {
 		a, isHere := r.d.attribute(c.Name)
+		if err == nil {
+			if row[i], err = foreignDefault(r.tab.name, asSent[i], row[i], a.Base); err != nil {
+				return nil, err
+			}
+		}
 		if err == nil && row[i] != nil && pg.HasAmounts(c) && (pg.IsMoney(a.Base) || !isHere && pg.IsMoney(r.after.types[i].declared)) {
 			row[i], err = pg.MoneyText(row[i], r.after.moneyScale)
 		}

@@ -44,6 +44,7 @@ type table struct {
 	indexed  []int // in an index besides the key's
 	hashed   []int // in its row index, in that one's order
 	money    []int // whose amounts are converted
+	foreign  []foreignColumn
 	enforced []int // in such an index that can refuse a value, so that each change must be written
 
 	unique        bool // an index enforces the key, and no rule forbids ON CONFLICT

@@ -215,7 +215,9 @@ func (t *transaction) batchFor(e span.Entry, m span.Mutation) (*batch, error) {
 // rowFor returns the row of a mutation that is about to be written.
 func (t *transaction) rowFor(b *batch, e span.Entry, m span.Mutation) (pg.Row, error) {
 	row, err := b.rowOf(&t.rows, t.log, e, m)
-	if err != nil {
+	if isRejection(err) {
+		return nil, err
+	} else if err != nil {
 		return nil, reject(b.name, "the %v cannot be applied: %w", m.Op(), err)
 	}
 	t.deferTriggers(b.table)

@@ -125,11 +125,18 @@ func (v *View) Rows(ctx context.Context, schema span.Schema, f func(pg.Row) erro
 			return pg.Plain(err)
 		}
 	}
+	binary, err := queryList(ctx, v.conn, "SELECT attname FROM pg_attribute WHERE attrelid = $1::regclass AND atttypid = 'bytea'::regtype", name.SQL())
+	if err != nil {
+		return pg.Plain(err)
+	}
 	// A row with a flaw is as good as another: no row of the source is equal to it.
 	return pg.Plain(pg.Select(ctx, v.conn, schema, "(SELECT "+selected+" FROM "+from+") t", func(row pg.Row, _ error) error {
 		for i := range columns {
 			if row[i] != nil && pg.HasAmounts(columns[i]) {
 				row[i] = pg.Amounts(row[i], moneyScale, int(columns[i].PostgresModifier))
+			}
+			if row[i] != nil && roomierType(columns[i]) == "bytea" && slices.Contains(binary, columns[i].Name) {
+				row[i] = textOfBytea(row[i])
 			}
 		}
 		return f(row)
@@ -178,7 +185,7 @@ func (v *View) OtherTypes(ctx context.Context, schema span.Schema) (others []str
 func (l layout) accepts(column int, typ string) bool {
 	c := l.columns[column]
 	return typ == l.types[column].declared || typ == l.types[column].full || typ == c.PostgresType && pg.HasAmounts(c) ||
-		typ == "text" && strings.Contains(c.PostgresType, ".")
+		typ == "text" && strings.Contains(c.PostgresType, ".") || typ == roomierType(l.schema.Columns()[column])
 }
 
 // Others returns the tables that have been given records, or mutations with no schema, which no source has to
