@@ -172,7 +172,7 @@ func (a *alteration) reshape(d *description) error {
 		return err
 	}
 	for i, match := range r.matches {
-		if match.isAdopted && defaults[i] != "" {
+		if match.isAdopted && !match.isGenerated && a.Before.ID() != 0 {
 			if err := a.fill(d, match.attribute, defaults[i]); err != nil {
 				return err
 			}
@@ -189,13 +189,17 @@ func (a *alteration) reshape(d *description) error {
 	return a.exec(fmt.Sprintf("ALTER TABLE %s COMMENT = %s, %s", a.qualified(d.name), appendString(nil, []byte(comment)), strings.Join(clauses, ", ")))
 }
 
-// fill gives the old rows their value in a new column that the user has added ahead of the source.
+// fill gives the old rows their value in a new column that the user has added ahead of the source. The literal is "" for NULL.
 func (a *alteration) fill(d *description, column attribute, literal string) error {
 	table, name := a.qualified(d.name), mysql.Quote(column.name)
-	hasOthers, err := a.finds(fmt.Sprintf("SELECT 1 FROM %s WHERE %s <> %s", table, name, literal))
+	differs := name + " <> " + literal
+	if literal == "" {
+		differs = name + " IS NOT NULL"
+	}
+	hasOthers, err := a.finds("SELECT 1 FROM " + table + " WHERE " + differs)
 	if hasOthers {
 		return rejectUntil(d.name, fmt.Sprintf("its source has added a column %q, and it has one of its own with other values", column.name), "Rename or drop that column")
-	} else if err != nil {
+	} else if err != nil || literal == "" {
 		return err
 	}
 	return a.exec(fmt.Sprintf("UPDATE %s SET %s = %s", table, name, literal))

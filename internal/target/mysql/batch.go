@@ -54,7 +54,7 @@ func (b *batch) add(e span.Entry, m span.Mutation) error {
 	case m.Op() == span.OpTruncate:
 		return b.truncate()
 	case m.Op() > span.OpTruncate:
-		return reject(b.name, "the MySQL target does not know %v", m.Op())
+		return reject(b.shown, "the MySQL target does not know %v", m.Op())
 	case m.Partial():
 		return b.update(e, m, m)
 	}
@@ -89,7 +89,7 @@ func (b *batch) rowOf(e span.Entry, m span.Mutation) (row pg.Row, err error) {
 		err = errors.New("a column of its key is null")
 	}
 	if err != nil {
-		return nil, reject(b.name, "the %v cannot be applied: %w", m.Op(), err)
+		return nil, reject(b.shown, "the %v cannot be applied: %w", m.Op(), err)
 	}
 	return row, nil
 }
@@ -177,7 +177,7 @@ func (b *batch) sum(row pg.Row, delta int64) ([]byte, error) {
 	}
 	value, err := kv.Add(value, delta)
 	if err != nil {
-		return nil, reject(b.name, "the add cannot be applied: %w", err)
+		return nil, reject(b.shown, "the add cannot be applied: %w", err)
 	}
 	if b.sums == nil {
 		b.sums = map[string][]byte{}
@@ -209,7 +209,7 @@ func (b *batch) truncate() error {
 // update applies a put to the row that has another mutation's key, and leaves alone the columns that the put lacks.
 func (b *batch) update(e span.Entry, old, put span.Mutation) error {
 	if len(b.key) == 0 || b.isKeyValue {
-		return reject(b.name, "a partial put needs a key")
+		return reject(b.shown, "a partial put needs a key")
 	}
 	oldRow, err := b.rowOf(e, old)
 	if err != nil {
@@ -301,12 +301,12 @@ func (t *table) appendCondition(b []byte, row pg.Row) (_ []byte, err error) {
 func (t *table) rejectValue(place int, text []byte, why error) error {
 	c := &t.columns[place]
 	if text == nil {
-		return rejectUntil(t.name, fmt.Sprintf("column %q cannot hold NULL: %v", c.name, why),
+		return rejectUntil(t.shown, fmt.Sprintf("column %q cannot hold NULL: %v", c.name, why),
 			"Run: ALTER TABLE "+t.quoted+" MODIFY "+columnSQL(c.name, c.columnType, false, ""))
 	}
 	cause := fmt.Sprintf("column %q, of type %.80s, cannot hold %.60q: %v", c.name, c.spelled, text, why)
 	if slices.Contains(t.key, place) || t.isKeyValue {
-		return reject(t.name, "%s", cause)
+		return reject(t.shown, "%s", cause)
 	}
 	roomy, dropIndex := "longtext CHARACTER SET utf8mb4", ""
 	if c.kind == "binary" {
@@ -315,5 +315,5 @@ func (t *table) rejectValue(place int, text []byte, why error) error {
 	if t.hasRowIndex { // which cannot have all of such a column
 		dropIndex = " DROP KEY " + rowIndex + ","
 	}
-	return rejectUntil(t.name, cause, fmt.Sprintf("Give it a type that can, as with: ALTER TABLE %s%s MODIFY %s %s", t.quoted, dropIndex, c.quoted, roomy))
+	return rejectUntil(t.shown, cause, fmt.Sprintf("Give it a type that can, as with: ALTER TABLE %s%s MODIFY %s %s", t.quoted, dropIndex, c.quoted, roomy))
 }

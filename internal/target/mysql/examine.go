@@ -2,7 +2,6 @@ package mysql
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -64,12 +63,15 @@ func (c *session) checkServer(e *connector.TargetExam) error {
 	if row[1] == "0" || row[1] == "2" {
 		e.Warn("a crash of the server's machine can lose commits, which the log may have trimmed by then", "Run there: SET GLOBAL innodb_flush_log_at_trx_commit = 1")
 	}
-	// Preparing a statement checks its privileges, and runs nothing.
+	// The server checks a statement's privileges before it finds that the table is missing, so these change nothing.
 	table := c.qualified(ownPrefix + "probe")
 	for _, statement := range []string{
-		"CREATE TABLE %s (a int)", "SELECT a FROM %s", "INSERT INTO %s VALUES (1)", "UPDATE %s SET a = 1", "DELETE FROM %s",
+		"PREPARE probe FROM " + string(appendString(nil, []byte("CREATE TABLE "+table+" (a int)"))),
+		"SELECT a FROM " + table, "INSERT INTO " + table + " VALUES (1)", "UPDATE " + table + " SET a = 1", "DELETE FROM " + table,
+		"ALTER TABLE " + table + " ADD b int", "TRUNCATE TABLE " + table, // which takes DROP
+		"CREATE TRIGGER " + table + " BEFORE INSERT ON " + table + " FOR EACH ROW DO 0",
 	} {
-		err := c.exec("PREPARE probe FROM " + string(appendString(nil, fmt.Appendf(nil, statement, table))))
+		err := c.exec(statement)
 		if code := mysql.Code(err); code == wire.ER_TABLEACCESS_DENIED_ERROR || code == wire.ER_DBACCESS_DENIED_ERROR {
 			return problem.Errorf("%w", err).Fix("As an administrator, run: GRANT %s ON %s.* TO %s", privileges, mysql.Quote(c.database), quoteAccount(row[2]))
 		} else if err != nil && code == 0 {

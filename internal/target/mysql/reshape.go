@@ -172,23 +172,30 @@ func (r *reshaping) indexClauses() (clauses []string) {
 	isSame := len(r.before.key) == len(r.after.key) && slices.EqualFunc(r.before.index, r.after.index, func(old, next indexPart) bool {
 		return r.matches[next.column].previous == old.column && old.prefix == next.prefix
 	})
-	var key []string // as the columns are called now
+	var oldKey, key []string // as the columns are called now
+	for _, place := range r.before.key {
+		oldKey = append(oldKey, r.before.columns[place].Name)
+	}
 	for _, place := range r.after.key {
 		key = append(key, r.matches[place].name)
 	}
 	primary, hasRowIndex := r.table.indexes["PRIMARY"], r.table.indexes[rowIndex] != nil
 	hasKey := r.table.hasUniqueIndexOn(key)
 	needsPrefix := slices.ContainsFunc(r.after.index, func(part indexPart) bool { return part.prefix > 0 })
-	if isSame || len(r.before.columns) == 0 || hasKey && !needsPrefix && !primary.hasPrefixes() {
+	isOutdated := primary.isOn(oldKey) && !primary.isOn(key)
+	if isSame || len(r.before.columns) == 0 || hasKey && !isOutdated && !needsPrefix && !primary.hasPrefixes() {
 		return nil
 	}
 	if hasRowIndex {
 		clauses = append(clauses, "DROP KEY "+rowIndex)
 	}
-	if primary != nil && len(r.before.key) > 0 {
+	index := r.result().indexSQL()
+	if primary.isOn(oldKey) || primary.isOn(key) {
 		clauses = append(clauses, "DROP PRIMARY KEY")
+	} else if primary != nil && len(key) > 0 { // it is the user's, and stays
+		index = strings.Replace(index, "PRIMARY", "UNIQUE", 1)
 	}
-	if index := r.result().indexSQL(); index != "" && (len(clauses) > 0 || len(key) > 0) {
+	if index != "" && (len(clauses) > 0 || len(key) > 0) {
 		clauses = append(clauses, "ADD "+index)
 	}
 	return clauses

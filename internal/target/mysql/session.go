@@ -8,7 +8,9 @@ import (
 	"strings"
 
 	"github.com/cespare/xxhash/v2"
+	wire "github.com/go-mysql-org/go-mysql/mysql"
 
+	"github.com/logplayer/logplayer/internal/base/problem"
 	"github.com/logplayer/logplayer/internal/driver/mysql"
 	"github.com/logplayer/logplayer/internal/row/textrow"
 )
@@ -31,9 +33,9 @@ type session struct {
 
 // With no checks of foreign keys, none cascades either: the log has the changes of each table.
 const settings = `SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ;
-	SET foreign_key_checks = 0, unique_checks = 1, sql_notes = 1, max_error_count = 1024, sql_quote_show_create = 1, sql_auto_is_null = 0,
+	SET foreign_key_checks = 0, unique_checks = 1, sql_notes = 1, sql_quote_show_create = 1, sql_auto_is_null = 0,
 		completion_type = 0, lock_wait_timeout = 10, innodb_lock_wait_timeout = 10;
-	SELECT @@max_allowed_packet, @@lower_case_table_names`
+	SELECT @@max_allowed_packet, @@lower_case_table_names, @@max_error_count >= 1024`
 
 func connect(ctx context.Context, url mysql.URL) (*session, error) {
 	conn, err := url.Connect(ctx)
@@ -41,6 +43,9 @@ func connect(ctx context.Context, url mysql.URL) (*session, error) {
 		return nil, err
 	}
 	row, err := conn.Row(ctx, settings)
+	if err == nil && row[2] != "1" {
+		err = keepWarnings(ctx, conn)
+	}
 	if err != nil {
 		conn.Close()
 		return nil, err
@@ -48,6 +53,17 @@ func connect(ctx context.Context, url mysql.URL) (*session, error) {
 	c := &session{conn: conn, ctx: ctx, database: url.Database, foldsNames: row[1] != "0", probes: map[string]bool{}, tables: map[tableID]*table{}}
 	c.maxPacket, err = strconv.Atoi(row[0])
 	return c, err
+}
+
+// keepWarnings is needed since a warning may be the only sign of a changed value. MySQL keeps enough by default, and
+// lets only an administrator set this.
+func keepWarnings(ctx context.Context, conn *mysql.Conn) error {
+	err := conn.Exec(ctx, "SET max_error_count = 1024")
+	if mysql.Code(err) == wire.ER_SPECIFIC_ACCESS_DENIED_ERROR {
+		return problem.Errorf("the server keeps too few warnings to show each value that it changes").
+			Fix("As an administrator, run: SET PERSIST max_error_count = 1024")
+	}
+	return err
 }
 
 func (c *session) close() {

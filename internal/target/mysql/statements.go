@@ -30,7 +30,7 @@ func (b *batch) flush() error {
 	if err == nil {
 		err = b.send(0)
 	}
-	return aboutTable(b.name, err)
+	return aboutTable(b.shown, err)
 }
 
 // writeChanges turns each run of puts or of deletes into as few statements as can be.
@@ -81,7 +81,7 @@ func (b *batch) fullPacket() int { return min(packetSize, b.maxPacket-2*packetSl
 func (b *batch) queue(statement string) error {
 	if needed := len(statement) + packetSlack; needed > b.maxPacket {
 		const mebibyte = 1 << 20
-		return rejectUntil(b.name, fmt.Sprintf("a row needs a statement of %d bytes, and the server's max_allowed_packet is %d", needed, b.maxPacket),
+		return rejectUntil(b.shown, fmt.Sprintf("a row needs a statement of %d bytes, and the server's max_allowed_packet is %d", needed, b.maxPacket),
 			fmt.Sprintf("Run, and put in the server's config: SET GLOBAL max_allowed_packet = %d", (needed/mebibyte+1)*mebibyte))
 	}
 	if len(b.packet)+len(statement) > b.fullPacket() {
@@ -106,9 +106,9 @@ func (b *batch) send(expected int) error {
 	warnings = slices.DeleteFunc(warnings, func(row []string) bool { return !slices.Contains(changedValueCodes, row[1]) })
 	switch {
 	case mysql.Code(err) == wire.ER_DATA_OUT_OF_RANGE && strings.Contains(err.Error(), largestInteger):
-		return rejectUntil(b.name, "a row has the same value in a unique index as a row with another key", "Drop that index, or remove the other row")
+		return rejectUntil(b.shown, "a row has the same value in a unique index as a row with another key", "Drop that index, or remove the other row")
 	case err == nil && len(warnings) > expected:
-		return reject(b.name, "%s", join(warnings[:expected+1], "; ", func(row []string) string { return row[2] }))
+		return reject(b.shown, "%s", join(warnings[:expected+1], "; ", func(row []string) string { return row[2] }))
 	}
 	return err
 }

@@ -27,6 +27,8 @@ func (w *writer) idOf(m span.Mutation) tableID {
 // A table says how the rows of one schema are written to one table of the database.
 type table struct {
 	name, quoted string
+	// shown is its name in messages. For a copy, it is that of the table which the copy will replace.
+	shown string
 	// isCopy means that it holds a copy's rows. A copy whose beginning was skipped goes to the table itself.
 	isCopy bool
 	// state changes when the table or its registration does. A new trigger shows only in a new description.
@@ -60,10 +62,11 @@ func (w *writer) openTable(id tableID, schema span.Schema) (t *table, err error)
 	if t.name, err = w.tableName(id.name, schema); err != nil {
 		return nil, err
 	}
+	t.shown = t.name
 	defer func(name string) { err = aboutTable(name, err) }(t.name)
 	if schema.Registered() {
 		if schema, t.records, err = textrow.ReadRegistered(schema); err != nil {
-			return nil, reject(t.name, "%w", err)
+			return nil, reject(t.shown, "%w", err)
 		}
 	}
 	if t.isKeyValue = schema.ID() == 0; t.isKeyValue {
@@ -191,7 +194,7 @@ func (t *table) plan(d *description, wanted design, isMariaDB bool) error {
 		isExactKey = isExactKey && (isExact(c.collation) || c.family == mysql.Binary || c.family == mysql.Integer && c.kind != logical.Decimal)
 	}
 	if !d.hasUniqueIndexOn(key) {
-		return rejectUntil(t.name, "it has no unique index on its source's key", "Run: ALTER TABLE "+t.quoted+" ADD "+strings.Replace(wanted.indexSQL(), "PRIMARY", "UNIQUE", 1))
+		return rejectUntil(t.shown, "it has no unique index on its source's key", "Run: ALTER TABLE "+t.quoted+" ADD "+strings.Replace(wanted.indexSQL(), "PRIMARY", "UNIQUE", 1))
 	}
 	mayHitOthers := false
 	for _, x := range d.indexes {
@@ -212,7 +215,7 @@ func (t columnType) orExact(isMariaDB bool) columnType {
 }
 
 func (t *table) rejectType(a attribute, to columnType, cause string) error {
-	return rejectUntil(t.name, cause, "Run: ALTER TABLE "+t.quoted+" MODIFY "+columnSQL(a.name, to, a.isRequired, ""))
+	return rejectUntil(t.shown, cause, "Run: ALTER TABLE "+t.quoted+" MODIFY "+columnSQL(a.name, to, a.isRequired, ""))
 }
 
 func (t *table) planUpsert(mayHitOthers, isMariaDB bool) {

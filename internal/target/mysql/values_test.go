@@ -130,7 +130,7 @@ func TestTheRemedyForAValueWorksAlsoDuringACopy(t *testing.T) {
 	for _, key := range []string{"id", ""} {
 		s := r.source("public.t"+key, key, postgres("id", "integer"), postgres("n", "numeric"), postgres("at", "date"))
 		rows := []span.Mutation{s.put("1", "1.50", "2024-01-02"), s.put("2", "NaN", "2024-01-03")}
-		r.rejectsUntilFixed(`column "n", of type decimal(65,30), cannot hold "NaN"`, s.copy(source{}, rows...)...)
+		r.rejectsUntilFixed(`table "t`+key+`": column "n", of type decimal(65,30), cannot hold "NaN"`, s.copy(source{}, rows...)...)
 		r.shows(s, rows...)
 		r.apply(s.copy(s, rows...)...)
 		r.shows(s, rows...)

@@ -130,7 +130,7 @@ func (w *writer) writeRows(all mutations) error {
 		}
 		w.rows.Reset()
 		if err := b.add(e, m); err != nil {
-			return aboutTable(t.name, err)
+			return aboutTable(t.shown, err)
 		}
 		const overhead = 100
 		held += len(m.Key()) + len(m.Value()) + overhead
