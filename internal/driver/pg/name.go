@@ -34,14 +34,17 @@ var qualified = regexp.MustCompile(`^(?:` + part + `\.)?` + part + `$`)
 
 // ParseName reads SCHEMA.TABLE, or TABLE for one in public. Case is kept. A part that has a dot or a
 // double quote is quoted as in SQL.
-func ParseName(text string) (Name, error) {
+func ParseName(text string) (Name, error) { return ParseNameIn(text, "public", MaxName) }
+
+// ParseNameIn is ParseName for another database, with its own default schema and longest part.
+func ParseNameIn(text, schema string, maxBytes int) (Name, error) {
 	m := qualified.FindStringSubmatch(text)
 	if m == nil {
 		return Name{}, fmt.Errorf(`%q is not a table: expected SCHEMA.TABLE, with "double quotes" around a part that has a dot`, text)
 	}
-	n := Name{cmp.Or(Unquote(m[1]), "public"), Unquote(m[2])}
-	if max(len(n.Schema), len(n.Table)) > MaxName {
-		return Name{}, fmt.Errorf("%q has a part of more than %d bytes, which PostgreSQL would cut short", text, MaxName)
+	n := Name{cmp.Or(Unquote(m[1]), schema), Unquote(m[2])}
+	if max(len(n.Schema), len(n.Table)) > maxBytes {
+		return Name{}, fmt.Errorf("%q has a part of more than %d bytes, which its database would not keep", text, maxBytes)
 	}
 	return n, nil
 }

@@ -13,6 +13,8 @@ import (
 
 	"github.com/logplayer/logplayer/internal/base/problem"
 	"github.com/logplayer/logplayer/internal/connector"
+	"github.com/logplayer/logplayer/internal/connector/choose"
+	"github.com/logplayer/logplayer/internal/connector/mapping"
 	"github.com/logplayer/logplayer/internal/driver/pg"
 	"github.com/logplayer/logplayer/span"
 )
@@ -66,8 +68,8 @@ func (st *stream) change(ctx context.Context, m []byte, whole bool) error {
 		row = st.old.row
 	}
 	row = r.out.apply(row)
-	st.feed.LeftOut(r.schema.Table(), r.out.identify(row), flaw)
-	st.feed.Diverge(r.schema.Table(), r.out.key(row), fmt.Sprintf("a change that commits at %v was left out: it is to %s, and %v", st.current.LSN, r.out.identify(row), flaw))
+	st.feed.LeftOut(r.Schema.Table(), r.out.Identify(row), flaw)
+	st.feed.Diverge(r.Schema.Table(), r.out.Key(row), fmt.Sprintf("a change that commits at %v was left out: it is to %s, and %v", st.current.LSN, r.out.Identify(row), flaw))
 	return nil
 }
 
@@ -76,7 +78,7 @@ var errNotWhole = errors.New("without REPLICA IDENTITY FULL, PostgreSQL sent too
 // readRows reads a change's old and new row, and reports whether it has those that its kind must have.
 func (st *stream) readRows(r *relation, kind pglogrepl.MessageType, b []byte) bool {
 	b = st.new.read(st.old.read(b, 'K', 'O'), 'N', 'N')
-	fits := func(t *tuple) bool { return !t.present || len(t.row) == r.width() }
+	fits := func(t *tuple) bool { return !t.present || len(t.row) == r.Width() }
 	isDelete := kind == pglogrepl.MessageTypeDelete
 	return len(b) == 0 && fits(&st.old) && fits(&st.new) && st.new.present != isDelete && (st.new.present || st.old.present)
 }
@@ -91,7 +93,7 @@ func (st *stream) completeRows(r *relation, kind pglogrepl.MessageType, whole bo
 	next.unchanged = slices.DeleteFunc(next.unchanged, func(i int) bool {
 		if old.present && old.row[i] != nil {
 			next.row[i] = old.row[i]
-		} else if !r.keyed() || r.places(i) || r.needsWholeRows || r.out.where != nil {
+		} else if !r.Keyed() || r.Places(i) || r.needsWholeRows || r.out.where != nil {
 			flaw = errNotWhole
 		}
 		return next.row[i] != nil
@@ -99,7 +101,7 @@ func (st *stream) completeRows(r *relation, kind pglogrepl.MessageType, whole bo
 	if !whole {
 		return pg.ErrRowTooLarge
 	}
-	flaw = cmp.Or(flaw, st.replication.charset.DecodeRow(next.row, r.columns), st.replication.charset.DecodeRow(old.row, r.columns))
+	flaw = cmp.Or(flaw, st.replication.charset.DecodeRow(next.row, r.Columns), st.replication.charset.DecodeRow(old.row, r.Columns))
 	for _, t := range [...]*tuple{old, next} {
 		if t.present {
 			r.convertMoney(t.row)
@@ -109,13 +111,13 @@ func (st *stream) completeRows(r *relation, kind pglogrepl.MessageType, whole bo
 }
 
 // taken reports whether targets may have had the row, and whether they are to have it.
-func (st *stream) taken(where *condition, kind pglogrepl.MessageType) (was, is bool, err error) {
+func (st *stream) taken(where *choose.Condition, kind pglogrepl.MessageType) (was, is bool, err error) {
 	was = kind != pglogrepl.MessageTypeInsert
 	if st.old.present && st.old.marker == 'O' {
-		was, err = where.takes(st.old.row)
+		was, err = where.Takes(st.old.row)
 	}
 	if st.new.present && err == nil {
-		is, err = where.takes(st.new.row)
+		is, err = where.Takes(st.new.row)
 	}
 	return was, is, err
 }
@@ -134,20 +136,20 @@ func (st *stream) addRows(ctx context.Context, r *relation, kind pglogrepl.Messa
 		old = r.out.apply(st.old.row)
 	}
 	var before pg.Row // a delete from a table with no key has it as its value
-	if was && st.old.present && st.old.marker == 'O' && r.out.keyed() {
+	if was && st.old.present && st.old.marker == 'O' && r.out.Keyed() {
 		before = old
 	}
 	if !is {
-		return st.add(ctx, r.partition, st.withOrigin(r.out.delete(old), r.out.mapper, before))
+		return st.add(ctx, r.partition, st.withOrigin(r.out.Delete(old), r.out.mapper, before))
 	}
 	var put span.Mutation
 	if len(st.new.unchanged) > 0 {
-		put = r.out.partialPut(next, r.out.placesOf(st.new.unchanged))
+		put = r.out.PartialPut(next, r.out.placesOf(st.new.unchanged))
 	} else {
-		put = r.out.put(next)
+		put = r.out.Put(next)
 	}
-	if was && st.old.present && r.out.moves(old, next) {
-		return st.add(ctx, r.partition, st.withOrigin(r.out.delete(old).AsReplaced(), r.out.mapper, before), st.withOrigin(put, nil, nil))
+	if was && st.old.present && r.out.Moves(old, next) {
+		return st.add(ctx, r.partition, st.withOrigin(r.out.Delete(old).AsReplaced(), r.out.mapper, before), st.withOrigin(put, nil, nil))
 	}
 	if was {
 		put = put.AsUpdated()
@@ -162,8 +164,8 @@ func (st *stream) withOrigin(m span.Mutation, rows *mapper, before pg.Row) span.
 	}
 	origin := st.origin
 	if before != nil {
-		origin.Before = rows.encoder.AppendRow(st.oldRow[:0], before)
-		if cap(origin.Before) <= keptBuffer {
+		origin.Before = rows.Encoder.AppendRow(st.oldRow[:0], before)
+		if cap(origin.Before) <= mapping.KeptBuffer {
 			st.oldRow = origin.Before
 		}
 	}

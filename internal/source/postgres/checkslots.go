@@ -51,7 +51,7 @@ func checkSlotRoom(s exam.Report, src examined, sharing []examined) {
 		if _, exists := src.slotNamed(other.Slot); !exists {
 			lacking++
 		}
-		snapshots += min(len(other.named)+len(other.rules), 1)
+		snapshots += min(len(other.Named())+len(other.Patterns()), 1)
 	}
 	_, started := src.slotNamed(src.Slot)
 	free := src.MaxSlots - len(src.Slots)

@@ -214,10 +214,10 @@ func (t *tableCopy) KeyAt(ctx context.Context, after []byte, n int) (key []byte,
 	err = t.readers.use(ctx, func(conn *catalog) error {
 		return pg.Select(ctx, conn.conn.PgConn(), schema, from, func(row pg.Row, flaw error) error {
 			if flaw != nil {
-				return fmt.Errorf("%w: the key of %s: %w", connector.ErrUnfit, m.identify(row), flaw)
+				return fmt.Errorf("%w: the key of %s: %w", connector.ErrUnfit, m.Identify(row), flaw)
 			}
 			m.convertMoney(row)
-			key = append([]byte{}, m.put(row).Key()...)
+			key = append([]byte{}, m.Put(row).Key()...)
 			return nil
 		})
 	})

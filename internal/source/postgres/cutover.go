@@ -3,7 +3,6 @@ package postgres
 import (
 	"cmp"
 	"context"
-	"slices"
 	"time"
 
 	"github.com/logplayer/logplayer/internal/base/problem"
@@ -15,11 +14,7 @@ import (
 
 // PostgresURL is for a PostgreSQL target that is to take the database's place.
 func (s *Source) PostgresURL() (pg.URL, error) {
-	hasAlias := slices.ContainsFunc(s.rules, func(r rule) bool { return r.alias != alias{} })
-	for _, inLog := range s.aliases {
-		hasAlias = hasAlias || inLog != pg.Name{}
-	}
-	if hasAlias {
+	if s.HasAliases() {
 		return s.URL, problem.Errorf("source %s renames tables with `as`, and its views, functions and constraints use the old names", s.name).
 			Fix("Take `as` out of its `tables`, and reload")
 	}

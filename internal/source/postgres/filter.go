@@ -2,70 +2,13 @@ package postgres
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 
-	"github.com/cespare/xxhash/v2"
 	"github.com/jackc/pgx/v5/pgtype"
-	"go.yaml.in/yaml/v3"
 
-	"github.com/logplayer/logplayer/internal/connector/keys"
 	"github.com/logplayer/logplayer/internal/driver/pg"
 )
-
-// A filter is the keys of a table that keep columns or rows in the database.
-type filter struct {
-	Omit, Only, Hash []string
-	Where            string
-}
-
-func columnList(names *[]string) keys.Parser {
-	return func(n *yaml.Node) error {
-		err := keys.List(keys.Text(func(name string) error { *names = append(*names, pg.Unquote(name)); return nil }))(n)
-		if err == nil && *names == nil {
-			return errors.New("the list is empty")
-		}
-		*names = slices.Compact(slices.Sorted(slices.Values(*names)))
-		return err
-	}
-}
-
-func (f *filter) keys() keys.Map {
-	return keys.Map{"omit": columnList(&f.Omit), "only": columnList(&f.Only), "hash": columnList(&f.Hash), "where": keys.Text(func(text string) error {
-		f.Where = text
-		_, err := columnsIn(text)
-		return err
-	})}
-}
-
-// hides reports whether it keeps any column's values back.
-func (f filter) hides() bool { return f.Omit != nil || f.Only != nil || len(f.Hash) > 0 }
-
-// fingerprint is 0 for no filter.
-func (f filter) fingerprint() uint64 {
-	if !f.hides() && f.Where == "" {
-		return 0
-	}
-	return xxhash.Sum64String(fmt.Sprintf("%q %t %q %q %q", f.Omit, f.Only == nil, f.Only, f.Hash, f.Where))
-}
-
-func (f filter) check() error {
-	if f.Omit != nil && f.Only != nil {
-		return errors.New("a table has either omit or only")
-	}
-	if i := slices.IndexFunc(f.Hash, func(name string) bool { return slices.Contains(f.Omit, name) }); i >= 0 {
-		return fmt.Errorf("the column %q is in both omit and hash", f.Hash[i])
-	}
-	return nil
-}
-
-func (f filter) whereColumns() []string {
-	names, _ := columnsIn(f.Where) // the config has checked it
-	return names
-}
-
-func (f filter) names() []string { return slices.Concat(f.Omit, f.Only, f.Hash, f.whereColumns()) }
 
 // A filtering is what a table's state remembers for its filter.
 type filtering struct {
@@ -98,7 +41,7 @@ func (t tableState) at(name pg.Name, to shape) tableState {
 		return t
 	}
 	t.Matched, t.Hidden = map[string]matched{}, nil
-	for _, wanted := range t.filter.names() {
+	for _, wanted := range t.filter.Names() {
 		old, next := was.Matched[wanted], matched{}
 		isSame := func(a attribute) bool { return slices.Contains(old.Names, a.Name) }
 		if was.Shape.OID == to.OID {
@@ -155,7 +98,7 @@ func (t tableState) treatment(a attribute) treatment {
 
 // sentColumns returns some columns as the log gets them.
 func (t tableState) sentColumns(columns []attribute) (kept []attribute) {
-	if !t.filter.hides() {
+	if !t.filter.Hides() {
 		return columns
 	}
 	for _, a := range columns {
@@ -171,7 +114,7 @@ func (t tableState) sentColumns(columns []attribute) (kept []attribute) {
 
 // tested returns the number of the column that each name in `where` stands for, which is the first that it matched, or 0.
 func (t tableState) tested() (numbers []int) {
-	for _, name := range t.filter.whereColumns() {
+	for _, name := range t.filter.WhereColumns() {
 		candidates := slices.DeleteFunc(slices.Clone(t.Matched[name].Numbers), func(n int) bool { _, isSent := t.Shape.column(n); return !isSent })
 		numbers = append(numbers, cmp.Or(candidates...))
 	}

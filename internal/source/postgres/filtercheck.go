@@ -9,8 +9,8 @@ import (
 	"strconv"
 
 	"github.com/logplayer/logplayer/internal/base/problem"
-	"github.com/logplayer/logplayer/internal/base/words"
 	"github.com/logplayer/logplayer/internal/connector"
+	"github.com/logplayer/logplayer/internal/connector/choose"
 	"github.com/logplayer/logplayer/internal/driver/pg"
 )
 
@@ -28,11 +28,11 @@ func (s *Source) filterProblems(found map[string]foundTable, states map[string]c
 		}
 	}
 	for name, t := range defined {
-		_, isNamed := s.placements[found[name].ownName()]
-		pattern := s.patternFilter(found[name].ownName())
-		for _, column := range t.filter.names() {
+		isNamed := s.IsNamed(found[name].ownName())
+		pattern := s.PatternFilter(found[name].ownName())
+		for _, column := range t.filter.Names() {
 			_, isHere := t.Matched[column]
-			isOwn := isNamed && found[name].Parents == nil && !slices.Contains(pattern.names(), column)
+			isOwn := isNamed && found[name].Parents == nil && !slices.Contains(pattern.Names(), column)
 			if !isHere && (isOwn || !hasMatched[column]) {
 				problems[name] = problem.Errorf("its filters name the column %q, which it has never had", column).Fix("Correct the name, with its case")
 			}
@@ -74,7 +74,7 @@ var errEscapes = errors.New("a pattern would now send what those keep back")
 func (s *Source) escapes(found map[string]foundTable, states map[string]connector.TableState) map[string]error {
 	problems, owners := map[string]error{}, map[uint32]tableState{}
 	for name, stored := range states {
-		if s.filters[stored.Placement.Filter].fingerprint() == 0 {
+		if s.Filter(stored.Placement.Filter).Fingerprint() == 0 {
 			continue
 		}
 		t := s.stateOf(name, stored, nil)
@@ -91,7 +91,7 @@ func (s *Source) escapes(found map[string]foundTable, states map[string]connecto
 			continue
 		}
 		owner, wasFiltered := owners[now.OID]
-		_, isNamed := s.placements[now.ownName()]
+		isNamed := s.IsNamed(now.ownName())
 		if !wasFiltered || isNamed || owner.name == now.name() && len(owner.Shape.Parents) <= len(now.Parents) {
 			continue
 		}
@@ -112,7 +112,7 @@ func (s *Source) escapes(found map[string]foundTable, states map[string]connecto
 // exposes reports whether it would send rows or columns that an earlier table with its rows has kept back.
 func (t tableState) exposes(earlier tableState) bool {
 	hidden := earlier.HiddenColumns()
-	return !implies(t.filter.Where, earlier.filter.Where) || slices.ContainsFunc(t.Shape.Columns, func(a attribute) bool {
+	return !choose.Implies(t.filter.Where, earlier.filter.Where) || slices.ContainsFunc(t.Shape.Columns, func(a attribute) bool {
 		wasHidden := slices.Contains(hidden, a.Name)
 		if t.Shape.OID == earlier.Shape.OID {
 			wasHidden = earlier.treatment(a) != sent
@@ -129,11 +129,7 @@ func (t tableState) gained() error {
 			names = append(names, strconv.Quote(a.Name))
 		}
 	}
-	if names == nil {
-		return nil
-	}
-	return problem.Errorf("it has `omit`, and has since gained %s, which it sends", words.List(names)).
-		Fix("Omit that too, or list what may leave in `only`. A recopy of the table clears this")
+	return choose.Gained(names)
 }
 
 // stopUnfiltered invalidates the tables whose filters the config has changed, before the stream brings any of their rows.
@@ -148,9 +144,9 @@ func (s *session) stopUnfiltered(ctx context.Context) error {
 	return s.feed.Between(ctx, func() error {
 		for name, stored := range states {
 			t := s.stateOf(name, stored, nil)
-			_, isTaken := s.ownName(t.name)
+			_, isTaken := s.OwnName(t.name)
 			wanted, exposure := s.inheritedFilter(t.name, parents)
-			isChanged := t.filter.fingerprint() != t.Placement.Filter || t.HashKey != s.hashKeyOf(t.filter) ||
+			isChanged := t.filter.Fingerprint() != t.Placement.Filter || t.HashKey != s.HashKeyOf(t.filter) ||
 				(isTaken || t.Parent != "") && (wanted != t.Placement.Filter || exposure != nil)
 			if isChanged && t.isFollowed() {
 				s.feed.Invalidate(name, "its filters have changed")

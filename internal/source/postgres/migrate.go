@@ -66,7 +66,7 @@ func (t tableState) stepTo(name pg.Name, to shape, now *catalogTable) (s step, e
 		return s, err
 	}
 	p.read.convertMoney(defaults)
-	s.Defaults = p.encoder.AppendColumns(nil, p.apply(defaults), p.placesOf(added))
+	s.Defaults = p.Encoder.AppendColumns(nil, p.apply(defaults), p.placesOf(added))
 	return s, nil
 }
 

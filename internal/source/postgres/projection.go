@@ -1,14 +1,9 @@
 package postgres
 
 import (
-	"crypto/hmac"
-	"crypto/sha256"
-	"encoding/hex"
-	"hash"
 	"slices"
-	"strings"
 
-	"github.com/logplayer/logplayer/internal/base/problem"
+	"github.com/logplayer/logplayer/internal/connector/choose"
 	"github.com/logplayer/logplayer/internal/driver/pg"
 )
 
@@ -17,12 +12,10 @@ type projection struct {
 	*mapper
 	// read is for the rows as they come, and where tests those.
 	read  *mapper
-	where *condition
-	// places has where each of the log's columns is among those that are read. It is nil if they are the same.
-	places   []int
-	isHashed []bool
-	unused   []int // of those that are read
-	mac      hash.Hash
+	where *choose.Condition
+	// hider is nil if the log gets the columns as they are read.
+	hider  *choose.Hider
+	unused []int // of those that are read
 }
 
 // usedColumns returns those that are sent or tested.
@@ -40,14 +33,14 @@ func (t tableState) newProjection(columns []attribute) (*projection, error) {
 	p := &projection{read: newMapper(schema, t.Placement)}
 	p.mapper = p.read
 	p.where, err = t.newCondition(columns)
-	if err != nil || !t.filter.hides() {
+	if err != nil || !t.filter.Hides() {
 		return p, err
 	}
-	p.places, p.mac = []int{}, hmac.New(sha256.New, t.hashKey)
+	p.hider = choose.NewHider(t.hashKey)
 	tested := t.tested()
 	for i, a := range columns {
 		if treatment := t.treatment(a); treatment != omitted {
-			p.places, p.isHashed = append(p.places, i), append(p.isHashed, treatment == hashed)
+			p.hider.Send(i, treatment == hashed)
 		} else if !slices.Contains(tested, a.Number) {
 			p.unused = append(p.unused, i)
 		}
@@ -68,52 +61,17 @@ func (p *projection) blank(t *tuple) {
 	t.unchanged = slices.DeleteFunc(t.unchanged, func(i int) bool { return slices.Contains(p.unused, i) })
 }
 
-func (p *projection) apply(row pg.Row) pg.Row {
-	if p.places == nil {
-		return row
-	}
-	projected := make(pg.Row, len(p.places))
-	for i, place := range p.places {
-		projected[i] = row[place]
-		if p.isHashed[i] && row[place] != nil {
-			p.mac.Reset()
-			p.mac.Write(row[place])
-			projected[i] = hex.AppendEncode(nil, p.mac.Sum(nil))
-		}
-	}
-	return projected
-}
+func (p *projection) apply(row pg.Row) pg.Row { return p.hider.Apply(row) }
 
 // placesOf returns where the log has some of the columns that are read, less those that it does not get.
 func (p *projection) placesOf(read []int) (places []int) {
-	if p.places == nil {
+	if p.hider == nil {
 		return read
 	}
-	for i, place := range p.places {
+	for i, place := range p.hider.Places {
 		if slices.Contains(read, place) {
 			places = append(places, i)
 		}
 	}
 	return places
-}
-
-// minHashKey is as many bytes as keep a key from being guessed.
-const minHashKey = 16
-
-func (s *Source) setHashKey(key string) error {
-	s.hashKey = []byte(strings.TrimSpace(key))
-	if len(s.hashKey) < minHashKey {
-		return problem.Errorf("the key has fewer than %d bytes", minHashKey).Fix("To make one: openssl rand -hex 32")
-	}
-	return nil
-}
-
-// hashKeyOf returns what tells the key of a filter's hashes from another, or "" if it has none.
-func (s *Source) hashKeyOf(f filter) string {
-	if len(f.Hash) == 0 {
-		return ""
-	}
-	mac := hmac.New(sha256.New, s.hashKey)
-	mac.Write([]byte("\x00which no text of PostgreSQL's can be"))
-	return hex.EncodeToString(mac.Sum(nil)[:8])
 }

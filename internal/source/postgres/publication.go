@@ -56,7 +56,7 @@ func (s *session) checkUnclaimed(ctx context.Context) error {
 		WHERE pubname = $1 AND obj_description(p.oid, 'pg_publication') IS DISTINCT FROM $2`, s.Slot, pg.SourceMark)
 	for _, m := range members {
 		name := pg.Name{Schema: m.Schema, Table: m.Table}
-		if _, selected := s.selects(name); !selected {
+		if _, selected := s.Selects(name); !selected {
 			return problem.Halt(problem.Errorf("the publication %s exists, with the table %v that this source does not list", s.Slot, name).
 				Fix("Give the source another `slot`"))
 		}

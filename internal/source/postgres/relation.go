@@ -63,7 +63,7 @@ func (st *stream) describe(body []byte) error {
 	if root := st.described; root != nil && st.names[m.RelationID] == "" {
 		root.leaves = append(root.leaves, m.RelationID)
 	}
-	r := &relation{name: st.logName(pg.Name{Schema: text(m.Namespace), Table: text(m.RelationName)}), isFull: m.ReplicaIdentity == identityFull[0]}
+	r := &relation{name: st.LogName(pg.Name{Schema: text(m.Namespace), Table: text(m.RelationName)}), isFull: m.ReplicaIdentity == identityFull[0]}
 	for i, c := range m.Columns {
 		r.described = append(r.described, describedColumn{text(c.Name), c.DataType, c.TypeModifier, c.Flags&1 != 0, i})
 	}
@@ -211,8 +211,8 @@ func (st *stream) shapeOf(t tableState, r *relation, now *catalogTable) (to shap
 
 // canRename reports whether a table can keep its rows under a new name.
 func (s *session) canRename(t tableState, name pg.Name) bool {
-	own, selected := s.ownName(name)
-	p, _ := s.selects(own)
+	own, selected := s.OwnName(name)
+	p, _ := s.Selects(own)
 	_, isTaken := s.feed.Table(name.String())
 	return selected && p == t.Placement && !isTaken
 }
@@ -238,9 +238,9 @@ func (st *stream) prepare(r *relation) error {
 	}
 	r.state, r.mapper, r.out, r.required, r.labels = t, out.read, out, nil, map[int]map[string]bool{}
 	// Under FULL there is always an old row, unless a partition lacks it.
-	r.identified = r.keyed() && !r.isFull
+	r.identified = r.Keyed() && !r.isFull
 	for i, a := range t.Shape.Columns {
-		r.identified = r.identified && (!r.places(i) || r.described[i].isIdentity)
+		r.identified = r.identified && (!r.Places(i) || r.described[i].isIdentity)
 		if a.NotNull && !slices.Contains(out.unused, i) {
 			r.required = append(r.required, i)
 		}

@@ -23,22 +23,22 @@ func unfitIfData(err error) error {
 func (c *catalog) eachRow(ctx context.Context, m *projection, table, where, order string, f func(connector.Row) error) error {
 	where, err := c.convertibleRows(ctx, table, where, func(place string) error {
 		name := func() string { return "the row at " + place }
-		return f(connector.Row{Put: m.put(make(pg.Row, m.width())), Flaw: errUnconvertible, Name: name})
+		return f(connector.Row{Put: m.Put(make(pg.Row, m.Width())), Flaw: errUnconvertible, Name: name})
 	})
 	if err != nil {
 		return err
 	}
 	var current pg.Row
-	name := func() string { return m.identify(current) }
-	return pg.Select(ctx, c.conn.PgConn(), m.read.schema, table+" t WHERE "+where+order, func(row pg.Row, flaw error) error {
+	name := func() string { return m.Identify(current) }
+	return pg.Select(ctx, c.conn.PgConn(), m.read.Schema, table+" t WHERE "+where+order, func(row pg.Row, flaw error) error {
 		m.read.convertMoney(row)
-		isTaken, err := m.where.takes(row)
+		isTaken, err := m.where.Takes(row)
 		flaw = cmp.Or(flaw, err)
 		if !isTaken && flaw == nil {
 			return nil
 		}
 		current = m.apply(row)
-		return f(connector.Row{Put: m.put(current), Flaw: flaw, Name: name})
+		return f(connector.Row{Put: m.Put(current), Flaw: flaw, Name: name})
 	})
 }
 

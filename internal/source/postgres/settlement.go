@@ -82,7 +82,7 @@ func (p settlement) settleTable(ctx context.Context, name string) error {
 		}
 		return nil
 	case now.catalogTable == nil && exists:
-		_, selected := p.ownName(t.name)
+		_, selected := p.OwnName(t.name)
 		p.forget(t)
 		return p.feed.Remove(ctx, name, selected || p.found[t.Parent].catalogTable != nil)
 	case now.catalogTable == nil:

@@ -98,7 +98,7 @@ type view struct {
 	snapshot *snapshot
 }
 
-func (v view) Schema() span.Schema { return v.schema }
+func (v view) Schema() span.Schema { return v.projection.Schema }
 func (v view) Estimate() uint64    { return v.table.Rows }
 
 var errRewritten = errors.New("it was truncated, rewritten or replaced after the snapshot was taken")

@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"github.com/logplayer/logplayer/internal/connector"
+	"github.com/logplayer/logplayer/internal/connector/choose"
 	"github.com/logplayer/logplayer/internal/driver/pg"
 	"github.com/logplayer/logplayer/span"
 )
@@ -36,13 +37,13 @@ type tableState struct {
 	tableDetail
 	name pg.Name
 	// These are from the config. A state whose filter it no longer has is not followed.
-	filter  filter
+	filter  choose.Filter
 	hashKey []byte
 }
 
 // stateOf is given the table as it is now, or nil, to fill in a detail from an earlier release.
 func (s *Source) stateOf(name string, stored connector.TableState, now *catalogTable) tableState {
-	t := tableState{TableState: stored, tableDetail: *stored.Detail.(*tableDetail), filter: s.filters[stored.Placement.Filter], hashKey: s.hashKey}
+	t := tableState{TableState: stored, tableDetail: *stored.Detail.(*tableDetail), filter: s.Filter(stored.Placement.Filter), hashKey: s.HashKey()}
 	t.name, _ = pg.ParseName(name) // the source has named it
 	t.Shape, t.Source = t.Shape.upgraded(now), s.name
 	return t
@@ -54,11 +55,11 @@ func (s *Source) define(name string, stored connector.TableState, now foundTable
 	if stored.Detail != nil {
 		old = s.stateOf(name, stored, nil)
 	}
-	t := tableState{tableDetail: tableDetail{Shape: old.Shape, MoneyScale: now.moneyScale, Parent: now.parent}, filter: s.filters[now.placement.Filter], hashKey: s.hashKey}
+	t := tableState{tableDetail: tableDetail{Shape: old.Shape, MoneyScale: now.moneyScale, Parent: now.parent}, filter: s.Filter(now.placement.Filter), hashKey: s.HashKey()}
 	t.Placement, t.Source = now.placement, s.name
 	if t.Placement.Filter != 0 {
 		t.filtering = old.filtering
-		t.HashKey = s.hashKeyOf(t.filter)
+		t.HashKey = s.HashKeyOf(t.filter)
 	}
 	isAsked := old.Stale == "" || old.Placement != t.Placement
 	if t.filter.Omit != nil && (isAsked || old.Shape.OID != now.OID) {

@@ -112,7 +112,7 @@ func (s *Source) assess(found map[string]foundTable, states map[string]connector
 		result := connector.TableSurvey{Placement: now.placement, Problem: cmp.Or(problems[name], now.unfit(now.placement))}
 		wholeRows := func() error {
 			return now.lacksWholeRows(func() string {
-				if s.filters[now.placement.Filter].Where != "" {
+				if s.Filter(now.placement.Filter).Where != "" {
 					return "a row that starts to match its `where` must be sent whole"
 				}
 				return needsWholeRows(name, now.placement)
@@ -134,7 +134,7 @@ func (s *Source) assess(found map[string]foundTable, states map[string]connector
 			// A target that needs whole rows halts by itself, so it does not keep the others from a repair.
 			if isSettled && !t.NeedsCopy && t.Stale == "" {
 				result.Problem = cmp.Or(now.exposure, now.lacksIdentity(now.placement), wholeRows(), t.gained())
-			} else if t.Placement != now.placement && result.Problem == nil && s.filters[now.placement.Filter].Where != "" {
+			} else if t.Placement != now.placement && result.Problem == nil && s.Filter(now.placement.Filter).Where != "" {
 				result.Problem = wholeRows()
 			}
 		}
