@@ -18,7 +18,7 @@ NEW_POSTGRES := $(TOOLS)/postgres-$(POSTGRES_VERSION)
 OLD_POSTGRES := $(TOOLS)/postgres-14.23
 POSTGRES_PACKAGES := ./internal/source/postgres ./internal/target/postgres ./internal/driver/pg ./internal/ops/doctor
 MYSQL := $(TOOLS)/mysql-8.4
-MYSQL_PACKAGES := ./internal/driver/mysql ./internal/target/mysql
+MYSQL_PACKAGES := ./internal/driver/mysql/... ./internal/source/mysql ./internal/target/mysql
 SEAWEEDFS_VERSION := 4.18
 export WEED := $(TOOLS)/seaweedfs-$(SEAWEEDFS_VERSION)/bin/weed
 ISO_CODES := $(TOOLS)/iso_3166-2.json
@@ -31,7 +31,7 @@ PYTHON_WIRE := python/src/logplayer/_wire
 RELEASED_COMMIT := 8311bb48558da18877ed799465dc04643c163ba9
 RELEASED := $(TOOLS)/released-$(RELEASED_COMMIT)
 
-.PHONY: demo demo-postgres build install dist test test-live test-static test-quick test-race test-postgres test-mariadb test-mysql test-e2e test-bench test-monitoring test-deploy test-kubernetes test-extra test-old-postgres test-new-postgres test-s3 kafka debezium test-kafka test-upgrade test-delta test-spark test-python test-python-oldest system-packages venv lint lint-python generate generated arm64 tla mutants fuzz soak bench clean
+.PHONY: demo demo-postgres build install dist test test-live test-static test-quick test-race test-postgres test-mariadb test-mysql mysql-server test-e2e test-bench test-monitoring test-deploy test-kubernetes test-extra test-old-postgres test-new-postgres test-s3 kafka debezium test-kafka test-upgrade test-delta test-spark test-python test-python-oldest system-packages venv lint lint-python generate generated arm64 tla mutants fuzz soak bench clean
 
 demo: build
 	bin/logplayer demo
@@ -73,8 +73,8 @@ test-postgres: system-packages
 test-mariadb: system-packages
 	go test -count=1 -timeout 20m -tags mysql,postgres $(MYSQL_PACKAGES)
 
-test-e2e: system-packages venv $(ISO_CODES)
-	go test -count=1 -p 1 -timeout 20m -tags e2e,postgres ./e2e ./examples/...
+test-e2e: system-packages venv build $(ISO_CODES)
+	go test -count=1 -p 1 -timeout 20m -tags e2e,postgres,mysql ./e2e ./e2e/mysql ./examples/...
 
 test-bench: system-packages
 	cd bench && go test ./...
@@ -138,8 +138,10 @@ test-new-postgres: $(OLD_POSTGRES) $(NEW_POSTGRES)
 	POSTGRES_BIN=$(NEW_POSTGRES)/bin go test -count=1 -timeout 20m -tags postgres,conda $(POSTGRES_PACKAGES)
 	POSTGRES_BIN=$(NEW_POSTGRES)/bin OLD_POSTGRES_BIN=$(OLD_POSTGRES)/bin go test -count=1 -tags e2e,postgres,conda -run 'OldestVersion|Superuser' ./e2e
 
-test-mysql: system-packages $(MYSQL)
-	MYSQLD=$(MYSQL)/bin/mysqld go test -count=1 -timeout 20m -tags mysql,postgres $(MYSQL_PACKAGES)
+test-mysql: system-packages venv build $(MYSQL)
+	MYSQLD=$(MYSQL)/bin/mysqld go test -count=1 -p 1 -timeout 20m -tags e2e,mysql,postgres $(MYSQL_PACKAGES) ./e2e/mysql
+
+mysql-server: $(MYSQL)
 
 test-s3: $(WEED)
 	go test -count=1 -tags conda ./internal/driver/bucket

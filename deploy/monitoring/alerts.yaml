@@ -163,6 +163,15 @@ groups:
           description: "Its server keeps that WAL. For a copy or a full log that holds it up: logplayer status"
           runbook_url: docs/runbook.md#a-source-is-suspended
 
+      - alert: LogPlayerSourceAtRisk
+        expr: logplayer_source_at_risk == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: The server of source {{ $labels.source }} may soon drop what the log lacks
+          description: "Raise its retention. For what holds the source up: logplayer status"
+          runbook_url: docs/runbook.md#a-source-is-suspended
+
       - alert: LogPlayerTableDiverged
         expr: logplayer_source_tables{state=~"diverged|incomplete"} > 0
         for: 1m

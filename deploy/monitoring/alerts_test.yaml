@@ -231,6 +231,21 @@ tests:
               description: "For the cause: logplayer status"
               runbook_url: docs/runbook.md#a-source-is-suspended
 
+  - name: "LogPlayerSourceAtRisk: one scrape passes"
+    interval: 1m
+    input_series:
+      - {series: 'logplayer_source_at_risk{job="logplayer", instance="a", source="shop"}', values: 0 1 0 1x5}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: LogPlayerSourceAtRisk, exp_alerts: []}
+      - eval_time: 4m
+        alertname: LogPlayerSourceAtRisk
+        exp_alerts:
+          - exp_labels: {job: logplayer, instance: a, severity: critical, source: shop}
+            exp_annotations:
+              summary: The server of source shop may soon drop what the log lacks
+              description: "Raise its retention. For what holds the source up: logplayer status"
+              runbook_url: docs/runbook.md#a-source-is-suspended
+
   - name: "LogPlayerSourceBehind: a large transaction passes"
     interval: 1m
     input_series:

@@ -66,9 +66,10 @@ func scrape(t *testing.T) (metrics string) {
 	return metrics
 }
 
-// kafkaScrape returns the metrics of a status that only a daemon on Kafka has.
+// kafkaScrape returns the metrics of a status that only a daemon on Kafka, with a topic as its source, has.
 func kafkaScrape() string {
 	status := &pb.StatusResponse{Targets: []*pb.TargetStatus{{Name: "kv", State: "paused", SecondsUntilTrimmed: new(1.0)}}}
+	status.Sources = []*pb.SourceStatus{{Name: "clicks", State: "live", Position: "7", LagRecords: new(uint64(1))}}
 	w := httptest.NewRecorder()
 	metrics.Handler(func(context.Context) *pb.StatusResponse { return status }).ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/metrics", nil))
 	return w.Body.String()

@@ -117,6 +117,12 @@ type RecordSource interface {
 	StartOverEffect() string
 }
 
+// A Rebased is a source whose offsets can be told only from its checkpoint, as after a failover to a server with other files.
+type Rebased interface {
+	// At returns the source for Fence and Snapshot, given the checkpoint as the log has it.
+	At(checkpoint []byte) (Source, error)
+}
+
 // A Namer is a source whose tables can be spelled in more than one way.
 type Namer interface {
 	// TableName returns the name in the log of a table that a user has typed.

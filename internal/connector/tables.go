@@ -92,7 +92,8 @@ type Tables interface {
 	// shows what look finds. It then calls settle, which brings the states up to date and clears Unsettled where it
 	// could. Calls must not overlap.
 	Survey(ctx context.Context, look func() (Survey, error), settle func(Survey) error) error
-	// SurveyWanted rings when a survey should begin at once. A source that calls it, before Connected, promises to survey.
+	// SurveyWanted rings when a survey should begin at once. A source that calls it promises to survey. It must do so
+	// before StartAfresh and Connected, or a wait could end before it has found its tables.
 	SurveyWanted() <-chan struct{}
 	// RunCopies carries out the copies, beside the stream, until something fails or ctx ends.
 	RunCopies(ctx context.Context, copier Copier) error

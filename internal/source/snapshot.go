@@ -80,7 +80,11 @@ func (r *Runner) trySnapshot(ctx context.Context, selector span.Selector, purpos
 	end, epoch, before := r.log.Info().End.Index(), r.store.state().Epoch, r.generations(selector)
 	tables := r.store.sourceView()
 	maps.DeleteFunc(tables, func(name string, _ connector.TableState) bool { return !selector.TakesTable(name) })
-	taken, err := r.Source.(connector.Snapshotter).Snapshot(ctx, tables, purpose == ForComparing)
+	source, err := r.atCheckpoint()
+	if err != nil {
+		return nil, err
+	}
+	taken, err := source.(connector.Snapshotter).Snapshot(ctx, tables, purpose == ForComparing)
 	if errors.Is(err, connector.ErrAltered) {
 		return nil, errMigrated
 	} else if err != nil {

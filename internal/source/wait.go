@@ -11,6 +11,7 @@ import (
 	"github.com/logplayer/logplayer/internal/base/problem"
 	"github.com/logplayer/logplayer/internal/base/retry"
 	"github.com/logplayer/logplayer/internal/connector"
+	"github.com/logplayer/logplayer/internal/log/writer"
 )
 
 // Wait returns once every table is copied and repaired, and the log has all that has committed by now. It fails
@@ -65,7 +66,11 @@ func (r *Runner) catchUp(ctx context.Context) error {
 		if err := r.await(ctx, settled); err != nil {
 			return err
 		}
-		fence, err := r.Fence(ctx)
+		source, err := r.atCheckpoint()
+		var fence connector.Offset
+		if err == nil {
+			fence, err = source.Fence(ctx)
+		}
 		if err == nil {
 			return r.reach(ctx, fence)
 		}
@@ -76,6 +81,19 @@ func (r *Runner) catchUp(ctx context.Context) error {
 			return err
 		}
 	}
+}
+
+// atCheckpoint returns the source that tells offsets as the log has them.
+func (r *Runner) atCheckpoint() (connector.Source, error) {
+	rebased, ok := r.Source.(connector.Rebased)
+	if !ok {
+		return r.Source, nil
+	}
+	stored, err := r.log.Producer(writer.SourcePrefix + r.Name)
+	if err != nil {
+		return nil, err
+	}
+	return rebased.At(stored.Checkpoint)
 }
 
 // await waits for a condition on the status, or for a fresh try to end in a halt.

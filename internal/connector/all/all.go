@@ -4,6 +4,7 @@ package all
 import (
 	"github.com/logplayer/logplayer/internal/connector"
 	kafkasource "github.com/logplayer/logplayer/internal/source/kafka"
+	mysqlsource "github.com/logplayer/logplayer/internal/source/mysql"
 	pgsource "github.com/logplayer/logplayer/internal/source/postgres"
 	"github.com/logplayer/logplayer/internal/target/bolt"
 	"github.com/logplayer/logplayer/internal/target/delta"
@@ -23,7 +24,7 @@ var Connectors = connector.Table{
 	"http":       {HasLogin: true, Target: webhook.Connector},
 	"https":      {Form: "https://HOST/PATH", HasLogin: true, Target: webhook.Connector},
 	"kafka":      {Form: "kafka://HOST:PORT/TOPIC", Target: kafkatarget.Connector, Source: kafkasource.Connector},
-	"mysql":      {Form: "mysql://USER@HOST/DATABASE", HasLogin: true, Target: mysqltarget.Connector},
+	"mysql":      {Form: "mysql://USER@HOST/DATABASE", HasLogin: true, Target: mysqltarget.Connector, Source: mysqlsource.Connector},
 	"postgres":   {Form: "postgres://USER@HOST/DATABASE", HasLogin: true, Target: pgtarget.Connector, Source: pgsource.Connector},
 	"postgresql": {HasLogin: true, Target: pgtarget.Connector, Source: pgsource.Connector},
 }

@@ -20,10 +20,9 @@ import (
 type Conn struct {
 	*client.Conn
 	IsMariaDB bool
-	// BeforeRead, if it is set, is called whenever all that has arrived is used up. Its error ends the read.
-	BeforeRead func() error
 
-	socket net.Conn
+	socket      net.Conn
+	readTimeout time.Duration
 }
 
 const connectTimeout = 10 * time.Second
@@ -92,16 +91,17 @@ func (u URL) connectTo(ctx context.Context, addr string) (_ *Conn, err error) {
 	return c, nil
 }
 
+// LimitSilence has a read fail if the server sends nothing for so long.
+func (c *Conn) LimitSilence(d time.Duration) { c.readTimeout = d }
+
 type watchedSocket struct {
 	net.Conn
 	of *Conn
 }
 
 func (s watchedSocket) Read(b []byte) (int, error) {
-	if s.of.BeforeRead != nil {
-		if err := s.of.BeforeRead(); err != nil {
-			return 0, err
-		}
+	if s.of.readTimeout != 0 {
+		_ = s.SetReadDeadline(time.Now().Add(s.of.readTimeout)) // if this fails, so does the read
 	}
 	return s.Conn.Read(b)
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/hex"
 	"math"
+	"net/netip"
 	"strconv"
 	"strings"
 
@@ -41,6 +42,10 @@ func (t Type) AppendSelected(b []byte, v *wire.FieldValue) []byte {
 			digits = digits[1:]
 		}
 		return append(b, digits...)
+	case Inet:
+		if addr, err := netip.ParseAddr(string(v.AsString())); err == nil { // which the server shortens in a way of its own
+			return addr.AppendTo(b)
+		}
 	case DateTime, Time:
 		return TrimFraction(append(b, v.AsString()...), t.Size)
 	case Timestamp:
