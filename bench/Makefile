@@ -1,6 +1,6 @@
-# make [ONLY=delivery|postgres|delta|scale|compute] [MEASURES=latency,throughput] [PEERS=no] [LENGTH=full|quick|smoke]
+# make [ONLY=delivery|postgres|mysql|delta|scale|compute] [MEASURES=latency,throughput] [PEERS=no] [LENGTH=full|quick|smoke]
 LENGTH ?= full
-PEERS ?= $(if $(filter delivery postgres scale compute,$(or $(ONLY),delivery)),yes,no)
+PEERS ?= $(if $(filter delivery postgres mysql scale compute,$(or $(ONLY),delivery)),yes,no)
 
 NATS_VERSION := v2.15.3
 MAVEN_COPY := org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies
@@ -15,11 +15,16 @@ NATS := $(TOOLS)/nats-$(NATS_VERSION)/nats-server
 ifeq ($(PEERS),yes)
 PEER_FILES := $(KAFKA)/pom.xml $(NATS) $(if $(filter smoke,$(MAKECMDGOALS)),,$(SPARK_KAFKA)/pom.xml $(DEBEZIUM)/pom.xml)
 PEER_FLAGS := --kafka "$(KAFKA)/libs" --nats "$(NATS)" --spark-kafka "$(SPARK_KAFKA)" --debezium "$(DEBEZIUM)"
+# Debezium's connector does not read MariaDB, so a run with peers is on MySQL.
+ifeq ($(filter smoke,$(MAKECMDGOALS))$(filter-out mysql,$(ONLY)),)
+export MYSQLD ?= $(TOOLS)/mysql-8.4/bin/mysqld
+PEER_FILES += $(DEBEZIUM)/mysql.xml mysql-server
+endif
 else ifneq ($(PEERS),no)
 $(error PEERS is "$(PEERS)": expected yes or no)
 endif
 
-.PHONY: kafka debezium run smoke build peers python generate
+.PHONY: kafka debezium mysql-server run smoke build peers python generate
 
 run: build peers $(if $(filter delta compute,$(or $(ONLY),delta)),python)
 	"$(BUILT)/bench" --logplayer "$(BUILT)/logplayer" --python "$(TOOLS)/venv/bin/python" $(PEER_FLAGS) --length "$(LENGTH)" --measures "$(MEASURES)" $(FLAGS) $(ONLY)
@@ -39,6 +44,9 @@ debezium: $(DEBEZIUM)/pom.xml
 
 python:
 	$(MAKE) -C .. venv
+
+mysql-server:
+	$(MAKE) -C .. mysql-server
 
 # The root's target installs the tools. A test in delta fails if the code is not current.
 generate:
@@ -62,6 +70,12 @@ $(DEBEZIUM)/pom.xml: debezium/pom.xml debezium/connect.xml | $(KAFKA)/pom.xml
 	mvn --batch-mode --quiet -Dmaven.repo.local="$(KAFKA)/repository" --file debezium/connect.xml $(MAVEN_COPY) -DincludeScope=runtime -DoutputDirectory="$(DEBEZIUM)/connect"
 	mvn --batch-mode --quiet -Dmaven.repo.local="$(KAFKA)/repository" --file $< $(MAVEN_COPY) -DincludeScope=runtime \
 		-DexcludeGroupIds=org.apache.kafka,org.slf4j,com.fasterxml.jackson -DoutputDirectory="$(DEBEZIUM)/plugins/debezium"
+	cp $< "$@"
+
+$(DEBEZIUM)/mysql.xml: debezium/mysql.xml $(DEBEZIUM)/pom.xml
+	rm -rf "$(DEBEZIUM)/plugins/mysql"
+	mvn --batch-mode --quiet -Dmaven.repo.local="$(KAFKA)/repository" --file $< $(MAVEN_COPY) -DincludeScope=runtime \
+		-DexcludeGroupIds=org.apache.kafka,org.slf4j,com.fasterxml.jackson -DoutputDirectory="$(DEBEZIUM)/plugins/mysql"
 	cp $< "$@"
 
 $(NATS):

@@ -25,6 +25,7 @@ import (
 	"github.com/logplayer/logplayer/bench/internal/nats"
 	"github.com/logplayer/logplayer/bench/internal/report"
 	"github.com/logplayer/logplayer/bench/internal/role"
+	"github.com/logplayer/logplayer/bench/mysql"
 	"github.com/logplayer/logplayer/bench/postgres"
 	"github.com/logplayer/logplayer/bench/scale"
 )
@@ -95,6 +96,7 @@ func parseFlags() (chosen []benchmark, err error) {
 	if os.Geteuid() == 0 {
 		p.Dir = cmp.Or(*dir, "/var/tmp") // its servers run as another user, who may not reach the results
 	}
+	my := mysql.Options{Length: mysql.Lengths[*length], LogPlayer: string(d.LogPlayer), Kafka: d.Kafka, Debezium: *debezium, Dir: d.Dir}
 	lake := delta.Options{Length: delta.Lengths[*length], Rate: d.Rate, LogPlayer: string(d.LogPlayer), Python: *python, Dir: d.Dir}
 	out := scale.Options{Length: scale.Lengths[*length], Rate: d.Rate, LogPlayer: d.LogPlayer, Kafka: d.Kafka != "", Dir: d.Dir}
 	out.WarmJVM = cmp.Or(*warmJVM, out.WarmJVM)
@@ -103,6 +105,8 @@ func parseFlags() (chosen []benchmark, err error) {
 		switch {
 		case slices.Contains(postgres.Measures(), name):
 			p.Measures = append(p.Measures, name)
+		case slices.Contains(mysql.Measures(), name):
+			my.Measures = append(my.Measures, name)
 		case slices.Contains(delta.Measures(), name):
 			lake.Measures = append(lake.Measures, name)
 		case slices.Contains(scale.Measures(), name):
@@ -114,19 +118,20 @@ func parseFlags() (chosen []benchmark, err error) {
 		}
 	}
 
-	names := flag.Args()
+	names, known := flag.Args(), []string{"delivery", "postgres", "mysql", "delta", "scale", "compute"}
 	for _, name := range names {
-		if name != "delivery" && name != "postgres" && name != "delta" && name != "scale" && name != "compute" {
-			return nil, fmt.Errorf("there is no benchmark %q. Choose from: delivery, postgres, delta, scale, compute", name)
+		if !slices.Contains(known, name) {
+			return nil, fmt.Errorf("there is no benchmark %q. Choose from: %s", name, strings.Join(known, ", "))
 		}
 	}
-	all := len(d.Measures)+len(p.Measures)+len(lake.Measures)+len(out.Measures)+len(ads.Measures) == 0
+	all := len(d.Measures)+len(p.Measures)+len(my.Measures)+len(lake.Measures)+len(out.Measures)+len(ads.Measures) == 0
 	for _, b := range []struct {
 		benchmark
 		measures []string
 	}{
 		{benchmark{"delivery", &d, &d.Dir, *results, d.Judged, func(ctx context.Context, r *report.Report) error { return delivery.Run(ctx, d, r) }}, d.Measures},
 		{benchmark{"postgres", &p, &p.Dir, *results, p.Judged, func(ctx context.Context, r *report.Report) error { return postgres.Run(ctx, &p, r) }}, p.Measures},
+		{benchmark{"mysql", &my, &my.Dir, *results, my.Judged, func(ctx context.Context, r *report.Report) error { return mysql.Run(ctx, &my, r) }}, my.Measures},
 		{benchmark{"delta", &lake, &lake.Dir, *results, lake.Judged, func(ctx context.Context, r *report.Report) error { return delta.Run(ctx, &lake, r) }}, lake.Measures},
 		{benchmark{"scale", &out, &out.Dir, *results, out.Judged, func(ctx context.Context, r *report.Report) error { return scale.Run(ctx, &out, r) }}, out.Measures},
 		{benchmark{"compute", &ads, &ads.Dir, *results, ads.Judged, func(ctx context.Context, r *report.Report) error { return compute.Run(ctx, &ads, r) }}, ads.Measures},
