@@ -2,6 +2,7 @@ package debezium_test
 
 import (
 	"encoding/json"
+	"slices"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -79,10 +80,14 @@ func FuzzEveryEnvelopeIsJSON(f *testing.F) {
 	for _, name := range fuzzedTypes {
 		tables = append(tables, tableOf(&pb.Column{PostgresType: name}))
 	}
+	names := slices.Clone(fuzzedTypes)
+	for _, name := range []string{"bit(9)", "point", "geometry", "time", "datetime", "timestamp", "enum('a')", "bigint unsigned"} {
+		names, tables = append(names, "MySQL's "+name), append(tables, mySQLTable(name, debezium.Options{}))
+	}
 	f.Fuzz(func(t *testing.T, row string) {
 		for i, table := range tables {
 			if text, err := envelope(table, row, false); err == nil && (!json.Valid([]byte(text)) || !utf8.ValidString(text)) {
-				t.Errorf("%s: %s", fuzzedTypes[i], text)
+				t.Errorf("%s: %s", names[i], text)
 			}
 		}
 	})

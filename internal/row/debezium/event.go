@@ -1,6 +1,7 @@
 package debezium
 
 import (
+	"cmp"
 	"strconv"
 
 	"github.com/logplayer/logplayer/span"
@@ -26,17 +27,22 @@ type Event struct {
 	Partial bool
 	// Origin must have a time.
 	Origin span.Origin
+	// Row tells it from the other events that have its origin's offset, and is higher for a later one.
+	Row int32
 	// UnixMicro is when the event is written.
 	UnixMicro int64
 }
 
 // AppendValue appends an event's envelope.
 func (t *Table) AppendValue(b []byte, e *Event) ([]byte, error) {
+	t.unconverted = t.unconverted[:0]
 	b, err := t.appendRow(append(append(b, t.valueHead...), `{"before":`...), e.Before, false)
 	if err != nil {
 		return b, err
 	}
-	t.unconverted = t.unconverted[:0]
+	if e.After != nil {
+		t.unconverted = t.unconverted[:0]
+	}
 	b, err = t.appendRow(append(b, `,"after":`...), e.After, e.Partial)
 	if err != nil {
 		return b, err
@@ -49,13 +55,17 @@ func (t *Table) AppendValue(b []byte, e *Event) ([]byte, error) {
 func (t *Table) appendSource(b []byte, e *Event) []byte {
 	b = strconv.AppendInt(append(b, t.sourceHead...), e.Origin.UnixMicro/1000, 10)
 	b = strconv.AppendBool(append(b, `,"snapshot":"`...), e.Op == Read)
-	b = appendString(append(b, `","db":`...), e.Origin.Database)
-	if e.Origin.Offset == 0 {
+	b = appendString(append(b, `","db":`...), cmp.Or(e.Origin.Database, t.database))
+	if e.Origin.Offset == 0 || t.isOfMySQL {
 		b = append(b, `,"sequence":null`...)
 	} else { // its first number would be the LSN of the commit before
 		b = append(strconv.AppendUint(append(b, `,"sequence":"[null,\"`...), e.Origin.Offset, 10), `\"]"`...)
 	}
 	b = appendFineTimes(b, e.Origin.UnixMicro)
+	if t.isOfMySQL {
+		b = strconv.AppendUint(append(b, t.sourceNames...), e.Origin.Offset, 10)
+		return append(strconv.AppendInt(append(b, `,"row":`...), int64(e.Row), 10), `,"thread":null,"query":null}`...)
+	}
 	b = appendIfKnown(append(b, t.sourceNames...), e.Origin.Transaction)
 	b = appendIfKnown(append(b, `,"lsn":`...), e.Origin.Offset)
 	return append(b, `,"xmin":null,"origin":null,"origin_lsn":null}`...)

@@ -77,11 +77,21 @@ func (t *Table) envelopeSchema(name string) schema {
 	}
 	row := structOf(name+".Value", 0, fields...).orNull()
 	snapshot := enumOf("true", "first", "first_in_data_collection", "last_in_data_collection", "last", "false", "incremental").with(`"default":"false"`)
-	source := structOf("io.debezium.connector.postgresql.Source", 1,
+	common := []string{
 		required("string", "version"), required("string", "connector"), required("string", "name"), required("int64", "ts_ms"),
 		snapshot.orNull().json("snapshot"), required("string", "db"), optional("string", "sequence"), optional("int64", "ts_us"), optional("int64", "ts_ns"),
+	}
+	own := []string{
 		required("string", "schema"), required("string", "table"), optional("int64", "txId"), optional("int64", "lsn"), optional("int64", "xmin"),
-		optional("string", "origin"), optional("int64", "origin_lsn"))
+		optional("string", "origin"), optional("int64", "origin_lsn"),
+	}
+	if t.isOfMySQL {
+		own = []string{
+			optional("string", "table"), required("int64", "server_id"), optional("string", "gtid"), required("string", "file"), required("int64", "pos"),
+			required("int32", "row"), optional("int64", "thread"), optional("string", "query"),
+		}
+	}
+	source := structOf("io.debezium.connector."+t.connector()+".Source", 1, slices.Concat(common, own)...)
 	transaction := structOf("event.block", 1, required("string", "id"), required("int64", "total_order"), required("int64", "data_collection_order"))
 	return structOf(name+".Envelope", 2, row.json("before"), row.json("after"), source.json("source"), transaction.orNull().json("transaction"),
 		required("string", "op"), optional("int64", "ts_ms"), optional("int64", "ts_us"), optional("int64", "ts_ns"))

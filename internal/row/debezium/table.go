@@ -21,13 +21,20 @@ type Options struct {
 	Name string
 	// Bare leaves the schemas out, as JsonConverter does with schemas.enable=false.
 	Bare bool
+	// MySQL asks for the envelope of that connector, and not of PostgreSQL's.
+	MySQL bool
+	// PreciseUnsigned makes a decimal of a bigint unsigned, as bigint.unsigned.handling.mode=precise does.
+	PreciseUnsigned bool
 }
 
 // A Table writes the events of one schema. It is not safe for concurrent use.
 type Table struct {
-	columns []column
-	byName  map[string]int
-	key     []int
+	columns   []column
+	byName    map[string]int
+	key       []int
+	isOfMySQL bool
+	// database is for an event whose origin has none.
+	database string
 	// These are the parts that all its events share.
 	keyHead, valueHead, tail, sourceHead, sourceNames []byte
 
@@ -47,14 +54,15 @@ type column struct {
 
 // NewTable takes the schema of a source's table.
 func NewTable(schema span.Schema, o Options) *Table {
-	t, types := &Table{byName: map[string]int{}}, newTypeFinder(schema)
-	connector := "postgresql"
+	t, types := &Table{byName: map[string]int{}, isOfMySQL: o.MySQL}, newTypeFinder(schema)
 	for i, c := range schema.Columns() {
-		if c.PostgresType == "" {
-			connector = "logplayer"
+		f, isMySQLs := mySQLType(c, o.PreciseUnsigned)
+		if !isMySQLs {
+			f = types.of(c)
 		}
+		required := c.Required && (!f.needsNull || slices.Contains(schema.Key(), c.Name))
 		t.byName[c.Name] = i
-		t.columns = append(t.columns, column{types.of(c), c.Name, []byte(quote(c.Name) + ":"), c.Required})
+		t.columns = append(t.columns, column{f, c.Name, []byte(quote(c.Name) + ":"), required})
 	}
 	for _, name := range schema.Key() {
 		t.key = append(t.key, t.byName[name])
@@ -63,9 +71,20 @@ func NewTable(schema span.Schema, o Options) *Table {
 		t.keyHead, t.valueHead, t.tail = schemaHead(t.keySchema(o.Name)), schemaHead(t.envelopeSchema(o.Name)), []byte("}")
 	}
 	namespace, table := tablename.Split(schema.Table())
-	t.sourceHead = fmt.Appendf(nil, `,"source":{"version":"3.6.0.LogPlayer","connector":"%s","name":%s,"ts_ms":`, connector, quote(o.Server))
+	t.sourceHead = fmt.Appendf(nil, `,"source":{"version":"3.6.0.LogPlayer","connector":"%s","name":%s,"ts_ms":`, t.connector(), quote(o.Server))
 	t.sourceNames = fmt.Appendf(nil, `,"schema":%s,"table":%s,"txId":`, quote(namespace), quote(table))
+	if t.isOfMySQL {
+		t.database = namespace
+		t.sourceNames = fmt.Appendf(nil, `,"table":%s,"server_id":0,"gtid":null,"file":"","pos":`, quote(table))
+	}
 	return t
+}
+
+func (t *Table) connector() string {
+	if t.isOfMySQL {
+		return "mysql"
+	}
+	return "postgresql"
 }
 
 // HasKey reports whether its events have keys.
@@ -153,6 +172,12 @@ func (t *Table) AppendKeyPayload(b []byte, row Row) (_ []byte, err error) {
 // ErrNoPlaceholder is the cause for refusing a partial row that lacks a column of some types.
 var ErrNoPlaceholder = errors.New("Debezium has no placeholder for its type") //nolint:staticcheck // a name
 
+// ErrUnfit is the cause for refusing a value of a key or a NOT NULL column.
+var ErrUnfit = errors.New("which Debezium's format cannot hold, and cannot be null")
+
+// ErrOverflow is the cause for refusing a bigint unsigned of 2^63 or more, for which Debezium writes a negative number.
+var ErrOverflow = errors.New("by default that column is a signed number there")
+
 // appendRow writes a column that is left out as Debezium does: with a placeholder in a partial put, and otherwise with
 // null or its type's zero, as in the old row of a table without REPLICA IDENTITY FULL.
 func (t *Table) appendRow(b []byte, row Row, partial bool) (_ []byte, err error) {
@@ -198,14 +223,18 @@ func (t *Table) appendField(b []byte, c *column, value []byte, required bool) ([
 		return converted, nil
 	}
 	if required {
-		return b, fmt.Errorf("column %q has %.40s, which Debezium's format cannot hold, and cannot be null", c.name, value)
+		err := fmt.Errorf("column %q has %.40s, %w", c.name, value, ErrUnfit)
+		if c.unfit != nil {
+			err = fmt.Errorf("%w: %w", err, c.unfit)
+		}
+		return b, err
 	}
 	t.unconverted = append(append(append(t.unconverted, ','), c.member...), value...)
 	return append(b, "null"...), nil
 }
 
-// AppendUnconverted appends a JSON object with the log's form of each value that the last event's new row has as null,
-// because the format cannot hold it, such as a numeric NaN. It appends nothing if there is none.
+// AppendUnconverted appends a JSON object with the log's form of each value that the last event's new row, or else its
+// old one, has as null because the format cannot hold it, such as a numeric NaN. It appends nothing if there is none.
 func (t *Table) AppendUnconverted(b []byte) []byte {
 	if len(t.unconverted) == 0 {
 		return b

@@ -50,7 +50,11 @@ func (s *scanner) date() int64 {
 	if rest, isBC := bytes.CutSuffix(s.rest, []byte(" BC")); isBC {
 		s.rest, year = rest, 1-year
 	}
-	return time.Date(year, time.Month(month), day, 0, 0, 0, 0, time.UTC).Unix()
+	midnight := time.Date(year, time.Month(month), day, 0, 0, 0, 0, time.UTC)
+	// MySQL has days that no calendar has, such as 0000-00-00 and 2023-02-31, which time.Date turns into others.
+	_, realMonth, realDay := midnight.Date()
+	s.failed = s.failed || int(realMonth) != month || realDay != day
+	return midnight.Unix()
 }
 
 func (s *scanner) clock(separator byte) (seconds, micros int64) {

@@ -25,6 +25,10 @@ type fieldType struct {
 	convert converter
 	// zero stands for an unknown value that cannot be null, and placeholder for a large one that did not change.
 	zero, placeholder string
+	// needsNull makes even a NOT NULL column optional, since it often has values that the type lacks.
+	needsNull bool
+	// unfit, if set, is why convert reports false.
+	unfit error
 }
 
 const unavailable = "__debezium_unavailable_value"
@@ -48,6 +52,15 @@ var (
 	long      = number(schema{kind: "int64"}, convertInteger)
 	plainText = text("")
 	jsonText  = text("io.debezium.data.Json")
+	point     = fieldType{
+		schema: structOf("io.debezium.data.geometry.Point", 1, required("double", "x"), required("double", "y"), optional("bytes", "wkb"), optional("int32", "srid")).
+			with(`"doc":"Geometry (POINT)"`),
+		convert: convertPoint, zero: zeroOf(convertPoint, "(0,0)"),
+	}
+	geometry = fieldType{
+		schema:  structOf("io.debezium.data.geometry.Geometry", 1, required("bytes", "wkb"), optional("int32", "srid")).with(`"doc":"Geometry"`).orNull(),
+		convert: convertGeometry, zero: zeroOf(convertGeometry, emptyGeometry),
+	}
 )
 
 // builtIn has the types whose modifiers do not matter.
@@ -57,18 +70,14 @@ var builtIn = map[string]fieldType{
 	"integer":  number(schema{kind: "int32"}, convertInteger),
 	"date":     number(named("int32", "io.debezium.time.Date"), convertDate),
 	"interval": number(named("int64", "io.debezium.time.MicroDuration"), convertInterval),
-	"bytea":    {schema{kind: "bytes"}, convertBytea, `""`, quote(base64.StdEncoding.EncodeToString([]byte(unavailable)))},
+	"bytea":    {schema: schema{kind: "bytes"}, convert: convertBytea, zero: `""`, placeholder: quote(base64.StdEncoding.EncodeToString([]byte(unavailable)))},
 	"json":     jsonText, "jsonb": jsonText,
 	"uuid": text("io.debezium.data.Uuid"), "xml": text("io.debezium.data.Xml"), "tsvector": text("io.debezium.data.Tsvector"),
 	"text": plainText, "character varying": plainText, "character": plainText, "bpchar": plainText, `"char"`: plainText,
 	"inet": plainText, "cidr": plainText, "macaddr": plainText, "macaddr8": plainText,
 	"int4range": plainText, "int8range": plainText, "numrange": plainText, "tsrange": plainText, "tstzrange": plainText, "daterange": plainText,
 	"time with time zone": {schema: named("string", "io.debezium.time.ZonedTime"), convert: convertZonedTime, zero: `"00:00:00Z"`},
-	"point": {
-		schema: structOf("io.debezium.data.geometry.Point", 1, required("double", "x"), required("double", "y"), optional("bytes", "wkb"), optional("int32", "srid")).
-			with(`"doc":"Geometry (POINT)"`),
-		convert: convertPoint, zero: zeroOf(convertPoint, "(0,0)"),
-	},
+	"point":               point,
 }
 
 // emptyGeometry is an empty collection, in PostGIS's text.
@@ -78,7 +87,7 @@ const emptyGeometry = "010700000000000000"
 var ofExtensions = map[[2]string]fieldType{
 	{"citext", "citext"}:  plainText,
 	{"ltree", "ltree"}:    text("io.debezium.data.Ltree"),
-	{"hstore", "hstore"}:  {jsonText.schema, convertHstore, `"{}"`, zeroOf(convertHstore, quote(unavailable)+"=>"+quote(unavailable))},
+	{"hstore", "hstore"}:  {schema: jsonText.schema, convert: convertHstore, zero: `"{}"`, placeholder: zeroOf(convertHstore, quote(unavailable)+"=>"+quote(unavailable))},
 	{"vector", "vector"}:  vectorOf("io.debezium.data.DoubleVector", double),
 	{"vector", "halfvec"}: vectorOf("io.debezium.data.FloatVector", float),
 	{"vector", "sparsevec"}: {
@@ -86,10 +95,7 @@ var ofExtensions = map[[2]string]fieldType{
 			schema{kind: "map", inner: `,"keys":` + required("int16", "") + `,"values":` + required("double", "")}.json("vector")).with(`"doc":"Sparse double vector"`),
 		convert: convertSparseVector, zero: `{"dimensions":0,"vector":[]}`,
 	},
-	{"postgis", "geometry"}: {
-		schema:  structOf("io.debezium.data.geometry.Geometry", 1, required("bytes", "wkb"), optional("int32", "srid")).with(`"doc":"Geometry"`).orNull(),
-		convert: convertGeometry, zero: zeroOf(convertGeometry, emptyGeometry),
-	},
+	{"postgis", "geometry"}: geometry,
 	{"postgis", "geography"}: {
 		schema:  structOf("io.debezium.data.geometry.Geography", 1, required("bytes", "wkb"), optional("int32", "srid")).with(`"doc":"Geography"`),
 		convert: convertGeometry, zero: zeroOf(convertGeometry, emptyGeometry),
@@ -157,8 +163,7 @@ func (f typeFinder) scalar(name string, modifier int32) (t fieldType, isKnown bo
 	case (name == "bit" || name == "bit varying") && modifier == 1:
 		return boolean, true
 	case name == "bit" || name == "bit varying":
-		length := cmp.Or(max(modifier, 0), math.MaxInt32)
-		return fieldType{schema: named("bytes", "io.debezium.data.Bits").with(`"parameters":{"length":"%d"}`, length), convert: convertBits, zero: `""`}, true
+		return bitsOf(cmp.Or(max(modifier, 0), math.MaxInt32), convertBits), true
 	case name == "time without time zone" && inMillis:
 		return number(named("int32", "io.debezium.time.Time"), timeConverter(1000)), true
 	case name == "time without time zone":
@@ -180,6 +185,10 @@ func (f typeFinder) scalar(name string, modifier int32) (t fieldType, isKnown bo
 	}
 	t, isKnown = ofExtensions[[2]string{own.GetExtension(), own.GetName()}]
 	return t, isKnown
+}
+
+func bitsOf(length int32, convert converter) fieldType {
+	return fieldType{schema: named("bytes", "io.debezium.data.Bits").with(`"parameters":{"length":"%d"}`, length), convert: convert, zero: `""`}
 }
 
 // arrayOf makes an enum's items optional too. Debezium does not, and then cannot write a NULL among them.

@@ -117,10 +117,16 @@ func convertPoint(b, text []byte) ([]byte, bool) {
 	if _, err := fmt.Sscanf(strings.ReplaceAll(string(text), "Infinity", "Inf"), "(%g,%g)", &x, &y); err != nil {
 		return b, false
 	}
-	const littleEndianPoint = "\x01\x01\x00\x00\x00"
+	return appendPoint(b, x, y, "null"), true
+}
+
+// littleEndianPoint begins a point's WKB.
+const littleEndianPoint = "\x01\x01\x00\x00\x00"
+
+func appendPoint(b []byte, x, y float64, srid string) []byte {
 	wkb := binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64([]byte(littleEndianPoint), math.Float64bits(x)), math.Float64bits(y))
 	b = appendJavaFloat(append(appendJavaFloat(append(b, `{"x":`...), x, 64), `,"y":`...), y, 64)
-	return append(appendBytes(append(b, `,"wkb":`...), wkb), `,"srid":null}`...), true
+	return fmt.Appendf(appendBytes(append(b, `,"wkb":`...), wkb), `,"srid":%s}`, srid)
 }
 
 // convertGeometry takes PostGIS's extended WKB: a byte order, a type with flags, and perhaps the id of a reference system.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"math"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -13,10 +14,23 @@ import (
 	"github.com/logplayer/logplayer/span"
 )
 
+// withRemedy adds what to do about a change that the format cannot hold.
+func withRemedy(err error) error {
+	switch {
+	case errors.Is(err, debezium.ErrNoPlaceholder):
+		return problem.Errorf("%w", err).Fix("Give the source's table REPLICA IDENTITY FULL. Then: logplayer target reseed %s", connector.TargetName)
+	case errors.Is(err, debezium.ErrOverflow):
+		return problem.Errorf("%w", err).Fix("Give the target `precise_unsigned: true`, which changes the form of such columns and keys. Then: logplayer target reseed %s", connector.TargetName)
+	case errors.Is(err, debezium.ErrUnfit):
+		return problem.Errorf("%w", err).Fix("Correct that row in the source. Then: logplayer target reseed %s", connector.TargetName)
+	}
+	return err
+}
+
 // addEvents adds the records that Debezium writes for a change.
 func (p *producer) addEvents(c *change) (err error) {
 	t := c.table.envelope
-	e := debezium.Event{Origin: c.Origin(), Partial: c.Partial(), UnixMicro: c.now.UnixMicro()}
+	e := debezium.Event{Origin: c.Origin(), Partial: c.Partial(), Row: c.row(), UnixMicro: c.now.UnixMicro()}
 	e.Origin.UnixMicro = cmp.Or(e.Origin.UnixMicro, c.loggedAt.UnixMicro())
 	before := e.Origin.Before
 	switch {
@@ -54,6 +68,12 @@ func (p *producer) addEvents(c *change) (err error) {
 	return p.addEvent(c, &e, e.After, kgo.RecordHeader{})
 }
 
+// row numbers the changes of a transaction in their order, since consumers drop repeats by their place in the binlog.
+// A part of a large transaction has fewer than 2^20 mutations with origins.
+func (c *change) row() int32 {
+	return int32(min(int64(max(c.part-1, 0))<<20+int64(c.Ordinal()), math.MaxInt32))
+}
+
 // oldRow returns as much as the log has of the row that a delete removes.
 func oldRow(m span.Mutation) []byte {
 	if before := m.Origin().Before; before != nil {
@@ -89,9 +109,7 @@ func (p *producer) addEvent(c *change, e *debezium.Event, keyed debezium.Row, he
 		r.Key = b.keep(grown)
 	}
 	grown, err := t.AppendValue(b.bytes, e)
-	if errors.Is(err, debezium.ErrNoPlaceholder) {
-		return problem.Errorf("%w", err).Fix("Give the source's table REPLICA IDENTITY FULL. Then: logplayer target reseed %s", connector.TargetName)
-	} else if err != nil {
+	if err != nil {
 		return err
 	}
 	r.Value = b.keep(grown)

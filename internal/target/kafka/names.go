@@ -37,9 +37,11 @@ func legalName(name string) string {
 	}, name)
 }
 
-func (t *Target) debeziumOptions(table string) debezium.Options {
+func (t *Target) debeziumOptions(table string, isOfMySQL bool) debezium.Options {
 	prefix, _, _ := strings.Cut(t.URL.Topic, "{")
-	o := debezium.Options{Server: cmp.Or(strings.TrimRight(prefix, "._-"), "logplayer"), Name: t.topicOf(table), Bare: t.Bare}
+	o := debezium.Options{
+		Server: cmp.Or(strings.TrimRight(prefix, "._-"), "logplayer"), Name: t.topicOf(table), Bare: t.Bare, MySQL: isOfMySQL, PreciseUnsigned: t.PreciseUnsigned,
+	}
 	if !t.hasTopicPerTable() {
 		o.Name = tablename.Fill(o.Name+".{schema}.{table}", table, legalName)
 	}

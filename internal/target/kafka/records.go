@@ -22,6 +22,7 @@ type change struct {
 	span.Mutation
 	table         *table
 	index         []byte // its entry's, in decimal
+	part          int    // its entry's
 	loggedAt, now time.Time
 	copied        bool
 	// replaces is the delete that comes before a put, if the two are one update and isReplacing.
@@ -34,6 +35,9 @@ func (p *producer) encode(ctx context.Context, s span.Span) error {
 	c := change{now: time.Now()}
 	for e := range s.Entries() {
 		c.index, c.loggedAt = strconv.AppendUint(nil, e.Index(), 10), e.Time()
+		if p.Debezium {
+			c.part, _ = e.Part()
+		}
 		if err := p.encodeEntry(ctx, s, e, &c); err != nil {
 			if refusal, ok := errors.AsType[refusal](err); ok {
 				p.rejected = e.Index()
@@ -68,7 +72,7 @@ func (p *producer) encodeEntry(ctx context.Context, s span.Span, e span.Entry, c
 		}
 		if c.table.schema != m.SchemaID() {
 			schema, _ := e.Schema(m)
-			p.useSchema(c.table, schema)
+			p.useSchema(c.table, schema, kindOf(schema))
 		}
 		c.table.isWritten = c.table.isWritten || !p.isRehearsing
 		if m.Replaced() && c.table.envelope != nil {
@@ -89,11 +93,11 @@ func (p *producer) encodeEntry(ctx context.Context, s span.Span, e span.Entry, c
 	return nil
 }
 
-func (p *producer) useSchema(t *table, schema span.Schema) {
+func (p *producer) useSchema(t *table, schema span.Schema, kind tableKind) {
 	message, _ := schema.Message()
 	t.schema, t.message, t.envelope = schema.ID(), []byte(message), nil
-	if p.Debezium && isOfSource(schema) {
-		t.envelope = debezium.NewTable(schema, p.debeziumOptions(string(t.name)))
+	if p.Debezium && kind.FromSource {
+		t.envelope = debezium.NewTable(schema, p.debeziumOptions(string(t.name), kind.FromMySQL))
 	}
 }
 
@@ -102,7 +106,7 @@ func (p *producer) add(c *change) (err error) {
 	case c.Op() > span.OpTruncate || c.Op() == span.OpAdd && c.table.envelope != nil:
 		err = fmt.Errorf("it has the op %v, which its records cannot have", c.Op())
 	case c.table.envelope != nil:
-		err = p.addEvents(c)
+		err = withRemedy(p.addEvents(c))
 	default:
 		err = p.addPlain(c)
 	}

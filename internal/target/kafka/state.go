@@ -24,8 +24,13 @@ type claim struct {
 	Topic string `json:"topic"`
 	// ID tells the topic from a later one of its name.
 	ID []byte `json:"id"`
-	// FromSource means that the table is a source's.
+	tableKind
+}
+
+// A tableKind is what a truncate's record needs to know of a table when no schema is at hand.
+type tableKind struct {
 	FromSource bool `json:"from_source,omitempty"`
+	FromMySQL  bool `json:"from_mysql,omitempty"`
 }
 
 func (c claim) isOf(id kadm.TopicID) bool { return string(c.ID) == string(id[:]) }

@@ -48,7 +48,7 @@ func (p *producer) leavesOut(s span.Span, m *span.Mutation, isWritten bool) bool
 // transaction, which would time out on many.
 func (p *producer) findTopics(ctx context.Context, s span.Span) error {
 	var names []string
-	fromSource, previous := map[string]bool{}, ""
+	kinds, previous := map[string]tableKind{}, ""
 	for e := range s.Entries() {
 		for m := range e.Mutations() {
 			if m.Table() == previous || p.tables[m.Table()] != nil {
@@ -56,10 +56,10 @@ func (p *producer) findTopics(ctx context.Context, s span.Span) error {
 				continue
 			}
 			_, isClaimed := p.claims[keyOf(p.log, m.Table())]
-			if _, isListed := fromSource[m.Table()]; !isListed && !p.leavesOut(s, &m, isClaimed) {
+			if _, isListed := kinds[m.Table()]; !isListed && !p.leavesOut(s, &m, isClaimed) {
 				previous = strings.Clone(m.Table())
 				schema, _ := e.Schema(m)
-				names, fromSource[previous] = append(names, previous), isOfSource(schema)
+				names, kinds[previous] = append(names, previous), kindOf(schema)
 			}
 		}
 	}
@@ -77,7 +77,7 @@ func (p *producer) findTopics(ctx context.Context, s span.Span) error {
 			return err
 		}
 		for _, name := range some {
-			if err := p.claim(name, topics[p.topicOf(name)], fromSource[name]); err != nil {
+			if err := p.claim(name, topics[p.topicOf(name)], kinds[name]); err != nil {
 				return err
 			}
 		}
@@ -85,7 +85,12 @@ func (p *producer) findTopics(ctx context.Context, s span.Span) error {
 	return nil
 }
 
-func isOfSource(schema span.Schema) bool { return schema.ID() != 0 && !schema.Registered() }
+func kindOf(schema span.Schema) tableKind {
+	if schema.ID() == 0 || schema.Registered() {
+		return tableKind{}
+	}
+	return tableKind{FromSource: true, FromMySQL: debezium.IsOfMySQL(schema)}
+}
 
 func (p *producer) topicsOf(tables []string) (topics []string) {
 	for _, name := range tables {
@@ -136,14 +141,14 @@ func (t *Target) checkName(table string, owners map[string]string) error {
 	return nil
 }
 
-func (p *producer) claim(name string, t *topic, fromSource bool) error {
+func (p *producer) claim(name string, t *topic, kind tableKind) error {
 	key := keyOf(p.log, name)
 	old, isClaimed := p.claims[key]
 	if isClaimed && !old.isOf(t.id) {
 		return errRemade
 	}
 	if !isClaimed {
-		p.claims[key] = claim{Topic: t.name, ID: t.id[:], FromSource: fromSource}
+		p.claims[key] = claim{Topic: t.name, ID: t.id[:], tableKind: kind}
 		p.addState(key.bytes(), p.claims[key].bytes())
 	}
 	p.batchLimits.Store(t.name, t.maxBatch)
@@ -179,8 +184,8 @@ func (p *producer) truncateAll(ctx context.Context) error {
 		p.batchLimits.Store(topic.name, topic.maxBatch)
 		c := change{Mutation: span.Truncate(name), table: &table{topic: topic, name: []byte(name)}, index: []byte("0"), now: time.Now()}
 		c.loggedAt = c.now
-		if schema, err := span.NewSchema(name, nil, nil); err == nil && byTable[name].FromSource {
-			p.useSchema(c.table, schema)
+		if schema, err := span.NewSchema(name, nil, nil); err == nil {
+			p.useSchema(c.table, schema, byTable[name].tableKind)
 		}
 		if err := p.add(&c); err != nil {
 			return err

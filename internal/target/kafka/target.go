@@ -28,7 +28,9 @@ type Target struct {
 	// Debezium asks for its envelope. Bare leaves the schemas out of that, and Placeholders lets it stand in for large
 	// values that did not change.
 	Debezium, Bare, Placeholders bool
-	// NoTruncates leaves those out.
+	// PreciseUnsigned has that envelope hold every bigint unsigned, as a decimal.
+	PreciseUnsigned bool
+	// NoTruncates leaves truncates out.
 	NoTruncates bool
 	// Partitions and Replicas are for the topics that it makes, and 0 by default.
 	Partitions, Replicas int
@@ -48,11 +50,12 @@ func Connector(url string, folder keys.Folder) (connector.Target, keys.Map, erro
 			t.Debezium = s == "debezium"
 			return nil
 		}),
-		"schemas":      keys.Negated(&t.Bare),
-		"truncates":    keys.Negated(&t.NoTruncates),
-		"placeholders": keys.Boolean(&t.Placeholders),
-		"partitions":   keys.Count(&t.Partitions),
-		"replicas":     keys.Count(&t.Replicas),
+		"schemas":          keys.Negated(&t.Bare),
+		"truncates":        keys.Negated(&t.NoTruncates),
+		"placeholders":     keys.Boolean(&t.Placeholders),
+		"precise_unsigned": keys.Boolean(&t.PreciseUnsigned),
+		"partitions":       keys.Count(&t.Partitions),
+		"replicas":         keys.Count(&t.Replicas),
 	}, err
 }
 
@@ -62,8 +65,8 @@ func (t *Target) Validate() error {
 		return errors.New("the url has {schema}, so it needs {table} too")
 	case len(t.stateTopic()) > maxTopicName:
 		return fmt.Errorf("the url's topic is over the limit of %d characters", maxTopicName-len(statePrefix))
-	case !t.Debezium && (t.Bare || t.Placeholders):
-		return errors.New("schemas and placeholders are for `format: debezium`")
+	case !t.Debezium && (t.Bare || t.Placeholders || t.PreciseUnsigned):
+		return errors.New("schemas, placeholders and precise_unsigned are for `format: debezium`")
 	case max(t.Partitions, t.Replicas) > math.MaxInt16:
 		return fmt.Errorf("partitions or replicas is over the limit of %d", math.MaxInt16)
 	}

@@ -27,6 +27,7 @@ func TestItsKeys(t *testing.T) {
 		"url: 'kafka://a:1/" + strings.Repeat("t", 233) + "'": "over the limit of 232 characters",
 		"url: 'kafka://a:1/t', format: avro":                  "neither plain nor debezium",
 		"url: 'kafka://a:1/t', placeholders: true":            "are for `format: debezium`",
+		"url: 'kafka://a:1/t', precise_unsigned: true":        "are for `format: debezium`",
 		"url: 'kafka://a:1/t', replicas: 70000":               "over the limit",
 	} {
 		_, err := parse(keys)
