@@ -1,4 +1,7 @@
-"""Uses confluent-kafka as a program would. The arguments are a function's name, the daemon's address and that function's own."""
+"""Uses confluent-kafka as a program would.
+
+The arguments are a function's name, the daemon's address and that function's own.
+"""
 
 import sys
 import time

@@ -6,13 +6,13 @@ import (
 	"strings"
 
 	"github.com/logplayer/logplayer/internal/base/problem"
-	"github.com/logplayer/logplayer/internal/driver/pg"
+	"github.com/logplayer/logplayer/internal/base/sqlrow"
 )
 
 // An alias is a table's `as`. In a pattern's, a * stands for what the * in the same part of the pattern has matched.
-type alias struct{ own, inLog pg.Name }
+type alias struct{ own, inLog sqlrow.Name }
 
-func (s *Tables) newAlias(own pg.Name, text string, isPattern bool) (a alias, err error) {
+func (s *Tables) newAlias(own sqlrow.Name, text string, isPattern bool) (a alias, err error) {
 	if text == "" {
 		return a, nil
 	}
@@ -28,16 +28,16 @@ func (s *Tables) newAlias(own pg.Name, text string, isPattern bool) (a alias, er
 }
 
 // translate returns a name that fits one pattern as it is under another.
-func translate(name, from, to pg.Name) pg.Name {
+func translate(name, from, to sqlrow.Name) sqlrow.Name {
 	part := func(name, from, to string) string {
 		prefix, suffix, _ := strings.Cut(from, "*")
 		return strings.Replace(to, "*", strings.TrimSuffix(strings.TrimPrefix(name, prefix), suffix), 1)
 	}
-	return pg.Name{Schema: part(name.Schema, from.Schema, to.Schema), Table: part(name.Table, from.Table, to.Table)}
+	return sqlrow.Name{Schema: part(name.Schema, from.Schema, to.Schema), Table: part(name.Table, from.Table, to.Table)}
 }
 
 // LogName returns the name in the log of a table of the database.
-func (s *Tables) LogName(own pg.Name) pg.Name {
+func (s *Tables) LogName(own sqlrow.Name) sqlrow.Name {
 	if _, isNamed := s.placements[own]; isNamed {
 		return cmp.Or(s.aliases[own], own)
 	}
@@ -48,26 +48,26 @@ func (s *Tables) LogName(own pg.Name) pg.Name {
 }
 
 // OwnName returns the name in the database of a table of the log, and whether the config takes that.
-func (s *Tables) OwnName(inLog pg.Name) (pg.Name, bool) {
-	candidates := []pg.Name{s.ownNames[inLog], inLog}
+func (s *Tables) OwnName(inLog sqlrow.Name) (sqlrow.Name, bool) {
+	candidates := []sqlrow.Name{s.ownNames[inLog], inLog}
 	for _, r := range s.rules {
 		if r.alias != (alias{}) {
 			candidates = append(candidates, translate(inLog, r.alias.inLog, r.alias.own))
 		}
 	}
 	for _, own := range candidates {
-		if _, selected := s.Selects(own); selected && own != (pg.Name{}) && s.LogName(own) == inLog {
+		if _, selected := s.Selects(own); selected && own != (sqlrow.Name{}) && s.LogName(own) == inLog {
 			return own, true
 		}
 	}
-	return pg.Name{}, false
+	return sqlrow.Name{}, false
 }
 
 // HasAliases reports whether any table has an `as`.
 func (s *Tables) HasAliases() bool {
 	has := slices.ContainsFunc(s.rules, func(r rule) bool { return r.alias != alias{} })
 	for _, inLog := range s.aliases {
-		has = has || inLog != pg.Name{}
+		has = has || inLog != sqlrow.Name{}
 	}
 	return has
 }

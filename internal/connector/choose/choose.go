@@ -10,9 +10,9 @@ import (
 	"slices"
 
 	"github.com/logplayer/logplayer/internal/base/problem"
+	"github.com/logplayer/logplayer/internal/base/sqlrow"
 	"github.com/logplayer/logplayer/internal/connector"
 	"github.com/logplayer/logplayer/internal/connector/keys"
-	"github.com/logplayer/logplayer/internal/driver/pg"
 )
 
 // Tables is what a config says of a source's tables. A source embeds it, and is then a connector.Matcher and a connector.Namer.
@@ -20,9 +20,9 @@ type Tables struct {
 	Naming Naming
 
 	named      []connector.SourceTable
-	placements map[pg.Name]connector.Placement // of those, by their names in the database
+	placements map[sqlrow.Name]connector.Placement // of those, by their names in the database
 	// These lead from those names to the ones that `as` gives them, and back from the names in the log.
-	aliases, ownNames map[pg.Name]pg.Name
+	aliases, ownNames map[sqlrow.Name]sqlrow.Name
 	filters           map[uint64]Filter // by fingerprint
 	hashKey           []byte
 	// A table that is not named is taken if the last rule that matches it says so.
@@ -44,7 +44,7 @@ type Naming struct {
 // New returns one that the config has yet to fill in.
 func New(naming Naming) *Tables {
 	return &Tables{
-		Naming: naming, placements: map[pg.Name]connector.Placement{}, aliases: map[pg.Name]pg.Name{}, ownNames: map[pg.Name]pg.Name{}, filters: map[uint64]Filter{},
+		Naming: naming, placements: map[sqlrow.Name]connector.Placement{}, aliases: map[sqlrow.Name]sqlrow.Name{}, ownNames: map[sqlrow.Name]sqlrow.Name{}, filters: map[uint64]Filter{},
 	}
 }
 
@@ -86,27 +86,27 @@ func (s *Tables) Complete(source string, hasMore bool) error {
 
 func (s *Tables) everyTable() string {
 	if s.Naming.HasOneSchema {
-		return pg.Name{Schema: s.Naming.Schema, Table: "*"}.String()
+		return sqlrow.Name{Schema: s.Naming.Schema, Table: "*"}.String()
 	}
 	return "*.*"
 }
 
-func (s *Tables) parseName(text string) (pg.Name, error) {
-	return pg.ParseNameIn(text, s.Naming.Schema, s.Naming.MaxBytes)
+func (s *Tables) parseName(text string) (sqlrow.Name, error) {
+	return sqlrow.ParseName(text, s.Naming.Schema, s.Naming.MaxBytes)
 }
 
 // Named returns the tables that the config names, and OwnNames their names in the database.
 func (s *Tables) Named() []connector.SourceTable { return s.named }
-func (s *Tables) OwnNames() []pg.Name            { return slices.Collect(maps.Keys(s.placements)) }
+func (s *Tables) OwnNames() []sqlrow.Name        { return slices.Collect(maps.Keys(s.placements)) }
 
 // IsNamed reports whether the config names a table of the database, and not merely matches it.
-func (s *Tables) IsNamed(own pg.Name) bool {
+func (s *Tables) IsNamed(own sqlrow.Name) bool {
 	_, isNamed := s.placements[own]
 	return isNamed
 }
 
 // Excludes reports whether a pattern leaves a table of the database out.
-func (s *Tables) Excludes(own pg.Name) bool {
+func (s *Tables) Excludes(own sqlrow.Name) bool {
 	r, _ := s.lastRule(own)
 	return r.excludes
 }

@@ -9,9 +9,9 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/logplayer/logplayer/internal/base/problem"
+	"github.com/logplayer/logplayer/internal/base/sqlrow"
 	"github.com/logplayer/logplayer/internal/base/words"
 	"github.com/logplayer/logplayer/internal/connector/keys"
-	"github.com/logplayer/logplayer/internal/driver/pg"
 )
 
 // A Filter is the keys of a table that keep columns or rows in the database.
@@ -22,7 +22,7 @@ type Filter struct {
 
 func columnList(names *[]string) keys.Parser {
 	return func(n *yaml.Node) error {
-		err := keys.List(keys.Text(func(name string) error { *names = append(*names, pg.Unquote(name)); return nil }))(n)
+		err := keys.List(keys.Text(func(name string) error { *names = append(*names, sqlrow.Unquote(name)); return nil }))(n)
 		if err == nil && *names == nil {
 			return errors.New("the list is empty")
 		}

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/logplayer/logplayer/internal/base/problem"
-	"github.com/logplayer/logplayer/internal/driver/pg"
+	"github.com/logplayer/logplayer/internal/base/sqlrow"
 )
 
 // minHashKey is as many bytes as keep a key from being guessed.
@@ -49,11 +49,11 @@ func (h *Hider) Send(place int, isHashed bool) {
 }
 
 // Apply returns a row as the log gets it. On nil, that is the row itself.
-func (h *Hider) Apply(row pg.Row) pg.Row {
+func (h *Hider) Apply(row sqlrow.Row) sqlrow.Row {
 	if h == nil {
 		return row
 	}
-	projected := make(pg.Row, len(h.Places))
+	projected := make(sqlrow.Row, len(h.Places))
 	for i, place := range h.Places {
 		projected[i] = row[place]
 		if h.isHashed[i] && row[place] != nil {

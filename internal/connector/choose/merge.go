@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/logplayer/logplayer/internal/base/problem"
+	"github.com/logplayer/logplayer/internal/base/sqlrow"
 	"github.com/logplayer/logplayer/internal/connector"
-	"github.com/logplayer/logplayer/internal/driver/pg"
 )
 
 // No entry of `tables` takes away a filter that a pattern or a parent gives a table.
@@ -38,7 +38,7 @@ func (f Filter) Covers(other Filter) bool {
 }
 
 // PatternFilter returns that of the patterns which take a table.
-func (s *Tables) PatternFilter(own pg.Name) Filter {
+func (s *Tables) PatternFilter(own sqlrow.Name) Filter {
 	r, _ := s.lastRule(own)
 	return s.filters[r.placement.Filter]
 }

@@ -11,9 +11,9 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/logplayer/logplayer/internal/base/problem"
+	"github.com/logplayer/logplayer/internal/base/sqlrow"
 	"github.com/logplayer/logplayer/internal/connector"
 	"github.com/logplayer/logplayer/internal/connector/keys"
-	"github.com/logplayer/logplayer/internal/driver/pg"
 	"github.com/logplayer/logplayer/span"
 )
 
@@ -50,7 +50,7 @@ func (s *Tables) parseTable(n *yaml.Node) error {
 		known["shard_by"] = keys.Text(func(column string) error {
 			p.Everywhere = column == "all"
 			if !p.Everywhere {
-				p.Column = pg.Unquote(column)
+				p.Column = sqlrow.Unquote(column)
 			}
 			return nil
 		})
@@ -107,11 +107,11 @@ func (s *Tables) addTable(text, as string, p connector.Placement) error {
 }
 
 // isReserved reports whether a name is one that a LogPlayer target or the outbox uses.
-func (s *Tables) isReserved(name pg.Name) bool {
+func (s *Tables) isReserved(name sqlrow.Name) bool {
 	return slices.Contains(s.Naming.ReservedSchemas, name.Schema) || strings.HasPrefix(name.Table, s.Naming.ReservedPrefix)
 }
 
-func (s *Tables) lastRule(name pg.Name) (r rule, ok bool) {
+func (s *Tables) lastRule(name sqlrow.Name) (r rule, ok bool) {
 	for _, r := range slices.Backward(s.rules) {
 		if r.selector.TakesTable(name.String()) {
 			return r, true
@@ -121,7 +121,7 @@ func (s *Tables) lastRule(name pg.Name) (r rule, ok bool) {
 }
 
 // Selects reports whether the config takes a table by its name in the database, and how its rows are placed.
-func (s *Tables) Selects(name pg.Name) (connector.Placement, bool) {
+func (s *Tables) Selects(name sqlrow.Name) (connector.Placement, bool) {
 	if p, isNamed := s.placements[name]; isNamed {
 		return p, true
 	}

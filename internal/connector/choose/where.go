@@ -12,8 +12,8 @@ import (
 	"github.com/expr-lang/expr/vm"
 
 	"github.com/logplayer/logplayer/internal/base/problem"
+	"github.com/logplayer/logplayer/internal/base/sqlrow"
 	"github.com/logplayer/logplayer/internal/connector"
-	"github.com/logplayer/logplayer/internal/driver/pg"
 )
 
 // columnsIn returns the names that a `where` uses, in order.
@@ -137,16 +137,18 @@ func NewCondition(where string, inputs []Input) (*Condition, error) {
 }
 
 // These say what a text form is in a `where`. The server has spelled it, and a float that is too large is infinite.
-func AsBoolean(text string) any { return text == "t" }
-func AsInteger(text string) any { n, _ := strconv.Atoi(text); return n }
-func AsFloat(text string) any   { f, _ := strconv.ParseFloat(text, 64); return f }
-func AsText(text string) any    { return text }
+var (
+	AsBoolean = func(text string) any { return text == "t" }
+	AsInteger = func(text string) any { n, _ := strconv.Atoi(text); return n }
+	AsFloat   = func(text string) any { f, _ := strconv.ParseFloat(text, 64); return f }
+	AsText    = func(text string) any { return text }
+)
 
 // errWhere leaves out the library's own text, which may have a value that must not leave.
 var errWhere = fmt.Errorf("%w: its table's `where` fails on it", connector.ErrUnfit)
 
 // Takes may be called on nil.
-func (c *Condition) Takes(row pg.Row) (bool, error) {
+func (c *Condition) Takes(row sqlrow.Row) (bool, error) {
 	if c == nil {
 		return true, nil
 	}

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/logplayer/logplayer/internal/base/sqlrow"
 	"github.com/logplayer/logplayer/internal/connector"
-	"github.com/logplayer/logplayer/internal/driver/pg"
 	"github.com/logplayer/logplayer/span"
 )
 
@@ -16,7 +16,7 @@ import (
 // of its kind.
 type Mapper struct {
 	Schema     span.Schema
-	Encoder    *pg.Encoder
+	Encoder    *sqlrow.Encoder
 	Columns    []span.Column
 	shard      int // the column that places a row, or -1
 	everywhere bool
@@ -28,11 +28,11 @@ type Mapper struct {
 func New(schema span.Schema, p connector.Placement) *Mapper {
 	columns := schema.Columns()
 	shard := slices.IndexFunc(columns, func(c span.Column) bool { return c.Name == p.Column })
-	return &Mapper{Schema: schema, Encoder: pg.NewEncoder(schema), Columns: columns, shard: shard, everywhere: p.Everywhere}
+	return &Mapper{Schema: schema, Encoder: sqlrow.NewEncoder(schema), Columns: columns, shard: shard, everywhere: p.Everywhere}
 }
 
 // Identify names a row for people: by its key, or else by its first columns.
-func (m *Mapper) Identify(row pg.Row) string {
+func (m *Mapper) Identify(row sqlrow.Row) string {
 	places := m.Encoder.KeyColumns()
 	for i := 0; !m.Keyed() && i < min(len(row), 3); i++ {
 		places = append(places, i)
@@ -55,7 +55,7 @@ func (m *Mapper) Width() int { return len(m.Columns) }
 func (m *Mapper) Keyed() bool { return len(m.Encoder.KeyColumns()) > 0 }
 
 // Key returns nil for a table that has none.
-func (m *Mapper) Key(row pg.Row) []byte {
+func (m *Mapper) Key(row sqlrow.Row) []byte {
 	if !m.Keyed() {
 		return nil
 	}
@@ -63,13 +63,13 @@ func (m *Mapper) Key(row pg.Row) []byte {
 }
 
 // Put returns the mutation that sets a row.
-func (m *Mapper) Put(row pg.Row) span.Mutation {
+func (m *Mapper) Put(row sqlrow.Row) span.Mutation {
 	return m.mutation(span.OpPut, row, &m.putBuffer, m.Encoder.AppendRow)
 }
 
 // PartialPut leaves out the columns whose large values were not sent.
-func (m *Mapper) PartialPut(row pg.Row, omitted []int) span.Mutation {
-	return m.mutation(span.OpPut, row, &m.putBuffer, func(b []byte, row pg.Row) []byte { return m.Encoder.AppendWithout(b, row, omitted) }).AsPartial()
+func (m *Mapper) PartialPut(row sqlrow.Row, omitted []int) span.Mutation {
+	return m.mutation(span.OpPut, row, &m.putBuffer, func(b []byte, row sqlrow.Row) []byte { return m.Encoder.AppendWithout(b, row, omitted) }).AsPartial()
 }
 
 // Places reports whether a column is needed to find a row or its partition.
@@ -78,7 +78,7 @@ func (m *Mapper) Places(column int) bool {
 }
 
 // Delete returns the mutation that removes a row.
-func (m *Mapper) Delete(row pg.Row) span.Mutation {
+func (m *Mapper) Delete(row sqlrow.Row) span.Mutation {
 	if m.Keyed() {
 		return m.mutation(span.OpDelete, row, &m.deleteBuffer, m.Encoder.AppendKeyColumns)
 	}
@@ -88,7 +88,7 @@ func (m *Mapper) Delete(row pg.Row) span.Mutation {
 // KeptBuffer is the largest buffer that a table keeps between rows.
 const KeptBuffer = 64 << 10
 
-func (m *Mapper) mutation(op span.Op, row pg.Row, buffer *[]byte, value func([]byte, pg.Row) []byte) span.Mutation {
+func (m *Mapper) mutation(op span.Op, row sqlrow.Row, buffer *[]byte, value func([]byte, sqlrow.Row) []byte) span.Mutation {
 	b := value((*buffer)[:0], row)
 	size := len(b)
 	var key []byte
@@ -112,7 +112,7 @@ func (m *Mapper) mutation(op span.Op, row pg.Row, buffer *[]byte, value func([]b
 }
 
 // Moves reports whether an update must delete the old row, because the new one would not replace it.
-func (m *Mapper) Moves(old, next pg.Row) bool {
+func (m *Mapper) Moves(old, next sqlrow.Row) bool {
 	differs := func(i int) bool { return !bytes.Equal(old[i], next[i]) || (old[i] == nil) != (next[i] == nil) }
 	return !m.Keyed() || slices.ContainsFunc(m.Encoder.KeyColumns(), differs) || m.shard >= 0 && differs(m.shard)
 }

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/logplayer/logplayer/internal/base/problem"
+	"github.com/logplayer/logplayer/internal/base/sqlrow"
 	"github.com/logplayer/logplayer/internal/driver/pg"
 )
 
@@ -122,12 +123,12 @@ func withoutOwn(definitions []definition) []definition {
 	publications := map[string]bool{}
 	for _, d := range definitions {
 		if name, ok := strings.CutPrefix(d.name, "PUBLICATION "); ok && d.kind == "COMMENT" && strings.Contains(d.sql, pg.SourceMark) {
-			publications[pg.Unquote(name)] = true
+			publications[sqlrow.Unquote(name)] = true
 		}
 	}
 	return slices.DeleteFunc(definitions, func(d definition) bool {
 		first, _, _ := strings.Cut(strings.TrimPrefix(d.name, "PUBLICATION "), " ")
 		isPublishing := strings.HasPrefix(d.kind, "PUBLICATION") || d.kind == "COMMENT" && strings.HasPrefix(d.name, "PUBLICATION ")
-		return isPublishing && publications[pg.Unquote(first)] || strings.HasPrefix(d.name, pg.RowIndexPrefix)
+		return isPublishing && publications[sqlrow.Unquote(first)] || strings.HasPrefix(d.name, pg.RowIndexPrefix)
 	})
 }

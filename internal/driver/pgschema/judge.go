@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/logplayer/logplayer/internal/base/problem"
+	"github.com/logplayer/logplayer/internal/base/sqlrow"
 	"github.com/logplayer/logplayer/internal/driver/pg"
 )
 
@@ -58,7 +59,7 @@ func (c *Clone) isRuledOut(f failure) bool {
 	if !isAboutRows && !slices.Contains(misfits, code) || f.kind == "POLICY" && strings.Contains(f.sql, " AS RESTRICTIVE") {
 		return false
 	}
-	names := func(name string) bool { return pg.Mentions(f.sql, name) }
+	names := func(name string) bool { return sqlrow.Mentions(f.sql, name) }
 	for o := range c.leftOut {
 		name, _, _ := strings.Cut(o.name, "(")
 		if _, own, ok := c.source.tableOf(o); ok {

@@ -5,7 +5,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/logplayer/logplayer/internal/driver/pg"
+	"github.com/logplayer/logplayer/internal/base/sqlrow"
 )
 
 // The placeholders.
@@ -20,7 +20,7 @@ var qualified = regexp.MustCompile(`(?s)^([^."]+|"(?:[^"]|"")+")\.(.+)$`)
 // Split returns the two parts of a name. The schema of a name that has none is "default".
 func Split(name string) (schema, table string) {
 	if match := qualified.FindStringSubmatch(name); match != nil {
-		return pg.Unquote(match[1]), pg.Unquote(match[2])
+		return sqlrow.Unquote(match[1]), sqlrow.Unquote(match[2])
 	}
 	return "default", name
 }

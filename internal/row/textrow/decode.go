@@ -10,7 +10,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/logplayer/logplayer/internal/driver/pg"
+	"github.com/logplayer/logplayer/internal/base/sqlrow"
 	"github.com/logplayer/logplayer/span"
 )
 
@@ -24,7 +24,7 @@ type Arena struct {
 }
 
 // Row returns a row of NULLs.
-func (a *Arena) Row(width int) pg.Row {
+func (a *Arena) Row(width int) sqlrow.Row {
 	start := len(a.fields)
 	a.fields = slices.Grow(a.fields, width)[:start+width]
 	return a.fields[start:]
@@ -65,8 +65,8 @@ func NewDecoder(columns []span.Column) *Decoder {
 }
 
 // Decode reads an object that has the wanted columns. It goes in a straight line through
-// one that is spelled as pg.Encoder does, and leaves any other to the library.
-func (t *Decoder) Decode(a *Arena, value []byte, want []int) (pg.Row, error) {
+// one that is spelled as sqlrow.Encoder does, and leaves any other to the library.
+func (t *Decoder) Decode(a *Arena, value []byte, want []int) (sqlrow.Row, error) {
 	row, rest, separator := a.Row(len(t.names)), value, byte('{')
 	for _, c := range want {
 		ok := len(rest) > 0 && rest[0] == separator
@@ -89,12 +89,12 @@ func (t *Decoder) Decode(a *Arena, value []byte, want []int) (pg.Row, error) {
 
 var errNotRow = errors.New("its value is not a JSON object")
 
-func (t *Decoder) decodeAny(a *Arena, value []byte, want []int, row pg.Row) error {
+func (t *Decoder) decodeAny(a *Arena, value []byte, want []int, row sqlrow.Row) error {
 	return t.DecodeSome(a, value, want, row, make([]bool, len(row)))
 }
 
 // DecodeSome marks the columns that it has found, of which the wanted ones must be.
-func (t *Decoder) DecodeSome(a *Arena, value []byte, want []int, row pg.Row, found []bool) error {
+func (t *Decoder) DecodeSome(a *Arena, value []byte, want []int, row sqlrow.Row, found []bool) error {
 	d := jsontext.NewDecoder(bytes.NewBuffer(value)) // which it reads in place
 	if token, err := d.ReadToken(); err != nil || token.Kind() != '{' {
 		return errNotRow

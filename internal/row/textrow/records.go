@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/logplayer/logplayer/internal/base/sqlrow"
 	"github.com/logplayer/logplayer/internal/driver/pg"
 	rowcolumn "github.com/logplayer/logplayer/internal/row/column"
 	"github.com/logplayer/logplayer/internal/row/logical"
@@ -119,7 +120,7 @@ func (r *RecordReader) AsJSON(a *Arena, value []byte) ([]byte, error) {
 func (r *RecordReader) HasKey() bool { return r.key != nil }
 
 // Row returns the row of a put, or the key of a delete, in a table that declares a key.
-func (r *RecordReader) Row(a *Arena, m span.Mutation) (row pg.Row, err error) {
+func (r *RecordReader) Row(a *Arena, m span.Mutation) (row sqlrow.Row, err error) {
 	vectors, places := r.batch.Columns, r.all
 	if m.Op() == span.OpDelete {
 		vectors, places = r.key.Columns, r.keyPlaces

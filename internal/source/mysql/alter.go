@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/logplayer/logplayer/internal/base/sqlrow"
 	"github.com/logplayer/logplayer/internal/connector/choose"
 	driver "github.com/logplayer/logplayer/internal/driver/mysql"
-	"github.com/logplayer/logplayer/internal/driver/pg"
 )
 
 // An alteration applies the clauses of an ALTER TABLE to a shape, as far as it is sure what they do to the rows.
@@ -144,7 +144,7 @@ func (a *alteration) rename(i int, name string) bool {
 		return true
 	}
 	// The server writes the expressions that use a column anew.
-	if other := a.find(name); other >= 0 && other != i || slices.ContainsFunc(a.Columns, func(g column) bool { return pg.Mentions(g.Expression, c.Name) }) {
+	if other := a.find(name); other >= 0 && other != i || slices.ContainsFunc(a.Columns, func(g column) bool { return sqlrow.Mentions(g.Expression, c.Name) }) {
 		return false
 	}
 	if hasName(a.filter.Names(), c.Name) && !hasName(c.Former, c.Name) {

@@ -11,8 +11,8 @@ import (
 
 	wire "github.com/go-mysql-org/go-mysql/mysql"
 
+	"github.com/logplayer/logplayer/internal/base/sqlrow"
 	"github.com/logplayer/logplayer/internal/driver/mysql/binlog"
-	"github.com/logplayer/logplayer/internal/driver/pg"
 )
 
 // errNoHistory means that the source cannot tell which rows a cascade has changed.
@@ -84,7 +84,7 @@ func (c *cascading) follow(ctx context.Context, parent change) error {
 		if slices.Contains(places, -1) {
 			return errNoHistory
 		}
-		act, old, next := key.onDelete, pick(parent.old, places), make(pg.Row, len(places))
+		act, old, next := key.onDelete, pick(parent.old, places), make(sqlrow.Row, len(places))
 		if parent.new != nil {
 			act = key.onUpdate
 			if !slices.ContainsFunc(places, func(i int) bool { return differ(parent.old[i], parent.new[i]) }) {
@@ -106,7 +106,7 @@ func (c *cascading) follow(ctx context.Context, parent change) error {
 	return nil
 }
 
-func pick(row pg.Row, places []int) (picked pg.Row) {
+func pick(row sqlrow.Row, places []int) (picked sqlrow.Row) {
 	for _, place := range places {
 		picked = append(picked, row[place])
 	}
@@ -114,7 +114,7 @@ func pick(row pg.Row, places []int) (picked pg.Row) {
 }
 
 // changeChildren gives the rows that have some values in a foreign key the next ones, or with nil deletes them.
-func (c *cascading) changeChildren(ctx context.Context, key reference, old, next pg.Row) error {
+func (c *cascading) changeChildren(ctx context.Context, key reference, old, next sqlrow.Row) error {
 	t := c.tableOf(key.child)
 	if t == nil || !t.isInGraph {
 		return errNoHistory
@@ -128,7 +128,7 @@ func (c *cascading) changeChildren(ctx context.Context, key reference, old, next
 		return errors.New("without a key its rows cannot be told apart")
 	}
 	if next != nil && slices.ContainsFunc(t.shape.Columns, func(g column) bool {
-		return slices.ContainsFunc(key.columns, func(name string) bool { return pg.Mentions(strings.ToLower(g.Expression), strings.ToLower(name)) })
+		return slices.ContainsFunc(key.columns, func(name string) bool { return sqlrow.Mentions(strings.ToLower(g.Expression), strings.ToLower(name)) })
 	}) {
 		return errors.New("a generated column depends on that foreign key")
 	}
@@ -161,7 +161,7 @@ func (c *cascading) changeChildren(ctx context.Context, key reference, old, next
 var errTooMany = errors.New("that has changed more rows than the source can hold")
 
 // stillReferring returns a child as it is now, since the cascade of an earlier one may have reached it, or nil.
-func (c *cascading) stillReferring(ctx context.Context, t *table, places []int, row pg.Row) (pg.Row, error) {
+func (c *cascading) stillReferring(ctx context.Context, t *table, places []int, row sqlrow.Row) (sqlrow.Row, error) {
 	if err := c.catchUp(ctx); err != nil {
 		return nil, err
 	}
@@ -187,11 +187,11 @@ type pastIndex struct {
 
 // referred is a table, the places of a foreign key's columns, and the weights of their values.
 type referred struct {
-	table           pg.Name
+	table           sqlrow.Name
 	places, weights string
 }
 
-func (c *cascading) referredBy(ctx context.Context, t *table, places []int, values pg.Row) (referred, error) {
+func (c *cascading) referredBy(ctx context.Context, t *table, places []int, values sqlrow.Row) (referred, error) {
 	columns := make([]collated, len(places))
 	for i, place := range places {
 		columns[i] = collated{i, t.shape.Columns[place].Collation}
@@ -232,7 +232,7 @@ func (c *cascading) catchUp(ctx context.Context) error {
 }
 
 // referring returns the rows that have some values in some columns, at the stream's place.
-func (c *cascading) referring(ctx context.Context, t *table, places []int, values pg.Row) (rows []pg.Row, err error) {
+func (c *cascading) referring(ctx context.Context, t *table, places []int, values sqlrow.Row) (rows []sqlrow.Row, err error) {
 	h := &c.history
 	h.advance(c.offset)
 	if h.current == nil {

@@ -11,9 +11,9 @@ import (
 	wire "github.com/go-mysql-org/go-mysql/mysql"
 
 	"github.com/logplayer/logplayer/internal/base/problem"
+	"github.com/logplayer/logplayer/internal/base/sqlrow"
 	"github.com/logplayer/logplayer/internal/connector"
 	driver "github.com/logplayer/logplayer/internal/driver/mysql"
-	"github.com/logplayer/logplayer/internal/driver/pg"
 )
 
 // A catalogTable is a table as its server has it now.
@@ -30,10 +30,10 @@ type catalogTable struct {
 // A catalog has the tables that a source takes, and all that cascade to them.
 type catalog struct {
 	// tables has the names in the database of the first, by their names in the log.
-	tables    map[string]pg.Name
-	described map[pg.Name]*catalogTable // nil for one that is not there
+	tables    map[string]sqlrow.Name
+	described map[sqlrow.Name]*catalogTable // nil for one that is not there
 	// clashes has a second table that would have the same name in the log.
-	clashes map[string]pg.Name
+	clashes map[string]sqlrow.Name
 	// gone has the tables with a state that the config still takes, and that the server is sure not to have.
 	gone map[string]bool
 }
@@ -45,7 +45,7 @@ func (s *Source) find(ctx context.Context, c *server, states map[string]connecto
 	if err != nil {
 		return nil, err
 	}
-	found := &catalog{tables: map[string]pg.Name{}, described: d.done, clashes: map[string]pg.Name{}, gone: map[string]bool{}}
+	found := &catalog{tables: map[string]sqlrow.Name{}, described: d.done, clashes: map[string]sqlrow.Name{}, gone: map[string]bool{}}
 	candidates := s.OwnNames()
 	for _, table := range slices.Sorted(maps.Keys(listed)) {
 		_, hasState := states[s.LogName(s.own(table)).String()]
@@ -82,11 +82,11 @@ func (s *Source) find(ctx context.Context, c *server, states map[string]connecto
 type describer struct {
 	*server
 	databases map[string]map[string]*catalogTable
-	done      map[pg.Name]*catalogTable
+	done      map[sqlrow.Name]*catalogTable
 }
 
 func newDescriber(c *server) *describer {
-	return &describer{server: c, databases: map[string]map[string]*catalogTable{}, done: map[pg.Name]*catalogTable{}}
+	return &describer{server: c, databases: map[string]map[string]*catalogTable{}, done: map[sqlrow.Name]*catalogTable{}}
 }
 
 // list returns a database's tables with their columns.
@@ -131,7 +131,7 @@ func (t *catalogTable) addColumn(c column) {
 }
 
 // describe returns nil for a table that is not there. It also describes those that cascade to it.
-func (d *describer) describe(ctx context.Context, own pg.Name) (*catalogTable, error) {
+func (d *describer) describe(ctx context.Context, own sqlrow.Name) (*catalogTable, error) {
 	if t, isDone := d.done[own]; isDone {
 		return t, nil
 	}
@@ -154,7 +154,7 @@ func (d *describer) describe(ctx context.Context, own pg.Name) (*catalogTable, e
 	case t == nil:
 		t = &catalogTable{unfit: errors.New("it is not a plain table")}
 	default:
-		t.readDefinition(row[1], func(database, table string) pg.Name { return d.name(cmp.Or(database, own.Schema), table) })
+		t.readDefinition(row[1], func(database, table string) sqlrow.Name { return d.name(cmp.Or(database, own.Schema), table) })
 	}
 	d.done[own] = t
 	for i := 0; t != nil && i < len(t.foreignKeys); i++ {
@@ -174,7 +174,7 @@ func (t *catalogTable) isBusy() bool {
 }
 
 // readDefinition takes the key, the foreign keys and the engine from what SHOW CREATE TABLE has returned.
-func (t *catalogTable) readDefinition(text string, name func(database, table string) pg.Name) {
+func (t *catalogTable) readDefinition(text string, name func(database, table string) sqlrow.Name) {
 	p := &parser{rest: driver.Syntax{}.Tokens(text, len(text))}
 	p.skipTo("(")
 	for _, item := range p.list() {

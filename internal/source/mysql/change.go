@@ -6,9 +6,9 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/logplayer/logplayer/internal/base/sqlrow"
 	"github.com/logplayer/logplayer/internal/connector"
 	"github.com/logplayer/logplayer/internal/driver/mysql/binlog"
-	"github.com/logplayer/logplayer/internal/driver/pg"
 	"github.com/logplayer/logplayer/span"
 )
 
@@ -73,7 +73,7 @@ func (st *stream) changeRow(ctx context.Context, r *relation, rows *binlog.Rows)
 		isThere bool
 		cells   [][]byte
 		buffer  *rowBuffer
-		row     *pg.Row
+		row     *sqlrow.Row
 	}{{rows.HasOld, s.oldCells, &s.old, &c.old}, {rows.HasNew, s.newCells, &s.new, &c.new}} {
 		if t == nil || !image.isThere {
 			continue
@@ -95,7 +95,7 @@ func (st *stream) changeRow(ctx context.Context, r *relation, rows *binlog.Rows)
 // A change is to one row, with all of its table's columns. An insert has no old row, and a delete no new one.
 type change struct {
 	table    *table
-	old, new pg.Row
+	old, new sqlrow.Row
 }
 
 // send appends a change if its table's go into the log. One that the log cannot take is left out, and marks the table:
@@ -123,7 +123,7 @@ func (st *stream) send(ctx context.Context, c change, flaw error) error {
 
 func (st *stream) addChange(ctx context.Context, out *outlet, c change) (err error) {
 	// These are as the log gets them, and nil if the filter does not take them.
-	taken := func(row pg.Row) pg.Row {
+	taken := func(row sqlrow.Row) sqlrow.Row {
 		isTaken := false
 		if row != nil && err == nil {
 			isTaken, err = out.where.Takes(row)

@@ -71,7 +71,7 @@ func (c *checkpoint) text() string {
 	if set := c.GTIDs.String(); c.HasGTIDs && set != "" && len(set) <= room {
 		return set
 	}
-	return c.Position.String()
+	return c.String()
 }
 
 // with returns a copy of a map with one more entry, or with nil without that key.

@@ -10,10 +10,10 @@ import (
 	wire "github.com/go-mysql-org/go-mysql/mysql"
 
 	"github.com/logplayer/logplayer/internal/base/retry"
+	"github.com/logplayer/logplayer/internal/base/sqlrow"
 	"github.com/logplayer/logplayer/internal/connector"
 	driver "github.com/logplayer/logplayer/internal/driver/mysql"
 	"github.com/logplayer/logplayer/internal/driver/mysql/binlog"
-	"github.com/logplayer/logplayer/internal/driver/pg"
 )
 
 // A copier reads tables for the runner's copies.
@@ -36,7 +36,7 @@ func (c copier) OpenCopy(ctx context.Context, name string, state connector.Table
 		for backoff := (retry.Backoff{}); ; {
 			e, err := conn.begin(ctx)
 			if err == nil && e.seen.File == "" {
-				e.seen, err = c.readers.beginExact(ctx, conn, []pg.Name{t.own})
+				e.seen, err = c.readers.beginExact(ctx, conn, []sqlrow.Name{t.own})
 			}
 			if err != nil || e.seen.Order() >= at.Order() {
 				t.floor = e.seen
@@ -52,7 +52,7 @@ func (c copier) OpenCopy(ctx context.Context, name string, state connector.Table
 }
 
 // estimate returns 0 if the server has none.
-func (c *server) estimate(ctx context.Context, own pg.Name) (rows uint64) {
+func (c *server) estimate(ctx context.Context, own sqlrow.Name) (rows uint64) {
 	row, err := c.Row(ctx, "SELECT table_rows FROM information_schema.tables WHERE table_schema = "+driver.Literal(own.Schema)+" AND table_name = "+driver.Literal(own.Table))
 	if err == nil {
 		rows, _ = strconv.ParseUint(row[0], 10, 64)
@@ -66,7 +66,7 @@ type tableReader struct {
 	source    *Source
 	texts     *texts
 	name      string
-	own       pg.Name
+	own       sqlrow.Name
 	detail    *tableDetail
 	placement connector.Placement
 	estimate  uint64
@@ -90,7 +90,7 @@ func (t *tableReader) each(ctx context.Context, c *server, clauses string, f fun
 		return err
 	}
 	var read rowBuffer
-	var logged pg.Row
+	var logged sqlrow.Row
 	name, d := func() string { return out.Identify(logged) }, newDecoder(t.texts, t.detail.Shape, out.isUsed)
 	return c.Each(ctx, selection(t.own, t.detail.Shape, out.isUsed)+clauses, func(fields []wire.FieldValue) error {
 		if err := d.fromFields(ctx, &read, fields); err != nil {
@@ -123,7 +123,7 @@ func (t *tableCopy) where(r connector.KeyRange) (string, error) {
 	out, err := t.newOutlet()
 	s, conditions := t.detail.Shape, []string{"TRUE"}
 	compare := func(operator string, key []byte) (condition string) {
-		var values pg.Row
+		var values sqlrow.Row
 		if err == nil {
 			values, err = out.Encoder.ParseKey(key)
 		}
@@ -180,7 +180,7 @@ func (t *tableCopy) Read(ctx context.Context, r connector.KeyRange, f func(conne
 	}
 	err = t.readers.with(ctx, func(c *server) (err error) {
 		if t.detail.Shape.Key == nil {
-			e.seen, err = t.readers.beginExact(ctx, c, []pg.Name{t.own})
+			e.seen, err = t.readers.beginExact(ctx, c, []sqlrow.Name{t.own})
 		} else {
 			e, err = c.begin(ctx)
 		}

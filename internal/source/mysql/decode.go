@@ -10,11 +10,11 @@ import (
 
 	wire "github.com/go-mysql-org/go-mysql/mysql"
 
+	"github.com/logplayer/logplayer/internal/base/sqlrow"
 	"github.com/logplayer/logplayer/internal/connector"
 	"github.com/logplayer/logplayer/internal/connector/mapping"
 	driver "github.com/logplayer/logplayer/internal/driver/mysql"
 	"github.com/logplayer/logplayer/internal/driver/mysql/binlog"
-	"github.com/logplayer/logplayer/internal/driver/pg"
 )
 
 // A decoder gives the values of a table's rows their text forms, whether those come from the binlog or from a query.
@@ -49,7 +49,7 @@ func newDecoder(texts *texts, s shape, isUsed []bool) decoder {
 
 // A rowBuffer holds one row at a time.
 type rowBuffer struct {
-	pg.Row
+	sqlrow.Row
 	bytes []byte
 	// flaw is why a column that is used cannot go into the log. hasFlaws holds for any column.
 	flaw     error

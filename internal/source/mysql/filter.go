@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"github.com/logplayer/logplayer/internal/base/problem"
+	"github.com/logplayer/logplayer/internal/base/sqlrow"
 	"github.com/logplayer/logplayer/internal/connector"
 	"github.com/logplayer/logplayer/internal/connector/choose"
-	"github.com/logplayer/logplayer/internal/driver/pg"
 )
 
 type treatment uint8
@@ -77,7 +77,7 @@ func (s shape) unfiltered(f choose.Filter, p connector.Placement) error {
 			return problem.Errorf("its filters hide column %q, by which its rows are found or placed", c.Name).Fix("Send that column as it is, or leave the table out")
 		}
 		for _, g := range s.Columns {
-			if g.treatment(f) == sent && f.Only == nil && pg.Mentions(strings.ToLower(g.Expression), strings.ToLower(c.Name)) {
+			if g.treatment(f) == sent && f.Only == nil && sqlrow.Mentions(strings.ToLower(g.Expression), strings.ToLower(c.Name)) {
 				return problem.Errorf("its filters hide column %q, which the generated column %q may give away", c.Name, g.Name).Fix("Hide that too, or list it in `only`")
 			}
 		}

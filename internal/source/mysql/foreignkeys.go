@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/logplayer/logplayer/internal/driver/pg"
+	"github.com/logplayer/logplayer/internal/base/sqlrow"
 )
 
 // An action is what a foreign key does to a row whose parent is deleted, or gets another key.
@@ -20,7 +20,7 @@ const (
 )
 
 type foreignKey struct {
-	parent              pg.Name
+	parent              sqlrow.Name
 	columns, referenced []string
 	onDelete, onUpdate  action
 }
@@ -36,7 +36,7 @@ type cause struct {
 	OnUpdate bool     `json:"on_update,omitempty"`
 }
 
-func (c cause) parent() pg.Name { return pg.Name{Schema: c.Database, Table: c.Table} }
+func (c cause) parent() sqlrow.Name { return sqlrow.Name{Schema: c.Database, Table: c.Table} }
 
 // isWithin reports whether all changes that it stands for are another's too, or were while their columns had other names.
 func (c cause) isWithin(other cause) bool {
@@ -44,10 +44,10 @@ func (c cause) isWithin(other cause) bool {
 }
 
 // causesOf returns all that may cascade to a table.
-func (c *catalog) causesOf(own pg.Name) (causes []cause) {
+func (c *catalog) causesOf(own sqlrow.Name) (causes []cause) {
 	// visit adds what may delete a table's rows, if that is wanted, or change some of their columns.
-	var visit func(own pg.Name, wantsDeletes bool, isWanted func(column string) bool)
-	visit = func(own pg.Name, wantsDeletes bool, isWanted func(string) bool) {
+	var visit func(own sqlrow.Name, wantsDeletes bool, isWanted func(column string) bool)
+	visit = func(own sqlrow.Name, wantsDeletes bool, isWanted func(string) bool) {
 		for i := 0; c.described[own] != nil && i < len(c.described[own].foreignKeys); i++ {
 			key := c.described[own].foreignKeys[i]
 			touches := slices.ContainsFunc(key.columns, isWanted)
@@ -77,9 +77,9 @@ func (c *catalog) unseenCause(causes []cause) error {
 
 // A graph has the tables that take part in cascades to the log's. It never changes.
 type graph struct {
-	tables map[pg.Name]graphTable
+	tables map[sqlrow.Name]graphTable
 	// children has the foreign keys that refer to each table.
-	children map[pg.Name][]reference
+	children map[sqlrow.Name][]reference
 }
 
 type graphTable struct {
@@ -89,18 +89,18 @@ type graphTable struct {
 }
 
 type reference struct {
-	child pg.Name
+	child sqlrow.Name
 	foreignKey
 }
 
 // graph returns nil if nothing cascades.
 func (c *catalog) graph() *graph {
-	g := &graph{tables: map[pg.Name]graphTable{}, children: map[pg.Name][]reference{}}
-	for _, own := range slices.SortedFunc(maps.Keys(c.described), func(a, b pg.Name) int { return strings.Compare(a.String(), b.String()) }) {
+	g := &graph{tables: map[sqlrow.Name]graphTable{}, children: map[sqlrow.Name][]reference{}}
+	for _, own := range slices.SortedFunc(maps.Keys(c.described), func(a, b sqlrow.Name) int { return strings.Compare(a.String(), b.String()) }) {
 		for i := 0; c.described[own] != nil && i < len(c.described[own].foreignKeys); i++ {
 			key := c.described[own].foreignKeys[i]
 			g.children[key.parent] = append(g.children[key.parent], reference{own, key})
-			for _, name := range []pg.Name{own, key.parent} {
+			for _, name := range []sqlrow.Name{own, key.parent} {
 				g.tables[name] = graphTable{isUnfit: true}
 				if t := c.described[name]; t != nil && t.unfit == nil {
 					g.tables[name] = graphTable{shape: t.shape, foreignKeys: t.foreignKeys}

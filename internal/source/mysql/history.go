@@ -13,8 +13,8 @@ import (
 
 	"github.com/logplayer/logplayer/internal/base/notify"
 	"github.com/logplayer/logplayer/internal/base/retry"
+	"github.com/logplayer/logplayer/internal/base/sqlrow"
 	"github.com/logplayer/logplayer/internal/connector"
-	"github.com/logplayer/logplayer/internal/driver/pg"
 )
 
 // A history tells which rows referred to a parent at the stream's place, although the server has cascaded to them since.
@@ -49,12 +49,12 @@ type view struct {
 type pastChange struct {
 	offset connector.Offset
 	id     rowID
-	row    pg.Row
+	row    sqlrow.Row
 	bytes  int
 }
 
 type rowID struct {
-	table pg.Name
+	table sqlrow.Name
 	key   string
 }
 
@@ -65,7 +65,7 @@ const (
 	maxHistoryBytes = 48 << 20
 )
 
-func (h *history) knows(own pg.Name) bool {
+func (h *history) knows(own sqlrow.Name) bool {
 	g := h.graph.Load()
 	if g == nil {
 		return false
@@ -75,7 +75,7 @@ func (h *history) knows(own pg.Name) bool {
 }
 
 // table returns nil for one that is not in the graph, or whose rows cannot be read.
-func (h *history) table(own pg.Name) *graphTable {
+func (h *history) table(own sqlrow.Name) *graphTable {
 	if h.knows(own) {
 		if t := h.graph.Load().tables[own]; !t.isUnfit {
 			return &t
@@ -94,7 +94,7 @@ func (h *history) setGraph(g *graph, at connector.Offset) {
 }
 
 // miss says that a table has changes at an offset which are not recorded.
-func (h *history) miss(own pg.Name, at connector.Offset) {
+func (h *history) miss(own sqlrow.Name, at connector.Offset) {
 	if h.knows(own) {
 		h.forget(at)
 	}
@@ -144,7 +144,7 @@ func (h *history) record(at connector.Offset, c change) {
 	if at < h.since || h.graph.Load().tables[c.table.own].foreignKeys == nil {
 		return
 	}
-	add := func(id rowID, row pg.Row) {
+	add := func(id rowID, row sqlrow.Row) {
 		const overhead = 150
 		kept := pastChange{offset: at, id: id, bytes: overhead + len(id.key)}
 		if row != nil {
@@ -169,7 +169,7 @@ func (h *history) record(at connector.Offset, c change) {
 	}
 }
 
-func (t *table) idOf(row pg.Row) rowID {
+func (t *table) idOf(row sqlrow.Row) rowID {
 	var key []byte
 	for _, name := range t.shape.Key {
 		value := row[t.shape.find(name)]
@@ -178,15 +178,15 @@ func (t *table) idOf(row pg.Row) rowID {
 	return rowID{t.own, string(key)}
 }
 
-func sizeOf(row pg.Row) (size int) {
+func sizeOf(row sqlrow.Row) (size int) {
 	for _, value := range row {
 		size += len(value) + 24
 	}
 	return size
 }
 
-func cloneRow(row pg.Row) pg.Row {
-	kept, all := make(pg.Row, len(row)), make([]byte, 0, sizeOf(row)-24*len(row))
+func cloneRow(row sqlrow.Row) sqlrow.Row {
+	kept, all := make(sqlrow.Row, len(row)), make([]byte, 0, sizeOf(row)-24*len(row))
 	for i, value := range row {
 		if value != nil {
 			all = append(all, value...)

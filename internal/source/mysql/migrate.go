@@ -8,17 +8,17 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/logplayer/logplayer/internal/base/sqlrow"
 	"github.com/logplayer/logplayer/internal/connector"
-	"github.com/logplayer/logplayer/internal/driver/pg"
 )
 
 // alter applies the clauses that follow a table's name.
-func (s *statement) alter(ctx context.Context, own pg.Name, mayDelete bool) error {
+func (s *statement) alter(ctx context.Context, own sqlrow.Name, mayDelete bool) error {
 	if s.accept("WAIT") {
 		s.take()
 	}
 	s.accept("NOWAIT")
-	var renamed pg.Name
+	var renamed sqlrow.Name
 	var clauses []*parser
 	gainsCascade := false
 	for _, clause := range s.list() {
@@ -46,10 +46,10 @@ func (s *statement) alter(ctx context.Context, own pg.Name, mayDelete bool) erro
 	default:
 		err = s.migrate(ctx, name, state, clauses)
 	}
-	if err != nil || renamed == (pg.Name{}) {
+	if err != nil || renamed == (sqlrow.Name{}) {
 		return err
 	}
-	return s.move(ctx, [][2]pg.Name{{own, renamed}})
+	return s.move(ctx, [][2]sqlrow.Name{{own, renamed}})
 }
 
 // migrate gives a table its next shape if the clauses prove that, and otherwise has it copied.
@@ -84,19 +84,19 @@ func (s *statement) redefine(ctx context.Context, m connector.Migration) error {
 }
 
 func (s *statement) renameAll(ctx context.Context) error {
-	var steps [][2]pg.Name
+	var steps [][2]sqlrow.Name
 	s.accept("IF", "EXISTS")
 	for _, item := range s.list() {
 		from := s.nameOf(item)
 		item.skipTo("TO")
-		steps = append(steps, [2]pg.Name{from, s.nameOf(item)})
+		steps = append(steps, [2]sqlrow.Name{from, s.nameOf(item)})
 	}
 	return s.move(ctx, steps)
 }
 
 // move applies the steps of one statement together, since a swap leaves a table's name in place.
-func (s *statement) move(ctx context.Context, steps [][2]pg.Name) error {
-	former := map[pg.Name]pg.Name{} // by the name that each table ends up with
+func (s *statement) move(ctx context.Context, steps [][2]sqlrow.Name) error {
+	former := map[sqlrow.Name]sqlrow.Name{} // by the name that each table ends up with
 	for _, step := range steps {
 		first := cmp.Or(former[step[0]], step[0])
 		delete(former, step[0])
@@ -106,12 +106,12 @@ func (s *statement) move(ctx context.Context, steps [][2]pg.Name) error {
 		s.touch(step[0])
 		s.touch(step[1])
 	}
-	maps.DeleteFunc(former, func(to, from pg.Name) bool { return to == from })
+	maps.DeleteFunc(former, func(to, from sqlrow.Name) bool { return to == from })
 	s.passOnGuards(former)
 	for to := range former {
 		s.replace(to, "another table has taken its name")
 	}
-	for _, to := range slices.SortedFunc(maps.Keys(former), func(a, b pg.Name) int { return strings.Compare(a.String(), b.String()) }) {
+	for _, to := range slices.SortedFunc(maps.Keys(former), func(a, b sqlrow.Name) int { return strings.Compare(a.String(), b.String()) }) {
 		if _, isRefilled := former[former[to]]; !isRefilled {
 			if err := s.rename(ctx, former[to], to); err != nil {
 				return err
@@ -122,7 +122,7 @@ func (s *statement) move(ctx context.Context, steps [][2]pg.Name) error {
 }
 
 // passOnGuards remembers which filters the tables' rows have had, so that no pattern sends them with less.
-func (s *statement) passOnGuards(former map[pg.Name]pg.Name) {
+func (s *statement) passOnGuards(former map[sqlrow.Name]sqlrow.Name) {
 	before := s.next.Guards
 	for _, from := range former {
 		if _, isGuarded := before[from.Table]; isGuarded && from.Schema == s.Source.Database {
@@ -141,7 +141,7 @@ func (s *statement) passOnGuards(former map[pg.Name]pg.Name) {
 }
 
 // rename follows a table that has left its name empty. One that targets cannot simply rename is dropped, and a survey finds it anew.
-func (s *statement) rename(ctx context.Context, from, to pg.Name) error {
+func (s *statement) rename(ctx context.Context, from, to sqlrow.Name) error {
 	name, state, isFollowed := s.stateOf(from)
 	if !isFollowed {
 		return nil

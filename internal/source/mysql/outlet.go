@@ -7,10 +7,10 @@ import (
 	"strings"
 
 	"github.com/logplayer/logplayer/internal/base/problem"
+	"github.com/logplayer/logplayer/internal/base/sqlrow"
 	"github.com/logplayer/logplayer/internal/connector"
 	"github.com/logplayer/logplayer/internal/connector/choose"
 	"github.com/logplayer/logplayer/internal/connector/mapping"
-	"github.com/logplayer/logplayer/internal/driver/pg"
 	"github.com/logplayer/logplayer/span"
 )
 
@@ -109,7 +109,7 @@ func (o *outlet) compileWhere(filter choose.Filter, s shape) (err error) {
 }
 
 // place puts the mutation for a row of the log where any row goes that is equal under its collations.
-func (o *outlet) place(ctx context.Context, texts *texts, m span.Mutation, row pg.Row) (_ span.Mutation, err error) {
+func (o *outlet) place(ctx context.Context, texts *texts, m span.Mutation, row sqlrow.Row) (_ span.Mutation, err error) {
 	if o.placing == nil || row[o.placing[0].place] == nil {
 		return m, nil
 	}
@@ -119,7 +119,7 @@ func (o *outlet) place(ctx context.Context, texts *texts, m span.Mutation, row p
 
 // defaults returns an alter's, for the text forms that old rows get in some columns, by their ids.
 func (o *outlet) defaults(s shape, values map[uint32][]byte) []byte {
-	row := make(pg.Row, len(s.Columns))
+	row := make(sqlrow.Row, len(s.Columns))
 	for i, c := range s.Columns {
 		row[i] = values[c.ID]
 	}

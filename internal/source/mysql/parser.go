@@ -3,8 +3,8 @@ package mysql
 import (
 	"slices"
 
+	"github.com/logplayer/logplayer/internal/base/sqlrow"
 	driver "github.com/logplayer/logplayer/internal/driver/mysql"
-	"github.com/logplayer/logplayer/internal/driver/pg"
 )
 
 // A parser reads as much of a statement as tells what that does to tables. The server has accepted the statement.
@@ -99,7 +99,7 @@ func (p *parser) names() (names []string) {
 }
 
 // foreignKey takes what follows FOREIGN KEY.
-func (p *parser) foreignKey(name func(database, table string) pg.Name) (key foreignKey) {
+func (p *parser) foreignKey(name func(database, table string) sqlrow.Name) (key foreignKey) {
 	key.columns = p.names()
 	p.accept("REFERENCES")
 	key.parent = name(p.table())

@@ -8,13 +8,13 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/logplayer/logplayer/internal/base/sqlrow"
 	"github.com/logplayer/logplayer/internal/connector"
 	driver "github.com/logplayer/logplayer/internal/driver/mysql"
-	"github.com/logplayer/logplayer/internal/driver/pg"
 )
 
 // selection returns the start of a query for a table's rows. It has NULL for a column that is not wanted, unless that list is nil.
-func selection(own pg.Name, s shape, isWanted []bool) string {
+func selection(own sqlrow.Name, s shape, isWanted []bool) string {
 	var selected []string
 	for i, c := range s.Columns {
 		if isWanted == nil || isWanted[i] {
@@ -64,7 +64,7 @@ func (c column) literal(text string) (string, error) {
 
 // comparison returns the condition that some columns, taken in order, compare so with values. The operator is =, > or <=.
 // The server would not use its index for a comparison of two rows.
-func (s shape) comparison(places []int, operator string, values pg.Row) (condition string, err error) {
+func (s shape) comparison(places []int, operator string, values sqlrow.Row) (condition string, err error) {
 	for i, place := range slices.Backward(places) {
 		name := driver.Quote(s.Columns[place].Name)
 		value, err := s.Columns[place].literal(string(values[i]))

@@ -9,9 +9,9 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/logplayer/logplayer/internal/base/sqlrow"
 	driver "github.com/logplayer/logplayer/internal/driver/mysql"
 	"github.com/logplayer/logplayer/internal/driver/mysql/binlog"
-	"github.com/logplayer/logplayer/internal/driver/pg"
 )
 
 // A server is a connection to the source's.
@@ -49,17 +49,19 @@ func (s *Source) connect(ctx context.Context, id string) (*server, error) {
 }
 
 // name returns a table's as the source knows it, however a statement or the binlog has spelled it.
-func (c *server) name(database, table string) pg.Name {
+func (c *server) name(database, table string) sqlrow.Name {
 	if !c.foldsNames {
-		return pg.Name{Schema: database, Table: table}
+		return sqlrow.Name{Schema: database, Table: table}
 	}
 	if strings.EqualFold(database, c.database) {
-		return pg.Name{Schema: c.database, Table: strings.ToLower(table)}
+		return sqlrow.Name{Schema: c.database, Table: strings.ToLower(table)}
 	}
-	return pg.Name{Schema: strings.ToLower(database), Table: strings.ToLower(table)}
+	return sqlrow.Name{Schema: strings.ToLower(database), Table: strings.ToLower(table)}
 }
 
-func quoted(name pg.Name) string { return driver.Quote(name.Schema) + "." + driver.Quote(name.Table) }
+func quoted(name sqlrow.Name) string {
+	return driver.Quote(name.Schema) + "." + driver.Quote(name.Table)
+}
 
 // isAtLeast reports whether the server is of a version or a later one.
 func (c *server) isAtLeast(major, minor int) bool {

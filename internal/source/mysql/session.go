@@ -11,10 +11,10 @@ import (
 	"github.com/logplayer/logplayer/internal/base/notify"
 	"github.com/logplayer/logplayer/internal/base/problem"
 	"github.com/logplayer/logplayer/internal/base/retry"
+	"github.com/logplayer/logplayer/internal/base/sqlrow"
 	"github.com/logplayer/logplayer/internal/base/words"
 	"github.com/logplayer/logplayer/internal/connector"
 	"github.com/logplayer/logplayer/internal/driver/mysql/binlog"
-	"github.com/logplayer/logplayer/internal/driver/pg"
 )
 
 // A session is one try at following the database.
@@ -35,7 +35,7 @@ type session struct {
 	tables tableCache
 	// changed has the offset of the latest statement on each table, for a survey to tell what it has read too early.
 	// allChanged is that of one which may concern any.
-	changed    map[pg.Name]connector.Offset
+	changed    map[sqlrow.Name]connector.Offset
 	allChanged connector.Offset
 }
 
@@ -65,7 +65,7 @@ func (s *Source) Follow(ctx context.Context, feed connector.Feed) error {
 	defer readers.close()
 	try := &session{
 		Source: s, feed: feed, catalog: catalog, readers: readers, texts: newTexts(readers),
-		resurvey: notify.NewBell(), history: history{changed: notify.NewBell()}, changed: map[pg.Name]connector.Offset{},
+		resurvey: notify.NewBell(), history: history{changed: notify.NewBell()}, changed: map[sqlrow.Name]connector.Offset{},
 	}
 	at, reader, err := try.resume(ctx, conn)
 	if err != nil {

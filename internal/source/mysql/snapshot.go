@@ -8,9 +8,9 @@ import (
 
 	wire "github.com/go-mysql-org/go-mysql/mysql"
 
+	"github.com/logplayer/logplayer/internal/base/sqlrow"
 	"github.com/logplayer/logplayer/internal/connector"
 	driver "github.com/logplayer/logplayer/internal/driver/mysql"
-	"github.com/logplayer/logplayer/internal/driver/pg"
 	"github.com/logplayer/logplayer/span"
 )
 
@@ -46,7 +46,7 @@ func (s *Source) Snapshot(ctx context.Context, tables map[string]connector.Table
 }
 
 func (s *Source) fill(ctx context.Context, taken *snapshot, tables map[string]connector.TableState) error {
-	var names []pg.Name
+	var names []sqlrow.Name
 	texts := newTexts(taken.readers)
 	for _, name := range slices.Sorted(maps.Keys(tables)) {
 		t := snapshotTable{tableReader: s.newTableReader(texts, name, tables[name]), conn: taken.conn}

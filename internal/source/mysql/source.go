@@ -11,11 +11,11 @@ import (
 	"fmt"
 	"regexp"
 
+	"github.com/logplayer/logplayer/internal/base/sqlrow"
 	"github.com/logplayer/logplayer/internal/connector"
 	"github.com/logplayer/logplayer/internal/connector/choose"
 	"github.com/logplayer/logplayer/internal/connector/keys"
 	driver "github.com/logplayer/logplayer/internal/driver/mysql"
-	"github.com/logplayer/logplayer/internal/driver/pg"
 )
 
 // Connector reads mysql://USER@HOST/DATABASE as a source.
@@ -61,7 +61,7 @@ func (s *Source) Fence(ctx context.Context) (connector.Offset, error) {
 }
 
 // own returns the name of one of the database's tables.
-func (s *Source) own(table string) pg.Name { return pg.Name{Schema: s.Database, Table: table} }
+func (s *Source) own(table string) sqlrow.Name { return sqlrow.Name{Schema: s.Database, Table: table} }
 
 // shadowName is that of a table which gh-ost or pt-online-schema-change keeps beside the one that it alters.
 var shadowName = regexp.MustCompile(`^_+(.+?)(?:_\d{14})?_(?:gho|ghc|del|new|old)$`)

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/logplayer/logplayer/internal/base/sqlrow"
 	driver "github.com/logplayer/logplayer/internal/driver/mysql"
 	"github.com/logplayer/logplayer/internal/driver/mysql/binlog"
-	"github.com/logplayer/logplayer/internal/driver/pg"
 	"github.com/logplayer/logplayer/span"
 )
 
@@ -79,12 +79,12 @@ func (s *statement) apply(ctx context.Context) error {
 	return nil
 }
 
-func (s *statement) nameOf(p *parser) pg.Name {
+func (s *statement) nameOf(p *parser) sqlrow.Name {
 	database, table := p.table()
-	return s.catalog.name(cmp.Or(database, s.Statement.Database), table)
+	return s.catalog.name(cmp.Or(database, s.Database), table)
 }
 
-func (s *statement) tableName() pg.Name { return s.nameOf(&s.parser) }
+func (s *statement) tableName() sqlrow.Name { return s.nameOf(&s.parser) }
 
 // doubt has every table copied, unless the statement has nothing to do with the database. Triggers and views leave open
 // which tables it has changed.
@@ -95,7 +95,7 @@ func (s *statement) doubt(cause string) {
 	}
 	text := strings.ToLower(s.Text)
 	for database := range databases {
-		if strings.EqualFold(s.Statement.Database, database) || pg.Mentions(text, strings.ToLower(database)) {
+		if strings.EqualFold(s.Database, database) || sqlrow.Mentions(text, strings.ToLower(database)) {
 			s.invalidateAll(cause)
 			return
 		}
@@ -103,7 +103,7 @@ func (s *statement) doubt(cause string) {
 }
 
 // touch notes that the catalog may have changed for a table.
-func (s *statement) touch(own pg.Name) {
+func (s *statement) touch(own sqlrow.Name) {
 	const maxChanged = 100_000
 	if own.Schema != s.Source.Database && s.causes()[own] == nil && !s.history.knows(own) {
 		return
@@ -121,7 +121,7 @@ func (s *statement) touch(own pg.Name) {
 }
 
 // replace has a table copied again, since it may have any rows and any shape now.
-func (s *statement) replace(own pg.Name, cause string) {
+func (s *statement) replace(own sqlrow.Name, cause string) {
 	if name, _, isFollowed := s.stateOf(own); isFollowed {
 		s.invalidate(name, cause)
 	}
@@ -129,7 +129,7 @@ func (s *statement) replace(own pg.Name, cause string) {
 }
 
 // relink has the tables copied to which one cascades, since what the source knows of those foreign keys is out of date.
-func (s *statement) relink(parent pg.Name, cause string) {
+func (s *statement) relink(parent sqlrow.Name, cause string) {
 	for _, child := range s.causes()[parent] {
 		s.invalidate(child.table, fmt.Sprintf("%v, which cascades to it, %s", parent, cause))
 	}
@@ -152,7 +152,7 @@ func (s *statement) create() {
 	}
 }
 
-func (s *statement) truncate(ctx context.Context, own pg.Name) error {
+func (s *statement) truncate(ctx context.Context, own sqlrow.Name) error {
 	s.touch(own)
 	name, state, isFollowed := s.stateOf(own)
 	if !isFollowed || !isFlowing(state) {
@@ -175,7 +175,7 @@ func (s *statement) dropAll(ctx context.Context) error {
 	return nil
 }
 
-func (s *statement) drop(ctx context.Context, own pg.Name) error {
+func (s *statement) drop(ctx context.Context, own sqlrow.Name) error {
 	if _, isGuarded := s.next.Guards[own.Table]; isGuarded && own.Schema == s.Source.Database {
 		s.next.Guards = with(s.next.Guards, own.Table, nil)
 	}

@@ -11,10 +11,10 @@ import (
 
 	"github.com/logplayer/logplayer/internal/base/problem"
 	"github.com/logplayer/logplayer/internal/base/retry"
+	"github.com/logplayer/logplayer/internal/base/sqlrow"
 	"github.com/logplayer/logplayer/internal/connector"
 	"github.com/logplayer/logplayer/internal/connector/choose"
 	"github.com/logplayer/logplayer/internal/driver/mysql/binlog"
-	"github.com/logplayer/logplayer/internal/driver/pg"
 	"github.com/logplayer/logplayer/span"
 )
 
@@ -85,8 +85,8 @@ func (s *session) survey(ctx context.Context) (result connector.Survey, took tim
 // settle brings the states up to date with a catalog that was read after an offset. It needs the turn.
 func (s *session) settle(ctx context.Context, found *catalog, since connector.Offset, survey connector.Survey) error {
 	defer s.tables.clear()
-	maps.DeleteFunc(s.changed, func(_ pg.Name, offset connector.Offset) bool { return offset < since })
-	isOutdated := func(own pg.Name) bool {
+	maps.DeleteFunc(s.changed, func(_ sqlrow.Name, offset connector.Offset) bool { return offset < since })
+	isOutdated := func(own sqlrow.Name) bool {
 		_, hasChanged := s.changed[own]
 		return hasChanged || s.allChanged >= since || found.described[own] != nil && found.described[own].isBusy()
 	}
@@ -190,7 +190,7 @@ func (s *Source) judge(found *catalog, name string, state connector.TableState, 
 }
 
 // misnamed returns why a filter's name may be a mistake. That of a pattern need match in only one table.
-func (s *Source) misnamed(found *catalog, own pg.Name, d *tableDetail) error {
+func (s *Source) misnamed(found *catalog, own sqlrow.Name, d *tableDetail) error {
 	p, _ := s.Selects(own)
 	for _, name := range s.Filter(p.Filter).Names() {
 		isElsewhere := func() bool {
@@ -204,7 +204,7 @@ func (s *Source) misnamed(found *catalog, own pg.Name, d *tableDetail) error {
 }
 
 // escaped returns why a pattern must not take a table whose rows have had a filter under another name.
-func (s *Source) escaped(own pg.Name, guard choose.Filter) error {
+func (s *Source) escaped(own sqlrow.Name, guard choose.Filter) error {
 	if s.IsNamed(own) || s.PatternFilter(own).Covers(guard) {
 		return nil
 	}

@@ -4,16 +4,16 @@ import (
 	"bytes"
 	"regexp"
 
+	"github.com/logplayer/logplayer/internal/base/sqlrow"
 	"github.com/logplayer/logplayer/internal/connector"
 	"github.com/logplayer/logplayer/internal/driver/mysql/binlog"
-	"github.com/logplayer/logplayer/internal/driver/pg"
 )
 
 // A tableCache has what the stream has worked out from the tables' states. Whoever changes one of those clears it. It needs the turn.
 type tableCache struct {
-	byName map[pg.Name]*table
+	byName map[sqlrow.Name]*table
 	// byParent has the tables to which each one may cascade. It is nil until it is needed.
-	byParent map[pg.Name][]dependent
+	byParent map[sqlrow.Name][]dependent
 	// generation rises when it is cleared.
 	generation uint64
 }
@@ -23,7 +23,7 @@ func (c *tableCache) clear() { *c = tableCache{generation: c.generation + 1} }
 // A table is one whose rows the stream decodes: to send them, or because they take part in cascades.
 type table struct {
 	decoder
-	own   pg.Name
+	own   sqlrow.Name
 	shape shape
 	// out is nil unless its changes go into the log, under the name.
 	out  *outlet
@@ -39,15 +39,15 @@ type dependent struct {
 }
 
 // stateOf returns the name in the log and the state of a table of the database, if the source follows that.
-func (s *session) stateOf(own pg.Name) (name string, state connector.TableState, isFollowed bool) {
+func (s *session) stateOf(own sqlrow.Name) (name string, state connector.TableState, isFollowed bool) {
 	name = s.LogName(own).String()
 	state, exists := s.feed.Table(name)
 	return name, state, exists && own == s.own(detailOf(state).Table)
 }
 
-func (s *session) causes() map[pg.Name][]dependent {
+func (s *session) causes() map[sqlrow.Name][]dependent {
 	if s.tables.byParent == nil {
-		s.tables.byParent = map[pg.Name][]dependent{}
+		s.tables.byParent = map[sqlrow.Name][]dependent{}
 		for name, state := range s.feed.TableStates() {
 			for _, c := range detailOf(state).Causes {
 				s.tables.byParent[c.parent()] = append(s.tables.byParent[c.parent()], dependent{name, c})
@@ -58,14 +58,14 @@ func (s *session) causes() map[pg.Name][]dependent {
 }
 
 // tableOf returns nil for a table whose rows need no decoding.
-func (s *session) tableOf(own pg.Name) *table {
+func (s *session) tableOf(own sqlrow.Name) *table {
 	t, isKnown := s.tables.byName[own]
 	if isKnown {
 		return t
 	}
 	t = s.resolve(own)
 	if s.tables.byName == nil {
-		s.tables.byName = map[pg.Name]*table{}
+		s.tables.byName = map[sqlrow.Name]*table{}
 	}
 	if t != nil {
 		s.tables.byName[own] = t
@@ -73,7 +73,7 @@ func (s *session) tableOf(own pg.Name) *table {
 	return t
 }
 
-func (s *session) resolve(own pg.Name) *table {
+func (s *session) resolve(own sqlrow.Name) *table {
 	t := &table{own: own}
 	var isUsed []bool
 	if name, state, isFollowed := s.stateOf(own); isFollowed && isFlowing(state) {
@@ -100,7 +100,7 @@ func (s *session) resolve(own pg.Name) *table {
 type relation struct {
 	*binlog.TableMap
 	encoded []byte
-	own     pg.Name
+	own     sqlrow.Name
 
 	// These are as of a generation of the cache. The table is nil if its rows are not decoded, and places has where its
 	// columns are among the map's.

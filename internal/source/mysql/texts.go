@@ -10,9 +10,9 @@ import (
 	"sync"
 	"unicode/utf8"
 
+	"github.com/logplayer/logplayer/internal/base/sqlrow"
 	"github.com/logplayer/logplayer/internal/connector"
 	driver "github.com/logplayer/logplayer/internal/driver/mysql"
-	"github.com/logplayer/logplayer/internal/driver/pg"
 )
 
 // texts converts text to UTF-8, and tells which text is equal under a collation. It asks the server once about each
@@ -140,7 +140,7 @@ func runeSize(b []byte) int {
 
 // appendWeights appends the same bytes for rows whose columns are equal. None of those may be NULL. A collation that
 // weighs some letters in pairs, as Czech does ch, may be told apart where it is not.
-func (t *texts) appendWeights(ctx context.Context, out []byte, row pg.Row, columns []collated) (_ []byte, err error) {
+func (t *texts) appendWeights(ctx context.Context, out []byte, row sqlrow.Row, columns []collated) (_ []byte, err error) {
 	for i, c := range columns {
 		if i > 0 {
 			out = append(out, 0, 0, 0)

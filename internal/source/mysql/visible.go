@@ -11,9 +11,9 @@ import (
 
 	"github.com/logplayer/logplayer/internal/base/problem"
 	"github.com/logplayer/logplayer/internal/base/retry"
+	"github.com/logplayer/logplayer/internal/base/sqlrow"
 	driver "github.com/logplayer/logplayer/internal/driver/mysql"
 	"github.com/logplayer/logplayer/internal/driver/mysql/binlog"
-	"github.com/logplayer/logplayer/internal/driver/pg"
 )
 
 // A transaction is in the binlog before it is visible. MariaDB tells the position of a snapshot. MySQL does so only under
@@ -87,7 +87,7 @@ func (c *server) begin(ctx context.Context) (e extent, err error) {
 
 // beginExact is begin for a snapshot that sees just the changes to some tables before one position. If MySQL is never
 // quiet for long enough, it keeps those tables' writers waiting for as long as their open transactions last, up to a second.
-func (p *pool) beginExact(ctx context.Context, c *server, tables []pg.Name) (at binlog.Position, err error) {
+func (p *pool) beginExact(ctx context.Context, c *server, tables []sqlrow.Name) (at binlog.Position, err error) {
 	for range settleTries / 2 {
 		if e, err := c.begin(ctx); err != nil || e.seen == e.end || tables == nil {
 			return e.end, err

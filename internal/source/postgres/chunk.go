@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/logplayer/logplayer/internal/base/retry"
+	"github.com/logplayer/logplayer/internal/base/sqlrow"
 	"github.com/logplayer/logplayer/internal/connector"
 	"github.com/logplayer/logplayer/internal/driver/pg"
 	"github.com/logplayer/logplayer/span"
@@ -299,7 +300,7 @@ func (t *tableCopy) where(r connector.KeyRange) (string, error) {
 
 // compareKey compares a row's key with a value, by the operators of the key's index.
 func (t *tableCopy) compareKey(operator string, key []byte) (string, error) {
-	texts, err := pg.NewEncoder(t.schema).ParseKey(key)
+	texts, err := sqlrow.NewEncoder(t.schema).ParseKey(key)
 	if err != nil {
 		return "", err
 	}

@@ -9,6 +9,7 @@ import (
 	"strconv"
 
 	"github.com/logplayer/logplayer/internal/base/problem"
+	"github.com/logplayer/logplayer/internal/base/sqlrow"
 	"github.com/logplayer/logplayer/internal/connector"
 	"github.com/logplayer/logplayer/internal/connector/choose"
 	"github.com/logplayer/logplayer/internal/driver/pg"
@@ -58,7 +59,7 @@ func (t tableState) unfiltered() error {
 			}
 		}
 		for _, g := range t.Shape.Unsent {
-			if t.treatment(g.attribute) != omitted && (g.Number == a.Number || pg.Mentions(g.Expression, a.Name)) {
+			if t.treatment(g.attribute) != omitted && (g.Number == a.Number || sqlrow.Mentions(g.Expression, a.Name)) {
 				return problem.Errorf("its filters hide column %q, without which no target can compute the generated column %q", a.Name, g.Name).Fix("Omit that too")
 			}
 		}

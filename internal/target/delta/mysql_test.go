@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/logplayer/logplayer/internal/base/sqlrow"
 	"github.com/logplayer/logplayer/internal/driver/pg"
 	"github.com/logplayer/logplayer/internal/testkit/check"
 	"github.com/logplayer/logplayer/internal/testkit/mysqltest"
@@ -65,5 +66,5 @@ func (f *feeder) ofMySQL(sample mysqltest.Sample, key ...string) span.Schema {
 }
 
 func rowOfMySQL(s span.Schema, value string) string {
-	return string(pg.NewEncoder(s).AppendRow(nil, pg.Row{append([]byte{}, value...)}))
+	return string(sqlrow.NewEncoder(s).AppendRow(nil, pg.Row{append([]byte{}, value...)}))
 }

@@ -7,9 +7,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/logplayer/logplayer/internal/base/sqlrow"
 	"github.com/logplayer/logplayer/internal/connector"
 	"github.com/logplayer/logplayer/internal/driver/mysql"
-	"github.com/logplayer/logplayer/internal/driver/pg"
 	"github.com/logplayer/logplayer/internal/row/kv"
 	"github.com/logplayer/logplayer/span"
 )
@@ -72,7 +72,7 @@ func (b *batch) addReplaced() error {
 }
 
 // rowOf returns the row of a mutation. That of a delete or a partial put may have only the key.
-func (b *batch) rowOf(e span.Entry, m span.Mutation) (row pg.Row, err error) {
+func (b *batch) rowOf(e span.Entry, m span.Mutation) (row sqlrow.Row, err error) {
 	switch {
 	case b.isKeyValue:
 		row, err = b.keyValueRow(e, m)
@@ -94,12 +94,12 @@ func (b *batch) rowOf(e span.Entry, m span.Mutation) (row pg.Row, err error) {
 	return row, nil
 }
 
-func (b *batch) keyValueRow(e span.Entry, m span.Mutation) (row pg.Row, err error) {
+func (b *batch) keyValueRow(e span.Entry, m span.Mutation) (row sqlrow.Row, err error) {
 	key := kv.Key(b.log, e, m)
 	if key == nil {
 		return nil, errors.New("it has no key, which a table with no schema needs")
 	}
-	row = pg.Row{b.rows.Bytes(key), m.Value()}
+	row = sqlrow.Row{b.rows.Bytes(key), m.Value()}
 	if m.Op() == span.OpPut && b.records != nil {
 		row[1], err = b.records.AsJSON(&b.rows, m.Value())
 	} else if row[1] == nil {
@@ -140,7 +140,7 @@ func (b *batch) addRow(e span.Entry, m span.Mutation) error {
 
 // outdate leaves out the earlier change of a row's key. That is right even if other keys are equal to it under a
 // collation, as long as the changes that are left keep their order.
-func (b *batch) outdate(row pg.Row) {
+func (b *batch) outdate(row sqlrow.Row) {
 	key := row[b.key[0]]
 	if len(b.key) > 1 {
 		key = nil
@@ -157,7 +157,7 @@ func (b *batch) outdate(row pg.Row) {
 }
 
 // sum returns a key's value after an add.
-func (b *batch) sum(row pg.Row, delta int64) ([]byte, error) {
+func (b *batch) sum(row sqlrow.Row, delta int64) ([]byte, error) {
 	value, isKnown := b.sums[string(row[0])]
 	if !isKnown {
 		condition, err := b.appendCondition(nil, row)
@@ -252,7 +252,7 @@ func (b *batch) update(e span.Entry, old, put span.Mutation) error {
 	return b.addRow(e, put) // in case there was no row to update
 }
 
-func (t *table) countEnumErrors(row pg.Row, places []int) (n int) {
+func (t *table) countEnumErrors(row sqlrow.Row, places []int) (n int) {
 	for _, i := range places {
 		if t.columns[i].isEnumError(row[i]) {
 			n++
@@ -261,12 +261,12 @@ func (t *table) countEnumErrors(row pg.Row, places []int) (n int) {
 	return n
 }
 
-func (t *table) appendTuple(b []byte, row pg.Row) ([]byte, error) {
+func (t *table) appendTuple(b []byte, row sqlrow.Row) ([]byte, error) {
 	b, err := t.appendValues(append(b, '('), row, t.written, false)
 	return append(b, ')'), err
 }
 
-func (t *table) appendValues(b []byte, row pg.Row, places []int, withNames bool) (_ []byte, err error) {
+func (t *table) appendValues(b []byte, row sqlrow.Row, places []int, withNames bool) (_ []byte, err error) {
 	for n, i := range places {
 		if n > 0 {
 			b = append(b, ',')
@@ -282,7 +282,7 @@ func (t *table) appendValues(b []byte, row pg.Row, places []int, withNames bool)
 }
 
 // appendCondition appends one that finds a row by its key, or else by all of its values.
-func (t *table) appendCondition(b []byte, row pg.Row) (_ []byte, err error) {
+func (t *table) appendCondition(b []byte, row sqlrow.Row) (_ []byte, err error) {
 	places := t.key
 	if len(places) == 0 {
 		places = t.written

@@ -7,7 +7,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/logplayer/logplayer/internal/driver/pg"
+	"github.com/logplayer/logplayer/internal/base/sqlrow"
 	"github.com/logplayer/logplayer/span"
 )
 
@@ -22,8 +22,8 @@ func (c *session) tableName(nameInLog string, schema span.Schema) (string, error
 func (c *session) nameFor(nameInLog string, isOfMySQL bool) (string, error) {
 	name := nameInLog
 	if parts := qualifiedName.FindStringSubmatch(nameInLog); parts != nil {
-		name = pg.Unquote(parts[2])
-		if first := pg.Unquote(parts[1]); first != "public" && !isOfMySQL {
+		name = sqlrow.Unquote(parts[2])
+		if first := sqlrow.Unquote(parts[1]); first != "public" && !isOfMySQL {
 			name = first + "_" + name
 		}
 	}

@@ -14,9 +14,9 @@ import (
 	"testing"
 
 	"github.com/logplayer/logplayer/internal/base/problem"
+	"github.com/logplayer/logplayer/internal/base/sqlrow"
 	"github.com/logplayer/logplayer/internal/deliver/apply"
 	driver "github.com/logplayer/logplayer/internal/driver/mysql"
-	"github.com/logplayer/logplayer/internal/driver/pg"
 	"github.com/logplayer/logplayer/internal/target/mysql"
 	"github.com/logplayer/logplayer/internal/testkit/check"
 	"github.com/logplayer/logplayer/internal/testkit/mysqltest"
@@ -100,21 +100,21 @@ func (r *rig) apply(mutations ...span.Mutation) {
 	check.OK(r.t, r.try(mutations...))
 }
 
-// rejects returns the rejection of an entry.
-func (r *rig) rejects(cause string, mutations ...span.Mutation) error {
+// rejects returns the remedy for the rejection of an entry.
+func (r *rig) rejects(cause string, mutations ...span.Mutation) (remedy string) {
 	r.t.Helper()
 	err := r.try(mutations...)
 	check.Error(r.t, err, cause)
 	if _, ok := errors.AsType[apply.Rejected](err); !ok {
 		r.t.Fatalf("this is no rejection: %v", err)
 	}
-	return err
+	return problem.Remedy(err)
 }
 
 // rejectsUntilFixed runs the statement that the remedy names, after which the entry must go in.
 func (r *rig) rejectsUntilFixed(cause string, mutations ...span.Mutation) {
 	r.t.Helper()
-	remedy := problem.Remedy(r.rejects(cause, mutations...))
+	remedy := r.rejects(cause, mutations...)
 	_, statement, _ := strings.Cut(remedy, ": ")
 	r.sql(statement)
 	r.apply(mutations...)
@@ -123,7 +123,7 @@ func (r *rig) rejectsUntilFixed(cause string, mutations ...span.Mutation) {
 // A source makes the mutations of one schema.
 type source struct {
 	span.Schema
-	encoder *pg.Encoder
+	encoder *sqlrow.Encoder
 }
 
 // source adds a schema whose key has the columns in a list with commas. Columns with no ID get their number.
@@ -135,7 +135,7 @@ func (r *rig) source(table, key string, columns ...span.Column) source {
 	}
 	schema := check.Must(span.NewSchema(table, columns, strings.FieldsFunc(key, func(c rune) bool { return c == ',' })))
 	r.schemas = r.schemas.With(schema)
-	return source{schema, pg.NewEncoder(schema)}
+	return source{schema, sqlrow.NewEncoder(schema)}
 }
 
 func postgres(name, typ string) span.Column {
@@ -155,7 +155,7 @@ func withID(id uint32, c span.Column) span.Column {
 
 const null = "<null>"
 
-func rowOf(values []string) (row pg.Row) {
+func rowOf(values []string) (row sqlrow.Row) {
 	for _, value := range values {
 		if row = append(row, append([]byte{}, value...)); value == null {
 			row[len(row)-1] = nil

@@ -10,8 +10,8 @@ import (
 
 	wire "github.com/go-mysql-org/go-mysql/mysql"
 
+	"github.com/logplayer/logplayer/internal/base/sqlrow"
 	"github.com/logplayer/logplayer/internal/driver/mysql"
-	"github.com/logplayer/logplayer/internal/driver/pg"
 	"github.com/logplayer/logplayer/internal/row/logical"
 	"github.com/logplayer/logplayer/internal/row/textrow"
 	"github.com/logplayer/logplayer/span"
@@ -31,7 +31,7 @@ type viewedTable struct {
 	// description is nil for a table that is missing.
 	*description
 	design
-	encoder *pg.Encoder
+	encoder *sqlrow.Encoder
 	decoder *textrow.Decoder
 	// respelled are the places of the columns whose equal values may differ in text.
 	respelled []int
@@ -76,7 +76,7 @@ func (v *View) begin(log string, schemas []span.Schema) error {
 }
 
 func (v *View) open(schema span.Schema) (t *viewedTable, err error) {
-	t = &viewedTable{encoder: pg.NewEncoder(schema), decoder: textrow.NewDecoder(schema.Columns())}
+	t = &viewedTable{encoder: sqlrow.NewEncoder(schema), decoder: textrow.NewDecoder(schema.Columns())}
 	if t.design, err = v.design(schema); err != nil {
 		return nil, err
 	}
@@ -124,7 +124,7 @@ func (v *View) Each(ctx context.Context, schema span.Schema, f func(key, value [
 		}
 		return c.Selected(c.name)
 	})
-	row, texts := make(pg.Row, len(columns)), make([][]byte, len(columns))
+	row, texts := make(sqlrow.Row, len(columns)), make([][]byte, len(columns))
 	return v.conn.Each(ctx, "SELECT "+selected+" FROM "+v.qualified(t.name), func(values []wire.FieldValue) error {
 		for i := range values {
 			if row[i] = nil; values[i].Type != wire.FieldValueTypeNull {
@@ -157,7 +157,7 @@ func (c *column) appendSourceText(b []byte, v *wire.FieldValue) []byte {
 
 // encode writes a row with each number in its shortest form, since a decimal here has one scale for all of its values,
 // and a zero may have no sign.
-func (v *View) encode(t *viewedTable, row pg.Row) (key, value []byte) {
+func (v *View) encode(t *viewedTable, row sqlrow.Row) (key, value []byte) {
 	for _, i := range t.respelled {
 		if bytes.IndexByte(row[i], '.') >= 0 && bytes.IndexByte(row[i], 'e') < 0 {
 			row[i] = mysql.TrimFraction(row[i], 1)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/logplayer/logplayer/internal/base/sqlrow"
 	"github.com/logplayer/logplayer/internal/deliver/apply"
 	"github.com/logplayer/logplayer/internal/driver/pg"
 	"github.com/logplayer/logplayer/internal/target/postgres"
@@ -139,7 +140,7 @@ func transient(t testing.TB, err error, words ...string) {
 // A source makes one table's mutations as the PostgreSQL source does.
 type source struct {
 	span.Schema
-	encoder *pg.Encoder
+	encoder *sqlrow.Encoder
 }
 
 // table returns a source. Columns are "NAME TYPE" or "NAME TYPE/MODIFIER", and those of the key start with *.
@@ -162,7 +163,7 @@ func (r *rig) table(name string, specs ...string) source {
 func (r *rig) source(name string, columns []span.Column, key ...string) source {
 	schema := check.Must(span.NewSchema(name, columns, key))
 	r.schemas = r.schemas.With(schema)
-	return source{schema, pg.NewEncoder(schema)}
+	return source{schema, sqlrow.NewEncoder(schema)}
 }
 
 func rowOf(values []any) pg.Row {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/logplayer/logplayer/internal/base/sqlrow"
 	"github.com/logplayer/logplayer/internal/driver/pg"
 	"github.com/logplayer/logplayer/span"
 )
@@ -145,7 +146,7 @@ func (v *View) Rows(ctx context.Context, schema span.Schema, f func(pg.Row) erro
 
 // Each implements connector.View.
 func (v *View) Each(ctx context.Context, schema span.Schema, f func(key, value []byte) error) error {
-	encoder := pg.NewEncoder(schema)
+	encoder := sqlrow.NewEncoder(schema)
 	var key, value []byte
 	if len(encoder.KeyColumns()) > 0 {
 		key = []byte{} // an empty key differs from none

@@ -1,4 +1,4 @@
-package pg
+package sqlrow
 
 import (
 	"bytes"
@@ -53,7 +53,7 @@ func NewEncoder(schema span.Schema) *Encoder {
 		if c.PostgresType == "" {
 			kind, _, _ := strings.Cut(c.LogicalType, "(")
 			form = logicalForms[kind]
-		} else if HasAmounts(c) && c.PostgresType == Money {
+		} else if c.PostgresType == "money" && c.PostgresModifier >= 0 { // without a scale, it is the text of a locale
 			form = asNumber
 		}
 		member := append(appendString(nil, []byte(c.Name)), ':')
@@ -141,7 +141,7 @@ func appendString(b, text []byte) []byte {
 	if isPlain(text) {
 		return append(append(append(b, '"'), text...), '"')
 	}
-	b, _ = jsontext.AppendQuote(b, text) // a Charset has checked the text, or the server has
+	b, _ = jsontext.AppendQuote(b, text) // its source has checked the text
 	return b
 }
 
