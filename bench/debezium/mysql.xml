@@ -11,7 +11,7 @@
     <dependency>
       <groupId>io.debezium</groupId>
       <artifactId>debezium-connector-mysql</artifactId>
-      <version>3.6.0.Final</version>
+      <version>3.5.0.Final</version>
     </dependency>
   </dependencies>
 

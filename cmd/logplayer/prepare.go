@@ -30,7 +30,7 @@ func prepareCommand() *cobra.Command {
 	daemon := daemonFlag(cmd)
 	f.registerEndpoints(cmd)
 	cmd.Flags().BoolVar(&request.Confirmed, "yes", false, "run the statements")
-	cmd.Flags().BoolVar(&request.Full, "full", false, "give every table REPLICA IDENTITY FULL")
+	cmd.Flags().BoolVar(&request.Full, "full", false, "give every PostgreSQL table REPLICA IDENTITY FULL")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		request.Source = args[0]
 		var response *pb.PrepareSourceResponse

@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc"
 
+	"github.com/logplayer/logplayer/internal/base/sqlrow"
 	"github.com/logplayer/logplayer/internal/base/words"
 	"github.com/logplayer/logplayer/internal/connector"
 	"github.com/logplayer/logplayer/internal/driver/pg"
@@ -32,6 +33,8 @@ type route struct {
 	PlacedBy string        `json:"placed_by"`
 	Columns  []string      `json:"columns"`
 	Values   []routedValue `json:"values"`
+
+	folded []string
 }
 
 type routedValue struct {
@@ -47,7 +50,7 @@ type routedTarget struct {
 	Partition string `json:"partition"` // i/n, or "all"
 }
 
-const textForm = "Give each value in PostgreSQL's text form: times in UTC (2026-01-31 12:00:00+00), char(n) padded, booleans as t or f."
+const textForm = "Give each value in its text form: times in UTC (2026-01-31 12:00:00+00), PostgreSQL's char(n) padded, booleans as t or f."
 
 func routeCommand() *cobra.Command {
 	var null, asJSON bool
@@ -130,28 +133,40 @@ func (r *route) ask(ctx context.Context, conn *grpc.ClientConn, daemon *address)
 // source is placed by its key.
 func (r *route) findPlacement(sources []*pb.SourceStatus) error {
 	r.PlacedBy = report.ByKey
-	spellings := []string{r.Table}
-	if name, err := pg.ParseName(r.Table); err == nil {
-		spellings = append(spellings, name.String())
+	source, status := findTable(sources, r.Table)
+	if status == nil {
+		return nil
 	}
-	for _, s := range sources {
-		i := slices.IndexFunc(s.GetTables(), func(t *pb.TableStatus) bool { return slices.Contains(spellings, t.GetName()) })
-		if i < 0 {
-			continue
-		}
-		t := report.NewTable(s.GetTables()[i])
-		r.Table, r.Source, r.PlacedBy = t.Name, s.GetName(), t.PlacedBy
-		switch r.PlacedBy {
-		case report.ByColumn:
-			r.Columns = []string{t.ShardBy}
-		case report.ByKey:
-			r.Columns = t.Key
-		case "":
-			return fmt.Errorf("table %s is %s, and its key is not known until it is copied. To hash a value all the same, add --partitions N",
-				t.Name, t.State)
-		}
+	t := report.NewTable(status)
+	r.Table, r.Source, r.PlacedBy, r.folded = t.Name, source, t.PlacedBy, status.GetFolded()
+	switch r.PlacedBy {
+	case report.ByColumn:
+		r.Columns = []string{t.ShardBy}
+	case report.ByKey:
+		r.Columns = t.Key
+	case "":
+		return fmt.Errorf("table %s is %s, and its key is not known until it is copied. To hash a value all the same, add --partitions N", t.Name, t.State)
 	}
 	return nil
+}
+
+// findTable takes a name with no schema for that in public, or else for the only table that has it.
+func findTable(sources []*pb.SourceStatus, typed string) (source string, found *pb.TableStatus) {
+	inPublic, _ := pg.ParseName(typed) // one that is malformed may still be a table's exact name
+	others := 0
+	for _, s := range sources {
+		for _, t := range s.GetTables() {
+			if t.GetName() == typed || t.GetName() == inPublic.String() {
+				return s.GetName(), t
+			} else if strings.HasSuffix(t.GetName(), "."+typed) {
+				source, found, others = s.GetName(), t, others+1
+			}
+		}
+	}
+	if others != 1 {
+		return "", nil
+	}
+	return source, found
 }
 
 func (r *route) place(v *routedValue) error {
@@ -167,15 +182,30 @@ func (r *route) place(v *routedValue) error {
 			return fmt.Errorf(`%.80q is not a key of %s: %w. Give (%s) as a JSON array, such as '[42,"a"]'`,
 				*v.Value, r.Table, err, strings.Join(r.Columns, ", "))
 		}
-		v.Value, v.Number = &key, new(partitionNumber(&key))
+		v.Value, v.Number = &key, new(partitionNumber(new(r.foldKey(key))))
+	case v.Value != nil && len(r.Columns) == 1 && slices.Contains(r.folded, r.Columns[0]):
+		v.Number = new(connector.PartitionOf(sqlrow.AppendFolded(nil, []byte(*v.Value))))
 	default:
 		v.Number = new(partitionNumber(v.Value))
 	}
 	return nil
 }
 
+// foldKey is given what compositeKey has returned.
+func (r *route) foldKey(key string) string {
+	var parts []jsontext.Value
+	_ = json.Unmarshal([]byte(key), &parts)
+	for i, column := range r.Columns {
+		if text, err := jsontext.AppendUnquote(nil, parts[i]); err == nil && slices.Contains(r.folded, column) {
+			parts[i], _ = jsontext.AppendQuote(nil, sqlrow.AppendFolded(nil, text)) // which stays UTF-8
+		}
+	}
+	folded, _ := json.Marshal(parts)
+	return string(folded)
+}
+
 // compositeKey spells a JSON array as a source does: with no spaces, the fewest escapes, and each
-// partitionNumber's own digits. It also takes the array within a JSON string, as a line of `read` has it.
+// number's own digits. It also takes the array within a JSON string, as a line of `read` has it.
 func compositeKey(text string, columns int) (string, error) {
 	var quoted string
 	if json.Unmarshal([]byte(text), &quoted) == nil {
@@ -265,7 +295,7 @@ func (r *route) explain() (rule, caveat string) {
 	case r.PlacedBy == report.ByColumn:
 		return r.Table + " is placed by its shard_by column, " + columns, textForm
 	case len(r.Columns) > 1:
-		caveat = "Integers, floats, numerics and booleans are bare. All else is a string in PostgreSQL's text form: times in UTC, char(n) padded."
+		caveat = "Integers, floats, numerics and booleans are bare. All else is a string in its text form: times in UTC, PostgreSQL's char(n) padded."
 	}
 	return r.Table + " is placed by its key (" + columns + ")", cmp.Or(caveat, textForm)
 }

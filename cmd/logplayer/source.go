@@ -14,9 +14,9 @@ import (
 
 func sourceCommand() *cobra.Command {
 	recopy := actCommand(pb.Action_ACTION_RECOPY, "recopy NAME [TABLE]...", "Copy tables of a source again, by default all",
-		"It repairs a table that has diverged. A source that has lost its slot starts over, which needs --yes.")
-	drop := actCommand(pb.Action_ACTION_DROP_SOURCE, "drop NAME", "Remove a source's slot and publication",
-		"Do this before a source leaves the config, or PostgreSQL keeps WAL for it for ever.")
+		"It repairs a table that has diverged. A source that has lost its slot or its place in the history starts over, which needs --yes.")
+	drop := actCommand(pb.Action_ACTION_DROP_SOURCE, "drop NAME", "Stop a source, and remove its slot and publication",
+		"Do this before a PostgreSQL source leaves the config, or its server keeps WAL for it for ever.")
 	var file string
 	drop.Flags().StringVar(&file, "config", "", "take the source from this `FILE`, and ask no daemon")
 	throughDaemon := drop.RunE

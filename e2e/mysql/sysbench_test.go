@@ -62,7 +62,11 @@ func TestSysbenchThroughKillsAndMigrations(t *testing.T) {
 	check.OK(t, s.sysbench("prepare").Run())
 	// sysbench deletes a row in each transaction, which cascades.
 	s.sql("CREATE TABLE notes (id int AUTO_INCREMENT PRIMARY KEY, of_row int, FOREIGN KEY (of_row) REFERENCES sbtest3 (id) ON DELETE CASCADE)")
-	s.startDaemon()
+	s.startDaemon(fmt.Sprintf(`
+  - {name: shard-0, url: %q, partition: 0/2}
+  - {name: shard-1, url: %q, partition: 1/2}
+  - {name: postgres, url: %q}
+  - {name: lake, url: "delta://lake/{table}", rows: latest}`, s.shards[0].URL("shop"), s.shards[1].URL("shop"), s.postgres.URL("postgres")))
 	kills := []func(){
 		func() { s.daemon.Kill(); check.OK(t, s.daemon.Start(t.Context())) },
 		func() { s.restart(s.source) }, func() { s.restart(s.shards[0]) }, func() { s.restart(s.shards[1]) },
@@ -96,16 +100,9 @@ func (s *site) restart(server *mysqltest.Server) {
 	check.OK(s, server.Start(s.Context()))
 }
 
-func (s *site) startDaemon() {
+func (s *site) startDaemon(targets string) {
 	config := filepath.Join(s.folder, "logplayer.yaml")
-	check.OK(s, os.WriteFile(config, fmt.Appendf(nil, `
-sources: [{name: shop, url: %q}]
-targets:
-  - {name: shard-0, url: %q, partition: 0/2}
-  - {name: shard-1, url: %q, partition: 1/2}
-  - {name: postgres, url: %q}
-  - {name: lake, url: "delta://lake/{table}", rows: latest}
-`, s.source.URL("shop"), s.shards[0].URL("shop"), s.shards[1].URL("shop"), s.postgres.URL("postgres")), 0o600))
+	check.OK(s, os.WriteFile(config, fmt.Appendf(nil, "sources: [{name: shop, url: %q}]\ntargets: %s\n", s.source.URL("shop"), targets), 0o600))
 	s.daemon = proc.New(binary, "serve", "--config", config)
 	check.OK(s, s.daemon.Start(s.Context()))
 	s.Cleanup(func() {
@@ -186,11 +183,15 @@ func (s *site) migrate() {
 	}
 }
 
-// compare reads each store with its own means.
-func (s *site) compare() {
+func (s *site) wait() {
 	if output, err := exec.Command(binary, "wait", "--source", "shop", "--timeout", "3m", "--addr", s.daemon.Addr).CombinedOutput(); err != nil {
 		s.Fatalf("%v: %s", err, output)
 	}
+}
+
+// compare reads each store with its own means.
+func (s *site) compare() {
+	s.wait()
 	tables := slices.Sorted(strings.FieldsSeq(s.sql("SHOW TABLES")))
 	postgres := func(query string) string { return pgtest.SQL(s, s.postgres.URL("postgres"), query) }
 	check.Equal(s, slices.Sorted(strings.FieldsSeq(postgres("SELECT tablename FROM pg_tables WHERE schemaname = 'shop'"))), tables)

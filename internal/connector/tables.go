@@ -28,6 +28,11 @@ type TableDetail interface {
 	KeyColumns() []string
 }
 
+// A Folding is a TableDetail whose table places its rows by some columns' text as sqlrow.AppendFolded gives it.
+type Folding interface {
+	FoldedColumns() []string
+}
+
 // A Structured is a TableDetail that tells targets more than its table's schema.
 type Structured interface {
 	// Structure is span.Alteration's Postgres.

@@ -214,6 +214,9 @@ func (r *Runner) tableStatus(t connector.SourceTable) *pb.TableStatus {
 	stored, exists := r.store.table(t.Name)
 	if exists {
 		shown.Key = stored.detail.KeyColumns()
+		if folding, ok := stored.detail.(connector.Folding); ok {
+			shown.Folded = slices.DeleteFunc(folding.FoldedColumns(), func(name string) bool { return name != t.Column && !slices.Contains(shown.Key, name) })
+		}
 	}
 	var trouble error
 	if !exists || stored.isPending() {

@@ -114,6 +114,14 @@ func (s *Tables) Excludes(own sqlrow.Name) bool {
 // Filter returns the one with a fingerprint, or none if the config no longer has it.
 func (s *Tables) Filter(fingerprint uint64) Filter { return s.filters[fingerprint] }
 
+// FilteredColumns returns the names that any filter has.
+func (s *Tables) FilteredColumns() (names []string) {
+	for _, f := range s.filters {
+		names = append(names, f.Names()...)
+	}
+	return names
+}
+
 // HashKey returns the key for hashed columns, or nil.
 func (s *Tables) HashKey() []byte { return s.hashKey }
 

@@ -7,7 +7,8 @@ import (
 	"strings"
 )
 
-// A Type is a column's, with nothing that only changes how a value is shown, such as int(11) or zerofill.
+// A Type is a column's, with nothing that only changes how a value is shown, such as int(11) or zerofill. It keeps
+// tinyint(1), which drivers take for a boolean.
 type Type struct {
 	// Name is in lower case, and is the one that the catalog has among its synonyms.
 	Name string
@@ -102,6 +103,9 @@ func ReadType(tokens []Token) (t Type, rest []Token, ok bool) {
 	for ; len(rest) > 0 && rest[0].Is("unsigned", "zerofill", "signed"); rest = rest[1:] {
 		t.IsUnsigned = t.IsUnsigned || !rest[0].Is("signed")
 	}
+	if tokens[0].Is("bool", "boolean") {
+		numbers = []int{1}
+	}
 	ok = t.takeNumbers(numbers)
 	return t, rest, ok && t.Family() != Unknown
 }
@@ -114,6 +118,8 @@ func (t *Type) takeNumbers(numbers []int) (ok bool) {
 		return given == 0 || numbers[0] == 4
 	case family == Float || family == Double:
 		return given != 1 // which chooses between the two
+	case t.Name == "tinyint" && numbers[0] == 1 && !t.IsUnsigned:
+		t.Size = 1
 	case family == Integer:
 	case family == Decimal && given == 0:
 		t.Size = 10

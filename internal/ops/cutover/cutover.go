@@ -87,7 +87,7 @@ func (j *Job) Run(ctx context.Context) error {
 	j.database, ok = j.Source.Source.(connector.Predecessor)
 	switch {
 	case !ok:
-		return fmt.Errorf("no target can take the place of source %s", j.Source.Name)
+		return fmt.Errorf("no target can take the place of source %s, since its kind has no cutover", j.Source.Name)
 	case j.GetUndoReadOnly():
 		return j.makeWritable(ctx)
 	case len(j.Targets) == 0:

@@ -1,9 +1,7 @@
 package mysql
 
 import (
-	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -54,7 +52,11 @@ func (a *alteration) apply(p *parser) bool {
 			a.KeyName = p.word()
 		}
 		return true
-	case p.acceptAny("ALTER", "DISABLE", "ENABLE", "ANALYZE", "OPTIMIZE", "REBUILD", "PARTITION", "REMOVE"):
+	case p.accept("ALTER"): // which MariaDB applies to a column that the same statement adds
+		p.accept("COLUMN")
+		i := a.find(p.peek().Text)
+		return p.peek().Is("INDEX", "KEY", "CHECK", "CONSTRAINT") || i >= 0 && !a.changed[a.Columns[i].ID]
+	case p.acceptAny("DISABLE", "ENABLE", "ANALYZE", "OPTIMIZE", "REBUILD", "PARTITION", "REMOVE", "REORGANIZE", "COALESCE"):
 		return true
 	}
 	return a.options(p)
@@ -82,9 +84,15 @@ func (a *alteration) add(p *parser) bool {
 	}
 	p.accept("COLUMN")
 	p.accept("IF", "NOT", "EXISTS")
-	d, ok := a.readColumn(p)
-	value, isKnown := d.oldValue()
-	if !ok || !isKnown || a.find(d.Name) >= 0 {
+	if p.accept("(") {
+		return !slices.ContainsFunc(p.list(), func(item *parser) bool { return !a.add(item) })
+	}
+	d, ok := a.readColumn(p, a.Collation)
+	if !ok || d.IsSerial || a.find(d.Name) >= 0 {
+		return false
+	}
+	value, isKnown := d.oldValue(a.isMariaDB)
+	if !isKnown {
 		return false
 	}
 	a.LastID++
@@ -163,8 +171,11 @@ func (a *alteration) rename(i int, name string) bool {
 // redefine takes a column's next definition, if that holds each of its values as it is.
 func (a *alteration) redefine(name string, p *parser) bool {
 	i := a.touch(name)
-	d, ok := a.readColumn(p)
-	if i < 0 || !ok || !a.rename(i, d.Name) {
+	if i < 0 {
+		return false
+	}
+	d, ok := a.readColumn(p, a.Columns[i].Collation)
+	if !ok || d.IsSerial && !a.Columns[i].IsSerial || !a.rename(i, d.Name) {
 		return false
 	}
 	old, isKey := a.Columns[i], slices.Contains(a.Key, d.Name)
@@ -190,96 +201,4 @@ func widens(old, next driver.Type) bool {
 		return next.Name == old.Name && len(next.Labels) >= len(old.Labels) && slices.Equal(next.Labels[:len(old.Labels)], old.Labels)
 	}
 	return old.String() == next.String()
-}
-
-// A definition is a column as a statement has it.
-type definition struct {
-	column
-	typ driver.Type
-	// given is its default, or the zero Token.
-	given   driver.Token
-	isFirst bool
-	after   string
-}
-
-// readColumn reports false for a definition that has anything whose effect it does not know.
-func (a *alteration) readColumn(p *parser) (d definition, ok bool) {
-	d.Name = p.word()
-	d.typ, p.rest, ok = driver.ReadType(p.rest)
-	if d.typ.Name == "json" && a.isMariaDB {
-		d.typ.Name, d.Collation = "longtext", "utf8mb4_bin"
-	}
-	var charset string
-	maybeRequired := d.typ.Name == "timestamp" // which depends on the session
-	for ok && len(p.rest) > 0 {
-		switch {
-		case p.accept("NOT", "NULL"):
-			d.Required, ok = true, d.typ.Name != "timestamp"
-		case p.accept("NULL"):
-			maybeRequired = false
-		case p.accept("DEFAULT", "-"):
-			d.given = driver.Token{Kind: driver.Word, Text: "-" + p.word()}
-		case p.accept("DEFAULT"):
-			d.given = p.take()
-			ok = d.given.Kind == driver.Word || d.given.Kind == driver.String
-		case p.accept("CHARACTER", "SET"), p.accept("CHARSET"):
-			charset = strings.ToLower(p.word())
-		case p.accept("COLLATE"):
-			d.Collation = strings.ToLower(p.word())
-		case p.accept("COMMENT"):
-			p.take()
-		case p.accept("FIRST"):
-			d.isFirst = true
-		case p.accept("AFTER"):
-			d.after = p.word()
-		default:
-			ok = p.acceptAny("INVISIBLE", "VISIBLE")
-		}
-	}
-	if family := d.typ.Family(); family == driver.Text || family == driver.Enum || family == driver.Set {
-		if charset == "" {
-			d.Collation = cmp.Or(d.Collation, a.Collation)
-		}
-		// The server has other names for utf8 and for a collation that does not start with its character set.
-		ok = ok && strings.Contains(d.Collation, "_") && !strings.HasPrefix(d.Collation, "utf8_") && !strings.HasPrefix(d.Collation, "uca") && isPlain(strings.Join(d.typ.Labels, ""))
-	} else {
-		d.Collation = ""
-	}
-	d.Type = d.typ.String()
-	return d, ok && !maybeRequired
-}
-
-// isPlain reports whether text is the same in every client's character set and in every column's.
-func isPlain(text string) bool {
-	return !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > 'z' || strings.ContainsRune(`@[\]^`+"`", r) })
-}
-
-var plainNumber = regexp.MustCompile(`^(0|-?[1-9]\d*)(?:\.(\d+))?$`)
-
-// oldValue returns the text form of what old rows get in an added column, or nil for NULL.
-func (d definition) oldValue() (text []byte, isKnown bool) {
-	given, family := d.given.Text, d.typ.Family()
-	switch {
-	case d.given.Is("NULL") || d.given.Kind == driver.End && !d.Required:
-		return nil, true
-	case family == driver.Text && d.given.Kind != driver.Word:
-		return append([]byte{}, given...), isPlain(given) && !strings.HasSuffix(given, " ") && (d.typ.Size == 0 || len(given) <= d.typ.Size)
-	case family == driver.Enum && d.given.Kind == driver.End:
-		return []byte(d.typ.Labels[0]), true
-	case family == driver.Enum:
-		return []byte(given), d.given.Kind == driver.String && slices.Contains(d.typ.Labels, given)
-	case family != driver.Integer && family != driver.Decimal:
-		return nil, false
-	case d.given.Kind == driver.End || d.given.Is("FALSE"):
-		given = "0"
-	case d.given.Is("TRUE"):
-		given = "1"
-	}
-	match := plainNumber.FindStringSubmatch(given)
-	if match == nil || len(match[2]) > d.typ.Scale {
-		return nil, false
-	} else if d.typ.Scale == 0 {
-		return []byte(match[1]), true
-	}
-	return []byte(match[1] + "." + match[2] + strings.Repeat("0", d.typ.Scale-len(match[2]))), true
 }

@@ -32,13 +32,15 @@ func (st *stream) followCascades(ctx context.Context, r *relation, rows *binlog.
 			return err
 		}
 	}
-	if err == nil {
-		return nil
+	if err != nil {
+		st.history.miss(r.own, st.offset)
 	}
-	st.history.miss(r.own, st.offset)
 	for _, d := range r.dependents {
+		if err == nil && st.history.graph.Load().explains(d) {
+			continue
+		}
 		if rows.Cascades && rows.HasOld && (!rows.HasNew && d.OnDelete || rows.HasNew && d.OnUpdate && st.hasChanged(r, d.Columns)) {
-			st.invalidate(d.table, fmt.Sprintf("a change to %v may have cascaded to it, and %v", r.own, err))
+			st.invalidate(d.table, fmt.Sprintf("a change to %v may have cascaded to it, and %v", r.own, cmp.Or(err, errNoHistory)))
 		}
 	}
 	return nil

@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"github.com/logplayer/logplayer/internal/testkit/check"
+	"github.com/logplayer/logplayer/internal/testkit/mysqltest"
+	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 )
 
 const family = `CREATE TABLE a (id varchar(9) PRIMARY KEY, v int);
@@ -82,5 +84,17 @@ func TestACascadeThatTheSourceHasMissedCausesARepair(t *testing.T) {
 	r.Stop()
 	r.sql("ALTER TABLE d ADD CONSTRAINT brief FOREIGN KEY (b) REFERENCES b (id) ON DELETE CASCADE; DELETE FROM b; ALTER TABLE d DROP FOREIGN KEY brief")
 	r.restart()
+	r.same()
+}
+
+func TestASurveyThatFindsAChildLockedLosesNoCascade(t *testing.T) {
+	r := newRig(t, family+"; INSERT INTO a VALUES ('x', 0); INSERT INTO b VALUES (1, 'x'); INSERT INTO d VALUES (1, 1)")
+	r.follow("", toBolt)
+	r.awaitView()
+	locker := r.session()
+	mysqltest.On(t, locker, "LOCK TABLES d WRITE")
+	r.sql("CREATE TABLE other (id int PRIMARY KEY)")
+	r.awaitSource("a survey", func(s *pb.SourceStatus) bool { return len(s.GetTables()) == 5 })
+	mysqltest.On(t, locker, "DO SLEEP(0.6); UNLOCK TABLES; DELETE FROM b") // by when a view is open
 	r.same()
 }

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	wire "github.com/go-mysql-org/go-mysql/mysql"
 
@@ -49,7 +50,7 @@ func (s *Source) find(ctx context.Context, c *server, states map[string]connecto
 	candidates := s.OwnNames()
 	for _, table := range slices.Sorted(maps.Keys(listed)) {
 		_, hasState := states[s.LogName(s.own(table)).String()]
-		if hasState || !s.isShadow(table, func(base string) bool { return listed[base] != nil }) {
+		if hasState || !s.isShadow(table, listed) {
 			candidates = append(candidates, s.own(table))
 		}
 	}
@@ -109,11 +110,11 @@ func (d *describer) list(ctx context.Context, database string) (map[string]*cata
 		}
 		tables[d.name(database, row[0]).Table] = t
 	}
-	rows, err = d.Query(ctx, "SELECT table_name, column_name, column_type, collation_name, is_nullable, generation_expression FROM information_schema.columns"+
+	rows, err = d.Query(ctx, "SELECT table_name, column_name, column_type, collation_name, is_nullable, generation_expression, extra FROM information_schema.columns"+
 		where+" ORDER BY ordinal_position")
 	for _, row := range rows {
 		if t := tables[d.name(database, row[0]).Table]; t != nil {
-			t.addColumn(column{Name: row[1], Type: row[2], Collation: row[3], Required: row[4] == "NO", Expression: row[5]})
+			t.addColumn(column{Name: row[1], Type: row[2], Collation: row[3], Required: row[4] == "NO", Expression: row[5], IsSerial: strings.Contains(row[6], "auto_increment")})
 		}
 	}
 	d.databases[database] = tables

@@ -140,11 +140,11 @@ func (st *stream) addChange(ctx context.Context, out *outlet, c change) (err err
 	}
 	var removal, put span.Mutation
 	removes := old != nil && (next == nil || out.Moves(old, next))
-	if removes && err == nil {
-		removal, err = out.place(ctx, st.texts, out.Delete(old), old)
+	if removes {
+		removal = out.place(out.Delete(old), old)
 	}
-	if next != nil && err == nil {
-		put, err = out.place(ctx, st.texts, out.Put(next), next)
+	if next != nil {
+		put = out.place(out.Put(next), next)
 	}
 	switch {
 	case err != nil || old == nil && next == nil:

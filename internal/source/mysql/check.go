@@ -72,7 +72,7 @@ func (s *Source) checkTables(ctx context.Context, c *server, e *connector.Source
 	}
 	survey, fit := connector.Survey{}, 0
 	for _, name := range slices.Sorted(maps.Keys(found.tables)) {
-		v := s.judge(found, name, e.Tables[name], nil)
+		v := s.judge(found, name, e.Tables[name], secrets{})
 		survey[name] = v.TableSurvey
 		if v.Problem == nil {
 			fit++

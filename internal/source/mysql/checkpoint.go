@@ -4,7 +4,6 @@ import (
 	"maps"
 
 	"github.com/logplayer/logplayer/internal/connector"
-	"github.com/logplayer/logplayer/internal/connector/choose"
 	"github.com/logplayer/logplayer/internal/driver/mysql/binlog"
 )
 
@@ -35,8 +34,7 @@ type checkpoint struct {
 	Overlap connector.Offset `json:"overlap,omitempty"`
 	// Prepared has where each XA transaction begins that is not yet decided, by its id.
 	Prepared map[string]binlog.Position `json:"prepared,omitempty"`
-	// Guards has the filters that tables have had under an earlier name, by their present one.
-	Guards map[string]choose.Filter `json:"guards,omitempty"`
+	secrets
 }
 
 func (c *checkpoint) next() connector.Offset { return c.offset(c.Position) }

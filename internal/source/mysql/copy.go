@@ -102,11 +102,7 @@ func (t *tableReader) each(ctx context.Context, c *server, clauses string, f fun
 			return nil
 		}
 		logged = out.hider.Apply(read.Row)
-		put, err := out.place(ctx, t.texts, out.Put(logged), logged)
-		if err != nil {
-			return err
-		}
-		return f(connector.Row{Put: put, Flaw: flaw, Name: name})
+		return f(connector.Row{Put: out.place(out.Put(logged), logged), Flaw: flaw, Name: name})
 	})
 }
 

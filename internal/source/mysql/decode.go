@@ -96,6 +96,8 @@ func (d *decoder) add(ctx context.Context, r *rowBuffer, value []byte, flaw erro
 	return nil
 }
 
+var wideCommas = map[string]string{"ucs2": "\x00,", "utf16": "\x00,", "utf16le": ",\x00", "utf32": "\x00\x00\x00,"}
+
 // fromCells decodes a row of the binlog. Places has where each of the table's columns is among the map's.
 func (d *decoder) fromCells(ctx context.Context, r *rowBuffer, m *binlog.TableMap, places []int, cells [][]byte) error {
 	r.reset()
@@ -107,6 +109,9 @@ func (d *decoder) fromCells(ctx context.Context, r *rowBuffer, m *binlog.TableMa
 			r.Row = append(r.Row, nil)
 			continue
 		case c.family != driver.Text:
+			if c.family == driver.Set {
+				m.Columns[place].Comma = wideCommas[c.charset]
+			}
 			appended, err := m.Columns[place].AppendValue(r.bytes, value, &c.Type)
 			value = r.take(appended)
 			if err != nil {

@@ -106,13 +106,3 @@ func (d *tableDetail) gained(f choose.Filter) error {
 	}
 	return choose.Gained(names)
 }
-
-// guardOf returns the filter that a table's rows must keep under another name.
-func guardOf(f choose.Filter, s shape) choose.Filter {
-	for _, c := range s.Columns {
-		if c.Former != nil && c.treatment(f) != sent && f.Only == nil {
-			f.Omit = append(slices.Clip(f.Omit), c.Name)
-		}
-	}
-	return f
-}

@@ -80,6 +80,14 @@ type graph struct {
 	tables map[sqlrow.Name]graphTable
 	// children has the foreign keys that refer to each table.
 	children map[sqlrow.Name][]reference
+	// causes has those that it explains, by the names of the log's tables.
+	causes map[string][]cause
+}
+
+// explains reports whether following the graph finds all that a cause does to its table. It may not if the table could
+// not be described when the graph was made, or was not there yet.
+func (g *graph) explains(d dependent) bool {
+	return g != nil && slices.ContainsFunc(g.causes[d.table], d.isWithin)
 }
 
 type graphTable struct {
@@ -95,7 +103,7 @@ type reference struct {
 
 // graph returns nil if nothing cascades.
 func (c *catalog) graph() *graph {
-	g := &graph{tables: map[sqlrow.Name]graphTable{}, children: map[sqlrow.Name][]reference{}}
+	g := &graph{tables: map[sqlrow.Name]graphTable{}, children: map[sqlrow.Name][]reference{}, causes: map[string][]cause{}}
 	for _, own := range slices.SortedFunc(maps.Keys(c.described), func(a, b sqlrow.Name) int { return strings.Compare(a.String(), b.String()) }) {
 		for i := 0; c.described[own] != nil && i < len(c.described[own].foreignKeys); i++ {
 			key := c.described[own].foreignKeys[i]
@@ -110,6 +118,11 @@ func (c *catalog) graph() *graph {
 	}
 	if len(g.tables) == 0 {
 		return nil
+	}
+	for name, own := range c.tables {
+		if causes := c.causesOf(own); causes != nil {
+			g.causes[name] = causes
+		}
 	}
 	return g
 }

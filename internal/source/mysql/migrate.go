@@ -25,6 +25,7 @@ func (s *statement) alter(ctx context.Context, own sqlrow.Name, mayDelete bool) 
 		if other := *clause; other.peek().Is("EXCHANGE", "CONVERT") && other.skipTo("TABLE") {
 			s.replace(s.nameOf(&other), "it has changed places with a partition")
 		}
+		s.noteRename(*clause)
 		gainsCascade = gainsCascade || clause.has("REFERENCES") && clause.has("CASCADE", "SET")
 		if len(clause.rest) > 1 && clause.peek().Is("RENAME") && !clause.rest[1].Is("COLUMN", "INDEX", "KEY") {
 			clause.take()
@@ -32,6 +33,9 @@ func (s *statement) alter(ctx context.Context, own sqlrow.Name, mayDelete bool) 
 			renamed = s.nameOf(clause)
 		} else {
 			clauses = append(clauses, clause)
+		}
+		if clause.peek().Is("REORGANIZE") { // which comes last, and has commas of its own
+			break
 		}
 	}
 	s.touch(own)
@@ -41,7 +45,7 @@ func (s *statement) alter(ctx context.Context, own sqlrow.Name, mayDelete bool) 
 		s.relink(own, "has gained a foreign key")
 		s.replace(own, "it has gained a foreign key that cascades")
 	case !isFollowed || !isFlowing(state):
-	case mayDelete || s.HasFailed:
+	case mayDelete || s.HasFailed || s.ChangesDefaults:
 		s.invalidate(name, "a migration may have changed its rows")
 	default:
 		err = s.migrate(ctx, name, state, clauses)
@@ -121,25 +125,6 @@ func (s *statement) move(ctx context.Context, steps [][2]sqlrow.Name) error {
 	return nil
 }
 
-// passOnGuards remembers which filters the tables' rows have had, so that no pattern sends them with less.
-func (s *statement) passOnGuards(former map[sqlrow.Name]sqlrow.Name) {
-	before := s.next.Guards
-	for _, from := range former {
-		if _, isGuarded := before[from.Table]; isGuarded && from.Schema == s.Source.Database {
-			s.next.Guards = with(s.next.Guards, from.Table, nil)
-		}
-	}
-	for to, from := range former {
-		guard := before[from.Table]
-		if _, state, isFollowed := s.stateOf(from); isFollowed {
-			guard = guardOf(s.Filter(state.Placement.Filter), detailOf(state).Shape)
-		}
-		if guard.Fingerprint() != 0 && from.Schema == s.Source.Database && to.Schema == s.Source.Database {
-			s.next.Guards = with(s.next.Guards, to.Table, &guard)
-		}
-	}
-}
-
 // rename follows a table that has left its name empty. One that targets cannot simply rename is dropped, and a survey finds it anew.
 func (s *statement) rename(ctx context.Context, from, to sqlrow.Name) error {
 	name, state, isFollowed := s.stateOf(from)
@@ -149,12 +134,12 @@ func (s *statement) rename(ctx context.Context, from, to sqlrow.Name) error {
 	next := s.LogName(to).String()
 	p, isTaken := s.Selects(to)
 	_, isUsed := s.feed.Table(next)
-	isShadow := s.isShadow(to.Table, func(base string) bool { return base == from.Table })
+	isShadow := s.isShadow(to.Table, map[string]*catalogTable{from.Table: {}})
 	if to.Schema == s.Source.Database && isTaken && !isUsed && !isShadow && p == state.Placement && isFlowing(state) {
 		d := *detailOf(state)
 		d.Table = to.Table
 		if out, err := s.newOutlet(next, &d, p); err == nil {
-			s.next.Guards = with(s.next.Guards, to.Table, nil) // its state has the filter
+			s.dropGuard(to) // its state has the filter
 			return s.redefine(ctx, connector.Migration{Table: name, Definition: connector.Definition{Schema: out.Schema, Detail: &d}, ChangesRows: "it was renamed"})
 		}
 	}

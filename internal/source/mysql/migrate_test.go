@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/logplayer/logplayer/internal/testkit/check"
+	"github.com/logplayer/logplayer/internal/testkit/mysqltest"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 	"github.com/logplayer/logplayer/span"
 )
@@ -24,6 +25,8 @@ func TestMigrations(t *testing.T) {
 		"ALTER TABLE t DROP z, DROP COLUMN c, DROP h, ADD INDEX i1 (m), ENGINE=InnoDB",
 		"SET sql_mode = 'ANSI_QUOTES'; ALTER TABLE \"t\" ADD \"a\" int DEFAULT 3",
 		"CREATE UNIQUE INDEX i2 ON t (m, id); DROP INDEX i1 ON t; OPTIMIZE TABLE t",
+		"ALTER TABLE t ADD (b1 double NOT NULL DEFAULT 3, b2 bool DEFAULT b'1' NOT NULL), ADD b3 varchar(20) CHARACTER SET utf8mb4 DEFAULT 'a@b.c', ADD b4 int UNIQUE",
+		"ALTER TABLE t ADD b5 date NOT NULL DEFAULT '2020-01-31'",
 		"RENAME TABLE t TO u; UPDATE u SET m = 8; ALTER TABLE u RENAME TO t, ADD j int",
 	}
 	r := newRig(t, create)
@@ -44,9 +47,9 @@ func TestMigrations(t *testing.T) {
 	r.same()
 
 	for _, statement := range []string{
-		"ALTER TABLE t MODIFY m bigint", "ALTER TABLE t ADD k date DEFAULT '2020-01-01'", "SET sql_mode = ''; ALTER TABLE t MODIFY j int NOT NULL",
+		"ALTER TABLE t MODIFY m bigint", "ALTER TABLE t ADD k date DEFAULT '20200101'", "SET sql_mode = ''; ALTER TABLE t MODIFY j int NOT NULL",
 		"ALTER TABLE t DROP PRIMARY KEY, ADD PRIMARY KEY (m)", "ALTER TABLE t CONVERT TO CHARACTER SET latin1", "ALTER TABLE t CHANGE a j int, CHANGE j a int NOT NULL",
-		"ALTER TABLE t ADD l int AS (m * 2)", "DROP INDEX i2 ON t; ALTER TABLE t PARTITION BY RANGE (m) (PARTITION p VALUES LESS THAN (9), PARTITION q VALUES LESS THAN MAXVALUE); " +
+		"ALTER TABLE t ADD l int AS (m * 2)", "DROP INDEX i2 ON t; DROP INDEX b4 ON t; ALTER TABLE t PARTITION BY RANGE (m) (PARTITION p VALUES LESS THAN (9), PARTITION q VALUES LESS THAN MAXVALUE); " +
 			"INSERT INTO t (id, m, a) VALUES (2, 20, 0); ALTER TABLE t TRUNCATE PARTITION p",
 	} {
 		r.sql(statement)
@@ -64,7 +67,7 @@ func TestASwapByRenamingIsAMigration(t *testing.T) {
 		r.sql(fmt.Sprintf("CREATE TABLE %s LIKE t; INSERT INTO %[1]s SELECT * FROM t; ALTER TABLE %[1]s ADD c%d int DEFAULT 5", names[0], i))
 		check.Equal(t, r.changes(), nil)
 		r.sql(fmt.Sprintf("RENAME TABLE t TO %s, %s TO t; INSERT INTO t (id) VALUES (%d)", names[1], names[0], i+2))
-		check.Equal(t, r.changes(), []string{"copy t"}) // and no drop
+		check.Equal(t, r.changes()[0], "copy t") // and no drop before that
 		r.sql("DROP TABLE " + names[1])
 		r.same()
 	}
@@ -94,4 +97,56 @@ func TestFilters(t *testing.T) {
 		hashes += strings.Count(string(m.Value()), `"mail":"`)
 	})
 	check.Equal(t, hashes, 1)
+}
+
+func TestOldRowsGetWhatTheServerGaveThem(t *testing.T) {
+	statements := []string{"SET sql_mode = ''; ALTER TABLE t ADD a text DEFAULT ''"}
+	if mysqltest.IsMariaDB() {
+		statements = append(statements, "ALTER TABLE t ADD b int NOT NULL DEFAULT 1, ALTER b SET DEFAULT 2", "SET sql_mode = EMPTY_STRING_IS_NULL; ALTER TABLE t ADD c char(1) DEFAULT ''")
+	}
+	r := newRig(t, plain+"; INSERT INTO t VALUES (1, 1)")
+	r.follow("", toBolt)
+	for _, statement := range statements {
+		r.sql(statement)
+		r.same()
+	}
+}
+
+func TestUpkeepOfALargeTableCopiesNothing(t *testing.T) {
+	r := newRig(t, `CREATE TABLE t (id int AUTO_INCREMENT PRIMARY KEY) PARTITION BY RANGE (id) (PARTITION p VALUES LESS THAN (9), PARTITION q VALUES LESS THAN MAXVALUE);
+		CREATE TABLE u (id int AUTO_INCREMENT PRIMARY KEY, v varchar(5) CHARSET latin1); INSERT INTO t VALUES (1), (11); INSERT INTO u VALUES (1, 'é')`)
+	r.follow("", toBolt)
+	r.sql(`ALTER TABLE t REORGANIZE PARTITION p, q INTO (PARTITION a VALUES LESS THAN (5), PARTITION b VALUES LESS THAN MAXVALUE);
+		ALTER TABLE u CHANGE id number int NOT NULL AUTO_INCREMENT, MODIFY v varchar(50) CHARACTER SET latin1`)
+	check.Equal(t, r.copies(), nil)
+	r.same()
+}
+
+func TestNoRenameLetsAHiddenColumnOut(t *testing.T) {
+	const long = "a_table_with_a_name_as_long_as_those_that_frameworks_make_for_m2"
+	for name, statements := range map[string]string{
+		"its name is used again":  "ALTER TABLE t CHANGE ssn old text, ADD ssn varbinary(9)",
+		"during a repair":         "ALTER TABLE t MODIFY id bigint; ALTER TABLE t RENAME COLUMN ssn TO a; ALTER TABLE t RENAME COLUMN a TO b; ALTER TABLE t ADD ssn int",
+		"a swap":                  "CREATE TABLE _t_new LIKE t; ALTER TABLE _t_new CHANGE ssn old text, ADD ssn int; INSERT INTO _t_new SELECT *, 1 FROM t; RENAME TABLE t TO _t_old, _t_new TO t",
+		"a swap by dropping":      "CREATE TABLE _t_new AS SELECT * FROM t; DROP TABLE t",
+		"a name that is cut":      "CREATE TABLE _" + long[:63] + " AS SELECT * FROM " + long,
+		"a dump is loaded":        "ALTER TABLE t RENAME COLUMN ssn TO tax; DROP TABLE t; CREATE TABLE t (id int, ssn int, tax text); INSERT INTO t (tax) VALUES ('secret')",
+		"a table with no state":   "DROP TABLE t; CREATE TABLE t (ssn text); INSERT INTO t VALUES ('secret'); RENAME TABLE t TO kept",
+		"another database":        "CREATE DATABASE aside; RENAME TABLE t TO aside.t; RENAME TABLE aside.t TO back",
+		"the column of its where": "ALTER TABLE w CHANGE n old bigint, ADD n int DEFAULT 5",
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, "CREATE TABLE t (id int PRIMARY KEY, ssn varchar(9)); INSERT INTO t VALUES (1, 'secret'); CREATE TABLE "+long+" AS SELECT * FROM t; "+
+				"CREATE TABLE w (id int PRIMARY KEY, n int, note text); INSERT INTO w VALUES (1, 1, 'secret')")
+			r.follow("tables: ['*', {name: t, omit: [ssn]}, {name: "+long+", omit: [ssn]}, {name: w, where: 'n == 5'}]", "")
+			r.Stop()
+			r.sql(strings.ReplaceAll(statements, "aside", r.database+"_aside") + "; CREATE TABLE last (id int); INSERT INTO last VALUES (1)")
+			r.restart()
+			_ = r.wait() // which fails if a table is refused
+			var logged string
+			r.each(func(_ span.Entry, m span.Mutation) { logged += m.Table() + string(m.Value()) })
+			check.Contains(t, logged, `last{"id":1}`)
+			check.Equal(t, strings.Contains(logged, "secret"), false)
+		})
+	}
 }

@@ -1,7 +1,6 @@
 package mysql
 
 import (
-	"context"
 	"errors"
 	"slices"
 	"strings"
@@ -21,15 +20,10 @@ type outlet struct {
 	hider *choose.Hider // nil if no column is hidden
 	// isUsed tells the columns that are sent or tested.
 	isUsed []bool
-	// placing has the columns of the log that choose a row's partition, if a collation makes some of their values equal.
-	placing []collated
-	weights []byte
-}
-
-// A collated is a column whose text compares under a collation, or with "" any other.
-type collated struct {
-	place     int
-	collation string
+	// placing has the columns of the log that choose a row's partition, and folded those of them that are text.
+	placing, folded []int
+	scratch         sqlrow.Row
+	foldedText      []byte
 }
 
 // newOutlet fails if the table's rows cannot be sent as its placement says.
@@ -51,10 +45,13 @@ func (s *Source) newOutlet(name string, d *tableDetail, p connector.Placement) (
 	var columns []span.Column
 	for i, c := range d.Shape.Columns {
 		logged, treatment := span.Column{Name: c.Name, ID: c.ID, Required: c.Required, LogicalType: c.typ().Logical(), MySQLType: c.Type, MySQLCollation: c.Collation}, c.treatment(filter)
-		if treatment == omitted {
+		switch {
+		case treatment == omitted:
 			continue
-		} else if treatment == hashed {
+		case treatment == hashed:
 			logged.LogicalType, logged.MySQLType, logged.MySQLCollation = "string", "char(64)", "ascii_bin"
+		case c.mayLackLabels():
+			logged.LogicalType, logged.MySQLType = "string", "text"
 		}
 		if o.hider != nil {
 			o.hider.Send(i, treatment == hashed)
@@ -74,13 +71,13 @@ func (s *Source) newOutlet(name string, d *tableDetail, p connector.Placement) (
 }
 
 func (o *outlet) findPlacing(p connector.Placement) {
-	places := o.Encoder.KeyColumns()
+	o.placing = o.Encoder.KeyColumns()
 	if p.Column != "" {
-		places = []int{slices.IndexFunc(o.Columns, func(c span.Column) bool { return c.Name == p.Column })}
+		o.placing = []int{slices.IndexFunc(o.Columns, func(c span.Column) bool { return c.Name == p.Column })}
 	}
-	if !p.Everywhere && slices.ContainsFunc(places, func(i int) bool { return o.Columns[i].MySQLCollation != "" }) {
-		for _, i := range places {
-			o.placing = append(o.placing, collated{i, o.Columns[i].MySQLCollation})
+	for _, i := range o.placing {
+		if !p.Everywhere && o.Columns[i].MySQLCollation != "" {
+			o.folded = append(o.folded, i)
 		}
 	}
 }
@@ -108,13 +105,26 @@ func (o *outlet) compileWhere(filter choose.Filter, s shape) (err error) {
 	return err
 }
 
-// place puts the mutation for a row of the log where any row goes that is equal under its collations.
-func (o *outlet) place(ctx context.Context, texts *texts, m span.Mutation, row sqlrow.Row) (_ span.Mutation, err error) {
-	if o.placing == nil || row[o.placing[0].place] == nil {
-		return m, nil
+// place puts a mutation where its row would go if its text were folded. So values that a collation makes equal stay
+// together, even if their tables have different collations, and an application can work out their shard.
+func (o *outlet) place(m span.Mutation, row sqlrow.Row) span.Mutation {
+	if o.folded == nil || row[o.folded[0]] == nil {
+		return m
 	}
-	o.weights, err = texts.appendWeights(ctx, o.weights[:0], row, o.placing)
-	return m.InPartition(connector.PartitionOf(o.weights)), err
+	o.scratch, o.foldedText = append(o.scratch[:0], row...), o.foldedText[:0]
+	for _, i := range o.folded {
+		start := len(o.foldedText)
+		o.foldedText = sqlrow.AppendFolded(o.foldedText, row[i])
+		if len(o.foldedText) > start {
+			o.scratch[i] = o.foldedText[start:]
+		} else {
+			o.scratch[i] = row[i][:0]
+		}
+	}
+	if len(o.placing) == 1 {
+		return m.InPartition(connector.PartitionOf(o.foldedText))
+	}
+	return m.InPartition(connector.PartitionOf(o.Encoder.AppendKey(nil, o.scratch)))
 }
 
 // defaults returns an alter's, for the text forms that old rows get in some columns, by their ids.

@@ -25,9 +25,9 @@ func (s *session) resume(ctx context.Context, stream *server) (at *checkpoint, r
 	}
 	if s.feed.Phase() != connector.Following {
 		err := s.feed.StartAfresh(ctx, func() (_ connector.Offset, err error) {
-			guards := at.Guards
+			known := at.secrets
 			at, err = s.catalog.present(ctx)
-			at.Guards = guards
+			at.secrets = known
 			s.feed.SetDetail(at)
 			return at.next(), err
 		})

@@ -25,6 +25,16 @@ type tableDetail struct {
 
 func (d *tableDetail) KeyColumns() []string { return d.Shape.Key }
 
+// FoldedColumns implements connector.Folding.
+func (d *tableDetail) FoldedColumns() (names []string) {
+	for _, c := range d.Shape.Columns {
+		if c.Collation != "" {
+			names = append(names, c.Name)
+		}
+	}
+	return names
+}
+
 // detailOf returns an empty one for a table that has no state.
 func detailOf(state connector.TableState) *tableDetail {
 	if d, ok := state.Detail.(*tableDetail); ok {
@@ -50,6 +60,8 @@ type column struct {
 	Type      string `json:"type"`
 	Collation string `json:"collation,omitempty"`
 	Required  bool   `json:"required,omitempty"`
+	// IsSerial means AUTO_INCREMENT.
+	IsSerial bool `json:"serial,omitempty"`
 	// Expression is a generated column's.
 	Expression string `json:"expression,omitempty"`
 	// Former has its earlier names, as far as a filter has those.
@@ -61,6 +73,9 @@ func (c column) typ() driver.Type {
 	t, _ := driver.ParseType(c.Type)
 	return t
 }
+
+// mayLackLabels reports whether its type may not have its true labels, since the catalog shows ? for a character of four bytes.
+func (c column) mayLackLabels() bool { return strings.Contains(c.Type, "?") }
 
 // find returns the place of a column, or -1. The case of a column's name never counts.
 func (s shape) find(name string) int {

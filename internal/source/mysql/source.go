@@ -9,7 +9,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"regexp"
 
 	"github.com/logplayer/logplayer/internal/base/sqlrow"
 	"github.com/logplayer/logplayer/internal/connector"
@@ -62,15 +61,6 @@ func (s *Source) Fence(ctx context.Context) (connector.Offset, error) {
 
 // own returns the name of one of the database's tables.
 func (s *Source) own(table string) sqlrow.Name { return sqlrow.Name{Schema: s.Database, Table: table} }
-
-// shadowName is that of a table which gh-ost or pt-online-schema-change keeps beside the one that it alters.
-var shadowName = regexp.MustCompile(`^_+(.+?)(?:_\d{14})?_(?:gho|ghc|del|new|old)$`)
-
-// isShadow reports whether a table is such a one, which no pattern takes.
-func (s *Source) isShadow(table string, exists func(table string) bool) bool {
-	match := shadowName.FindStringSubmatch(table)
-	return match != nil && !s.IsNamed(s.own(table)) && (exists(match[1]) || exists("_"+match[1]))
-}
 
 // lastingBreakf is for a break in the history that the log has followed.
 func lastingBreakf(format string, args ...any) error {

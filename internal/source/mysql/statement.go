@@ -176,9 +176,7 @@ func (s *statement) dropAll(ctx context.Context) error {
 }
 
 func (s *statement) drop(ctx context.Context, own sqlrow.Name) error {
-	if _, isGuarded := s.next.Guards[own.Table]; isGuarded && own.Schema == s.Source.Database {
-		s.next.Guards = with(s.next.Guards, own.Table, nil)
-	}
+	s.dropGuard(own)
 	name, _, isFollowed := s.stateOf(own)
 	if !isFollowed {
 		return nil

@@ -4,7 +4,6 @@ package mysql_test
 
 import (
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -64,7 +63,7 @@ func TestSavepointsDeliverOnlyWhatStays(t *testing.T) {
 	r := newOwnRig(t, plain+"; CREATE TABLE m (id int PRIMARY KEY) ENGINE=MyISAM", flags...)
 	r.follow("tables: [t]", "")
 	r.sql(`BEGIN; INSERT INTO t VALUES (1, 1); SAVEPOINT a; INSERT INTO t SELECT n + 10, n FROM ` + numbers(80_000) + `; SAVEPOINT b; INSERT INTO m VALUES (1);
-		INSERT INTO t VALUES (2, 2); ROLLBACK TO SAVEPOINT A; INSERT INTO t VALUES (3, 3); COMMIT;
+		INSERT INTO t VALUES (2, 2); ROLLBACK TO SAVEPOINT Á; INSERT INTO t VALUES (3, 3); COMMIT;
 		BEGIN; INSERT INTO t VALUES (4, 4); INSERT INTO m VALUES (2); ROLLBACK`)
 	check.Equal(t, r.changes(), []string{`put t {"id":1,"v":1}; put t {"id":3,"v":3}`})
 }
@@ -173,7 +172,7 @@ func TestAReseedTakesASnapshotUnderWrites(t *testing.T) {
 
 func TestEqualKeysShareAPartition(t *testing.T) {
 	r := newRig(t, `CREATE TABLE people (name varchar(9) PRIMARY KEY) COLLATE utf8mb4_unicode_ci; INSERT INTO people VALUES ('Straße'), ('other');
-		CREATE TABLE pets (id int PRIMARY KEY, owner varchar(9)) COLLATE utf8mb4_unicode_ci; INSERT INTO pets VALUES (1, 'strasse ')`)
+		CREATE TABLE pets (id int PRIMARY KEY, owner varchar(9)) COLLATE latin1_bin; INSERT INTO pets VALUES (1, 'strasse ')`)
 	r.start(r.config("tables: [people, {name: pets, shard_by: owner}]", toBolt))
 	check.OK(t, r.wait())
 	r.sql("UPDATE people SET name = 'STRÄSSE' WHERE name = 'strasse'")
@@ -184,5 +183,5 @@ func TestEqualKeysShareAPartition(t *testing.T) {
 			counts[partition]++
 		}
 	})
-	check.Equal(t, slices.Sorted(maps.Values(counts)), []int{1, 4})
+	check.Equal(t, counts, map[uint64]int{connector.PartitionOf([]byte("strasse")): 4, connector.PartitionOf([]byte("other")): 1})
 }

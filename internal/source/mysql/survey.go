@@ -13,7 +13,6 @@ import (
 	"github.com/logplayer/logplayer/internal/base/retry"
 	"github.com/logplayer/logplayer/internal/base/sqlrow"
 	"github.com/logplayer/logplayer/internal/connector"
-	"github.com/logplayer/logplayer/internal/connector/choose"
 	"github.com/logplayer/logplayer/internal/driver/mysql/binlog"
 	"github.com/logplayer/logplayer/span"
 )
@@ -67,7 +66,7 @@ func (s *session) survey(ctx context.Context) (result connector.Survey, took tim
 		}
 		result = connector.Survey{}
 		for name := range found.tables {
-			result[name] = s.judge(found, name, states[name], s.at.Load().Guards).TableSurvey
+			result[name] = s.judge(found, name, states[name], s.at.Load().secrets).TableSurvey
 		}
 		took = time.Since(began)
 		return result, nil
@@ -101,13 +100,13 @@ func (s *session) settle(ctx context.Context, found *catalog, since connector.Of
 	isWhole := true
 	for _, name := range slices.Sorted(maps.Keys(found.tables)) {
 		own := found.tables[name]
+		state, _ := s.feed.Table(name)
 		if isOutdated(own) || slices.ContainsFunc(found.causesOf(own), func(c cause) bool { return isOutdated(c.parent()) }) {
 			survey[name] = connector.TableSurvey{Placement: survey[name].Placement, Unsettled: true}
-			isWhole = isWhole && found.causesOf(own) == nil
+			isWhole = isWhole && found.causesOf(own) == nil && detailOf(state).Causes == nil
 			continue
 		}
-		state, _ := s.feed.Table(name)
-		v := s.judge(found, name, state, s.at.Load().Guards)
+		v := s.judge(found, name, state, s.at.Load().secrets)
 		if err := s.settleTable(ctx, name, state, v); errors.Is(err, connector.ErrNoRoomForSchemas) {
 			v.Problem = err
 		} else if err != nil {
@@ -149,7 +148,7 @@ type verdict struct {
 }
 
 // judge compares a table's state, which may be zero, with the catalog.
-func (s *Source) judge(found *catalog, name string, state connector.TableState, guards map[string]choose.Filter) (v verdict) {
+func (s *Source) judge(found *catalog, name string, state connector.TableState, known secrets) (v verdict) {
 	own := found.tables[name]
 	v.Placement, _ = s.Selects(own)
 	old, now, filter := detailOf(state), found.described[own], s.Filter(v.Placement.Filter)
@@ -178,9 +177,12 @@ func (s *Source) judge(found *catalog, name string, state connector.TableState, 
 		v.ChangedRows = "it has gained a foreign key that cascades"
 	}
 	out, err := s.newOutlet(name, d, v.Placement)
-	v.Problem = cmp.Or(s.misnamed(found, own, d), s.escaped(own, guards[own.Table]), err)
+	v.Problem = cmp.Or(s.misnamed(found, own, d), s.escaped(own, known.Guards[own.Table]), err)
 	if v.Problem == nil && isSameFilter {
-		v.Problem = untraced(filter, old.Shape, d.Shape)
+		v.Problem = cmp.Or(untraced(filter, old.Shape, d.Shape), known.testedElsewhere(filter, old.Shape, d.Shape))
+	}
+	if v.Problem == nil && (state.Detail == nil || state.NeedsCopy || v.ChangedRows != "") {
+		v.Problem = known.hiddenElsewhere(filter, d.Shape)
 	}
 	if v.Problem == nil {
 		v.detail, v.schema, v.Problem, v.Missing = d, out.Schema, d.gained(filter), found.unseenCause(d.Causes)
@@ -201,13 +203,4 @@ func (s *Source) misnamed(found *catalog, own sqlrow.Name, d *tableDetail) error
 		}
 	}
 	return nil
-}
-
-// escaped returns why a pattern must not take a table whose rows have had a filter under another name.
-func (s *Source) escaped(own sqlrow.Name, guard choose.Filter) error {
-	if s.IsNamed(own) || s.PatternFilter(own).Covers(guard) {
-		return nil
-	}
-	return problem.Errorf("its rows have had filters under another name, and a pattern would now send what those keep back").
-		Fix("List %v by name in the source's `tables`, with the filters that it needs, or leave it out", own)
 }

@@ -138,6 +138,12 @@ func runeSize(b []byte) int {
 	return size
 }
 
+// A collated is a column whose text compares under a collation, or with "" any other.
+type collated struct {
+	place     int
+	collation string
+}
+
 // appendWeights appends the same bytes for rows whose columns are equal. None of those may be NULL. A collation that
 // weighs some letters in pairs, as Czech does ch, may be told apart where it is not.
 func (t *texts) appendWeights(ctx context.Context, out []byte, row sqlrow.Row, columns []collated) (_ []byte, err error) {

@@ -27,6 +27,9 @@ func (t columnType) String() string {
 
 // is compares as the catalog does, which has question marks for a label's characters beyond U+FFFF.
 func (t columnType) is(other columnType) bool {
+	if t.Name == "tinyint" {
+		t.Size = other.Size
+	}
 	return beyondCatalog.ReplaceAllString(t.String(), "?") == beyondCatalog.ReplaceAllString(other.String(), "?")
 }
 
@@ -35,7 +38,7 @@ var beyondCatalog = regexp.MustCompile(`[?\x{10000}-\x{10ffff}]+`)
 // ofLogical has the types for another kind of source. Any other is longtext. That includes JSON, whose numbers MySQL's
 // own type would round, and an interval, which has months.
 var ofLogical = map[string]mysql.Type{
-	"boolean": {Name: "tinyint"}, "byte": {Name: "tinyint"}, "short": {Name: "smallint"}, "integer": {Name: "int"}, "long": {Name: "bigint"},
+	"boolean": {Name: "tinyint", Size: 1}, "byte": {Name: "tinyint"}, "short": {Name: "smallint"}, "integer": {Name: "int"}, "long": {Name: "bigint"},
 	"float": {Name: "float"}, "double": {Name: "double"}, logical.Decimal: {Name: "decimal", Size: maxPrecision, Scale: maxScale},
 	"binary": {Name: "longblob"}, "date": {Name: "date"}, logical.Time: {Name: "time", Size: 6},
 	"timestamp": {Name: "datetime", Size: 6}, "timestamp_ntz": {Name: "datetime", Size: 6}, // MySQL's timestamp ends in 2038

@@ -627,6 +627,8 @@ type TableStatus struct {
 	Remedy string `protobuf:"bytes,9,opt,name=remedy,proto3" json:"remedy,omitempty"`
 	// While it is copied.
 	RowsPerSecond float64 `protobuf:"fixed64,10,opt,name=rows_per_second,json=rowsPerSecond,proto3" json:"rows_per_second,omitempty"`
+	// Those of shard_by and the key whose text is hashed without case, accents and spaces at its end.
+	Folded        []string `protobuf:"bytes,11,rep,name=folded,proto3" json:"folded,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -729,6 +731,13 @@ func (x *TableStatus) GetRowsPerSecond() float64 {
 		return x.RowsPerSecond
 	}
 	return 0
+}
+
+func (x *TableStatus) GetFolded() []string {
+	if x != nil {
+		return x.Folded
+	}
+	return nil
 }
 
 type DaemonStatus struct {
@@ -2976,7 +2985,7 @@ const file_logplayer_v1_admin_proto_rawDesc = "" +
 	"\x0ewarning_remedy\x18\r \x01(\tR\rwarningRemedyB\f\n" +
 	"\n" +
 	"_lag_bytesB\x0e\n" +
-	"\f_lag_records\"\xae\x02\n" +
+	"\f_lag_records\"\xc6\x02\n" +
 	"\vTableStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x14\n" +
@@ -2989,7 +2998,8 @@ const file_logplayer_v1_admin_proto_rawDesc = "" +
 	"\x03key\x18\b \x03(\tR\x03key\x12\x16\n" +
 	"\x06remedy\x18\t \x01(\tR\x06remedy\x12&\n" +
 	"\x0frows_per_second\x18\n" +
-	" \x01(\x01R\rrowsPerSecond\"\x93\x03\n" +
+	" \x01(\x01R\rrowsPerSecond\x12\x16\n" +
+	"\x06folded\x18\v \x03(\tR\x06folded\"\x93\x03\n" +
 	"\fDaemonStatus\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12*\n" +
 	"\x11started_unix_nano\x18\x02 \x01(\x10R\x0fstartedUnixNano\x12!\n" +

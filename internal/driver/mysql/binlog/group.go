@@ -13,6 +13,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/replication"
 	"github.com/klauspost/compress/zstd"
 
+	"github.com/logplayer/logplayer/internal/base/sqlrow"
 	"github.com/logplayer/logplayer/internal/driver/mysql"
 )
 
@@ -143,7 +144,7 @@ func (g *Group) addStatement(e Event) (hasEnded bool, err error) {
 
 func savepointName(text string) string {
 	if tokens := (mysql.Syntax{ANSIQuotes: true}).Tokens(text, 1); len(tokens) > 0 {
-		return strings.ToLower(tokens[0].Text)
+		return string(sqlrow.AppendFolded(nil, []byte(tokens[0].Text))) // the server ignores accents too
 	}
 	return ""
 }
@@ -194,6 +195,8 @@ type Statement struct {
 	Syntax         mysql.Syntax
 	// HasFailed means that it may have done only some of what it says.
 	HasFailed bool
+	// ChangesDefaults means that its sql_mode may have made NULL of an empty string.
+	ChangesDefaults bool
 }
 
 // HasStatement reports whether Statement can read the event.
@@ -215,6 +218,7 @@ func (e Event) Statement() (s Statement, err error) {
 	if variables := c.take(variableBytes); len(variables) >= 14 && variables[0] == 0 && variables[5] == 1 {
 		mode := binary.LittleEndian.Uint64(variables[6:])
 		s.Syntax = mysql.Syntax{ANSIQuotes: mode&(1<<2) != 0, NoBackslashEscapes: mode&(1<<20) != 0}
+		s.ChangesDefaults = mode&(1<<32) != 0
 	}
 	s.Database = string(c.take(databaseBytes))
 	c.take(1)

@@ -35,6 +35,11 @@ func parseGTID(h header, body []byte) (g GTID, begins bool, err error) {
 		begins = c.number(1)&replication.BINLOG_MARIADB_FL_STANDALONE == 0
 	case replication.GTID_TAGGED_LOG_EVENT:
 		var tagged replication.GtidTaggedLogEvent
+		defer func() {
+			if recover() != nil { // the library does not check its bounds
+				err = errMalformed
+			}
+		}()
 		err = tagged.Decode(body)
 		copy(g.UUID[:], tagged.SID)
 		g.Tag, g.Number = tagged.Tag.String(), uint64(tagged.GNO)

@@ -22,6 +22,8 @@ type Column struct {
 	Name string
 	// Labels are an enum's or a set's, in its character set.
 	Labels []string
+	// Comma parts a set's labels. The caller sets it if that is not one byte in the character set.
+	Comma string
 
 	code byte
 	// A cell has size bytes, or starts with its size in prefix bytes.

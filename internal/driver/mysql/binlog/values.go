@@ -2,6 +2,7 @@ package binlog
 
 import (
 	"bytes"
+	"cmp"
 	"math"
 	"net/netip"
 	"strconv"
@@ -100,7 +101,7 @@ func (c *Column) appendLabels(b []byte, n uint64) ([]byte, error) {
 			continue
 		}
 		if len(b) > start {
-			b = append(b, ',')
+			b = append(b, cmp.Or(c.Comma, ",")...)
 		}
 		b = append(b, label...)
 	}

@@ -124,7 +124,7 @@ class SourceStatus(_message.Message):
     def __init__(self, name: _Optional[str] = ..., state: _Optional[str] = ..., error: _Optional[str] = ..., url: _Optional[str] = ..., slot: _Optional[str] = ..., lsn: _Optional[str] = ..., lag_bytes: _Optional[int] = ..., tables: _Optional[_Iterable[_Union[TableStatus, _Mapping]]] = ..., remedy: _Optional[str] = ..., position: _Optional[str] = ..., lag_records: _Optional[int] = ..., warning: _Optional[str] = ..., warning_remedy: _Optional[str] = ...) -> None: ...
 
 class TableStatus(_message.Message):
-    __slots__ = ("name", "state", "error", "copied_rows", "estimated_rows", "shard_by", "in_all_partitions", "key", "remedy", "rows_per_second")
+    __slots__ = ("name", "state", "error", "copied_rows", "estimated_rows", "shard_by", "in_all_partitions", "key", "remedy", "rows_per_second", "folded")
     NAME_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
@@ -135,6 +135,7 @@ class TableStatus(_message.Message):
     KEY_FIELD_NUMBER: _ClassVar[int]
     REMEDY_FIELD_NUMBER: _ClassVar[int]
     ROWS_PER_SECOND_FIELD_NUMBER: _ClassVar[int]
+    FOLDED_FIELD_NUMBER: _ClassVar[int]
     name: str
     state: str
     error: str
@@ -145,7 +146,8 @@ class TableStatus(_message.Message):
     key: _containers.RepeatedScalarFieldContainer[str]
     remedy: str
     rows_per_second: float
-    def __init__(self, name: _Optional[str] = ..., state: _Optional[str] = ..., error: _Optional[str] = ..., copied_rows: _Optional[int] = ..., estimated_rows: _Optional[int] = ..., shard_by: _Optional[str] = ..., in_all_partitions: _Optional[bool] = ..., key: _Optional[_Iterable[str]] = ..., remedy: _Optional[str] = ..., rows_per_second: _Optional[float] = ...) -> None: ...
+    folded: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, name: _Optional[str] = ..., state: _Optional[str] = ..., error: _Optional[str] = ..., copied_rows: _Optional[int] = ..., estimated_rows: _Optional[int] = ..., shard_by: _Optional[str] = ..., in_all_partitions: _Optional[bool] = ..., key: _Optional[_Iterable[str]] = ..., remedy: _Optional[str] = ..., rows_per_second: _Optional[float] = ..., folded: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class DaemonStatus(_message.Message):
     __slots__ = ("version", "started_unix_nano", "reload_error", "certificate_expiry_unix_nano", "connections", "streams", "buffered_bytes", "denied_calls", "drain")
