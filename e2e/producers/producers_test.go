@@ -85,7 +85,8 @@ func (s *site) expectCount(table string, records []string, total int) {
 	for i, text := range records {
 		var record struct{ Value json.Number }
 		if err := json.Unmarshal([]byte(text), &record); err != nil || string(record.Value) != strconv.Itoa(i) {
-			s.Fatalf("record %d of %s is %s", i, table, text)
+			s.Errorf("record %d of %s is %s", i, table, text)
+			return
 		}
 	}
 	check.Equal(s, fmt.Sprint(table, len(records)), fmt.Sprint(table, total))
@@ -93,9 +94,12 @@ func (s *site) expectCount(table string, records []string, total int) {
 
 func TestEveryClientIsExactlyOnceThroughKills(t *testing.T) {
 	const total = 30_000
-	s := start(t, "", "")
+	proxy := newLossyProxy(t)
+	s := start(t, fmt.Sprintf("advertise: %q", proxy.Addr()), "")
+	listener := s.addr
+	s.addr = proxy.Addr().String()
 	var clients errgroup.Group
-	tables := []string{"go"}
+	tables := []string{"franz-go"}
 	for _, codec := range []string{"none", "gzip", "snappy", "lz4", "zstd"} {
 		tables = append(tables, "python-"+codec)
 		clients.Go(func() error { _, err := s.python("count", fmt.Sprint(total), codec); return err })
@@ -114,20 +118,22 @@ func TestEveryClientIsExactlyOnceThroughKills(t *testing.T) {
 		defer p.Close()
 		var first kgo.FirstErrPromise
 		for n := range total {
-			p.Produce(t.Context(), &kgo.Record{Topic: "go", Value: []byte(strconv.Itoa(n))}, first.Promise())
+			p.Produce(t.Context(), &kgo.Record{Topic: "franz-go", Value: []byte(strconv.Itoa(n))}, first.Promise())
 		}
 		return first.Err()
 	})
+	proxy.start(listener, tables)
 	done := make(chan error, 1)
 	go func() { done <- clients.Wait() }()
+	check.Eventually(t, time.Minute, "every producer to lose an answer", func() bool { return proxy.hasLostAll() || len(done) > 0 })
 	kills := 0
-	for ; len(done) == 0 && kills < 20; kills++ {
-		time.Sleep(400 * time.Millisecond)
+	for ; len(done) == 0 && kills < 12; kills++ {
+		time.Sleep(time.Duration(100+kills%4*200) * time.Millisecond)
 		s.daemon.Kill()
 		check.OK(t, s.daemon.Start(t.Context()))
 	}
 	check.OK(t, <-done)
-	check.Equal(t, kills >= 5, true)
+	check.Equal(t, kills >= 3 && proxy.hasLostAll(), true)
 	records := s.records()
 	for _, table := range tables {
 		s.expectCount(table, records[table], total)
