@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/logplayer/logplayer/internal/base/limit"
-	"github.com/logplayer/logplayer/internal/base/words"
 	"github.com/logplayer/logplayer/internal/log/writer"
+	"github.com/logplayer/logplayer/internal/net/rpc"
 	"github.com/logplayer/logplayer/internal/net/secure"
 )
 
@@ -197,7 +197,7 @@ func (c *Conn) IsLoggedIn() bool { return c.leave != nil }
 func (c *Conn) LogIn(token string) error {
 	leave, err := c.server.Guard.Admit(token, secure.Append, c.end)
 	if err != nil {
-		return err
+		return rpc.Plain(err)
 	}
 	if c.leave != nil {
 		c.leave()
@@ -289,7 +289,7 @@ func (c *Conn) WithBody(ctx context.Context, size int, use func(body []byte) err
 
 // Warn logs why something of a client's was refused, since many clients do not show that.
 func (c *Conn) Warn(message string, cause error) {
-	c.server.warn(message, "client", c.socket.RemoteAddr().String(), "error", words.Error(cause))
+	c.server.warn(message, c.socket.RemoteAddr(), cause)
 }
 
 // Reached returns the address under which the client has reached the daemon, as far as that can be told.

@@ -13,10 +13,7 @@ import (
 	"syscall"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"github.com/logplayer/logplayer/internal/base/retry"
-	"github.com/logplayer/logplayer/internal/base/words"
 	"github.com/logplayer/logplayer/internal/log/writer"
 	"github.com/logplayer/logplayer/internal/net/admit"
 	"github.com/logplayer/logplayer/internal/net/secure"
@@ -48,7 +45,7 @@ type Host struct {
 
 // Serve returns once ctx has ended, and all connections with it. It closes the listener.
 func Serve(ctx context.Context, l net.Listener, host Host, protocol Protocol) {
-	s := &server{Host: host, protocol: protocol, warnings: rate.NewLimiter(1, 10)}
+	s := &server{Host: host, protocol: protocol, warnings: newWarnings(host.Logger)}
 	var conns sync.WaitGroup
 	defer conns.Wait()
 	defer context.AfterFunc(ctx, func() { _ = l.Close() })()
@@ -60,20 +57,20 @@ func Serve(ctx context.Context, l net.Listener, host Host, protocol Protocol) {
 		if errors.Is(err, net.ErrClosed) {
 			return
 		} else if err != nil { // such as too many open files, which passes
-			s.warn("cannot accept a connection", "error", err)
+			s.warn("cannot accept a connection", nil, err)
 			_ = retry.Sleep(ctx, 100*time.Millisecond, nil)
 			continue
 		}
 		release, err := s.Gate.CountConnection()
 		if err != nil {
-			s.warn("a client is turned away", "client", accepted.RemoteAddr().String(), "error", words.Error(err))
+			s.warn("a client is turned away", accepted.RemoteAddr(), err)
 			_ = accepted.Close() // never used
 			continue
 		}
 		conns.Go(func() {
 			defer release()
 			if err := s.serve(ctx, accepted); ctx.Err() == nil && !isDeparture(err) {
-				s.warn("a client is disconnected", "client", accepted.RemoteAddr().String(), "error", words.Error(err))
+				s.warn("a client is disconnected", accepted.RemoteAddr(), err)
 			}
 		})
 	}
@@ -82,13 +79,7 @@ func Serve(ctx context.Context, l net.Listener, host Host, protocol Protocol) {
 type server struct {
 	Host
 	protocol Protocol
-	warnings *rate.Limiter // or any client could flood the daemon's log
-}
-
-func (s *server) warn(message string, details ...any) {
-	if s.warnings.Allow() {
-		s.Logger.Warn(message, details...)
-	}
+	*warnings
 }
 
 // isDeparture reports whether a connection has ended in a way that concerns nobody but its client.
