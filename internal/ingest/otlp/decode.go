@@ -34,6 +34,9 @@ func (s *signal) decode(body []byte, isJSON bool) (proto.Message, error) {
 		if err == nil {
 			err = protojson.UnmarshalOptions{DiscardUnknown: true}.Unmarshal(body, data.Interface())
 		}
+		if err == nil && !data.Has(data.Descriptor().Fields().Get(0)) {
+			err = s.checkNotMisdirected(body)
+		}
 	} else {
 		var rewritten []byte
 		rewritten, err = left.prepareMessage(body, data.Descriptor(), 0)
@@ -49,6 +52,17 @@ func (s *signal) decode(body []byte, isJSON bool) (proto.Message, error) {
 		err = rpc.Invalid(fmt.Errorf("it is not an OTLP request for %s: %.300s", s.path, escapeText([]byte(err.Error()))))
 	}
 	return data.Interface(), err
+}
+
+// checkNotMisdirected refuses JSON of another signal, all of which would be ignored as unknown fields.
+func (s *signal) checkNotMisdirected(body []byte) error {
+	for _, other := range signals {
+		data := other.data.ProtoReflect().New()
+		if other != s && (protojson.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(body, data.Interface()) == nil && data.Has(data.Descriptor().Fields().Get(0)) {
+			return fmt.Errorf("it is one for %s", other.path)
+		}
+	}
+	return nil
 }
 
 // A budget is how many more bytes the decoding of a request may take.
@@ -77,7 +91,11 @@ func (b *budget) prepareMessage(message []byte, descriptor protoreflect.MessageD
 		if size < 0 {
 			return nil, protowire.ParseError(size)
 		}
-		if field := fields.ByNumber(number); field != nil && wireType == protowire.BytesType {
+		field := fields.ByNumber(number)
+		if field != nil && !takesWireType(field, wireType) {
+			return nil, fmt.Errorf("its field %s has the wrong type, as if it were one of another signal", field.FullName())
+		}
+		if field != nil && wireType == protowire.BytesType {
 			_, _, tagSize := protowire.ConsumeTag(message[at:])
 			value, _ := protowire.ConsumeBytes(message[at+tagSize:])
 			prepared, err := b.prepareField(value, field, depth)
@@ -93,6 +111,23 @@ func (b *budget) prepareMessage(message []byte, descriptor protoreflect.MessageD
 		rewritten = append(rewritten, message[copied:]...)
 	}
 	return rewritten, b.spend(len(rewritten))
+}
+
+// takesWireType tells the signals apart, whose outer messages look alike. The library would ignore a field of the wrong type.
+func takesWireType(field protoreflect.FieldDescriptor, wireType protowire.Type) bool {
+	if field.IsList() && wireType == protowire.BytesType { // as numbers are when packed
+		return true
+	}
+	switch field.Kind() {
+	case protoreflect.MessageKind, protoreflect.StringKind, protoreflect.BytesKind:
+		return wireType == protowire.BytesType
+	case protoreflect.DoubleKind, protoreflect.Fixed64Kind, protoreflect.Sfixed64Kind:
+		return wireType == protowire.Fixed64Type
+	case protoreflect.FloatKind, protoreflect.Fixed32Kind, protoreflect.Sfixed32Kind:
+		return wireType == protowire.Fixed32Type
+	default:
+		return wireType == protowire.VarintType
+	}
 }
 
 // prepareField is prepareMessage for a field's value.

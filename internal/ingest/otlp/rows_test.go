@@ -59,6 +59,20 @@ func TestTheSamplesMakeTheirRows(t *testing.T) {
 	}
 }
 
+func TestARequestToAnotherSignalsPathIsRefused(t *testing.T) {
+	for _, sent := range signals {
+		encoded := check.Must(proto.Marshal(check.Must(sent.decode(sample(sent, ".json"), true))))
+		for _, s := range signals {
+			_, asJSON := s.decode(sample(sent, ".json"), true)
+			_, asProtobuf := s.decode(encoded, false)
+			if s != sent {
+				check.Error(t, asJSON, "it is one for "+sent.path)
+				check.Error(t, asProtobuf, "it is not an OTLP request for "+s.path)
+			}
+		}
+	}
+}
+
 // eachField calls f with requests that have one field set, for every field that the messages have.
 func eachField(m protoreflect.Message, path []protoreflect.FullName, f func(path string)) {
 	for i := range m.Descriptor().Fields().Len() {
@@ -181,6 +195,7 @@ func TestBadRequestsAreRefusedWithTheirCause(t *testing.T) {
 		{string(nest(bytes.Repeat(nest(nil, 2), 1<<20), 1, 2)), false, codes.ResourceExhausted, "decoded, the request is over the limit of 128 MiB"},
 		{"", true, codes.InvalidArgument, "not an OTLP request for /v1/logs"},
 		{`{"resourceLogs":[`, true, codes.InvalidArgument, "unexpected EOF"},
+		{`{"resource_metrics":[{}]}`, true, codes.InvalidArgument, "it is one for /v1/metrics"},
 		{`{} {}`, true, codes.InvalidArgument, "unexpected token"},
 		{`{"resourceLogs":7}`, true, codes.InvalidArgument, "unexpected token 7"},
 		{`{"resourceLogs":[{"scopeLogs":[{"logRecords":[{"spanId":"7u4Zt+w8GxQ="}]}]}]}`, true, codes.InvalidArgument, `"7u4Zt+w8GxQ=" is not in hex`},
