@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/cespare/xxhash/v2"
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/logplayer/logplayer/internal/base/limit"
@@ -47,8 +48,9 @@ func (c *Converter) Mutation(ctx context.Context, r *kgo.Record) (m span.Mutatio
 	if value == nil && len(table.Key) > 0 {
 		return c.tombstone(ctx, r.Key)
 	}
+	isWrapped := false
 	if c.decoder != nil && registry.IsFramed(value) && !c.TakesBytes() {
-		value, err = c.decoder.Decode(ctx, value, table.Columns, "value")
+		value, isWrapped, err = c.decoder.Decode(ctx, value, table.Columns, "value")
 		if errors.Is(err, registry.ErrUnavailable) {
 			return m, err
 		} else if err != nil {
@@ -57,7 +59,11 @@ func (c *Converter) Mutation(ctx context.Context, r *kgo.Record) (m span.Mutatio
 	} else if registry.IsFramed(value) && len(table.Columns) > 0 && column.Find(table.Columns, "value") < 0 {
 		return c.Refuse(value, c.fields, errNoRegistry)
 	}
-	m, err = c.Put(value, c.fields)
+	if isWrapped {
+		m, err = c.PutObject(value, c.fields)
+	} else {
+		m, err = c.Put(value, c.fields)
+	}
 	// The key is not the mutation's, or a record would replace the last one with that key. It still chooses the shard.
 	if r.Key != nil && len(table.Key) == 0 {
 		m = m.InPartition(xxhash.Sum64(r.Key))
@@ -77,17 +83,25 @@ func (c *Converter) tombstone(ctx context.Context, key []byte) (span.Mutation, e
 		spelled := c.fields[slices.IndexFunc(c.fields, func(f message.Field) bool { return f.Name == "kafka_key" || f.Name == "kafka_key_bytes" })]
 		return c.Delete(nil, fmt.Appendf(nil, `{%q:%s}`, spelled.Name, spelled.JSON))
 	case c.decoder != nil && registry.IsFramed(key):
-		object, err := c.decoder.Decode(ctx, key, table.Columns, table.Key[0])
+		decoded, _, err := c.decoder.Decode(ctx, key, table.Columns, table.Key[0])
 		if errors.Is(err, registry.ErrUnavailable) {
 			return span.Mutation{}, err
 		} else if err != nil {
 			return c.Refuse(nil, c.fields, fmt.Errorf("its key: %w", err))
 		}
-		return c.Delete(nil, object)
+		return c.deleteByText(decoded)
 	case !message.IsText(key) || len(key) > limit.Key:
 		return c.Refuse(nil, c.fields, errors.New("it is a tombstone, and its key is not the text of the table's key"))
-	case bytes.HasPrefix(key, []byte("{")):
+	}
+	return c.deleteByText(key)
+}
+
+// deleteByText takes an object with the key's columns, or the key itself. A serializer of JSON puts that in quotes.
+func (c *Converter) deleteByText(key []byte) (span.Mutation, error) {
+	if bytes.HasPrefix(key, []byte("{")) {
 		return c.Delete(nil, key)
+	} else if unquoted, err := jsontext.AppendUnquote(nil, key); err == nil {
+		key = unquoted
 	}
 	return c.Delete(key, nil)
 }

@@ -50,7 +50,9 @@ func TestTheTokenIsThePassword(t *testing.T) {
 	secured := kgo.DialTLSConfig(&tls.Config{RootCAs: roots})
 
 	check.OK(t, r.send(r.producer(secured, login("the-token-of-the-app")), kgo.Record{Topic: "t"}))
-	check.Error(t, r.producer(secured, login("wrong")).Ping(t.Context()), "does not know the token")
+	refusal := r.producer(secured, login("wrong")).Ping(t.Context())
+	check.Error(t, refusal, "does not know the token")
+	check.Equal(t, strings.Contains(refusal.Error(), "rpc error"), false)
 	check.Error(t, r.producer(secured, login("the-token-of-the-ops")).Ping(t.Context()), "needs the right append")
 	check.Error(t, r.send(r.producer(secured, kgo.UnknownTopicRetries(0)), kgo.Record{Topic: "t"}), "AUTHORIZATION_FAILED")
 	_, err := wire{t, tls.Client(r.dial(), &tls.Config{RootCAs: roots, ServerName: "127.0.0.1"})}.ask(requestOf("t", batchOf(0, 0, "1")))
@@ -76,6 +78,9 @@ func TestTheSectionIsChecked(t *testing.T) {
 	}
 	for text, cause := range map[string]string{
 		"kafka: 9092":                                "HOST:PORT",
+		"kafka: {advertise: '0.0.0.0:1'}":            "no client can connect",
+		"kafka: {advertise: ':1'}":                   "no client can connect",
+		"kafka: {advertise: 'a:0'}":                  "no client can connect",
 		"kafka: {partitions: 2}":                     "it lacks `listen`",
 		"kafka: {listen: 'a:1', partitions: 257}":    "over the limit of 256",
 		"kafka: {listen: 'a:1', registry: 'h:8081'}": "expected a URL",

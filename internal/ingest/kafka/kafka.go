@@ -8,6 +8,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kbin"
@@ -15,10 +17,12 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/logplayer/logplayer/internal/base/limit"
+	"github.com/logplayer/logplayer/internal/base/problem"
 	"github.com/logplayer/logplayer/internal/connector/keys"
 	"github.com/logplayer/logplayer/internal/ingest/listen"
 	"github.com/logplayer/logplayer/internal/ingest/registry"
 	"github.com/logplayer/logplayer/internal/log/writer"
+	"github.com/logplayer/logplayer/internal/net/rpc"
 	"github.com/logplayer/logplayer/internal/row/record"
 )
 
@@ -36,9 +40,21 @@ const maxPartitions = 256
 // Parser reads the section, or an address alone.
 func (c *Config) Parser() keys.Parser {
 	return keys.Short("listen", keys.Map{
-		"listen": keys.Address(&c.Listen), "advertise": keys.Address(&c.Advertise),
+		"listen": keys.Address(&c.Listen), "advertise": keys.Text(c.setAdvertise),
 		"partitions": keys.CountUpTo(&c.Partitions, maxPartitions), "registry": c.Registry.Parser(),
 	})
+}
+
+func (c *Config) setAdvertise(addr string) error {
+	if err := rpc.CheckAddr(addr); err != nil {
+		return err
+	}
+	host, port, _ := net.SplitHostPort(addr) // which has just been checked
+	if host == "" || net.ParseIP(host).IsUnspecified() || strings.Trim(port, "0") == "" {
+		return problem.Errorf("no client can connect to %q", addr).Fix("Give the host and port under which clients reach the daemon")
+	}
+	c.Advertise = addr
+	return nil
 }
 
 // NewProtocol returns what the listener speaks.

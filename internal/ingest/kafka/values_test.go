@@ -77,8 +77,12 @@ func TestKeysHeadersAndTimestampsAreKept(t *testing.T) {
 }
 
 func TestTombstonesDelete(t *testing.T) {
-	r := start(t, "", `tables: [{name: t, columns: "id:long not null,n:long not null", key: id}, {name: latest, columns: "kafka_key:string,n:long", key: kafka_key}]`)
+	r := start(t, "", `tables: [{name: t, columns: "id:long not null,n:long not null", key: id}, {name: latest, columns: "kafka_key:string,n:long", key: kafka_key},
+  {name: named, columns: "id:string", key: id}]`)
 	p := r.producer()
+	for _, key := range []string{`ann`, `"b\u006f"`, `"5" nail`} {
+		check.OK(t, r.send(p, kgo.Record{Topic: "named", Key: []byte(key)}))
+	}
 	check.OK(t, r.send(p, kgo.Record{Topic: "t", Key: []byte("07")}))
 	check.OK(t, r.send(p, kgo.Record{Topic: "t", Key: []byte(`{"id":8}`)}))
 	check.OK(t, r.send(p, kgo.Record{Topic: "latest", Key: []byte("{k"), Value: []byte(`{"n":1}`)}))
@@ -86,8 +90,15 @@ func TestTombstonesDelete(t *testing.T) {
 	check.Error(t, r.send(p, kgo.Record{Topic: "t", Key: []byte("seven")}), "INVALID_RECORD")
 	check.Error(t, r.send(p, kgo.Record{Topic: "t"}), "INVALID_RECORD")
 	check.Equal(t, r.log(), []string{
+		"named delete ann ", "named delete bo ", `named delete "5" nail `,
 		"t delete 7 ", "t delete 8 ", `latest put {k {"n":1,` + atNoon + `,"kafka_key":"{k"}`, `latest delete {k {"kafka_key":"{k"}`,
 	})
+}
+
+func TestARefusalExplainsARenamedField(t *testing.T) {
+	b := batchOf(0, 0, `{"kafka_timestamp":"own"}`)
+	b.FirstTimestamp = noon.UnixMilli()
+	start(t, "", `tables: [{name: t, columns: "id:long"}]`).dial().produce("t", b, kerr.InvalidRecord, "the name kafka_timestamp is the protocol's", `"kafka_timestamp_2"`)
 }
 
 func TestDeadLettersKeepTheRestOfABatch(t *testing.T) {
@@ -134,6 +145,7 @@ func TestARegistrysFraming(t *testing.T) {
 		"/schemas/ids/3":           document("JSON", `{}`),
 		"/schemas/ids/4":           document("AVRO", `"long"`),
 		"/schemas/ids/5":           document("AVRO", `{`),
+		"/schemas/ids/7":           document("AVRO", `"string"`),
 	}
 	var isDown atomic.Bool
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -148,7 +160,7 @@ func TestARegistrysFraming(t *testing.T) {
 		}
 	}))
 	defer server.Close()
-	r := start(t, "registry: "+strings.Replace(server.URL, "//", "//a:b@", 1), `tables: [{name: t, columns: "id:long,who:struct<name:string>", key: id}]`)
+	r := start(t, "registry: "+strings.Replace(server.URL, "//", "//a:b@", 1), `tables: [{name: t, columns: "id:long,who:struct<name:string>", key: id}, {name: text, columns: "value:string"}]`)
 	framed := func(id byte, rest string) string { return string([]byte{0, 0, 0, 0, id}) + rest }
 	first := batchOf(0, 0, framed(1, "\x02\x02\x06ann"), framed(2, "\x00\x08\x02"), framed(2, "\x04\x02\x00\x08\x03\x12\x04\x0a\x02bo"), framed(3, `{"id":4}`))
 
@@ -165,7 +177,10 @@ func TestARegistrysFraming(t *testing.T) {
 		w.produce("t", batchOf(0, 4, value), kerr.InvalidRecord, cause)
 	}
 	check.OK(t, r.send(r.producer(), kgo.Record{Topic: "t", Key: []byte(framed(4, "\x08"))}))
+	check.OK(t, r.send(r.producer(), kgo.Record{Topic: "t", Key: []byte(framed(3, "3"))}))
+	w.produce("text", batchOf(0, 0, framed(7, "\x04hi"), framed(1, "\x02\x00")), nil)
 	check.Equal(t, r.log(), []string{
 		`t put 1 {"id":1,"who":{"name":"ann"}}`, `t put 2 {"id":2}`, `t put 3 {"id":3,"who":{"name":"bo"}}`, `t put 4 {"id":4}`, `t delete 4 {"id":4}`,
+		"t delete 3 ", `text put  {"value":"hi"}`, `text put  {"value":"{\"id\":1,\"who\":{\"name\":null}}"}`,
 	})
 }

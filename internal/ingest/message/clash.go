@@ -16,13 +16,12 @@ type member struct {
 
 // keepBoth makes way for the protocol's fields in an object that has one of their names, as it may if it has come this way
 // before. The name always means what the protocol sent, so the object's member becomes NAME_2, or the next that is free.
-// If both are equal, one is enough.
-func keepBoth(object []byte, fields []Field) ([]byte, []Field) {
+// If both are equal, one is enough. It also returns the names that have made way.
+func keepBoth(object []byte, fields []Field) (_ []byte, _ []Field, clashing []string) {
 	if !mayClash(object, fields) {
-		return object, fields
+		return object, fields, nil
 	}
 	members := membersOf(object)
-	var clashing []string
 	fields = slices.DeleteFunc(slices.Clone(fields), func(f Field) bool {
 		m, has := members[f.Name]
 		isEqual := has && bytes.Equal(m.value, f.JSON)
@@ -39,7 +38,7 @@ func keepBoth(object []byte, fields []Field) ([]byte, []Field) {
 		}
 		object = slices.Concat(object[:members[name].from], fmt.Appendf(nil, `"%s_%d"`, name, number), object[members[name].to:])
 	}
-	return object, fields
+	return object, fields, clashing
 }
 
 func mayClash(object []byte, fields []Field) bool {

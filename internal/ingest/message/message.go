@@ -9,6 +9,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
@@ -108,8 +109,7 @@ func (c *Converter) Put(payload []byte, fields []Field) (span.Mutation, error) {
 	case payload == nil:
 		c.record = append(c.record[:0], '{')
 	case object != nil && !c.isWhole && (isRegistered && c.table.DeadLetters == "" || jsontext.Value(object).IsValid()):
-		object, fields = keepBoth(object, fields)
-		c.record = append(c.record[:0], bytes.TrimRight(object[:len(object)-1], whitespace)...)
+		return c.PutObject(object, fields)
 	case !isRegistered:
 		c.record = appendTextOrBytes(append(c.record[:0], '{'), payload)
 	case c.value == nil || !c.isWhole && bytes.HasPrefix(trim(payload), []byte("{")):
@@ -120,6 +120,19 @@ func (c *Converter) Put(payload []byte, fields []Field) (span.Mutation, error) {
 		c.record = c.appendValue(append(c.record[:0], `{"value":`...), payload)
 	}
 	return c.checked(span.Put(c.table.Name, nil, c.finish(fields)))
+}
+
+// PutObject is Put for the text of an object from its first brace to its last, whose fields no table takes whole.
+func (c *Converter) PutObject(object []byte, fields []Field) (span.Mutation, error) {
+	object, fields, renamed := keepBoth(object, fields)
+	c.record = append(c.record[:0], bytes.TrimRight(object[:len(object)-1], whitespace)...)
+	m, err := c.checked(span.Put(c.table.Name, nil, c.finish(fields)))
+	for _, name := range renamed {
+		if err != nil && strings.Contains(err.Error(), `"`+name+"_") {
+			return m, fmt.Errorf("the name %s is the protocol's, so the value's own field of that name is renamed: %w", name, err)
+		}
+	}
+	return m, err
 }
 
 // Delete returns the mutation that removes the row of a key, or the row that has the key columns of a JSON object.

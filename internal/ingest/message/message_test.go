@@ -17,7 +17,7 @@ func TestAPayloadCannotReplaceWhatTheProtocolSent(t *testing.T) {
 		`{ "t\u006fpic" : 1}`:                `{ "topic_2" : 1,"topic":"real","key":"k"}`,
 		`{"key":1,"topic":2,"topic_2":null}`: `{"key_2":1,"topic_3":2,"topic_2":null,"topic":"real","key":"k"}`,
 	} {
-		object, rest := keepBoth([]byte(payload), fields)
+		object, rest, _ := keepBoth([]byte(payload), fields)
 		c := Converter{record: object[:len(object)-1]}
 		check.Equal(t, string(c.finish(rest)), want)
 	}

@@ -29,6 +29,8 @@ func IsFramed(value []byte) bool { return len(value) >= frameBytes && value[0] =
 type schema struct {
 	avro  *avro.Schema
 	proto protoreflect.FileDescriptor
+	// isScalar means that it is of Avro, and no record.
+	isScalar bool
 }
 
 // compile is given the schema's own document last.
@@ -41,6 +43,7 @@ func compile(documents []document) (s *schema, err error) {
 		for i := 0; i < len(documents) && err == nil; i++ {
 			s.avro, err = named.Parse(documents[i].Text, avro.WithLaxNames(nil))
 		}
+		s.isScalar = err == nil && s.avro.Root().Type != "record"
 	case "PROTOBUF":
 		s.proto, err = compileProto(own.name, documents)
 	default:
@@ -103,23 +106,25 @@ func (c *Client) NewDecoder() *Decoder {
 }
 
 // Decode returns a value for which IsFramed holds as a payload for some columns, which may be none. An Avro value that is no
-// record becomes the field named scalar. The result lasts until the next call.
-func (d *Decoder) Decode(ctx context.Context, framed []byte, columns []column.Field, scalar string) ([]byte, error) {
+// record is wrapped in an object, as the field named scalar. The result lasts until the next call.
+func (d *Decoder) Decode(ctx context.Context, framed []byte, columns []column.Field, scalar string) (payload []byte, isWrapped bool, err error) {
 	u := use{id: binary.BigEndian.Uint32(framed[1:]), scalar: scalar}
 	if len(columns) > 0 {
 		u.columns = &columns[0]
 	}
-	payload, err := d.decode(ctx, u, framed[frameBytes:], columns)
-	if err != nil {
-		return nil, fmt.Errorf("schema %d: %w", u.id, err)
+	s, err := d.client.schema(ctx, u.id)
+	if err == nil {
+		payload, err = d.decode(s, u, framed[frameBytes:], columns)
 	}
-	return payload, nil
+	if err != nil {
+		return nil, false, fmt.Errorf("schema %d: %w", u.id, err)
+	}
+	return payload, s.isScalar, nil
 }
 
-func (d *Decoder) decode(ctx context.Context, u use, value []byte, columns []column.Field) ([]byte, error) {
-	s, err := d.client.schema(ctx, u.id)
-	if err != nil || s.avro == nil && s.proto == nil {
-		return value, err
+func (d *Decoder) decode(s *schema, u use, value []byte, columns []column.Field) (_ []byte, err error) {
+	if s.avro == nil && s.proto == nil {
+		return value, nil
 	}
 	var message protoreflect.MessageDescriptor
 	if s.proto != nil {
