@@ -12,7 +12,7 @@ import (
 
 const (
 	// packetSize is where longer statements stop being faster.
-	packetSize = 512 << 10
+	packetSize = 96 << 10
 	// deletesAtOnce keeps the optimizer from giving up on the index.
 	deletesAtOnce = 500
 	// Strict mode lets some changes of a value pass with a note.
