@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -180,6 +181,21 @@ func TestATopicHaltsAtARecordThatDoesNotFit(t *testing.T) {
 	s.run("table", "create", "t", "--dead-letters", "t_dead")
 	check.Equal(t, s.arrived(), map[int32][]int{0: {0, 1, 2}})
 	check.Contains(t, s.run("read"), "t_dead", "oops", `kafka_offset\":2`)
+}
+
+func TestATopicShowsItsLagWhileTheLogIsFull(t *testing.T) {
+	t.Parallel()
+	s := newTopicSource(t, 1)
+	s.follow("", "log: {max_bytes: 1MiB}\ntargets: [{name: kv, url: 'bolt://kv'}]")
+	s.run("wait", "--source", "in")
+	s.run("target", "pause", "kv")
+	p := s.producer()
+	for range 40 {
+		check.OK(t, p.ProduceSync(t.Context(), kgo.StringRecord(strings.Repeat("x", 100_000))).FirstErr())
+	}
+	check.Eventually(t, patience, "a lag of over 20", func() bool {
+		return regexp.MustCompile(`"lag_records": ?[234]\d\b`).MatchString(s.run("status", "--json"))
+	})
 }
 
 func TestTheSourcesPage(t *testing.T) {

@@ -116,9 +116,11 @@ func (c *Config) checkAgainstSources(t Target) error {
 		if connector.SamePlace(s, t) && s.Feeds(t.Selector) {
 			return fmt.Errorf("target %q is the database of source %q, so the first copy would empty the tables that it reads", t.Name, s.Name)
 		}
-		if records, ok := s.Source.(connector.RecordSource); ok && t.Selector.TakesTable(records.RecordTable()) && connector.Reaches(t.Target, records.RecordTable(), s) {
-			return problem.Errorf("target %q would write what source %q reads back to %v, without end", t.Name, s.Name, s.Source).
-				Fix("Give it another topic, or `tables` without %s", records.RecordTable())
+		for _, table := range c.recordTablesOf(s) {
+			if t.Selector.TakesTable(table) && connector.Reaches(t.Target, table, s) {
+				return problem.Errorf("target %q would write what source %q reads back to %v, without end", t.Name, s.Name, s.Source).
+					Fix("Give it another topic, or `tables` without %s", table)
+			}
 		}
 		for _, table := range s.Tables() {
 			if table.ShortName != "" && !t.Selector.TakesTable(table.Name) && t.Selector.TakesTable(table.ShortName) && !c.registers(table.ShortName) {
@@ -128,6 +130,21 @@ func (c *Config) checkAgainstSources(t Target) error {
 		}
 	}
 	return nil
+}
+
+// recordTablesOf returns where a source's records go: to its table, and to that one's dead letters.
+func (c *Config) recordTablesOf(s source.Config) []string {
+	records, ok := s.Source.(connector.RecordSource)
+	if !ok {
+		return nil
+	}
+	tables := []string{records.RecordTable()}
+	for _, t := range c.Tables {
+		if t.Name == tables[0] && t.DeadLetters != "" {
+			tables = append(tables, t.DeadLetters)
+		}
+	}
+	return tables
 }
 
 // registers reports whether a name is that of one of the config's own tables.

@@ -1,6 +1,7 @@
 package config_test
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/logplayer/logplayer/internal/connector"
@@ -50,4 +51,13 @@ func TestAPasswordIsEncodedWhenTheSchemeIsAVariableToo(t *testing.T) {
 	t.Setenv("PASSWORD", "a+b%41")
 	c := check.Must(parse(`sources: [{name: shop, url: "${BASE}/shop?password=${PASSWORD}", tables: [a]}]`))
 	check.Equal(t, check.Must(c.Sources[0].Source.(*postgres.Source).URL.Config(nil)).Password, "a+b%41")
+}
+
+func TestALoopThroughATopicIsRefused(t *testing.T) {
+	const clicks = "sources: [{name: in, url: 'kafka://k:9092/clicks'}]\ntables: [{name: clicks, columns: 'n:long', dead_letters: refused}]\ntargets: [{name: out, url: %s}]"
+	for _, target := range []string{"'kafka://k:9092/{table}'", "'kafka://k:9092/clicks', tables: [refused]"} {
+		_, err := parse(fmt.Sprintf(clicks, target))
+		check.Error(t, err, "without end")
+	}
+	check.Must(parse(fmt.Sprintf(clicks, "'kafka://k:9092/copy.{table}'")))
 }

@@ -1,6 +1,7 @@
 """Prints a JSON object with the rows of each Delta table in a folder, in the log's order."""
 
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -18,3 +19,5 @@ def rows(path):
 
 
 json.dump({path.name: rows(path) for path in Path(sys.argv[1]).iterdir()}, sys.stdout, default=literal)
+sys.stdout.flush()
+os._exit(0)  # pyarrow's threads may abort an orderly exit

@@ -24,6 +24,7 @@ func Examine(ctx context.Context, c config.Config) []exam.Finding {
 	for _, l := range c.Listeners() {
 		e.checkListener(about(l.Key), l)
 	}
+	e.checkRegistry(ctx, about("kafka"))
 	e.checkData(about("data"))
 	e.checkServerTLS(about("tls"))
 	e.checkTokens(about("tokens"))

@@ -4,6 +4,8 @@ import (
 	"crypto/tls"
 	"fmt"
 	"io/fs"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"testing"
@@ -13,6 +15,7 @@ import (
 
 	"github.com/logplayer/logplayer/internal/config"
 	"github.com/logplayer/logplayer/internal/connector/exam"
+	"github.com/logplayer/logplayer/internal/ingest/registry"
 	"github.com/logplayer/logplayer/internal/net/secure"
 	"github.com/logplayer/logplayer/internal/testkit/check"
 	"github.com/logplayer/logplayer/internal/testkit/daemontest"
@@ -204,4 +207,12 @@ func TestPositions(t *testing.T) {
 	check.OK(t, os.Truncate(dir+"/kv/shard.db", 20_000))
 	check.OK(t, os.Truncate(last, 50))
 	examine(t, with(dir, dir, ""), "fault log: the log is damaged.* log repair", "fault target a: .* cut short")
+}
+
+func TestARegistryThatIsDown(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) }))
+	defer server.Close()
+	e := new(checker)
+	e.Kafka.Registry = registry.URL(server.URL)
+	expect(t, only(func(s exam.Report) { e.checkRegistry(t.Context(), s) }), "fault it: .*503")
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/logplayer/logplayer/internal/config"
 	"github.com/logplayer/logplayer/internal/connector/exam"
+	"github.com/logplayer/logplayer/internal/ingest/registry"
 	"github.com/logplayer/logplayer/internal/net/rpc"
 )
 
@@ -63,6 +64,17 @@ func (e *checker) checkListener(s exam.Report, l config.Listener) {
 		s.OK("%s is in use, and a LogPlayer daemon already runs", l.Addr)
 	default:
 		reportPortInUse(s, l.Addr)
+	}
+}
+
+func (e *checker) checkRegistry(ctx context.Context, s exam.Report) {
+	if e.Kafka.Registry == "" {
+		return
+	}
+	if err := registry.New(e.Kafka.Registry).Check(ctx); err != nil {
+		s.Failed(err, "Check `registry`")
+	} else {
+		s.OK("its schema registry answers")
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -45,6 +46,8 @@ type follower struct {
 	offset    connector.Offset
 	// goal has the partitions' ends as of a look, until the log has reached them. It is then nil.
 	goal []int64
+	// appended is a copy of at that needs no mu, so that status shows the lag while the log is full.
+	appended atomic.Pointer[checkpoint]
 }
 
 func (s *source) Follow(ctx context.Context, feed connector.Feed) error {
@@ -81,7 +84,16 @@ func (s *source) Follow(ctx context.Context, feed connector.Feed) error {
 	feed.Connected()
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return f.consume(ctx) })
-	group.Go(func() error { return f.keepLooking(ctx, asker, first) })
+	looks := make(chan topic, 1)
+	group.Go(func() error { return f.keepLooking(ctx, asker, first, looks) })
+	group.Go(func() error {
+		for t := range looks {
+			if err := f.takeIn(ctx, t); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 	return group.Wait()
 }
 
@@ -100,6 +112,7 @@ func (f *follower) resume(ctx context.Context, t topic) error {
 		}
 	}
 	f.offset = f.feed.Checkpoint().Offset
+	f.appended.Store(new(f.at.clone()))
 	if len(f.at.Epochs) != len(f.at.Next) {
 		return errors.New("its stored checkpoint is malformed")
 	}
@@ -115,12 +128,18 @@ func (f *follower) places(from int) map[string]map[int32]kgo.Offset {
 	return map[string]map[int32]kgo.Offset{f.URL.Topic: places}
 }
 
-func (f *follower) keepLooking(ctx context.Context, asker *kgo.Client, t topic) (err error) {
+// keepLooking never waits for the log. A look replaces one that has not been taken in.
+func (f *follower) keepLooking(ctx context.Context, asker *kgo.Client, t topic, looks chan topic) (err error) {
+	defer close(looks)
 	for err == nil {
-		err = f.takeIn(ctx, t)
-		if err == nil {
-			err = retry.Sleep(ctx, lookEvery, f.feed.Hurry())
+		at := f.appended.Load()
+		f.feed.SetPlace(connector.Place{Position: at.String(), LagRecords: new(at.lag(t.ends))})
+		select {
+		case <-looks:
+		default:
 		}
+		looks <- t
+		err = retry.Sleep(ctx, lookEvery, f.feed.Hurry())
 		if err == nil {
 			t, err = f.describe(ctx, asker)
 		}
@@ -142,7 +161,6 @@ func (f *follower) takeIn(ctx context.Context, t topic) error {
 		f.consumer.AddConsumePartitions(f.places(known))
 		f.feed.Logger().Info("partitions have joined", "partitions", len(t.ends))
 	}
-	f.feed.SetPlace(connector.Place{Position: f.at.String(), LagRecords: new(f.at.lag(t.ends))})
 	if _, wanted := f.feed.Durable(); wanted > f.offset && (f.goal == nil || offsetOf(f.goal) < wanted) {
 		f.goal = t.ends
 	}
@@ -151,6 +169,7 @@ func (f *follower) takeIn(ctx context.Context, t topic) error {
 
 // save stores a goal that has been reached. With always, it also stores marks that no record has followed. It needs mu.
 func (f *follower) save(ctx context.Context, always bool) error {
+	defer func() { f.appended.Store(new(f.at.clone())) }()
 	if f.goal != nil && f.at.lag(f.goal) == 0 {
 		f.offset, f.goal = max(f.offset, offsetOf(f.goal)), nil
 		f.isUnsaved, always = true, true

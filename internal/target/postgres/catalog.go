@@ -70,8 +70,12 @@ type sourceType struct {
 	declared string
 }
 
-// tableName reads the name of a table that mutations may reach.
+// tableName reads the name of a table that mutations may reach. One with more dots than SCHEMA.TABLE, as a Kafka topic
+// may have, is all the table's.
 func tableName(text string) (pg.Name, error) {
+	if strings.Count(text, ".") > 1 && !strings.ContainsAny(text, "\"\x00") {
+		text = pg.Quote(text)
+	}
 	name, err := pg.ParseName(text)
 	if err == nil && (name.Schema == ownSchema || name.Schema == pg.DroppedSchema || name.Schema == "information_schema" || strings.HasPrefix(name.Schema, "pg_")) {
 		err = fmt.Errorf("table %q is in a schema that belongs to LogPlayer or PostgreSQL, and takes no mutations", name)

@@ -145,7 +145,7 @@ func TestNamesThatAreRejected(t *testing.T) {
 	r.apply(put("kv", "k", "1"))
 	r.sql("CREATE VIEW peek AS SELECT * FROM logplayer.positions")
 	for name, words := range map[string]string{
-		long: "63 bytes", long + ".t": "63 bytes", "a.b.c": "not a table", "a\x00": "not a table", "peek": "not a table",
+		long: "63 bytes", long + ".t": "63 bytes", `a"b`: "not a table", "a\x00": "not a table", "peek": "not a table",
 		"logplayer.positions": "takes no mutations", `"logplayer".new`: "takes no mutations", "pg_catalog.pg_class": "takes no mutations",
 		"pg_temp.t": "takes no mutations", "information_schema.sql_parts": "takes no mutations",
 	} {
@@ -210,4 +210,10 @@ func TestTwoTablesOfTheLogNeverShareOne(t *testing.T) {
 	r.rejects("key bytea and value jsonb", span.Truncate("users"))
 	r.sql("DROP TABLE kv")
 	r.apply(r.table("public.kv", "id integer").put(1))
+}
+
+func TestATopicWithTwoDotsIsOneTableInPublic(t *testing.T) {
+	r := newRig(t)
+	r.apply(put("shop.public.orders", "k", "1"))
+	r.want(`SELECT value FROM public."shop.public.orders"`, "1")
 }
