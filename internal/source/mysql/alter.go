@@ -54,8 +54,7 @@ func (a *alteration) apply(p *parser) bool {
 		return true
 	case p.accept("ALTER"): // which MariaDB applies to a column that the same statement adds
 		p.accept("COLUMN")
-		i := a.find(p.peek().Text)
-		return p.peek().Is("INDEX", "KEY", "CHECK", "CONSTRAINT") || i >= 0 && !a.changed[a.Columns[i].ID]
+		return p.peek().Is("INDEX", "KEY", "CHECK", "CONSTRAINT") || a.touch(p.word()) >= 0
 	case p.acceptAny("DISABLE", "ENABLE", "ANALYZE", "OPTIMIZE", "REBUILD", "PARTITION", "REMOVE", "REORGANIZE", "COALESCE"):
 		return true
 	}

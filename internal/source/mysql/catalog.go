@@ -50,7 +50,7 @@ func (s *Source) find(ctx context.Context, c *server, states map[string]connecto
 	candidates := s.OwnNames()
 	for _, table := range slices.Sorted(maps.Keys(listed)) {
 		_, hasState := states[s.LogName(s.own(table)).String()]
-		if hasState || !s.isShadow(table, listed) {
+		if hasState || s.shadowed(table, listed) == "" {
 			candidates = append(candidates, s.own(table))
 		}
 	}

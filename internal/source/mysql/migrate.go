@@ -21,11 +21,13 @@ func (s *statement) alter(ctx context.Context, own sqlrow.Name, mayDelete bool) 
 	var renamed sqlrow.Name
 	var clauses []*parser
 	gainsCascade := false
+	// New lists of values may leave some rows with no partition, and the server then deletes those.
+	mayDelete = mayDelete || s.has("REORGANIZE") && s.has("IN")
 	for _, clause := range s.list() {
 		if other := *clause; other.peek().Is("EXCHANGE", "CONVERT") && other.skipTo("TABLE") {
 			s.replace(s.nameOf(&other), "it has changed places with a partition")
 		}
-		s.noteRename(*clause)
+		s.noteRename(own, *clause)
 		gainsCascade = gainsCascade || clause.has("REFERENCES") && clause.has("CASCADE", "SET")
 		if len(clause.rest) > 1 && clause.peek().Is("RENAME") && !clause.rest[1].Is("COLUMN", "INDEX", "KEY") {
 			clause.take()
@@ -45,7 +47,7 @@ func (s *statement) alter(ctx context.Context, own sqlrow.Name, mayDelete bool) 
 		s.relink(own, "has gained a foreign key")
 		s.replace(own, "it has gained a foreign key that cascades")
 	case !isFollowed || !isFlowing(state):
-	case mayDelete || s.HasFailed || s.ChangesDefaults:
+	case mayDelete || s.HasFailed || s.EmptyIsNull && s.catalog.IsMariaDB:
 		s.invalidate(name, "a migration may have changed its rows")
 	default:
 		err = s.migrate(ctx, name, state, clauses)
@@ -134,7 +136,7 @@ func (s *statement) rename(ctx context.Context, from, to sqlrow.Name) error {
 	next := s.LogName(to).String()
 	p, isTaken := s.Selects(to)
 	_, isUsed := s.feed.Table(next)
-	isShadow := s.isShadow(to.Table, map[string]*catalogTable{from.Table: {}})
+	isShadow := s.shadowed(to.Table, map[string]*catalogTable{from.Table: {}}) != ""
 	if to.Schema == s.Source.Database && isTaken && !isUsed && !isShadow && p == state.Placement && isFlowing(state) {
 		d := *detailOf(state)
 		d.Table = to.Table

@@ -84,7 +84,7 @@ func TestFilters(t *testing.T) {
 	check.Equal(t, r.stored("kv"), map[string][]string{"eu.people": {"country=DE id=2 mail=<nil>"}})
 
 	r.sql("ALTER TABLE people CHANGE tax number char(20)")
-	check.Error(t, r.wait(), `its hidden column "tax" is gone, and the new column "number" may have those values`)
+	check.Error(t, r.wait(), `its hidden column "ssn" was renamed to "number"`)
 	r.reload(r.config(fmt.Sprintf(keys, "number"), ""))
 	check.OK(t, r.wait())
 	r.sql("RENAME TABLE people TO persons")
@@ -102,7 +102,8 @@ func TestFilters(t *testing.T) {
 func TestOldRowsGetWhatTheServerGaveThem(t *testing.T) {
 	statements := []string{"SET sql_mode = ''; ALTER TABLE t ADD a text DEFAULT ''"}
 	if mysqltest.IsMariaDB() {
-		statements = append(statements, "ALTER TABLE t ADD b int NOT NULL DEFAULT 1, ALTER b SET DEFAULT 2", "SET sql_mode = EMPTY_STRING_IS_NULL; ALTER TABLE t ADD c char(1) DEFAULT ''")
+		statements = append(statements, "ALTER TABLE t ADD b int NOT NULL DEFAULT 1, ALTER b SET DEFAULT 2", "ALTER TABLE t ALTER b SET DEFAULT 4, DROP b, ADD b int DEFAULT 3",
+			"SET sql_mode = EMPTY_STRING_IS_NULL; ALTER TABLE t ADD c char(1) DEFAULT ''")
 	}
 	r := newRig(t, plain+"; INSERT INTO t VALUES (1, 1)")
 	r.follow("", toBolt)
@@ -125,15 +126,19 @@ func TestUpkeepOfALargeTableCopiesNothing(t *testing.T) {
 func TestNoRenameLetsAHiddenColumnOut(t *testing.T) {
 	const long = "a_table_with_a_name_as_long_as_those_that_frameworks_make_for_m2"
 	for name, statements := range map[string]string{
-		"its name is used again":  "ALTER TABLE t CHANGE ssn old text, ADD ssn varbinary(9)",
-		"during a repair":         "ALTER TABLE t MODIFY id bigint; ALTER TABLE t RENAME COLUMN ssn TO a; ALTER TABLE t RENAME COLUMN a TO b; ALTER TABLE t ADD ssn int",
-		"a swap":                  "CREATE TABLE _t_new LIKE t; ALTER TABLE _t_new CHANGE ssn old text, ADD ssn int; INSERT INTO _t_new SELECT *, 1 FROM t; RENAME TABLE t TO _t_old, _t_new TO t",
-		"a swap by dropping":      "CREATE TABLE _t_new AS SELECT * FROM t; DROP TABLE t",
-		"a name that is cut":      "CREATE TABLE _" + long[:63] + " AS SELECT * FROM " + long,
-		"a dump is loaded":        "ALTER TABLE t RENAME COLUMN ssn TO tax; DROP TABLE t; CREATE TABLE t (id int, ssn int, tax text); INSERT INTO t (tax) VALUES ('secret')",
-		"a table with no state":   "DROP TABLE t; CREATE TABLE t (ssn text); INSERT INTO t VALUES ('secret'); RENAME TABLE t TO kept",
-		"another database":        "CREATE DATABASE aside; RENAME TABLE t TO aside.t; RENAME TABLE aside.t TO back",
-		"the column of its where": "ALTER TABLE w CHANGE n old bigint, ADD n int DEFAULT 5",
+		"its name is used again":              "ALTER TABLE t CHANGE ssn old text, ADD ssn varbinary(9)",
+		"during a repair":                     "ALTER TABLE t MODIFY id bigint; ALTER TABLE t RENAME COLUMN ssn TO a; ALTER TABLE t RENAME COLUMN a TO b; ALTER TABLE t ADD ssn int",
+		"a swap":                              "CREATE TABLE _t_new LIKE t; ALTER TABLE _t_new CHANGE ssn old text, ADD ssn int; INSERT INTO _t_new SELECT *, 1 FROM t; RENAME TABLE t TO _t_old, _t_new TO t",
+		"a swap by dropping":                  "CREATE TABLE _t_new AS SELECT * FROM t; DROP TABLE t",
+		"a name that is cut":                  "CREATE TABLE _" + long[:63] + " AS SELECT * FROM " + long,
+		"a dump is loaded":                    "ALTER TABLE t RENAME COLUMN ssn TO tax; DROP TABLE t; CREATE TABLE t (id int, ssn int, tax text); INSERT INTO t (tax) VALUES ('secret')",
+		"a table with no state":               "DROP TABLE t; CREATE TABLE t (ssn text); INSERT INTO t VALUES ('secret'); RENAME TABLE t TO kept",
+		"another database":                    "CREATE DATABASE aside; RENAME TABLE t TO aside.t; RENAME TABLE aside.t TO back",
+		"a guarded table is made again":       "RENAME TABLE t TO kept; DROP TABLE kept; CREATE TABLE kept (ssn text); INSERT INTO kept VALUES ('secret')",
+		"a table of the user's is swapped in": "CREATE TABLE u LIKE t; ALTER TABLE u CHANGE ssn tax text, ADD ssn int; INSERT INTO u SELECT *, 1 FROM t; DROP TABLE t; RENAME TABLE u TO t",
+		"its where, in two steps":             "ALTER TABLE w RENAME COLUMN n TO a; ALTER TABLE w CHANGE a b bigint, ADD n int DEFAULT 5",
+		"its where, by a swap":                "ALTER TABLE w ADD m int DEFAULT 5; ALTER TABLE w CHANGE n m int, CHANGE m n int",
+		"the column of its where":             "ALTER TABLE w CHANGE n old bigint, ADD n int DEFAULT 5",
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, "CREATE TABLE t (id int PRIMARY KEY, ssn varchar(9)); INSERT INTO t VALUES (1, 'secret'); CREATE TABLE "+long+" AS SELECT * FROM t; "+
@@ -149,4 +154,20 @@ func TestNoRenameLetsAHiddenColumnOut(t *testing.T) {
 			check.Equal(t, strings.Contains(logged, "secret"), false)
 		})
 	}
+}
+
+func TestWhatOnlyLooksLikeAnEscapeIsFollowed(t *testing.T) {
+	r := newRig(t, `CREATE TABLE users (id int PRIMARY KEY, email text, address text); CREATE TABLE news (id int PRIMARY KEY, email text);
+		CREATE TABLE _rates_new (id int PRIMARY KEY); INSERT INTO users VALUES (1, 'secret', 'a'); INSERT INTO _rates_new VALUES (1)`)
+	r.follow("tables: [news, '_*', {name: users, omit: [email]}]", toBolt)
+	r.sql("ALTER TABLE news RENAME COLUMN email TO address; ALTER TABLE users MODIFY id bigint")
+	check.OK(t, r.wait())
+	check.Equal(t, r.stored("kv"), map[string][]string{"users": {"address=a id=1"}, "_rates_new": {"id=1"}})
+}
+
+func TestRowsThatLoseTheirPartitionAreRemoved(t *testing.T) {
+	r := newRig(t, "CREATE TABLE t (id int PRIMARY KEY) PARTITION BY LIST (id) (PARTITION a VALUES IN (1), PARTITION b VALUES IN (2, 3)); INSERT INTO t VALUES (1), (2), (3)")
+	r.follow("", toBolt)
+	r.sql("ALTER TABLE t REORGANIZE PARTITION a, b INTO (PARTITION b VALUES IN (1, 2))")
+	r.same()
 }

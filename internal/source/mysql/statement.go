@@ -140,6 +140,7 @@ func (s *statement) create() {
 	if s.accept("TABLE") {
 		s.accept("IF", "NOT", "EXISTS")
 		own := s.tableName()
+		s.reviveGuard(own)
 		if s.has("REFERENCES") && (replaces || s.causes()[own] != nil) {
 			s.relink(own, "was made anew")
 		}
@@ -176,7 +177,7 @@ func (s *statement) dropAll(ctx context.Context) error {
 }
 
 func (s *statement) drop(ctx context.Context, own sqlrow.Name) error {
-	s.dropGuard(own)
+	s.retireGuard(own)
 	name, _, isFollowed := s.stateOf(own)
 	if !isFollowed {
 		return nil

@@ -12,7 +12,7 @@ import (
 const (
 	storedCheckpoint = `{"server":"s","base":7,"file":"binlog.000002","pos":400,"mark":{"pos":369,"hash":9},"time":1900000000,"gtids":"0-1-3","has_gtids":true,` +
 		`"overlap":12,"prepared":{"X'78',X'',1":{"file":"binlog.000001","pos":256}},` +
-		`"guards":{"u":{"Omit":["a"],"Only":null,"Hash":["b"],"Where":"c"}},"renames":[{"from":"a","to":"d"}]}`
+		`"guards":{"u":{"Omit":["a"],"Only":null,"Hash":["b"],"Where":"c"}},"dropped":["u"],"renames":[{"table":"t","from":"a","to":"d","filter":5}]}`
 	storedTable = `{"mysql_table":"t","mysql_shape":{"columns":[{"id":1,"name":"id","type":"int","required":true,"serial":true},` +
 		`{"id":3,"name":"v","type":"varchar(5)","collation":"utf8mb4_bin","expression":"id","former":["w"]}],"key":["id"],"key_name":"PRIMARY","collation":"utf8mb4_bin","last_id":3},` +
 		`"causes":[{"database":"d","table":"p","columns":["id"],"on_delete":true,"on_update":true}],"hash_key":"ab","matched":["w"],"reviewed":2}`

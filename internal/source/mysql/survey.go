@@ -177,12 +177,12 @@ func (s *Source) judge(found *catalog, name string, state connector.TableState, 
 		v.ChangedRows = "it has gained a foreign key that cascades"
 	}
 	out, err := s.newOutlet(name, d, v.Placement)
-	v.Problem = cmp.Or(s.misnamed(found, own, d), s.escaped(own, known.Guards[own.Table]), err)
-	if v.Problem == nil && isSameFilter {
-		v.Problem = cmp.Or(untraced(filter, old.Shape, d.Shape), known.testedElsewhere(filter, old.Shape, d.Shape))
+	if state.Detail == nil || state.NeedsCopy || v.ChangedRows != "" {
+		v.Problem = known.hiddenElsewhere(own.Table, filter, d.Shape)
 	}
-	if v.Problem == nil && (state.Detail == nil || state.NeedsCopy || v.ChangedRows != "") {
-		v.Problem = known.hiddenElsewhere(filter, d.Shape)
+	v.Problem = cmp.Or(v.Problem, s.misnamed(found, own, d), s.escaped(own, known.Guards[own.Table]), err)
+	if v.Problem == nil && isSameFilter {
+		v.Problem = cmp.Or(untraced(filter, old.Shape, d.Shape), known.testedElsewhere(own.Table, filter, old.Shape, d.Shape))
 	}
 	if v.Problem == nil {
 		v.detail, v.schema, v.Problem, v.Missing = d, out.Schema, d.gained(filter), found.unseenCause(d.Causes)

@@ -195,8 +195,8 @@ type Statement struct {
 	Syntax         mysql.Syntax
 	// HasFailed means that it may have done only some of what it says.
 	HasFailed bool
-	// ChangesDefaults means that its sql_mode may have made NULL of an empty string.
-	ChangesDefaults bool
+	// EmptyIsNull is MariaDB's mode EMPTY_STRING_IS_NULL. MySQL has another meaning for its bit.
+	EmptyIsNull bool
 }
 
 // HasStatement reports whether Statement can read the event.
@@ -218,7 +218,7 @@ func (e Event) Statement() (s Statement, err error) {
 	if variables := c.take(variableBytes); len(variables) >= 14 && variables[0] == 0 && variables[5] == 1 {
 		mode := binary.LittleEndian.Uint64(variables[6:])
 		s.Syntax = mysql.Syntax{ANSIQuotes: mode&(1<<2) != 0, NoBackslashEscapes: mode&(1<<20) != 0}
-		s.ChangesDefaults = mode&(1<<32) != 0
+		s.EmptyIsNull = mode&(1<<32) != 0
 	}
 	s.Database = string(c.take(databaseBytes))
 	c.take(1)
