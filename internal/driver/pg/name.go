@@ -22,11 +22,11 @@ const (
 // RowIndexPrefix starts the name of the index by which a target finds the rows of a table with no key.
 const RowIndexPrefix = "logplayer_rows_"
 
-// These are the same for every kind of database.
-type (
-	Name = sqlrow.Name
-	Row  = sqlrow.Row
-)
+// A Name is spelled as for every kind of database.
+type Name = sqlrow.Name
+
+// A Row has PostgreSQL's own text forms.
+type Row = sqlrow.Row
 
 // ParseName reads SCHEMA.TABLE, or TABLE for one in public.
 func ParseName(text string) (Name, error) { return sqlrow.ParseName(text, "public", MaxName) }
