@@ -29,8 +29,12 @@ func TestAnUncleanElectionHaltsWhoeverIsPastTheLoss(t *testing.T) {
 	kept, lost := s.producer("kept", d), s.producer("lost", d)
 	s.add(kept, 2)
 	idleProducer := idle.producer("", quiet)
-	idle.add(idleProducer, 1)
+	idle.awaitSave(idle.add(idleProducer, 1))
 	slow.wait()
+	quiet.wait()
+	// A writer may begin a new term when a broker dies, and the election would lose that record too.
+	quiet.Kill()
+	quiet = idle.start("writer: false,", "")
 	quiet.wait()
 	behind.down.Store(true)
 	output, _ := s.doctor("")
