@@ -65,7 +65,12 @@ func (s *session) stream(ctx context.Context, reader *binlog.Reader) error {
 		})
 		return nil
 	})
-	both.Go(func() error { return cmp.Or(st.run(ctx, groups), explain(s.at.Load(), ended)) })
+	both.Go(func() error {
+		if err := st.run(ctx, groups); err != nil {
+			return err
+		}
+		return explain(s.at.Load(), ended) // which was set before the groups ended
+	})
 	err := both.Wait()
 	for g := range groups {
 		g.Close()

@@ -246,7 +246,7 @@ func TestTheFirstLayoutOpens(t *testing.T) {
 
 func TestDoctorsGrantIsEnough(t *testing.T) {
 	r := newRig(t)
-	r.sql("CREATE USER player IDENTIFIED BY 'secret'; CREATE TABLE orders (id int PRIMARY KEY); INSERT INTO orders VALUES (1)")
+	r.sql("DROP USER IF EXISTS player; CREATE USER player IDENTIFIED BY 'secret'; CREATE TABLE orders (id int PRIMARY KEY); INSERT INTO orders VALUES (1)")
 	url := strings.Replace(shared.URL(r.database), "root", "player:secret", 1)
 	faults := func() (found []exam.Finding) {
 		target, _, err := mysql.Connector(url, "")
