@@ -102,7 +102,7 @@ func (r *Runner) await(ctx context.Context, ready func(*status) bool) (err error
 	defer r.mu.Unlock()
 	s := &r.status
 	fresh := s.tries
-	if s.failedTry == fresh {
+	if s.failedTry == fresh || problem.IsHalt(s.failure) { // a try that is under way may have begun before the cause was fixed
 		fresh++
 		r.wake.Ring()
 	}
