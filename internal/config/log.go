@@ -52,7 +52,6 @@ func (l Log) KafkaOptions(logger *slog.Logger) kafka.Options {
 }
 
 func (l *Log) parse(n *yaml.Node, f keys.Folder) error {
-	writer := true
 	err := keys.Mapping(n, keys.Map{
 		"name":              keys.Text(func(s string) error { l.Name = s; return limit.CheckName("log", s) }),
 		"url":               keys.Text(l.parseURL),
@@ -60,12 +59,11 @@ func (l *Log) parse(n *yaml.Node, f keys.Folder) error {
 		"max_bytes":         keys.Size(&l.MaxBytes, minLogBytes, "10GiB"),
 		"tls":               f.ClientTLS(&l.Credentials.TLS),
 		"token":             f.Secret(&l.Credentials.Token),
-		"writer":            keys.Boolean(&writer),
+		"writer":            keys.Negated(&l.PlaysOnly),
 		"replicas":          keys.Count(&l.Replicas),
 		"accept_state_loss": keys.Count(&l.AcceptStateLoss),
 		"sasl":              f.SASL(&l.SASL),
 	})
-	l.PlaysOnly = !writer
 	switch {
 	case err != nil:
 		return err

@@ -3,6 +3,7 @@ package connector
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/cespare/xxhash/v2"
@@ -89,6 +90,11 @@ type Break struct {
 	Cause error
 	// Lasting means that the database may stop showing the cause, so the halt is stored until an operator acts.
 	Lasting bool
+}
+
+// LastingBreakf returns a Break that is Lasting, as one in the history that the log has followed is.
+func LastingBreakf(format string, args ...any) error {
+	return Break{Cause: fmt.Errorf(format, args...), Lasting: true}
 }
 
 func (b Break) Error() string { return b.Cause.Error() }

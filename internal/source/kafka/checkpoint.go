@@ -63,17 +63,13 @@ func (c checkpoint) mismatch(t topic) error {
 			next = c.Next[p]
 		}
 		if next < start {
-			return lastingBreakf("partition %d now starts at offset %d, and the log lacks its records from %d on: retention has passed the source, or they were deleted", p, start, next)
+			return connector.LastingBreakf("partition %d now starts at offset %d, and the log lacks its records from %d on: retention has passed the source, or they were deleted", p, start, next)
 		}
 	}
 	return nil
 }
 
-var errRemade = lastingBreakf("the topic is not the one that it has followed: that was deleted and made again, or this is another cluster")
-
-func lastingBreakf(format string, args ...any) error {
-	return connector.Break{Cause: fmt.Errorf(format, args...), Lasting: true}
-}
+var errRemade = connector.LastingBreakf("the topic is not the one that it has followed: that was deleted and made again, or this is another cluster")
 
 // lag returns how many offsets lie between the checkpoint and some ends.
 func (c checkpoint) lag(ends []int64) (lag uint64) {

@@ -199,10 +199,10 @@ func (f *follower) consume(ctx context.Context) error {
 
 func (f *follower) explain(failed kgo.FetchError) error {
 	if loss, ok := errors.AsType[*kgo.ErrDataLoss](failed.Err); ok {
-		return lastingBreakf("partition %d has lost its records from offset %d on, as after an unclean election, and the log has them up to %d", loss.Partition, loss.ResetTo, loss.ConsumedTo)
+		return connector.LastingBreakf("partition %d has lost its records from offset %d on, as after an unclean election, and the log has them up to %d", loss.Partition, loss.ResetTo, loss.ConsumedTo)
 	}
 	if errors.Is(failed.Err, kerr.OffsetOutOfRange) {
-		return lastingBreakf("partition %d no longer has the offset that the log needs next: retention has passed the source, or records were deleted", failed.Partition)
+		return connector.LastingBreakf("partition %d no longer has the offset that the log needs next: retention has passed the source, or records were deleted", failed.Partition)
 	}
 	return f.URL.Explain(fmt.Errorf("partition %d: %w", failed.Partition, failed.Err))
 }

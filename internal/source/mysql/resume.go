@@ -48,7 +48,7 @@ func (s *session) resume(ctx context.Context, stream *server) (at *checkpoint, r
 	case at.Server != s.catalog.id, isPurged && at.HasGTIDs:
 		return s.resumeByGTIDs(ctx, stream, *at)
 	case isPurged:
-		return nil, nil, lastingBreakf("the server has purged %s, and the log lacks its binlog from %v on", at.File, at.Position)
+		return nil, nil, connector.LastingBreakf("the server has purged %s, and the log lacks its binlog from %v on", at.File, at.Position)
 	case i < 0 || files[i].Pos < at.Pos:
 		return nil, nil, errRestored(at)
 	}
@@ -57,7 +57,7 @@ func (s *session) resume(ctx context.Context, stream *server) (at *checkpoint, r
 }
 
 func errRestored(at *checkpoint) error {
-	return lastingBreakf("the server no longer has what the log has read of its binlog up to %v: it was restored or reset, or has lost that in a crash", at.Position)
+	return connector.LastingBreakf("the server no longer has what the log has read of its binlog up to %v: it was restored or reset, or has lost that in a crash", at.Position)
 }
 
 // explain makes a break of an error of the binlog's reader that another try would meet again.
@@ -105,7 +105,7 @@ func (s *session) resumeByGTIDs(ctx context.Context, stream *server, at checkpoi
 		return nil, nil, err
 	}
 	if s.feed.Checkpoint().Commit != 0 {
-		return nil, nil, lastingBreakf("the log has part of a large transaction from a binlog that is gone")
+		return nil, nil, connector.LastingBreakf("the log has part of a large transaction from a binlog that is gone")
 	}
 	end, err := s.catalog.end(ctx)
 	if err != nil {
@@ -113,7 +113,7 @@ func (s *session) resumeByGTIDs(ctx context.Context, stream *server, at checkpoi
 	}
 	reader, err := binlog.FromGTIDs(ctx, stream.Conn, at.GTIDs)
 	if driver.Code(err) == wire.ER_MASTER_FATAL_ERROR_READING_BINLOG {
-		return nil, nil, lastingBreakf("the server has purged transactions that the log lacks, or has not had those up to %v: %w", at.GTIDs, err)
+		return nil, nil, connector.LastingBreakf("the server has purged transactions that the log lacks, or has not had those up to %v: %w", at.GTIDs, err)
 	} else if err != nil {
 		return nil, nil, err
 	}
@@ -142,11 +142,11 @@ func (c *server) checkGTIDs(ctx context.Context, at *checkpoint) error {
 	case malformed != nil || err != nil:
 		return cmp.Or(malformed, err)
 	case at.Server != c.id && (!at.HasGTIDs || at.GTIDs.String() == "" || row[2] != "1"):
-		return lastingBreakf("this is not the server whose binlog the log has, and without GTIDs the source cannot tell where to go on")
+		return connector.LastingBreakf("this is not the server whose binlog the log has, and without GTIDs the source cannot tell where to go on")
 	case !executed.Covers(at.GTIDs):
-		return lastingBreakf("the server lacks transactions that the log has: it is a replica that was promoted from behind, or was restored. It has %.500v, and the log %.500v", executed, at.GTIDs)
+		return connector.LastingBreakf("the server lacks transactions that the log has: it is a replica that was promoted from behind, or was restored. It has %.500v, and the log %.500v", executed, at.GTIDs)
 	case !at.GTIDs.Covers(purged):
-		return lastingBreakf("the server has purged transactions that the log lacks. It has purged %.500v, and the log has %.500v", purged, at.GTIDs)
+		return connector.LastingBreakf("the server has purged transactions that the log lacks. It has purged %.500v, and the log has %.500v", purged, at.GTIDs)
 	}
 	return nil
 }

@@ -43,12 +43,14 @@ func (known *secrets) addRename(r rename) {
 	}
 	all := append(slices.Clone(known.Renames), r)
 	if len(all) > maxRenames {
-		all = nil
-		for _, each := range append(slices.Clone(known.Renames), r) {
-			if each.Table = ""; !slices.Contains(all, each) {
-				all = append(all, each)
+		var merged []rename
+		for _, each := range all {
+			each.Table = ""
+			if !slices.Contains(merged, each) {
+				merged = append(merged, each)
 			}
 		}
+		all = merged
 	}
 	known.Renames = all[max(len(all)-maxRenames, 0):]
 }

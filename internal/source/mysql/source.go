@@ -8,7 +8,6 @@ package mysql
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 
 	"github.com/logplayer/logplayer/internal/base/sqlrow"
 	"github.com/logplayer/logplayer/internal/connector"
@@ -61,8 +60,3 @@ func (s *Source) Fence(ctx context.Context) (connector.Offset, error) {
 
 // own returns the name of one of the database's tables.
 func (s *Source) own(table string) sqlrow.Name { return sqlrow.Name{Schema: s.Database, Table: table} }
-
-// lastingBreakf is for a break in the history that the log has followed.
-func lastingBreakf(format string, args ...any) error {
-	return connector.Break{Cause: fmt.Errorf(format, args...), Lasting: true}
-}

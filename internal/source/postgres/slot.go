@@ -82,7 +82,7 @@ func (s *session) checkHistory(ctx context.Context, system pglogrepl.IdentifySys
 		}
 	}
 	if needed := max(s.appendedTo(), at.Last.LSN); shared < needed {
-		return lastingBreakf("the log has changes up to %v, and the server shares that history only up to %v: "+
+		return connector.LastingBreakf("the log has changes up to %v, and the server shares that history only up to %v: "+
 			"it was promoted from behind or restored, so targets may have rows that it lacks", needed, shared)
 	}
 	return nil
@@ -112,15 +112,15 @@ func (s *session) checkSlot(ctx context.Context) (LSN, error) {
 	switch {
 	case err != nil:
 	case !found.Exists:
-		err = lastingBreakf("the slot %s is gone: it was dropped, or this is a promoted standby that never had it", s.Slot)
+		err = connector.LastingBreakf("the slot %s is gone: it was dropped, or this is a promoted standby that never had it", s.Slot)
 	case !found.Ours:
 		err = connector.Break{Cause: problem.Errorf("the slot %s is now one of another database or plugin", s.Slot).Fix("If the url is a mistake, put it back")}
 	case found.Lost:
-		err = lastingBreakf("PostgreSQL has invalidated the slot %s, as it does past max_slot_wal_keep_size", s.Slot)
+		err = connector.LastingBreakf("PostgreSQL has invalidated the slot %s, as it does past max_slot_wal_keep_size", s.Slot)
 	case found.Confirmed > s.appendedTo():
-		err = lastingBreakf("the slot %s is at %v, ahead of the log at %v: it was made again or advanced, or the log was restored", s.Slot, found.Confirmed, s.appendedTo())
+		err = connector.LastingBreakf("the slot %s is at %v, ahead of the log at %v: it was made again or advanced, or the log was restored", s.Slot, found.Confirmed, s.appendedTo())
 	case !found.Published:
-		err = lastingBreakf("the publication %s is gone", s.Slot)
+		err = connector.LastingBreakf("the publication %s is gone", s.Slot)
 	}
 	return found.Confirmed, err
 }

@@ -115,10 +115,5 @@ func (s *Source) Drop(ctx context.Context) error {
 	return nil
 }
 
-// lastingBreakf is for a break in the history that the log has followed.
-func lastingBreakf(format string, args ...any) error {
-	return connector.Break{Cause: fmt.Errorf(format, args...), Lasting: true}
-}
-
 // DatabaseName implements connector.DatabaseNamer.
 func (s *Source) DatabaseName() string { return s.URL.Database() }

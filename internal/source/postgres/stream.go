@@ -91,7 +91,7 @@ func (st *stream) leaveOverlap() error {
 }
 
 func (st *stream) otherHistory(at LSN) error {
-	return lastingBreakf("the server's WAL at %v is not what the log has read there: it was restored from an earlier copy, "+
+	return connector.LastingBreakf("the server's WAL at %v is not what the log has read there: it was restored from an earlier copy, "+
 		"so targets may have rows that it lacks, and lack rows that it has", at)
 }
 

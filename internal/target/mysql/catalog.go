@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/logplayer/logplayer/internal/base/words"
 	"github.com/logplayer/logplayer/internal/driver/mysql"
 )
 
@@ -58,7 +59,7 @@ func (c *session) drop(tables ...string) error {
 	if len(tables) == 0 {
 		return nil
 	}
-	return c.exec("DROP TABLE IF EXISTS " + join(tables, ", ", c.qualified))
+	return c.exec("DROP TABLE IF EXISTS " + words.Join(tables, ", ", c.qualified))
 }
 
 // describe returns nil for a table that is missing. It rejects one that has no transactions.

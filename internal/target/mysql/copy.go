@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/logplayer/logplayer/internal/base/words"
 	"github.com/logplayer/logplayer/internal/driver/mysql"
 	"github.com/logplayer/logplayer/span"
 )
@@ -145,7 +146,7 @@ func (a *alteration) showCopy(rows *description) error {
 // rename takes pairs of names, and renames all of them at once.
 func (c *session) rename(names ...string) error {
 	pairs := slices.Collect(slices.Chunk(names, 2))
-	return c.exec("RENAME TABLE " + join(pairs, ", ", func(pair []string) string { return c.qualified(pair[0]) + " TO " + c.qualified(pair[1]) }))
+	return c.exec("RENAME TABLE " + words.Join(pairs, ", ", func(pair []string) string { return c.qualified(pair[0]) + " TO " + c.qualified(pair[1]) }))
 }
 
 // isAsMade reports whether the target has made the table, and the user has added nothing to it.
@@ -173,7 +174,7 @@ func (a *alteration) rebuild(r *reshaping, clauses []string, mustStay bool) erro
 		own = append(own, column.name)
 	}
 	list := func(prefix string, names []string) string {
-		return join(names, ", ", func(name string) string { return prefix + mysql.Quote(name) })
+		return words.Join(names, ", ", func(name string) string { return prefix + mysql.Quote(name) })
 	}
 	all := list("", slices.Concat(columns, own))
 	fill := fmt.Sprintf("INSERT INTO %s (%s) SELECT %s FROM %s n", next, list("", columns), list("n.", columns), a.qualified(a.copy))

@@ -7,6 +7,7 @@ import (
 
 	wire "github.com/go-mysql-org/go-mysql/mysql"
 
+	"github.com/logplayer/logplayer/internal/base/words"
 	"github.com/logplayer/logplayer/internal/driver/mysql"
 )
 
@@ -108,7 +109,7 @@ func (b *batch) send(expected int) error {
 	case mysql.Code(err) == wire.ER_DATA_OUT_OF_RANGE && strings.Contains(err.Error(), largestInteger):
 		return rejectUntil(b.shown, "a row has the same value in a unique index as a row with another key", "Drop that index, or remove the other row")
 	case err == nil && len(warnings) > expected:
-		return reject(b.shown, "%s", join(warnings[:expected+1], "; ", func(row []string) string { return row[2] }))
+		return reject(b.shown, "%s", words.Join(warnings[:expected+1], "; ", func(row []string) string { return row[2] }))
 	}
 	return err
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/logplayer/logplayer/internal/base/words"
 	"github.com/logplayer/logplayer/internal/driver/mysql"
 	"github.com/logplayer/logplayer/internal/row/logical"
 	"github.com/logplayer/logplayer/internal/row/textrow"
@@ -178,7 +179,7 @@ func (t *table) plan(d *description, wanted design, isMariaDB bool) error {
 	}
 	stored := slices.DeleteFunc(slices.Clone(d.columns), func(a attribute) bool { return a.isGenerated })
 	t.hasOwnColumns, t.hasRowIndex = len(stored) > len(t.written), d.indexes[rowIndex] != nil
-	t.insert = "INSERT INTO " + t.quoted + " (" + join(t.written, ",", func(i int) string { return t.columns[i].quoted }) + ") VALUES "
+	t.insert = "INSERT INTO " + t.quoted + " (" + words.Join(t.written, ",", func(i int) string { return t.columns[i].quoted }) + ") VALUES "
 	if len(t.key) == 0 {
 		return nil
 	}
@@ -227,7 +228,7 @@ func (t *table) planUpsert(mayHitOthers, isMariaDB bool) {
 	stored := func(i int) string { return t.quoted + "." + t.columns[i].quoted }
 	var assignments []string
 	if mayHitOthers { // an overflow is the one error that an expression can raise on both servers, whatever the mode
-		sameKey := join(t.key, " AND ", func(i int) string { return stored(i) + " <=> " + incoming(i) })
+		sameKey := words.Join(t.key, " AND ", func(i int) string { return stored(i) + " <=> " + incoming(i) })
 		assignments = append(assignments, fmt.Sprintf("%s = IF(%s + (NOT (%s)), %s, NULL)", t.columns[t.written[0]].quoted, largestInteger, sameKey, stored(t.written[0])))
 	}
 	for _, i := range t.written {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/logplayer/logplayer/internal/base/words"
 	"github.com/logplayer/logplayer/internal/driver/mysql"
 	"github.com/logplayer/logplayer/internal/row/logical"
 	"github.com/logplayer/logplayer/span"
@@ -255,7 +256,7 @@ const rowIndex = ownPrefix + "rows"
 
 // indexSQL returns the definition of the key or the row index, or "" if there is none.
 func (d design) indexSQL() string {
-	parts := join(d.index, ", ", func(part indexPart) string {
+	parts := words.Join(d.index, ", ", func(part indexPart) string {
 		if part.prefix > 0 {
 			return fmt.Sprintf("%s(%d)", mysql.Quote(d.columns[part.column].Name), part.prefix)
 		}
@@ -301,12 +302,4 @@ func (c *session) createTable(name string, d design) error {
 		parts = append(parts, index)
 	}
 	return c.exec("CREATE TABLE " + c.qualified(name) + " (" + strings.Join(parts, ", ") + ")" + tableOptions + " COMMENT = '" + madeMark + "'")
-}
-
-func join[T any](items []T, separator string, text func(T) string) string {
-	texts := make([]string, len(items))
-	for i, item := range items {
-		texts[i] = text(item)
-	}
-	return strings.Join(texts, separator)
 }

@@ -11,6 +11,7 @@ import (
 	wire "github.com/go-mysql-org/go-mysql/mysql"
 
 	"github.com/logplayer/logplayer/internal/base/sqlrow"
+	"github.com/logplayer/logplayer/internal/base/words"
 	"github.com/logplayer/logplayer/internal/driver/mysql"
 	"github.com/logplayer/logplayer/internal/row/logical"
 	"github.com/logplayer/logplayer/internal/row/textrow"
@@ -118,7 +119,7 @@ func (v *View) Each(ctx context.Context, schema span.Schema, f func(key, value [
 		a, _ := t.column(source.Name)
 		columns = append(columns, columnOf(a, source))
 	}
-	selected := join(columns, ", ", func(c column) string {
+	selected := words.Join(columns, ", ", func(c column) string {
 		if c.name == "" {
 			return "NULL"
 		}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/logplayer/logplayer/internal/base/words"
 	"github.com/logplayer/logplayer/internal/connector"
 	"github.com/logplayer/logplayer/span"
 )
@@ -186,7 +187,7 @@ func (w *writer) openTables(all mutations) error {
 func (w *writer) forgetChanged(ids []tableID) error {
 	const atOnce = 200
 	for some := range slices.Chunk(ids, atOnce) {
-		rows, err := w.query(join(some, "; ", func(id tableID) string {
+		rows, err := w.query(words.Join(some, "; ", func(id tableID) string {
 			t := w.tables[id]
 			return "SELECT 1 FROM " + t.quoted + " LIMIT 0; SHOW CREATE TABLE " + t.quoted + "; " + w.registeredSQL(t)
 		}))

@@ -10,6 +10,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/logplayer/logplayer/internal/base/words"
 	"github.com/logplayer/logplayer/internal/driver/pg"
 	"github.com/logplayer/logplayer/internal/row/textrow"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
@@ -290,7 +291,7 @@ func (t *transaction) findOrCreate(name pg.Name, definitions, key []string) (kin
 		return "", err
 	}
 	if len(key) > 0 {
-		definitions = append(slices.Clip(definitions), "PRIMARY KEY ("+join(key, ", ", pg.Quote)+")")
+		definitions = append(slices.Clip(definitions), "PRIMARY KEY ("+words.Join(key, ", ", pg.Quote)+")")
 	}
 	return "r", run(t.ctx, t.conn, "CREATE TABLE "+name.SQL()+" ("+strings.Join(definitions, ", ")+")")
 }

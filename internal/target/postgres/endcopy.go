@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/logplayer/logplayer/internal/base/words"
 	"github.com/logplayer/logplayer/internal/driver/pg"
 )
 
@@ -114,7 +115,7 @@ func planners(value string) string {
 // right triggers, unless a unique index forbids the order in which that happens.
 func (t *transaction) replaceRows(tab *table, found pg.Name, condition string) error {
 	copied := func(c int) string { return "s." + tab.quoted(c) }
-	insert := fmt.Sprintf("INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE SELECT %s FROM %s s", tab.name.SQL(), join(tab.written, ", ", tab.quoted), join(tab.written, ", ", copied), found.SQL())
+	insert := fmt.Sprintf("INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE SELECT %s FROM %s s", tab.name.SQL(), words.Join(tab.written, ", ", tab.quoted), words.Join(tab.written, ", ", copied), found.SQL())
 	if len(tab.written) == 0 {
 		insert = fmt.Sprintf("INSERT INTO %s SELECT FROM %s", tab.name.SQL(), found.SQL())
 	}
@@ -124,9 +125,9 @@ func (t *transaction) replaceRows(tab *table, found pg.Name, condition string) e
 	if len(tab.key) == 0 {
 		return run(t.ctx, t.conn, "DELETE FROM "+tab.only()+" WHERE "+condition+"; "+insert)
 	}
-	sameKey := join(tab.key, " AND ", func(c int) string { return tab.compared(c) + " " + copied(c) + "::" + tab.columns[c].Base })
+	sameKey := words.Join(tab.key, " AND ", func(c int) string { return tab.compared(c) + " " + copied(c) + "::" + tab.columns[c].Base })
 	same := func(columns []int) string {
-		return fmt.Sprintf(`ROW(%s)::text = ROW(%s)::text COLLATE "C"`, join(columns, ", ", tab.stored), join(columns, ", ", copied))
+		return fmt.Sprintf(`ROW(%s)::text = ROW(%s)::text COLLATE "C"`, words.Join(columns, ", ", tab.stored), words.Join(columns, ", ", copied))
 	}
 	deleteUnless := func(kept string) string {
 		return fmt.Sprintf("DELETE FROM %s t WHERE %s AND NOT EXISTS (SELECT FROM %s s WHERE %s AND %s); ", tab.only(), condition, found.SQL(), sameKey, kept)
@@ -134,7 +135,7 @@ func (t *transaction) replaceRows(tab *table, found pg.Name, condition string) e
 	insert += fmt.Sprintf(" WHERE NOT EXISTS (SELECT FROM %s t WHERE %s)", tab.only(), sameKey)
 	if set := tab.filter(tab.written, func(c *column) bool { return !c.Identity }); len(set) > 0 && (tab.hasOwnColumns || tab.triggered) {
 		update := fmt.Sprintf("UPDATE %s t SET %s FROM %s s WHERE %s AND NOT %s; ", tab.only(),
-			join(set, ", ", func(c int) string { return tab.quoted(c) + " = " + copied(c) }), found.SQL(), sameKey, same(tab.written))
+			words.Join(set, ", ", func(c int) string { return tab.quoted(c) + " = " + copied(c) }), found.SQL(), sameKey, same(tab.written))
 		err := t.attempt(func() error { return run(t.ctx, t.conn, deleteUnless(same(tab.identities()))+update+insert) },
 			func(code string) bool { return code == codeDuplicate || code == codeExclusion })
 		if !errors.Is(err, errUndone) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/logplayer/logplayer/internal/base/words"
 	"github.com/logplayer/logplayer/internal/driver/pg"
 	"github.com/logplayer/logplayer/span"
 )
@@ -36,7 +37,7 @@ func (t *transaction) addRowIndex(tab *table, d description, columns []span.Colu
 		return d, nil
 	}
 	slices.Sort(names)
-	expression := hashSQL(join(names, ", ", pg.Quote))
+	expression := hashSQL(words.Join(names, ", ", pg.Quote))
 	name := fmt.Sprintf("%s%016x", pg.RowIndexPrefix, xxhash.Sum64String(fmt.Sprint(d.OID, expression)))
 	return t.alter(tab.name, fmt.Sprintf("CREATE INDEX IF NOT EXISTS %s ON %s (%s)", name, tab.name.SQL(), expression))
 }
@@ -61,7 +62,7 @@ func (t *table) stored(c int) string { return "t." + t.quoted(c) }
 
 // images returns the text of a whole row of the table, and of the rows u.
 func (t *table) images() (stored, given string) {
-	return "ROW(" + join(t.written, ", ", t.stored) + ")::text", "ROW(" + join(t.written, ", ", t.kept) + ")::text"
+	return "ROW(" + words.Join(t.written, ", ", t.stored) + ")::text", "ROW(" + words.Join(t.written, ", ", t.kept) + ")::text"
 }
 
 // findRow selects the part and place of one row that is equal to the row u. A ctid is unique only
@@ -69,7 +70,7 @@ func (t *table) images() (stored, given string) {
 func (t *table) findRow(row string) string {
 	var narrow strings.Builder // lets an index serve, and is quicker than a row's text
 	if t.hashed != nil {
-		fmt.Fprintf(&narrow, "%s = %s AND ", hashSQL(join(t.hashed, ", ", t.stored)), hashSQL(join(t.hashed, ", ", t.kept)))
+		fmt.Fprintf(&narrow, "%s = %s AND ", hashSQL(words.Join(t.hashed, ", ", t.stored)), hashSQL(words.Join(t.hashed, ", ", t.kept)))
 	} else {
 		for _, c := range t.filter(t.written, func(c *column) bool { return c.leadsIndex || c.equalByText() }) {
 			fmt.Fprintf(&narrow, "(%s %s OR t.%s IS NULL AND u.c%d IS NULL) AND ", t.compared(c), t.kept(c), t.quoted(c), c)
@@ -107,7 +108,7 @@ func (t *table) findByRowIndex(rows string) string {
 		), found AS MATERIALIZED (
 			SELECT part, place FROM wanted, LATERAL (
 				SELECT t.tableoid part, t.ctid place FROM %s t WHERE %s = wanted.hash AND %s = wanted.image LIMIT wanted.n) equal
-		)`, given, hashSQL(join(t.hashed, ", ", t.kept)), rows, t.only(), hashSQL(join(t.hashed, ", ", t.stored)), stored)
+		)`, given, hashSQL(words.Join(t.hashed, ", ", t.kept)), rows, t.only(), hashSQL(words.Join(t.hashed, ", ", t.stored)), stored)
 }
 
 func (t *table) findInOneScan(rows string) string {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/logplayer/logplayer/internal/base/problem"
+	"github.com/logplayer/logplayer/internal/base/words"
 	"github.com/logplayer/logplayer/internal/driver/pg"
 	"github.com/logplayer/logplayer/internal/row/logical"
 	"github.com/logplayer/logplayer/shard"
@@ -49,10 +50,12 @@ type foreignColumn struct {
 func (t *table) findForeignColumns(d description, l layout) {
 	for i, c := range l.schema.Columns() {
 		roomier := roomierType(c)
-		if a, _ := d.attribute(c.Name); roomier != "" {
-			if t.foreign = append(t.foreign, foreignColumn{i, roomier}); a.Base == roomier {
-				l.types[i] = sourceType{a.Full, a.Base, a.Declared}
-			}
+		if roomier == "" {
+			continue
+		}
+		t.foreign = append(t.foreign, foreignColumn{i, roomier})
+		if a, _ := d.attribute(c.Name); a.Base == roomier {
+			l.types[i] = sourceType{a.Full, a.Base, a.Declared}
 		}
 	}
 }
@@ -78,7 +81,8 @@ func (t *table) convertForeign(row pg.Row) error {
 	for _, f := range t.foreign {
 		c := &t.columns[f.place]
 		value, lack := fitForeign(row[f.place], f.roomier, c.Base)
-		if row[f.place] = value; lack == "" {
+		row[f.place] = value
+		if lack == "" {
 			continue
 		}
 		name, _ := tableName(t.id.name) // it has been opened
@@ -91,7 +95,7 @@ func (t *table) convertForeign(row pg.Row) error {
 		}
 		return shard.Reject(problem.Errorf("table %q: column %q has %s", name, c.Name, lack).
 			Fix("To keep such values, make the column %s. Run in the target: SET TimeZone = 'UTC'; SET DateStyle = 'ISO'; %s",
-				f.roomier, join(slices.Compact([]pg.Name{t.name, name}), "; ", retype)))
+				f.roomier, words.Join(slices.Compact([]pg.Name{t.name, name}), "; ", retype)))
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/logplayer/logplayer/internal/base/words"
 	"github.com/logplayer/logplayer/internal/connector"
 	"github.com/logplayer/logplayer/internal/driver/pg"
 	"github.com/logplayer/logplayer/span"
@@ -56,12 +57,12 @@ func (t *table) mergeStatement(has []bool, mayBeMissing bool) statement {
 	}
 	change := fmt.Sprintf("SELECT FROM %s t, %s WHERE %s%s", t.only(), next, isFound, unchanged)
 	if len(set) > 0 {
-		assignments := join(set, ", ", func(c int) string { return t.quoted(c) + " = " + t.value(c) })
+		assignments := words.Join(set, ", ", func(c int) string { return t.quoted(c) + " = " + t.value(c) })
 		change = fmt.Sprintf("UPDATE %s t SET %s FROM %s WHERE %s%s RETURNING 1", t.only(), assignments, next, isFound, unchanged)
 	}
 	s.forOne = fmt.Sprintf(`WITH found AS MATERIALIZED (SELECT t.tableoid part, t.ctid place FROM %s t, %s WHERE %s LIMIT 1), changed AS (%s)
 		SELECT logplayer.fail('%s', %s) WHERE %t AND NOT EXISTS (SELECT FROM changed)`,
-		t.only(), old, join(t.key, " AND ", t.equal), change, codeBadData, pg.Literal(connector.NoRowToMerge), !mayBeMissing)
+		t.only(), old, words.Join(t.key, " AND ", t.equal), change, codeBadData, pg.Literal(connector.NoRowToMerge), !mayBeMissing)
 	if t.merges == nil || len(t.merges) > 64 {
 		t.merges = map[string]statement{}
 	}

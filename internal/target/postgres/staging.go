@@ -9,6 +9,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/logplayer/logplayer/internal/base/words"
 	"github.com/logplayer/logplayer/internal/driver/pg"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 	"github.com/logplayer/logplayer/span"
@@ -226,5 +227,5 @@ func (d *description) hasPrimaryKey() bool {
 }
 
 func addPrimaryKey(name pg.Name, key []string) string {
-	return "ALTER TABLE " + name.SQL() + " ADD PRIMARY KEY (" + join(key, ", ", pg.Quote) + ")"
+	return "ALTER TABLE " + name.SQL() + " ADD PRIMARY KEY (" + words.Join(key, ", ", pg.Quote) + ")"
 }

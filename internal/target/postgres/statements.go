@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/logplayer/logplayer/internal/base/words"
 	"github.com/logplayer/logplayer/internal/driver/pg"
 )
 
@@ -51,7 +52,7 @@ func (t *table) compose(d description, leadingKey int, oneByOne bool) {
 		t.lossless = append(t.lossless, t.losslessStatement(c))
 	}
 	if !t.triggered && len(t.written) > 0 && (len(t.key) == 0 || t.unique) {
-		t.copy = fmt.Sprintf("COPY %s (%s) FROM STDIN", t.name.SQL(), join(t.written, ", ", t.quoted))
+		t.copy = fmt.Sprintf("COPY %s (%s) FROM STDIN", t.name.SQL(), words.Join(t.written, ", ", t.quoted))
 	}
 	if len(t.key) == 0 {
 		t.put, t.delete = forRows(t.written, t.insert), t.keylessDelete()
@@ -79,12 +80,12 @@ func truncateSQL(table string, referenced bool) string {
 }
 
 func (t *table) composeKeyed(leadingKey int, oneByOne bool) {
-	matches := join(t.key, " AND ", t.equal)
+	matches := words.Join(t.key, " AND ", t.equal)
 	t.find = forRows(t.key, func(rows string) string {
 		return fmt.Sprintf("SELECT FROM %s, LATERAL (SELECT FROM %s t WHERE %s LIMIT 1) found LIMIT 1", rows, t.only(), matches)
 	})
 	t.delete = forRows(t.key, func(rows string) string {
-		return fmt.Sprintf("DELETE FROM %s t USING %s WHERE %s", t.only(), rows, join(t.key, " AND ", func(c int) string {
+		return fmt.Sprintf("DELETE FROM %s t USING %s WHERE %s", t.only(), rows, words.Join(t.key, " AND ", func(c int) string {
 			// With a plain =, the planner may read the whole index and look through the rows for each entry.
 			if c == leadingKey && t.columns[c].Category != "A" {
 				return fmt.Sprintf("%s ANY (ARRAY[%s])", t.compared(c), t.value(c))
@@ -92,7 +93,7 @@ func (t *table) composeKeyed(leadingKey int, oneByOne bool) {
 			return t.equal(c)
 		}))
 	})
-	conflict := " ON CONFLICT (" + join(t.key, ", ", t.quoted) + ") DO "
+	conflict := " ON CONFLICT (" + words.Join(t.key, ", ", t.quoted) + ") DO "
 	t.try = forRows(t.written, func(rows string) string { return t.insert(rows) + conflict + "NOTHING" })
 
 	set := t.filter(t.written, func(c *column) bool { return !c.Identity })
@@ -106,7 +107,7 @@ func (t *table) composeKeyed(leadingKey int, oneByOne bool) {
 		t.put = t.try
 	default:
 		t.put = forRows(t.written, func(rows string) string {
-			return t.insert(rows) + conflict + "UPDATE SET " + join(set, ", ", func(c int) string { return t.quoted(c) + " = excluded." + t.quoted(c) })
+			return t.insert(rows) + conflict + "UPDATE SET " + words.Join(set, ", ", func(c int) string { return t.quoted(c) + " = excluded." + t.quoted(c) })
 		})
 	}
 }
@@ -118,12 +119,12 @@ func (t *table) updateOrInsert(set []int, matches string) statement {
 		var steps []string
 		kept, after := matches, ""
 		if identities := t.identities(); len(identities) > 0 { // only a new row can have another identity
-			unchanged := join(identities, " AND ", t.equal)
+			unchanged := words.Join(identities, " AND ", t.equal)
 			steps = append(steps, fmt.Sprintf("gone AS (DELETE FROM %s t USING %s WHERE %s AND (%s) IS NOT TRUE RETURNING 1)", t.only(), rows, matches, unchanged))
 			kept, after = matches+" AND "+unchanged, " AND (SELECT count(*) FROM gone) >= 0"
 		}
 		if len(set) > 0 {
-			assignments := join(set, ", ", func(c int) string { return t.quoted(c) + " = " + t.value(c) })
+			assignments := words.Join(set, ", ", func(c int) string { return t.quoted(c) + " = " + t.value(c) })
 			steps = append(steps, fmt.Sprintf("changed AS (UPDATE %s t SET %s FROM %s WHERE %s)", t.only(), assignments, rows, kept))
 		}
 		insert := fmt.Sprintf("%s WHERE NOT EXISTS (SELECT FROM %s t WHERE %s)%s", t.insert(rows), t.only(), kept, after)
@@ -139,7 +140,7 @@ func (t *table) insert(rows string) string {
 		return "INSERT INTO " + t.name.SQL() + " DEFAULT VALUES"
 	}
 	return fmt.Sprintf("INSERT INTO %s AS t (%s) OVERRIDING SYSTEM VALUE SELECT %s FROM %s",
-		t.name.SQL(), join(t.written, ", ", t.quoted), join(t.written, ", ", t.value), rows)
+		t.name.SQL(), words.Join(t.written, ", ", t.quoted), words.Join(t.written, ", ", t.value), rows)
 }
 
 // losslessStatement reads each value back from the column's type into the source's, and compares.
@@ -176,12 +177,4 @@ func (t *table) compared(i int) string {
 		stored += "::" + c.Base
 	}
 	return stored + " " + cmp.Or(c.Equals, "=")
-}
-
-func join[T any](items []T, separator string, spell func(T) string) string {
-	spelled := make([]string, len(items))
-	for i, item := range items {
-		spelled[i] = spell(item)
-	}
-	return strings.Join(spelled, separator)
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/logplayer/logplayer/internal/base/words"
 	"github.com/logplayer/logplayer/internal/driver/pg"
 	"github.com/logplayer/logplayer/internal/row/textrow"
 	"github.com/logplayer/logplayer/span"
@@ -87,7 +88,7 @@ func (t *table) plan(d description, columns []span.Column, types []sourceType, k
 	leadingKey := t.readIndexes(d, key)
 	t.unique = t.unique && !d.HasRules
 	if len(key) > 0 && leadingKey < 0 {
-		list := join(key, ", ", pg.Quote)
+		list := words.Join(key, ", ", pg.Quote)
 		return reject(t.name, "it has no index on the key (%s), so each write would read all of it. Run: CREATE UNIQUE INDEX ON %s (%[1]s)", list, t.name.SQL())
 	}
 	if len(key) > 0 {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/logplayer/logplayer/internal/base/words"
 	"github.com/logplayer/logplayer/internal/driver/pg"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 	"github.com/logplayer/logplayer/span"
@@ -140,7 +141,7 @@ func (t *transaction) createType(name pg.Name, typ *pb.PostgresType) error {
 		return run(t.ctx, t.conn, "CREATE EXTENSION IF NOT EXISTS "+pg.Quote(extension)+" SCHEMA "+pg.Quote(name.Schema)+" CASCADE")
 	}
 	if typ.GetIsEnum() {
-		return run(t.ctx, t.conn, "CREATE TYPE "+name.SQL()+" AS ENUM ("+join(typ.GetLabels(), ", ", pg.Literal)+")")
+		return run(t.ctx, t.conn, "CREATE TYPE "+name.SQL()+" AS ENUM ("+words.Join(typ.GetLabels(), ", ", pg.Literal)+")")
 	}
 	base, err := t.sourceTypes([]span.Column{{PostgresType: typ.GetBase(), PostgresModifier: typ.GetBaseModifier()}}, nil)
 	if err != nil {

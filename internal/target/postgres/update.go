@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/logplayer/logplayer/internal/base/words"
 	"github.com/logplayer/logplayer/internal/driver/pg"
 	"github.com/logplayer/logplayer/span"
 )
@@ -33,13 +34,13 @@ func (t *table) updateStatement() statement {
 		s.columns = append(s.columns, len(t.columns)+c)
 	}
 	next, old := rowsSQL(oneValue, t.written, 1), rowsSQL(oneValue, finding, len(t.written)+1)
-	assignments := join(set, ", ", func(c int) string { return t.quoted(c) + " = " + t.value(c) })
+	assignments := words.Join(set, ", ", func(c int) string { return t.quoted(c) + " = " + t.value(c) })
 	update := fmt.Sprintf("UPDATE %s t SET %s FROM %s WHERE %s", t.only(), assignments, next, isFound)
 	if len(t.key) == 0 {
 		s.forOne = fmt.Sprintf("WITH found AS MATERIALIZED (%s), changed AS (%s) %s WHERE NOT EXISTS (SELECT FROM found)", t.findRow(old), update, t.insert(next))
 		return s
 	}
-	matches := join(t.key, " AND ", t.equal)
+	matches := words.Join(t.key, " AND ", t.equal)
 	s.forOne = fmt.Sprintf("WITH found AS MATERIALIZED (SELECT t.tableoid part, t.ctid place FROM %s t, %s WHERE %s LIMIT 1) %s AND NOT EXISTS (SELECT FROM %[1]s t WHERE %[3]s)",
 		t.only(), old, matches, update)
 	for _, c := range t.identities() {
