@@ -28,6 +28,7 @@ type Tables struct {
 	// A table that is not named is taken if the last rule that matches it says so.
 	rules     []rule
 	hasTables bool // the config has that key
+	spelled   []string
 }
 
 // A Naming says how one kind of database names its tables.
@@ -36,6 +37,8 @@ type Naming struct {
 	Schema       string
 	HasOneSchema bool
 	MaxBytes     int
+	// FoldsColumns means that the case of a column's name does not count. Filters then list those in lower case.
+	FoldsColumns bool
 	// Tables with these are LogPlayer's own, and are never taken.
 	ReservedSchemas []string
 	ReservedPrefix  string
@@ -98,6 +101,9 @@ func (s *Tables) parseName(text string) (sqlrow.Name, error) {
 // Named returns the tables that the config names, and OwnNames their names in the database.
 func (s *Tables) Named() []connector.SourceTable { return s.named }
 func (s *Tables) OwnNames() []sqlrow.Name        { return slices.Collect(maps.Keys(s.placements)) }
+
+// Spelled returns the table's part of each name and pattern in the config.
+func (s *Tables) Spelled() []string { return s.spelled }
 
 // IsNamed reports whether the config names a table of the database, and not merely matches it.
 func (s *Tables) IsNamed(own sqlrow.Name) bool {

@@ -24,7 +24,7 @@ func (s *Tables) setHashKey(key string) error {
 
 // HashKeyOf returns what tells the key of a filter's hashes from another, or "" if it has none.
 func (s *Tables) HashKeyOf(f Filter) string {
-	if len(f.Hash) == 0 {
+	if len(f.Hash)+len(f.HashIfSent) == 0 {
 		return ""
 	}
 	mac := hmac.New(sha256.New, s.hashKey)

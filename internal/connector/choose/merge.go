@@ -11,10 +11,12 @@ import (
 
 // No entry of `tables` takes away a filter that a pattern or a parent gives a table.
 
-// within returns the filter that keeps back all that either does.
-func (f Filter) within(outer Filter) Filter {
-	union := func(a, b []string) []string { return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b)))) }
-	both := Filter{Omit: union(f.Omit, outer.Omit), Only: f.Only, Hash: union(f.Hash, outer.Hash), Where: cmp.Or(f.Where, outer.Where)}
+// Within returns the filter that keeps back all that either does.
+func (f Filter) Within(outer Filter) Filter {
+	union := func(lists ...[]string) []string {
+		return slices.Compact(slices.Sorted(slices.Values(slices.Concat(lists...))))
+	}
+	both := Filter{Omit: union(f.Omit, outer.Omit), Only: f.Only, Where: cmp.Or(f.Where, outer.Where)}
 	if !Implies(both.Where, outer.Where) {
 		both.Where = "(" + f.Where + "\n) && (" + outer.Where + "\n)" // either may end with a comment
 	}
@@ -22,7 +24,14 @@ func (f Filter) within(outer Filter) Filter {
 		both.Only = outer.Only
 	}
 	isBarred := func(name string) bool { return f.leavesOut(name) || outer.leavesOut(name) }
-	both.Only, both.Hash = slices.DeleteFunc(slices.Clone(both.Only), isBarred), slices.DeleteFunc(both.Hash, isBarred)
+	both.Only = slices.DeleteFunc(slices.Clone(both.Only), isBarred)
+	for _, name := range union(f.Hash, f.HashIfSent, outer.Hash, outer.HashIfSent) {
+		if isBarred(name) {
+			both.HashIfSent = append(both.HashIfSent, name)
+		} else {
+			both.Hash = append(both.Hash, name)
+		}
+	}
 	return both
 }
 
@@ -34,7 +43,9 @@ func (f Filter) leavesOut(name string) bool {
 // Covers reports whether it keeps back all that another does.
 func (f Filter) Covers(other Filter) bool {
 	other.Omit = slices.DeleteFunc(slices.Clone(other.Omit), f.leavesOut)
-	return f.within(other).Fingerprint() == f.Fingerprint()
+	both := f.Within(other)
+	both.HashIfSent = f.HashIfSent
+	return both.Fingerprint() == f.Fingerprint()
 }
 
 // PatternFilter returns that of the patterns which take a table.
@@ -55,7 +66,7 @@ func (s *Tables) mergeFilters() error {
 	for i, t := range s.named {
 		inLog, _ := s.parseName(t.Name) // it was made from one
 		own := s.ownNames[inLog]
-		merged := s.filters[t.Filter].within(s.PatternFilter(own))
+		merged := s.filters[t.Filter].Within(s.PatternFilter(own))
 		s.named[i].Filter = merged.Fingerprint()
 		s.placements[own], s.filters[merged.Fingerprint()] = s.named[i].Placement, merged
 	}

@@ -45,7 +45,7 @@ func (s *Tables) parseTable(n *yaml.Node) error {
 	}
 	var err error
 	if n.Kind == yaml.MappingNode {
-		known := f.keys()
+		known := f.keys(s.Naming)
 		known["name"], known["as"] = keys.Word(&text), keys.Word(&as)
 		known["shard_by"] = keys.Text(func(column string) error {
 			p.Everywhere = column == "all"
@@ -80,6 +80,7 @@ func (s *Tables) addTable(text, as string, p connector.Placement) error {
 	if err != nil {
 		return err
 	}
+	s.spelled = append(s.spelled, own.Table)
 	isPattern := strings.Contains(quotedPart.ReplaceAllString(text, ""), "*")
 	a, err := s.newAlias(own, as, isPattern)
 	name := cmp.Or(a.inLog, own)

@@ -97,7 +97,7 @@ func (a *alteration) add(p *parser) bool {
 	a.LastID++
 	d.ID = a.LastID
 	a.defaults[d.ID], a.changed[d.ID] = value, true
-	if value != nil && d.treatment(a.filter) != omitted {
+	if value != nil && d.treatment(a.filter) != choose.Omitted {
 		a.changesRows = fmt.Sprintf("column %q was added with a value for its old rows", d.Name)
 	}
 	return a.insert(d, len(a.Columns))
@@ -128,7 +128,7 @@ func (a *alteration) drop(p *parser) bool {
 	if i < 0 || slices.Contains(a.Key, a.Columns[i].Name) {
 		return false
 	}
-	if c := a.Columns[i]; c.treatment(a.filter) != omitted {
+	if c := a.Columns[i]; c.treatment(a.filter) != choose.Omitted {
 		a.changesRows = fmt.Sprintf("column %q was dropped", c.Name)
 	}
 	a.Columns = slices.Delete(a.Columns, i, i+1)
@@ -160,7 +160,7 @@ func (a *alteration) rename(i int, name string) bool {
 	if k := slices.Index(a.Key, c.Name); k >= 0 {
 		a.Key[k] = name
 	}
-	if c.treatment(a.filter) != omitted {
+	if c.treatment(a.filter) != choose.Omitted {
 		a.changesRows = fmt.Sprintf("column %q was renamed", c.Name)
 	}
 	c.Name = name

@@ -37,6 +37,8 @@ type catalog struct {
 	clashes map[string]sqlrow.Name
 	// gone has the tables with a state that the config still takes, and that the server is sure not to have.
 	gone map[string]bool
+	// columns has, in lower case, the names that any table's columns have, and those in filters that one has had.
+	columns map[string]bool
 }
 
 // find reads the catalog.
@@ -76,7 +78,22 @@ func (s *Source) find(ctx context.Context, c *server, states map[string]connecto
 		}
 		found.gone[name] = t == nil
 	}
+	found.listColumns(states)
 	return found, nil
+}
+
+func (found *catalog) listColumns(states map[string]connector.TableState) {
+	found.columns = map[string]bool{}
+	for _, t := range found.described {
+		for i := 0; t != nil && i < len(t.shape.Columns); i++ {
+			found.columns[strings.ToLower(t.shape.Columns[i].Name)] = true
+		}
+	}
+	for _, state := range states {
+		for _, name := range detailOf(state).Matched {
+			found.columns[strings.ToLower(name)] = true
+		}
+	}
 }
 
 // A describer reads each database's list of tables once, and each table once.

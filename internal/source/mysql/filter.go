@@ -11,33 +11,38 @@ import (
 	"github.com/logplayer/logplayer/internal/connector/choose"
 )
 
-type treatment uint8
-
-const (
-	sent treatment = iota
-	hashed
-	omitted
-)
-
 // isIn reports whether one of a filter's names stands for a column, by its present name or an earlier one.
 func (c column) isIn(names []string) bool {
 	return hasName(names, c.Name) || slices.ContainsFunc(c.Former, func(name string) bool { return hasName(names, name) })
 }
 
-func (c column) treatment(f choose.Filter) treatment {
-	switch {
-	case c.isIn(f.Omit):
-		return omitted
-	case c.isIn(f.Hash):
-		return hashed
-	case f.Only != nil && !c.isIn(f.Only):
-		return omitted
+func (c column) treatment(f choose.Filter) choose.Treatment { return f.Treat(c.isIn) }
+
+// refiltered returns the shape for a table whose filter has changed.
+func (s shape) refiltered(earlier, f choose.Filter) shape {
+	tested, listed := f.Rewritten(earlier)
+	s.Columns = slices.Clone(s.Columns)
+	for _, name := range tested {
+		if i := s.find(name); i >= 0 && i != s.tested(name) {
+			s.Tested = with(s.Tested, strings.ToLower(name), &s.Columns[i].ID)
+		}
 	}
-	return sent
+	for i, c := range s.Columns {
+		s.Columns[i].Former = nil
+		for _, name := range c.Former {
+			if !hasName(listed, name) || s.find(name) < 0 {
+				s.Columns[i].Former = append(s.Columns[i].Former, name)
+			}
+		}
+	}
+	return s
 }
 
 // tested returns the place of the column that a name in `where` stands for, which is the first that it has matched, or -1.
 func (s shape) tested(name string) int {
+	if i := slices.IndexFunc(s.Columns, func(c column) bool { return c.ID == s.Tested[strings.ToLower(name)] }); i >= 0 {
+		return i
+	}
 	if i := slices.IndexFunc(s.Columns, func(c column) bool { return hasName(c.Former, name) }); i >= 0 {
 		return i
 	}
@@ -70,14 +75,14 @@ func matchedIn(s shape, f choose.Filter, before []string) (names []string) {
 // unfiltered returns why a filter cannot be applied to a shape.
 func (s shape) unfiltered(f choose.Filter, p connector.Placement) error {
 	for _, c := range s.Columns {
-		if c.treatment(f) == sent {
+		if c.treatment(f) == choose.Sent {
 			continue
 		}
 		if slices.Contains(s.Key, c.Name) || c.Name == p.Column {
 			return problem.Errorf("its filters hide column %q, by which its rows are found or placed", c.Name).Fix("Send that column as it is, or leave the table out")
 		}
 		for _, g := range s.Columns {
-			if g.treatment(f) == sent && f.Only == nil && sqlrow.Mentions(strings.ToLower(g.Expression), strings.ToLower(c.Name)) {
+			if g.treatment(f) == choose.Sent && f.Only == nil && sqlrow.Mentions(strings.ToLower(g.Expression), strings.ToLower(c.Name)) {
 				return problem.Errorf("its filters hide column %q, which the generated column %q may give away", c.Name, g.Name).Fix("Hide that too, or list it in `only`")
 			}
 		}
@@ -87,8 +92,8 @@ func (s shape) unfiltered(f choose.Filter, p connector.Placement) error {
 
 // untraced returns why a hidden column may be in the next shape under a name that the source cannot trace to it.
 func untraced(f choose.Filter, old, next shape) error {
-	lost := slices.IndexFunc(old.Columns, func(c column) bool { return c.treatment(f) != sent && next.find(c.Name) < 0 })
-	found := slices.IndexFunc(next.Columns, func(c column) bool { return c.treatment(f) == sent && old.find(c.Name) < 0 })
+	lost := slices.IndexFunc(old.Columns, func(c column) bool { return c.treatment(f) != choose.Sent && next.find(c.Name) < 0 })
+	found := slices.IndexFunc(next.Columns, func(c column) bool { return c.treatment(f) == choose.Sent && old.find(c.Name) < 0 })
 	if lost < 0 || found < 0 {
 		return nil
 	}
@@ -100,7 +105,7 @@ func untraced(f choose.Filter, old, next shape) error {
 func (d *tableDetail) gained(f choose.Filter) error {
 	var names []string
 	for _, c := range d.Shape.Columns {
-		if f.Omit != nil && c.ID > d.Reviewed && c.treatment(f) == sent {
+		if f.Omit != nil && c.ID > d.Reviewed && c.treatment(f) == choose.Sent {
 			names = append(names, strconv.Quote(c.Name))
 		}
 	}

@@ -24,9 +24,7 @@ func (s *statement) alter(ctx context.Context, own sqlrow.Name, mayDelete bool) 
 	// New lists of values may leave some rows with no partition, and the server then deletes those.
 	mayDelete = mayDelete || s.has("REORGANIZE") && s.has("IN")
 	for _, clause := range s.list() {
-		if other := *clause; other.peek().Is("EXCHANGE", "CONVERT") && other.skipTo("TABLE") {
-			s.replace(s.nameOf(&other), "it has changed places with a partition")
-		}
+		s.noteExchange(own, *clause)
 		s.noteRename(own, *clause)
 		gainsCascade = gainsCascade || clause.has("REFERENCES") && clause.has("CASCADE", "SET")
 		if len(clause.rest) > 1 && clause.peek().Is("RENAME") && !clause.rest[1].Is("COLUMN", "INDEX", "KEY") {
@@ -56,6 +54,23 @@ func (s *statement) alter(ctx context.Context, own sqlrow.Name, mayDelete bool) 
 		return err
 	}
 	return s.move(ctx, [][2]sqlrow.Name{{own, renamed}})
+}
+
+// noteExchange is given any clause, and looks for one that moves rows between a partition and another table.
+func (s *statement) noteExchange(own sqlrow.Name, clause parser) {
+	isSwap, isOutward := clause.accept("EXCHANGE"), clause.accept("CONVERT", "PARTITION")
+	if !isSwap && !isOutward && !clause.peek().Is("CONVERT") || !clause.skipTo("TABLE") {
+		return
+	}
+	other, origins := s.nameOf(&clause), map[sqlrow.Name]sqlrow.Name{}
+	if isSwap || isOutward {
+		origins[other] = own
+	}
+	if !isOutward {
+		origins[own] = other
+	}
+	s.passOnGuards(origins)
+	s.replace(other, "it has changed places with a partition")
 }
 
 // migrate gives a table its next shape if the clauses prove that, and otherwise has it copied.
@@ -119,6 +134,7 @@ func (s *statement) move(ctx context.Context, steps [][2]sqlrow.Name) error {
 	}
 	for _, to := range slices.SortedFunc(maps.Keys(former), func(a, b sqlrow.Name) int { return strings.Compare(a.String(), b.String()) }) {
 		if _, isRefilled := former[former[to]]; !isRefilled {
+			s.next.retireGuard(s.guardKey(former[to]))
 			if err := s.rename(ctx, former[to], to); err != nil {
 				return err
 			}
@@ -141,7 +157,7 @@ func (s *statement) rename(ctx context.Context, from, to sqlrow.Name) error {
 		d := *detailOf(state)
 		d.Table = to.Table
 		if out, err := s.newOutlet(next, &d, p); err == nil {
-			s.dropGuard(to) // its state has the filter
+			s.next.Guards = with(s.next.Guards, to.Table, nil) // its state has the filter
 			return s.redefine(ctx, connector.Migration{Table: name, Definition: connector.Definition{Schema: out.Schema, Detail: &d}, ChangesRows: "it was renamed"})
 		}
 	}

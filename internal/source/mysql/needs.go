@@ -89,6 +89,11 @@ func (s *Source) allNeeds(ctx context.Context, c *server) ([]connector.Need, err
 	if err != nil {
 		return nil, err
 	}
+	for _, name := range s.Spelled() {
+		if lower := strings.ToLower(name); c.foldsNames && name != lower {
+			needs = append(needs, connector.Need{Cause: fmt.Sprintf("the server has lower_case_table_names, so %q in `tables` matches no table. Write %q", name, lower)})
+		}
+	}
 	switch err := c.Exec(ctx, "SHOW TABLES FROM "+driver.Quote(s.Database)+" LIKE ''"); {
 	case driver.Code(err) == wire.ER_DBACCESS_DENIED_ERROR:
 		needs = append(needs, c.grant(ctx, "its user may not read the database", "SELECT, LOCK TABLES ON "+driver.Quote(s.Database)+".*"))

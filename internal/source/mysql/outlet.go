@@ -46,15 +46,15 @@ func (s *Source) newOutlet(name string, d *tableDetail, p connector.Placement) (
 	for i, c := range d.Shape.Columns {
 		logged, treatment := span.Column{Name: c.Name, ID: c.ID, Required: c.Required, LogicalType: c.typ().Logical(), MySQLType: c.Type, MySQLCollation: c.Collation}, c.treatment(filter)
 		switch {
-		case treatment == omitted:
+		case treatment == choose.Omitted:
 			continue
-		case treatment == hashed:
+		case treatment == choose.Hashed:
 			logged.LogicalType, logged.MySQLType, logged.MySQLCollation = "string", "char(64)", "ascii_bin"
 		case c.mayLackLabels():
 			logged.LogicalType, logged.MySQLType = "string", "text"
 		}
 		if o.hider != nil {
-			o.hider.Send(i, treatment == hashed)
+			o.hider.Send(i, treatment == choose.Hashed)
 		}
 		columns, o.isUsed[i] = append(columns, logged), true
 	}

@@ -123,9 +123,13 @@ func (r *rig) restart() {
 	check.Eventually(r, patience, "the daemon", func() bool { _, err := r.admin.Status(r.Context(), &pb.StatusRequest{}); return err == nil })
 }
 
+func (r *rig) configure(text string) {
+	r.Config.Sources = check.Must(config.Parse(strings.NewReader(text), r.Config.Data, all.Connectors)).Sources
+}
+
 func (r *rig) reload(text string) {
 	r.Helper()
-	r.Config.Sources = check.Must(config.Parse(strings.NewReader(text), r.Config.Data, all.Connectors)).Sources
+	r.configure(text)
 	check.Must(r.admin.Reload(r.Context(), &pb.ReloadRequest{}))
 }
 

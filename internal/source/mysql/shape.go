@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/logplayer/logplayer/internal/connector"
+	"github.com/logplayer/logplayer/internal/connector/choose"
 	driver "github.com/logplayer/logplayer/internal/driver/mysql"
 )
 
@@ -15,6 +16,8 @@ type tableDetail struct {
 	Shape shape  `json:"mysql_shape"`
 	// Causes are the changes to other tables that may cascade to this one.
 	Causes []cause `json:"causes,omitempty"`
+	// Filter is the one that its rows have had, which the config may have lost.
+	Filter choose.Filter `json:"filter,omitzero"`
 	// HashKey tells the key of its hashes from another.
 	HashKey string `json:"hash_key,omitempty"`
 	// Matched has those of its filter's names that have ever stood for a column.
@@ -52,6 +55,8 @@ type shape struct {
 	// Collation is what a new column gets, or "" if that is not known.
 	Collation string `json:"collation,omitempty"`
 	LastID    uint32 `json:"last_id"`
+	// Tested has the column for a name in `where` that another column had before that was written.
+	Tested map[string]uint32 `json:"tested,omitempty"`
 }
 
 type column struct {
@@ -98,7 +103,7 @@ func (s shape) equals(other shape) bool {
 
 // after returns a shape from the catalog, with what an earlier one knows of the columns that have the same names.
 func (s shape) after(old shape) shape {
-	s.Columns, s.LastID = slices.Clone(s.Columns), old.LastID
+	s.Columns, s.LastID, s.Tested = slices.Clone(s.Columns), old.LastID, old.Tested
 	for i := range s.Columns {
 		if j := old.find(s.Columns[i].Name); j >= 0 {
 			s.Columns[i].ID, s.Columns[i].Former = old.Columns[j].ID, old.Columns[j].Former

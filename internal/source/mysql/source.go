@@ -21,7 +21,7 @@ func Connector(name, url string, folder keys.Folder) (connector.Source, keys.Map
 	const maxNameBytes = 64 * 3
 	parsed, err := driver.ParseURL(url, folder.Resolve)
 	s := &Source{URL: parsed, name: name}
-	s.chosen = choose.New(choose.Naming{Schema: parsed.Database, HasOneSchema: true, MaxBytes: maxNameBytes, ReservedPrefix: "logplayer_"})
+	s.chosen = choose.New(choose.Naming{Schema: parsed.Database, HasOneSchema: true, MaxBytes: maxNameBytes, FoldsColumns: true, ReservedPrefix: "logplayer_"})
 	return s, s.Keys(folder), err
 }
 

@@ -140,7 +140,7 @@ func (s *statement) create() {
 	if s.accept("TABLE") {
 		s.accept("IF", "NOT", "EXISTS")
 		own := s.tableName()
-		s.reviveGuard(own)
+		s.next.reviveGuard(s.guardKey(own))
 		if s.has("REFERENCES") && (replaces || s.causes()[own] != nil) {
 			s.relink(own, "was made anew")
 		}
@@ -177,7 +177,7 @@ func (s *statement) dropAll(ctx context.Context) error {
 }
 
 func (s *statement) drop(ctx context.Context, own sqlrow.Name) error {
-	s.retireGuard(own)
+	s.next.retireGuard(s.guardKey(own))
 	name, _, isFollowed := s.stateOf(own)
 	if !isFollowed {
 		return nil
@@ -188,7 +188,9 @@ func (s *statement) drop(ctx context.Context, own sqlrow.Name) error {
 
 func (s *statement) dropDatabase(ctx context.Context) error {
 	s.accept("IF", "EXISTS")
-	if s.catalog.name(s.word(), "").Schema != s.Source.Database {
+	database := s.catalog.name(s.word(), "").Schema
+	s.retireGuardsOf(database)
+	if database != s.Source.Database {
 		return nil
 	}
 	s.allChanged = s.offset

@@ -2,6 +2,7 @@ package mysql
 
 import (
 	"encoding/json"
+	"fmt"
 	"testing"
 
 	"github.com/logplayer/logplayer/internal/connector/choose"
@@ -14,8 +15,9 @@ const (
 		`"overlap":12,"prepared":{"X'78',X'',1":{"file":"binlog.000001","pos":256}},` +
 		`"guards":{"u":{"Omit":["a"],"Only":null,"Hash":["b"],"Where":"c"}},"dropped":["u"],"renames":[{"table":"t","from":"a","to":"d","filter":5}]}`
 	storedTable = `{"mysql_table":"t","mysql_shape":{"columns":[{"id":1,"name":"id","type":"int","required":true,"serial":true},` +
-		`{"id":3,"name":"v","type":"varchar(5)","collation":"utf8mb4_bin","expression":"id","former":["w"]}],"key":["id"],"key_name":"PRIMARY","collation":"utf8mb4_bin","last_id":3},` +
-		`"causes":[{"database":"d","table":"p","columns":["id"],"on_delete":true,"on_update":true}],"hash_key":"ab","matched":["w"],"reviewed":2}`
+		`{"id":3,"name":"v","type":"varchar(5)","collation":"utf8mb4_bin","expression":"id","former":["w"]}],"key":["id"],"key_name":"PRIMARY","collation":"utf8mb4_bin","last_id":3,"tested":{"w":1}},` +
+		`"causes":[{"database":"d","table":"p","columns":["id"],"on_delete":true,"on_update":true}],"filter":{"Omit":null,"Only":["w"],"Hash":null,"Where":"","HashIfSent":["x"]},` +
+		`"hash_key":"ab","matched":["w"],"reviewed":2}`
 )
 
 func TestWhatIsStoredOpensWhole(t *testing.T) {
@@ -25,6 +27,16 @@ func TestWhatIsStoredOpensWhole(t *testing.T) {
 		check.Equal(t, string(check.Must(json.Marshal(value))), stored)
 	}
 	check.Equal(t, uint64(at.next()), 2<<38+400+7)
+}
+
+func TestGuardsOfARotationDoNotAddUp(t *testing.T) {
+	var known secrets
+	for i := range 1000 {
+		known.addGuard(fmt.Sprintf("t_%x1", i), choose.Filter{Omit: []string{fmt.Sprint("c", i%2)}})
+		check.Equal(t, len(known.Guards) <= manyGuards, true)
+	}
+	check.Equal(t, known.guard("t_01").Omit, []string{"c0", "c1"})
+	check.Equal(t, known.guard("u_01").Fingerprint(), 0)
 }
 
 // A clause that is taken as proved must leave a shape that rows can be read in.

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/logplayer/logplayer/internal/base/problem"
@@ -163,9 +164,12 @@ func (s *Source) judge(found *catalog, name string, state connector.TableState, 
 	if v.Problem != nil {
 		return v
 	}
-	d := &tableDetail{Table: own.Table, Shape: now.shape.after(old.Shape), Causes: found.causesOf(own), HashKey: s.HashKeyOf(filter), Reviewed: old.Reviewed}
-	d.Matched = matchedIn(d.Shape, filter, old.Matched)
+	d := &tableDetail{Table: own.Table, Shape: now.shape.after(old.Shape), Causes: found.causesOf(own), HashKey: s.HashKeyOf(filter), Filter: filter, Reviewed: old.Reviewed}
 	isSameFilter := state.Detail != nil && state.Placement.Filter == v.Placement.Filter
+	if !isSameFilter {
+		d.Shape = d.Shape.refiltered(old.Filter, filter)
+	}
+	d.Matched = matchedIn(d.Shape, filter, old.Matched)
 	if !isSameFilter || state.NeedsCopy && state.Stale == "" { // which an operator has asked for
 		d.Reviewed = d.Shape.LastID
 	}
@@ -180,7 +184,7 @@ func (s *Source) judge(found *catalog, name string, state connector.TableState, 
 	if state.Detail == nil || state.NeedsCopy || v.ChangedRows != "" {
 		v.Problem = known.hiddenElsewhere(own.Table, filter, d.Shape)
 	}
-	v.Problem = cmp.Or(v.Problem, s.misnamed(found, own, d), s.escaped(own, known.Guards[own.Table]), err)
+	v.Problem = cmp.Or(v.Problem, s.misnamed(found, own, d), s.escaped(own, known.guard(own.Table)), err)
 	if v.Problem == nil && isSameFilter {
 		v.Problem = cmp.Or(untraced(filter, old.Shape, d.Shape), known.testedElsewhere(own.Table, filter, old.Shape, d.Shape))
 	}
@@ -195,10 +199,7 @@ func (s *Source) judge(found *catalog, name string, state connector.TableState, 
 func (s *Source) misnamed(found *catalog, own sqlrow.Name, d *tableDetail) error {
 	p, _ := s.Selects(own)
 	for _, name := range s.Filter(p.Filter).Names() {
-		isElsewhere := func() bool {
-			return slices.ContainsFunc(slices.Collect(maps.Values(found.described)), func(t *catalogTable) bool { return t != nil && t.shape.find(name) >= 0 })
-		}
-		if !slices.Contains(d.Matched, name) && (!slices.Contains(s.PatternFilter(own).Names(), name) || !isElsewhere()) {
+		if !slices.Contains(d.Matched, name) && (!slices.Contains(s.PatternFilter(own).Names(), name) || !found.columns[strings.ToLower(name)]) {
 			return problem.Errorf("its filters name the column %q, which it has never had", name).Fix("Correct the name")
 		}
 	}

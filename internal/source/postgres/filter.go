@@ -7,11 +7,14 @@ import (
 
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"github.com/logplayer/logplayer/internal/connector/choose"
 	"github.com/logplayer/logplayer/internal/driver/pg"
 )
 
 // A filtering is what a table's state remembers for its filter.
 type filtering struct {
+	// Filter is the one that its rows have had, which the config may have lost.
+	Filter choose.Filter `json:"filter,omitzero"`
 	// Matched has the columns that each of the filter's names has stood for.
 	Matched map[string]matched `json:"matched,omitempty"`
 	// Hidden are the numbers of the columns that are omitted or hashed.
@@ -32,6 +35,19 @@ type matched struct {
 
 // maxFormer bounds the partitions that a table remembers.
 const maxFormer = 1000
+
+// rematch follows a change of the table's filter, in a state that at has just returned.
+func (t tableState) rematch(earlier choose.Filter) {
+	tested, listed := t.filter.Rewritten(earlier)
+	for _, a := range t.Shape.allColumns() {
+		m := t.Matched[a.Name]
+		if slices.Contains(listed, a.Name) {
+			t.Matched[a.Name] = matched{[]int{a.Number}, []string{a.Name}}
+		} else if i := slices.Index(m.Numbers, a.Number); i > 0 && slices.Contains(tested, a.Name) {
+			t.Matched[a.Name] = matched{slices.Concat(m.Numbers[i:], m.Numbers[:i]), m.Names}
+		}
+	}
+}
 
 // at returns the state with a name and a shape, and with its filter's names matched against that.
 func (t tableState) at(name pg.Name, to shape) tableState {
@@ -61,7 +77,7 @@ func (t tableState) at(name pg.Name, to shape) tableState {
 		}
 	}
 	for _, a := range to.allColumns() {
-		if t.treatment(a) != sent {
+		if t.treatment(a) != choose.Sent {
 			t.Hidden = append(t.Hidden, a.Number)
 		}
 	}
@@ -73,27 +89,10 @@ func (t tableState) at(name pg.Name, to shape) tableState {
 	return t
 }
 
-type treatment uint8
-
-const (
-	sent treatment = iota
-	hashed
-	omitted
-)
-
-func (t tableState) treatment(a attribute) treatment {
-	isIn := func(names []string) bool {
+func (t tableState) treatment(a attribute) choose.Treatment {
+	return t.filter.Treat(func(names []string) bool {
 		return slices.ContainsFunc(names, func(name string) bool { return name == a.Name || slices.Contains(t.Matched[name].Numbers, a.Number) })
-	}
-	switch {
-	case isIn(t.filter.Omit):
-		return omitted
-	case isIn(t.filter.Hash):
-		return hashed
-	case t.filter.Only != nil && !isIn(t.filter.Only):
-		return omitted
-	}
-	return sent
+	})
 }
 
 // sentColumns returns some columns as the log gets them.
@@ -103,9 +102,9 @@ func (t tableState) sentColumns(columns []attribute) (kept []attribute) {
 	}
 	for _, a := range columns {
 		switch t.treatment(a) {
-		case sent:
+		case choose.Sent:
 			kept = append(kept, a)
-		case hashed:
+		case choose.Hashed:
 			kept = append(kept, attribute{Number: a.Number, Name: a.Name, Type: pgtype.TextOID, Modifier: -1, NotNull: a.NotNull, Native: nativeType{Base: "text"}})
 		}
 	}

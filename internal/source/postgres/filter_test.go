@@ -239,6 +239,28 @@ func TestChangedFilterRepairsItsTableAndNoOther(t *testing.T) {
 	r.checkNoLeak()
 }
 
+func TestNoChangeOfTheConfigLetsAHiddenColumnOut(t *testing.T) {
+	var schema string
+	for _, name := range []string{"renamed", "tested", "listed", "hashed"} {
+		schema += strings.ReplaceAll("CREATE TABLE # (id int PRIMARY KEY, a text, b text); ALTER TABLE # REPLICA IDENTITY FULL; INSERT INTO # VALUES (1, NULL, 'secret');", "#", name)
+	}
+	r := newRig(t, schema)
+	const patterns = hasKey + "tables: ['*', {name: 'hash*', hash: [b]}, "
+	r.follow(patterns + `{name: renamed, omit: [b]}, {name: tested, omit: [a], where: "a == 'yes'"}, {name: listed, only: [id, a]}]`)
+	r.sql(`ALTER TABLE tested RENAME a TO old; ALTER TABLE tested ADD a text; ALTER TABLE listed RENAME a TO old; ALTER TABLE listed ADD a text, ADD c text;
+		ALTER TABLE hashed RENAME b TO c`)
+	r.verified()
+	r.Stop()
+	r.sql("ALTER TABLE renamed RENAME TO kept; UPDATE listed SET old = 'secret'; INSERT INTO tested VALUES (2, 'yes', 'secret', 'no'), (3, 'no', 'open', 'yes')")
+	after := patterns + `{name: tested, omit: [a], where: "a in ['yes']"}, {name: listed, only: [id, a, c]}, {name: hashed, only: [id, c]}]`
+	r.Config.Sources = check.Must(config.Parse(strings.NewReader(r.config(after)), r.Config.Data, all.Connectors)).Sources
+	r.restart()
+	check.Contains(t, r.table("public.kept", "refused"), "its rows have had the filters of public.renamed")
+	r.delivered()
+	check.Equal(t, r.copySQL("SELECT t, l, h FROM tested t, listed l, hashed h"), "(3,open)|(1,,)|(1,"+hashOf(hashKey, "secret")+")")
+	r.checkNoLeak()
+}
+
 func TestRowsComeAndGoAsTheyMatch(t *testing.T) {
 	r := newRig(t, `CREATE TABLE t (id int PRIMARY KEY, country char(3), price numeric, is_open bool, body text); ALTER TABLE t REPLICA IDENTITY FULL;
 		INSERT INTO t VALUES (1, 'DE', 10.5, true, 'a'), (2, 'DE', NULL, true, 'secret'), (3, NULL, 20, NULL, 'secret');

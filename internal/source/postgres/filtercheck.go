@@ -47,19 +47,19 @@ func (s *Source) filterProblems(found map[string]foundTable, states map[string]c
 func (t tableState) unfiltered() error {
 	placing := t.Shape.numbersOf(append(slices.Clip(t.Shape.Key), t.Placement.Column)...)
 	for _, a := range t.Shape.allColumns() {
-		if t.treatment(a) == sent {
+		if t.treatment(a) == choose.Sent {
 			continue
 		}
 		if slices.Contains(placing, a.Number) || t.Shape.partitionedBy(a.Number) {
 			return problem.Errorf("its filters hide column %q, by which its rows are found or placed", a.Name).Fix("Send that column as it is, or leave the table out")
 		}
 		for _, g := range t.Shape.Columns {
-			if slices.Contains(g.Inputs, a.Number) && t.treatment(g) == sent && t.filter.Only == nil {
+			if slices.Contains(g.Inputs, a.Number) && t.treatment(g) == choose.Sent && t.filter.Only == nil {
 				return problem.Errorf("its filters hide column %q, which the generated column %q may give away", a.Name, g.Name).Fix("Hide that too, or list it in `only`")
 			}
 		}
 		for _, g := range t.Shape.Unsent {
-			if t.treatment(g.attribute) != omitted && (g.Number == a.Number || sqlrow.Mentions(g.Expression, a.Name)) {
+			if t.treatment(g.attribute) != choose.Omitted && (g.Number == a.Number || sqlrow.Mentions(g.Expression, a.Name)) {
 				return problem.Errorf("its filters hide column %q, without which no target can compute the generated column %q", a.Name, g.Name).Fix("Omit that too")
 			}
 		}
@@ -75,10 +75,11 @@ var errEscapes = errors.New("a pattern would now send what those keep back")
 func (s *Source) escapes(found map[string]foundTable, states map[string]connector.TableState) map[string]error {
 	problems, owners := map[string]error{}, map[uint32]tableState{}
 	for name, stored := range states {
-		if s.Filter(stored.Placement.Filter).Fingerprint() == 0 {
+		if stored.Placement.Filter == 0 {
 			continue
 		}
 		t := s.stateOf(name, stored, nil)
+		t.filter = t.filter.Within(t.Filter)
 		owners[t.Shape.OID] = t
 		for _, l := range t.Shape.Leaves {
 			owners[l.OID] = t
@@ -116,9 +117,9 @@ func (t tableState) exposes(earlier tableState) bool {
 	return !choose.Implies(t.filter.Where, earlier.filter.Where) || slices.ContainsFunc(t.Shape.Columns, func(a attribute) bool {
 		wasHidden := slices.Contains(hidden, a.Name)
 		if t.Shape.OID == earlier.Shape.OID {
-			wasHidden = earlier.treatment(a) != sent
+			wasHidden = earlier.treatment(a) != choose.Sent
 		}
-		return wasHidden && t.treatment(a) == sent
+		return wasHidden && t.treatment(a) == choose.Sent
 	})
 }
 
@@ -126,7 +127,7 @@ func (t tableState) exposes(earlier tableState) bool {
 func (t tableState) gained() error {
 	var names []string
 	for _, a := range t.Shape.Columns {
-		if t.filter.Omit != nil && a.Number > t.Reviewed && t.treatment(a) == sent {
+		if t.filter.Omit != nil && a.Number > t.Reviewed && t.treatment(a) == choose.Sent {
 			names = append(names, strconv.Quote(a.Name))
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/logplayer/logplayer/internal/connector"
+	"github.com/logplayer/logplayer/internal/connector/choose"
 	"github.com/logplayer/logplayer/internal/driver/pg"
 )
 
@@ -37,7 +38,7 @@ func (t tableState) stepTo(name pg.Name, to shape, now *catalogTable) (s step, e
 	defaults, added := make(pg.Row, len(to.Columns)), []int(nil)
 	for i, c := range to.Columns {
 		old, known := t.Shape.column(c.Number)
-		if s.next.treatment(c) == omitted {
+		if s.next.treatment(c) == choose.Omitted {
 			continue
 		}
 		if !known {

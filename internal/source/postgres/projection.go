@@ -21,7 +21,7 @@ type projection struct {
 // usedColumns returns those that are sent or tested.
 func (t tableState) usedColumns(columns []attribute) []attribute {
 	tested := t.tested()
-	return slices.DeleteFunc(slices.Clone(columns), func(a attribute) bool { return t.treatment(a) == omitted && !slices.Contains(tested, a.Number) })
+	return slices.DeleteFunc(slices.Clone(columns), func(a attribute) bool { return t.treatment(a) == choose.Omitted && !slices.Contains(tested, a.Number) })
 }
 
 // newProjection is for rows that are read with some columns.
@@ -39,8 +39,8 @@ func (t tableState) newProjection(columns []attribute) (*projection, error) {
 	p.hider = choose.NewHider(t.hashKey)
 	tested := t.tested()
 	for i, a := range columns {
-		if treatment := t.treatment(a); treatment != omitted {
-			p.hider.Send(i, treatment == hashed)
+		if treatment := t.treatment(a); treatment != choose.Omitted {
+			p.hider.Send(i, treatment == choose.Hashed)
 		} else if !slices.Contains(tested, a.Number) {
 			p.unused = append(p.unused, i)
 		}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"github.com/logplayer/logplayer/internal/connector/choose"
 	"github.com/logplayer/logplayer/span"
 )
 
@@ -109,7 +110,7 @@ func (t tableState) compareKept(old, c attribute, rewritten bool) string {
 // canRelabel reports whether a store can rename a label in a column by replacing whole values, with no row moving.
 func (t tableState) canRelabel(c attribute) bool {
 	return !c.Native.IsArray && !slices.Contains(t.Shape.Key, c.Name) && t.Placement.Column != c.Name && !t.Shape.partitionedBy(c.Number) &&
-		t.treatment(c) != hashed && !slices.Contains(t.tested(), c.Number)
+		t.treatment(c) != choose.Hashed && !slices.Contains(t.tested(), c.Number)
 }
 
 // isWidening reports whether a change of type that has needed no rewrite has left the text of each value as it was.

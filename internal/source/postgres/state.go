@@ -59,13 +59,17 @@ func (s *Source) define(name string, stored connector.TableState, now foundTable
 	t.Placement, t.Source = now.placement, s.name
 	if t.Placement.Filter != 0 {
 		t.filtering = old.filtering
-		t.HashKey = s.HashKeyOf(t.filter)
+		t.Filter, t.HashKey = t.filter, s.HashKeyOf(t.filter)
 	}
 	isAsked := old.Stale == "" || old.Placement != t.Placement
 	if t.filter.Omit != nil && (isAsked || old.Shape.OID != now.OID) {
 		t.Reviewed = now.Width
 	}
-	return t.at(now.name(), now.shape())
+	t = t.at(now.name(), now.shape())
+	if old.Placement.Filter != t.Placement.Filter {
+		t.rematch(old.Filter)
+	}
+	return t
 }
 
 func (t tableState) schema() (span.Schema, error) {
