@@ -106,13 +106,14 @@ func (l *Log) advance() {
 		return
 	}
 	from, full := l.position(l.end()), l.writer.offset-l.writer.start >= l.segmentBytes
+	mayBeRead := l.written < l.cachedUntil
 	l.write(func() error {
 		if full {
 			if err := l.roll(); err != nil {
 				return err
 			}
 		}
-		return l.commit(g, from)
+		return l.commit(g, from, mayBeRead)
 	})
 }
 
@@ -134,14 +135,14 @@ func stopped(cause error) error {
 }
 
 // commit writes and syncs one group, and only then shows it.
-func (l *Log) commit(g group, from span.Position) error {
+func (l *Log) commit(g group, from span.Position, mayBeRead bool) error {
 	to, parts := from, make([][]byte, 1, len(g.entries)+2)
 	for _, s := range g.entries {
 		to, parts = s.To(), s.AppendPieces(parts)
 	}
 	offset := l.writer.offset
 	parts[0] = segment.GroupHeader(l.writer.salt, offset, from.Index(), to.Index(), g.sum, g.notes)
-	size, err := l.writer.append(append(parts, g.notes))
+	size, err := l.writer.append(append(parts, g.notes), mayBeRead)
 	if err != nil {
 		return err
 	}

@@ -4,11 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
+	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/logplayer/logplayer/internal/testkit/check"
 	"github.com/logplayer/logplayer/internal/testkit/disktest"
+	"github.com/logplayer/logplayer/span"
 )
 
 // work takes a log through all that it does, until an operation fails. It returns the last index
@@ -174,4 +177,51 @@ func TestTornTailIsCutAndReported(t *testing.T) {
 	r.open().checkWhole()
 	check.Equal(t, r.end(), 2)
 	check.Contains(t, r.messages.String(), "cutting off", name, fmt.Sprint("offset=", size), "bytes=12")
+}
+
+// large appends a group that is larger than the buffer of uncached writes, and starts at no page's start.
+func (r *rig) large() (value string, err error) {
+	value = strings.Repeat(fmt.Sprint(r.end(), "."), 1100<<10+r.random.IntN(5000))
+	ticket, err := r.Append([]span.Transaction{transaction(value)}, nil)
+	if err != nil {
+		return value, err
+	}
+	return value, r.Sync(ticket)
+}
+
+func TestPowerCutInALargeGroup(t *testing.T) {
+	for n := range 7 {
+		r := newRig(t, uint64(n))
+		r.maxBytes = 1 << 30
+		want := values(0, r.open().groups(1, 1).end())
+		r.failAt(n, disktest.ErrDead)
+		for {
+			value, err := r.large()
+			if err != nil {
+				break
+			}
+			want = append(want, value)
+		}
+		r.disk.Before = nil
+		r.disk.CutPower()
+		got := check.Must(read(r.open().Log, r.Info().Base, uint64(len(want))))
+		check.Equal(t, slices.Equal(got, want), true)
+	}
+}
+
+func TestLargeGroupsPassTheCacheByUnlessAReaderIsBehind(t *testing.T) {
+	r := newRig(t, 1)
+	r.maxBytes = 1 << 30
+	r.open().groups(2, 2)
+	check.Equal(t, r.disk.BytesUncached, 0)
+	for range 5 {
+		before, at := r.disk.BytesUncached, r.Info().End
+		value := check.Must(r.large())
+		check.Must(read(r.Log, at, math.MaxUint64))
+		check.Equal(t, r.disk.BytesUncached > before+len(value), true)
+	}
+	before := r.disk.BytesUncached
+	check.Must(read(r.Log, r.Info().Base, 1))
+	check.Must(r.large())
+	check.Equal(t, r.disk.BytesUncached, before)
 }

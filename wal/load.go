@@ -107,7 +107,7 @@ func (l *Log) loadSummary(head segment.Head, files map[string]int64) (*segment.R
 	}
 	l.timelines, l.notes = summary.Timelines, summary.Notes
 	l.sawSegment(head.Last, summary.After, reader.Offset)
-	l.writer = newWriter(file, reader.Header.Salt, reader.Offset)
+	l.writer.begin(file, reader.Header.Salt, reader.Offset)
 	return reader, nil
 }
 

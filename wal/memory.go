@@ -78,6 +78,7 @@ func (c *Cursor) readShared() ([]span.Span, error) {
 	l, index := c.log, c.at.Index()
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.cachedUntil = l.written + cachedAfterRead
 	l.await(func() bool { return !l.cache.loading[index] })
 	for _, ch := range slices.Backward(l.cache.chunks) {
 		if ch.From().Index() <= index && index < ch.To().Index() {

@@ -1,5 +1,7 @@
 package wal
 
+import "github.com/logplayer/logplayer/internal/storage/disk"
+
 // A sync that does not grow the file is quicker, since the file system has nothing of its own to
 // commit. So small groups go over zeros that were written ahead of them. Large ones need not: they
 // would gain little, and the disk would write everything twice.
@@ -10,7 +12,7 @@ const (
 	piece = 64 << 10
 	// Zeros go a page at a time. A larger write can leave one large block in the page cache, all
 	// of which each later sync would write again.
-	page = 4 << 10
+	page = disk.Page
 )
 
 var zeros [page]byte

@@ -81,6 +81,8 @@ type Log struct {
 	tail      tail
 	cache     cache
 	durable   Ticket
+	// cachedUntil is the value of written up to which groups go through the page cache, for a reader that is behind.
+	cachedUntil int64
 
 	// What is not: the group that takes appends, and totals that include one being written.
 	next     group

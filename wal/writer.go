@@ -19,27 +19,38 @@ type writer struct {
 	offset int64 // where the last group ends; everything before is durable
 	size   int64 // of the file; it holds zeros from offset on
 	small  int64 // bytes of small groups since the last Prepare
-	buffer *bufio.Writer
+
+	buffer   *bufio.Writer
+	uncached disk.UncachedWriter
 }
+
+// Readers at the log's end take groups from memory, so the page cache would keep them for nobody. That costs a fifth or
+// more of the daemon's time in a flood, and pushes out the pages of a database on the same machine. So a group of
+// uncachedGroup or more goes past the cache, unless a reader has needed the files within the last cachedAfterRead bytes.
+const (
+	uncachedGroup   = 256 << 10
+	cachedAfterRead = 64 << 20
+)
 
 // gatherBytes is how much of small parts goes into one write. Most of a larger part is written from where it is.
 const gatherBytes = 32 << 10
 
-func newWriter(file disk.File, salt uint32, start int64) writer {
-	return writer{file: file, salt: salt, start: start, offset: start, size: start}
+// begin goes on in another segment, after its summary.
+func (w *writer) begin(file disk.File, salt uint32, start int64) {
+	w.file, w.salt, w.start, w.offset, w.size, w.small = file, salt, start, start, start, 0
 }
 
 // append writes and syncs the parts of one group, and returns their size.
-func (w *writer) append(parts [][]byte) (size int64, err error) {
-	if w.buffer == nil {
-		w.buffer = bufio.NewWriterSize(nil, gatherBytes)
-	}
-	w.buffer.Reset(io.NewOffsetWriter(w.file, w.offset))
+func (w *writer) append(parts [][]byte, mayBeRead bool) (size int64, err error) {
 	for _, part := range parts {
-		_, _ = w.buffer.Write(part) // Flush returns its error
 		size += int64(len(part))
 	}
-	if err := w.buffer.Flush(); err != nil {
+	if size < uncachedGroup || mayBeRead {
+		err = w.writeCached(parts)
+	} else {
+		err = w.uncached.Write(w.file, parts, w.offset)
+	}
+	if err != nil {
 		return 0, err
 	}
 	if err := w.file.Sync(); err != nil {
@@ -51,6 +62,17 @@ func (w *writer) append(parts [][]byte) (size int64, err error) {
 		w.small += size
 	}
 	return size, nil
+}
+
+func (w *writer) writeCached(parts [][]byte) error {
+	if w.buffer == nil {
+		w.buffer = bufio.NewWriterSize(nil, gatherBytes)
+	}
+	w.buffer.Reset(io.NewOffsetWriter(w.file, w.offset))
+	for _, part := range parts {
+		_, _ = w.buffer.Write(part) // Flush returns its error
+	}
+	return w.buffer.Flush()
 }
 
 // finish cuts the file after its last group.
@@ -87,7 +109,7 @@ func (l *Log) roll() error {
 		return err
 	}
 	sealed := l.writer.file
-	l.writer = newWriter(file, header.Salt, int64(len(content)))
+	l.writer.begin(file, header.Salt, int64(len(content)))
 	if err := sealed.Close(); err != nil {
 		return err
 	}

@@ -36,6 +36,8 @@ type readOnlyFile struct{ disk.File }
 
 func (readOnlyFile) WriteAt(b []byte, _ int64) (int, error) { return len(b), nil }
 
+func (readOnlyFile) WriteUncachedAt([]byte, int64) error { return nil }
+
 func (readOnlyFile) Truncate(int64) error { return nil }
 
 func (readOnlyFile) Sync() error { return nil }

@@ -35,6 +35,9 @@ type Folder interface {
 type File interface {
 	io.ReaderAt
 	io.WriterAt
+	// WriteUncachedAt is WriteAt without the cost of the page cache, provided that b and the offset are at the same place
+	// within a page. It must not run beside another call.
+	WriteUncachedAt(b []byte, offset int64) error
 	Truncate(size int64) error
 	Sync() error
 	Close() error

@@ -29,8 +29,8 @@ type Disk struct {
 	Before func(op string) error
 	// Capacity, if set, is how many bytes the files may hold together.
 	Capacity int
-	// BytesRead counts what was read from files.
-	BytesRead int
+	// BytesRead counts what was read from files, and BytesUncached what was written past the cache.
+	BytesRead, BytesUncached int
 
 	mu      sync.Mutex
 	random  *rand.Rand
@@ -243,6 +243,14 @@ func (f file) WriteAt(b []byte, offset int64) (n int, err error) {
 		return err
 	})
 	return n, err
+}
+
+func (f file) WriteUncachedAt(b []byte, offset int64) error {
+	n, err := f.WriteAt(b, offset)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.BytesUncached += n
+	return err
 }
 
 func (d *Disk) free() int {
