@@ -100,16 +100,15 @@ func (r *run) againstReplicas(ctx context.Context) error {
 	if err := followers[0].target.Exec(ctx, "CREATE INDEX k_1 ON bench.sbtest1 (k); CREATE INDEX k_2 ON bench.sbtest2 (k)"); err != nil {
 		return err
 	}
-	err = r.race(ctx, "sysbench", report.AtLeast(1), source, followers, r.Transactions*sysbenchRows, func() error { return source.sysbench(ctx, r.Transactions, "run") })
+	err = r.race(ctx, "sysbench", source, followers, r.Transactions*sysbenchRows, func() error { return source.sysbench(ctx, r.Transactions, "run") })
 	if err != nil {
 		return err
 	}
-	// The server takes longer to parse such rows as SQL than a replica takes to apply them, so that figure only informs.
-	return r.race(ctx, "bulk", report.Bound{}, source, followers, r.Bulk, func() error { return source.insertOrders(ctx, r.Bulk) })
+	return r.race(ctx, "bulk", source, followers, r.Bulk, func() error { return source.insertOrders(ctx, r.Bulk) })
 }
 
 // race writes a backlog for each round, which the followers then take in turn.
-func (r *run) race(ctx context.Context, measure string, must report.Bound, source *server, followers []*follower, rows int, write func() error) error {
+func (r *run) race(ctx context.Context, measure string, source *server, followers []*follower, rows int, write func() error) error {
 	var series []*report.Series
 	for _, f := range followers {
 		series = append(series, r.New(measure, f.name, rowsPerSecond))
@@ -133,7 +132,7 @@ func (r *run) race(ctx context.Context, measure string, must report.Bound, sourc
 			series[i].Add(u, float64(rows)/took.Seconds())
 		}
 	}
-	r.ratio("Rows a second, "+measure+" / a replica", series[0], series[1], must, report.AtLeast(2))
+	r.ratio("Rows a second, "+measure+" / a replica", series[0], series[1], report.AtLeast(1), report.AtLeast(2))
 	r.ratio("Rows a second, "+measure+" / a replica that does not sync", series[0], series[2], report.Bound{}, report.AtLeast(1))
 	return nil
 }

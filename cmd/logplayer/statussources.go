@@ -20,8 +20,8 @@ func sourcesText(sources []report.Source, s screen) string {
 	for _, source := range sources {
 		states := countBy(source.WorstFirst(), func(t report.Table) string { return t.State })
 		position, lag := orUnknown(source.LSN, func(lsn string) string { return lsn }), orUnknown(source.LagBytes, words.Bytes)
-		if source.Position != "" {
-			position, heading = source.Position, "POSITION"
+		if source.Slot == "" {
+			position, heading = cmp.Or(source.Position, position), "POSITION"
 		}
 		if source.LagRecords != nil {
 			lag = report.Count(*source.LagRecords)

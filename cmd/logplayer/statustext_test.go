@@ -78,11 +78,11 @@ func TestAThousandTargetsFitAScreen(t *testing.T) {
 
 func TestSourcesText(t *testing.T) {
 	status := reportOf(t, `log {name: "main" first: 1 last: 9}
-		sources {name: "shop" state: "copying" lsn: "0/1A2B3C8" lag_bytes: 2048
+		sources {name: "shop" state: "copying" slot: "a" lsn: "0/1A2B3C8" lag_bytes: 2048
 			tables {name: "public.users" state: "live" key: ["a", "b"]} tables {name: "public.events" state: "live"}
 			tables {name: "public.orders" state: "copying" copied_rows: 1500 estimated_rows: 6000 shard_by: "customer"}
 			tables {name: "public.bag" state: "refused" error: "it has no key. Run: ALTER"}}
-		sources {name: "mail" state: "halted" error: "its slot is gone"}
+		sources {name: "mail" slot: "b" state: "halted" error: "its slot is gone"}
 		producers {name: "source:shop"} producers {name: "source:former" used_unix_nano: 999000000000}`)
 	short := `log main: entries 1 to 9, 0/s
 no targets

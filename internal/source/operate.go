@@ -63,7 +63,7 @@ func (c Config) StartOverEffect() string {
 		return fmt.Sprintf("source %s starts over at %v: %s", c.Name, c.Source, records.StartOverEffect())
 	}
 	return fmt.Sprintf("source %s starts over at %v: it replaces %s, and copies every table again, so targets lose the rows that are not there. "+
-		"Changes and outbox messages since its last entry never arrive one by one", c.Name, c.Source, c.objects())
+		"Changes since its last entry never arrive one by one, nor do the messages of any outbox", c.Name, c.Source, c.objects())
 }
 
 // StartOver has the source forget its checkpoint, and copy every table.

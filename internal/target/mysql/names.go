@@ -2,7 +2,6 @@ package mysql
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
 
 	"github.com/cespare/xxhash/v2"
@@ -10,8 +9,6 @@ import (
 	"github.com/logplayer/logplayer/internal/base/sqlrow"
 	"github.com/logplayer/logplayer/span"
 )
-
-var qualifiedName = regexp.MustCompile(`^([^."]+|"(?:[^"]|"")+")\.([^."]+|"(?:[^"]|"")+")$`)
 
 // tableName returns the name here of a table of the log. Two may get the same, which the registry then refuses.
 func (c *session) tableName(nameInLog string, schema span.Schema) (string, error) {
@@ -21,10 +18,10 @@ func (c *session) tableName(nameInLog string, schema span.Schema) (string, error
 
 func (c *session) nameFor(nameInLog string, isOfMySQL bool) (string, error) {
 	name := nameInLog
-	if parts := qualifiedName.FindStringSubmatch(nameInLog); parts != nil {
-		name = sqlrow.Unquote(parts[2])
-		if first := sqlrow.Unquote(parts[1]); first != "public" && !isOfMySQL {
-			name = first + "_" + name
+	if parts, err := sqlrow.ParseName(nameInLog, "", len(nameInLog)); err == nil && parts.Schema != "" {
+		name = parts.Table
+		if parts.Schema != "public" && !isOfMySQL {
+			name = parts.Schema + "_" + name
 		}
 	}
 	if strings.HasPrefix(strings.ToLower(name), ownPrefix) {

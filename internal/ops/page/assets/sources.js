@@ -33,7 +33,7 @@ function placedBy(t) {
 
 export function sources({ sources }, filter) {
   document.getElementById("sources-card").hidden = sources.length === 0;
-  show("sources", table(["Source", "State", sources.some((s) => s.position) ? "Position" : "LSN", " Lag", "Tables", "Slot"],
+  show("sources", table(["Source", "State", sources.every((s) => s.slot) ? "LSN" : "Position", " Lag", "Tables", "Slot"],
     sources.map((s) => [el("b", { title: s.url }, s.name), pill(s.state), s.lsn ?? s.position ?? "?",
       s.lag_records === undefined ? bytes(s.lag_bytes) : count(s.lag_records), tally(s.tables), s.slot])));
 
