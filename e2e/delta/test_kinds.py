@@ -37,6 +37,14 @@ def test_every_kind_is_read_also_after_optimize_and_vacuum(tables):
     tables.check(query)
 
 
+def test_files_that_another_engine_has_put_in_escaped_folders_can_be_removed(tables):
+    for _ in range(2):
+        for name in kinds.KINDS:
+            DeltaTable(tables.path(name)).optimize.compact()
+        tables.change()
+        tables.check(query)
+
+
 def test_verify_names_the_rows_that_another_engine_has_changed(tables):
     first, second = sorted(tables.rows["small"])[:2]
     DeltaTable(tables.path("small")).delete(f"id = {first}")

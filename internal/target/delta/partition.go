@@ -72,7 +72,7 @@ func (d *definition) isLaidOutFor(p Partitioning) bool {
 }
 
 // partitionedBy returns the definition of a table that has no partitions yet, with those of a target. Each table of a
-// lake gets those whose columns it has.
+// lake gets those whose columns it has, as long as its files are left with one.
 func (d *definition) partitionedBy(o Options) (_ *definition, err error) {
 	if len(o.PartitionBy) == 0 {
 		return d, nil
@@ -80,7 +80,7 @@ func (d *definition) partitionedBy(o Options) (_ *definition, err error) {
 	var names []string
 	for _, item := range o.PartitionBy {
 		i := slices.IndexFunc(d.columns, func(c column.Field) bool { return c.Name == item.column || d.fieldIn(c.Name) == item.column })
-		if i < 0 && o.isOfLake {
+		if o.isOfLake && (i < 0 || item.period == "" && len(names)+1 == len(d.columns)) {
 			continue
 		} else if i < 0 {
 			return nil, problem.Errorf("it has no column %q to be partitioned by", item.column).Fix("%s", changePartitionBy)

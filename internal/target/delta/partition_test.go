@@ -59,3 +59,12 @@ func TestPresentRowsFollowAChangeOfPartitionsAndChangesNeedAReseed(t *testing.T)
 		check.Equal(t, slices.Contains(latest(f.files).definition.PartitionColumns, "at_day"), false)
 	}
 }
+
+func TestALakeLeavesATableOneColumnToStore(t *testing.T) {
+	f := newFeeder(t, newMemory(), "", Options{Latest: true, isOfLake: true, PartitionBy: Partitioning{{column: "region"}, {column: "site"}}})
+	f.commit(put(f.registered("t", "site:string,region:string"), `{"region":"eu","site":"a"}`))
+	check.Equal(t, partitionsIn(f.files), []string{`{"region":"eu"}`})
+
+	f = newLatest(t, "region")
+	f.refuses(put(f.registered("t", "region:string"), `{"region":"eu"}`), "only the columns", changePartitionBy)
+}

@@ -73,7 +73,7 @@ func (s *snapshot) apply(version int64, actions []action) {
 	}
 }
 
-// has reports whether the table has a file with just that deletion vector.
+// has reports whether the table has a file with just that deletion vector. The path is as an action spells it.
 func (s *snapshot) has(path string, deleted *deletion.Descriptor) bool {
 	a := s.files[unescapePath(path)]
 	return a != nil && a.Deleted.ID() == deleted.ID()
@@ -88,7 +88,7 @@ func (s *snapshot) remove(r *remove) {
 	}
 	s.fileChanges++
 	path := unescapePath(r.Path)
-	if s.has(path, r.Deleted) {
+	if s.has(r.Path, r.Deleted) {
 		s.drop(path)
 	}
 	switch {
@@ -116,7 +116,7 @@ func (s *snapshot) knows(a *add) bool {
 			return true
 		}
 	}
-	return s.files[a.Path] != nil
+	return s.files[unescapePath(a.Path)] != nil
 }
 
 // drop takes a file out of the table, if it is there.

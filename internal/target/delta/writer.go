@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/logplayer/logplayer/internal/base/problem"
 	"github.com/logplayer/logplayer/internal/connector"
 	"github.com/logplayer/logplayer/internal/row/column"
 	"github.com/logplayer/logplayer/internal/row/parquetfile"
@@ -287,4 +288,4 @@ func (f *fileWriter) flush(ctx context.Context, b *batch) error {
 	return err
 }
 
-var errOnlyPartitions = errors.New("it has only the columns that the Delta table is partitioned by")
+var errOnlyPartitions = problem.Errorf("it has only the columns that the Delta table is partitioned by").Fix("%s", changePartitionBy)
