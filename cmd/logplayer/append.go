@@ -48,7 +48,7 @@ the log, and none after it.`,
 	daemon := daemonFlag(cmd)
 	daemon.pooled = true
 	cmd.Flags().StringVar(&job.Name, "producer", "", "a `NAME` under which each file is loaded once, and a second run goes on where the first stopped")
-	cmd.Flags().BoolVar(&job.AsNew, "as-new", false, "with --producer, load all of a file that has changed since it was loaded")
+	cmd.Flags().BoolVar(&job.AsNew, "as-new", false, "with --producer, load all of a file unless it is what was last loaded from its path")
 	cmd.Flags().StringVar(&parser.Table, "table", "", "take the input as bare records for this `TABLE`")
 	cmd.Flags().StringVar(&parser.Key, "key", "", "with --table, the `FIELD` that holds each record's key")
 	cmd.Flags().StringVar(&format, "format", "", "the `FORMAT`, if not the file's extension: json, csv, tsv, parquet or avro, and perhaps .gz or .zst")

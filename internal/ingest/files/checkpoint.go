@@ -26,7 +26,8 @@ const (
 // A loadedFile is what a producer remembers of a file. It is known by its transactions, so it does not matter what it is
 // called or compressed with, or how its lines end.
 type loadedFile struct {
-	// Path and First are the low bits of the hashes of its absolute path and of its first transaction.
+	// Path and First are the low bits of the hashes of its absolute path and of its first transaction. Path is 0 once a
+	// longer file has gone on from it under another.
 	Path, First uint32
 	// Count is how many of its transactions are in the log, and Hash is that of the last.
 	Count, Hash uint64

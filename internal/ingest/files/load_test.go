@@ -138,6 +138,33 @@ func TestAChangedFileIsRefusedUnlessItIsDeclaredNew(t *testing.T) {
 	}
 }
 
+func TestAnExportMayReturnToWhatItHasHad(t *testing.T) {
+	r := newRig(t)
+	r.asNew = true
+	for _, step := range []struct {
+		name string
+		id   int
+	}{{"a", 1}, {"a", 2}, {"a", 1}, {"b", 2}} {
+		r.write(step.name, step.id)
+		check.OK(t, r.load(step.name, step.name))
+	}
+	check.OK(t, r.load("a", "b"))
+	r.has(1, 2, 1, 2)
+}
+
+func TestAFileMayGoOnUnderAnotherName(t *testing.T) {
+	r := newRig(t)
+	r.write("a", 1)
+	r.write("b", 1, 2)
+	r.write("c", 1, 2, 3)
+	check.OK(t, r.load("a", "b"))
+	check.OK(t, r.load("a", "b", "c"))
+	r.write("rotated", 1, 2, 3, 4)
+	r.write("c", 5)
+	check.OK(t, r.load("rotated", "c"))
+	r.has(1, 2, 3, 4, 5)
+}
+
 func TestFilesWithTheSameFirstRecord(t *testing.T) {
 	r := newRig(t)
 	r.write("a", 1, 2)

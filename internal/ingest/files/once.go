@@ -191,8 +191,12 @@ func (l *namedLoad) skipLoaded(f inputFile) (first *span.Transaction, err error)
 		return nil, err
 	}
 	known, first, err := l.skipJoined(f, match)
-	if known.Count == l.loaded[match].Count { // a joined file is remembered beside its first part
+	switch start := &l.loaded[match]; {
+	case known.Count != start.Count: // a joined file is remembered beside its first part
+	case first == nil || start.Path == known.Path:
 		l.loaded = slices.Delete(l.loaded, match, match+1)
+	default: // the shorter file may still be there, as with cumulative exports, or may have left its name, as in a rotation
+		start.Path = 0
 	}
 	l.loaded = append(l.loaded, known)
 	return first, err
@@ -250,10 +254,15 @@ func (l *namedLoad) beginningWith(first uint32) (indexes []int) {
 // findMatch returns the longest loaded file with which the open one begins, or -1. It is called after the first
 // transaction, and reads on until no longer one can match.
 func (l *namedLoad) findMatch(f inputFile) (match int, err error) {
-	candidates := l.beginningWith(l.read.First)
+	candidates, latest := l.beginningWith(l.read.First), -1
 	match, doubt := -1, ""
-	if slices.ContainsFunc(l.loaded, func(known loadedFile) bool { return known.Path == l.read.Path }) {
-		doubt = "from there"
+	for i, known := range l.loaded {
+		if known.Path == l.read.Path {
+			latest, doubt = i, "from there"
+		}
+	}
+	if l.AsNew { // an export may return to what it has had before, so only a retry is the same file
+		candidates = slices.DeleteFunc(candidates, func(i int) bool { return i != latest })
 	}
 	for _, i := range candidates {
 		known := l.loaded[i]
@@ -277,7 +286,7 @@ func (l *namedLoad) findMatch(f inputFile) (match int, err error) {
 	case doubt != "" && !l.AsNew && !isWhollyLoaded:
 		return 0, problem.Errorf("%v does not begin with what producer %q has already appended %s", f, l.Name, doubt).
 			Fix("Give it the same input and flags, or use --as-new to load all of it as another file")
-	case match < 0 && len(candidates) > 0:
+	case match < 0 && len(candidates) > 0 && !l.AsNew:
 		l.Note(fmt.Sprintf("warning: %v has the first record of a file that was loaded before, but differs later, so all of it is loaded", f))
 	}
 	return match, nil

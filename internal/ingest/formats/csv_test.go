@@ -81,6 +81,8 @@ func TestAmbiguousCellsAreNotGuessed(t *testing.T) {
 	check.Equal(t, got[0], `line 2: column "price": "1.234" could be 1.234 or 1234. Set decimal-mark to point or comma <1;1.234;>`)
 	check.Contains(t, got[1], `line 3: column "day": "01/02/2024" could have its day or its month first. Set date-order`)
 	check.Contains(t, check.Must(readCSV("n\n1.23457E+15\n", options))[0], "line 2", "digits may be lost")
+	check.Contains(t, check.Must(readCSV("n\n1.23457E+15\n", into("n:decimal(20,0)")))[0], "digits may be lost")
+	check.Contains(t, check.Must(readCSV("day\tn\n\t1.000\n", options))[0], `"1.000" could be 1.000 or 1000`)
 
 	want := []string{`{"n":1,"price":1234}`, `{"n":2,"day":"2024-02-01"}`}
 	got = check.Must(readCSV(text+"3;2,5;13/02/2024\n4;2.5;\n5;;02/13/2024\n", options))

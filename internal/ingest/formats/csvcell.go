@@ -63,7 +63,8 @@ func (c *csvColumn) appendCell(out []byte, cell string) ([]byte, error) {
 }
 
 func (c *csvColumn) appendNumber(out []byte, text string) ([]byte, error) {
-	number, err := c.locale.readNumber(text, c.separator, c.fileMark)
+	isWhole := c.typ.Kind <= column.Long || c.typ.Kind == column.Decimal && c.typ.Scale == 0
+	number, err := c.locale.readNumber(text, c.separator == ';' || isWhole && c.separator != ',', c.fileMark)
 	isFloat := c.typ.Kind == column.Float || c.typ.Kind == column.Double
 	switch {
 	case err != nil:
@@ -72,7 +73,7 @@ func (c *csvColumn) appendNumber(out []byte, text string) ([]byte, error) {
 		return appendString(out, floatWords[strings.ToLower(text)]), nil
 	case number == "":
 		return appendString(out, text), nil
-	case c.typ.Kind <= column.Long && strings.Contains(number, "E+") && strings.Contains(number, "."):
+	case isWhole && strings.Contains(number, "E+") && strings.Contains(number, "."):
 		return out, problem.Errorf("%.40q is how a spreadsheet shortens a long number, so digits may be lost", text).
 			Fix("Format the column as text or as a number with no decimals, and save it again")
 	}
@@ -95,7 +96,7 @@ func (c *csvColumn) appendByAppearance(out []byte, cell, text string) []byte {
 	// Codes such as 12E3 look like numbers, but programs write an exponent with a point or a sign.
 	isCode := strings.ContainsAny(plain, "eE") && !strings.ContainsAny(plain[1:], ".+-")
 	if isPlainNumber(plain) && !isCode {
-		if number, err := c.locale.readNumber(text, c.separator, c.fileMark); err == nil && number == plain {
+		if number, err := c.locale.readNumber(text, c.separator == ';', c.fileMark); err == nil && number == plain {
 			return append(out, number...)
 		}
 	} else if iso, err := c.locale.readTime(text); err == nil {

@@ -33,7 +33,7 @@ func (l Locale) Check() error {
 
 func (l *Locale) learn(text string) {
 	if l.DecimalMark == "" {
-		_, _ = l.readNumber(text, ';', "")
+		_, _ = l.readNumber(text, true, "")
 	}
 	if l.DateOrder == "" {
 		_, _ = l.readTime(text)
@@ -101,8 +101,8 @@ func matchNumber(pattern *regexp.Regexp, text string) string {
 }
 
 // readNumber returns a number as JSON spells it, or "" if the text is none. If neither the text nor its column shows the
-// decimal mark, it is fileMark.
-func (l *Locale) readNumber(text string, separator rune, fileMark string) (string, error) {
+// decimal mark, it is fileMark. With pointMayGroup there is a sign, such as semicolons, that 1.234 could be over a thousand.
+func (l *Locale) readNumber(text string, pointMayGroup bool, fileMark string) (string, error) {
 	if isPlainNumber(text) && (l.DecimalMark == "point" || !strings.Contains(text, ".")) {
 		return text, nil
 	}
@@ -122,7 +122,7 @@ func (l *Locale) readNumber(text string, separator rune, fileMark string) (strin
 		return point, nil
 	case fileMark == "comma":
 		return comma, nil
-	case separator != ';' && isPlainNumber(text): // semicolons are the sign of a country in which 1.234 is over a thousand
+	case !pointMayGroup && isPlainNumber(text):
 		l.DecimalMark = "point"
 	default:
 		return "", problem.Errorf("%.40q could be %.40s or %.40s", text, point, comma).Fix("Set decimal-mark to point or comma")
