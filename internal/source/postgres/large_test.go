@@ -31,6 +31,12 @@ func TestFullIsAskedForOnlyByATargetThatNeedsIt(t *testing.T) {
 			r.same("doc")
 			r.sql("UPDATE doc SET n = 1; UPDATE doc SET id = 2")
 			r.same("doc")
+
+			r.sql("CREATE TABLE next (LIKE doc INCLUDING ALL); INSERT INTO next TABLE doc; DROP TABLE doc; ALTER TABLE next RENAME TO doc")
+			check.Error(t, r.wait(false), `"body" can hold a large value`)
+			r.sql("UPDATE doc SET n = 2")
+			r.sql(statement)
+			r.same("doc")
 		})
 	}
 }

@@ -130,6 +130,9 @@ func (s *Source) assess(found map[string]foundTable, states map[string]connector
 		default:
 			t := s.stateOf(name, stored, now.catalogTable)
 			isSettled := t.isAt(now.name(), now.shape()) && t.Placement == now.placement && now.wrongMoney(t.MoneyScale) == nil && t.unproved(now.catalogTable) == ""
+			if result.Problem == nil && t.Shape.OID != now.OID { // as after a swap, since LIKE does not copy the replica identity
+				result.Problem = wholeRows()
+			}
 			result.Unsettled = t.isFollowed() && !isSettled || t.NeedsCopy && result.Problem == nil
 			// A target that needs whole rows halts by itself, so it does not keep the others from a repair.
 			if isSettled && !t.NeedsCopy && t.Stale == "" {
