@@ -5,7 +5,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"io"
 	"math"
 	"math/big"
 	"regexp"
@@ -13,8 +12,6 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/logplayer/logplayer/internal/driver/mysql"
 )
@@ -61,6 +58,8 @@ func (c *column) appendLiteral(b, text []byte) ([]byte, error) {
 		return c.appendBinary(b, text)
 	case mysql.Date, mysql.DateTime, mysql.Timestamp, mysql.Time:
 		return c.appendTime(b, text)
+	case mysql.JSON:
+		return appendJSON(b, text)
 	}
 	if c.isEnumError(text) {
 		return append(b, '0'), nil
@@ -86,8 +85,6 @@ func (c *column) checkText(text []byte) error {
 	switch {
 	case !utf8.Valid(text):
 		return errors.New("it is not UTF-8")
-	case c.family == mysql.JSON:
-		return checkJSON(text)
 	case c.family == mysql.Enum:
 		return c.checkLabels(string(text))
 	case c.family == mysql.Set && len(text) > 0:
@@ -110,27 +107,6 @@ func (c *column) checkLabels(labels ...string) error {
 		}
 	}
 	return nil
-}
-
-// checkJSON is for MySQL's own type, which keeps one of two members of a name, and a number in 64 bits.
-func checkJSON(text []byte) error {
-	for d := jsontext.NewDecoder(bytes.NewBuffer(text)); ; {
-		token, err := d.ReadToken()
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return errors.New("it is not JSON, or has a name twice")
-		}
-		if token.Kind() != '0' {
-			continue
-		}
-		number := token.String()
-		_, errSigned := strconv.ParseInt(number, 10, 64)
-		_, errUnsigned := strconv.ParseUint(number, 10, 64)
-		if f, err := strconv.ParseFloat(number, 64); errSigned != nil && errUnsigned != nil && (err != nil || !standsFor(f, 64, number)) {
-			return fmt.Errorf("its number %.40s would be rounded", number)
-		}
-	}
 }
 
 var numberForm = regexp.MustCompile(`^-?\d+(\.\d+)?([eE][-+]?\d{1,3})?$`)

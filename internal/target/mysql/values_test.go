@@ -4,7 +4,10 @@ package mysql_test
 
 import (
 	"fmt"
+	"math"
+	"math/rand/v2"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -106,7 +109,7 @@ func TestAValueThatWouldChangeIsRejected(t *testing.T) {
 		{"bigint", "int NOT NULL AUTO_INCREMENT UNIQUE", "0", "0", null},
 	}
 	if !mysqltest.IsMariaDB() {
-		trials = append(trials, trial{"jsonb", "json", "[0.1]", "[0.1]", "[0.10000000000000000001]"}, trial{"json", "json", "{}", "{}", `{"a":1,"a":2}`})
+		trials = append(trials, trial{"jsonb", "json", "[0.1]", "[0.1]", "[0.1" + strings.Repeat("0", 30) + "1]"}, trial{"json", "json", "{}", "{}", `{"a":1,"a":2}`})
 	}
 	var columns, definitions = []span.Column{postgres("id", "integer")}, "id int PRIMARY KEY"
 	good, stored := []string{"1"}, []string{"1"}
@@ -123,6 +126,28 @@ func TestAValueThatWouldChangeIsRejected(t *testing.T) {
 		r.rejects(fmt.Sprint("c", i), s.put(row...))
 	}
 	r.want("SELECT * FROM t", strings.Join(stored, "|"))
+}
+
+func TestNumbersInJSONKeepEveryDigit(t *testing.T) {
+	r := newRig(t)
+	documents := []string{
+		`{"": [], "a": {}, "b": [19.90, "it's (\\ \"é😀\u0000", true, false, null, -1], "c(": 0.333333333333333333333333}`, `97.60325290039485`,
+		`[0.0, -0.0, 100000.0, 1e15, 1234567890123456.8, 1.25e-16, 1.7976931348623157e308, 5e-324, 18446744073709551615, 18446744073709551616, 0.0000000000000001]`,
+	}
+	random := rand.New(rand.NewPCG(1, 1))
+	for i := range 400 {
+		scale := math.Pow10(i % 14)
+		documents = append(documents, "["+strconv.FormatFloat((math.Floor(random.Float64()*1e3)+1)/scale, 'f', -1, 64)+"]", fmt.Sprint("[", 1+random.Float64()*100, "]"))
+	}
+	s := r.source("shop.t", "", native("id", "int"), native("j", "json"))
+	var puts, deletes []span.Mutation
+	for i, document := range documents {
+		puts, deletes = append(puts, s.put(fmt.Sprint(i), document)), append(deletes, s.delete(fmt.Sprint(i), document))
+	}
+	r.apply(puts...)
+	r.want("SELECT j FROM t ORDER BY id", strings.Join(documents, "\n"))
+	r.apply(deletes...)
+	r.shows(s)
 }
 
 func TestTheRemedyForAValueWorksAlsoDuringACopy(t *testing.T) {
