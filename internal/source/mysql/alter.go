@@ -179,7 +179,7 @@ func (a *alteration) redefine(name string, p *parser) bool {
 	}
 	old, isKey := a.Columns[i], slices.Contains(a.Key, d.Name)
 	d.ID, d.Former, d.Required = old.ID, old.Former, d.Required || isKey && a.KeyName == "PRIMARY"
-	if old.Expression != "" || d.Collation != old.Collation || d.Required && !old.Required || isKey && !d.Required || !widens(old.typ(), d.typ) {
+	if old.Expression != "" || d.mayRound || d.Collation != old.Collation || d.Required && !old.Required || isKey && !d.Required || !widens(old.typ(), d.typ) {
 		return false
 	}
 	a.Columns = slices.Delete(a.Columns, i, i+1)
@@ -190,8 +190,6 @@ var textSizes = []string{"tinytext", "text", "mediumtext", "longtext"}
 
 func widens(old, next driver.Type) bool {
 	switch {
-	case old.Family() == driver.Float || old.Family() == driver.Double: // whose new digits may round it
-		return false
 	case old.Name == "varchar" || old.Name == "varbinary":
 		return next.Name == old.Name && next.Size >= old.Size
 	case slices.Contains(textSizes, old.Name):

@@ -126,13 +126,13 @@ func (c *cascading) changeChildren(ctx context.Context, key reference, old, next
 	if err != nil || len(children) == 0 {
 		return err
 	}
-	if t.shape.Key == nil {
-		return errors.New("without a key its rows cannot be told apart")
+	if t.shape.Key == nil && c.graph.children[t.own] != nil {
+		return fmt.Errorf("%v has no key, and foreign keys refer to it", t.own)
 	}
 	if next != nil && slices.ContainsFunc(t.shape.Columns, func(g column) bool {
 		return slices.ContainsFunc(key.columns, func(name string) bool { return sqlrow.Mentions(strings.ToLower(g.Expression), strings.ToLower(name)) })
 	}) {
-		return errors.New("a generated column depends on that foreign key")
+		return fmt.Errorf("a generated column of %v depends on that foreign key", t.own)
 	}
 	for _, row := range children {
 		row, err = c.stillReferring(ctx, t, places, row)
@@ -244,9 +244,15 @@ func (c *cascading) referring(ctx context.Context, t *table, places []int, value
 	if err := cmp.Or(err, c.catchUp(ctx)); err != nil {
 		return nil, err
 	}
+	var removed []sqlrow.Row
 	for _, i := range h.index.referring[by] {
-		if h.index.latest[h.changes[i].id] == i {
-			rows = append(rows, h.changes[i].row)
+		switch past := h.changes[i]; {
+		case t.shape.Key == nil && past.offset < h.current.end: // the view may have seen it, and it must count just once
+			return nil, errNoHistory
+		case past.removes:
+			removed = append(removed, past.row)
+		case h.index.latest[past.id] == i:
+			rows = append(rows, past.row)
 		}
 	}
 	condition, err := t.shape.comparison(places, "=", values)
@@ -271,5 +277,32 @@ func (c *cascading) referring(ctx context.Context, t *table, places []int, value
 			return nil
 		})
 	}
-	return rows, cmp.Or(err, conn.Exec(ctx, "ROLLBACK TO SAVEPOINT before_reading"))
+	if err := cmp.Or(err, conn.Exec(ctx, "ROLLBACK TO SAVEPOINT before_reading")); err != nil || removed == nil {
+		return rows, err
+	}
+	return withoutEach(rows, removed)
+}
+
+// withoutEach takes one equal row out for each that was removed.
+func withoutEach(rows, removed []sqlrow.Row) ([]sqlrow.Row, error) {
+	spell := func(row sqlrow.Row) string {
+		var b []byte
+		for _, value := range row {
+			b = appendValue(b, value)
+		}
+		return string(b)
+	}
+	counts := map[string]int{}
+	for _, row := range removed {
+		counts[spell(row)]++
+	}
+	left := slices.DeleteFunc(slices.Clone(rows), func(row sqlrow.Row) bool {
+		text := spell(row)
+		counts[text]--
+		return counts[text] >= 0
+	})
+	if len(left)+len(removed) != len(rows) {
+		return nil, errNoHistory
+	}
+	return left, nil
 }

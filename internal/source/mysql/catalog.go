@@ -145,6 +145,7 @@ func (t *catalogTable) addColumn(c column) {
 			Fix("Give it another type. One from an old version gets the present format with ALTER TABLE … FORCE"))
 	}
 	c.Type = parsed.String()
+	c.Expression = strings.ReplaceAll(c.Expression, "_utf8mb3", "_utf8mb4") // any ALTER may respell its strings so
 	t.shape.Columns = append(t.shape.Columns, c)
 }
 

@@ -14,6 +14,8 @@ import (
 type definition struct {
 	column
 	typ driver.Type
+	// mayRound means a float with a count of digits, which a Type does not keep.
+	mayRound bool
 	// given is its default, or the zero Token.
 	given   driver.Token
 	isFirst bool
@@ -24,7 +26,10 @@ type definition struct {
 // set alone for a collation of that, if the likely one is. That changes no value, and a survey finds out if it was wrong.
 func (a *alteration) readColumn(p *parser, likely string) (d definition, ok bool) {
 	d.Name = p.word()
-	d.typ, p.rest, ok = driver.ReadType(p.rest)
+	tokens := p.rest
+	d.typ, p.rest, ok = driver.ReadType(tokens)
+	isFloat := d.typ.Family() == driver.Float || d.typ.Family() == driver.Double
+	d.mayRound = isFloat && (&parser{tokens[:len(tokens)-len(p.rest)]}).has("(")
 	if d.typ.Name == "json" && a.isMariaDB {
 		d.typ.Name, d.Collation = "longtext", "utf8mb4_bin"
 	}

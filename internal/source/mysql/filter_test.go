@@ -141,4 +141,20 @@ func TestWhatOnlyLooksLikeAnEscapeIsFollowed(t *testing.T) {
 	r.sql("ALTER TABLE news RENAME COLUMN email TO address; ALTER TABLE users MODIFY id bigint")
 	check.OK(t, r.wait())
 	check.Equal(t, r.stored("kv"), map[string][]string{"users": {"address=a id=1"}, "_rates_new": {"id=1"}})
+
+	r.sql("CREATE TABLE _users_new LIKE users; ALTER TABLE _users_new CHANGE email mail text; DROP TABLE _users_new; ALTER TABLE users ADD mail int; ALTER TABLE users MODIFY id int")
+	check.OK(t, r.wait())
+}
+
+func TestAPatternThatHashesTheNewNameFollowsARename(t *testing.T) {
+	r := newRig(t, "CREATE TABLE users (id int PRIMARY KEY, email text); INSERT INTO users VALUES (1, 'secret')")
+	const keys = "hash_key: 0123456789abcdef, tables: [{name: '*', hash: [%s]}]"
+	r.follow(fmt.Sprintf(keys, "email"), "")
+	r.sql("ALTER TABLE users RENAME COLUMN email TO mail")
+	check.OK(t, r.wait())
+	r.reload(r.config(fmt.Sprintf(keys, "mail"), ""))
+	check.OK(t, r.wait())
+	r.sql("ALTER TABLE users MODIFY id bigint, RENAME TO people")
+	check.OK(t, r.wait())
+	check.Contains(t, r.checkNoLeak(), `people{"id":1,"mail":"`)
 }

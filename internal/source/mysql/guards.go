@@ -109,7 +109,11 @@ func (s *statement) filterOfRows(own sqlrow.Name, d tableDetail, known secrets) 
 		f = f.Within(known.guard(s.guardKey(own)))
 	}
 	for _, c := range d.Shape.Columns {
-		if c.Former != nil && c.treatment(f) != choose.Sent {
+		switch treatment := c.treatment(f); {
+		case treatment == column{Name: c.Name}.treatment(f):
+		case treatment == choose.Hashed:
+			f.Hash = append(slices.Clip(f.Hash), strings.ToLower(c.Name))
+		case treatment == choose.Omitted:
 			f.Omit = append(slices.Clip(f.Omit), strings.ToLower(c.Name))
 		}
 	}

@@ -36,6 +36,8 @@ type history struct {
 	changes []pastChange
 	bytes   int
 	index   pastIndex
+	// keyless is the last id of a change to a table with no key.
+	keyless uint64
 }
 
 // A view sees all before the offset seen, and nothing from end on.
@@ -45,12 +47,14 @@ type view struct {
 	opened    time.Time
 }
 
-// A pastChange gives the row with an id its latest values, or with nil deletes it.
+// A pastChange gives the row with an id its latest values, or with nil deletes it. In a table with no key, each has an
+// id of its own, and adds its row or removes an equal one.
 type pastChange struct {
-	offset connector.Offset
-	id     rowID
-	row    sqlrow.Row
-	bytes  int
+	offset  connector.Offset
+	id      rowID
+	row     sqlrow.Row
+	removes bool
+	bytes   int
 }
 
 type rowID struct {
@@ -139,7 +143,7 @@ func (h *history) advance(at connector.Offset) {
 	h.since, h.index = max(h.since, oldest.seen), pastIndex{}
 }
 
-// record keeps a change to a table that has foreign keys. A row with no key gets an id of its own, and is never deleted.
+// record keeps a change to a table that has foreign keys.
 func (h *history) record(at connector.Offset, c change) {
 	if at < h.since || h.graph.Load().tables[c.table.own].foreignKeys == nil {
 		return
@@ -153,8 +157,12 @@ func (h *history) record(at connector.Offset, c change) {
 		h.changes, h.bytes = append(h.changes, kept), h.bytes+kept.bytes
 	}
 	if c.table.shape.Key == nil {
-		if c.new != nil {
-			add(rowID{c.table.own, fmt.Sprint(at, len(h.changes))}, c.new)
+		for i, row := range []sqlrow.Row{c.old, c.new} {
+			if row != nil {
+				h.keyless++
+				add(rowID{c.table.own, fmt.Sprint(h.keyless)}, row)
+				h.changes[len(h.changes)-1].removes = i == 0
+			}
 		}
 	} else {
 		if c.old != nil && (c.new == nil || c.table.idOf(c.old) != c.table.idOf(c.new)) {
@@ -172,10 +180,16 @@ func (h *history) record(at connector.Offset, c change) {
 func (t *table) idOf(row sqlrow.Row) rowID {
 	var key []byte
 	for _, name := range t.shape.Key {
-		value := row[t.shape.find(name)]
-		key = append(append(strconv.AppendInt(key, int64(len(value)), 10), ':'), value...)
+		key = appendValue(key, row[t.shape.find(name)])
 	}
 	return rowID{t.own, string(key)}
+}
+
+func appendValue(b, value []byte) []byte {
+	if value == nil {
+		return append(b, '-')
+	}
+	return append(append(strconv.AppendInt(b, int64(len(value)), 10), ':'), value...)
 }
 
 func sizeOf(row sqlrow.Row) (size int) {

@@ -23,6 +23,7 @@ func TestMigrations(t *testing.T) {
 		"SET sql_mode = 'ANSI_QUOTES'; ALTER TABLE \"t\" ADD \"a\" int DEFAULT 3",
 		"CREATE UNIQUE INDEX i2 ON t (m, id); DROP INDEX i1 ON t; OPTIMIZE TABLE t",
 		"ALTER TABLE t ADD (b1 double NOT NULL DEFAULT 3, b2 bool DEFAULT b'1' NOT NULL), ADD b3 varchar(20) CHARACTER SET utf8mb4 DEFAULT 'a@b.c', ADD b4 int UNIQUE",
+		"ALTER TABLE t CHANGE b1 b6 double",
 		"ALTER TABLE t ADD b5 date NOT NULL DEFAULT '2020-01-31'",
 		"RENAME TABLE t TO u; UPDATE u SET m = 8; ALTER TABLE u RENAME TO t, ADD j int",
 	}
@@ -44,7 +45,7 @@ func TestMigrations(t *testing.T) {
 	r.same()
 
 	for _, statement := range []string{
-		"ALTER TABLE t MODIFY m bigint", "ALTER TABLE t ADD k date DEFAULT '20200101'", "SET sql_mode = ''; ALTER TABLE t MODIFY j int NOT NULL",
+		"ALTER TABLE t MODIFY b6 double(4,0)", "ALTER TABLE t MODIFY m bigint", "ALTER TABLE t ADD k date DEFAULT '20200101'", "SET sql_mode = ''; ALTER TABLE t MODIFY j int NOT NULL",
 		"ALTER TABLE t DROP PRIMARY KEY, ADD PRIMARY KEY (m)", "ALTER TABLE t CONVERT TO CHARACTER SET latin1", "ALTER TABLE t CHANGE a j int, CHANGE j a int NOT NULL",
 		"ALTER TABLE t ADD l int AS (m * 2)", "DROP INDEX i2 ON t; DROP INDEX b4 ON t; ALTER TABLE t PARTITION BY RANGE (m) (PARTITION p VALUES LESS THAN (9), PARTITION q VALUES LESS THAN MAXVALUE); " +
 			"INSERT INTO t (id, m, a) VALUES (2, 20, 0); ALTER TABLE t TRUNCATE PARTITION p",
@@ -86,10 +87,11 @@ func TestOldRowsGetWhatTheServerGaveThem(t *testing.T) {
 
 func TestUpkeepOfALargeTableCopiesNothing(t *testing.T) {
 	r := newRig(t, `CREATE TABLE t (id int AUTO_INCREMENT PRIMARY KEY) PARTITION BY RANGE (id) (PARTITION p VALUES LESS THAN (9), PARTITION q VALUES LESS THAN MAXVALUE);
-		CREATE TABLE u (id int AUTO_INCREMENT PRIMARY KEY, v varchar(5) CHARSET latin1); INSERT INTO t VALUES (1), (11); INSERT INTO u VALUES (1, 'é')`)
+		CREATE TABLE u (id int AUTO_INCREMENT PRIMARY KEY, v varchar(5) CHARSET latin1); INSERT INTO t VALUES (1), (11); INSERT INTO u VALUES (1, 'é');
+		CREATE TABLE g (id int PRIMARY KEY, a text, b text AS (concat(a, 'z')) VIRTUAL); INSERT INTO g (id, a) VALUES (1, 'a')`)
 	r.follow("", toBolt)
 	r.sql(`ALTER TABLE t REORGANIZE PARTITION p, q INTO (PARTITION a VALUES LESS THAN (5), PARTITION b VALUES LESS THAN MAXVALUE);
-		ALTER TABLE u CHANGE id number int NOT NULL AUTO_INCREMENT, MODIFY v varchar(50) CHARACTER SET latin1`)
+		ALTER TABLE u CHANGE id number int NOT NULL AUTO_INCREMENT, MODIFY v varchar(50) CHARACTER SET latin1; ALTER TABLE g ADD x int`)
 	check.Equal(t, r.copies(), nil)
 	r.same()
 }

@@ -1,6 +1,7 @@
 package mysql
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -54,7 +55,7 @@ func (known *secrets) addRename(r rename) {
 	known.Renames = all[max(len(all)-maxRenames, 0):]
 }
 
-// noteRename is given a clause of any ALTER TABLE. That of a shadow also counts for the table which it is to replace.
+// noteRename is given a clause of any ALTER TABLE. That of a shadow has the filter of the table which it is to replace.
 func (s *statement) noteRename(own sqlrow.Name, clause parser) {
 	if !clause.accept("RENAME", "COLUMN") && !clause.accept("CHANGE") {
 		return
@@ -64,19 +65,12 @@ func (s *statement) noteRename(own sqlrow.Name, clause parser) {
 	from := strings.ToLower(clause.word())
 	clause.accept("TO")
 	to := strings.ToLower(clause.word())
-	if own.Schema != s.Source.Database && s.next.guard(s.guardKey(own)).Fingerprint() == 0 {
+	table, origins := s.guardKey(own), []string{from}
+	if own.Schema == s.Source.Database {
+		own.Table = cmp.Or(s.shadowed(own.Table, s.followed()), own.Table)
+	} else if s.next.guard(table).Fingerprint() == 0 {
 		return
 	}
-	s.traceRename(own, from, to)
-	if own.Schema == s.Source.Database {
-		if base := s.shadowed(own.Table, s.followed()); base != "" {
-			s.traceRename(s.own(base), from, to)
-		}
-	}
-}
-
-func (s *statement) traceRename(own sqlrow.Name, from, to string) {
-	table, origins := s.guardKey(own), []string{from}
 	for _, earlier := range s.next.Renames {
 		if earlier.To == from && earlier.isIn(table) {
 			origins = append(origins, earlier.From)

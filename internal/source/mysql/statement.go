@@ -138,8 +138,11 @@ func (s *statement) relink(parent sqlrow.Name, cause string) {
 func (s *statement) create() {
 	replaces := s.accept("OR", "REPLACE")
 	if s.accept("TABLE") {
-		s.accept("IF", "NOT", "EXISTS")
+		mayExist := s.accept("IF", "NOT", "EXISTS")
 		own := s.tableName()
+		if _, state, isFollowed := s.stateOf(own); mayExist && (isFollowed && isFlowing(state) || s.history.table(own) != nil) {
+			return // MySQL logs it even though it has done nothing
+		}
 		s.next.reviveGuard(s.guardKey(own))
 		if s.has("REFERENCES") && (replaces || s.causes()[own] != nil) {
 			s.relink(own, "was made anew")
