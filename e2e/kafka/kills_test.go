@@ -23,6 +23,10 @@ func TestAnUncleanElectionHaltsWhoeverIsPastTheLoss(t *testing.T) {
 	for _, each := range []*site{s, idle} {
 		each.createOn(each.topic, "delete", leader, follower)
 	}
+	source := &topicSource{T: t, topic: s.topic + "-source", sent: map[int32]int{}}
+	s.createOn(source.topic, "delete", leader, follower)
+	source.add(source.producer(), 1, 0)
+	source.follow("", "")
 	behind := newSite(t)
 	d, quiet := s.start("", ""), idle.start("", "")
 	slow := s.start("writer: false,", "targets: [{name: behind, url: 'grpc://"+behind.shard+"'}]")
@@ -45,8 +49,18 @@ func TestAnUncleanElectionHaltsWhoeverIsPastTheLoss(t *testing.T) {
 	past := s.add(lost, 3)
 	d.wait()
 	s.awaitSave(past)
+	source.add(source.producer(), 2, 0)
+	check.Eventually(t, patience, "the records that will be lost", func() bool { return len(source.arrived()[0]) == 3 })
+	source.Kill()
 	leader.Kill()
 	check.OK(t, follower.Start())
+
+	// A source that starts over takes the records which have got the lost ones' offsets.
+	source.add(source.producer(), 3, 0)
+	check.OK(t, source.Start(t.Context()))
+	source.awaitHalt("has lost its records from offset 1 on")
+	source.run("source", "recopy", "in", "--yes")
+	check.Equal(t, source.arrived()[0], []int{0, 1, 2, 3, 4, 5})
 
 	// The writer fills the same offsets with other records, and goes past them.
 	s.sent = 2

@@ -37,13 +37,18 @@ func (c *checkpoint) addPartition(next int64) {
 	c.Next, c.Epochs = append(c.Next, next), append(c.Epochs, -1)
 }
 
-// startOver keeps the offsets that the topic still has, so that no record is appended twice.
-func (c checkpoint) startOver(t topic, atEnd bool) checkpoint {
+// startOver keeps the offsets that the topic still has, so that no record is appended twice. A partition that was cut
+// short has other records from where its stored epoch ends, and goes back there.
+func (c checkpoint) startOver(t topic, epochEnds map[int]int64, atEnd bool) checkpoint {
 	next := checkpoint{Topic: t.id.String()}
 	for p, start := range t.starts {
 		switch {
 		case c.Topic == next.Topic && p < len(c.Next):
-			start = min(max(c.Next[p], start), t.ends[p])
+			common := c.Next[p]
+			if end, isKnown := epochEnds[p]; isKnown {
+				common = min(common, end)
+			}
+			start = min(max(common, start), t.ends[p])
 		case c.Topic == "" && atEnd:
 			start = t.ends[p]
 		}

@@ -66,7 +66,7 @@ func (s *source) Follow(ctx context.Context, feed connector.Feed) error {
 	}
 	first, err := s.describe(ctx, asker)
 	if err == nil {
-		err = f.resume(ctx, first)
+		err = f.resume(ctx, asker, first)
 	}
 	if err != nil {
 		return err
@@ -97,13 +97,17 @@ func (s *source) Follow(ctx context.Context, feed connector.Feed) error {
 	return group.Wait()
 }
 
-func (f *follower) resume(ctx context.Context, t topic) error {
+func (f *follower) resume(ctx context.Context, asker *kgo.Client, t topic) error {
 	if _, err := f.feed.ReadDetail(&f.at); err != nil {
 		return err
 	}
 	if f.feed.Phase() != connector.Following {
-		f.at = f.at.startOver(t, f.startsAtEnd)
-		err := f.feed.StartAfresh(ctx, func() (connector.Offset, error) {
+		epochEnds, err := f.epochEnds(ctx, asker, t, f.at)
+		if err != nil {
+			return err
+		}
+		f.at = f.at.startOver(t, epochEnds, f.startsAtEnd)
+		err = f.feed.StartAfresh(ctx, func() (connector.Offset, error) {
 			f.feed.SetDetail(f.at.clone())
 			return offsetOf(nil), nil
 		})

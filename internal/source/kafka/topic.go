@@ -104,3 +104,37 @@ func (s *source) listOffsets(ctx context.Context, client *kgo.Client, partitions
 	}
 	return offsets, nil
 }
+
+// epochEnds returns where a checkpoint's leader epochs now end, for the partitions whose leaders know that.
+func (s *source) epochEnds(ctx context.Context, client *kgo.Client, t topic, at checkpoint) (map[int]int64, error) {
+	asked, ends := kmsg.OffsetForLeaderEpochRequestTopic{Topic: s.URL.Topic}, map[int]int64{}
+	for i, epoch := range at.Epochs {
+		if epoch >= 0 && i < len(t.ends) {
+			p := kmsg.NewOffsetForLeaderEpochRequestTopicPartition()
+			p.Partition, p.LeaderEpoch = int32(i), epoch
+			asked.Partitions = append(asked.Partitions, p)
+		}
+	}
+	if asked.Partitions == nil || at.Topic != t.id.String() {
+		return ends, nil
+	}
+	request := kmsg.NewPtrOffsetForLeaderEpochRequest()
+	request.ReplicaID, request.Topics = -1, []kmsg.OffsetForLeaderEpochRequestTopic{asked}
+	err := driver.Retry(ctx, askTimeout, func(ctx context.Context) error {
+		response, err := request.RequestWith(ctx, client)
+		if err != nil {
+			return err
+		}
+		for _, answered := range response.Topics {
+			for _, p := range answered.Partitions {
+				if err := kerr.ErrorForCode(p.ErrorCode); err != nil {
+					return fmt.Errorf("partition %d: %w", p.Partition, err)
+				} else if p.EndOffset >= 0 {
+					ends[int(p.Partition)] = p.EndOffset
+				}
+			}
+		}
+		return nil
+	})
+	return ends, s.URL.Explain(err)
+}
