@@ -153,6 +153,16 @@ func TestCopiesMigrationsAndRemedies(t *testing.T) {
 	check.Eventually(t, patience, "the large record", func() bool { return len(committed(t, "life.odd")) == 4 })
 }
 
+func TestATruncateThatCouldBeOvertakenNeedsAChoice(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, "CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 1), (2, 2)")
+	d := startDaemon(t, "sources: [{name: shop, url: %q}]\ntargets: [{name: bus, url: %q, format: debezium, schemas: false, partitions: 3}]", s.url, urlOf("wide.{table}"))
+	d.wait()
+	s.sql("ALTER TABLE t ALTER n TYPE bigint USING n * 100")
+	d.awaitStatus("`truncates: false`")
+	check.Equal(t, len(committed(t, "wide.t")), 2)
+}
+
 func TestDoctorNamesABrokerThatIsDownAndTablesThatCollide(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, `CREATE TABLE "a b" (id int PRIMARY KEY); CREATE TABLE a_b (id int PRIMARY KEY)`)

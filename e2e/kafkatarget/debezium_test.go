@@ -34,7 +34,7 @@ func TestBesideDebezium(t *testing.T) {
 		createTopic(t, "theirs.public."+table, partitions)
 		createTopic(t, "both.public."+table, partitions)
 	}
-	d := startDaemon(t, "sources: [{name: shop, url: %q}]\ntargets: [{name: bus, url: %q, format: debezium, placeholders: true}]", s.url, urlOf("both.{schema}.{table}"))
+	d := startDaemon(t, "sources: [{name: shop, url: %q}]\ntargets: [{name: bus, url: %q, format: debezium, placeholders: true, truncates: true}]", s.url, urlOf("both.{schema}.{table}"))
 
 	worker, err := connecttest.Start(t.Context(), connecttest.Options{
 		Jars: filepath.Join(kafkatest.Tools(), "debezium"), Broker: cluster.Addrs(), Dir: t.TempDir(),

@@ -34,6 +34,9 @@ func (p *producer) addEvents(c *change) (err error) {
 	e.Origin.UnixMicro = cmp.Or(e.Origin.UnixMicro, c.loggedAt.UnixMicro())
 	before := e.Origin.Before
 	switch {
+	case c.Op() == span.OpTruncate && c.table.partitions > 1 && p.needsOnePartition():
+		return problem.Errorf("topic %s has several partitions, so a consumer could apply a truncate after later rows", c.table.topic.name).
+			Fix("Give the target `truncates: false`, and consumers keep the old rows. Or give it `truncates: true` if they can put the two in order")
 	case c.Op() == span.OpTruncate:
 		e.Op = debezium.Truncate
 		return p.addEvent(c, &e, nil, kgo.RecordHeader{})

@@ -14,6 +14,8 @@ import (
 	"math"
 	"strings"
 
+	"go.yaml.in/yaml/v3"
+
 	"github.com/logplayer/logplayer/internal/connector"
 	"github.com/logplayer/logplayer/internal/connector/keys"
 	"github.com/logplayer/logplayer/internal/deliver/local"
@@ -30,8 +32,8 @@ type Target struct {
 	Debezium, Bare, Placeholders bool
 	// PreciseUnsigned has that envelope hold every bigint unsigned, as a decimal.
 	PreciseUnsigned bool
-	// NoTruncates leaves truncates out.
-	NoTruncates bool
+	// NoTruncates leaves truncates out. AsksForTruncates means that the config has said to keep them.
+	NoTruncates, AsksForTruncates bool
 	// Partitions and Replicas are for the topics that it makes, and 0 by default.
 	Partitions, Replicas int
 }
@@ -50,14 +52,22 @@ func Connector(url string, folder keys.Folder) (connector.Target, keys.Map, erro
 			t.Debezium = s == "debezium"
 			return nil
 		}),
-		"schemas":          keys.Negated(&t.Bare),
-		"truncates":        keys.Negated(&t.NoTruncates),
+		"schemas": keys.Negated(&t.Bare),
+		"truncates": func(n *yaml.Node) error {
+			err := keys.Boolean(&t.AsksForTruncates)(n)
+			t.NoTruncates = !t.AsksForTruncates
+			return err
+		},
 		"placeholders":     keys.Boolean(&t.Placeholders),
 		"precise_unsigned": keys.Boolean(&t.PreciseUnsigned),
 		"partitions":       keys.Count(&t.Partitions),
 		"replicas":         keys.Count(&t.Replicas),
 	}, err
 }
+
+// needsOnePartition reports whether a truncate must be in order with all rows. Debezium's is one record for the whole
+// table, so a consumer could otherwise apply it after later rows from another partition, and lose those.
+func (t *Target) needsOnePartition() bool { return t.Debezium && !t.NoTruncates && !t.AsksForTruncates }
 
 func (t *Target) Validate() error {
 	switch {

@@ -120,7 +120,11 @@ type topicPlan struct {
 var statePlan = topicPlan{1, map[string]string{"cleanup.policy": "compact", "segment.bytes": strconv.Itoa(4 << 20), "min.cleanable.dirty.ratio": "0.1"}}
 
 func (t *Target) dataPlan() topicPlan {
-	return topicPlan{cmp.Or(t.Partitions, -1), map[string]string{"max.message.bytes": strconv.Itoa(newTopicBatch)}}
+	usual := -1 // the broker's
+	if t.needsOnePartition() {
+		usual = 1
+	}
+	return topicPlan{cmp.Or(t.Partitions, usual), map[string]string{"max.message.bytes": strconv.Itoa(newTopicBatch)}}
 }
 
 // ensure describes topics, and first makes those that are missing.
