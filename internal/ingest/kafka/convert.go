@@ -98,13 +98,16 @@ func (c *Converter) tombstone(ctx context.Context, key []byte) (span.Mutation, e
 
 // deleteByText takes an object with the key's columns, or the key itself. A serializer of JSON puts that in quotes.
 func (c *Converter) deleteByText(key []byte) (span.Mutation, error) {
-	if bytes.HasPrefix(key, []byte("{")) {
+	if bytes.HasPrefix(key, []byte("{")) && jsontext.Value(key).IsValid() {
 		return c.Delete(nil, key)
 	} else if unquoted, err := jsontext.AppendUnquote(nil, key); err == nil {
 		key = unquoted
 	}
 	return c.Delete(key, nil)
 }
+
+// yearTenThousand is where timestamps end. A later one is usually a count of microseconds, and no reason to refuse its record.
+const yearTenThousand = 253_402_300_800_000
 
 // spellFields sets the fields of a record. It leaves out the headers if it fails.
 func (c *Converter) spellFields(r *kgo.Record) error {
@@ -115,7 +118,7 @@ func (c *Converter) spellFields(r *kgo.Record) error {
 	add := func(name string, spelled []byte) {
 		c.fields, c.spelled = append(c.fields, message.Field{Name: name, JSON: spelled[len(c.spelled):]}), spelled
 	}
-	if r.Timestamp.UnixMilli() >= 0 { // -1 stands for none
+	if r.Timestamp.UnixMilli() >= 0 && r.Timestamp.UnixMilli() < yearTenThousand { // -1 stands for none
 		if !r.Timestamp.Equal(c.lastTime) {
 			c.timestamp, c.lastTime = r.Timestamp.UTC().AppendFormat(c.timestamp[:0], `"2006-01-02T15:04:05.000Z"`), r.Timestamp
 		}

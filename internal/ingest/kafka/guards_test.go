@@ -77,14 +77,15 @@ func TestTheSectionIsChecked(t *testing.T) {
 		return config.Parse(strings.NewReader(text), t.TempDir(), all.Connectors)
 	}
 	for text, cause := range map[string]string{
-		"kafka: 9092":                                "HOST:PORT",
-		"kafka: {advertise: '0.0.0.0:1'}":            "no client can connect",
-		"kafka: {advertise: ':1'}":                   "no client can connect",
-		"kafka: {advertise: 'a:0'}":                  "no client can connect",
-		"kafka: {partitions: 2}":                     "it lacks `listen`",
-		"kafka: {listen: 'a:1', partitions: 257}":    "over the limit of 256",
-		"kafka: {listen: 'a:1', registry: 'h:8081'}": "expected a URL",
-		"kafka: a:1\nlog: {url: 'grpc://b:1'}":       "kafka belongs in the config of the daemon that keeps the log",
+		"kafka: 9092":                                             "HOST:PORT",
+		"kafka: {advertise: '0.0.0.0:1'}":                         "no client can connect",
+		"kafka: {advertise: ':1'}":                                "no client can connect",
+		"kafka: {advertise: 'a:0'}":                               "no client can connect",
+		"kafka: {partitions: 2}":                                  "it lacks `listen`",
+		"kafka: {listen: 'a:1', partitions: 257}":                 "over the limit of 256",
+		"kafka: {listen: 'a:1', registry: 'h:8081'}":              "expected a URL",
+		"kafka: {listen: 'a:1', registry: 'http://u:1/secret@h'}": "percent-encoded",
+		"kafka: a:1\nlog: {url: 'grpc://b:1'}":                    "kafka belongs in the config of the daemon that keeps the log",
 	} {
 		_, err := parse(text)
 		check.Error(t, err, cause)

@@ -80,7 +80,7 @@ func TestTombstonesDelete(t *testing.T) {
 	r := start(t, "", `tables: [{name: t, columns: "id:long not null,n:long not null", key: id}, {name: latest, columns: "kafka_key:string,n:long", key: kafka_key},
   {name: named, columns: "id:string", key: id}]`)
 	p := r.producer()
-	for _, key := range []string{`ann`, `"b\u006f"`, `"5" nail`} {
+	for _, key := range []string{`ann`, `"b\u006f"`, `"5" nail`, `{a}:b`} {
 		check.OK(t, r.send(p, kgo.Record{Topic: "named", Key: []byte(key)}))
 	}
 	check.OK(t, r.send(p, kgo.Record{Topic: "t", Key: []byte("07")}))
@@ -90,9 +90,17 @@ func TestTombstonesDelete(t *testing.T) {
 	check.Error(t, r.send(p, kgo.Record{Topic: "t", Key: []byte("seven")}), "INVALID_RECORD")
 	check.Error(t, r.send(p, kgo.Record{Topic: "t"}), "INVALID_RECORD")
 	check.Equal(t, r.log(), []string{
-		"named delete ann ", "named delete bo ", `named delete "5" nail `,
+		"named delete ann ", "named delete bo ", `named delete "5" nail `, "named delete {a}:b ",
 		"t delete 7 ", "t delete 8 ", `latest put {k {"n":1,` + atNoon + `,"kafka_key":"{k"}`, `latest delete {k {"kafka_key":"{k"}`,
 	})
+}
+
+func TestATimeInMicrosecondsCostsNoRecord(t *testing.T) {
+	r := start(t, "", `tables: [{name: t, columns: "id:long"}]`)
+	b := batchOf(0, 0, `{"id":1}`)
+	b.FirstTimestamp, b.MaxTimestamp = 1.7e15, 1.7e15
+	r.dial().produce("t", b, nil)
+	check.Equal(t, r.log(), []string{`t put  {"id":1}`})
 }
 
 func TestARefusalExplainsARenamedField(t *testing.T) {

@@ -27,8 +27,9 @@ type URL string
 func (u *URL) Parser() keys.Parser {
 	return keys.URL(func(string) bool { return true }, func(text string) error {
 		parsed, err := url.Parse(text)
-		if err != nil || parsed.Scheme != "http" && parsed.Scheme != "https" || parsed.Host == "" || parsed.RawQuery != "" {
-			return errors.New("expected a URL such as https://USER:PASSWORD@HOST:8081")
+		if err != nil || parsed.Scheme != "http" && parsed.Scheme != "https" || parsed.Host == "" ||
+			strings.ContainsAny(text, "?#") || strings.Contains(parsed.EscapedPath(), "@") { // which may be the rest of a password
+			return errors.New("expected a URL such as https://USER:PASSWORD@HOST:8081, with any special character percent-encoded")
 		}
 		*u = URL(strings.TrimRight(text, "/"))
 		return nil
