@@ -49,5 +49,5 @@ func inferFromFile(ctx context.Context, path, namedFormat string) ([]column.Fiel
 		return nil, err
 	}
 	defer release()
-	return infer.Columns(ctx, plain, format, func(message string) { fmt.Fprintln(os.Stderr, "warning:", printable(message)) })
+	return infer.Columns(ctx, plain, format, path, func(message string) { fmt.Fprintln(os.Stderr, "warning:", printable(message)) })
 }

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from decimal import Decimal
 from pathlib import Path
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 from deltalake import write_deltalake
@@ -168,3 +169,25 @@ def test_the_example_in_the_docs(lake: Lake, tmp_path: Path) -> None:
         ("08000", 9.5, dt.date(2026, 1, 31)),
         ("10115", 12, dt.date(2026, 2, 1)),
     ]
+
+
+def test_columns_in_the_folders_of_a_partitioned_dataset(lake: Lake, tmp_path: Path) -> None:
+    rows = [{"id": 1, "city": city, "day": dt.date(2026, 1, 31)} for city in ("New York", "a/b=%20", None)]
+    pq.write_to_dataset(pa.Table.from_pylist(rows), tmp_path / "set", partition_cols=["city", "day"])
+    files = sorted((tmp_path / "set").rglob("*.parquet"))
+    assert lake.run("table", "create", "other", "--infer", files[0]).stdout.strip() == "id:long,day:string,city:string"
+    lake.create("id:long,city:string,day:date")
+    lake.run("append", "--table", "events", "--producer", "files", *files)
+    lake.wait()
+    assert lake.column("city", "ORDER BY city") == [row["city"] for row in rows]
+    assert lake.column("day") == [dt.date(2026, 1, 31)] * 3
+
+
+def test_a_named_range_index_and_text_for_a_binary_column(lake: Lake, tmp_path: Path) -> None:
+    path = tmp_path / "frame.parquet"
+    pd.DataFrame({"raw": ["John", "é"]}, index=pd.RangeIndex(10, 5, -3, name="id")).to_parquet(path)
+    lake.create("id:long,raw:binary")
+    lake.run("append", "--table", "events", path)
+    lake.wait()
+    assert lake.column("id", "ORDER BY id") == [7, 10]
+    assert lake.column("raw", "ORDER BY id") == ["é".encode(), b"John"]

@@ -26,18 +26,22 @@ const (
 // A loadedFile is what a producer remembers of a file. It is known by its transactions, so it does not matter what it is
 // called or compressed with, or how its lines end.
 type loadedFile struct {
-	// Path and First are the low bits of the hashes of its absolute path and of its first transaction. Path is 0 once a
-	// longer file has gone on from it under another.
+	// Path and First are the low bits of the hashes of its absolute path and of its first transaction. Path may have
+	// the bit outgrown too.
 	Path, First uint32
 	// Count is how many of its transactions are in the log, and Hash is that of the last.
 	Count, Hash uint64
 }
 
+// outgrown marks a file from which a longer one has gone on under another path. It may still be there, as with cumulative
+// exports, or may have left its path to a new file, as in a rotation.
+const outgrown = 1 << 31
+
 func hashPath(path string) uint32 {
 	if absolute, err := filepath.Abs(path); err == nil && path != standardInput {
 		path = absolute
 	}
-	return uint32(xxhash.Sum64String(path))
+	return uint32(xxhash.Sum64String(path)) &^ outgrown
 }
 
 // add counts a transaction. Its hash is seeded with that of the one before, so it stands for them all.

@@ -149,7 +149,9 @@ func TestAnExportMayReturnToWhatItHasHad(t *testing.T) {
 		check.OK(t, r.load(step.name, step.name))
 	}
 	check.OK(t, r.load("a", "b"))
-	r.has(1, 2, 1, 2)
+	r.write("b", 2, 1, 3)
+	check.OK(t, r.load("b"))
+	r.has(1, 2, 1, 2, 1, 3)
 }
 
 func TestAFileMayGoOnUnderAnotherName(t *testing.T) {
@@ -162,7 +164,18 @@ func TestAFileMayGoOnUnderAnotherName(t *testing.T) {
 	r.write("rotated", 1, 2, 3, 4)
 	r.write("c", 5)
 	check.OK(t, r.load("rotated", "c"))
+	r.asNew = true
+	check.OK(t, r.load("a", "b", "rotated", "c"))
 	r.has(1, 2, 3, 4, 5)
+}
+
+func TestAShorterCumulativeExportIsNotLoadedAfterALongerOne(t *testing.T) {
+	r := newRig(t)
+	r.write("1", 1)
+	r.write("2", 1, 2)
+	r.write("10", 1, 2, 3)
+	check.Error(t, r.load("1", "10", "2"), "a longer file with the same first record")
+	r.has(1, 2, 3)
 }
 
 func TestFilesWithTheSameFirstRecord(t *testing.T) {

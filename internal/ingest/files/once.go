@@ -193,10 +193,10 @@ func (l *namedLoad) skipLoaded(f inputFile) (first *span.Transaction, err error)
 	known, first, err := l.skipJoined(f, match)
 	switch start := &l.loaded[match]; {
 	case known.Count != start.Count: // a joined file is remembered beside its first part
-	case first == nil || start.Path == known.Path:
+	case first == nil || start.Path&^outgrown == known.Path:
 		l.loaded = slices.Delete(l.loaded, match, match+1)
-	default: // the shorter file may still be there, as with cumulative exports, or may have left its name, as in a rotation
-		start.Path = 0
+	default:
+		start.Path |= outgrown
 	}
 	l.loaded = append(l.loaded, known)
 	return first, err
@@ -217,7 +217,7 @@ func (l *namedLoad) skipJoined(f inputFile, match int) (known loadedFile, first 
 		part.add(t)
 		var longest uint64
 		for _, i := range l.beginningWith(part.First) {
-			if i == match { // a file may grow by the records that it has already
+			if i == match || l.AsNew { // a file may grow by the records that it has already
 				continue
 			}
 			for err == nil && part.Count < l.loaded[i].Count {
@@ -257,8 +257,11 @@ func (l *namedLoad) findMatch(f inputFile) (match int, err error) {
 	candidates, latest := l.beginningWith(l.read.First), -1
 	match, doubt := -1, ""
 	for i, known := range l.loaded {
+		if known.Path&^outgrown == l.read.Path {
+			latest = i
+		}
 		if known.Path == l.read.Path {
-			latest, doubt = i, "from there"
+			doubt = "from there"
 		}
 	}
 	if l.AsNew { // an export may return to what it has had before, so only a retry is the same file
@@ -277,7 +280,7 @@ func (l *namedLoad) findMatch(f inputFile) (match int, err error) {
 		case match >= 0 && l.loaded[match].Count == known.Count:
 		case known.Path == l.read.Path:
 			doubt = "from there"
-		case err != nil && match < 0: // it may be a part of that file
+		case err != nil && (match < 0 || l.loaded[match].Path != l.read.Path): // it may be a part of that file
 			doubt = "from a longer file with the same first record"
 		}
 	}

@@ -92,7 +92,7 @@ func (j *Job) readLines(s *source, plain io.Reader) {
 
 func (j *Job) readRecords(s *source, plain io.Reader, f inputFile) error {
 	records, err := formats.Open(plain, f.format, formats.Options{
-		Columns: j.table.Columns, Locale: j.Locale, IsStream: f.isStream,
+		Columns: j.table.Columns, Locale: j.Locale, IsStream: f.isStream, Path: f.path,
 		Warn: func(message string) { j.Note(fmt.Sprintf("warning: %v: %s", f, message)) },
 	})
 	if err != nil {

@@ -165,7 +165,8 @@ func avroScalarOf(s *avro.SchemaNode, to destination) (column.Type, avroSpeller)
 	case "double":
 		return typeOf(column.Double), avroFixed(8, floatSpeller(to))
 	case "string":
-		return typeOf(column.String), func(out []byte, d *avroData) ([]byte, error) { return appendText(out, d.take(d.long())) }
+		spell := textSpeller(to)
+		return typeOf(column.String), func(out []byte, d *avroData) ([]byte, error) { return spell(out, d.take(d.long())) }
 	case "enum":
 		return typeOf(column.String), func(out []byte, d *avroData) ([]byte, error) {
 			if i, ok := d.choice(len(s.Symbols)); ok {

@@ -47,6 +47,8 @@ type Options struct {
 	// Columns are those of the registered table. They decide how a value is spelled where its format leaves a choice.
 	Columns []column.Field
 	Locale  Locale
+	// Path is the file's, if it is one. Its folders may have columns that it lacks.
+	Path string
 	// ByAppearance spells a CSV cell as a number, boolean or date if it certainly is one. It is for inferring columns.
 	ByAppearance bool
 	// IsStream forbids reading ahead, since the next record may be long in coming.
@@ -87,6 +89,9 @@ func Open(input io.Reader, format Format, options Options) (r *Reader, err error
 		err = r.openAvro(input, options)
 	default:
 		r.openJSON(input)
+	}
+	if err == nil && r.Columns != nil {
+		err = r.addFolders(options)
 	}
 	if err != nil {
 		r.Close()

@@ -62,6 +62,7 @@ func (r *Reader) openParquet(input io.Reader, options Options) (err error) {
 	}
 	p.groups, p.root = footer.Groups, p.plan(footer.Schema, rootDestination(options.Columns))
 	r.Columns, r.next = p.root.typ.Fields, p.next
+	r.addRangeIndex(footer, options)
 	return nil
 }
 

@@ -15,6 +15,11 @@ type parquetFooter struct {
 	Schema []format.SchemaElement `thrift:"2,required"`
 	Rows   int64                  `thrift:"3,required"`
 	Groups []parquetGroup         `thrift:"4,required"`
+	// Metadata is the writer's own.
+	Metadata []struct {
+		Key   string `thrift:"1,required"`
+		Value string `thrift:"2,optional"`
+	} `thrift:"5,optional"`
 }
 
 type parquetGroup struct {

@@ -125,7 +125,7 @@ func parquetInteger(e *format.SchemaElement, kind column.Kind, read func([]byte)
 func parquetBytes(e *format.SchemaElement, to destination) (column.Type, bytesSpeller) {
 	switch l := logicalTypeOf(e).(type) {
 	case *format.StringType, *format.EnumType:
-		return typeOf(column.String), appendText
+		return typeOf(column.String), textSpeller(to)
 	case *format.JsonType:
 		return jsonType, func(out, b []byte) ([]byte, error) {
 			if to.is(column.String) || !jsontext.Value(b).IsValid() {

@@ -205,6 +205,14 @@ func spellInterval(out, value []byte) ([]byte, error) {
 // A bytesSpeller appends a value as JSON.
 type bytesSpeller = func(out, value []byte) ([]byte, error)
 
+// textSpeller gives a binary column the text's bytes, which the log would otherwise take for base64.
+func textSpeller(to destination) bytesSpeller {
+	if to.is(column.Binary) {
+		return func(out, b []byte) ([]byte, error) { return appendBinary(out, b, to) }
+	}
+	return appendText
+}
+
 func spellBoolean(out, b []byte) ([]byte, error) { return strconv.AppendBool(out, b[0] != 0), nil }
 
 // floatSpeller is for little-endian floats of 2, 4 or 8 bytes.

@@ -17,8 +17,8 @@ import (
 )
 
 // Columns reads input that is not compressed. Its memory grows with the number of columns, not of records.
-func Columns(ctx context.Context, input io.Reader, format formats.Format, warn func(string)) ([]column.Field, error) {
-	records, err := formats.Open(input, format, formats.Options{ByAppearance: true, Warn: warn})
+func Columns(ctx context.Context, input io.Reader, format formats.Format, path string, warn func(string)) ([]column.Field, error) {
+	records, err := formats.Open(input, format, formats.Options{ByAppearance: true, Path: path, Warn: warn})
 	if err != nil {
 		return nil, err
 	}

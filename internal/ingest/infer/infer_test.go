@@ -22,7 +22,7 @@ import (
 // inferAndLoad returns the columns of a file, and fails the test unless the log would take its records with those.
 func inferAndLoad(t *testing.T, format formats.Format, text string) (string, error) {
 	t.Helper()
-	fields, err := infer.Columns(t.Context(), strings.NewReader(text), format, nil)
+	fields, err := infer.Columns(t.Context(), strings.NewReader(text), format, "", nil)
 	if err != nil {
 		return "", err
 	}
