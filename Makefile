@@ -17,6 +17,8 @@ POSTGRES_VERSION := 18.6
 NEW_POSTGRES := $(TOOLS)/postgres-$(POSTGRES_VERSION)
 OLD_POSTGRES := $(TOOLS)/postgres-14.23
 POSTGRES_PACKAGES := ./internal/source/postgres ./internal/target/postgres ./internal/driver/pg ./internal/ops/doctor
+# These tests are about sizes. They run once, on Debian's PostgreSQL if they need one.
+LARGE := EndlessObject|TenThousandCommits|ACrashAroundAnyWrite|ATrickleLeaves|ManyWideTables|LogGrowsInProportion|PartsAreNumbered|MemoryDoesNotGrowWithTheSpan
 MYSQL := $(TOOLS)/mysql-8.4
 MYSQL_PACKAGES := ./internal/driver/mysql/... ./internal/source/mysql ./internal/target/mysql
 SEAWEEDFS_VERSION := 4.18
@@ -61,10 +63,12 @@ test-static:
 test-live:
 	$(MAKE) --jobs 1 test-race test-e2e test-kafka test-upgrade test-python test-delta test-spark mutants test-bench test-monitoring test-deploy
 
-# The quick tests and those of PostgreSQL, under the race detector but for three long ones.
+# The quick tests and those of PostgreSQL and MariaDB. The race detector is left out where it would add minutes: for the
+# LARGE tests, and for Parquet, which starts no goroutine.
 test-race: system-packages
-	CGO_ENABLED=1 go test -race -timeout 20m -tags postgres,mysql ./...
-	go test -p 1 -tags postgres -run 'TenThousandCommits|ManyWideTables|EndlessObject' ./internal/row/jsonl ./internal/target/delta ./internal/source/postgres
+	CGO_ENABLED=1 go test -race -timeout 20m -tags postgres,mysql -skip '$(LARGE)' $$(go list -tags postgres,mysql ./... | grep -v /parquetfile$$)
+	go test -timeout 20m -tags postgres -run '$(LARGE)' ./internal/row/jsonl ./internal/target/delta ./internal/source/postgres ./internal/target/postgres
+	go test ./internal/row/parquetfile
 
 # The part of test-race that needs PostgreSQL, without the detector.
 test-postgres: system-packages
@@ -124,18 +128,18 @@ test-python-oldest: $(OLD_PYTHON)/installed build
 	cd python && $(OLD_PYTHON)/bin/python -m pytest --quiet --ignore tests/test_install.py --ignore tests/test_delta.py
 
 # For checks that need programs from conda-forge.
-test-extra: venv test-python-oldest $(OLD_POSTGRES) $(NEW_POSTGRES) $(WEED) $(MYSQL)
-	$(MAKE) --jobs 2 test-new-postgres test-mysql test-s3 test-old-postgres
+test-extra: venv build $(OLD_PYTHON)/installed $(OLD_POSTGRES) $(NEW_POSTGRES) $(WEED) $(MYSQL)
+	$(MAKE) --jobs 2 test-new-postgres test-mysql test-s3 test-old-postgres test-python-oldest
 	$(MAKE) test-kubernetes
 
 test-kubernetes:
 	$(MAKE) -C deploy test-extra
 
 test-old-postgres: $(OLD_POSTGRES)
-	POSTGRES_BIN=$(OLD_POSTGRES)/bin go test -count=1 -timeout 20m -tags postgres $(POSTGRES_PACKAGES)
+	POSTGRES_BIN=$(OLD_POSTGRES)/bin go test -count=1 -timeout 20m -tags postgres -skip '$(LARGE)' $(POSTGRES_PACKAGES)
 
 test-new-postgres: $(OLD_POSTGRES) $(NEW_POSTGRES)
-	POSTGRES_BIN=$(NEW_POSTGRES)/bin go test -count=1 -timeout 20m -tags postgres,conda $(POSTGRES_PACKAGES)
+	POSTGRES_BIN=$(NEW_POSTGRES)/bin go test -count=1 -timeout 20m -tags postgres,conda -skip '$(LARGE)' $(POSTGRES_PACKAGES)
 	POSTGRES_BIN=$(NEW_POSTGRES)/bin OLD_POSTGRES_BIN=$(OLD_POSTGRES)/bin go test -count=1 -tags e2e,postgres,conda -run 'OldestVersion|Superuser' ./e2e
 
 test-mysql: system-packages venv build $(MYSQL)

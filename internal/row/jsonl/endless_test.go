@@ -1,7 +1,3 @@
-//go:build !race
-
-// The race detector makes this take minutes, so `make test` runs it apart.
-
 package jsonl_test
 
 import (

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/logplayer/logplayer/internal/testkit/check"
+	"github.com/logplayer/logplayer/internal/testkit/mysqltest"
 	pb "github.com/logplayer/logplayer/proto/logplayer/v1"
 	"github.com/logplayer/logplayer/span"
 )
@@ -127,7 +128,7 @@ func TestNoChangeOfTheConfigLetsAHiddenColumnOut(t *testing.T) {
 }
 
 func TestACapitalThatCanMatchNoTableHalts(t *testing.T) {
-	r := newOwnRig(t, "CREATE TABLE Users (ssn text); INSERT INTO Users VALUES ('secret')", "--lower-case-table-names=1")
+	r := newOwnRig(t, "CREATE TABLE Users (ssn text); INSERT INTO Users VALUES ('secret')", mysqltest.FoldNames)
 	r.start(r.config("tables: ['*', '!Users']", ""))
 	r.awaitHalt(`Write "users"`)
 	r.reload(r.config("tables: ['*', '!users']", ""))

@@ -1,6 +1,4 @@
-//go:build postgres && !race
-
-// The race detector makes this take minutes, so `make test` runs it apart.
+//go:build postgres
 
 package postgres_test
 

@@ -1,7 +1,3 @@
-//go:build !race
-
-// The race detector makes this ten times as slow, so `make test` runs it apart.
-
 package delta
 
 import (

@@ -66,17 +66,28 @@ var image = sync.OnceValues(func() (string, error) {
 	}
 	defer os.RemoveAll(work)
 	data := filepath.Join(work, "data")
-	initialize := exec.Command(program(), append(commonFlags(data), "--initialize-insecure")...)
-	if IsMariaDB() {
-		initialize = exec.Command("mariadb-install-db", append(commonFlags(data), "--auth-root-authentication-method=normal", "--skip-test-db", "--force")...)
-	}
-	if output, err := initialize.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("%v: %w: %s", initialize, err, output)
+	if err := initialize(data); err != nil {
+		return "", err
 	}
 	_ = os.Remove(filepath.Join(data, "auto.cnf")) // MySQL's UUID, which each server must draw anew
 	_ = os.Rename(data, done)                      // unless another process was first
 	return done, nil
 })
+
+func initialize(data string, flags ...string) error {
+	flags = append(commonFlags(data), flags...)
+	cmd := exec.Command(program(), append(flags, "--initialize-insecure")...)
+	if IsMariaDB() {
+		cmd = exec.Command("mariadb-install-db", append(flags, "--auth-root-authentication-method=normal", "--skip-test-db", "--force")...)
+	}
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("%v: %w: %s", cmd, err, output)
+	}
+	return nil
+}
+
+// FoldNames is a flag that a server must have had when its data folder was made.
+const FoldNames = "--lower-case-table-names=1"
 
 var serverIDs atomic.Int64
 
@@ -92,8 +103,10 @@ func New(ctx context.Context, flags ...string) (*Server, error) {
 	}
 	s := &Server{Addr: addrs[0], Flags: append([]string{fmt.Sprint("--server-id=", serverIDs.Add(1))}, flags...)}
 	s.Dir, err = os.MkdirTemp("", "mysql-")
-	if err == nil {
-		err = os.CopyFS(filepath.Join(s.Dir, "data"), os.DirFS(from))
+	if data := filepath.Join(s.Dir, "data"); err == nil && slices.Contains(flags, FoldNames) {
+		err = initialize(data, FoldNames)
+	} else if err == nil {
+		err = os.CopyFS(data, os.DirFS(from))
 	}
 	if err == nil {
 		err = s.Start(ctx)
