@@ -123,13 +123,22 @@ func (r *rig) migrate(names []string, daemonIsUp bool) {
 	}
 	conn := r.session()
 	for step, more := 0, true; more; step++ {
-		more = false
+		// The catalog proves a TRUNCATE only if no other session takes an oid meanwhile, and the target is on the same
+		// server. So those come first and together, while it has nothing to do.
+		transactions := []string{""}
 		for _, name := range names {
-			if steps := strings.Split(migrations[name].steps, "\n"); step < len(steps) {
-				pgtest.On(r, conn, strings.ReplaceAll(steps[step], "#", "t_"+name))
-				more = true
+			steps := strings.Split(strings.ReplaceAll(migrations[name].steps, "#", "t_"+name), "\n")
+			if step < len(steps) && strings.HasPrefix(steps[step], "TRUNCATE") {
+				transactions[0] += steps[step] + ";"
+			} else if step < len(steps) {
+				transactions = append(transactions, steps[step])
 			}
 		}
+		transactions = slices.DeleteFunc(transactions, func(statements string) bool { return statements == "" })
+		for _, statements := range transactions {
+			pgtest.On(r, conn, statements)
+		}
+		more = len(transactions) > 0
 		if daemonIsUp {
 			r.sameDatabase()
 		}
