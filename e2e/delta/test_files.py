@@ -191,3 +191,5 @@ def test_a_named_range_index_and_text_for_a_binary_column(lake: Lake, tmp_path: 
     lake.wait()
     assert lake.column("id", "ORDER BY id") == [7, 10]
     assert lake.column("raw", "ORDER BY id") == ["é".encode(), b"John"]
+    pd.read_parquet(path).assign(part=[1, 2]).to_parquet(tmp_path / "set", partition_cols=["part"])
+    assert "reset_index()" in lake.run("append", "--table", "events", *(tmp_path / "set").rglob("*.parquet")).stderr

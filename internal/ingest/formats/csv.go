@@ -42,9 +42,6 @@ func (r *Reader) openCSV(input io.Reader, format Format, options Options) error 
 		return err
 	}
 	c := &csvReader{rows: newCSVRows(lines, d), warn: options.Warn}
-	if c.warn == nil {
-		c.warn = func(string) {}
-	}
 	header, err := c.rows.next()
 	if err == nil {
 		err = header.malformed

@@ -79,6 +79,9 @@ type Reader struct {
 // an io.ReaderAt that can seek, and is otherwise copied to a temporary file.
 func Open(input io.Reader, format Format, options Options) (r *Reader, err error) {
 	options.Memory = cmp.Or(options.Memory, defaultMemory)
+	if options.Warn == nil {
+		options.Warn = func(string) {}
+	}
 	r = new(Reader)
 	switch format {
 	case CSV, TSV:
