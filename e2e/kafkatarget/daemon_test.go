@@ -161,6 +161,11 @@ func TestATruncateThatCouldBeOvertakenNeedsAChoice(t *testing.T) {
 	s.sql("ALTER TABLE t ALTER n TYPE bigint USING n * 100")
 	d.awaitStatus("`truncates: false`")
 	check.Equal(t, len(committed(t, "wide.t")), 2)
+
+	config := strings.Replace(string(check.Must(os.ReadFile(d.config))), "partitions: 3", "partitions: 3, truncates: false", 1)
+	check.OK(t, os.WriteFile(d.config, []byte(config), 0o600))
+	d.run("reload")
+	check.Eventually(t, patience, "the copy's rows", func() bool { return len(committed(t, "wide.t")) == 4 })
 }
 
 func TestDoctorNamesABrokerThatIsDownAndTablesThatCollide(t *testing.T) {
