@@ -1,6 +1,7 @@
 package formats
 
 import (
+	"cmp"
 	"fmt"
 	"net/url"
 	"path/filepath"
@@ -112,7 +113,7 @@ func (r *Reader) addRangeIndex(footer parquetFooter, options Options) {
 		}
 		switch {
 		case index.Kind != "range" || index.Name == "" || index.Step == 0 || !r.takesImplied(index.Name, options):
-		case (index.Stop-index.Start+index.Step-max(min(index.Step, 1), -1))/index.Step != footer.Rows:
+		case (index.Stop-index.Start+index.Step-int64(cmp.Compare(index.Step, 0)))/index.Step != footer.Rows:
 			options.Warn(fmt.Sprintf("its index %.100q is that of a whole frame, and cannot be matched to these rows. Write it after reset_index()", index.Name))
 		default:
 			r.imply(index.Name, typeOf(column.Long), func(out []byte, at Place) []byte {

@@ -106,9 +106,6 @@ func (c *Converter) deleteByText(key []byte) (span.Mutation, error) {
 	return c.Delete(key, nil)
 }
 
-// yearTenThousand is where timestamps end. A later one is usually a count of microseconds, and no reason to refuse its record.
-const yearTenThousand = 253_402_300_800_000
-
 // spellFields sets the fields of a record. It leaves out the headers if it fails.
 func (c *Converter) spellFields(r *kgo.Record) error {
 	if cap(c.spelled) > 64<<10 {
@@ -118,7 +115,8 @@ func (c *Converter) spellFields(r *kgo.Record) error {
 	add := func(name string, spelled []byte) {
 		c.fields, c.spelled = append(c.fields, message.Field{Name: name, JSON: spelled[len(c.spelled):]}), spelled
 	}
-	if r.Timestamp.UnixMilli() >= 0 && r.Timestamp.UnixMilli() < yearTenThousand { // -1 stands for none
+	// -1 stands for none. A time too late for a column is usually a count of microseconds, and no reason to refuse its record.
+	if seconds := r.Timestamp.Unix(); seconds >= 0 && seconds <= column.MaxSeconds {
 		if !r.Timestamp.Equal(c.lastTime) {
 			c.timestamp, c.lastTime = r.Timestamp.UTC().AppendFormat(c.timestamp[:0], `"2006-01-02T15:04:05.000Z"`), r.Timestamp
 		}

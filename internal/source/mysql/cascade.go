@@ -296,7 +296,7 @@ func withoutEach(rows, removed []sqlrow.Row) ([]sqlrow.Row, error) {
 	for _, row := range removed {
 		counts[spell(row)]++
 	}
-	left := slices.DeleteFunc(slices.Clone(rows), func(row sqlrow.Row) bool {
+	left := slices.DeleteFunc(rows, func(row sqlrow.Row) bool {
 		text := spell(row)
 		counts[text]--
 		return counts[text] >= 0

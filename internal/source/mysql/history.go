@@ -148,28 +148,28 @@ func (h *history) record(at connector.Offset, c change) {
 	if at < h.since || h.graph.Load().tables[c.table.own].foreignKeys == nil {
 		return
 	}
-	add := func(id rowID, row sqlrow.Row) {
+	add := func(kept pastChange) {
 		const overhead = 150
-		kept := pastChange{offset: at, id: id, bytes: overhead + len(id.key)}
-		if row != nil {
-			kept.row, kept.bytes = cloneRow(row), kept.bytes+sizeOf(row)
+		kept.offset, kept.bytes = at, overhead+len(kept.id.key)
+		if kept.row != nil {
+			kept.row, kept.bytes = cloneRow(kept.row), kept.bytes+sizeOf(kept.row)
 		}
 		h.changes, h.bytes = append(h.changes, kept), h.bytes+kept.bytes
 	}
 	if c.table.shape.Key == nil {
-		for i, row := range []sqlrow.Row{c.old, c.new} {
-			if row != nil {
+		for _, past := range []pastChange{{row: c.old, removes: true}, {row: c.new}} {
+			if past.row != nil {
 				h.keyless++
-				add(rowID{c.table.own, fmt.Sprint(h.keyless)}, row)
-				h.changes[len(h.changes)-1].removes = i == 0
+				past.id = rowID{c.table.own, fmt.Sprint(h.keyless)}
+				add(past)
 			}
 		}
 	} else {
 		if c.old != nil && (c.new == nil || c.table.idOf(c.old) != c.table.idOf(c.new)) {
-			add(c.table.idOf(c.old), nil)
+			add(pastChange{id: c.table.idOf(c.old)})
 		}
 		if c.new != nil {
-			add(c.table.idOf(c.new), c.new)
+			add(pastChange{id: c.table.idOf(c.new), row: c.new})
 		}
 	}
 	if h.bytes > maxHistoryBytes {
