@@ -42,8 +42,11 @@ var (
 	secrets string // a folder with ca.crt
 )
 
+// The initial delay keeps the brokers from applying retention. They would do so 30 s after each start, in the midst of
+// whichever test runs then, so the tests delete records themselves.
 const properties = `
 group.initial.rebalance.delay.ms=0
+log.initial.task.delay.ms=86400000
 broker.heartbeat.interval.ms=500
 broker.session.timeout.ms=5000
 replica.lag.time.max.ms=5000
