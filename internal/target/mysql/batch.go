@@ -18,6 +18,7 @@ import (
 type batch struct {
 	*writer
 	*table
+	sender  *sender
 	changes []change
 	// text has the SQL of the changes, and latest the place of each key's last.
 	text   []byte
@@ -164,6 +165,9 @@ func (b *batch) sum(row sqlrow.Row, delta int64) ([]byte, error) {
 		if _, waits := b.latest[string(row[0])]; err == nil && (waits || !b.coalesces || len(b.packet) > 0) {
 			err = b.flush()
 		}
+		if err == nil {
+			err = b.sender.wait()
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -188,6 +192,9 @@ func (b *batch) sum(row sqlrow.Row, delta int64) ([]byte, error) {
 
 func (b *batch) truncate() error {
 	if err := b.flush(); err != nil { // a row that would be rejected is so even if it does not last
+		return err
+	}
+	if err := b.sender.wait(); err != nil {
 		return err
 	}
 	b.sums = nil

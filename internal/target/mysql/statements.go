@@ -3,12 +3,6 @@ package mysql
 import (
 	"fmt"
 	"slices"
-	"strings"
-
-	wire "github.com/go-mysql-org/go-mysql/mysql"
-
-	"github.com/logplayer/logplayer/internal/base/words"
-	"github.com/logplayer/logplayer/internal/driver/mysql"
 )
 
 const (
@@ -22,16 +16,21 @@ const (
 	packetSlack = 256
 )
 
-// flush sends all that waits.
+// flush hands all that waits to the sender.
 func (b *batch) flush() error {
 	err := b.addReplaced()
 	if err == nil {
-		err = b.writeChanges()
-	}
-	if err == nil {
-		err = b.send(0)
+		err = b.sendChanges()
 	}
 	return aboutTable(b.shown, err)
+}
+
+// sendChanges is flush, except that a delete keeps waiting for its put.
+func (b *batch) sendChanges() error {
+	if err := b.writeChanges(); err != nil {
+		return err
+	}
+	return b.send(0)
 }
 
 // writeChanges turns each run of puts or of deletes into as few statements as can be.
@@ -94,32 +93,19 @@ func (b *batch) queue(statement string) error {
 	return nil
 }
 
-// changedValueCodes are the warnings and notes which say that a value was not stored as it was given. 0 is the target's own.
-var changedValueCodes = []string{"0", "1048", "1263", "1264", "1265", "1292", "1299", "1300", "1364", "1366", "1367", "1406", "1411", "1916", "1917", "1918", "1977", "3854"}
-
-// send runs the packet, which may change so many values.
-func (b *batch) send(expected int) error {
+// send hands the packet to the sender. It may change so many values.
+func (b *batch) send(changedValues int) error {
 	if len(b.packet) == 0 {
 		return nil
 	}
-	warnings, err := b.query(string(b.packet[:len(b.packet)-1]))
+	statements := string(b.packet[:len(b.packet)-1])
 	b.packet = b.packet[:0]
-	warnings = slices.DeleteFunc(warnings, func(row []string) bool { return !slices.Contains(changedValueCodes, row[1]) })
-	switch {
-	case mysql.Code(err) == wire.ER_DATA_OUT_OF_RANGE && strings.Contains(err.Error(), largestInteger):
-		return rejectUntil(b.shown, "a row has the same value in a unique index as a row with another key", "Drop that index, or remove the other row")
-	case err == nil && len(warnings) > expected:
-		return reject(b.shown, "%s", words.Join(warnings[:expected+1], "; ", func(row []string) string { return row[2] }))
-	}
-	return err
+	return b.sender.send(packet{b.shown, statements, changedValues})
 }
 
 // runLeniently runs a statement with the error values of so many enums, for each of which the server warns once.
 func (b *batch) runLeniently(statement string, enumErrors int) error {
-	err := b.writeChanges()
-	if err == nil {
-		err = b.send(0)
-	}
+	err := b.sendChanges()
 	if err == nil {
 		err = b.queue("SET @logplayer_mode = @@sql_mode, sql_mode = 'NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES';" + statement)
 	}

@@ -225,27 +225,36 @@ func (c *column) appendBinary(b, text []byte) (_ []byte, err error) {
 	return append(hex.AppendEncode(append(b, "x'"...), text), '\''), nil
 }
 
+// In these forms, a 9 stands for any digit. A fraction may follow the seconds.
+const dayForm = "9999-99-99"
+
 var (
-	dateForm = regexp.MustCompile(`^(\d{4}-\d\d-\d\d)(?:[ T](\d\d:\d\d:\d\d)(?:\.(\d+))?)?$`)
-	timeForm = regexp.MustCompile(`^()(-?\d{2,3}:\d\d:\d\d)(?:\.(\d+))?$`)
+	dateForms = []string{dayForm + " 99:99:99", dayForm + "T99:99:99", dayForm}
+	timeForms = []string{"99:99:99", "999:99:99", "-99:99:99", "-999:99:99"}
 )
 
+// hasForm is used since a regular expression would take a third of the time that a row's statement takes to build.
+func hasForm(text []byte, form string) bool {
+	return slices.EqualFunc(text, []byte(form), func(got, want byte) bool { return got == want || want == '9' && '0' <= got && got <= '9' })
+}
+
 func (c *column) appendTime(b, text []byte) ([]byte, error) {
-	form := dateForm
+	forms := dateForms
 	if c.family == mysql.Time {
-		form = timeForm
+		forms = timeForms
 	}
 	text = bytes.TrimSuffix(text, []byte("+00")) // the session is in UTC
-	parts := form.FindSubmatch(text)
+	whole, fraction, hasPoint := bytes.Cut(text, []byte("."))
 	switch {
-	case parts == nil:
+	case !slices.ContainsFunc(forms, func(form string) bool { return hasForm(whole, form) }),
+		hasPoint && (!isDigits(fraction) || hasForm(whole, dayForm)):
 		return b, errForm
-	case len(bytes.TrimRight(parts[3], "0")) > c.Size:
+	case len(bytes.TrimRight(fraction, "0")) > c.Size:
 		return b, errRounded
-	case c.family == mysql.Date && len(bytes.Trim(parts[2], "0:")) > 0:
+	case c.family == mysql.Date && bytes.ContainsAny(whole[len(dayForm):], "123456789"):
 		return b, errCut
 	case c.family == mysql.Date:
-		text = parts[1]
+		text = whole[:len(dayForm)]
 	}
 	return appendString(b, text), nil
 }

@@ -1,6 +1,7 @@
 package mysql
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"iter"
@@ -103,6 +104,13 @@ func (w *writer) writeRows(all mutations) error {
 	if err := w.openTables(all); err != nil {
 		return err
 	}
+	s := w.startSender()
+	err := w.sendRows(s, all)
+	return cmp.Or(s.stop(), err) // the sender's error is that of an earlier row
+}
+
+// sendRows gathers each table's changes in a batch. A batch grows while the server is busy, and does not keep it waiting.
+func (w *writer) sendRows(s *sender, all mutations) error {
 	var batches []*batch
 	flush := func() error {
 		for _, b := range batches {
@@ -126,11 +134,15 @@ func (w *writer) writeRows(all mutations) error {
 			b, held = nil, 0
 		}
 		if b == nil {
-			b = &batch{writer: w, table: t}
+			b = &batch{writer: w, table: t, sender: s}
 			byName[t.name], batches = b, append(batches, b)
 		}
 		w.rows.Reset()
-		if err := b.add(e, m); err != nil {
+		err := b.add(e, m)
+		if err == nil && len(b.text) > packetSize && s.isIdle() {
+			err = b.sendChanges()
+		}
+		if err != nil {
 			return aboutTable(t.shown, err)
 		}
 		const overhead = 100
