@@ -204,7 +204,7 @@ func (f *Fetcher) dispatch(s span.Span) {
 		// The lane's last span may lie far back. The fetcher has read all that came between, and
 		// none of it was the lane's.
 		l := f.lanes[i]
-		l.push(f.splitter.Take(i, l.last, f.at.Under(l.fingerprint)))
+		l.push(f.splitter.Take(i, s, l.last, f.at.Under(l.fingerprint)))
 	}
 }
 

@@ -67,6 +67,29 @@ func (b *Builder) Span(from, to Position) Span {
 		}
 		runs = runs[e.runs:]
 	}
+	return b.finish(from, to, entries)
+}
+
+// SpanOf is Span for a builder whose mutations all came from one span. If it has the whole of that, it copies nothing.
+func (b *Builder) SpanOf(source Span, from, to Position) Span {
+	if b.hasAllOf(source) {
+		return b.finish(from, to, source.Bytes())
+	}
+	return b.Span(from, to)
+}
+
+func (b *Builder) hasAllOf(source Span) bool {
+	picked := b.entries
+	for e := range source.Entries() {
+		if len(picked) == 0 || picked[0].index != e.index || picked[0].size != len(e.mutations) {
+			return false
+		}
+		picked = picked[1:]
+	}
+	return true
+}
+
+func (b *Builder) finish(from, to Position, entries []byte) Span {
 	s := Span{from: from, to: to, entries: entries, schemas: b.schemas, extended: b.extended}
 	*b = Builder{entries: recycle(b.entries), runs: recycle(b.runs)}
 	return s

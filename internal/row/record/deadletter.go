@@ -50,10 +50,13 @@ func DeadLetter(table string, m span.Mutation, isProtobuf bool, cause error) (sp
 
 // RefusedBy returns the table that a value from DeadLetter names. For most other values it returns "" without decoding them.
 func RefusedBy(value []byte) string {
+	if !bytes.HasPrefix(value, []byte(`{"table":`)) {
+		return "" // before letter is allocated, since every record comes here
+	}
 	var letter struct {
 		Table string `json:"table"`
 	}
-	if !bytes.HasPrefix(value, []byte(`{"table":`)) || json.Unmarshal(value, &letter) != nil {
+	if json.Unmarshal(value, &letter) != nil {
 		return ""
 	}
 	return letter.Table

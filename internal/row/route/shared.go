@@ -133,7 +133,7 @@ func split(whole span.Span, selectors []span.Selector) []span.Span {
 	spans := make([]span.Span, len(selectors))
 	for i, selector := range selectors {
 		fingerprint := selector.Fingerprint()
-		spans[i] = splitter.Take(i, whole.From().Under(fingerprint), whole.To().Under(fingerprint))
+		spans[i] = splitter.Take(i, whole, whole.From().Under(fingerprint), whole.To().Under(fingerprint))
 	}
 	return spans
 }

@@ -41,8 +41,8 @@ func (sp *Splitter) Split(s span.Span) (touched []int) {
 	return sp.touched
 }
 
-// Take returns what a selector took, if anything, as a span between two positions.
-func (sp *Splitter) Take(i int, from, to span.Position) span.Span {
+// Take returns what a selector took of the span that was split, if anything, as a span between two positions.
+func (sp *Splitter) Take(i int, split span.Span, from, to span.Position) span.Span {
 	sp.outputs[i].touched = false
-	return sp.outputs[i].Span(from, to)
+	return sp.outputs[i].SpanOf(split, from, to)
 }
