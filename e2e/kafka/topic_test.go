@@ -5,6 +5,7 @@ package kafka
 import (
 	"encoding/json"
 	"fmt"
+	"hash/crc32"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/logplayer/logplayer/client"
 	"github.com/logplayer/logplayer/internal/base/proc"
@@ -204,4 +206,37 @@ func TestTheSourcesPage(t *testing.T) {
 	s.create(1)
 	check.OK(t, s.producer().ProduceSync(t.Context(), kgo.StringRecord(`{"user":"ann","page":"/"}`)).FirstErr())
 	check.Contains(t, pagetest.Run(t, "kafka-source.md", "localhost:9092", cluster.Addrs()), "[{'page': '/', 'kafka_offset': 0}]")
+}
+
+// addAt builds its batch by hand, since franz-go cannot produce a time after the year 2262.
+func (s *topicSource) addAt(millis int64) {
+	record := kmsg.Record{Value: []byte("{}")}
+	record.Length = int32(len(record.AppendTo(nil)) - 1)
+	batch := kmsg.RecordBatch{Magic: 2, FirstTimestamp: millis, MaxTimestamp: millis, ProducerID: -1, ProducerEpoch: -1, FirstSequence: -1, NumRecords: 1, Records: record.AppendTo(nil)}
+	const afterLength, afterCRC = 12, 21
+	encoded := batch.AppendTo(nil)
+	batch.Length, batch.CRC = int32(len(encoded)-afterLength), int32(crc32.Checksum(encoded[afterCRC:], crc32.MakeTable(crc32.Castagnoli)))
+	check.Eventually(s.T, patience, "a leader that takes the batch", func() bool {
+		topic := check.Must(cluster.Admin.Metadata(s.Context(), s.topic)).Topics[s.topic]
+		request := kmsg.NewPtrProduceRequest()
+		request.Topics = []kmsg.ProduceRequestTopic{{Topic: s.topic, TopicID: topic.ID, Partitions: []kmsg.ProduceRequestTopicPartition{{Records: batch.AppendTo(nil)}}}}
+		response, err := request.RequestWith(s.Context(), cluster.Client.Broker(int(topic.Partitions[0].Leader)))
+		return err == nil && response.Topics[0].Partitions[0].ErrorCode == 0
+	})
+}
+
+func TestATopicsLateTimestampsAreKept(t *testing.T) {
+	t.Parallel()
+	s := &topicSource{T: t, topic: "late-timestamps"}
+	check.Must(cluster.Admin.CreateTopic(t.Context(), 1, 3, map[string]*string{"message.timestamp.after.max.ms": new("9223372036854775807")}, s.topic))
+	for _, millis := range []int64{1.7e12, 253_402_300_799_999, 1.7e15, -1} {
+		s.addAt(millis)
+	}
+	s.follow("", "")
+	s.arrived()
+	check.Contains(t, s.run("read"),
+		`{"kafka_timestamp":"2023-11-14T22:13:20.000Z","kafka_partition":0,"kafka_offset":0}`,
+		`{"kafka_timestamp":"9999-12-31T23:59:59.999Z","kafka_partition":0,"kafka_offset":1}`,
+		`{"kafka_partition":0,"kafka_offset":2,"kafka_headers":[{"key":"logplayer.timestamp","value":"1700000000000000"}]}`,
+		`{"kafka_partition":0,"kafka_offset":3}`)
 }

@@ -106,6 +106,12 @@ func (c *Converter) deleteByText(key []byte) (span.Mutation, error) {
 	return c.Delete(key, nil)
 }
 
+const (
+	noTimestamp = -1
+	// timestampHeader keeps a timestamp that no column can hold.
+	timestampHeader = "logplayer.timestamp"
+)
+
 // spellFields sets the fields of a record. It leaves out the headers if it fails.
 func (c *Converter) spellFields(r *kgo.Record) error {
 	if cap(c.spelled) > 64<<10 {
@@ -115,8 +121,12 @@ func (c *Converter) spellFields(r *kgo.Record) error {
 	add := func(name string, spelled []byte) {
 		c.fields, c.spelled = append(c.fields, message.Field{Name: name, JSON: spelled[len(c.spelled):]}), spelled
 	}
-	// -1 stands for none. A time too late for a column is usually a count of microseconds, and no reason to refuse its record.
-	if seconds := r.Timestamp.Unix(); seconds >= 0 && seconds <= column.MaxSeconds {
+	headers := r.Headers
+	switch seconds, millis := r.Timestamp.Unix(), r.Timestamp.UnixMilli(); {
+	case millis == noTimestamp:
+	case seconds < column.MinSeconds || seconds > column.MaxSeconds: // usually a count of microseconds, and no reason to refuse its record
+		headers = append(slices.Clip(headers), kgo.RecordHeader{Key: timestampHeader, Value: strconv.AppendInt(nil, millis, 10)})
+	default:
 		if !r.Timestamp.Equal(c.lastTime) {
 			c.timestamp, c.lastTime = r.Timestamp.UTC().AppendFormat(c.timestamp[:0], `"2006-01-02T15:04:05.000Z"`), r.Timestamp
 		}
@@ -135,10 +145,10 @@ func (c *Converter) spellFields(r *kgo.Record) error {
 	default:
 		add("kafka_key_bytes", message.AppendBytes(c.spelled, r.Key))
 	}
-	if len(r.Headers) == 0 {
+	if len(headers) == 0 {
 		return nil
 	}
-	spelled, err := appendHeaders(c.spelled, r.Headers)
+	spelled, err := appendHeaders(c.spelled, headers)
 	if err == nil {
 		add("kafka_headers", spelled)
 	}

@@ -247,6 +247,7 @@ type entry struct {
 
 func (e *entry) add(ctx context.Context, r *kgo.Record) error {
 	if !r.Attrs.IsControl() {
+		r.Timestamp = trueTime(r.Timestamp)
 		m, err := e.converter.Mutation(ctx, r)
 		if errors.Is(err, registry.ErrUnavailable) {
 			return err
