@@ -127,7 +127,7 @@ func (c *Converter) spellFields(r *kgo.Record) error {
 	case seconds < column.MinSeconds || seconds > column.MaxSeconds: // usually a count of microseconds, and no reason to refuse its record
 		headers = append(slices.Clip(headers), kgo.RecordHeader{Key: timestampHeader, Value: strconv.AppendInt(nil, millis, 10)})
 	default:
-		if !r.Timestamp.Equal(c.lastTime) {
+		if c.timestamp == nil || !r.Timestamp.Equal(c.lastTime) {
 			c.timestamp, c.lastTime = r.Timestamp.UTC().AppendFormat(c.timestamp[:0], `"2006-01-02T15:04:05.000Z"`), r.Timestamp
 		}
 		c.fields = append(c.fields, message.Field{Name: "kafka_timestamp", JSON: c.timestamp})

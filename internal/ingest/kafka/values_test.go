@@ -98,13 +98,14 @@ func TestTombstonesDelete(t *testing.T) {
 
 func TestEveryTimestampIsKept(t *testing.T) {
 	r := start(t, "", `tables: [{name: t, columns: "id:long"}]`)
-	for i, millis := range []int64{-1, -2, 253_402_300_799_999, 1.7e15, math.MinInt64} {
+	for i, millis := range []int64{-1, -62_135_596_800_000, -2, 253_402_300_799_999, 1.7e15, math.MinInt64} {
 		b := batchOf(0, int32(i), `{"id":1}`)
 		b.FirstTimestamp, b.MaxTimestamp = millis, millis
 		r.dial().produce("t", b, nil)
 	}
 	check.Equal(t, r.log(), []string{
 		`t put  {"id":1}`,
+		`t put  {"id":1,"kafka_timestamp":"0001-01-01T00:00:00.000Z"}`,
 		`t put  {"id":1,"kafka_timestamp":"1969-12-31T23:59:59.998Z"}`,
 		`t put  {"id":1,"kafka_timestamp":"9999-12-31T23:59:59.999Z"}`,
 		`t put  {"id":1,"kafka_headers":[{"key":"logplayer.timestamp","value":"1700000000000000"}]}`,
