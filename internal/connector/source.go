@@ -112,7 +112,7 @@ type SourceExam struct {
 	Tables map[string]TableState
 	// NeedsWholeRows is as in Tables.
 	NeedsWholeRows func(table string, p Placement) string
-	// Surveyed takes what a survey would find now, and reports the tables that are diverged or incomplete.
+	// Surveyed takes what a survey would find now, and reports the tables that are diverged or incomplete, or have a warning.
 	Surveyed func(Survey)
 }
 

@@ -133,6 +133,8 @@ type TableSurvey struct {
 	ChangedRows string
 	// Problem keeps it from being copied. For a table that needs no copy, it is a warning.
 	Problem error
+	// Warning keeps it from nothing.
+	Warning error
 	// Missing is why targets lack some of what the table shows, whatever they do.
 	Missing error
 	Unsent  *Unsent

@@ -269,9 +269,9 @@ func (r *Runner) copiedState(name string, t tableState) (state string, trouble e
 	case found.Missing != nil:
 		return Incomplete, found.Missing
 	case s.failure != nil:
-		return Stopped, found.Problem
+		return Stopped, cmp.Or(found.Problem, found.Warning)
 	default:
-		return Live, found.Problem
+		return Live, cmp.Or(found.Problem, found.Warning)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/logplayer/logplayer/internal/base/problem"
 	"github.com/logplayer/logplayer/internal/base/words"
 	"github.com/logplayer/logplayer/internal/config"
 	"github.com/logplayer/logplayer/internal/connector"
@@ -51,6 +52,8 @@ func (e *checker) checkTables(ctx context.Context, s exam.Report, src source.Con
 			s.Failed(fmt.Errorf("table %s has diverged: %w", name, err), "")
 		} else if err := survey[name].Missing; err != nil {
 			s.Failed(fmt.Errorf("table %s: %w", name, err), "")
+		} else if err := survey[name].Warning; err != nil {
+			s.Warn(problem.Split(fmt.Errorf("table %s: %w", name, err)))
 		}
 	}
 }

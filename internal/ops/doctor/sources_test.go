@@ -275,6 +275,17 @@ func TestDivergedTableIsAFaultWhetherTheDaemonRunsOrNot(t *testing.T) {
 	examine(t, d.Config, "fault source shop: table public.a has diverged.* → .*logplayer source recopy shop public.a")
 }
 
+func TestAColumnThatATableWithOmitGainsIsOnlyAWarning(t *testing.T) {
+	s := newServer(t)
+	s.sql("CREATE TABLE people (id int PRIMARY KEY, ssn text)")
+	d := daemontest.Start(t, s.yaml("postgres", "{name: people, omit: [ssn]}"))
+	admin := follow(t, d)
+	s.sql("ALTER TABLE people ADD phone text")
+	check.Must(admin.Wait(t.Context(), &pb.WaitRequest{Sources: []string{"shop"}}))
+	d.Stop()
+	examine(t, d.Config, `warning source shop: table public.people: .*has since gained "phone".* → Omit that too`)
+}
+
 func TestRowsThatTheFirstCopyWouldMeetAreAFaultBeforeAndAfterTheHalt(t *testing.T) {
 	s := newServer(t)
 	pgtest.SQL(t, s.URL("copy"), "CREATE TABLE a (id int PRIMARY KEY); INSERT INTO a VALUES (7)")

@@ -9,7 +9,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/logplayer/logplayer/internal/base/problem"
 	"github.com/logplayer/logplayer/internal/base/words"
 	"github.com/logplayer/logplayer/internal/connector"
 	"github.com/logplayer/logplayer/internal/connector/exam"
@@ -76,10 +75,8 @@ func (s *Source) checkTables(ctx context.Context, c *server, e *connector.Source
 		survey[name] = v.TableSurvey
 		if v.Problem == nil {
 			fit++
-		} else if report := fmt.Errorf("table %s: %w", name, v.Problem); v.detail == nil {
-			e.Failed(report, "Or leave it out of `tables`")
 		} else {
-			e.Warn(problem.Split(report))
+			e.Failed(fmt.Errorf("table %s: %w", name, v.Problem), "Or leave it out of `tables`")
 		}
 	}
 	e.OK("it has %s to follow", words.Count(fit, "table"))

@@ -159,3 +159,13 @@ func TestAPatternThatHashesTheNewNameFollowsARename(t *testing.T) {
 	check.OK(t, r.wait())
 	check.Contains(t, r.checkNoLeak(), `people{"id":1,"mail":"`)
 }
+
+func TestTheWarningOfAGainedColumnIsNoObstacleToARepair(t *testing.T) {
+	r := newRig(t, "CREATE TABLE users (id int PRIMARY KEY, ssn text); INSERT INTO users SELECT n, 'secret' FROM "+numbers(20_000))
+	r.follow("tables: [{name: users, omit: [ssn]}]", "")
+	r.sql("ALTER TABLE users ADD phone text; ALTER TABLE users MODIFY id bigint")
+	check.Equal(t, r.copies(), []string{"users"})
+	table := r.status().GetSources()[0].GetTables()[0]
+	check.Equal(t, table.GetState(), "live")
+	check.Contains(t, table.GetError(), `has since gained "phone"`)
+}

@@ -143,7 +143,7 @@ func (s *session) settleTable(ctx context.Context, name string, state connector.
 // A verdict is a table's survey. One that is Unsettled needs a copy.
 type verdict struct {
 	connector.TableSurvey
-	// detail is nil if the table cannot be copied. Its Problem is otherwise only a warning.
+	// detail is nil if the table cannot be copied.
 	detail *tableDetail
 	schema span.Schema
 }
@@ -189,7 +189,7 @@ func (s *Source) judge(found *catalog, name string, state connector.TableState, 
 		v.Problem = cmp.Or(untraced(filter, old.Shape, d.Shape), known.testedElsewhere(own.Table, filter, old.Shape, d.Shape))
 	}
 	if v.Problem == nil {
-		v.detail, v.schema, v.Problem, v.Missing = d, out.Schema, d.gained(filter), found.unseenCause(d.Causes)
+		v.detail, v.schema, v.Warning, v.Missing = d, out.Schema, d.gained(filter), found.unseenCause(d.Causes)
 		v.Unsettled = state.Detail == nil || state.NeedsCopy || v.ChangedRows != "" || !s.isAsConfigured(name, state)
 	}
 	return v

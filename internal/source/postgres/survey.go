@@ -136,7 +136,7 @@ func (s *Source) assess(found map[string]foundTable, states map[string]connector
 			result.Unsettled = t.isFollowed() && !isSettled || t.NeedsCopy && result.Problem == nil
 			// A target that needs whole rows halts by itself, so it does not keep the others from a repair.
 			if isSettled && !t.NeedsCopy && t.Stale == "" {
-				result.Problem = cmp.Or(now.exposure, now.lacksIdentity(now.placement), wholeRows(), t.gained())
+				result.Problem, result.Warning = cmp.Or(now.exposure, now.lacksIdentity(now.placement), wholeRows()), t.gained()
 			} else if t.Placement != now.placement && result.Problem == nil && s.Filter(now.placement.Filter).Where != "" {
 				result.Problem = wholeRows()
 			}
