@@ -48,7 +48,7 @@ func (f *feed) Writer() *writer.Writer { return f.log }
 
 func (f *feed) Connected() {
 	f.stream.advance(f.at.Offset, true)
-	f.update(func(s *status) { s.failure = nil })
+	f.update(func(s *status) { s.failure, s.isStarting = nil, false })
 }
 
 func (f *feed) Table(name string) (connector.TableState, bool) {
@@ -74,7 +74,7 @@ func (f *feed) StartAfresh(ctx context.Context, create func() (connector.Offset,
 		return err
 	}
 	f.at = checkpoint{Epoch: f.store.state().Epoch}
-	f.update(func(s *status) { s.failure = nil })
+	f.update(func(s *status) { s.failure, s.isStarting = nil, true })
 	start, err := create()
 	if err == nil {
 		err = f.Advance(ctx, start)

@@ -60,7 +60,7 @@ func (r *Runner) brokenTable() error {
 
 // catchUp returns once no table is still to be copied, and the log has all that has committed by now.
 func (r *Runner) catchUp(ctx context.Context) error {
-	settled := func(s *status) bool { return s.failure == nil && !r.anyPending() }
+	settled := func(s *status) bool { return s.failure == nil && !s.isStarting && !r.anyPending() }
 	r.wake.Ring()
 	for backoff := (retry.Backoff{}); ; {
 		if err := r.await(ctx, settled); err != nil {

@@ -120,8 +120,11 @@ func TestStatusShowsTheirStatesAndRemedies(t *testing.T) {
 
 	check.OK(t, spool.Write(r.in, 1, "{"))
 	check.Error(t, r.wait(admin), "halted: line 1 of file 1")
-	check.Equal(t, status().GetSources()[0].GetRemedy(), "Correct that line")
+	// The wait has had the source tried again, and it is live until that try comes to the line.
+	check.Eventually(t, time.Minute, "the source's remedy", func() bool { return status().GetSources()[0].GetRemedy() == "Correct that line" })
 
-	check.OK(t, os.RemoveAll(r.out))
-	check.Eventually(t, time.Minute, "the target's advice", func() bool { return status().GetTargets()[0].GetAdvice() == "Make the folder "+r.out })
+	check.Eventually(t, time.Minute, "the target's advice", func() bool {
+		isGone := os.RemoveAll(r.out) == nil // which fails if the target is writing there
+		return isGone && status().GetTargets()[0].GetAdvice() == "Make the folder "+r.out
+	})
 }
