@@ -20,6 +20,8 @@ type TableState struct {
 	Detail   TableDetail
 	// Partition is set while a copy is of that partition alone.
 	Partition uint32
+	// StalePartitions are those whose copies have yet to end.
+	StalePartitions []StalePartition
 }
 
 // A TableDetail is a source's own part of a table's state. It must encode as a JSON object, and not change once stored.

@@ -83,6 +83,33 @@ func (c leafChanges) cause() string {
 	return ""
 }
 
+// narrowedWhileStale returns why the copy of a stale partition is not enough, or "". A new partition takes some values
+// from the default one beside it. If that is stale, targets may still have rows with those values, which its copy
+// would no longer replace.
+func (s shape) narrowedWhileStale(next shape, stale []connector.StalePartition) string {
+	stale = slices.DeleteFunc(slices.Clone(stale), func(p connector.StalePartition) bool { return p.IsNew })
+	if len(stale) == 0 {
+		return ""
+	}
+	known, gainsPartition := map[uint32]partition{}, map[uint32]bool{}
+	for _, p := range s.Partitions {
+		known[p.OID] = p
+	}
+	for _, p := range next.Partitions {
+		if was := known[p.OID]; was.Parent != p.Parent || was.Bound != p.Bound {
+			gainsPartition[p.Parent] = true
+		}
+	}
+	for _, leaf := range stale {
+		for p := known[leaf.ID]; p.OID != 0; p = known[p.Parent] {
+			if p.Bound == "DEFAULT" && gainsPartition[p.Parent] {
+				return leaf.Cause + ", and a new partition has taken some of its values"
+			}
+		}
+	}
+	return ""
+}
+
 // withPartitions returns the shape with some partitions as the catalog has them, because the stream has come to a change
 // of those. Those that have gone go here too, since their rows may now belong in another: in a new one, or in the
 // default one, which PostgreSQL then describes again.

@@ -339,3 +339,39 @@ func TestMigrationThatAUsersViewIsInTheWayOfSaysWhatToDo(t *testing.T) {
 	check.Eventually(t, patience, "the target to go on", func() bool { return r.wait(false) == nil })
 	r.sameDatabase()
 }
+
+func TestANewPartitionInheritsNoRowsFromADefaultOneThatAwaitsItsCopy(t *testing.T) {
+	t.Parallel()
+	const (
+		rewrite = "VACUUM FULL rest" // which cannot be told from a time without logging, since it has no large values
+		remove  = "DELETE FROM t WHERE id <= 100; "
+		add     = "CREATE TABLE low PARTITION OF t FOR VALUES FROM (1) TO (101); INSERT INTO t VALUES (1)"
+	)
+	for name, steps := range map[string]func(*rig){
+		"with the daemon down": func(r *rig) {
+			r.Stop()
+			r.sql(rewrite)
+			r.sql(remove + add)
+		},
+		"after a time without logging": func(r *rig) {
+			r.Stop()
+			r.sql("ALTER TABLE rest SET UNLOGGED; " + remove + "ALTER TABLE rest SET LOGGED; " + add)
+		},
+		"during the copy": func(r *rig) {
+			r.reload(r.config(slowly))
+			r.sql(rewrite)
+			r.table("public.t", "repairing")
+			r.Stop()
+			r.sql(remove + add)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, "CREATE TABLE t (id int PRIMARY KEY) PARTITION BY RANGE (id); CREATE TABLE rest PARTITION OF t DEFAULT; INSERT INTO t SELECT generate_series(1, 10000)")
+			r.follow("")
+			r.same("t")
+			steps(r)
+			r.restart()
+			r.same("t")
+		})
+	}
+}

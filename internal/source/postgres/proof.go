@@ -31,7 +31,7 @@ func (t tableState) unproved(now *catalogTable) string {
 	}
 	next := now.shape()
 	leaves := t.Shape.compareLeaves(now)
-	why := cmp.Or(leaves.unproved, t.compareColumns(now, leaves), t.compareFiltered(next))
+	why := cmp.Or(leaves.unproved, t.Shape.narrowedWhileStale(next, slices.Concat(t.StalePartitions, leaves.stale)), t.compareColumns(now, leaves), t.compareFiltered(next))
 	switch {
 	case why != "":
 		return why
