@@ -89,7 +89,8 @@ type Progress interface {
 	Durable() (durable, wanted Offset)
 	// Hurry rings when wanted has risen.
 	Hurry() notify.Bell
-	// Connected says that the source has found nothing that keeps it from going on. Copies wait for that.
+	// Connected says that the source has found nothing that keeps it from going on. Copies wait for that. A source
+	// that does not survey must have named its tables by then, or a wait could end before they are copied.
 	Connected()
 	// Await returns once the source is connected, and its stream has ended or advanced past an offset.
 	Await(ctx context.Context, offset Offset) error

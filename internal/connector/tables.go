@@ -15,6 +15,8 @@ type TableState struct {
 	Stale string
 	// NeedsCopy means that it waits for a call of Copy.
 	NeedsCopy bool
+	// IsCopying means that a copy of it, or of a part, is queued or has begun.
+	IsCopying bool
 	// Diverged is why targets may differ from the table, although its changes flow. A copy clears it.
 	Diverged string
 	Detail   TableDetail

@@ -60,7 +60,9 @@ func (f *feed) queuePartitions(t *tableState, stale []connector.StalePartition) 
 	}
 	for _, p := range stale {
 		if !t.isStale(p.ID) {
-			t.Partitions = append(slices.Clip(t.Partitions), p)
+			queued := p
+			queued.IsNew = p.IsNew && t.isShown() // or else the copy of the whole table may bring some of its rows
+			t.Partitions = append(slices.Clip(t.Partitions), queued)
 		}
 		if t.copiedPartition() == p.ID || t.Copy == nil && !t.Asked {
 			t.Copy = new(copyState)

@@ -109,7 +109,7 @@ func (r *Runner) state() string {
 		return Halted
 	case r.status.failure != nil:
 		return Suspended
-	case r.anyPending():
+	case r.status.isStarting || r.anyPending():
 		return Copying
 	}
 	return Live

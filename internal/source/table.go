@@ -75,7 +75,7 @@ type missed struct {
 func (t tableState) sourceView() connector.TableState {
 	return connector.TableState{
 		Placement: t.Placement, Schema: t.Schema, Stale: t.Stale, NeedsCopy: t.isPending() && t.Copy == nil, Diverged: t.Diverged, Detail: t.detail,
-		Partition: t.copiedPartition(), StalePartitions: t.Partitions,
+		IsCopying: t.Copy != nil, Partition: t.copiedPartition(), StalePartitions: t.Partitions,
 	}
 }
 

@@ -52,7 +52,8 @@ func (e *checker) checkTables(ctx context.Context, s exam.Report, src source.Con
 			s.Failed(fmt.Errorf("table %s has diverged: %w", name, err), "")
 		} else if err := survey[name].Missing; err != nil {
 			s.Failed(fmt.Errorf("table %s: %w", name, err), "")
-		} else if err := survey[name].Warning; err != nil {
+		}
+		if err := survey[name].Warning; err != nil {
 			s.Warn(problem.Split(fmt.Errorf("table %s: %w", name, err)))
 		}
 	}

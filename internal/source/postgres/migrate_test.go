@@ -276,16 +276,18 @@ type simple struct {
 	shard.Snapshotter
 }
 
+// simpleShard serves one, and returns its line in the config.
+func (r *rig) simpleShard(name, keys string) string {
+	store, listener := check.Must(bolt.Open(r.TempDir())), check.Must(net.Listen("tcp", "127.0.0.1:0"))
+	var serving sync.WaitGroup
+	serving.Go(func() { _ = shard.Serve(r.Context(), listener, simple{store, store, store}, shard.Options{}) })
+	r.Cleanup(func() { serving.Wait(); store.Close() })
+	return fmt.Sprintf("  - {name: %s, url: 'grpc://%v'%s}\n", name, listener.Addr(), keys)
+}
+
 func TestSimpleShardIsRepairedOnlyIfItAsksAndHoldsUpNobody(t *testing.T) {
 	r := newRig(t, schemaOf([]string{"drop"}))
-	config := r.config("")
-	for name, keys := range map[string]string{"manual": "", "auto": ", repair: auto"} {
-		store, listener := check.Must(bolt.Open(t.TempDir())), check.Must(net.Listen("tcp", "127.0.0.1:0"))
-		var serving sync.WaitGroup
-		serving.Go(func() { _ = shard.Serve(t.Context(), listener, simple{store, store, store}, shard.Options{}) })
-		t.Cleanup(func() { serving.Wait(); store.Close() })
-		config += fmt.Sprintf("  - {name: %s, url: 'grpc://%v'%s}\n", name, listener.Addr(), keys)
-	}
+	config := r.config("") + r.simpleShard("manual", "") + r.simpleShard("auto", ", repair: auto")
 	r.start(strings.Replace(config, "tables: ['public.*', 'Odd*']", "hold: true", 1))
 	r.sql("ALTER TABLE t_drop REPLICA IDENTITY FULL")
 	r.sameDatabase()
@@ -374,4 +376,43 @@ func TestANewPartitionInheritsNoRowsFromADefaultOneThatAwaitsItsCopy(t *testing.
 			r.same("t")
 		})
 	}
+}
+
+func TestANewPartitionInheritsNoRowsFromADefaultOneThatJoinedDuringTheTablesCopy(t *testing.T) {
+	r := newRig(t, `CREATE TABLE t (id int PRIMARY KEY) PARTITION BY RANGE (id); CREATE TABLE first PARTITION OF t FOR VALUES FROM (1) TO (20001);
+		CREATE TABLE rest (id int PRIMARY KEY); INSERT INTO t SELECT generate_series(1, 20000); INSERT INTO rest SELECT generate_series(20001, 24000)`)
+	r.start(r.config("tables: [t], " + slowly))
+	r.copying()
+	r.sql("ALTER TABLE t ATTACH PARTITION rest DEFAULT")
+	r.table("public.t", "repairing")
+	r.Stop()
+	r.sql("DELETE FROM t WHERE id > 23900; CREATE TABLE last PARTITION OF t FOR VALUES FROM (23901) TO (24001); INSERT INTO t VALUES (24000)")
+	r.restart()
+	r.reload(r.config("tables: [t]"))
+	r.same("t")
+}
+
+func TestWhatAShardMayLackIsOnlyAWarningWhileItIsRepaired(t *testing.T) {
+	r := newRig(t, "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t SELECT generate_series(1, 8000)")
+	auto := r.simpleShard("auto", ", repair: auto")
+	r.start(r.config("") + auto)
+	r.same("t")
+	r.reload(r.config(slowly) + auto)
+	r.sql("ALTER TABLE t ADD note text DEFAULT 'x'")
+	check.OK(t, r.wait(false))
+	check.Contains(t, r.table("public.t", "live"), "can hold a large value")
+	r.sameInShard("auto")
+}
+
+func TestACopyOfAPartitionThatMayNotBeReadEndsTheWait(t *testing.T) {
+	r := newRig(t, `CREATE ROLE app LOGIN REPLICATION; GRANT CREATE ON DATABASE postgres TO app; GRANT CREATE ON SCHEMA public TO app; SET ROLE app;
+		CREATE TABLE t (id int PRIMARY KEY) PARTITION BY RANGE (id); CREATE TABLE rest PARTITION OF t DEFAULT; INSERT INTO t VALUES (1)`)
+	r.start(strings.Replace(r.config(""), "postgres@", "app@", 1))
+	r.same("t")
+	r.sql("REVOKE SELECT ON t, rest FROM app")
+	r.sql("VACUUM FULL rest")
+	check.Error(t, r.wait(true), "may not read it")
+	r.sql("GRANT SELECT ON t, rest TO app")
+	r.table("public.t", "live")
+	r.same("t")
 }

@@ -135,9 +135,12 @@ func (s *Source) assess(found map[string]foundTable, states map[string]connector
 			}
 			result.Unsettled = t.isFollowed() && !isSettled || t.NeedsCopy && result.Problem == nil
 			// A target that needs whole rows halts by itself, so it does not keep the others from a repair.
-			if isSettled && !t.NeedsCopy && t.Stale == "" {
+			switch flows := isSettled && !t.NeedsCopy && t.Stale == ""; {
+			case flows && t.IsCopying:
+				result.Warning = cmp.Or(wholeRows(), t.gained())
+			case flows:
 				result.Problem, result.Warning = cmp.Or(now.exposure, now.lacksIdentity(now.placement), wholeRows()), t.gained()
-			} else if t.Placement != now.placement && result.Problem == nil && s.Filter(now.placement.Filter).Where != "" {
+			case t.Placement != now.placement && result.Problem == nil && s.Filter(now.placement.Filter).Where != "":
 				result.Problem = wholeRows()
 			}
 		}

@@ -102,7 +102,9 @@ func (s *source) resume(ctx context.Context, feed connector.Feed, schema span.Sc
 			return feed.AddSchemas(schema)
 		})
 	}
-	feed.Connected()
+	if err == nil {
+		feed.Connected()
+	}
 	return next, err
 }
 
