@@ -174,6 +174,29 @@ func TestCutoverGivesTheTargetAllOfTheSource(t *testing.T) {
 	check.Equal(t, m.target("SELECT count(*) FROM orders"), rows)
 }
 
+func TestCutoverBuildsWhileDeliveryLocksTablesInAnotherOrder(t *testing.T) {
+	const tables = "CREATE TABLE z (id serial PRIMARY KEY); CREATE TABLE a (id serial PRIMARY KEY, z int);"
+	for name, objects := range map[string]string{
+		"foreign keys": strings.Repeat("ALTER TABLE a ADD FOREIGN KEY (z) REFERENCES z;", 3),
+		"triggers": `CREATE TRIGGER quiet BEFORE UPDATE ON a FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger();
+			CREATE TRIGGER quiet BEFORE UPDATE ON z FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger()`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			m := newMove(t, tables+objects)
+			m.serveAll()
+			m.run("wait", "--source", "shop")
+			// Delivery now has z locked nearly all the time, and asks for a after that.
+			m.target(`CREATE FUNCTION linger() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+					PERFORM pg_sleep(0.3 - extract(epoch FROM clock_timestamp() - now())); RETURN NULL; END $$;
+				CREATE TRIGGER linger AFTER INSERT ON z EXECUTE FUNCTION linger(); ALTER TABLE z ENABLE ALWAYS TRIGGER linger`)
+			m.keepWriting("INSERT INTO z DEFAULT VALUES; INSERT INTO a (z) VALUES (lastval())")
+			check.Contains(t, string(m.run("cutover", "shop", "--yes", "--read-only")), "copy: cut over")
+			const state = `SELECT count(*), (SELECT count(*) FROM pg_trigger WHERE tgname <> 'linger') FROM a`
+			check.Equal(t, m.target(state), m.source(state))
+		})
+	}
+}
+
 func TestCutoverNamesWhatStandsInTheWay(t *testing.T) {
 	m := newMove(t, `CREATE TABLE t (id serial PRIMARY KEY, a text CHECK (a <> '')); INSERT INTO t (a) VALUES ('x');
 		CREATE UNLOGGED TABLE cache (id int PRIMARY KEY); CREATE TABLE keyless (a int);

@@ -27,7 +27,7 @@ func (c *Clone) Build(ctx context.Context) (obstacles []error, err error) {
 	}
 	for _, s := range refreshes {
 		if err == nil && c.target.has(s.object) {
-			if outcome := c.target.run(ctx, s.sql); outcome != nil {
+			if outcome := c.runBesideDelivery(ctx, s); outcome != nil {
 				failed = append(failed, failure{s, outcome})
 			}
 		}
@@ -92,7 +92,7 @@ func (b builder) runRounds(ctx context.Context, withViews bool) (failed []failur
 // try does not repeat a step that the rows have failed, which would read them all again.
 func (b builder) try(ctx context.Context, s step) (ok bool) {
 	if !strings.HasPrefix(pg.Code(b.failures[s.sql]), integrityViolation) {
-		b.failures[s.sql] = b.target.run(ctx, s.sql)
+		b.failures[s.sql] = b.runBesideDelivery(ctx, s)
 	}
 	if b.failures[s.sql] != nil {
 		return false
@@ -102,11 +102,22 @@ func (b builder) try(ctx context.Context, s step) (ok bool) {
 	return true
 }
 
-// rehearse runs the late steps in a transaction that it rolls back, and keeps those that succeed for Finish.
+// runBesideDelivery holds delivery up only for a step that has deadlocked with it, since a step may read many rows.
+func (c *Clone) runBesideDelivery(ctx context.Context, s step) error {
+	const deadlock = "40P01"
+	err := c.target.run(ctx, s.sql)
+	if pg.Code(err) == deadlock {
+		return c.target.run(ctx, c.HoldDelivery+";\n"+s.sql)
+	}
+	return err
+}
+
+// rehearse runs the late steps in a transaction that it rolls back, and keeps those that succeed for Finish. Delivery
+// waits meanwhile, since it would lock the same tables in another order.
 func (b builder) rehearse(ctx context.Context) ([]error, error) {
 	var failed []failure
 	var kept []step
-	err := b.target.run(ctx, "BEGIN")
+	err := b.target.run(ctx, "BEGIN; "+b.HoldDelivery)
 	for _, s := range b.late {
 		if err != nil {
 			break

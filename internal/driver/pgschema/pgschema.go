@@ -23,8 +23,10 @@ type Options struct {
 	Tables map[pg.Name]Table
 	// It is the shard with the number Shard, of so many. Shards is 0 or 1 if it has all rows.
 	Shard, Shards int
-	NoOwner       bool
-	Say           func(text string)
+	// HoldDelivery is a statement that waits for those who feed the target, and keeps them out until its transaction ends.
+	HoldDelivery string
+	NoOwner      bool
+	Say          func(text string)
 }
 
 // A Table is how one has been fed.

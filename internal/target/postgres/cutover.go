@@ -42,7 +42,10 @@ func (t target) Succeed(ctx context.Context, c connector.Cutover) (connector.Han
 		return nil, fmt.Errorf("the log %s feeds it too", words.List(others))
 	}
 	shard, shards := c.Selector.Partition()
-	o := pgschema.Options{Target: t.url, Tables: map[pg.Name]pgschema.Table{}, Shard: int(shard), Shards: int(shards), NoOwner: c.NoOwner, Say: c.Say}
+	o := pgschema.Options{
+		Target: t.url, Tables: map[pg.Name]pgschema.Table{}, Shard: int(shard), Shards: int(shards),
+		HoldDelivery: lockAllLogs, NoOwner: c.NoOwner, Say: c.Say,
+	}
 	for text, state := range c.Tables {
 		name, _ := pg.ParseName(text) // the source has named it
 		o.Tables[name] = fedTable(state)

@@ -12,7 +12,7 @@ const writtenTables = `logplayer.tables JOIN pg_namespace n ON nspname = schema_
 	JOIN pg_class c ON relnamespace = n.oid AND relname = table_name AND relkind IN ('r', 'p')`
 
 func (t *transaction) empty(move span.Span) error {
-	t.queue(nil, "LOCK TABLE logplayer.positions IN EXCLUSIVE MODE", nil) // which waits for every other log
+	t.queue(nil, lockAllLogs, nil)
 	t.advance(move)
 	t.queue(nil, "DELETE FROM logplayer.positions WHERE log <> $1", texts(t.log))
 	t.queue(nil, "UPDATE logplayer.tables SET writers = '{}'", nil)

@@ -113,6 +113,9 @@ func readPosition(ctx context.Context, conn *pgconn.PgConn, log string) (span.Po
 	return span.ParsePosition(stored)
 }
 
+// lockAllLogs waits for every other commit, and keeps new ones out, since each begins by moving its position.
+const lockAllLogs = `LOCK TABLE logplayer.positions IN EXCLUSIVE MODE`
+
 // A second player waits for the row's lock, and then compares against the position that the first has stored.
 const (
 	addPosition = `INSERT INTO logplayer.positions VALUES ($1, '') ON CONFLICT DO NOTHING`
