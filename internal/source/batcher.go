@@ -60,6 +60,7 @@ type batcher struct {
 	batchState map[string][]byte
 	commits    []connector.Offset // of the batch's entries
 	cutAt      checkpoint         // as of its last entry
+	cutEdits   uint64             // the runner's edits by then
 
 	latest   atomic.Pointer[receipt]
 	appended notify.Bell
@@ -101,6 +102,7 @@ func (b *batcher) Await(ctx context.Context, offset connector.Offset) error {
 type receipt struct {
 	writer.Receipt
 	offset connector.Offset
+	edits  uint64
 }
 
 func openBatcher(r *Runner) (*batcher, error) {
@@ -120,6 +122,7 @@ func openBatcher(r *Runner) (*batcher, error) {
 		producer.Close()
 		return nil, err
 	}
+	r.update(func(s *status) { s.durableEdits = r.edits.Load() }) // the states are again as the log has them
 	return &batcher{
 		Runner: r, producer: producer, maxEntry: r.log.MaxEntry(), at: at, storedFormat: at.Format,
 		batch: rpc.Batch{First: producer.Number + 1}, appended: notify.NewBell(),
@@ -280,6 +283,7 @@ func (b *batcher) cut(ctx context.Context, last bool) (err error) {
 	b.batch.Transactions, b.commits, b.cutAt = append(b.batch.Transactions, t), append(b.commits, b.commit), b.at
 	// A transaction that made no entry must not come again after this one, since a table's state may have changed meanwhile.
 	b.cutAt.Offset = max(b.cutAt.Offset, b.stream.advance(0, false))
+	b.cutEdits = b.edits.Load()
 	b.batchSize += t.Size() + entryBytes
 	if b.batchSize >= full {
 		return b.flush(ctx)
@@ -313,7 +317,7 @@ func (b *batcher) flush(ctx context.Context) (err error) {
 		return err
 	}
 	b.progress.appended(b.commits, r.Index)
-	b.latest.Store(&receipt{r, b.cutAt.Offset})
+	b.latest.Store(&receipt{r, b.cutAt.Offset, b.cutEdits})
 	b.appended.Ring()
 	clear(b.batch.Transactions)
 	if len(b.batchState) > 0 {
@@ -325,7 +329,7 @@ func (b *batcher) flush(ctx context.Context) (err error) {
 
 // keepSyncing makes what was appended durable, so that what arrives during one sync shares the next.
 func (b *batcher) keepSyncing(ctx context.Context) error {
-	for {
+	for edits := uint64(0); ; {
 		if err := b.appended.Wait(ctx); err != nil {
 			return err
 		}
@@ -334,5 +338,9 @@ func (b *batcher) keepSyncing(ctx context.Context) error {
 			return err
 		}
 		b.progress.synced(r.offset, r.Index)
+		if r.edits != edits {
+			edits = r.edits
+			b.update(func(s *status) { s.durableEdits = edits })
+		}
 	}
 }

@@ -14,6 +14,7 @@ import (
 // put gives a table its next state, or with nil removes it, as a part of the entry that is being made.
 func (f *feed) put(name string, t *tableState) {
 	was, _ := f.store.table(name)
+	f.edits.Add(1)
 	f.store.set(name, t)
 	f.edited[name] = true
 	if t == nil || t.copyKind() == span.NoCopy {

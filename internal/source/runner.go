@@ -33,6 +33,8 @@ type Runner struct {
 	store    *stateStore
 	progress progress
 	changes  atomic.Uint64
+	// edits counts the changes to tables' states, which show before they are appended.
+	edits atomic.Uint64
 	// wake cuts short the wait for the next try or survey. hurry has the source tell how far it has come.
 	wake, hurry notify.Bell
 	stop        func()

@@ -38,6 +38,8 @@ const (
 type status struct {
 	failure          error
 	tries, failedTry uint64
+	// durableEdits is how many of the runner's edits the log has synced.
+	durableEdits uint64
 	// isStarting means that the source has started afresh, and may not have named its tables yet.
 	isStarting bool
 	// surveys means that the source does. surveysEnded is the number of the last that has ended.

@@ -32,17 +32,26 @@ func (r *Runner) settle(ctx context.Context) (broken, err error) {
 		r.update(func(s *status) { begun = s.surveysBegun })
 		r.wake.Ring()
 		var pending bool
+		var try, edits uint64
 		err := r.await(ctx, func(s *status) bool {
 			if s.surveys && s.surveysEnded <= begun {
 				return false
 			}
 			pending, broken = r.anyPending() || s.failure != nil, r.brokenTable()
+			try, edits = s.tries, r.edits.Load()
 			return true
 		})
+		if err == nil && !pending {
+			// The states may be ahead of what is durable. A fence does not show that, since an idle database's stays where it is.
+			err = r.await(ctx, func(s *status) bool {
+				pending = s.failure != nil || s.tries != try
+				return pending || s.durableEdits >= edits
+			})
+		}
 		if err != nil {
 			return nil, err
 		}
-		if !pending { // the states may be ahead of what is durable, which a fence of their own makes up for
+		if !pending {
 			return broken, r.catchUp(ctx)
 		}
 	}
