@@ -43,15 +43,11 @@ const (
 // A Mutation is one change to one table. The slices that it takes and returns are shared, not
 // copied, and must not be changed.
 type Mutation struct {
-	table             string
-	key               []byte // nil means no key
-	value             []byte
+	head
+	content
 	encoded           []byte // the whole field, if the mutation was read from an entry
 	origin            string // an encoded Origin, or empty
 	partition         uint64 // meaningful when placement is byNumber
-	schema            uint64 // 0 for none
-	ordinal           uint32
-	op                Op
 	placement         placement
 	replaced, updated bool
 	copy              Copy
@@ -60,9 +56,24 @@ type Mutation struct {
 	piece             Piece
 }
 
+// A method copies its receiver, even when it is inlined. So the fields that are read from every mutation are in two small
+// parts, which have the methods that read them.
+type (
+	head struct {
+		table   string
+		schema  uint64 // 0 for none
+		ordinal uint32
+		op      Op
+	}
+	content struct {
+		key   []byte // nil means no key
+		value []byte
+	}
+)
+
 // NewMutation returns a mutation of any op. A nil key means no key.
 func NewMutation(op Op, table string, key, value []byte) Mutation {
-	return Mutation{op: op, table: table, key: key, value: value}
+	return Mutation{head: head{op: op, table: table}, content: content{key, value}}
 }
 
 // Put returns a mutation that sets a key. With a nil key it adds a record that has none.
@@ -115,19 +126,19 @@ func (m Mutation) AsReplaced() Mutation {
 func (m Mutation) Replaced() bool { return m.replaced }
 
 // SchemaID returns the id of the mutation's schema, or 0 if it has none. Entry.Schema finds it.
-func (m Mutation) SchemaID() uint64 { return m.schema }
+func (h head) SchemaID() uint64 { return h.schema }
 
 // Op returns what the mutation does.
-func (m Mutation) Op() Op { return m.op }
+func (h head) Op() Op { return h.op }
 
 // Table returns the table's name.
-func (m Mutation) Table() string { return m.table }
+func (h head) Table() string { return h.table }
 
 // Key returns the key, or nil if there is none. An empty key is not nil.
-func (m Mutation) Key() []byte { return m.key }
+func (c content) Key() []byte { return c.key }
 
 // Value returns the value as the producer gave it.
-func (m Mutation) Value() []byte { return m.value }
+func (c content) Value() []byte { return c.value }
 
 // Delta returns the integer that an add adds, and 0 for any other op.
 func (m Mutation) Delta() int64 {
@@ -145,7 +156,7 @@ func (m Mutation) Partition() (p uint64, ok bool) { return m.partition, m.placem
 func (m Mutation) AllPartitions() bool { return m.placement == everywhere }
 
 // Ordinal returns the mutation's place in its whole entry, from 0, whatever the selector.
-func (m Mutation) Ordinal() int { return int(m.ordinal) }
+func (h head) Ordinal() int { return int(h.ordinal) }
 
 // checkBasic is check for a producer, which may use only the four basic ops.
 func (m *Mutation) checkBasic(goodTable string) error {

@@ -104,5 +104,13 @@ func describe(object types.Object) (lines []string) {
 			lines = append(lines, types.ObjectString(method, short))
 		}
 	}
+	for selection := range types.NewMethodSet(named).Methods() {
+		method := selection.Obj()
+		fields, isStruct := named.Underlying().(*types.Struct)
+		if path := selection.Index(); isStruct && len(path) > 1 && !fields.Field(path[0]).Exported() && method.Exported() {
+			signature := strings.TrimPrefix(types.TypeString(method.Type(), short), "func")
+			lines = append(lines, fmt.Sprintf("func (%s).%s%s", object.Name(), method.Name(), signature))
+		}
+	}
 	return lines
 }
