@@ -78,6 +78,7 @@ func text(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 // decode fills a zero m from the field that outer is at. A strict caller is taking data into the log,
 // and may not pass over a field that it does not know. Readers may, so that the log can grow some.
 func (m *Mutation) decode(outer *wire.Reader, strict bool) (usual bool, err error) {
+	outer.Prefetch()
 	m.encoded = outer.Field()
 	if m.decodeUsual(outer.Bytes()) {
 		return true, nil
