@@ -55,10 +55,11 @@ func makeRef(start, n int) uint64 { return uint64(start)<<32 | uint64(n) }
 // slots counts the rows of a batch, or the items of an array or map, for all the vectors that have a slot for
 // each.
 type slots struct {
-	batch    *Batch
-	vectors  []*Vector
-	len, cap int
-	width    int // bytes for each slot
+	batch   *Batch
+	vectors []*Vector
+	// The slots from len to zeroed are ready for use. Those from there to cap may hold the values of earlier rows.
+	len, zeroed, cap int
+	width            int // bytes for each slot
 }
 
 // A Batch holds rows as one vector for each column.
@@ -136,8 +137,8 @@ func (b *Batch) AddRow() int {
 	rows := b.all[0]
 	b.rowStart, b.size = b.size, b.size+rows.width
 	rows.len++
-	if rows.len > rows.cap {
-		rows.grow()
+	if rows.len > rows.zeroed {
+		rows.zeroMore()
 	}
 	return rows.len - 1
 }
@@ -156,8 +157,8 @@ func (v *Vector) AddItems(slot, n int) (first int, ok bool) {
 	}
 	items.batch.size, items.len = size, first+n
 	*ref = makeRef(first-count, count+n)
-	if items.len > items.cap {
-		items.grow()
+	if items.len > items.zeroed {
+		items.zeroMore()
 	}
 	return first, true
 }
@@ -199,6 +200,21 @@ func (v *Vector) Bytes(slot int) []byte {
 // Items returns the slots of the items of an array or map.
 func (v *Vector) Items(slot int) (first, n int) {
 	return int(v.U64[slot] >> 32), int(uint32(v.U64[slot]))
+}
+
+// zeroedBytes is about how much is zeroed at a time. Zeroing slots just before their use brings them into the processor's cache.
+const zeroedBytes = 32 << 10
+
+// zeroMore makes all slots up to len ready, and some after them.
+func (s *slots) zeroMore() {
+	if s.len > s.cap {
+		s.grow()
+	}
+	end := min(s.len+zeroedBytes/max(s.width, 1), s.cap)
+	for _, v := range s.vectors {
+		v.zero(s.zeroed, end)
+	}
+	s.zeroed = end
 }
 
 func (s *slots) grow() {
@@ -254,10 +270,9 @@ func (v *Vector) zero(from, to int) {
 func (b *Batch) Reset() {
 	for _, s := range b.all {
 		for _, v := range s.vectors {
-			v.zero(0, s.len)
 			v.data = v.data[:1]
 		}
-		s.len = 0
+		s.len, s.zeroed = 0, 0
 	}
 	b.size = 0
 }
@@ -268,7 +283,7 @@ func (b *Batch) Release() {
 		for _, v := range s.vectors {
 			v.U32, v.U64, v.State, v.data = nil, nil, nil, make([]byte, 1)
 		}
-		s.len, s.cap = 0, 0
+		s.len, s.zeroed, s.cap = 0, 0, 0
 	}
 	b.size = 0
 }

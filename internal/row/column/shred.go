@@ -2,6 +2,7 @@ package column
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
@@ -82,9 +83,7 @@ func (v *Vector) applyNulls(w levelState, buf *levelState) levelState {
 	next := w
 	next.def, next.maxDef = buf.def[:len(w.def)], w.maxDef+1
 	if v.allValid(w.slots) {
-		for i, def := range w.def {
-			next.def[i] = def + count(def == w.maxDef)
-		}
+		raise(next.def, w.def, w.maxDef)
 		return next
 	}
 	buf.slots = resized(buf.slots, len(w.slots))
@@ -105,6 +104,20 @@ func (v *Vector) applyNulls(w levelState, buf *levelState) levelState {
 	return next
 }
 
+// raise copies levels, and adds 1 to each that is the highest. It takes eight at a time.
+func raise(to, from []uint8, highest uint8) {
+	const ones, lowBits = 0x0101010101010101, 0x7f7f7f7f7f7f7f7f
+	for ; len(from) >= 8; to, from = to[8:], from[8:] {
+		levels := binary.LittleEndian.Uint64(from)
+		differences := levels ^ uint64(highest)*ones
+		isHighest := ^(differences&lowBits + lowBits | differences) >> 7 & ones
+		binary.LittleEndian.PutUint64(to, levels+isHighest)
+	}
+	for i, level := range from {
+		to[i] = level + count(level == highest)
+	}
+}
+
 func count(b bool) uint8 {
 	if b {
 		return 1
@@ -112,40 +125,69 @@ func count(b bool) uint8 {
 	return 0
 }
 
-// applyRepeats replaces each step of an array or map with one step for each of its items.
+// applyRepeats replaces each step of an array or map with one step for each of its items. It starts from levels that
+// all stand for a further item, and corrects the first of each step. A loop over each one's items would often be mispredicted.
 func (v *Vector) applyRepeats(w levelState, buf *levelState) levelState {
-	most := len(w.def)
-	for _, slot := range w.slots {
-		most += int(uint32(v.U64[slot]))
-	}
-	buf.def, buf.rep, buf.slots = resized(buf.def, most), resized(buf.rep, most), resized(buf.slots, most)
-	defs, reps, slots := buf.def, buf.rep, buf.slots
-	steps, kept, seen := 0, 0, 0
+	buf.slots = v.appendItemSlots(buf.slots[:0], w.slots)
+	hasDropped := v.Kind == Map && v.dropAllDuplicateKeys(w.slots)
+	most := len(w.def) + len(buf.slots)
+	buf.def, buf.rep = filled(buf.def, most, w.maxDef+1), filled(buf.rep, most, w.maxRep+1)
+	defs, reps := buf.def, buf.rep
+	steps, seen := 0, 0
 	for i, def := range w.def {
-		start, rep := steps, uint8(0)
-		if w.rep != nil {
-			rep = w.rep[i]
-		}
+		first, n := 0, 0
 		if def == w.maxDef {
-			first, n := v.Items(int(w.slots[seen]))
+			first, n = v.Items(int(w.slots[seen]))
 			seen++
-			complete := v.Kind == Array || v.Children[0].dropDuplicateKeys(first, first+n)
-			for item := first; item < first+n; item++ {
-				if complete || v.Children[0].Valid(item) {
-					slots[kept] = int32(item)
-					defs[steps], reps[steps] = def+1, w.maxRep+1
-					kept++
-					steps++
-				}
-			}
 		}
-		reps[start] = rep
-		if steps == start {
-			defs[start] = def
-			steps++
+		if hasDropped {
+			n = v.Children[0].countValid(first, first+n)
 		}
+		defs[steps], reps[steps] = def+count(n > 0), 0
+		if w.rep != nil {
+			reps[steps] = w.rep[i]
+		}
+		steps += max(n, 1)
 	}
-	return levelState{defs[:steps], reps[:steps], w.maxDef + 1, w.maxRep + 1, slots[:kept]}
+	if hasDropped {
+		buf.slots = slices.DeleteFunc(buf.slots, func(item int32) bool { return !v.Children[0].Valid(int(item)) })
+	}
+	return levelState{defs[:steps], reps[:steps], w.maxDef + 1, w.maxRep + 1, buf.slots}
+}
+
+// appendItemSlots appends the slots of the items of some arrays or maps. Those of one mostly follow those of the one before.
+func (v *Vector) appendItemSlots(items, slots []int32) []int32 {
+	start, end := 0, 0
+	for _, slot := range slots {
+		first, n := v.Items(int(slot))
+		if n > 0 && first != end {
+			items, start, end = appendRange(items, start, end), first, first
+		}
+		end += n
+	}
+	return appendRange(items, start, end)
+}
+
+func appendRange(slots []int32, from, to int) []int32 {
+	for slot := from; slot < to; slot++ {
+		slots = append(slots, int32(slot))
+	}
+	return slots
+}
+
+func filled(buf []uint8, n int, level uint8) []uint8 {
+	buf = append(slices.Grow(buf[:0], n), level)
+	for len(buf) < n {
+		buf = append(buf, buf[:min(len(buf), n-len(buf))]...)
+	}
+	return buf[:n]
+}
+
+func (v *Vector) countValid(from, to int) (n int) {
+	for slot := from; slot < to; slot++ {
+		n += int(count(v.Valid(slot)))
+	}
+	return n
 }
 
 func (s *Shredder) gather(v *Vector, w levelState) (leaf Leaf) {
@@ -187,6 +229,17 @@ func pick[T any](buf *[]T, values []T, slots []int32) []T {
 	}
 	*buf = picked
 	return picked
+}
+
+// dropAllDuplicateKeys reports whether any of some maps has a key that is null afterwards.
+func (v *Vector) dropAllDuplicateKeys(slots []int32) (hasDropped bool) {
+	for _, slot := range slots {
+		first, n := v.Items(int(slot))
+		if !v.Children[0].dropDuplicateKeys(first, first+n) {
+			hasDropped = true
+		}
+	}
+	return hasDropped
 }
 
 // dropDuplicateKeys keeps the last of any equal keys in one map, and makes the others null. It reports whether all

@@ -119,8 +119,14 @@ func (d *protoDecoder) enumNames(enum protoreflect.EnumDescriptor, v *column.Vec
 		v.Default = []byte(value.Name())
 		names[int32(value.Number())] = v.Default
 	}
+	var first [64][]byte // most values are small, and a map is slow
+	for n := range first {
+		first[n] = names[int32(n)]
+	}
 	return func(slot int, n uint64, _ []byte) error {
-		if name, ok := names[int32(n)]; ok {
+		if n < uint64(len(first)) && first[n] != nil {
+			setBytes(v, slot, first[n])
+		} else if name, ok := names[int32(n)]; ok {
 			setBytes(v, slot, name)
 		} else {
 			d.setDigits(v, slot, strconv.AppendInt(d.buffer[:0], int64(int32(n)), 10))

@@ -74,6 +74,9 @@ func (d *protoDecoder) message(m *message, at, end, slot int) error {
 				short, length := (*[shortBytes]byte)(w[size&3+1:]), int(n&0xff)
 				if length <= len(short) && isASCII(short, length) && v.SetShort(slot, short, length) {
 					next = at + size + 1 + length
+				} else if data := at + size + 1; length < 0x80 && data+length <= end && validUTF8(b, data, data+length) {
+					v.SetBytes(slot, b[data:data+length])
+					next = data + length
 				}
 			case timestamp:
 				data, length := at+size+1, int(n&0xff)
