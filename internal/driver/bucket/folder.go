@@ -86,7 +86,7 @@ func (f Folder) put(ctx context.Context, name string, data []byte, publish func(
 		return err
 	}
 	defer os.Remove(part.Name())
-	_, err = part.Write(data)
+	err = disk.WriteOnce(part, data)
 	if err == nil {
 		err = part.Sync()
 	}

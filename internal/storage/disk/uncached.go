@@ -1,6 +1,10 @@
 package disk
 
-import "unsafe"
+import (
+	"os"
+	"sync"
+	"unsafe"
+)
 
 // Page is the unit of the page cache.
 const Page = 4 << 10
@@ -32,4 +36,18 @@ func (w *UncachedWriter) Write(f File, parts [][]byte, offset int64) error {
 		}
 	}
 	return f.WriteUncachedAt(w.buffer[start:end], offset)
+}
+
+var idleWriters = sync.Pool{New: func() any { return new(UncachedWriter) }}
+
+// WriteOnce fills an empty file that is about to be synced. A large one passes the page cache by, since taking pages for it
+// would cost more than writing it. It does not sync.
+func WriteOnce(f *os.File, content []byte) error {
+	if len(content) < uncachedBytes {
+		_, err := f.Write(content)
+		return err
+	}
+	w := idleWriters.Get().(*UncachedWriter)
+	defer idleWriters.Put(w)
+	return w.Write(file{f}, [][]byte{content}, 0)
 }

@@ -46,3 +46,14 @@ func TestAWriteThatCannotBeDirectGoesThroughTheCache(t *testing.T) {
 	check.OK(t, file.WriteUncachedAt(b, 0))
 	check.Equal(t, bytes.Equal(check.Must(os.ReadFile(folder.Path("f"))), b), true)
 }
+
+func TestWriteOnceAtEachSize(t *testing.T) {
+	for _, size := range []int{0, 100, 2<<20 - 1, 2 << 20, 2<<20 + 1, 5<<20 + disk.Page} {
+		content := make([]byte, size)
+		check.Must(rand.NewChaCha8([32]byte{}).Read(content))
+		file := check.Must(os.CreateTemp(t.TempDir(), ""))
+		check.OK(t, disk.WriteOnce(file, content))
+		check.OK(t, file.Close())
+		check.Equal(t, bytes.Equal(check.Must(os.ReadFile(file.Name())), content), true)
+	}
+}
