@@ -47,7 +47,7 @@ func (c *Column) AppendValue(b, cell []byte, t *mysql.Type) ([]byte, error) {
 		if seconds := bigEndian(cell[:4]); seconds == 0 && bigEndian(cell[4:]) == 0 {
 			b = appendPackedDateTime(b, 0)
 		} else {
-			b = time.Unix(int64(seconds), 0).UTC().AppendFormat(b, time.DateTime)
+			b = appendSeconds(b, seconds)
 		}
 		return append(c.appendFraction(b, bigEndian(cell[4:])), "+00"...), nil
 	case wire.MYSQL_TYPE_TIME2:
@@ -110,6 +110,9 @@ func (c *Column) appendLabels(b []byte, n uint64) ([]byte, error) {
 
 // appendDigits appends a number with zeros before it, up to a width.
 func appendDigits(b []byte, n uint64, width int) []byte {
+	if width == 2 && n < 100 {
+		return append(b, byte('0'+n/10), byte('0'+n%10))
+	}
 	for limit := uint64(10); width > 1; width, limit = width-1, limit*10 {
 		if n < limit {
 			b = append(b, '0')
@@ -128,8 +131,17 @@ func appendPackedDateTime(b []byte, n uint64) []byte {
 	return appendPackedTime(append(appendPackedDate(b, n), ' '), n&(1<<17-1))
 }
 
-func appendPackedTime(b []byte, n uint64) []byte {
-	return appendDigits(append(appendDigits(append(appendDigits(b, n>>12, 2), ':'), n>>6&63, 2), ':'), n&63, 2)
+func appendPackedTime(b []byte, n uint64) []byte { return appendTime(b, n>>12, n>>6&63, n&63) }
+
+func appendTime(b []byte, hour, minute, second uint64) []byte {
+	return appendDigits(append(appendDigits(append(appendDigits(b, hour, 2), ':'), minute, 2), ':'), second, 2)
+}
+
+// appendSeconds is given those since 1970. It takes a fraction of the time of a layout, which is parsed for each value.
+func appendSeconds(b []byte, seconds uint64) []byte {
+	year, month, day := time.Unix(int64(seconds), 0).UTC().Date()
+	b = append(appendDate(b, uint64(year), uint64(month), uint64(day)), ' ')
+	return appendTime(b, seconds/3600%24, seconds/60%60, seconds%60)
 }
 
 // appendFraction is given a fraction of a second that has two digits for each of its bytes.
