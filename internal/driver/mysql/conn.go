@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"strconv"
 	"strings"
@@ -72,7 +73,8 @@ func (u URL) connectTo(ctx context.Context, addr string) (_ *Conn, err error) {
 		c.Conn, err = client.ConnectWithDialer(ctx, network, addr, u.User, u.password, "", dial, func(conn *client.Conn) error {
 			conn.SetTLSConfig(config)
 			conn.SetAttributes(map[string]string{"program_name": "logplayer"})
-			return errors.Join(conn.SetCollation("utf8mb4_general_ci"), conn.SetCapability(wire.CLIENT_MULTI_STATEMENTS), conn.SetCapability(wire.CLIENT_MULTI_RESULTS))
+			return errors.Join(conn.SetCollation("utf8mb4_general_ci"), conn.SetCapability(wire.CLIENT_MULTI_STATEMENTS),
+				conn.SetCapability(wire.CLIENT_MULTI_RESULTS), conn.SetCapability(wire.CLIENT_LOCAL_FILES))
 		})
 		return err
 	})
@@ -148,6 +150,19 @@ func (c *Conn) Query(ctx context.Context, statements string) (rows [][]string, e
 		return errors.Join(err, failed)
 	})
 	return rows, err
+}
+
+// Load runs a LOAD DATA LOCAL statement on some data, and counts the rows that it has added. No file is read, whichever one
+// the server asks for.
+func (c *Conn) Load(ctx context.Context, statement, data string) (rows, warnings int, err error) {
+	err = c.During(ctx, func() error {
+		result, err := c.ExecQueryRelayLocalInfile(statement, func([]byte) (io.Reader, error) { return strings.NewReader(data), nil })
+		if err == nil {
+			rows, warnings = int(result.AffectedRows), int(result.Warnings)
+		}
+		return err
+	})
+	return rows, warnings, err
 }
 
 // Row returns the first row of a query that has one.

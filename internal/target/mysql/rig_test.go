@@ -30,7 +30,7 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	shared = check.Must(mysqltest.New(context.Background(), "--skip-log-bin", "--innodb-flush-log-at-trx-commit=2", "--innodb-file-per-table=OFF"))
+	shared = check.Must(mysqltest.New(context.Background(), "--skip-log-bin", "--innodb-flush-log-at-trx-commit=2", "--innodb-file-per-table=OFF", "--local-infile=ON"))
 	code := m.Run()
 	shared.Remove()
 	os.Exit(code)
@@ -52,11 +52,13 @@ func parseURL(text string) driver.URL { return check.Must(driver.ParseURL(text, 
 
 func newDatabase() string { return fmt.Sprint("test_", databases.Add(1)) }
 
-func newRig(t testing.TB) *rig {
-	r := &rig{t: t, database: newDatabase(), log: "main", admin: check.Must(shared.Connect(t.Context()))}
+func newRig(t testing.TB) *rig { return newRigOn(t, shared) }
+
+func newRigOn(t testing.TB, server *mysqltest.Server) *rig {
+	r := &rig{t: t, database: newDatabase(), log: "main", admin: check.Must(server.Connect(t.Context()))}
 	t.Cleanup(r.admin.Close)
 	r.sql("CREATE DATABASE " + r.database + "; USE " + r.database)
-	r.url = parseURL(shared.URL(r.database))
+	r.url = parseURL(server.URL(r.database))
 	r.store = r.open(r.url)
 	return r
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	wire "github.com/go-mysql-org/go-mysql/mysql"
 	"golang.org/x/sync/errgroup"
@@ -18,6 +19,8 @@ type packet struct {
 	table, statements string
 	// changedValues is how many values the server is expected to warn of.
 	changedValues int
+	// load is tried first, if the statement is one INSERT of many rows.
+	load load
 }
 
 // A sender runs packets in order while the next ones are built. It runs none after one has failed. Nobody else may use
@@ -25,8 +28,10 @@ type packet struct {
 type sender struct {
 	packets chan packet
 	// room has a unit for each byte that may wait or be running.
-	room  *semaphore.Weighted
-	group *errgroup.Group
+	room *semaphore.Weighted
+	// unfinished counts the packets that wait or are running.
+	unfinished atomic.Int64
+	group      *errgroup.Group
 	// running ends with the first error.
 	running context.Context
 }
@@ -45,6 +50,7 @@ func (c *session) startSender() *sender {
 			if err := c.run(p); err != nil {
 				return aboutTable(p.table, err)
 			}
+			s.unfinished.Add(-1)
 			s.room.Release(p.weight())
 		}
 		return nil
@@ -55,6 +61,7 @@ func (c *session) startSender() *sender {
 // send returns once a packet is queued. An error is that of an earlier one.
 func (s *sender) send(p packet) error {
 	if s.room.Acquire(s.running, p.weight()) == nil {
+		s.unfinished.Add(1)
 		select {
 		case s.packets <- p:
 			return nil
@@ -73,13 +80,7 @@ func (s *sender) wait() error {
 	return nil
 }
 
-func (s *sender) isIdle() bool {
-	isIdle := s.room.TryAcquire(maxUnsent)
-	if isIdle {
-		s.room.Release(maxUnsent)
-	}
-	return isIdle
-}
+func (s *sender) isIdle() bool { return s.unfinished.Load() == 0 }
 
 // stop runs the packets that are left, and returns the first error.
 func (s *sender) stop() error {
@@ -91,6 +92,9 @@ func (s *sender) stop() error {
 var changedValueCodes = []string{"0", "1048", "1263", "1264", "1265", "1292", "1299", "1300", "1364", "1366", "1367", "1406", "1411", "1916", "1917", "1918", "1977", "3854"}
 
 func (c *session) run(p packet) error {
+	if isLoaded, err := c.tryLoad(p.load); isLoaded || err != nil {
+		return err
+	}
 	warnings, err := c.query(p.statements)
 	warnings = slices.DeleteFunc(warnings, func(row []string) bool { return !slices.Contains(changedValueCodes, row[1]) })
 	switch {

@@ -24,6 +24,8 @@ type session struct {
 	// maxPacket is the size of the longest statement, and foldsNames means that tables' names have no case.
 	maxPacket  int
 	foldsNames bool
+	// allowsLoads means that the server takes LOAD DATA LOCAL.
+	allowsLoads bool
 	// isWriter means that the target's own tables are known to exist, and that autocommit is off.
 	isWriter bool
 	probes   map[string]bool
@@ -35,7 +37,7 @@ type session struct {
 const settings = `SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ;
 	SET foreign_key_checks = 0, unique_checks = 1, sql_notes = 1, sql_quote_show_create = 1, sql_auto_is_null = 0,
 		completion_type = 0, lock_wait_timeout = 10, innodb_lock_wait_timeout = 10;
-	SELECT @@max_allowed_packet, @@lower_case_table_names, @@max_error_count >= 1024`
+	SELECT @@max_allowed_packet, @@lower_case_table_names, @@max_error_count >= 1024, @@local_infile`
 
 func connect(ctx context.Context, url mysql.URL) (*session, error) {
 	conn, err := url.Connect(ctx)
@@ -51,6 +53,7 @@ func connect(ctx context.Context, url mysql.URL) (*session, error) {
 		return nil, err
 	}
 	c := &session{conn: conn, ctx: ctx, database: url.Database, foldsNames: row[1] != "0", probes: map[string]bool{}, tables: map[tableID]*table{}}
+	c.allowsLoads = row[3] == "1"
 	c.maxPacket, err = strconv.Atoi(row[0])
 	return c, err
 }

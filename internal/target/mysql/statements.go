@@ -3,6 +3,7 @@ package mysql
 import (
 	"fmt"
 	"slices"
+	"strings"
 )
 
 const (
@@ -56,16 +57,27 @@ func (b *batch) writeChanges() error {
 		if isDelete && len(b.key) == 0 {
 			tail, most = " LIMIT 1", 1
 		}
+		size := b.fullPacket()
+		if !isDelete && b.loader.takes(most) {
+			size, most = min(loadSize, b.maxPacket-2*packetSlack), mostLoadedRows
+		}
 		statement = append(append(statement[:0], head...), b.text[changes[0].start:changes[0].end]...)
 		n := 1
 		for ; n < min(most, len(changes)) && changes[n].isDelete == isDelete; n++ {
 			next := b.text[changes[n].start:changes[n].end]
-			if len(statement)+len(next)+len(tail) > b.fullPacket() {
+			if len(statement)+len(next)+len(tail) > size {
 				break
 			}
 			statement = append(append(statement, separator...), next...)
 		}
-		if err := b.queue(string(append(statement, tail...))); err != nil {
+		statement = append(statement, tail...)
+		var err error
+		if !isDelete && b.loader.takes(n) {
+			err = b.sendLoad(statement, n)
+		} else {
+			err = b.queue(string(statement))
+		}
+		if err != nil {
 			return err
 		}
 		changes = changes[n:]
@@ -100,7 +112,17 @@ func (b *batch) send(changedValues int) error {
 	}
 	statements := string(b.packet[:len(b.packet)-1])
 	b.packet = b.packet[:0]
-	return b.sender.send(packet{b.shown, statements, changedValues})
+	return b.sender.send(packet{table: b.shown, statements: statements, changedValues: changedValues})
+}
+
+// sendLoad hands the sender an INSERT of so many rows as a packet of its own.
+func (b *batch) sendLoad(insert []byte, rows int) error {
+	if err := b.send(0); err != nil {
+		return err
+	}
+	statements := string(insert) + strings.TrimSuffix(showWarnings, ";")
+	tuples := statements[len(b.insert) : len(insert)-len(b.onDuplicate)]
+	return b.sender.send(packet{table: b.shown, statements: statements, load: load{b.loader, tuples, rows}})
 }
 
 // runLeniently runs a statement with the error values of so many enums, for each of which the server warns once.

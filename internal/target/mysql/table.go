@@ -51,6 +51,7 @@ type table struct {
 	coalesces, regroups bool
 	// insert and onDuplicate stand before and after the rows of a put.
 	insert, onDuplicate string
+	loader              *loader // nil if its rows cannot be loaded
 }
 
 // Mutations with no schema go to a table of these columns.
@@ -96,6 +97,9 @@ func (w *writer) openTable(id tableID, schema span.Schema) (t *table, err error)
 	t.quoted, t.decoder, t.key = w.qualified(t.name), textrow.NewDecoder(wanted.columns), wanted.key
 	if err := t.plan(d, wanted, w.conn.IsMariaDB); err != nil {
 		return nil, err
+	}
+	if w.allowsLoads && !d.hasTriggers && !t.hasOwnColumns {
+		t.loader = t.newLoader()
 	}
 	registered, err := w.conn.Row(w.ctx, w.registeredSQL(t))
 	if err != nil {
@@ -179,7 +183,7 @@ func (t *table) plan(d *description, wanted design, isMariaDB bool) error {
 	}
 	stored := slices.DeleteFunc(slices.Clone(d.columns), func(a attribute) bool { return a.isGenerated })
 	t.hasOwnColumns, t.hasRowIndex = len(stored) > len(t.written), d.indexes[rowIndex] != nil
-	t.insert = "INSERT INTO " + t.quoted + " (" + words.Join(t.written, ",", func(i int) string { return t.columns[i].quoted }) + ") VALUES "
+	t.insert = "INSERT INTO " + t.quoted + " " + t.writtenNames() + " VALUES "
 	if len(t.key) == 0 {
 		return nil
 	}
@@ -205,6 +209,10 @@ func (t *table) plan(d *description, wanted design, isMariaDB bool) error {
 	t.regroups = t.coalesces && isExactKey
 	t.planUpsert(mayHitOthers, isMariaDB)
 	return nil
+}
+
+func (t *table) writtenNames() string {
+	return "(" + words.Join(t.written, ",", func(i int) string { return t.columns[i].quoted }) + ")"
 }
 
 // orExact returns a type of text with a collation, if it has none.

@@ -73,7 +73,7 @@ func (c *column) appendLiteral(b, text []byte) ([]byte, error) {
 func appendString(b, text []byte) []byte {
 	b = append(b, '\'')
 	for {
-		i := bytes.IndexAny(text, `'\`)
+		i := slices.IndexFunc(text, func(c byte) bool { return c == '\'' || c == '\\' })
 		if i < 0 {
 			return append(append(b, text...), '\'')
 		}

@@ -123,9 +123,14 @@ func (w *writer) sendRows(s *sender, all mutations) error {
 	}
 	defer w.rows.Reset()
 	byName, held := map[string]*batch{}, 0
+	var last tableID
+	var t *table
+	var b *batch
 	for e, m := range all {
-		t := w.tables[w.idOf(m)]
-		b := byName[t.name]
+		if id := w.idOf(m); t == nil || id != last {
+			last, t = id, w.tables[id]
+			b = byName[t.name]
+		}
 		if held > maxHeld && (b == nil || !b.replaced.Replaced()) || b != nil && b.table != t {
 			if err := flush(); err != nil {
 				return err
@@ -159,8 +164,13 @@ const describeEvery = 10 * time.Second
 func (w *writer) openTables(all mutations) error {
 	schemas := map[tableID]span.Schema{}
 	var ids []tableID
+	var last tableID
 	for e, m := range all {
 		id := w.idOf(m)
+		if ids != nil && id == last {
+			continue
+		}
+		last = id
 		if _, isListed := schemas[id]; isListed {
 			continue
 		}
