@@ -88,17 +88,29 @@ func (r *run) againstReplicas(ctx context.Context) error {
 	}
 	defer source.remove()
 	var followers []*follower
-	for i, name := range []string{"LogPlayer", "replica", "replica, not syncing"} {
-		f, err := r.newFollower(ctx, name, source, i > 0, fmt.Sprint("--innodb-flush-log-at-trx-commit=", []int{1, 1, 0}[i]))
+	for _, kind := range []struct {
+		name      string
+		isReplica bool
+		flag      string
+	}{
+		{"LogPlayer", false, "--innodb-flush-log-at-trx-commit=1"},
+		{"replica", true, "--innodb-flush-log-at-trx-commit=1"},
+		{"replica, not syncing", true, "--innodb-flush-log-at-trx-commit=0"},
+		{"LogPlayer, with local_infile", false, "--local-infile=ON"},
+	} {
+		f, err := r.newFollower(ctx, kind.name, source, kind.isReplica, kind.flag)
 		if err != nil {
 			return err
 		}
 		defer f.remove()
 		followers = append(followers, f)
-	}
-	// A target gets no secondary indexes by itself, and should have as much to do as a replica.
-	if err := followers[0].target.Exec(ctx, "CREATE INDEX k_1 ON bench.sbtest1 (k); CREATE INDEX k_2 ON bench.sbtest2 (k)"); err != nil {
-		return err
+		if kind.isReplica {
+			continue
+		}
+		// A target gets no secondary indexes by itself, and should have as much to do as a replica.
+		if err := f.target.Exec(ctx, "CREATE INDEX k_1 ON bench.sbtest1 (k); CREATE INDEX k_2 ON bench.sbtest2 (k)"); err != nil {
+			return err
+		}
 	}
 	err = r.race(ctx, "sysbench", source, followers, r.Transactions*sysbenchRows, func() error { return source.sysbench(ctx, r.Transactions, "run") })
 	if err != nil {
@@ -134,6 +146,7 @@ func (r *run) race(ctx context.Context, measure string, source *server, follower
 	}
 	r.ratio("Rows a second, "+measure+" / a replica", series[0], series[1], report.AtLeast(1), report.AtLeast(2))
 	r.ratio("Rows a second, "+measure+" / a replica that does not sync", series[0], series[2], report.Bound{}, report.AtLeast(1))
+	r.ratio("Rows a second, "+measure+", with local_infile / a replica", series[3], series[1], report.Bound{}, report.AtLeast(2))
 	return nil
 }
 
