@@ -17,8 +17,8 @@ import (
 // Selected returns what to select for a column, so that AppendSelected gets its exact value.
 func (t Type) Selected(column string) string {
 	switch t.Family() {
-	case Float, Double: // which the server would round
-		return Quote(column) + " + 0e0"
+	case Float, Double: // which the server would round. Adding 0 would take the sign off a zero
+		return Quote(column) + " * 1e0"
 	case Bit:
 		return "CAST(" + Quote(column) + " AS UNSIGNED)"
 	}

@@ -70,6 +70,8 @@ func TestValuesAreExact(t *testing.T) {
 	all, columns, names, values := samples, "id int PRIMARY KEY", "id", "1"
 	if mysqltest.IsMariaDB() {
 		all = slices.Concat(all, mariaDBSamples)
+	} else {
+		all = slices.Concat(all, []sample{{"double", "-0e0", "-0"}, {"float", "-0e0", "-0"}})
 	}
 	for i, s := range all {
 		columns, names, values = fmt.Sprintf("%s, c%d %s", columns, i, s.typ), fmt.Sprintf("%s, c%d", names, i), values+", "+s.value
