@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync/atomic"
 
+	wire "github.com/go-mysql-org/go-mysql/mysql"
+
 	"github.com/logplayer/logplayer/internal/driver/mysql"
 )
 
@@ -62,6 +64,9 @@ func (c *session) tryLoad(l load) (isLoaded bool, err error) {
 	rows, warnings, err := c.conn.Load(c.ctx, l.statement, l.tuples)
 	if err == nil && rows == l.rows && warnings == 0 {
 		return true, nil
+	}
+	if mysql.Code(err) == wire.ER_LOCK_WAIT_TIMEOUT { // the INSERT would only wait as long again
+		return false, err
 	}
 	l.hasFailed.Store(true)
 	// After a deadlock the whole transaction is gone, and the savepoint with it. The load's error is then the cause.

@@ -3,11 +3,15 @@
 package mysql_test
 
 import (
+	"bytes"
 	"context"
 	"fmt"
+	"io"
 	"math/rand/v2"
+	"net"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -175,4 +179,50 @@ func TestLoads(t *testing.T) {
 		r.wantLoads(0, 0, manyRows(s, 2*many, "a")...)
 		r.shows(s, slices.Concat(manyRows(s, 0, "a"), manyRows(s, many, "a"), manyRows(s, 2*many, "a"))...)
 	})
+}
+
+func TestALockThatALoadWaitsForIsNotWaitedForAgain(t *testing.T) {
+	t.Parallel()
+	r := newRigOn(t, mysqltest.Start(t, "--skip-log-bin", "--local-infile=ON"))
+	s := r.source("public.t", "id", postgres("id", "integer"), postgres("v", "text"))
+	r.apply(s.put("-1", "a"))
+	r.sql("BEGIN; INSERT INTO t VALUES (100, 'other')")
+	check.Error(t, r.try(manyRows(s, 0, "a")...), "Lock wait timeout")
+	begun, undone := r.loads()
+	check.Equal(t, [2]int{begun, undone}, [2]int{1, 0})
+}
+
+// freezeAtLoad returns the address of a way to the shared server, on which nothing more arrives after a LOAD DATA.
+func freezeAtLoad(t *testing.T) (addr string, frozen <-chan struct{}) {
+	listener, isFrozen := check.Must(net.Listen("tcp", "127.0.0.1:0")), make(chan struct{})
+	var wg sync.WaitGroup
+	t.Cleanup(func() { _ = listener.Close(); wg.Wait() })
+	wg.Go(func() {
+		client, server := check.Must(listener.Accept()), check.Must(net.Dial("tcp", shared.Addr))
+		wg.Go(func() { _, _ = io.Copy(client, server); _ = client.Close(); _ = server.Close() })
+		for buffer := make([]byte, 64<<10); ; {
+			n, err := client.Read(buffer)
+			_, _ = server.Write(buffer[:n]) // the client sees a failure
+			if err != nil || bytes.Contains(buffer[:n], []byte("LOAD DATA")) {
+				close(isFrozen)
+				return
+			}
+		}
+	})
+	return listener.Addr().String(), isFrozen
+}
+
+func TestAPlayerThatFreezesInALoadGivesWay(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	s := r.source("public.t", "id", postgres("id", "integer"), postgres("v", "text"))
+	puts, url := manyRows(s, 0, "a"), r.url
+	var frozen <-chan struct{}
+	url.Hosts, frozen = freezeAtLoad(t)
+	store, entry, applied := r.open(url), r.next(puts), make(chan error, 1)
+	go func() { applied <- store.Apply(t.Context(), r.log, entry) }()
+	<-frozen
+	r.apply(puts...)
+	check.Equal(t, <-applied != nil, true)
+	r.shows(s, puts...)
 }

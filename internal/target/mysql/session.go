@@ -112,7 +112,7 @@ func (c *session) understands(expression string) (bool, error) {
 
 // A row's lock would end with the first DDL, so writers take turns by a named lock. The server keeps that until a
 // statement has ended, even if its client is gone. It ends the session of a holder that is silent for a while, so a
-// frozen player does not keep it.
+// frozen player does not keep it. In the midst of a load another timeout applies, for which the server waits twice.
 const lockWaitSeconds, silenceSeconds = 30, 20
 
 func (c *session) lockName() string {
@@ -120,7 +120,8 @@ func (c *session) lockName() string {
 }
 
 func (c *session) lock() error {
-	row, err := c.conn.Row(c.ctx, fmt.Sprintf("SET wait_timeout = %d; SELECT GET_LOCK(%s, %d)", silenceSeconds, c.lockName(), lockWaitSeconds))
+	row, err := c.conn.Row(c.ctx, fmt.Sprintf("SET wait_timeout = %d, net_read_timeout = %d; SELECT GET_LOCK(%s, %d)",
+		silenceSeconds, silenceSeconds/2, c.lockName(), lockWaitSeconds))
 	if err == nil && row[0] != "1" {
 		return errors.New("another session is still writing to the target, as during a long migration")
 	}
