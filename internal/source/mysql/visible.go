@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -22,13 +23,17 @@ import (
 // An extent says what a snapshot sees: all before seen, and nothing from end on.
 type extent struct{ seen, end binlog.Position }
 
+// The server lists owned GTIDs as UUID:NUMBER#THREAD:NUMBER#THREAD, with nothing before the next UUID. Their numbers tell them
+// apart well enough, since one that two servers share only makes a wait longer.
+var ownedNumber = regexp.MustCompile(`:\d+#`)
+
 // committing returns the GTIDs of the transactions that may be in the binlog and not yet visible, and whether there are more without one.
 func (c *server) committing(ctx context.Context) (gtids []string, hasOthers bool, err error) {
 	rows, err := c.Query(ctx, "SELECT @@global.gtid_owned; SHOW GLOBAL STATUS LIKE 'Ongoing_anonymous_transaction_count'")
 	if err != nil {
 		return nil, false, err
 	}
-	return strings.Fields(strings.ReplaceAll(rows[0][0], ",", " ")), len(rows) < 2 || rows[1][1] != "0", nil
+	return ownedNumber.FindAllString(rows[0][0], -1), len(rows) < 2 || rows[1][1] != "0", nil
 }
 
 const settleTries = 50
