@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -91,13 +90,10 @@ func (c *server) present(ctx context.Context) (at *checkpoint, err error) {
 	now, _ := strconv.ParseUint(rows[2][1], 10, 32) // the server has spelled it
 	at.Time, at.HasGTIDs = uint32(now), rows[2][0] == "1"
 	if at.HasGTIDs {
-		at.GTIDs, err = binlog.ParseGTIDs(strings.Trim(ownerMark.ReplaceAllString(rows[0][0], "")+","+rows[1][0], ","))
+		at.GTIDs, err = binlog.ParseGTIDs(strings.Trim(strings.Join(append(ownedGTIDs(rows[0][0]), rows[1][0]), ","), ","))
 	}
 	return at, err
 }
-
-// ownerMark follows each GTID of gtid_owned.
-var ownerMark = regexp.MustCompile(`#\d+`)
 
 // resumeByGTIDs goes on with another server, or with a later file of the same one.
 func (s *session) resumeByGTIDs(ctx context.Context, stream *server, at checkpoint) (*checkpoint, *binlog.Reader, error) {

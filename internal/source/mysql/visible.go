@@ -23,9 +23,22 @@ import (
 // An extent says what a snapshot sees: all before seen, and nothing from end on.
 type extent struct{ seen, end binlog.Position }
 
-// The server lists owned GTIDs as UUID:NUMBER#THREAD:NUMBER#THREAD, with nothing before the next UUID. Their numbers tell them
-// apart well enough, since one that two servers share only makes a wait longer.
-var ownedNumber = regexp.MustCompile(`:\d+#`)
+var (
+	ownedUUID = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
+	ownedGTID = regexp.MustCompile(`:(\d+)#\d+`)
+)
+
+// ownedGTIDs reads gtid_owned. That is UUID:NUMBER#THREAD:NUMBER#THREAD, perhaps with a tag after the UUID, and with nothing
+// between a thread and the next UUID.
+func ownedGTIDs(text string) (gtids []string) {
+	for group := range strings.FieldsSeq(ownedUUID.ReplaceAllString(text, " $0")) {
+		source := ownedGTID.ReplaceAllString(group, "")
+		for _, match := range ownedGTID.FindAllStringSubmatch(group, -1) {
+			gtids = append(gtids, source+":"+match[1])
+		}
+	}
+	return gtids
+}
 
 // committing returns the GTIDs of the transactions that may be in the binlog and not yet visible, and whether there are more without one.
 func (c *server) committing(ctx context.Context) (gtids []string, hasOthers bool, err error) {
@@ -33,7 +46,7 @@ func (c *server) committing(ctx context.Context) (gtids []string, hasOthers bool
 	if err != nil {
 		return nil, false, err
 	}
-	return ownedNumber.FindAllString(rows[0][0], -1), len(rows) < 2 || rows[1][1] != "0", nil
+	return ownedGTIDs(rows[0][0]), len(rows) < 2 || rows[1][1] != "0", nil
 }
 
 const settleTries = 50
