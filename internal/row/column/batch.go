@@ -205,12 +205,12 @@ func (v *Vector) Items(slot int) (first, n int) {
 // zeroedBytes is about how much is zeroed at a time. Zeroing slots just before their use brings them into the processor's cache.
 const zeroedBytes = 32 << 10
 
-// zeroMore makes all slots up to len ready, and some after them.
+// zeroMore makes all slots up to len ready, and at most as many again, since some batches are reset for each row.
 func (s *slots) zeroMore() {
 	if s.len > s.cap {
 		s.grow()
 	}
-	end := min(s.len+zeroedBytes/max(s.width, 1), s.cap)
+	end := min(s.len+zeroedBytes/max(s.width, 1), 2*s.len, s.cap)
 	for _, v := range s.vectors {
 		v.zero(s.zeroed, end)
 	}
